@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// InventoryVersion moves whenever any application's inventory does, so that a
+// copy of one can be kept until then.
+func (s *Store) InventoryVersion() int64 { return s.inventory.Load() }
+
+// Inventory lists the objects that an application owns in a target.
+func (s *Store) Inventory(ctx context.Context, app, target string) ([]model.Owned, error) {
+	return read(ctx, s.Reader, "the inventory of "+app, func(s *session) ([]model.Owned, error) {
+		return collect(s, `
+			SELECT i.api_group, i.kind, i.namespace, i.name, i.version, i.uid
+			FROM inventory i INDEXED BY inventory_by_app
+			WHERE i.app = (SELECT id FROM apps WHERE name = ?) AND i.target = ?`, args{app, target},
+			func(o *model.Owned) []any { return append(keyColumns(&o.Key), &o.Version, &o.UID) })
+	})
+}
+
+// Owner names the application that owns an object, or returns "".
+func (s *Store) Owner(ctx context.Context, target string, k model.ResourceKey) (string, error) {
+	return read(ctx, s.Reader, "the owner of "+k.String(), func(s *session) (name string, err error) {
+		err = s.scan(`
+			SELECT coalesce(max(a.name), '') FROM inventory i JOIN apps a ON a.id = i.app
+			WHERE (i.target, i.api_group, i.kind, i.namespace, i.name) = (?, ?, ?, ?, ?)`,
+			args{target, k.Group, k.Kind, k.Namespace, k.Name}, &name)
+		return name, err
+	})
+}
+
+func (t *tx) changeInventory(app int64, m model.Memory) error {
+	for _, o := range m.Own {
+		k := o.Key
+		err := t.exec(`INSERT OR REPLACE INTO inventory VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+			m.Target, k.Group, k.Kind, k.Namespace, k.Name, app, o.Version, o.UID)
+		if err != nil {
+			return err
+		}
+	}
+	for _, k := range m.Release {
+		err := t.exec(`DELETE FROM inventory WHERE (target, api_group, kind, namespace, name, app) = (?, ?, ?, ?, ?, ?)`,
+			m.Target, k.Group, k.Kind, k.Namespace, k.Name, app)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ClusterUID returns the cluster that a target is known to lead to, or "".
+func (s *Store) ClusterUID(ctx context.Context, target string) (string, error) {
+	return read(ctx, s.Reader, "target "+target, func(s *session) (uid string, err error) {
+		err = s.scan(`SELECT coalesce(max(uid), '') FROM clusters WHERE target = ?`, args{target}, &uid)
+		return uid, err
+	})
+}
+
+// SetClusterUID binds a target to a cluster. What was owned in another cluster
+// is forgotten, since nothing in this one is the same object.
+func (s *Store) SetClusterUID(target, uid string) error {
+	defer s.inventory.Add(1)
+	return s.writer.commit(func(t *tx) error {
+		return errors.Join(
+			t.exec(`DELETE FROM inventory WHERE target IN (SELECT target FROM clusters WHERE target = ? AND uid <> ?)`, target, uid),
+			t.exec(`INSERT OR REPLACE INTO clusters VALUES (?, ?)`, target, uid))
+	})
+}

@@ -1,0 +1,95 @@
+package model
+
+// Rendered points at a kept render and the commit that it came from.
+type Rendered struct {
+	ID     string `json:"id"`
+	Commit Commit `json:"commit"`
+}
+
+// AppState is what an application's loop must remember across a restart.
+type AppState struct {
+	// Head is the last revision that rendered.
+	Head Rendered `json:"head"`
+	// LoadError is why the newest revision, LoadCommit if known, did not.
+	LoadError  string `json:"loadError,omitempty"`
+	LoadCommit Commit `json:"loadCommit,omitzero"`
+	// Taken is the revision last taken up. Self-heal restores this one.
+	Taken Rendered `json:"taken"`
+	// Complete is set once Taken has been applied in full.
+	Complete bool `json:"complete,omitempty"`
+	// Failure describes the run of failed syncs that is still going on.
+	Failure Failure `json:"failure,omitzero"`
+	// PruneBase is how many objects the application had when those now waiting
+	// to be pruned left git, so that later additions cannot lift a hold.
+	PruneBase int `json:"pruneBase,omitempty"`
+	// DeleteOption is the application's Delete sync option, which must still hold
+	// once its definition has gone.
+	DeleteOption string `json:"deleteOption,omitempty"`
+}
+
+// Failure counts failed syncs in a row.
+type Failure struct {
+	Count   int           `json:"count"`
+	Message string        `json:"message"`
+	Objects []ResourceKey `json:"objects"`
+}
+
+// Owned is a line of the inventory: an object that reckon may prune.
+type Owned struct {
+	Key     ResourceKey
+	Version string // of the API
+	// UID is empty from the intent to write the object until the write is seen.
+	UID string
+}
+
+// LiveVersion identifies one state of a live object. Zero means absent.
+type LiveVersion struct {
+	UID             string `json:"uid,omitempty"`
+	ResourceVersion string `json:"rv,omitempty"`
+}
+
+// Observed is what reckon keeps of a live object in place of the object.
+type Observed struct {
+	LiveVersion
+	// Content is a keyed hash of all but status and bookkeeping.
+	Content      string `json:"content,omitempty"`
+	Health       Health `json:"health"`
+	Message      string `json:"message,omitempty"`
+	IgnoreHealth bool   `json:"ignoreHealth,omitempty"`
+	// MarkedFor is the application that this installation's marks name.
+	MarkedFor string `json:"markedFor,omitempty"`
+	// PruneOption is the value of the object's own Prune sync option.
+	PruneOption string `json:"prune,omitempty"`
+	Deleting    bool   `json:"deleting,omitempty"`
+	HasOwner    bool   `json:"hasOwner,omitempty"`
+	// Verdicts hold for Content, by the hash of the desired object.
+	Verdicts map[string]Verdict `json:"verdicts,omitempty"`
+}
+
+// Exists reports whether the object was there.
+func (o Observed) Exists() bool { return o.UID != "" }
+
+// Verdict is the API server's answer to a dry run.
+type Verdict struct {
+	Fields []FieldDiff `json:"fields,omitempty"`
+	// Rejection is why the server refused the object.
+	Rejection string `json:"rejection,omitempty"`
+	// Passing marks a rejection that may lift by itself, such as a webhook's outage.
+	Passing bool `json:"passing,omitempty"`
+}
+
+// Matches reports whether an apply would change nothing.
+func (v Verdict) Matches() bool { return len(v.Fields) == 0 && v.Rejection == "" }
+
+// Memory is a change to what is remembered of an application.
+type Memory struct {
+	State AppState
+	// Observed holds the objects seen to change; nil forgets one.
+	Observed map[ResourceKey]*Observed
+	// Own adds to the inventory, taking an object from any other application.
+	Own []Owned
+	// Release removes from the inventory.
+	Release []ResourceKey
+	// Target is the cluster that Own and Release speak of.
+	Target string
+}

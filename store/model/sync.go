@@ -1,0 +1,89 @@
+package model
+
+// Trigger says what started a sync.
+type Trigger string
+
+// The triggers.
+const (
+	Auto     Trigger = "auto"
+	SelfHeal Trigger = "self-heal"
+	Manual   Trigger = "manual"
+	Rollback Trigger = "rollback"
+)
+
+// Triggers lists every trigger. The database stores positions in it.
+var Triggers = []Trigger{Auto, SelfHeal, Manual, Rollback}
+
+// Phase is how far a sync got.
+type Phase string
+
+// The phases. Interrupted means that the process ended first.
+const (
+	Succeeded   Phase = "Succeeded"
+	Running     Phase = "Running"
+	Failed      Phase = "Failed"
+	Interrupted Phase = "Interrupted"
+	Superseded  Phase = "Superseded"
+)
+
+// Phases lists every phase. The database stores positions in it.
+var Phases = []Phase{Succeeded, Running, Failed, Interrupted, Superseded}
+
+// Action is what a sync set out to do with one object.
+type Action string
+
+// The actions. Adopt takes over an object that already matches.
+const (
+	Update Action = "update"
+	Create Action = "create"
+	Adopt  Action = "adopt"
+	Prune  Action = "prune"
+)
+
+// Actions lists every action. The database stores positions in it.
+var Actions = []Action{Update, Create, Adopt, Prune}
+
+// Result is how an action ended.
+type Result string
+
+// The results. Pending is left behind by a sync that was cut short.
+const (
+	Done    Result = "done"
+	Pending Result = "pending"
+	Refused Result = "failed"
+	Skipped Result = "skipped"
+)
+
+// Results lists every result. The database stores positions in it.
+var Results = []Result{Done, Pending, Refused, Skipped}
+
+// Step is one object's part in a sync.
+type Step struct {
+	ResourceKey
+	Action  Action `json:"action"`
+	Result  Result `json:"result"`
+	Message string `json:"message,omitempty"`
+}
+
+// Sync is one attempt to make the cluster match a revision.
+type Sync struct {
+	ID         int64   `json:"id"`
+	App        string  `json:"app"`
+	Trigger    Trigger `json:"trigger"`
+	Revision   string  `json:"revision"`
+	Phase      Phase   `json:"phase"`
+	StartedAt  Time    `json:"startedAt"`
+	FinishedAt Time    `json:"finishedAt"`
+	Message    string  `json:"message"`
+	Resources  []Step  `json:"resources"`
+}
+
+// Count is the number of objects on which an action was done.
+func (s Sync) Count(action Action) (n int) {
+	for _, step := range s.Resources {
+		if step.Action == action && step.Result == Done {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,185 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// The values of checks.kind.
+const (
+	checkRecent = iota
+	checkReconciled
+	checkFailed
+)
+
+// Record stores a comparison that found something new, and returns once it is on disk.
+func (s *Store) Record(f model.Finding) error {
+	err := s.remembering(f.App, f.Memory, func(t *tx, app int64) error {
+		run, err := t.beginRun(app, f)
+		if err != nil {
+			return err
+		}
+		if err := t.addCheck(app, run, f.Check); err != nil {
+			return err
+		}
+		if f.Outcome.Unobserved && len(f.Resources) == 0 {
+			return nil
+		}
+		return t.recordStates(app, run, f.Resources)
+	})
+	if err != nil {
+		return fmt.Errorf("record a comparison of %s: %w", f.App, err)
+	}
+	return nil
+}
+
+// Repeat stores a comparison that found what the one before it did. It does not
+// wait for the disk, so that a poll of all applications is one transaction. An
+// error is that of an earlier write.
+func (s *Store) Repeat(c model.Check) error {
+	return s.writer.later(func(t *tx) error {
+		var app, run int64
+		var current bool
+		err := t.scan(`
+			SELECT h.app, h.run, h.run >= (SELECT first FROM epochs ORDER BY id DESC LIMIT 1)
+			FROM apps a JOIN heads h ON h.app = a.id
+			WHERE a.name = ?`, args{c.App}, &app, &run, &current)
+		if err == nil && !current {
+			run, err = t.carryRun(app, run)
+		}
+		if err != nil {
+			return err
+		}
+		return t.addCheck(app, run, c)
+	})
+}
+
+// lastCheck is the newest sequence number. It comes from heads, which retention
+// never empties, so a number is never used twice.
+func (s *session) lastCheck() (id int64, err error) {
+	err = s.scan(`SELECT coalesce((SELECT max(id) FROM checks), (SELECT max(last) FROM heads), 0)`, nil, &id)
+	return id, err
+}
+
+func (t *tx) beginRun(app int64, f model.Finding) (int64, error) {
+	o := f.Outcome
+	commit := func(sha string) model.Commit {
+		for _, c := range f.Commits {
+			if c.SHA == sha {
+				return c
+			}
+		}
+		return model.Commit{SHA: sha}
+	}
+	revision, err := t.revisionID(commit(o.Revision))
+	if err != nil {
+		return 0, err
+	}
+	var lastGood int64
+	var lastGoodSync *int
+	if o.LastGood != nil {
+		if lastGood, err = t.revisionID(commit(o.LastGood.Revision)); err != nil {
+			return 0, err
+		}
+		lastGoodSync = new(code(model.SyncStatuses, o.LastGood.Sync))
+	}
+	note, err := t.noteID(o)
+	if err != nil {
+		return 0, err
+	}
+	id, err := t.turnHead(app)
+	if err != nil {
+		return 0, err
+	}
+	return id, t.exec(`
+		INSERT INTO runs (id, app, revision, sync, health, last_good, last_good_sync, note, started_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		id, app, nullable(revision), code(model.SyncStatuses, o.Sync), code(model.Healths, o.Health),
+		nullable(lastGood), lastGoodSync, note, t.now)
+}
+
+// carryRun continues a run's outcome in a new epoch.
+func (t *tx) carryRun(app, run int64) (int64, error) {
+	id, err := t.turnHead(app)
+	if err != nil {
+		return 0, err
+	}
+	return id, t.exec(`
+		INSERT INTO runs (id, app, revision, sync, health, last_good, last_good_sync, note, started_at)
+		SELECT ?, app, revision, sync, health, last_good, last_good_sync, note, ? FROM runs WHERE id = ?`,
+		id, t.now, run)
+}
+
+// turnHead closes an application's open run and returns the id of its next.
+func (t *tx) turnHead(app int64) (int64, error) {
+	last, err := t.lastCheck()
+	if err != nil {
+		return 0, err
+	}
+	err = t.exec(`
+		UPDATE runs SET span = h.last - h.run, count = h.count, latest = h.latest,
+			observed = h.observed_at - started_at, reconciled = h.reconciled_at - started_at
+		FROM heads h WHERE h.app = ? AND runs.id = h.run`, app)
+	if err != nil {
+		return 0, err
+	}
+	return last + 1, t.exec(`
+		INSERT INTO heads (app, run, count, latest, observed_at, last) VALUES (?, ?, 0, 0, 0, 0)
+		ON CONFLICT DO UPDATE SET run = excluded.run, count = 0, latest = 0`, app, last+1)
+}
+
+func (t *tx) addCheck(app, run int64, c model.Check) error {
+	kind := checkRecent
+	if c.Reconciled {
+		kind = checkReconciled
+	} else if c.Level == model.Latest {
+		kind = checkFailed
+	}
+	last, err := t.lastCheck()
+	if err != nil {
+		return err
+	}
+	if err := t.exec(`INSERT INTO checks (id, run, at, kind) VALUES (?, ?, ?, ?)`, last+1, run, t.now, kind); err != nil {
+		return err
+	}
+	return t.exec(`
+		UPDATE heads SET count = count + 1, latest = latest + ?1, observed_at = ?2,
+			reconciled_at = iif(?3, ?2, reconciled_at), last = ?4
+		WHERE app = ?5`, kind != checkRecent, t.now, c.Reconciled, last+1, app)
+}
+
+// revisionID shares a row only with recent runs. That needs no index, which
+// would be half the size of the table; a commit seen again much later is repeated.
+func (t *tx) revisionID(c model.Commit) (id int64, err error) {
+	if c.SHA == "" {
+		return 0, nil
+	}
+	err = t.scan(`
+		SELECT id FROM revisions
+		WHERE id > (SELECT max(id) FROM revisions) - 256 AND sha = ? AND (subject <> '' OR ? = '')
+		ORDER BY id DESC LIMIT 1`, args{c.SHA, c.Subject}, &id)
+	if errors.Is(err, ErrNotFound) {
+		return t.insert(`INSERT INTO revisions (sha, author, subject) VALUES (?, ?, ?)`, c.SHA, c.Author, c.Subject)
+	}
+	return id, err
+}
+
+// noteID shares rows as revisionID does.
+func (t *tx) noteID(o model.Outcome) (id int64, err error) {
+	conditions, err := json.Marshal(append([]model.Condition{}, o.Conditions...))
+	if err != nil {
+		return 0, err
+	}
+	values := args{o.Target, o.Error, string(conditions), o.Unobserved}
+	err = t.scan(`
+		SELECT id FROM notes
+		WHERE id > (SELECT max(id) FROM notes) - 256 AND (target, error, conditions, unobserved) = (?, ?, ?, ?)
+		ORDER BY id DESC LIMIT 1`, values, &id)
+	if errors.Is(err, ErrNotFound) {
+		return t.insert(`INSERT INTO notes (target, error, conditions, unobserved) VALUES (?, ?, ?, ?)`, values...)
+	}
+	return id, err
+}

@@ -1,0 +1,61 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Statuses returns the state of the named application, or of all, as last
+// recorded. It leaves out those that are no longer managed.
+func (r *Reader) Statuses(ctx context.Context, name string) ([]model.Status, error) {
+	return read(ctx, r, "status", func(s *session) ([]model.Status, error) {
+		apps, err := s.apps()
+		if err != nil {
+			return nil, err
+		}
+		statuses := []model.Status{}
+		for _, app := range apps {
+			if !app.managed || name != "" && app.name != name {
+				continue
+			}
+			status, _, err := s.statusAt(app, newest)
+			if err != nil {
+				return nil, err
+			}
+			status.SyncedRevision = app.synced
+			statuses = append(statuses, status)
+		}
+		return statuses, nil
+	})
+}
+
+// statusAt returns an application's state at a sequence number, and the run
+// that held then. Before the first comparison it is Unknown, and the run zero.
+func (s *session) statusAt(app storedApp, seq int64) (model.Status, run, error) {
+	status := model.Status{
+		Name: app.name, Revisions: []string{}, Resources: []model.Resource{},
+		Outcome: model.Outcome{Sync: model.SyncUnknown, Health: model.HealthUnknown, Conditions: []model.Condition{}},
+	}
+	var r run
+	err := s.scan(`SELECT `+runColumns+` FROM _runs r WHERE r.id = (SELECT max(id) FROM runs WHERE app = ? AND id <= ?)`,
+		args{app.id, seq}, r.columns()...)
+	if errors.Is(err, ErrNotFound) {
+		return status, r, nil
+	} else if err != nil {
+		return status, r, err
+	}
+	if status.Outcome, err = r.decodeOutcome(); err != nil {
+		return status, r, err
+	}
+	status.ObservedAt, status.ReconciledAt = r.observedAt, r.reconciledAt
+	if status.Revision != "" {
+		status.Revisions = []string{status.Revision}
+	}
+	states, err := s.statesAt(app.id, seq)
+	for _, state := range states {
+		status.Resources = append(status.Resources, status.Mask(state.Resource))
+	}
+	return status, r, err
+}

@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// BeginSync stores the intent to sync together with m, which takes the revision
+// up and extends the inventory. It fills in the sync's id and start.
+func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, m model.Memory) error {
+	err := s.remembering(sync.App, m, func(t *tx, app int64) error {
+		revision, err := t.revisionID(commit)
+		if err != nil {
+			return err
+		}
+		after, err := t.lastCheck()
+		if err != nil {
+			return err
+		}
+		sync.Phase, sync.StartedAt = model.Running, t.now
+		sync.ID, err = t.insert(`
+			INSERT INTO operations (app, after, cause, revision, phase, started_at) VALUES (?, ?, ?, ?, ?, ?)`,
+			app, after, code(model.Triggers, sync.Trigger), nullable(revision), code(model.Phases, sync.Phase), t.now)
+		if err != nil {
+			return err
+		}
+		return t.putSteps(app, sync)
+	})
+	if err != nil {
+		return fmt.Errorf("record the start of a sync of %s: %w", sync.App, err)
+	}
+	return nil
+}
+
+// FinishSync stores how a sync ended together with m, and fills in its end.
+// With synced set, the sync's revision becomes the last one synced with success.
+func (s *Store) FinishSync(sync *model.Sync, synced bool, m model.Memory) error {
+	err := s.remembering(sync.App, m, func(t *tx, app int64) error {
+		sync.FinishedAt = t.now
+		return errors.Join(
+			t.exec(`UPDATE operations SET phase = ?, took = ? - started_at, message = ? WHERE id = ?`,
+				code(model.Phases, sync.Phase), t.now, nullable(sync.Message), sync.ID),
+			t.exec(`UPDATE apps SET synced = ? WHERE id = ? AND ?`, nullable(sync.Revision), app, synced),
+			t.putSteps(app, sync))
+	})
+	if err != nil {
+		return fmt.Errorf("record the end of sync %d: %w", sync.ID, err)
+	}
+	return nil
+}
+
+func (t *tx) putSteps(app int64, sync *model.Sync) error {
+	for position, step := range sync.Resources {
+		resource, err := t.resourceID(app, step.ResourceKey)
+		if err != nil {
+			return err
+		}
+		err = t.exec(`INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?)`, sync.ID, position, resource,
+			code(model.Actions, step.Action), code(model.Results, step.Result), nullable(step.Message))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// interruptSyncs closes the syncs that an earlier process left running.
+func (t *tx) interruptSyncs() error {
+	return t.exec(`
+		UPDATE operations SET phase = ?, took = ? - started_at, message = 'reckon stopped before this sync ended'
+		WHERE phase = 1`, code(model.Phases, model.Interrupted), t.now)
+}
+
+// SyncFilter selects syncs. Zero values select all.
+type SyncFilter struct {
+	App   string
+	ID    int64
+	Limit int
+}
+
+// Syncs lists syncs with their steps, newest first.
+func (r *Reader) Syncs(ctx context.Context, f SyncFilter) ([]model.Sync, error) {
+	return read(ctx, r, "syncs", func(s *session) ([]model.Sync, error) {
+		var w where
+		w.and(f.App != "", `a.name = ?`, f.App)
+		w.and(f.ID != 0, `o.id = ?`, f.ID)
+		return s.syncs(w, f.Limit)
+	})
+}
+
+func (s *session) syncs(w where, limit int) ([]model.Sync, error) {
+	syncs, err := collect(s, `
+		SELECT o.id, a.name, o.cause, coalesce(v.sha, ''), o.phase, o.started_at,
+			coalesce(o.started_at + o.took, 0), coalesce(o.message, '')
+		FROM operations o JOIN apps a ON a.id = o.app LEFT JOIN revisions v ON v.id = o.revision
+		`+w.String()+` ORDER BY o.id DESC LIMIT ?`, append(w.values, sqlLimit(limit)),
+		func(o *model.Sync) []any {
+			return []any{&o.ID, &o.App, decoded(model.Triggers, &o.Trigger), &o.Revision,
+				decoded(model.Phases, &o.Phase), &o.StartedAt, &o.FinishedAt, &o.Message}
+		})
+	for i := 0; err == nil && i < len(syncs); i++ {
+		syncs[i].Resources, err = collect(s, `
+			SELECT r.api_group, r.kind, r.namespace, r.name, s.action, s.result, coalesce(s.message, '')
+			FROM steps s JOIN resources r ON r.id = s.resource
+			WHERE s.operation = ? ORDER BY s.position`, args{syncs[i].ID},
+			func(step *model.Step) []any {
+				return append(keyColumns(&step.ResourceKey),
+					decoded(model.Actions, &step.Action), decoded(model.Results, &step.Result), &step.Message)
+			})
+	}
+	return syncs, err
+}
