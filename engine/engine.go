@@ -1,0 +1,94 @@
+// Package engine is the facade through which reckon's commands load the
+// configuration, run the daemon, and call it.
+//
+// reckon is a program: this package is not a Go API, and changes without notice.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/node"
+	"github.com/reckon-cd/reckon/engine/internal/progress"
+	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/statedir"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// The values that commands pass to the engine.
+type (
+	Options  = node.Options
+	StateDir = statedir.Dir
+	Operator = control.Operator
+	Refresh  = control.Refresh
+	Sync     = control.Sync
+	Wait     = control.Wait
+	Remove   = control.Remove
+	Accept   = control.Accept
+)
+
+// DefaultTimeout bounds a sync or a wait.
+const DefaultTimeout = node.DefaultTimeout
+
+// ServeIfWorker never returns if the process was started to render. Call it first of all.
+func ServeIfWorker() { render.ServeIfWorker() }
+
+// WithProgress returns a context under which long work reports to show, from any goroutine.
+func WithProgress(ctx context.Context, show func(line string)) context.Context {
+	return progress.To(ctx, show)
+}
+
+// Daemon runs until ctx ends, and reloads on each signal from hangups.
+func Daemon(ctx context.Context, options Options, hangups <-chan os.Signal) error {
+	return withNode(ctx, options, func(n *node.Node) error { return n.Serve(ctx, hangups) })
+}
+
+// Once compares, syncs what that calls for, and compares again. valid reports
+// whether the configuration was free of errors.
+func Once(ctx context.Context, options Options, timeout time.Duration) (statuses []model.Status, valid bool, err error) {
+	err = withNode(ctx, options, func(n *node.Node) (err error) {
+		statuses, valid, err = n.Once(ctx, timeout)
+		return err
+	})
+	return statuses, valid, err
+}
+
+func withNode(ctx context.Context, options Options, use func(*node.Node) error) error {
+	n, err := node.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(n), n.Close(ctx))
+}
+
+// Operate calls use with the running daemon. If there is none, this process
+// takes the state folder and does the work itself.
+func Operate(ctx context.Context, options Options, use func(Operator) error) error {
+	// Whoever holds the folder without answering is starting, stopping, or another command.
+	const patience = time.Minute
+	socket := StateDir(options.StateDir).Socket()
+	for deadline := time.Now().Add(patience); ; {
+		client, err := control.Dial(ctx, socket)
+		if err == nil {
+			return use(client)
+		}
+		if errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("%s is for the state folder's owner alone; use sudo", socket)
+		}
+		err = withNode(ctx, options, func(n *node.Node) error { return use(n) })
+		if !errors.Is(err, statedir.ErrBusy) || time.Now().After(deadline) {
+			return err
+		}
+		progress.Report(ctx, "waiting for another reckon to finish")
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,191 @@
+// Package app is one application's loop: load, observe, compare, record, plan,
+// apply, record. It alone calls those steps, and in that order.
+//
+// Loads, comparisons and syncs of one application each run one at a time. A slow
+// load or a long sync does not stop comparisons.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/engine/internal/source"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Node is what all applications share.
+type Node struct {
+	Store    *store.Store
+	Sources  *source.Sources
+	Renderer *render.Renderer
+	Target   *cluster.Target
+	Key      *secrets.Key
+	Roster   *Roster
+	Log      *slog.Logger
+	// Renders is the folder of kept renders.
+	Renders string
+}
+
+// Config is an application's definition, with the settings that it runs under.
+// It is never changed, only replaced.
+type Config struct {
+	*spec.Application
+	Settings spec.Settings
+}
+
+// App is one application. It is safe for concurrent use.
+type App struct {
+	*Node
+	name   string
+	log    *slog.Logger
+	queue  *schedule.Queue
+	config atomic.Pointer[Config]
+	loader *loader
+	news   news
+	// loading is held from the start of a load until its comparison is recorded.
+	loading gate
+
+	// comparing guards all that follows.
+	comparing gate
+	state     model.AppState
+	// loadedFor is the configuration under which this process last loaded state.Head.
+	loadedFor *Config
+	// peersAt is the commit at which the other applications were last asked what they want.
+	peersAt   string
+	renders   map[string]*desired
+	sightings sightings
+	inventory inventory
+	recorded  *model.Finding
+	running   *Operation
+	pace      pace
+	// served is set while Run runs: only then is there anyone to wake.
+	served bool
+	closed bool
+}
+
+// gate is a mutex that a caller can give up waiting for.
+type gate chan struct{}
+
+func (g gate) enter(ctx context.Context) error {
+	select {
+	case g <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (g gate) lock()  { g <- struct{}{} }
+func (g gate) leave() { <-g }
+
+// New returns an application with what the store remembers of it.
+func New(ctx context.Context, node *Node, config *Config) (*App, error) {
+	name := config.Name()
+	memory, err := node.Store.Recall(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	a := &App{
+		Node: node, name: name, log: node.Log.With("app", name), queue: schedule.NewQueue(),
+		loading: make(gate, 1), comparing: make(gate, 1),
+		loader: &loader{node: node, shelf: render.NewShelf(filepath.Join(node.Renders, name), node.Key), busy: make(gate, 1)},
+		state:  memory.State, renders: map[string]*desired{}, sightings: recall(memory.Observed),
+		inventory: inventory{version: -1}, pace: pace{heals: map[model.ResourceKey]streak{}},
+	}
+	a.config.Store(config)
+	a.loader.protect(a.state)
+	// The other applications must know what this one wants before any of them prunes.
+	if head, err := a.desired(a.state.Head.ID); err == nil {
+		a.loader.latest.Store(head)
+	}
+	return a, nil
+}
+
+// Name is the application's name.
+func (a *App) Name() string { return a.name }
+
+// Config returns the configuration in force.
+func (a *App) Config() *Config { return a.config.Load() }
+
+// Configure replaces the configuration from the next comparison on.
+func (a *App) Configure(config *Config) { a.config.Store(config) }
+
+// Queue is where to ask for comparisons while Run runs.
+func (a *App) Queue() *schedule.Queue { return a.queue }
+
+// Run serves the queue until ctx ends.
+func (a *App) Run(ctx context.Context) {
+	a.comparing.lock()
+	a.served = true
+	a.comparing.leave()
+
+	var lanes sync.WaitGroup
+	for _, level := range model.Levels {
+		lanes.Go(func() {
+			complaint := ""
+			a.queue.Serve(ctx, level, func(req schedule.Request) {
+				_, err := a.Compare(ctx, req, true)
+				if err != nil && ctx.Err() == nil && err.Error() != complaint {
+					a.log.Error("comparison failed", "error", err)
+				}
+				complaint = fmt.Sprint(err)
+			})
+		})
+	}
+	lanes.Wait()
+}
+
+var errStopped = errors.New("reckon stopped before this sync ended")
+
+// Close lets a running sync go on until ctx ends, interrupts it if it must, and
+// saves what is only in memory. No sync starts after it.
+func (a *App) Close(ctx context.Context) error {
+	a.comparing.lock()
+	a.closed, a.served = true, false
+	op := a.running
+	a.pace.wakeIn(0, nil)
+	a.comparing.leave()
+	if op != nil {
+		defer context.AfterFunc(ctx, func() { op.cancel(errStopped) })()
+		<-op.done
+	}
+
+	a.comparing.lock()
+	defer a.comparing.leave()
+	a.Target.Watch(a.name, nil, nil)
+	if m := (model.Memory{State: a.state, Observed: a.sightings.unsaved(moved)}); len(m.Observed) > 0 {
+		return a.Store.Remember(a.name, m)
+	}
+	return nil
+}
+
+// contain turns a panic into an error, so that it stops no other application.
+func (a *App) contain(err *error) {
+	if cause := recover(); cause != nil {
+		a.log.Debug("panic", "stack", string(debug.Stack()))
+		*err = fmt.Errorf("internal error: %v", cause)
+	}
+}
+
+// pause waits, and returns an error if ctx ends first.
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

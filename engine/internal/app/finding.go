@@ -1,0 +1,180 @@
+package app
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// finding words what the pass has seen. Any error makes the sync status Unknown.
+func (p *pass) finding() model.Finding {
+	head := p.next.Head.Commit
+	f := model.Finding{
+		Check: model.Check{App: p.name, Level: p.req.Level}, Commits: []model.Commit{head, p.next.LoadCommit},
+		Outcome: model.Outcome{
+			Target: p.Target.Name(), Revision: head.SHA, Sync: model.SyncUnknown, Health: model.HealthUnknown, Unobserved: p.head == nil,
+		},
+	}
+	o := &f.Outcome
+	if p.head != nil {
+		f.Resources = p.resources()
+		o.Sync, o.Health = model.Synced, p.health()
+		for _, r := range f.Resources {
+			o.Sync = o.Sync.Worse(r.Sync)
+		}
+	}
+	compared := o.Sync
+
+	o.Conditions = p.errorConditions()
+	if len(o.Conditions) > 0 {
+		o.Sync, o.Error = model.SyncUnknown, o.Conditions[0].Message
+	}
+	if p.next.LoadError != "" {
+		if o.Revision = p.next.LoadCommit.SHA; head.SHA != "" {
+			o.LastGood = &model.LastGood{Revision: head.SHA, Sync: compared}
+		}
+	}
+	o.Conditions = append(o.Conditions, p.otherConditions(compared)...)
+	f.Reconciled = p.req.Level == model.Latest && o.Error == ""
+	return f
+}
+
+func (p *pass) errorConditions() (conditions []model.Condition) {
+	add := func(kind model.ConditionType, message string) {
+		conditions = append(conditions, model.Condition{Type: kind, Message: message})
+	}
+	for _, problem := range p.config.Problems.Of(spec.Error) {
+		add(model.InvalidSpecError, problem.String())
+	}
+	if p.next.LoadError != "" && len(conditions) == 0 {
+		add(model.ComparisonError, p.next.LoadError)
+	}
+	switch {
+	case errors.Is(p.blind, cluster.ErrChanged):
+		add(model.TargetChanged, p.blind.Error())
+	case p.blind != nil:
+		add(model.ComparisonError, clip(p.blind.Error()))
+	case p.head != nil && p.head.err() != nil:
+		add(model.ComparisonError, p.head.err().Error())
+	}
+	return conditions
+}
+
+func (p *pass) otherConditions(compared model.SyncStatus) (conditions []model.Condition) {
+	add := func(kind model.ConditionType, format string, values ...any) {
+		conditions = append(conditions, model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)})
+	}
+	if failure := p.next.Failure; failure.Count > 0 && compared != model.Synced {
+		if p.gaveUp() {
+			failure.Message += "; retry.limit is reached, so commit a fix or run 'reckon sync " + p.name + "'"
+		}
+		add(model.SyncError, "%s", failure.Message)
+	}
+	if p.head != nil {
+		if held := p.heldPrune(); held > 0 {
+			add(model.PruneHeld, "git no longer has %d of the application's %d objects, too many to prune unattended; "+
+				"check 'reckon diff %s', then run 'reckon sync %[3]s --prune'", held, max(held, p.next.PruneBase), p.name)
+		}
+		for _, it := range p.head.wanted {
+			if p.pace.fighting(it.key) {
+				add(model.HealBackoff, "%s keeps drifting, so it is healed less often; stop what changes it, or take the field out of git", it.key)
+			}
+		}
+		conditions = append(conditions, p.head.conditions...)
+	}
+	for _, problem := range p.config.Problems.Of(spec.Warning) {
+		add(model.ConfigWarning, "%s", problem)
+	}
+	return conditions
+}
+
+func (p *pass) resources() []model.Resource {
+	resources := make([]model.Resource, 0, len(p.head.wanted)+len(p.head.extras))
+	for _, it := range slices.Concat(p.head.wanted, p.head.extras) {
+		resources = append(resources, p.resource(it))
+	}
+	slices.SortFunc(resources, func(a, b model.Resource) int { return a.Compare(b.ResourceKey) })
+	return resources
+}
+
+func (p *pass) resource(it *item) model.Resource {
+	if it.err != nil {
+		return model.Resource{ResourceKey: it.key, Sync: model.SyncUnknown, Health: model.HealthUnknown, Message: clip(it.err.Error())}
+	}
+	r := model.Resource{ResourceKey: it.key, Sync: model.OutOfSync, Health: it.live.Health, Message: it.live.Message}
+	switch verdict := it.verdict(); {
+	case it.hash == "":
+		r.Difference, r.Message = model.Extra, cmp.Or(p.keep(it, plan.Unattended), r.Message)
+	case !it.exists():
+		if r.Difference = model.Absent; it.undefined {
+			r.Message = notServed(it).Error()
+		}
+	case !verdict.Matches():
+		r.Difference, r.Fields, r.Message = model.Changed, verdict.Fields, cmp.Or(verdict.Rejection, r.Message)
+	default:
+		r.Sync = model.Synced
+	}
+	return r
+}
+
+func notServed(it *item) error {
+	return fmt.Errorf("the cluster does not serve %s in %s; install its CustomResourceDefinition, or correct the apiVersion",
+		it.key.Kind, it.kind().GroupVersion())
+}
+
+// health is the worst of the live objects'. Absent ones count only if all are.
+func (p *pass) health() model.Health {
+	worst, present := model.Healthy, false
+	for _, it := range slices.Concat(p.head.wanted, p.head.extras) {
+		switch {
+		case it.err != nil:
+			return model.HealthUnknown
+		case it.exists() && !it.live.IgnoreHealth:
+			worst = worst.Worse(it.live.Health)
+		}
+		present = present || it.exists()
+	}
+	if !present && len(p.head.wanted) > 0 {
+		return model.Missing
+	}
+	return worst
+}
+
+// logChange writes one line if the application's state differs from the last recorded.
+func (a *App) logChange(now model.Outcome) {
+	var before model.Outcome
+	if a.recorded != nil {
+		before = a.recorded.Outcome
+	}
+	if now.Sync == before.Sync && now.Health == before.Health && now.Revision == before.Revision &&
+		slices.Equal(now.Conditions, before.Conditions) && lastGoodSync(now) == lastGoodSync(before) {
+		return
+	}
+	log, attributes := a.log.Info, []any{"sync", now.Sync, "health", now.Health}
+	if now.Revision != "" {
+		attributes = append(attributes, "revision", model.ShortSHA(now.Revision))
+	}
+	if now.LastGood != nil {
+		attributes = append(attributes, "lastGood", model.ShortSHA(now.LastGood.Revision)+"/"+string(now.LastGood.Sync))
+	}
+	for _, c := range now.Conditions {
+		if !slices.Contains(before.Conditions, c) {
+			log, attributes = a.log.Warn, append(attributes, string(c.Type), strings.Join(strings.Fields(c.Message), " "))
+		}
+	}
+	log("state", attributes...)
+}
+
+func lastGoodSync(o model.Outcome) model.SyncStatus {
+	if o.LastGood == nil {
+		return ""
+	}
+	return o.LastGood.Sync
+}

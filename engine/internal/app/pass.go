@@ -1,0 +1,215 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/progress"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// pass is one comparison, and the decision that follows it. It lives while its
+// application's comparing gate is held.
+type pass struct {
+	*App
+	config *Config
+	req    schedule.Request
+	// mayWrite is set when the pass could end in a sync.
+	mayWrite bool
+	// next is the state as this pass leaves it, once that is recorded.
+	next model.AppState
+	// reported is what the watches have said since the last pass.
+	reported map[model.ResourceKey]model.LiveVersion
+	// head is the cluster against next.Head; blind says why there is none.
+	head  *survey
+	blind error
+	// fresh is set when head rests on nothing older than the request.
+	fresh bool
+}
+
+// Compare makes and records one comparison. With act set it then starts the sync
+// that automation calls for, if any, and returns it without waiting.
+func (a *App) Compare(ctx context.Context, req schedule.Request, act bool) (op *Operation, err error) {
+	err = a.withPass(ctx, req, func(p *pass) error {
+		p.mayWrite = act && p.config.Spec.SyncPolicy.Automated.On()
+		op, err = p.run(ctx)
+		return err
+	})
+	return op, err
+}
+
+// withPass loads, if the level asks for that, and calls do with the gate held.
+func (a *App) withPass(ctx context.Context, req schedule.Request, do func(*pass) error) (err error) {
+	defer a.contain(&err)
+	var result *loaded
+	if req.Level == model.Latest {
+		if err := a.loading.enter(ctx); err != nil {
+			return err
+		}
+		defer a.loading.leave()
+	}
+	config := a.Config()
+	if req.Level == model.Latest && config.Problems.Err() == nil {
+		result = new(a.loader.load(ctx, config, req))
+	}
+	if err := a.comparing.enter(ctx); err != nil {
+		return err
+	}
+	defer a.comparing.leave()
+	if a.closed {
+		return errors.New("the application is no longer managed")
+	}
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	p := a.newPass(req)
+	if result != nil {
+		p.takeIn(*result, config)
+	}
+	return do(p)
+}
+
+func (a *App) newPass(req schedule.Request) *pass {
+	return &pass{App: a, config: a.Config(), req: req, next: a.state}
+}
+
+// takeIn makes a load the head. An error stands until a load succeeds.
+func (p *pass) takeIn(result loaded, under *Config) {
+	if result.err != nil {
+		p.next.LoadError, p.next.LoadCommit = clip(result.err.Error()), result.Commit
+		return
+	}
+	p.next.Head, p.next.LoadError, p.next.LoadCommit = result.Rendered, "", model.Commit{}
+	p.loadedFor = under
+	p.loader.protect(p.next)
+}
+
+func (p *pass) run(ctx context.Context) (*Operation, error) {
+	untried := p.next.Head.ID == "" && p.next.LoadError == "" && p.config.Problems.Err() == nil
+	if untried || p.req.Woken && p.running != nil {
+		// The first load, or the end of the sync, brings a comparison of its own.
+		return nil, nil
+	}
+	p.look(ctx, p.req.Fresh)
+	next := p.decide(ctx)
+	if next.Trigger != "" && !p.fresh {
+		p.look(ctx, true)
+		next = p.decide(ctx)
+	}
+	if err := p.record(ctx); err != nil || !p.mayWrite {
+		return nil, err
+	}
+	p.wakeIn(next.Wake)
+	if next.Trigger == "" {
+		p.log.Debug("no sync", "reason", next.Reason)
+		return nil, nil
+	}
+	return p.begin(ctx, next)
+}
+
+// look surveys the cluster against the head.
+func (p *pass) look(ctx context.Context, fresh bool) {
+	p.head, p.blind, p.fresh = nil, nil, fresh
+	if p.config.Problems.Err() != nil || p.next.Head.ID == "" {
+		return
+	}
+	if p.reported == nil {
+		p.reported = p.news.take()
+	}
+	progress.Report(ctx, "comparing %s", p.name)
+	d, err := p.desired(p.next.Head.ID)
+	if err == nil {
+		p.head, err = p.survey(ctx, d, p.since())
+	}
+	if p.blind = err; err != nil {
+		p.head = nil
+		return
+	}
+	p.head.conditions = slices.Concat(d.conditions, p.head.conditions)
+	p.settlePrunes()
+	p.settleFailure()
+}
+
+// since says how old an observation this pass accepts.
+func (p *pass) since() schedule.Since {
+	since := schedule.After(p.req.At)
+	switch {
+	case p.fresh:
+	case p.req.Woken:
+		// The watches have said what changed since.
+		since.Oldest = time.Time{}
+	default:
+		interval := p.config.Polls(p.config.Settings.Schedules).Cluster.Interval(p.req.At)
+		since.Oldest = p.req.At.Add(-min(interval, time.Minute))
+	}
+	return since
+}
+
+// record stores the comparison. A woken pass that finds nothing new was none.
+func (p *pass) record(ctx context.Context) (err error) {
+	if err := context.Cause(ctx); err != nil {
+		// What was cut short says nothing about git or the cluster.
+		return err
+	}
+	f := p.finding()
+	p.tidy(&f.Memory)
+	same := p.recorded != nil && reflect.DeepEqual(p.recorded.Outcome, f.Outcome) && reflect.DeepEqual(p.recorded.Resources, f.Resources)
+	if !same {
+		err = p.Store.Record(f)
+	} else if len(f.Memory.Observed)+len(f.Memory.Release) > 0 || !reflect.DeepEqual(p.state, p.next) {
+		err = p.Store.Remember(p.name, f.Memory)
+	}
+	if same && err == nil && !p.req.Woken {
+		err = p.Store.Repeat(f.Check)
+	}
+	if err != nil {
+		p.recorded = nil
+		return err
+	}
+	p.commit(f.Memory)
+	p.logChange(f.Outcome)
+	f.Memory = model.Memory{}
+	p.recorded = &f
+	p.watch()
+	return nil
+}
+
+// tidy fills in what this pass changes of the application's memory.
+func (p *pass) tidy(m *model.Memory) {
+	p.next.DeleteOption = p.config.Spec.SyncPolicy.SyncOptions.Get("Delete")
+	// A running sync's inventory lines may mean objects that it is about to create.
+	if p.head != nil && p.running == nil {
+		m.Release = p.head.released
+		listed := map[model.ResourceKey]bool{}
+		for _, it := range slices.Concat(p.head.wanted, p.head.extras) {
+			listed[it.key] = true
+		}
+		p.sightings.forgetAllBut(func(key model.ResourceKey) bool {
+			_, owned := p.inventory.owned[key]
+			return listed[key] || owned && !slices.Contains(m.Release, key)
+		})
+	}
+	m.State, m.Target, m.Observed = p.next, p.Target.Name(), p.sightings.unsaved(altered)
+}
+
+// commit makes what the store has accepted the application's own.
+func (a *App) commit(m model.Memory) {
+	a.state = m.State
+	a.sightings.markSaved(m.Observed)
+	a.loader.protect(a.state)
+}
+
+// move is a decision, with the survey and the revision that it is about.
+type move struct {
+	plan.Decision
+	survey   *survey
+	rendered model.Rendered
+	consent  plan.Consent
+	// removal is set when the application itself is going.
+	removal bool
+}

@@ -1,0 +1,120 @@
+package app
+
+import (
+	"encoding/json"
+	"reflect"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/compare"
+	"github.com/reckon-cd/reckon/engine/internal/health"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// staleness says how far the stored copy of a sighting lags.
+type staleness int
+
+const (
+	saved staleness = iota
+	// moved: only the resource version differs, which is not worth a write until shutdown.
+	moved
+	altered
+	forgotten
+)
+
+// sighting is what was last seen of one live object.
+type sighting struct {
+	model.Observed
+	// readAt is when the read or write that showed it began; zero if recalled.
+	readAt time.Time
+	stale  staleness
+}
+
+type sightings map[model.ResourceKey]*sighting
+
+func recall(observed map[model.ResourceKey]*model.Observed) sightings {
+	all := make(sightings, len(observed))
+	for key, o := range observed {
+		all[key] = &sighting{Observed: *o}
+	}
+	return all
+}
+
+// last returns an object's sighting, or nil.
+func (all sightings) last(key model.ResourceKey) *sighting {
+	if s := all[key]; s != nil && s.stale != forgotten {
+		return s
+	}
+	return nil
+}
+
+func (all sightings) note(key model.ResourceKey, now *sighting) {
+	old := all.last(key)
+	if now == nil || now == old {
+		return
+	}
+	now.stale = altered
+	if old != nil {
+		but := old.Observed
+		if but.ResourceVersion = now.ResourceVersion; reflect.DeepEqual(but, now.Observed) {
+			now.stale = max(old.stale, moved)
+		}
+	}
+	all[key] = now
+}
+
+func (all sightings) forgetAllBut(keep func(model.ResourceKey) bool) {
+	for key, s := range all {
+		if !keep(key) {
+			s.stale = forgotten
+		}
+	}
+}
+
+// unsaved returns the sightings that lag at least so far, in the store's form.
+func (all sightings) unsaved(atLeast staleness) (changes map[model.ResourceKey]*model.Observed) {
+	for key, s := range all {
+		if s.stale < atLeast {
+			continue
+		}
+		if changes == nil {
+			changes = map[model.ResourceKey]*model.Observed{}
+		}
+		if changes[key] = &s.Observed; s.stale == forgotten {
+			changes[key] = nil
+		}
+	}
+	return changes
+}
+
+func (all sightings) markSaved(changes map[model.ResourceKey]*model.Observed) {
+	for key, observed := range changes {
+		if observed == nil {
+			delete(all, key)
+		} else {
+			all[key].stale = saved
+		}
+	}
+}
+
+// sight sums up a live object, which is nil if absent. The earlier verdicts
+// hold for as long as only its status and bookkeeping change.
+func (a *App) sight(conn *cluster.Conn, live *manifest.Object, readAt time.Time, earlier *sighting) *sighting {
+	if live == nil {
+		return &sighting{Observed: model.Observed{Health: model.Missing}, readAt: readAt}
+	}
+	content, _ := json.Marshal(compare.Content(live, a.Key.Mask)) // It came from JSON.
+	result := health.Of(live)
+	s := &sighting{readAt: readAt, Observed: model.Observed{
+		LiveVersion: cluster.VersionOf(live), Content: a.Key.Hash(content),
+		Health: result.Health, Message: clip(result.Message),
+		IgnoreHealth: manifest.Annotation(live, manifest.ArgoPrefix+"ignore-healthcheck") == "true",
+		MarkedFor:    conn.MarkedFor(live), PruneOption: manifest.SyncOption(live, "Prune"),
+		Deleting: live.GetDeletionTimestamp() != nil, HasOwner: len(live.GetOwnerReferences()) > 0,
+	}}
+	if earlier != nil && earlier.UID == s.UID && earlier.Content == s.Content {
+		s.Verdicts = earlier.Verdicts
+	}
+	return s
+}

@@ -1,0 +1,187 @@
+// Package cluster reads and writes one Kubernetes cluster.
+//
+// It keeps no copy of any object. Every call has a deadline, and a call that
+// fails returns an error, never an empty answer.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/reckon-cd/reckon/engine/internal/netfault"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+)
+
+const heartbeatTimeout = 10 * time.Second
+
+// ErrChanged means that a target's kubeconfig now leads to another cluster.
+var ErrChanged = errors.New("the kubeconfig now leads to another cluster")
+
+// Bindings remembers which cluster each target is.
+type Bindings interface {
+	ClusterUID(ctx context.Context, target string) (string, error)
+	SetClusterUID(target, uid string) error
+}
+
+// Target is a cluster that applications are synced to. It is safe for concurrent use.
+type Target struct {
+	name, instance string
+	bindings       Bindings
+	heartbeat      schedule.Shared[*Conn]
+	watches        *watches
+
+	mu     sync.Mutex
+	chosen string
+	conn   *Conn
+	// uid is the cluster that the target is bound to, once that has been read.
+	uid string
+}
+
+// client-go logs by itself what it also returns.
+var silenceLibrary = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
+
+// NewTarget returns a target that has not connected yet. instance is the value
+// of this installation's label.
+func NewTarget(name, instance string, bindings Bindings) *Target {
+	silenceLibrary()
+	t := &Target{name: name, instance: instance, bindings: bindings}
+	t.watches = newWatches(t)
+	return t
+}
+
+// Name is the target's name.
+func (t *Target) Name() string { return t.name }
+
+// SetKubeconfig names the kubeconfig; with "" it is looked for.
+func (t *Target) SetKubeconfig(path string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.chosen = path
+}
+
+// Close ends the watches and the connection.
+func (t *Target) Close() {
+	t.watches.close()
+	t.disconnect()
+}
+
+func (t *Target) disconnect() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.conn != nil {
+		t.conn.close()
+		t.conn = nil
+	}
+}
+
+// Connect returns a connection whose cluster has answered, and is the one that
+// the target is bound to. Nothing can be written without one.
+func (t *Target) Connect(ctx context.Context, since schedule.Since) (*Conn, error) {
+	current, err := t.current()
+	if err != nil {
+		return nil, err
+	}
+	conn, _, err := t.heartbeat.Get(ctx, since, t.beat)
+	if err == nil && conn != current {
+		// That heartbeat was over an earlier kubeconfig.
+		conn, _, err = t.heartbeat.Get(ctx, schedule.After(time.Now()), t.beat)
+	}
+	return conn, err
+}
+
+// current returns the connection for the kubeconfig as it is now.
+func (t *Target) current() (*Conn, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	k, err := locate(t.chosen)
+	if err != nil {
+		return nil, err
+	}
+	if t.conn != nil && t.conn.kubeconfig.stamp == k.stamp {
+		return t.conn, nil
+	}
+	if t.conn != nil {
+		t.conn.close()
+	}
+	t.conn, err = newConn(k, t.instance)
+	return t.conn, err
+}
+
+func (t *Target) beat(ctx context.Context) (*Conn, error) {
+	conn, uid, err := t.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	conn.dropIdleListings()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.uid == "" {
+		bound, err := t.bindings.ClusterUID(ctx, t.name)
+		if err == nil && bound == "" {
+			bound, err = uid, t.bindings.SetClusterUID(t.name, uid)
+		}
+		if err != nil {
+			return nil, err
+		}
+		t.uid = bound
+	}
+	if uid != t.uid {
+		return nil, fmt.Errorf("%w: kube-system at %s has the UID %s, not %s; nothing is written until %s is put right, "+
+			"or 'reckon targets accept %s' accepts the new cluster", ErrChanged, conn.host, uid, t.uid, conn.kubeconfig, t.name)
+	}
+	return conn, nil
+}
+
+// identify reads the UID of kube-system, which lasts as long as its cluster.
+func (t *Target) identify(ctx context.Context) (*Conn, string, error) {
+	conn, err := t.current()
+	if err != nil {
+		return nil, "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
+	defer cancel()
+	system, err := conn.metadata.Resource(namespaces).Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err == nil {
+		return conn, string(system.UID), nil
+	}
+	cause := netfault.Of(err)
+	switch {
+	case apierrors.IsUnauthorized(err) || cause.Untrusted:
+		// The files that the kubeconfig names may have been renewed.
+		t.disconnect()
+		cause.Remedy = "renew the kubeconfig " + conn.kubeconfig.String()
+	case apierrors.IsForbidden(err):
+		cause.Remedy = "let reckon get that namespace, by which it knows the cluster"
+	}
+	return nil, "", fmt.Errorf("reach the cluster at %s: %s; %s", conn.host, cause.Text, cmp.Or(cause.Remedy, "check that it is running"))
+}
+
+// Accept binds the target to the cluster that its kubeconfig leads to now, and
+// reports whether that is another one than before.
+func (t *Target) Accept(ctx context.Context) (changed bool, err error) {
+	_, uid, err := t.identify(ctx)
+	if err != nil {
+		return false, err
+	}
+	before, err := t.bindings.ClusterUID(ctx, t.name)
+	if err != nil || before == uid {
+		return false, err
+	}
+	if err := t.bindings.SetClusterUID(t.name, uid); err != nil {
+		return false, err
+	}
+	t.disconnect()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.uid = uid
+	return true, nil
+}

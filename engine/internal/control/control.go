@@ -1,0 +1,72 @@
+// Package control is the Unix socket through which commands reach a running daemon.
+//
+// Each route takes a JSON request by POST. The response is a stream of JSON
+// lines: any number with "progress", then one with "result" or "error".
+package control
+
+import (
+	"context"
+	"time"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Operator is what the acting commands can ask for. Each call returns once its
+// work is recorded.
+type Operator interface {
+	Refresh(context.Context, Refresh) ([]model.Status, error)
+	Sync(context.Context, Sync) (model.Sync, error)
+	Wait(context.Context, Wait) (model.Status, error)
+	Remove(context.Context, Remove) (*model.Sync, error)
+	Accept(context.Context, Accept) (changed bool, err error)
+}
+
+// Refresh compares one application now, or all of them.
+type Refresh struct {
+	App   string      `json:"app"`
+	Level model.Level `json:"level"`
+	Hard  bool        `json:"hard"`
+}
+
+// Sync applies an application's latest revision.
+type Sync struct {
+	App     string        `json:"app"`
+	Prune   bool          `json:"prune"`
+	Force   bool          `json:"force"`
+	Timeout time.Duration `json:"timeoutNanos"`
+}
+
+// Wait waits for an application to be Synced and Healthy. The result is its
+// state when it was, or when the time ran out.
+type Wait struct {
+	App     string        `json:"app"`
+	Timeout time.Duration `json:"timeoutNanos"`
+}
+
+// Remove follows the removal of an application from the configuration. With
+// Cascade its objects are deleted, and the result is the sync that did so.
+type Remove struct {
+	App     string        `json:"app"`
+	Cascade bool          `json:"cascade"`
+	Timeout time.Duration `json:"timeoutNanos"`
+}
+
+// Accept binds a target to the cluster that its kubeconfig now leads to.
+type Accept struct {
+	Target string `json:"target"`
+}
+
+const (
+	routeRefresh = "/v1/refresh"
+	routeSync    = "/v1/sync"
+	routeWait    = "/v1/wait"
+	routeRemove  = "/v1/remove"
+	routeAccept  = "/v1/targets/accept"
+)
+
+// line is one line of a response.
+type line[T any] struct {
+	Progress string `json:"progress,omitempty"`
+	Error    string `json:"error,omitempty"`
+	Result   *T     `json:"result,omitempty"`
+}

@@ -1,0 +1,52 @@
+package manifest
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Object is a Kubernetes object of any kind.
+type Object = unstructured.Unstructured
+
+// The marks that a managed object carries.
+const (
+	InstanceLabel = "reckon/instance"
+	AppAnnotation = "reckon/app"
+)
+
+// LastApplied is the annotation in which kubectl keeps a copy of the object.
+const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+
+// ArgoPrefix starts the names of Argo CD's annotations and labels.
+const ArgoPrefix = "argocd.argoproj.io/"
+
+// Annotation reads one annotation without copying the rest.
+func Annotation(o *Object, name string) string {
+	value, _, _ := unstructured.NestedString(o.Object, "metadata", "annotations", name)
+	return value
+}
+
+// ListAnnotation reads an annotation that holds a comma-separated list.
+func ListAnnotation(o *Object, name string) []string {
+	var items []string
+	for item := range strings.SplitSeq(Annotation(o, name), ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// SyncOption returns the value that an object gives one of Argo CD's sync options.
+func SyncOption(o *Object, name string) string {
+	for _, option := range ListAnnotation(o, ArgoPrefix+"sync-options") {
+		if value, ok := strings.CutPrefix(option, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// IsSecret reports whether o is a core Secret.
+func IsSecret(o *Object) bool { return o.GetKind() == "Secret" && o.GetAPIVersion() == "v1" }

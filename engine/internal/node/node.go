@@ -1,0 +1,124 @@
+// Package node holds a state folder, and runs the applications that the
+// configuration defines: for good as a daemon, or for the length of one command.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/engine/internal/source"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/statedir"
+	"github.com/reckon-cd/reckon/store"
+)
+
+// stopGrace is how long a running sync may go on once it is told to stop.
+const stopGrace = 5 * time.Second
+
+// Options says where a node keeps its things.
+type Options struct {
+	// ConfigDir and StateDir are absolute.
+	ConfigDir, StateDir string
+	// Kubeconfig overrides the setting.
+	Kubeconfig string
+	Version    string
+	Log        *slog.Logger
+}
+
+// Node is an open state folder with its applications.
+type Node struct {
+	options Options
+	lock    io.Closer
+	shared  *app.Node
+
+	// reloading guards the rest.
+	reloading sync.Mutex
+	settings  spec.Settings
+	objects   *spec.Objects
+	problems  spec.Problems
+	// daemon is nil unless the applications run on their schedules.
+	daemon *daemon
+}
+
+// Open takes the state folder and loads the configuration. The error wraps
+// statedir.ErrBusy if another process has the folder.
+func Open(ctx context.Context, options Options) (_ *Node, err error) {
+	settings, problems := spec.LoadSettings(options.ConfigDir)
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	dir := statedir.Dir(options.StateDir)
+	n := &Node{options: options, settings: settings}
+	if n.lock, err = dir.Lock(); err != nil {
+		return nil, err
+	}
+	if n.shared, err = share(ctx, dir, options); err != nil {
+		return nil, errors.Join(err, n.lock.Close())
+	}
+	if err := n.Reload(ctx); err != nil {
+		return nil, errors.Join(err, n.Close(ctx))
+	}
+	return n, nil
+}
+
+func share(ctx context.Context, dir statedir.Dir, options Options) (*app.Node, error) {
+	key, err := secrets.LoadKey(dir.Private("key"))
+	if err != nil {
+		return nil, err
+	}
+	db, err := store.Open(ctx, dir.Database(), store.SystemClock())
+	if err != nil {
+		return nil, err
+	}
+	return &app.Node{
+		Store: db, Key: key, Log: options.Log, Roster: &app.Roster{}, Renders: dir.Renders(),
+		Sources:  source.New(dir.Private("mirrors"), source.DefaultDeadlines),
+		Renderer: render.New(options.Version, render.DefaultLimits),
+		Target:   cluster.NewTarget(spec.DefaultTarget, db.Instance(), db),
+	}, nil
+}
+
+// Close stops the applications and releases the state folder.
+func (n *Node) Close(ctx context.Context) error {
+	n.reloading.Lock()
+	defer n.reloading.Unlock()
+	err := n.retire(ctx, n.shared.Roster.All())
+	n.shared.Target.Close()
+	n.shared.Renderer.Close()
+	n.shared.Sources.Close()
+	return errors.Join(err, n.shared.Store.Close(), n.lock.Close())
+}
+
+// retire stops applications, and gives their running syncs a moment to end.
+func (n *Node) retire(ctx context.Context, apps []*app.App) error {
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	defer cancel()
+	return each(apps, func(a *app.App) error {
+		n.daemon.stop(a)
+		return a.Close(grace)
+	})
+}
+
+// each works on all applications at once, so that a slow one holds up no other.
+func each(apps []*app.App, do func(*app.App) error) error {
+	errs := make([]error, len(apps))
+	var all sync.WaitGroup
+	for i, a := range apps {
+		all.Go(func() {
+			if err := do(a); err != nil {
+				errs[i] = fmt.Errorf("%s: %w", a.Name(), err)
+			}
+		})
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}

@@ -1,0 +1,132 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+
+	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/statedir"
+)
+
+// Reload reads the configuration again, and acts on what has changed in it. A
+// mistake there is logged, and leaves the last good definition in force.
+func (n *Node) Reload(ctx context.Context) error {
+	n.reloading.Lock()
+	defer n.reloading.Unlock()
+	before, first := n.objects, n.objects == nil
+	if first {
+		before = &spec.Objects{Good: n.recallGood()}
+	}
+	settings, problems := spec.LoadSettings(n.options.ConfigDir)
+	if _, err := os.Stat(n.options.ConfigDir); problems.Err() != nil || err != nil {
+		settings = n.settings
+	}
+	objects := spec.Load(n.options.ConfigDir, before.Good)
+	n.report(slices.Concat(problems, objects.Problems), objects)
+
+	sameFiles := maps.EqualFunc(objects.Good, before.Good, bytes.Equal)
+	sameAccess := !first && reflect.DeepEqual(objects.Credentials, before.Credentials) && settings.Offline == n.settings.Offline
+	if !sameAccess {
+		n.shared.Sources.Configure(objects.Credentials, settings.Offline)
+	}
+	n.shared.Target.SetKubeconfig(cmp.Or(n.options.Kubeconfig, settings.Kubeconfig))
+	changed, err := n.enrol(ctx, objects, settings, first || !slices.Equal(objects.Names(), before.Names()))
+	if err != nil {
+		return err
+	}
+	if !sameAccess {
+		changed = n.shared.Roster.All()
+	}
+	n.settings, n.objects = settings, objects
+	n.daemon.follow(n.shared.Roster.All(), changed)
+	if sameFiles {
+		return nil
+	}
+	if !first {
+		n.shared.Log.Info("configuration reloaded", "applications", len(objects.Apps))
+	}
+	return n.saveGood(objects.Good)
+}
+
+// enrol makes the roster match the configuration, and returns who is new or changed.
+func (n *Node) enrol(ctx context.Context, objects *spec.Objects, settings spec.Settings, namesChanged bool) (changed []*app.App, err error) {
+	roster := n.shared.Roster
+	gone := slices.DeleteFunc(roster.All(), func(a *app.App) bool { return objects.App(a.Name()) != nil })
+	err = n.retire(ctx, gone)
+	for _, a := range gone {
+		roster.Remove(a.Name())
+		n.shared.Log.Info("no longer managed; its objects and history stay", "app", a.Name())
+	}
+	if namesChanged {
+		err = errors.Join(err, n.shared.Store.SetManaged(objects.Names()))
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, definition := range objects.Apps {
+		config, a := &app.Config{Application: definition, Settings: settings}, roster.Get(definition.Name())
+		switch {
+		case a == nil:
+			if a, err = app.New(ctx, n.shared, config); err != nil {
+				return nil, err
+			}
+			roster.Add(a)
+		case reflect.DeepEqual(a.Config(), config):
+			continue
+		default:
+			a.Configure(config)
+		}
+		changed = append(changed, a)
+	}
+	return changed, nil
+}
+
+// report logs each problem once, but for those that an application's state will show.
+func (n *Node) report(problems spec.Problems, objects *spec.Objects) {
+	for _, problem := range problems {
+		shown := slices.ContainsFunc(objects.Apps, func(a *spec.Application) bool { return slices.Contains(a.Problems, problem) })
+		switch {
+		case shown || slices.Contains(n.problems, problem):
+		case problem.Severity == spec.Error:
+			n.shared.Log.Error("configuration", "problem", problem.String())
+		default:
+			n.shared.Log.Warn("configuration", "problem", problem.String())
+		}
+	}
+	n.problems = problems
+}
+
+// goodFile holds each configuration file as it last parsed, so that one broken
+// before a reboot has still not been removed after it.
+func (n *Node) goodFile() string { return statedir.Dir(n.options.StateDir).Private("config") }
+
+func (n *Node) saveGood(files spec.Files) error {
+	data, err := json.Marshal(files)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(n.goodFile(), n.shared.Key.Seal(data), 0o600)
+}
+
+func (n *Node) recallGood() (files spec.Files) {
+	data, err := os.ReadFile(n.goodFile())
+	if err == nil {
+		data, err = n.shared.Key.Open(data)
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &files)
+	}
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		n.shared.Log.Warn("the copy of the last good configuration is unreadable", "error", err)
+	}
+	return files
+}

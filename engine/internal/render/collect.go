@@ -1,0 +1,181 @@
+package render
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+const (
+	maxObjects  = 10000
+	maxWarnings = 20
+	notAnObject = "not a Kubernetes object, since it has no kind; give it one, or leave the file out with directory.exclude"
+)
+
+// collector checks what a tool made, and brings each object to the form that is applied.
+type collector struct {
+	job Job
+	Output
+}
+
+func (c *collector) warn(kind model.ConditionType, format string, values ...any) {
+	condition := model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)}
+	if len(c.Conditions) < maxWarnings && !slices.Contains(c.Conditions, condition) {
+		c.Conditions = append(c.Conditions, condition)
+	}
+}
+
+func isObject(value any) bool {
+	fields, _ := value.(map[string]any)
+	kind, _ := fields["kind"].(string)
+	return kind != ""
+}
+
+// listItems returns the items of a List.
+func listItems(fields map[string]any) ([]any, bool) {
+	value, has := fields["items"]
+	items, isList := value.([]any)
+	return items, isList || has && value == nil && fields["spec"] == nil && fields["status"] == nil
+}
+
+// add takes an object or a list. place says where it came from.
+func (c *collector) add(place string, value any) error {
+	if !isObject(value) {
+		return fmt.Errorf("%s: %s", place, notAnObject)
+	}
+	fields, _ := value.(map[string]any)
+	if items, ok := listItems(fields); ok {
+		for i, item := range items {
+			if err := c.add(fmt.Sprintf("%s: items[%d]", place, i), item); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := c.addObject(&manifest.Object{Object: fields}); err != nil {
+		return fmt.Errorf("%s: %w", place, err)
+	}
+	return nil
+}
+
+func (c *collector) addObject(o *manifest.Object) error {
+	if keep, err := c.admit(o); err != nil || !keep {
+		return err
+	}
+	if err := checkIdentity(o); err != nil {
+		return err
+	}
+	if err := tidy(o); err != nil {
+		return fmt.Errorf("%s %s: %w", o.GetKind(), o.GetName(), err)
+	}
+	if len(c.Objects) == maxObjects {
+		return fmt.Errorf("there are over %d objects; split the application", maxObjects)
+	}
+	data, err := json.Marshal(o.Object)
+	c.Objects = append(c.Objects, data)
+	return err
+}
+
+func checkIdentity(o *manifest.Object) error {
+	metadata, _ := o.Object["metadata"].(map[string]any)
+	_, textual := metadata["namespace"].(string)
+	switch version, err := schema.ParseGroupVersion(o.GetAPIVersion()); {
+	case err != nil || version.Version == "":
+		return fmt.Errorf("the %s has no usable apiVersion; give it one, such as v1 or apps/v1", o.GetKind())
+	case o.GetName() == "" && metadata["name"] != nil, !textual && metadata["namespace"] != nil:
+		return fmt.Errorf("the name or namespace of the %s is not text; quote it", o.GetKind())
+	case o.GetName() == "":
+		return fmt.Errorf("the %s has no metadata.name; give it one", o.GetKind())
+	}
+	return nil
+}
+
+// admit decides whether an object goes to the cluster.
+func (c *collector) admit(o *manifest.Object) (bool, error) {
+	kind, name := o.GroupVersionKind().GroupKind().String(), o.GetKind()+" "+o.GetName()
+	hooks := manifest.ListAnnotation(o, manifest.ArgoPrefix+"hook")
+	configures := kind == "AppProject.argoproj.io" || kind == "ConfigManagementPlugin.argoproj.io" ||
+		manifest.IsSecret(o) && o.GetLabels()[spec.SecretTypeLabel] != ""
+	switch {
+	case strings.HasSuffix(kind, ".kustomize.config.k8s.io"):
+		return false, errors.New("this is a kustomization, which a directory source does not build; remove spec.source.directory, or exclude the file")
+	case slices.Equal(hooks, []string{"Skip"}):
+		return false, nil
+	case len(hooks) > 0 || manifest.Annotation(o, "helm.sh/hook") != "":
+		return false, fmt.Errorf("%s is a hook, and hooks are not supported; remove its hook annotation", name)
+	case manifest.SyncOption(o, "Replace") == "true" || manifest.SyncOption(o, "Force") == "true":
+		return false, fmt.Errorf("%s has the sync option Replace or Force, which is not supported; remove it", name)
+	case configures && !slices.Contains(c.job.Passthrough, "Application"):
+		c.warn(model.ExcludedResourceWarning, "skipped %s, since git may not configure the node; put it in conf.d/%s.yaml there", name, o.GetName())
+		return false, nil
+	case kind == "Application.argoproj.io" || kind == "ApplicationSet.argoproj.io" || kind == "Canary.flagger.app":
+		if !slices.Contains(c.job.Passthrough, o.GetKind()) {
+			return false, fmt.Errorf("reckon does not run a rendered %s; to apply it to the cluster, add %[1]s to passthrough in reckon.yaml", o.GetKind())
+		}
+	}
+	if manifest.Annotation(o, manifest.ArgoPrefix+"sync-wave") != "" {
+		c.warn(model.RenderWarning, "sync waves are ignored; objects are applied in the order of their kinds")
+	}
+	return true, nil
+}
+
+// tidy drops what a server wrote, as in the output of kubectl get.
+func tidy(o *manifest.Object) error {
+	delete(o.Object, "status")
+	metadata, _ := o.Object["metadata"].(map[string]any)
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
+		delete(metadata, field)
+	}
+	annotations, _ := metadata["annotations"].(map[string]any)
+	delete(annotations, manifest.LastApplied)
+	for _, field := range []string{"labels", "annotations"} {
+		if _, isMap := metadata[field].(map[string]any); !isMap && metadata[field] != nil {
+			return fmt.Errorf("metadata.%s must hold keys with values; check its indentation", field)
+		}
+	}
+	if manifest.IsSecret(o) {
+		return foldSecret(o.Object)
+	}
+	return nil
+}
+
+// foldSecret moves stringData into data, since a key applied through stringData
+// is never removed. It checks the values here because the server's errors quote them.
+func foldSecret(secret map[string]any) error {
+	folded := map[string]any{}
+	for _, field := range []string{"data", "stringData"} {
+		entries, isMap := secret[field].(map[string]any)
+		if !isMap && secret[field] != nil {
+			return fmt.Errorf("%s must hold keys with values; check its indentation", field)
+		}
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			text, isText := entries[key].(string)
+			if !isText && entries[key] != nil {
+				return fmt.Errorf("%s.%s is not text; quote it", field, key)
+			}
+			plain := []byte(text)
+			if field == "data" {
+				var err error
+				if plain, err = base64.StdEncoding.DecodeString(text); err != nil {
+					return fmt.Errorf("data.%s is not base64; encode it, or move it under stringData", key)
+				}
+			}
+			folded[key] = base64.StdEncoding.EncodeToString(plain)
+		}
+		delete(secret, field)
+	}
+	if len(folded) > 0 {
+		secret["data"] = folded
+	}
+	return nil
+}

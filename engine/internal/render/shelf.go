@@ -1,0 +1,107 @@
+package render
+
+import (
+	"bytes"
+	"compress/flate"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Kept is a render as it is stored. It may be the node's only copy.
+type Kept struct {
+	// Namespace is for the objects that name none.
+	Namespace  string
+	Objects    [][]byte
+	Conditions []model.Condition
+}
+
+// Last says how an application's last render came about.
+type Last struct {
+	ID        string
+	Namespace string
+	Recipe    Recipe
+	Manifests []string
+}
+
+const lastFile = "last"
+
+// Shelf keeps one application's renders on disk, encrypted with the node's key.
+type Shelf struct {
+	dir string
+	key *secrets.Key
+}
+
+// NewShelf returns the shelf in dir, whose parent exists.
+func NewShelf(dir string, key *secrets.Key) Shelf { return Shelf{dir, key} }
+
+// Put stores a render durably. Equal objects get an equal id.
+func (s Shelf) Put(k Kept) (string, error) {
+	id := s.key.Hash(bytes.Join(append([][]byte{[]byte(k.Namespace)}, k.Objects...), []byte{0}))
+	if old, err := s.Get(id); err == nil && slices.Equal(old.Conditions, k.Conditions) {
+		return id, nil
+	}
+	return id, write(s, id, k)
+}
+
+// Get returns a stored render.
+func (s Shelf) Get(id string) (Kept, error) {
+	k, err := read[Kept](s, id)
+	if err != nil {
+		return k, fmt.Errorf("the kept render is lost or damaged (%w); it is made again once its source can be read", err)
+	}
+	return k, nil
+}
+
+// Last returns what SetLast stored, or a zero value whose recipe never holds.
+func (s Shelf) Last() Last {
+	last, _ := read[Last](s, lastFile)
+	return last
+}
+
+// SetLast stores how the last render came about.
+func (s Shelf) SetLast(last Last) error { return write(s, lastFile, last) }
+
+// Sweep removes every render but the given ones.
+func (s Shelf) Sweep(keep ...string) error {
+	entries, err := os.ReadDir(s.dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); name != lastFile && !slices.Contains(keep, name) {
+			err = errors.Join(err, os.Remove(filepath.Join(s.dir, name)))
+		}
+	}
+	return err
+}
+
+func write[T Kept | Last](s Shelf, name string, value T) error {
+	var packed bytes.Buffer
+	w, err := flate.NewWriter(&packed, flate.BestSpeed)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(gob.NewEncoder(w).Encode(value), w.Close(), durable.Mkdir(s.dir, 0o700)); err != nil {
+		return fmt.Errorf("keep a render: %w", err)
+	}
+	return durable.WriteFile(filepath.Join(s.dir, name), s.key.Seal(packed.Bytes()), 0o600)
+}
+
+func read[T Kept | Last](s Shelf, name string) (value T, err error) {
+	data, err := os.ReadFile(filepath.Join(s.dir, name))
+	if err == nil {
+		data, err = s.key.Open(data)
+	}
+	if err == nil {
+		err = gob.NewDecoder(flate.NewReader(bytes.NewReader(data))).Decode(&value)
+	}
+	return value, err
+}

@@ -1,0 +1,84 @@
+package schedule
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// recheck bounds a sleep, so that a step of the wall clock is noticed in time.
+const recheck = 30 * time.Second
+
+// Entry is one application's schedules, and the queue that they feed.
+type Entry struct {
+	Git, Cluster Schedule
+	Queue        *Queue
+}
+
+// Ticker fires every application's schedules from one clock. Applications that
+// are due together get the same time in their requests, and so share the ref
+// listings and cluster lists that answer them.
+type Ticker struct {
+	changed chan struct{}
+
+	mu      sync.Mutex
+	entries []Entry
+}
+
+// NewTicker returns a ticker with no entries.
+func NewTicker() *Ticker { return &Ticker{changed: make(chan struct{}, 1)} }
+
+// Set replaces the entries.
+func (t *Ticker) Set(entries []Entry) {
+	t.mu.Lock()
+	t.entries = entries
+	t.mu.Unlock()
+	signal(t.changed)
+}
+
+// Run fires the entries until ctx ends.
+func (t *Ticker) Run(ctx context.Context) {
+	origin := time.Now()
+	last := instant{wall: origin.Round(0)}
+	for timer := time.NewTimer(0); ; {
+		select {
+		case <-ctx.Done():
+			timer.Stop()
+			return
+		case <-t.changed:
+		case <-timer.C:
+		}
+		at := time.Now()
+		now := instant{wall: at.Round(0), steady: at.Sub(origin)}
+		t.mu.Lock()
+		entries := t.entries
+		t.mu.Unlock()
+		timer.Reset(fire(entries, last, now, at) - time.Since(at))
+		last = now
+	}
+}
+
+// fire queues what fell due since last, and returns the time to the next. After
+// a step forward a schedule fires once; after a step back it follows the new time.
+func fire(entries []Entry, last, now instant, at time.Time) time.Duration {
+	sleep := recheck
+	due := map[string]bool{}
+	isDue := func(s Schedule) bool {
+		if _, seen := due[s.text]; !seen {
+			due[s.text] = s.due(last, now)
+			sleep = min(sleep, s.until(now))
+		}
+		return due[s.text]
+	}
+	for _, e := range entries {
+		switch git, cluster := isDue(e.Git), isDue(e.Cluster); {
+		case git:
+			e.Queue.Add(Request{Level: model.Latest, At: at, Fresh: cluster})
+		case cluster:
+			e.Queue.Add(Request{Level: model.Recent, At: at, Fresh: true})
+		}
+	}
+	return sleep
+}

@@ -1,0 +1,73 @@
+// Package secrets keeps secret values out of all that reckon stores and shows.
+package secrets
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/reckon-cd/reckon/engine/internal/durable"
+)
+
+const keySize = 32
+
+// Key is the node's own secret. Its hashes show that a value changed without
+// letting a reader of the history guess the value.
+type Key struct {
+	hashing []byte
+	sealing cipher.AEAD
+}
+
+// LoadKey reads the key at path, and creates one if there is none.
+func LoadKey(path string) (*Key, error) {
+	seed, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		seed = make([]byte, keySize)
+		_, _ = rand.Read(seed) // It never fails.
+		err = durable.WriteFile(path, seed, 0o600)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("load the node's key: %w", err)
+	}
+	if len(seed) != keySize {
+		return nil, fmt.Errorf("the node's key %s is damaged; restore it, or remove it and let reckon render everything again", path)
+	}
+	return newKey(seed)
+}
+
+func newKey(seed []byte) (*Key, error) {
+	derived, err := hkdf.Expand(sha256.New, seed, "reckon node key", 2*keySize)
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(derived[keySize:])
+	if err != nil {
+		return nil, err
+	}
+	sealing, err := cipher.NewGCMWithRandomNonce(block)
+	return &Key{hashing: derived[:keySize], sealing: sealing}, err
+}
+
+// Hash returns a keyed hash of data, in 32 hex digits.
+func (k *Key) Hash(data []byte) string {
+	mac := hmac.New(sha256.New, k.hashing)
+	mac.Write(data)
+	return hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+// Mask returns what is shown in place of a secret value.
+func (k *Key) Mask(value string) string { return "(secret " + k.Hash([]byte(value))[:8] + ")" }
+
+// Seal encrypts data for this node alone.
+func (k *Key) Seal(data []byte) []byte { return k.sealing.Seal(nil, nil, data, nil) }
+
+// Open decrypts what Seal returned, and fails if any of it has changed.
+func (k *Key) Open(sealed []byte) ([]byte, error) { return k.sealing.Open(nil, nil, sealed, nil) }

@@ -1,0 +1,123 @@
+package secrets
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+)
+
+// Hidden replaces a secret value in a message.
+const Hidden = "(secret)"
+
+// shortest is the length under which a value is replaced only where it is
+// quoted, since it would otherwise match parts of ordinary words.
+const shortest = 4
+
+// Values returns the secret values in an object.
+func Values(o *manifest.Object) []string {
+	if o == nil || !manifest.IsSecret(o) {
+		return nil
+	}
+	var values []string
+	for _, field := range []string{"data", "stringData"} {
+		entries, _ := o.Object[field].(map[string]any)
+		for _, value := range entries {
+			values = append(values, fmt.Sprint(value))
+		}
+	}
+	return values
+}
+
+// Redact removes values from text: as they are, in and out of base64, quoted,
+// and line by line.
+func Redact(text string, values []string) string {
+	forms := map[string]bool{}
+	add := func(value string) {
+		quoted := strconv.Quote(value)
+		forms[value], forms[quoted[1:len(quoted)-1]] = true, true
+		for line := range strings.Lines(value) {
+			forms[strings.TrimSpace(line)] = true
+		}
+	}
+	for _, value := range values {
+		add(value)
+		add(base64.StdEncoding.EncodeToString([]byte(value)))
+		if plain, err := base64.StdEncoding.DecodeString(value); err == nil {
+			add(string(plain))
+		}
+	}
+	longestFirst := slices.SortedFunc(maps.Keys(forms), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	var pairs []string
+	for _, form := range longestFirst {
+		if len(form) >= shortest {
+			pairs = append(pairs, form, Hidden)
+		} else if form != "" {
+			pairs = append(pairs, `"`+form+`"`, Hidden)
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+// MaskObject replaces, in place, each secret value in an object by mask's result.
+func MaskObject(o *manifest.Object, mask func(string) string) {
+	if !manifest.IsSecret(o) {
+		return
+	}
+	for _, field := range []string{"data", "stringData"} {
+		entries, _ := o.Object[field].(map[string]any)
+		for name, value := range entries {
+			entries[name] = mask(fmt.Sprint(value))
+		}
+	}
+	// Tools keep whole copies of an object in its annotations.
+	metadata, _ := o.Object["metadata"].(map[string]any)
+	annotations, _ := metadata["annotations"].(map[string]any)
+	for name, value := range annotations {
+		if text := fmt.Sprint(value); strings.Contains(text, `"data"`) || strings.Contains(text, `"stringData"`) {
+			annotations[name] = mask(text)
+		}
+	}
+}
+
+var (
+	secretBlock = regexp.MustCompile(`^(\s*)(?:- )?"?(?:data|stringData|literals)"?:(.*)$`)
+	secretValue = regexp.MustCompile(`[:=]\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s,\]}]+)`)
+)
+
+// Sniff guesses the secret values in a file that may not parse: those under
+// data, stringData or literals in one that mentions a secret, and those of an
+// env file. It errs towards too many.
+func Sniff(name, text string) (values []string) {
+	envFile := !strings.Contains(text, "apiVersion") && !strings.Contains(strings.ToLower(name), "kustomization") && strings.Contains(text, "=")
+	if !envFile && !strings.Contains(text, "Secret") && !strings.Contains(text, "secretGenerator") {
+		return nil
+	}
+	blockIndent := -1
+	for line := range strings.Lines(text) {
+		line = strings.TrimRight(line, "\r\n")
+		content := strings.TrimLeft(line, " \t")
+		indent := len(line) - len(content)
+		if content != "" && (indent < blockIndent || indent == blockIndent && content[0] != '-') {
+			blockIndent = -1
+		}
+		if match := secretBlock.FindStringSubmatch(line); match != nil && blockIndent < 0 {
+			blockIndent, content = len(match[1]), match[2]
+		}
+		if blockIndent < 0 && !envFile {
+			continue
+		}
+		content = strings.TrimPrefix(content, "- ")
+		values = append(values, strings.Trim(content[strings.IndexAny(content, ":=")+1:], ` "'`))
+		for _, match := range secretValue.FindAllStringSubmatch(content, -1) {
+			values = append(values, strings.Trim(match[1], `"'`))
+		}
+	}
+	return values
+}

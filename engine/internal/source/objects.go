@@ -1,0 +1,119 @@
+package source
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/go-git/go-billy/v5"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
+	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+)
+
+const (
+	// objectCache replaces go-git's default of 96 MiB for each repository.
+	objectCache = cache.MiByte
+	// maxFileSize bounds one file that a render reads.
+	maxFileSize = 32 << 20
+)
+
+// errTooLarge is about the content, where other errors of a read mean damage.
+var errTooLarge = fmt.Errorf("the file is over %d MiB; keep it out of the application's folder", maxFileSize>>20)
+
+// objects reads one git folder's objects. go-git's storage is not safe for
+// concurrent use, nor does it notice new packs, so one is made after each change.
+type objects struct {
+	mu      sync.Mutex
+	storage *filesystem.Storage
+}
+
+func newStorage(dir billy.Filesystem) *filesystem.Storage {
+	return filesystem.NewStorageWithOptions(dir, cache.NewObjectLRU(objectCache),
+		filesystem.Options{LargeObjectThreshold: maxFileSize})
+}
+
+func (o *objects) has(hash plumbing.Hash) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.storage.HasEncodedObject(hash) == nil
+}
+
+// commit reads a commit, through any tags that lead to it.
+func (o *objects) commit(hash plumbing.Hash) (*object.Commit, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for {
+		found, err := object.GetObject(o.storage, hash)
+		if err != nil {
+			return nil, fmt.Errorf("read commit %s: %w", hash, err)
+		}
+		switch found := found.(type) {
+		case *object.Commit:
+			return found, nil
+		case *object.Tag:
+			hash = found.Target
+		default:
+			return nil, advise("%s is a %s, not a commit; check targetRevision", hash, found.Type())
+		}
+	}
+}
+
+func (o *objects) tree(hash plumbing.Hash) ([]object.TreeEntry, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	tree, err := object.GetTree(o.storage, hash)
+	if err != nil {
+		return nil, err
+	}
+	return tree.Entries, nil
+}
+
+func (o *objects) blob(hash plumbing.Hash) ([]byte, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	blob, err := object.GetBlob(o.storage, hash)
+	if err != nil {
+		return nil, err
+	}
+	if blob.Size > maxFileSize {
+		return nil, errTooLarge
+	}
+	reader, err := blob.Reader()
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	data, err := io.ReadAll(reader)
+	if err == nil && plumbing.ComputeHash(plumbing.BlobObject, data) != hash {
+		err = errors.New("its content does not match its hash")
+	}
+	return data, err
+}
+
+// expand finds the one commit whose name starts with prefix. It returns the zero
+// hash if there is none.
+func (o *objects) expand(prefix string) (found plumbing.Hash, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	prefix = strings.ToLower(prefix)
+	start, _ := hex.DecodeString(prefix[:len(prefix)&^1])
+	hashes, err := o.storage.HashesWithPrefix(start)
+	if err != nil {
+		return found, err
+	}
+	for _, hash := range hashes {
+		if _, err := o.storage.EncodedObject(plumbing.CommitObject, hash); err != nil || !strings.HasPrefix(hash.String(), prefix) {
+			continue
+		}
+		if !found.IsZero() && found != hash {
+			return found, advise("more than one commit starts with %s; give targetRevision more digits", prefix)
+		}
+		found = hash
+	}
+	return found, nil
+}

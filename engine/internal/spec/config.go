@@ -1,0 +1,272 @@
+// Package spec reads and checks the objects that users write in the
+// configuration folder.
+//
+// A mistake stops only the object that has it. A file that cannot be read or
+// parsed has not been removed: what it last defined stays defined.
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+)
+
+// Objects is all that conf.d defines.
+type Objects struct {
+	// Apps is sorted by name.
+	Apps        []*Application
+	Credentials Credentials
+	Problems    Problems
+	// Good is what to pass to the next Load.
+	Good Files
+}
+
+// App returns the named application, or nil.
+func (o *Objects) App(name string) *Application {
+	if i := slices.IndexFunc(o.Apps, func(a *Application) bool { return a.Name() == name }); i >= 0 {
+		return o.Apps[i]
+	}
+	return nil
+}
+
+// Names lists the applications.
+func (o *Objects) Names() []string {
+	names := make([]string, len(o.Apps))
+	for i, app := range o.Apps {
+		names[i] = app.Name()
+	}
+	return names
+}
+
+// Load reads dir's conf.d. good holds each file as it last parsed.
+func Load(dir string, good Files) *Objects {
+	files, unread := readFolder(Folder(dir), good)
+	l := newLoader()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if problem := l.file(name, files[name]); problem == nil {
+			l.Good[name] = files[name]
+		} else if problem.Severity == Warning && good[name] == nil {
+			l.Problems = append(l.Problems, *problem)
+		} else {
+			problem.Severity = Error
+			unread = append(unread, *problem)
+		}
+	}
+	for _, problem := range unread {
+		l.keep(problem, good)
+	}
+	return l.finish()
+}
+
+type loader struct {
+	*Objects
+	apps map[string]*Application
+	// projects holds the place of each AppProject.
+	projects map[string]string
+	// stale is set while an earlier version of a file stands in for it.
+	stale *Problem
+}
+
+func newLoader() *loader {
+	return &loader{Objects: &Objects{Good: Files{}}, apps: map[string]*Application{}, projects: map[string]string{}}
+}
+
+// keep loads the last good version of all that a problem makes unreadable.
+func (l *loader) keep(problem Problem, good Files) {
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(good)) {
+		if name == problem.File || strings.HasPrefix(name, problem.File+"/") {
+			names = append(names, name)
+		}
+	}
+	if len(names) > 0 {
+		problem.Message += "; its last good definition stays in force"
+	}
+	l.Problems = append(l.Problems, problem)
+	reported := len(l.Problems)
+	problem.Severity = Warning
+	l.stale = &problem
+	for _, name := range names {
+		l.Good[name] = good[name]
+		l.file(name, good[name])
+	}
+	l.Problems, l.stale = l.Problems[:reported], nil
+}
+
+type typeMeta struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+}
+
+type document struct {
+	node *yaml.Node
+	head struct {
+		open
+		typeMeta
+		Metadata Metadata    `json:"metadata"`
+		Items    []yaml.Node `json:"items"`
+	}
+}
+
+func parseNodes(file string, data []byte) ([]*yaml.Node, error) {
+	docs, err := manifest.Split(file, data)
+	if err != nil {
+		return nil, err
+	}
+	var nodes []*yaml.Node
+	for _, doc := range docs {
+		node, err := doc.Node()
+		if err != nil {
+			return nil, err
+		}
+		if node.Tag != "!!null" {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes, nil
+}
+
+// identify finds each document's kind and name, and opens lists. Without both,
+// nothing says which object a mistake belongs to, so the file as a whole is bad.
+func identify(file string, nodes []*yaml.Node) ([]document, *Problem) {
+	var docs []document
+	for _, node := range nodes {
+		doc, d := document{node: node}, newDecoder(file)
+		d.decode(node, &doc.head)
+		list := strings.HasSuffix(doc.head.Kind, "List")
+		if doc.head.Kind == "" {
+			d.errorf("kind", "is missing; each document in conf.d is an object with apiVersion, kind and metadata")
+		} else if doc.head.Metadata.Name == "" && !list {
+			d.errorf("metadata.name", "is missing; give the %s a name", doc.head.Kind)
+		}
+		if len(d.problems) > 0 {
+			return nil, &d.problems[0]
+		}
+		if !list {
+			docs = append(docs, doc)
+		}
+		for i := range doc.head.Items {
+			items, problem := identify(file, []*yaml.Node{&doc.head.Items[i]})
+			if problem != nil {
+				return nil, problem
+			}
+			docs = append(docs, items...)
+		}
+	}
+	return docs, nil
+}
+
+// file adds a file's objects, or says why it defines none.
+func (l *loader) file(name string, data []byte) *Problem {
+	nodes, err := parseNodes(name, data)
+	if err != nil {
+		return new(fileProblem(name, err))
+	}
+	if len(nodes) == 0 {
+		return &Problem{Severity: Warning, File: name, Message: "the file is empty; fill it or delete it"}
+	}
+	docs, problem := identify(name, nodes)
+	for _, doc := range docs {
+		d := newDecoder(name)
+		l.object(d, doc)
+		l.Problems = append(l.Problems, d.problems...)
+	}
+	return problem
+}
+
+var knownKinds = []string{
+	"Application", "Secret", "ConfigMap", "AppProject", "ApplicationSet", "ConfigManagementPlugin", "SyncTarget", "Upsync",
+}
+
+func (l *loader) object(d *decoder, doc document) {
+	d.decode(doc.node, &doc.head)
+	switch kind := doc.head.Kind; {
+	case kind == "Application":
+		if doc.head.APIVersion != "argoproj.io/v1alpha1" {
+			d.errorf("apiVersion", "%q is not an Argo CD Application's; write argoproj.io/v1alpha1", doc.head.APIVersion)
+		}
+		l.application(d, decodeApplication(d, doc.node))
+	case kind == "Secret" || kind == "ConfigMap":
+		var values keyValues
+		d.decode(doc.node, &values)
+		l.keyValues(d, kind, values)
+	case slices.Contains(knownKinds, kind):
+		if kind == "AppProject" {
+			l.projects[doc.head.Metadata.Name] = d.file
+		}
+		d.errorf("kind", "%s is not supported in this release; remove it", kind)
+	default:
+		d.errorf("kind", "%q does not belong in conf.d, whose objects configure reckon; move it to git, or %s", kind, hint(kind, knownKinds))
+	}
+}
+
+func (l *loader) application(d *decoder, app *Application) {
+	if app == nil {
+		return
+	}
+	first := l.apps[app.Name()]
+	switch {
+	case first == nil && l.stale != nil:
+		app.Problems = append(app.Problems, *l.stale)
+		fallthrough
+	case first == nil:
+		l.apps[app.Name()] = app
+	case l.stale == nil:
+		// Neither wins: a stray copy must not decide what is deployed.
+		d.errorf("metadata.name", "%q is also defined at %s:%d; rename or remove one", app.Name(), first.File, first.Line)
+		first.Problems = append(first.Problems, d.problems[len(d.problems)-1])
+	}
+}
+
+func (l *loader) keyValues(d *decoder, kind string, v keyValues) {
+	switch role := v.Metadata.Labels[SecretTypeLabel]; {
+	case kind == "Secret" && (role == "repository" || role == "repo-creds"):
+		l.Credentials.addSecret(d, v, role == "repo-creds")
+	case kind == "Secret" && role == "cluster":
+		d.errorf("metadata.labels", "cluster Secrets are not supported in this release; remove it")
+	case kind == "Secret":
+		d.errorf("metadata.labels", "says nothing of what this Secret is for; label it '%s: repository' or 'repo-creds'", SecretTypeLabel)
+	case v.Metadata.Name == "argocd-ssh-known-hosts-cm":
+		l.Credentials.knownHosts += v.Data["ssh_known_hosts"] + "\n"
+	case v.Metadata.Name == "argocd-tls-certs-cm":
+		l.Credentials.addAuthorities(d, v.Data)
+	default:
+		d.warnf("metadata.name", "the ConfigMap %s is ignored; reckon reads argocd-ssh-known-hosts-cm and argocd-tls-certs-cm", v.Metadata.Name)
+	}
+}
+
+func (l *loader) finish() *Objects {
+	for _, name := range slices.Sorted(maps.Keys(l.apps)) {
+		app := l.apps[name]
+		if file, limited := l.projects[app.Spec.ProjectName()]; limited {
+			problem := Problem{Error, app.File, app.Line, "spec.project",
+				fmt.Sprintf("the limits of the AppProject in %s cannot be enforced; remove it", file)}
+			app.Problems, l.Problems = append(app.Problems, problem), append(l.Problems, problem)
+		}
+		l.Apps = append(l.Apps, app)
+	}
+	slices.SortStableFunc(l.Problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
+	return l.Objects
+}
+
+// Check reads one file's content as if it were in conf.d, and returns what it defines.
+func Check(name string, data []byte) *Objects {
+	l := newLoader()
+	if problem := l.file(name, data); problem != nil {
+		l.Problems = append(l.Problems, *problem)
+	}
+	return l.finish()
+}
+
+// Count is the number of objects in a file that parses.
+func Count(name string, data []byte) int {
+	nodes, _ := parseNodes(name, data)
+	docs, _ := identify(name, nodes)
+	return len(docs)
+}

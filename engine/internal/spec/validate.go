@@ -1,0 +1,205 @@
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/gobwas/glob"
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/suggest"
+)
+
+var hint = suggest.Hint
+
+// The annotations that reckon reads on an Application.
+const (
+	gitScheduleAnnotation     = "reckon/git-schedule"
+	clusterScheduleAnnotation = "reckon/cluster-schedule"
+)
+
+// CheckName says what is wrong with an application's name, which is also a file's.
+func CheckName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%q is not a valid name; use lower-case letters, digits, '-' and '.'", name)
+	}
+	return nil
+}
+
+// decodeApplication returns nil when the document has no usable name.
+func decodeApplication(d *decoder, node *yaml.Node) *Application {
+	var doc struct {
+		typeMeta
+		Metadata  Metadata        `json:"metadata"`
+		Spec      ApplicationSpec `json:"spec"`
+		Status    yaml.Node       `json:"status"`
+		Operation yaml.Node       `json:"operation"`
+	}
+	d.decode(node, &doc)
+	if err := CheckName(doc.Metadata.Name); err != nil {
+		d.errorf("metadata.name", "%v", err)
+		return nil
+	}
+	app := &Application{Metadata: doc.Metadata, Spec: doc.Spec, File: d.file, Line: node.Line}
+	if !doc.Operation.IsZero() {
+		d.warnf("operation", "is ignored; run 'reckon sync %s' instead", app.Name())
+	}
+	app.checkAnnotations(d)
+	app.Spec.check(d)
+	app.Problems = d.problems
+	return app
+}
+
+func (a *Application) checkAnnotations(d *decoder) {
+	schedules := map[string]*schedule.Schedule{
+		gitScheduleAnnotation: &a.Schedules.Git, clusterScheduleAnnotation: &a.Schedules.Cluster,
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Metadata.Annotations)) {
+		field := "metadata.annotations." + name
+		switch {
+		case schedules[name] != nil:
+			parsed, err := schedule.Parse(a.Metadata.Annotations[name])
+			if err != nil {
+				d.errorf(field, "%v", err)
+				continue
+			}
+			*schedules[name] = parsed
+		case name == "reckon/placement" || name == "reckon/secrets":
+			d.errorf(field, "is not supported, and ignoring it would change what is deployed; remove it")
+		case strings.HasPrefix(name, "reckon/"):
+			d.errorf(field, "unknown annotation; %s", hint(name, slices.Collect(maps.Keys(schedules))))
+		}
+	}
+}
+
+func (s *ApplicationSpec) check(d *decoder) {
+	switch len(s.Sources) {
+	case 0:
+		s.Source.check(d, "spec.source")
+	case 1:
+		s.Source = s.Sources[0]
+		s.Source.check(d, "spec.sources[0]")
+	default:
+		d.errorf("spec.sources", "more than one source is not supported; make an Application of each")
+	}
+	s.Destination.check(d)
+	s.SyncPolicy.check(d)
+}
+
+func (s *Source) check(d *decoder, field string) {
+	if !d.has(field+".repoURL") || s.RepoURL.Scheme == "" && !d.failed(field+".repoURL") {
+		d.errorf(field+".repoURL", "is missing; %s", repoForms)
+	}
+	if s.RepoURL.HasCredentials() {
+		d.warnf(field+".repoURL", "holds credentials; move them to a Secret with 'reckon repo add %s'", s.RepoURL)
+	}
+	switch cleaned := path.Clean(s.Path); {
+	case s.Path == "" && !d.has(field+".chart"):
+		d.errorf(field+".path", `is missing; name a folder of the repository, or "." for its root`)
+	case !filepath.IsLocal(cleaned):
+		d.errorf(field+".path", "%q leaves the repository; write it relative to the repository's root", s.Path)
+	default:
+		s.Path = cleaned
+	}
+	s.TargetRevision = strings.TrimSpace(s.TargetRevision)
+	for name, pattern := range map[string]string{"include": s.Directory.Include, "exclude": s.Directory.Exclude} {
+		if _, err := glob.Compile(pattern); err != nil || strings.Count(pattern, "{") != strings.Count(pattern, "}") {
+			d.errorf(field+".directory."+name, "%q is not a glob; write it like '*.yaml' or '{a,b}/*'", pattern)
+		}
+	}
+	if s.Kustomize.IsSet() && s.Directory != (Directory{}) {
+		d.errorf(field, "has both directory and kustomize; keep the one that the folder needs")
+	}
+	if s.Kustomize.Version != "" {
+		d.warnf(field+".kustomize.version", "is ignored; reckon has one version of Kustomize built in")
+	}
+}
+
+// IsSet reports whether any field is given.
+func (k Kustomize) IsSet() bool {
+	fields := reflect.ValueOf(k)
+	for i := range fields.NumField() {
+		f := fields.Field(i)
+		if list := f.Kind() == reflect.Slice || f.Kind() == reflect.Map; list && f.Len() > 0 || !list && !f.IsZero() {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *decoder) failed(field string) bool {
+	return slices.ContainsFunc(d.problems, func(p Problem) bool { return p.Field == field })
+}
+
+func (dest Destination) check(d *decoder) {
+	const field = "spec.destination"
+	switch {
+	case dest.Server != "" && dest.Name != "":
+		d.errorf(field, "has both server and name; keep one")
+	case dest.Server == "" && dest.Name == "":
+		d.errorf(field, "names no cluster; add 'name: %s'", DefaultTarget)
+	case dest.Name != "" && dest.Name != DefaultTarget:
+		d.errorf(field+".name", "no target is called %q; the only one is %q", dest.Name, DefaultTarget)
+	case dest.Server != "" && strings.TrimSuffix(dest.Server, "/") != DefaultServer:
+		d.errorf(field+".server", "no target has the address %q; the only one is %s", dest.Server, DefaultServer)
+	}
+	if dest.Namespace != "" && len(validation.IsDNS1123Label(dest.Namespace)) > 0 {
+		d.errorf(field+".namespace", "%q is not a valid namespace; use lower-case letters, digits and '-'", dest.Namespace)
+	}
+}
+
+// syncOptions lists each option's values. Those marked with a leading ! are refused.
+var syncOptions = map[string][]string{
+	"CreateNamespace":             {"true", "false"},
+	"Prune":                       {"true", "false", "confirm"},
+	"Delete":                      {"true", "false", "confirm"},
+	"PruneLast":                   {"true", "false"},
+	"PrunePropagationPolicy":      {"foreground", "background", "orphan"},
+	"Validate":                    {"true", "false"},
+	"SkipDryRunOnMissingResource": {"true", "false"},
+	"ApplyOutOfSyncOnly":          {"true", "false"},
+	"ServerSideApply":             {"true", "false"},
+	"RespectIgnoreDifferences":    {"true", "false"},
+	"ClientSideApplyMigration":    {"true", "!false"},
+	"Replace":                     {"!true", "false"},
+	"Force":                       {"!true", "false"},
+	"FailOnSharedResource":        {"!true", "false"},
+}
+
+func (p SyncPolicy) check(d *decoder) {
+	if p.Automated == nil && d.has("spec.syncPolicy.automated") {
+		d.warnf("spec.syncPolicy.automated", "is empty, which turns automation off; write {} to turn it on")
+	}
+	if p.Retry.Backoff.Factor < 0 {
+		d.errorf("spec.syncPolicy.retry.backoff.factor", "is negative; write 1 or more")
+	}
+	for i, option := range p.SyncOptions {
+		field := fmt.Sprintf("spec.syncPolicy.syncOptions[%d]", i)
+		name, value, _ := strings.Cut(strings.TrimSpace(option), "=")
+		switch values, known := syncOptions[name]; {
+		case !known:
+			d.errorf(field, "unknown option %q; %s", name, hint(name, slices.Collect(maps.Keys(syncOptions))))
+		case slices.Contains(values, "!"+value):
+			d.errorf(field, "%s is not supported, and ignoring it would change what is deployed; remove it", option)
+		case !slices.Contains(values, value):
+			d.errorf(field, "%q is no value of %s; %s", value, name, hint(value, values))
+		case option == "ServerSideApply=false" || option == "Validate=false":
+			d.warnf(field, "%s is ignored; reckon always applies on the server, which checks the schema", option)
+		}
+	}
+}
+
+// NoSuchApp is the error for a name that is not among the known ones.
+func NoSuchApp(dir, name string, known []string) error {
+	if len(known) == 0 {
+		return fmt.Errorf("no application is called %q, and %s defines none; add one with 'reckon app add'", name, Folder(dir))
+	}
+	return fmt.Errorf("no application is called %q; %s", name, hint(name, known))
+}

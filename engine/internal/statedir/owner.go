@@ -1,0 +1,45 @@
+package statedir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"syscall"
+)
+
+// OtherOwner returns the folder's owner, if this process is root and the owner is not.
+func (d Dir) OtherOwner() (uid, gid int, ok bool) {
+	info, err := os.Stat(string(d))
+	if err != nil || os.Geteuid() != 0 {
+		return 0, 0, false
+	}
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if !ok || stat.Uid == 0 {
+		return 0, 0, false
+	}
+	return int(stat.Uid), int(stat.Gid), true
+}
+
+// BecomeOwner makes a root process the folder's owner for good, so that it
+// leaves no file there that the service cannot write.
+func (d Dir) BecomeOwner() error {
+	uid, gid, ok := d.OtherOwner()
+	if !ok {
+		return nil
+	}
+	groups := []int{gid}
+	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		ids, _ := account.GroupIds()
+		for _, id := range ids {
+			if group, err := strconv.Atoi(id); err == nil {
+				groups = append(groups, group)
+			}
+		}
+	}
+	if err := errors.Join(syscall.Setgroups(groups), syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
+		return fmt.Errorf("become the owner of %s: %w", d, err)
+	}
+	return nil
+}
