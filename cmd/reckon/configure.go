@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
+	"github.com/reckon-cd/reckon/engine"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+func configureCommands() []*cli.Command {
+	return []*cli.Command{
+		{Name: "app", Usage: "add or remove an application", Commands: []*cli.Command{
+			{
+				Name: "add", ArgsUsage: "NAME", Usage: "write an Application into conf.d", Action: action(addApp),
+				Flags: []cli.Flag{
+					&cli.StringFlag{Name: "repo", Usage: "the repository's `URL` or folder", Required: true},
+					&cli.StringFlag{Name: "path", Usage: "the `DIR` in it that holds the manifests", Value: "."},
+					&cli.StringFlag{Name: "revision", Usage: "a branch, tag, commit or semver range", Value: "HEAD"},
+					&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "where objects that name none go; a sync creates it", Value: "default"},
+					&cli.BoolFlag{Name: "recurse", Usage: "read plain manifests in subfolders too"},
+					&cli.BoolFlag{Name: "auto", Usage: "sync, prune and self-heal; without it, only observe"},
+				},
+			},
+			{
+				Name: "remove", ArgsUsage: "NAME", Usage: "remove an application's file; its objects and history stay", Action: action(removeApp),
+				Flags: []cli.Flag{&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"}, timeoutFlag()},
+			},
+		}},
+		{Name: "repo", Usage: "give reckon access to a repository", Commands: []*cli.Command{{
+			Name: "add", ArgsUsage: "URL", Usage: "test the access, then write a repository Secret into conf.d", Action: action(addRepo),
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "token-file", Usage: "a `FILE` with the token or password"},
+				&cli.StringFlag{Name: "username", Usage: "the `NAME` that goes with it, if the server needs one"},
+				&cli.StringFlag{Name: "ca-file", Usage: "a `FILE` with the CA of the server's certificate"},
+				&cli.StringFlag{Name: "ssh-key-file", Usage: "a `FILE` with the private key"},
+				&cli.StringFlag{Name: "known-hosts", Usage: "a `FILE` with the server's host key"},
+				&cli.StringFlag{Name: "proxy", Usage: "the `URL` of a proxy"},
+			},
+		}}},
+		{Name: "validate", Usage: "check the configuration", Action: action(validate)},
+		{Name: "render", ArgsUsage: "APP", Usage: "print an application's objects, with secret values masked", Action: action(render)},
+	}
+}
+
+func addApp(_ context.Context, c *call) error {
+	name := c.Args().First()
+	file, err := engine.AddApp(c.options.ConfigDir, engine.NewApp{
+		Name: name, Repo: c.String("repo"), Path: c.String("path"), Revision: c.String("revision"),
+		Namespace: c.String("namespace"), Recurse: c.Bool("recurse"), Auto: c.Bool("auto"),
+	})
+	if err != nil {
+		return err
+	}
+	if c.out.Line("Wrote %s", file); c.Bool("auto") {
+		c.out.Line("reckon will sync, prune and self-heal %s.", name)
+	} else {
+		c.out.Line("reckon will only observe %s: it changes nothing until you run 'reckon sync %[1]s'. --auto would automate it.", name)
+	}
+	if !c.state().Held() {
+		c.note("No daemon is running; start one with 'reckon daemon'.")
+	}
+	return nil
+}
+
+func removeApp(ctx context.Context, c *call) error {
+	name, cascade := c.Args().First(), c.Bool("cascade")
+	defined, _, err := engine.Validate(c.options.ConfigDir)
+	if err != nil {
+		return err
+	}
+	file, err := engine.RemoveApp(c.options.ConfigDir, name)
+	if err != nil {
+		return err
+	}
+	_, absent := os.Stat(c.state().Database())
+	neverRan := errors.Is(absent, os.ErrNotExist)
+	if file != "" {
+		c.out.Line("Removed %s", file)
+	} else if !cascade || neverRan {
+		return engine.NoSuchApp(c.options.ConfigDir, name, defined)
+	}
+	if neverRan {
+		return nil
+	}
+	sync, err := operate(ctx, c, engine.Operator.Remove, engine.Remove{App: name, Cascade: cascade, Timeout: c.Duration("timeout")})
+	switch {
+	case err != nil && cascade && file != "":
+		return fmt.Errorf("%w; its objects are still there, so run this command again", err)
+	case err != nil:
+		return err
+	case sync == nil:
+		c.out.Line("Its objects and history stay; 'reckon app remove %s --cascade' would delete the objects.", name)
+		return nil
+	}
+	c.out.Sync(*sync)
+	return answer(sync.Phase == model.Succeeded)
+}
+
+func addRepo(ctx context.Context, c *call) error {
+	file, err := engine.AddRepo(c.showProgress(ctx), c.options, engine.NewRepo{
+		URL: c.Args().First(), Username: c.String("username"), Proxy: c.String("proxy"), TokenFile: c.String("token-file"),
+		SSHKeyFile: c.String("ssh-key-file"), KnownHostsFile: c.String("known-hosts"), CAFile: c.String("ca-file"),
+	})
+	if err == nil {
+		c.out.Line("The repository answered. Wrote %s", file)
+	}
+	return err
+}
+
+func validate(_ context.Context, c *call) error {
+	apps, problems, err := engine.Validate(c.options.ConfigDir)
+	if err != nil {
+		return err
+	}
+	if !c.out.ForPeople() {
+		view.Data(c.out, problems)
+		return answer(problems.Err() == nil)
+	}
+	for _, problem := range problems {
+		c.note("%s: %s", problem.Severity, problem)
+	}
+	if problems.Err() != nil {
+		return errNo
+	}
+	c.out.Line("%s is valid: %s", c.options.ConfigDir, view.Count(len(apps), "application"))
+	return nil
+}
+
+func render(ctx context.Context, c *call) error {
+	if c.out.Format == view.CSV {
+		return errors.New("objects do not fit in CSV; use -o yaml or -o json")
+	}
+	objects, conditions, err := engine.Render(c.showProgress(ctx), c.options, c.Args().First())
+	if err != nil {
+		return err
+	}
+	for _, condition := range conditions {
+		c.note("warning: %s", condition.Message)
+	}
+	c.out.Documents(objects)
+	return nil
+}

@@ -1,0 +1,91 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// History lists comparisons. With folded set, a line says since when its outcome held.
+func (p *Printer) History(lines []model.Comparison, folded bool) {
+	type row = model.Comparison
+	whenFolded := func(c row, text string) string {
+		if folded || c.Count > 1 {
+			return text
+		}
+		return ""
+	}
+	list(p, lines, []column[row]{
+		{"ID", ifWide, func(c row) string { return number(c.ID) }},
+		{"OBSERVED", always, func(c row) string { return p.When(c.ObservedAt) }},
+		{"APP", always, func(c row) string { return c.App }},
+		{"LEVEL", always, func(c row) string { return string(c.Level) }},
+		{"SYNC", always, func(c row) string { return string(c.Sync) }},
+		{"HEALTH", always, func(c row) string { return string(c.Health) }},
+		{"REVISION", always, func(c row) string { return p.revision(c.Revision) }},
+		{"COUNT", ifUsed, func(c row) string { return whenFolded(c, number(c.Count)) }},
+		{"FOR", ifUsed, func(c row) string { return whenFolded(c, Span(c.ObservedAt.Sub(c.Since))) }},
+		{"RECONCILED", ifWide, func(c row) string { return p.When(c.ReconciledAt) }},
+		{"LAST GOOD", ifUsed, func(c row) string { return lastGood(c.LastGood) }},
+		{"ERROR", ifUsed, func(c row) string { return p.shorten(c.Error) }},
+	})
+}
+
+// Syncs lists operations.
+func (p *Printer) Syncs(syncs []model.Sync) {
+	type row = model.Sync
+	list(p, syncs, []column[row]{
+		{"ID", always, func(s row) string { return number(s.ID) }},
+		{"STARTED", always, func(s row) string { return p.When(s.StartedAt) }},
+		{"APP", always, func(s row) string { return s.App }},
+		{"TRIGGER", always, func(s row) string { return string(s.Trigger) }},
+		{"REVISION", always, func(s row) string { return p.revision(s.Revision) }},
+		{"PHASE", always, func(s row) string { return string(s.Phase) }},
+		{"TOOK", always, took},
+		{"CHANGES", always, changes},
+		{"MESSAGE", ifUsed, func(s row) string { return p.shorten(s.Message) }},
+	})
+}
+
+func took(s model.Sync) string {
+	if s.FinishedAt == 0 || s.Phase == model.Interrupted {
+		return ""
+	}
+	return Span(s.FinishedAt.Sub(s.StartedAt))
+}
+
+var pastTense = map[model.Action]string{model.Update: "updated", model.Create: "created", model.Adopt: "adopted", model.Prune: "pruned"}
+
+func changes(s model.Sync) string {
+	var parts []string
+	for _, action := range model.Actions {
+		if n := s.Count(action); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, pastTense[action]))
+		}
+	}
+	if len(parts) == 0 && s.Phase != model.Running {
+		return "none"
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Sync shows one operation, resource by resource.
+func (p *Printer) Sync(s model.Sync) {
+	if !p.ForPeople() {
+		Data(p, []model.Sync{s})
+		return
+	}
+	p.pairs("Sync", number(s.ID), "App", s.App, "Trigger", string(s.Trigger), "Revision", s.Revision, "Phase", string(s.Phase),
+		"Started", p.When(s.StartedAt), "Took", took(s), "Changes", changes(s), "Message", s.Message)
+	if len(s.Resources) == 0 {
+		return
+	}
+	p.Line("")
+	type row = model.Step
+	list(p, s.Resources, append(keyColumns(func(s row) model.ResourceKey { return s.ResourceKey }), []column[row]{
+		{"ACTION", always, func(s row) string { return string(s.Action) }},
+		{"RESULT", always, func(s row) string { return string(s.Result) }},
+		{"MESSAGE", ifUsed, func(s row) string { return s.Message }},
+	}...))
+}

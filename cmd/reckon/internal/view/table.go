@@ -1,0 +1,98 @@
+package view
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/width"
+)
+
+// showing says when a column is in a table.
+type showing int
+
+const (
+	always showing = iota
+	// ifUsed leaves out a column that is empty in every row.
+	ifUsed
+	ifWide
+)
+
+type column[T any] struct {
+	header string
+	show   showing
+	text   func(T) string
+}
+
+// list writes rows in the printer's format. The columns are for people; the other
+// formats have the rows' JSON keys.
+func list[T any](p *Printer, rows []T, columns []column[T]) {
+	if !p.ForPeople() {
+		Data(p, rows)
+		return
+	}
+	var cells [][]string // by column
+	for _, c := range columns {
+		texts := make([]string, len(rows))
+		for i, row := range rows {
+			texts[i] = Clean(c.text(row))
+		}
+		used := slices.ContainsFunc(texts, func(text string) bool { return text != "" })
+		if c.show == always || c.show == ifUsed && used || p.Format == Wide {
+			cells = append(cells, append([]string{c.header}, texts...))
+		}
+	}
+	p.grid(cells)
+}
+
+// grid writes columns of clean text side by side. The first cell of each is its header.
+func (p *Printer) grid(columns [][]string) {
+	if len(columns) == 0 {
+		return
+	}
+	widths := make([]int, len(columns))
+	for i, cells := range columns {
+		for _, cell := range cells {
+			widths[i] = max(widths[i], columnsTaken(cell), 1)
+		}
+	}
+	for row := range columns[0] {
+		var line strings.Builder
+		for i, cells := range columns {
+			cell := cells[row]
+			if i < len(columns)-1 {
+				// A dash keeps the fields of a line countable.
+				cell = cmp.Or(cell, "-")
+			}
+			c := colours[cell]
+			if row == 0 {
+				c = bold
+			}
+			line.WriteString(p.paint(c, cell) + strings.Repeat(" ", widths[i]-columnsTaken(cell)+2))
+		}
+		p.printf("%s\n", strings.TrimRight(line.String(), " "))
+	}
+}
+
+func columnsTaken(text string) (n int) {
+	for _, r := range text {
+		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+			n++
+		}
+		n++
+	}
+	return n
+}
+
+// pairs writes labelled values, one to a line, and leaves out the empty ones.
+func (p *Printer) pairs(labelsAndValues ...string) {
+	longest := 0
+	for pair := range slices.Chunk(labelsAndValues, 2) {
+		longest = max(longest, len(pair[0]))
+	}
+	for pair := range slices.Chunk(labelsAndValues, 2) {
+		if value := Clean(pair[1]); value != "" {
+			p.printf("%-*s  %s\n", longest+1, pair[0]+":", p.paint(colours[value], value))
+		}
+	}
+}

@@ -1,0 +1,189 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/reckon-cd/reckon/engine"
+	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+func lookCommands() []*cli.Command {
+	return []*cli.Command{
+		{
+			Name: "status", ArgsUsage: "[APP]", Usage: "show the state of the applications, or of one with its resources", Action: reading(status),
+			Flags: []cli.Flag{&cli.BoolFlag{Name: "check", Usage: "exit with 1 unless all are Synced"}},
+		},
+		{
+			Name: "history", ArgsUsage: "[APP]", Usage: "list comparisons, newest first", Action: reading(history),
+			Flags: append(rangeFlags(""), limitFlag(),
+				&cli.StringFlag{Name: "level", Usage: "only latest or only recent comparisons"},
+				&cli.StringFlag{Name: "sync", Usage: "only those with this sync `STATUS`"},
+				&cli.StringFlag{Name: "health", Usage: "only those with this `HEALTH`"},
+				&cli.BoolFlag{Name: "all", Usage: "list each comparison, where runs with one outcome would fold into a line"}),
+		},
+		{Name: "diff", ArgsUsage: "APP", Usage: "show how the cluster differs from git", Action: reading(diff)},
+		{
+			Name: "syncs", ArgsUsage: "[APP]", Usage: "list syncs, newest first", Action: reading(syncs),
+			Flags: []cli.Flag{&cli.Int64Flag{Name: "id", Usage: "show this one, resource by resource", HideDefault: true}, limitFlag()},
+		},
+	}
+}
+
+// pageSize is how many lines a table has unless told. Other formats have all.
+const pageSize = 50
+
+func limitFlag() cli.Flag {
+	return &cli.UintFlag{Name: "limit", Usage: "at most `N` lines; 0 for all", DefaultText: "50 in a table, else all"}
+}
+
+func (c *call) limit() int {
+	if !c.IsSet("limit") && c.out.ForPeople() {
+		return pageSize
+	}
+	return int(min(c.Uint("limit"), 1<<30))
+}
+
+func (c *call) noteIfCut(lines int) {
+	if !c.IsSet("limit") && lines == c.limit() && lines > 0 {
+		c.note("These are the newest %d; --limit 0 lists all.", lines)
+	}
+}
+
+// reading adapts a command that only reads the database, and whose first
+// argument, if any, is an application.
+func reading(body func(context.Context, *call, *store.Reader) error) cli.ActionFunc {
+	return action(func(ctx context.Context, c *call) error {
+		db, err := c.openHistory(ctx)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		if name := c.Args().First(); c.Args().Present() && strings.Contains(c.ArgsUsage, "APP") {
+			names, err := db.Names(ctx)
+			if err != nil {
+				return err
+			}
+			if !slices.Contains(names, name) {
+				return c.unknownApp(name, names)
+			}
+		}
+		return body(ctx, c, db)
+	})
+}
+
+func (c *call) unknownApp(name string, recorded []string) error {
+	defined, _, _ := engine.Validate(c.options.ConfigDir)
+	if slices.Contains(defined, name) && !c.IsSet("db") {
+		return fmt.Errorf("%s has not been compared yet; start 'reckon daemon', or run 'reckon refresh %[1]s'", name)
+	}
+	return engine.NoSuchApp(c.options.ConfigDir, name, recorded)
+}
+
+func (c *call) openHistory(ctx context.Context) (*store.Reader, error) {
+	if c.IsSet("db") {
+		db, err := store.OpenReader(ctx, c.String("db"))
+		if errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("--db: %w; check the path", err)
+		}
+		return db, err
+	}
+	if err := c.state().BecomeOwner(); err != nil {
+		return nil, err
+	}
+	db, err := store.OpenReader(ctx, c.state().Database())
+	if errors.Is(err, fs.ErrNotExist) {
+		c.note("Nothing has been recorded in %s yet; start 'reckon daemon', or name the state folder with --state.", c.state())
+		return store.Empty(ctx)
+	}
+	return db, err
+}
+
+// current returns the state of the named application, or of all.
+func (c *call) current(ctx context.Context, db *store.Reader) ([]model.Status, error) {
+	name := c.Args().First()
+	statuses, err := db.Statuses(ctx, name)
+	if err == nil && name != "" && len(statuses) == 0 {
+		err = fmt.Errorf("%s is no longer in the configuration; 'reckon history %[1]s' has its past", name)
+	}
+	if len(statuses) > 0 && !c.IsSet("db") && !c.state().Held() && c.out.ForPeople() {
+		c.note("The daemon is not running, so this is the last state that was recorded.")
+	}
+	return statuses, err
+}
+
+func status(ctx context.Context, c *call, db *store.Reader) error {
+	statuses, err := c.current(ctx, db)
+	if err != nil {
+		return err
+	}
+	if c.Args().Present() {
+		c.out.Status(statuses[0])
+	} else {
+		c.out.Statuses(statuses)
+	}
+	// A check of nothing has shown nothing to be Synced.
+	return answer(!c.Bool("check") || len(statuses) > 0 && allSynced(statuses))
+}
+
+func diff(ctx context.Context, c *call, db *store.Reader) error {
+	statuses, err := c.current(ctx, db)
+	if err != nil {
+		return err
+	}
+	s := statuses[0]
+	differing := slices.DeleteFunc(s.Resources, func(r model.Resource) bool { return r.Difference == model.NoDifference })
+	switch {
+	case s.Sync != model.SyncUnknown:
+	case s.LastGood != nil && s.LastGood.Sync != model.SyncUnknown:
+		c.note("This compares with the last good revision, %s, since the newest cannot be loaded: %s", model.ShortSHA(s.LastGood.Revision), s.Error)
+	case len(differing) > 0:
+		c.note("This may not be all: %s", s.Error)
+	default:
+		return fmt.Errorf("the state of %s is Unknown: %s", s.Name, cmp.Or(s.Error, "it has not been compared yet; run 'reckon refresh'"))
+	}
+	c.out.Diff(differing)
+	return answer(len(differing) == 0)
+}
+
+func history(ctx context.Context, c *call, db *store.Reader) error {
+	f := store.HistoryFilter{App: c.Args().First(), Limit: c.limit(), All: c.Bool("all")}
+	var errs [4]error
+	f.Since, f.Until, errs[0] = c.timeRange()
+	f.Level, errs[1] = choice(c, "level", model.Levels)
+	f.Sync, errs[2] = choice(c, "sync", model.SyncStatuses)
+	f.Health, errs[3] = choice(c, "health", model.Healths)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	lines, err := db.History(ctx, f)
+	if err == nil {
+		c.out.History(lines, !f.All)
+		c.noteIfCut(len(lines))
+	}
+	return err
+}
+
+func syncs(ctx context.Context, c *call, db *store.Reader) error {
+	found, err := db.Syncs(ctx, store.SyncFilter{App: c.Args().First(), ID: c.Int64("id"), Limit: c.limit()})
+	switch {
+	case err != nil:
+		return err
+	case !c.IsSet("id"):
+		c.out.Syncs(found)
+		c.noteIfCut(len(found))
+	case len(found) == 0 || c.Int64("id") == 0:
+		return fmt.Errorf("there is no sync %d; 'reckon syncs' lists them", c.Int64("id"))
+	default:
+		c.out.Sync(found[0])
+	}
+	return nil
+}
