@@ -1,0 +1,27 @@
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+
+.PHONY: build demo test lint check clean
+
+build:
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/reckon ./cmd/reckon
+
+demo: build
+	rm -rf .demo
+	go run ./test/demo bin/reckon .demo
+
+# The end-to-end tests mostly wait, so more of them run at once than there are cores.
+# The time limit leaves room for building the control plane from source, once.
+test:
+	go test -count=1 -parallel 6 -timeout 40m ./...
+
+lint:
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+	go vet ./...
+	go tool -modfile tools/go.mod golangci-lint run
+
+check: test lint
+
+clean:
+	rm -rf bin .demo

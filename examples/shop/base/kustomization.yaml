@@ -1,0 +1,3 @@
+resources:
+  - till.yaml
+  - prices.yaml

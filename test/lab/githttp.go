@@ -1,0 +1,98 @@
+package lab
+
+import (
+	"crypto/tls"
+	"io"
+	"log"
+	"net/http"
+	"net/http/cgi" //nolint:gosec // It runs git on loopback, for tests.
+	"net/http/httptest"
+	"os/exec"
+	"sync/atomic"
+)
+
+// GitHTTP serves the repositories in a folder through git's own http-backend.
+// The one in the folder "a" is at URL + "/a".
+type GitHTTP struct {
+	*httptest.Server
+	// CA is the authority of an HTTPS server's certificate.
+	CA string
+	// Listings and Fetches count the requests for refs and for objects, answered
+	// or not. Bytes counts what was sent back.
+	Listings, Fetches, Bytes atomic.Int64
+
+	backend http.Handler
+	front   atomic.Pointer[Front]
+}
+
+// A Front sees each request first, and reports whether it has answered it.
+type Front func(http.ResponseWriter, *http.Request) bool
+
+// Down answers as a server in an outage does.
+func Down(w http.ResponseWriter, _ *http.Request) bool {
+	http.Error(w, "down", http.StatusServiceUnavailable)
+	return true
+}
+
+// Silent never answers.
+func Silent(_ http.ResponseWriter, r *http.Request) bool {
+	<-r.Context().Done()
+	return true
+}
+
+// ServeHTTP starts a git server on the repositories in dir.
+func ServeHTTP(dir string, secure bool) (*GitHTTP, error) {
+	git, err := exec.LookPath("git")
+	if err != nil {
+		return nil, err
+	}
+	quiet := log.New(io.Discard, "", 0)
+	s := &GitHTTP{backend: &cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Stderr: io.Discard, Logger: quiet,
+		Env: append(gitEnvironment(), "GIT_PROJECT_ROOT="+dir, "GIT_HTTP_EXPORT_ALL=1"),
+	}}
+	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
+	s.Config.ErrorLog = quiet
+	if !secure {
+		s.Start()
+		return s, nil
+	}
+	cert, key, err := NewCertificate()
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	s.CA, s.TLS = cert, &tls.Config{Certificates: []tls.Certificate{pair}}
+	s.StartTLS()
+	return s, err
+}
+
+// SetFront puts a Front before the server, or with nil takes it away.
+func (s *GitHTTP) SetFront(front Front) { s.front.Store(&front) }
+
+// Close ends the server, even with a request in flight.
+func (s *GitHTTP) Close() {
+	s.CloseClientConnections()
+	s.Server.Close()
+}
+
+func (s *GitHTTP) serve(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodGet {
+		s.Listings.Add(1)
+	} else {
+		s.Fetches.Add(1)
+	}
+	if front := s.front.Load(); front == nil || *front == nil || !(*front)(w, r) {
+		s.backend.ServeHTTP(counting{w, &s.Bytes}, r)
+	}
+}
+
+type counting struct {
+	http.ResponseWriter
+	total *atomic.Int64
+}
+
+func (c counting) Write(p []byte) (int, error) {
+	c.total.Add(int64(len(p)))
+	return c.ResponseWriter.Write(p)
+}

@@ -1,0 +1,78 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+)
+
+// Object is a live object.
+type Object struct{ unstructured.Unstructured }
+
+// Text returns the field at a dotted path as text, or "" if it is absent. A
+// number in the path indexes a list.
+func (o *Object) Text(path string) string {
+	if o == nil {
+		return ""
+	}
+	var value any = o.Object
+	for step := range strings.SplitSeq(path, ".") {
+		switch parent := value.(type) {
+		case map[string]any:
+			value = parent[step]
+		case []any:
+			value = nil
+			for i, item := range parent {
+				if fmt.Sprint(i) == step {
+					value = item
+				}
+			}
+		default:
+			value = nil
+		}
+	}
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
+// Get reads the object at an API path. It returns nil if there is none.
+func (c *Cluster) Get(ctx context.Context, path string) (*Object, error) {
+	data, err := c.rest.Get().AbsPath(path).Do(ctx).Raw()
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	o := &Object{}
+	return o, o.UnmarshalJSON(data)
+}
+
+// Create posts an object, in YAML or JSON, to an API path.
+func (c *Cluster) Create(ctx context.Context, path, manager, object string) error {
+	body, err := yaml.YAMLToJSON([]byte(object))
+	if err != nil {
+		return err
+	}
+	return c.rest.Post().AbsPath(path).Param("fieldManager", manager).SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+}
+
+// Patch merges a patch, in YAML or JSON, into the object at an API path.
+func (c *Cluster) Patch(ctx context.Context, path, manager, patch string) error {
+	body, err := yaml.YAMLToJSON([]byte(patch))
+	if err != nil {
+		return err
+	}
+	return c.rest.Patch(types.MergePatchType).AbsPath(path).Param("fieldManager", manager).Body(body).Do(ctx).Error()
+}
+
+// Delete deletes the object at an API path.
+func (c *Cluster) Delete(ctx context.Context, path string) error {
+	return c.rest.Delete().AbsPath(path).Do(ctx).Error()
+}

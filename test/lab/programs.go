@@ -1,0 +1,156 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// ErrMissing means that a program is neither here nor to be had.
+var ErrMissing = errors.New("a program is missing")
+
+// A Kit is a set of programs, and the ways to get them.
+type Kit struct {
+	// name is the folder in the cache. It changes with the versions.
+	name     string
+	programs []string
+	conda    []string
+	// build makes the programs with Go alone, if that can be done.
+	build func(ctx context.Context, bin string) error
+}
+
+// ControlPlane is etcd, the API server and the controller manager.
+var ControlPlane = Kit{
+	name:     "control-plane-1",
+	programs: []string{"etcd", "kube-apiserver", "kube-controller-manager"},
+	conda:    []string{"kubernetes-server=1.34.3", "etcd=3.4.16"},
+	build:    buildControlPlane,
+}
+
+// Kubectl is the real client.
+var Kubectl = Kit{
+	name: "kubectl-1", programs: []string{"kubectl"}, conda: []string{"kubernetes-client=1.34.3"},
+	build: func(ctx context.Context, bin string) error {
+		return buildProgram(ctx, bin, "kubectl", "k8s.io/kubernetes/cmd/kubectl")
+	},
+}
+
+// Find returns the path of each program. It looks in RECKON_LAB_BIN, on PATH and
+// in its cache. Failing that it fills the cache: from conda-forge if the machine
+// has micromamba or conda, else from source.
+func (k Kit) Find(ctx context.Context) (map[string]string, error) {
+	if found := k.look(slices.Concat([]string{os.Getenv("RECKON_LAB_BIN")}, filepath.SplitList(os.Getenv("PATH")))...); found != nil {
+		return found, nil
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(cache, "reckon-lab", k.name)
+	// Test packages start side by side, and only one of them is to install.
+	unlock, err := lock(dir + ".lock")
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	bin, complete := filepath.Join(dir, "bin"), filepath.Join(dir, "complete")
+	if _, err := os.Stat(complete); err != nil || k.look(bin) == nil {
+		if err := k.install(ctx, dir); err != nil {
+			return nil, fmt.Errorf("%w: put %s in RECKON_LAB_BIN or on PATH: %w", ErrMissing, strings.Join(k.programs, ", "), err)
+		}
+	}
+	return k.look(bin), os.WriteFile(complete, nil, 0o600)
+}
+
+func (k Kit) look(dirs ...string) map[string]string {
+	found := map[string]string{}
+	for _, program := range k.programs {
+		i := slices.IndexFunc(dirs, func(dir string) bool {
+			_, err := exec.LookPath(filepath.Join(dir, program))
+			return filepath.IsAbs(dir) && err == nil
+		})
+		if i < 0 {
+			return nil
+		}
+		found[program] = filepath.Join(dirs[i], program)
+	}
+	return found
+}
+
+func lock(path string) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return nil, err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	return func() { _ = file.Close() }, syscall.Flock(int(file.Fd()), syscall.LOCK_EX)
+}
+
+func (k Kit) install(ctx context.Context, dir string) error {
+	err := errors.New("neither micromamba nor conda is on PATH")
+	for _, installer := range []string{"micromamba", "conda"} {
+		if _, absent := exec.LookPath(installer); absent != nil {
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "lab: installing %s into %s\n", strings.Join(k.conda, " and "), dir)
+		arguments := append([]string{"create", "-y", "-q", "-p", dir, "--override-channels", "-c", "conda-forge"}, k.conda...)
+		if err = errors.Join(os.RemoveAll(dir), run(exec.CommandContext(ctx, installer, arguments...))); err == nil {
+			return nil
+		}
+	}
+	if k.build == nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "lab: building %s from source into %s; this takes some minutes, once\n", strings.Join(k.programs, ", "), dir)
+	return k.build(ctx, filepath.Join(dir, "bin"))
+}
+
+func run(command *exec.Cmd) error {
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", command, err, output)
+	}
+	return nil
+}
+
+func buildControlPlane(ctx context.Context, bin string) error {
+	return errors.Join(
+		buildProgram(ctx, bin, "etcd", "go.etcd.io/etcd/server/v3"),
+		buildProgram(ctx, bin, "kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver"),
+		buildProgram(ctx, bin, "kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager"))
+}
+
+// sourceVersion is that of k8s.io/kubernetes in controlplane/go.mod. Unstamped,
+// the programs report v0.0.0.
+const sourceVersion = "v1.37.2"
+
+func buildProgram(ctx context.Context, bin, name, pkg string) error {
+	parts := strings.Split(strings.TrimPrefix(sourceVersion, "v"), ".")
+	stamp := fmt.Sprintf("-s -w -X %[1]s.gitVersion=%s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s",
+		"k8s.io/component-base/version", sourceVersion, parts[0], parts[1])
+	command := exec.CommandContext(ctx, "go", "build", "-ldflags", stamp, "-o", filepath.Join(bin, name), pkg)
+	command.Dir, command.Env = filepath.Join(Root(), "test", "lab", "controlplane"), append(os.Environ(), "CGO_ENABLED=0")
+	return run(command)
+}
+
+// Root is the top folder of the project's source.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Dir(filepath.Dir(filepath.Dir(file)))
+}
+
+// BuildReckon builds the static binary into dir, and returns its path.
+func BuildReckon(ctx context.Context, dir string) (string, error) {
+	binary := filepath.Join(dir, "reckon")
+	command := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/reckon")
+	command.Dir, command.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	return binary, run(command)
+}

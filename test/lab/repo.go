@@ -1,0 +1,80 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Gone, as a file's content in a commit, removes the file or folder.
+const Gone = "\x00gone"
+
+// Files holds the content of files by path.
+type Files map[string]string
+
+// Write puts the files under dir.
+func (f Files) Write(dir string) (err error) {
+	for name, content := range f {
+		path := filepath.Join(dir, name)
+		if content == Gone {
+			err = errors.Join(err, os.RemoveAll(path))
+		} else {
+			err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
+		}
+	}
+	return err
+}
+
+// Repo is a work tree that the real git program looks after.
+type Repo struct{ Dir string }
+
+// NewRepo makes an empty repository whose default branch is main.
+func NewRepo(ctx context.Context, dir string) (*Repo, error) {
+	if _, err := exec.LookPath("git"); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMissing, err)
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	r := &Repo{dir}
+	_, err := r.Git(ctx, "init", "-q", "-b", "main")
+	return r, err
+}
+
+// gitEnvironment keeps the machine's own git settings out of it.
+func gitEnvironment() []string {
+	return []string{
+		"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_ALLOW_PROTOCOL=file:http",
+		"GIT_AUTHOR_NAME=Lab", "GIT_AUTHOR_EMAIL=lab@example.invalid", "GIT_COMMITTER_NAME=Lab", "GIT_COMMITTER_EMAIL=lab@example.invalid",
+	}
+}
+
+// Git runs git in the work tree, and returns what it printed.
+func (r *Repo) Git(ctx context.Context, arguments ...string) (string, error) {
+	command := exec.CommandContext(ctx, "git", arguments...)
+	var complaint strings.Builder
+	command.Dir, command.Env, command.Stderr = r.Dir, gitEnvironment(), &complaint
+	output, err := command.Output()
+	if err != nil {
+		return "", fmt.Errorf("git %s: %w: %s", strings.Join(arguments, " "), err, &complaint)
+	}
+	return strings.TrimSpace(string(output)), nil
+}
+
+// Commit commits the files, with whatever else has changed, and returns the commit.
+func (r *Repo) Commit(ctx context.Context, subject string, files Files) (string, error) {
+	if err := files.Write(r.Dir); err != nil {
+		return "", err
+	}
+	if _, err := r.Git(ctx, "add", "-A"); err != nil {
+		return "", err
+	}
+	if _, err := r.Git(ctx, "commit", "-q", "--allow-empty", "-m", subject); err != nil {
+		return "", err
+	}
+	return r.Git(ctx, "rev-parse", "HEAD")
+}
