@@ -27,6 +27,8 @@ func NewCertificate() (cert, key string, err error) {
 		return "", "", err
 	}
 	keyDER, err := x509.MarshalECPrivateKey(private)
-	encode := func(kind string, der []byte) string { return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})) }
+	encode := func(kind string, der []byte) string {
+		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+	}
 	return encode("CERTIFICATE", certDER), encode("EC PRIVATE KEY", keyDER), err
 }

@@ -40,6 +40,17 @@ func Silent(_ http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
+// Password turns away a request that has it neither as its basic password nor as its bearer token.
+func Password(want string) Front {
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		if _, got, _ := r.BasicAuth(); got == want || r.Header.Get("Authorization") == "Bearer "+want {
+			return false
+		}
+		http.Error(w, "who is there?", http.StatusUnauthorized)
+		return true
+	}
+}
+
 // ServeHTTP starts a git server on the repositories in dir.
 func ServeHTTP(dir string, secure bool) (*GitHTTP, error) {
 	git, err := exec.LookPath("git")

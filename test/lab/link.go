@@ -30,13 +30,14 @@ func NewLink(ctx context.Context, to string) (*Link, error) {
 			if err != nil {
 				return
 			}
-			go l.carry(context.WithoutCancel(ctx), near)
+			go l.Carry(context.WithoutCancel(ctx), near)
 		}
 	}()
 	return l, nil
 }
 
-func (l *Link) carry(ctx context.Context, near net.Conn) {
+// Carry passes one connection through the link, until either end closes.
+func (l *Link) Carry(ctx context.Context, near net.Conn) {
 	defer near.Close()
 	l.mu.Lock()
 	to := l.to

@@ -61,7 +61,7 @@ func (p *pass) begin(ctx context.Context, m move) (*Operation, error) {
 
 	// The sync outlives the request that started it.
 	ctx, op.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	go p.App.carryOut(ctx, op)
+	go p.carryOut(ctx, op)
 	return op, nil
 }
 

@@ -44,7 +44,7 @@ func watchFolder(ctx context.Context, dir string, log *slog.Logger) <-chan struc
 			select {
 			case <-ctx.Done():
 				return
-			case <-watcher.Errors:
+			case <-watcher.Errors: //nolint:errcheck // Whatever it was, an event may have been lost.
 				timer.Reset(settle)
 			case event := <-watcher.Events:
 				// The state folder may be the same one, and its files change all the time.

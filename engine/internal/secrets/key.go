@@ -67,7 +67,9 @@ func (k *Key) Hash(data []byte) string {
 func (k *Key) Mask(value string) string { return "(secret " + k.Hash([]byte(value))[:8] + ")" }
 
 // Seal encrypts data for this node alone.
-func (k *Key) Seal(data []byte) []byte { return k.sealing.Seal(nil, nil, data, nil) }
+func (k *Key) Seal(data []byte) []byte {
+	return k.sealing.Seal(nil, nil, data, nil) //nolint:gosec // This cipher draws its own nonce.
+}
 
 // Open decrypts what Seal returned, and fails if any of it has changed.
 func (k *Key) Open(sealed []byte) ([]byte, error) { return k.sealing.Open(nil, nil, sealed, nil) }

@@ -88,7 +88,7 @@ func MaskObject(o *manifest.Object, mask func(string) string) {
 
 var (
 	secretBlock = regexp.MustCompile(`^(\s*)(?:- )?"?(?:data|stringData|literals)"?:(.*)$`)
-	secretValue = regexp.MustCompile(`[:=]\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s,\]}]+)`)
+	secretValue = regexp.MustCompile(`[:=]\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s,\[\]{}]+)`)
 )
 
 // Sniff guesses the secret values in a file that may not parse: those under

@@ -165,14 +165,7 @@ func (r *mirrored) fetchShallow(ctx context.Context, l *listing, object, commit 
 			}
 		}
 	}
-	err := r.fetch(ctx, l, w)
-	if errors.Is(err, errUnusablePack) && len(w.have) > 0 {
-		// The pack builds on objects that a power cut took.
-		w.have = nil
-		if err = r.mirror.setAside(); err == nil {
-			err = r.fetch(ctx, l, w)
-		}
-	}
+	err := r.fetchOrRebuild(ctx, l, w, want{objects: w.objects, depth: w.depth})
 	if err == nil {
 		r.mirror.noteShallow(commit)
 	}
@@ -186,7 +179,7 @@ func (r *mirrored) fetchHistory(ctx context.Context, l *listing) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	err := r.fetch(ctx, l, want{objects: missing, have: slices.Clone(deep)})
+	err := r.fetchOrRebuild(ctx, l, want{objects: missing, have: deep}, want{objects: published})
 	if err == nil {
 		r.mirror.noteDeep(published)
 	}
@@ -194,6 +187,19 @@ func (r *mirrored) fetchHistory(ctx context.Context, l *listing) error {
 }
 
 var errUnusablePack = errors.New("store what was fetched")
+
+// fetchOrRebuild starts afresh with all if the mirror cannot take more, as when
+// a power cut has emptied an index, or an object that the pack builds on.
+func (r *mirrored) fetchOrRebuild(ctx context.Context, l *listing, more, all want) error {
+	err := r.fetch(ctx, l, more)
+	if !errors.Is(err, errUnusablePack) {
+		return err
+	}
+	if err := r.mirror.setAside(); err != nil {
+		return err
+	}
+	return r.fetch(ctx, l, all)
+}
 
 func (r *mirrored) fetch(ctx context.Context, l *listing, w want) error {
 	w.have = slices.Clone(w.have) // go-git sorts it.

@@ -1,0 +1,243 @@
+package render
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+func TestMain(m *testing.M) {
+	ServeIfWorker()
+	os.Exit(m.Run())
+}
+
+// link starts the content of a file that is a symbolic link.
+const link = "-> "
+
+// tree is a Tree of files by path.
+type tree map[string]string
+
+func (t tree) with(name, content string) tree {
+	changed := maps.Clone(t)
+	changed[name] = content
+	return changed
+}
+
+func (t tree) Stat(name string) (fs.FileMode, string, error) {
+	if content, ok := t[name]; ok && strings.HasPrefix(content, link) {
+		return fs.ModeSymlink, digest(content), nil
+	} else if ok {
+		return 0o644, digest(content), nil
+	}
+	_, err := t.List(name)
+	return fs.ModeDir, "", err
+}
+
+func (t tree) List(name string) (map[string]fs.FileMode, error) {
+	names := map[string]fs.FileMode{}
+	for file := range t {
+		if rest, inside := strings.CutPrefix(file, name+"/"); inside || name == "." {
+			child, _, _ := strings.Cut(rest, "/")
+			names[child], _, _ = t.Stat(path.Join(name, child))
+		}
+	}
+	if len(names) == 0 {
+		return nil, fs.ErrNotExist
+	}
+	return names, nil
+}
+
+func (t tree) Read(name string) ([]byte, error) {
+	return []byte(strings.TrimPrefix(t[name], link)), nil
+}
+
+func configMap(name string) string {
+	return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\n"
+}
+
+// jobFor makes the job of an Application on the folder "app", with more fields of its source.
+func jobFor(t *testing.T, source string) Job {
+	t.Helper()
+	objects := spec.Check("a.yaml", []byte(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: shop},
+  spec: {destination: {name: in-cluster}, source: {repoURL: /repo, path: app, `+source+`}}}`))
+	check.OK(t, objects.Problems.Err())
+	return NewJob(objects.Apps[0], "0123456789abcdef", nil)
+}
+
+func newRenderer(t *testing.T, limits Limits) *Renderer {
+	r := New("test", limits)
+	t.Cleanup(r.Close)
+	return r
+}
+
+func names(t *testing.T, output Output) string {
+	t.Helper()
+	var all []string
+	for _, data := range output.Objects {
+		var o manifest.Object
+		check.OK(t, o.UnmarshalJSON(data))
+		all = append(all, o.GetName())
+	}
+	return strings.Join(all, " ")
+}
+
+func TestDirectories(t *testing.T) {
+	files := tree{
+		"app/a.yaml": configMap("a") + "---\n---\n" + configMap("b"), "app/c.json": `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}}`,
+		"app/d.yml": "{kind: List, items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: d}}]}", "app/e.yaml": link + "../shared/e.yaml",
+		"app/sub/f.yaml": configMap("f"), "shared/e.yaml": configMap("e"), "app/README.md": "# Shop", "app/.lint.yaml": "rules: {}",
+		"app/skipped.yaml": "# +argocd:skip-file-rendering\n" + configMap("skipped"), "app/nowhere.yaml": link + "gone.yaml",
+	}
+	r := newRenderer(t, DefaultLimits)
+	for source, want := range map[string]string{
+		``:                           "a b c d e",
+		`directory: {recurse: true}`: "a b c d e f",
+		`directory: {recurse: true, include: "*.yaml", exclude: "{a,e}.*"}`: "f",
+		`directory: {recurse: true, include: "**/*.yaml"}`:                  "f",
+	} {
+		output, _, err := r.Render(t.Context(), files, jobFor(t, source))
+		check.OK(t, err)
+		check.Equal(t, source, names(t, output), want)
+	}
+}
+
+var kustomized = tree{
+	"base/kustomization.yaml": "resources: [till.yaml]\n",
+	"base/till.yaml": `{apiVersion: apps/v1, kind: Deployment, metadata: {name: till},
+  spec: {selector: {matchLabels: {app: till}}, template: {spec: {containers: [{name: main, image: "till:1"}]}}}}`,
+	"app/kustomization.yaml":   "resources: [../base]\nnamePrefix: own-\n",
+	"extra/kustomization.yaml": "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, configMapGenerator: [{name: extra, literals: [a=b]}]}",
+	"app/unused.yaml":          configMap("unused"),
+}
+
+func TestKustomizeOverrides(t *testing.T) {
+	r := newRenderer(t, DefaultLimits)
+	for overrides, want := range map[string]string{
+		``: `"name":"own-till"`,
+		`namePrefix: a-, nameSuffix: -z, namespace: shop`:                                                `"name":"a-till-z","namespace":"shop"`,
+		`images: ["till=registry.example:5000/till:$ARGOCD_APP_REVISION_SHORT"]`:                         `"image":"registry.example:5000/till:0123456"`,
+		`replicas: [{name: till, count: "3"}]`:                                                           `"replicas":3`,
+		`commonLabels: {site: $ARGOCD_APP_NAME}`:                                                         `"matchLabels":{"app":"till","site":"shop"}`,
+		`commonLabels: {site: x}, labelWithoutSelector: true`:                                            `"matchLabels":{"app":"till"}`,
+		`commonAnnotations: {note: $HOME}`:                                                               `"note":"$HOME"`,
+		`commonAnnotations: {note: a$HOME}, commonAnnotationsEnvsubst: true`:                             `"note":"a"`,
+		`components: [../extra, ../absent], ignoreMissingComponents: true`:                               `"name":"own-extra-`,
+		`patches: [{target: {kind: Deployment}, patch: "- {op: add, path: /spec/paused, value: true}"}]`: `"paused":true`,
+	} {
+		output, _, err := r.Render(t.Context(), kustomized, jobFor(t, "kustomize: {"+overrides+"}"))
+		check.OK(t, err)
+		check.Contains(t, string(bytes.Join(output.Objects, nil)), want)
+	}
+}
+
+func TestBadContentHasItsPlaceCauseAndRemedy(t *testing.T) {
+	secret := "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n"
+	tests := map[string]struct {
+		files tree
+		want  string
+	}{
+		"a later document":     {tree{"app/a.yaml": configMap("a") + "---\nb: c: d\n"}, "app/a.yaml:5: not valid YAML"},
+		"no name":              {tree{"app/a.yaml": "apiVersion: v1\nkind: ConfigMap\n"}, "app/a.yaml:1: the ConfigMap has no metadata.name"},
+		"a file for a folder":  {tree{"app": ""}, "the path is a file"},
+		"a link out":           {tree{"app/a.yaml": link + "../../outside.yaml"}, "leads out of the repository"},
+		"an absolute link":     {tree{"app/a.yaml": link + "/outside.yaml"}, "leads out of the repository"},
+		"a loop of links":      {tree{"app/a.yaml": link + "a.yaml"}, "loop of symbolic links"},
+		"Git LFS":              {tree{"app/a.yaml": "version https://git-lfs.github.com/spec/v1\n"}, "Git LFS"},
+		"a base outside":       {tree{"app/kustomization.yaml": "resources: [../../outside]"}, "outside the repository"},
+		"a missing resource":   {tree{"app/kustomization.yaml": "resources: [gone.yaml]"}, "gone.yaml"},
+		"a broken base":        {kustomized.with("base/till.yaml", configMap("a")+"---\nb: c: d\n"), "base/till.yaml:5: not valid YAML"},
+		"a secret, not base64": {tree{"app/a.yaml": secret + "data: {pin: hunter22!}"}, "data.pin is not base64"},
+		"a secret in Kustomize's own words": {
+			tree{"app/kustomization.yaml": "secretGenerator:\n- name: s\n  literals:\n  - hunter22\n"}, "kustomize: ",
+		},
+	}
+	r := newRenderer(t, DefaultLimits)
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			_, _, err := r.Render(t.Context(), tt.files, jobFor(t, ""))
+			check.Fails(t, err, tt.want)
+			check.Lacks(t, err.Error(), "hunter22")
+		})
+	}
+}
+
+func TestAFileThatHeldObjectsIsNeverPassedOver(t *testing.T) {
+	r, job := newRenderer(t, DefaultLimits), jobFor(t, "")
+	first, _, err := r.Render(t.Context(), tree{"app/a.yaml": configMap("a")}, job)
+	check.OK(t, err)
+	job.Manifests = first.Manifests
+	_, _, err = r.Render(t.Context(), tree{"app/a.yaml": "apiVersion: v1\nki"}, job)
+	check.Fails(t, err, "app/a.yaml:")
+}
+
+func TestARenderHoldsUntilSomethingThatItConsultedChanges(t *testing.T) {
+	r, job := newRenderer(t, DefaultLimits), jobFor(t, "")
+	plain := tree{"app/a.yaml": configMap("a"), "app/notes.txt": "", "app/sub/b.yaml": configMap("b")}
+	tests := map[string]struct {
+		before tree
+		file   string
+		holds  bool
+	}{
+		"another application's file":     {kustomized, "other/a.yaml", true},
+		"a file that is not listed":      {kustomized, "app/unused.yaml", true},
+		"a base":                         {kustomized, "base/till.yaml", false},
+		"a file that is not a manifest":  {plain, "app/notes.txt", true},
+		"a subfolder that is not read":   {plain, "app/sub/c.yaml", true},
+		"a new file":                     {plain, "app/new.yaml", false},
+		"a path that was probed, absent": {kustomized, "app/kustomization.yml", false},
+	}
+	for name, tt := range tests {
+		_, recipe, err := r.Render(t.Context(), tt.before, job)
+		check.OK(t, err)
+		check.Equal(t, name, r.Holds(recipe, tt.before.with(tt.file, "changed"), job), tt.holds)
+		check.Equal(t, "with another spec", r.Holds(recipe, tt.before, jobFor(t, "directory: {recurse: true}")), false)
+		check.Equal(t, "in another release", New("next", DefaultLimits).Holds(recipe, tt.before, job), false)
+	}
+}
+
+func TestARunawayRenderIsStopped(t *testing.T) {
+	// Each layer doubles the objects of the one below.
+	files := tree{"l0/kustomization.yaml": "resources: [a.yaml]", "l0/a.yaml": configMap("a") + "data: {a: " + strings.Repeat("x", 1<<20) + "}"}
+	for i := 1; i <= 30; i++ {
+		for _, side := range []string{"a", "b"} {
+			files[fmt.Sprintf("l%d%s/kustomization.yaml", i, side)] = fmt.Sprintf("{namePrefix: %s, resources: [../l%d]}", side, i-1)
+		}
+		files[fmt.Sprintf("l%d/kustomization.yaml", i)] = fmt.Sprintf("resources: [../l%da, ../l%[1]db]", i)
+	}
+	files["app/kustomization.yaml"] = "resources: [../l30]"
+	for want, limits := range map[string]Limits{
+		"time limit of 1s":      {Time: time.Second, Memory: 4 << 30},
+		"over 48 MiB of memory": {Time: 5 * time.Minute, Memory: 48 << 20},
+	} {
+		r := newRenderer(t, limits)
+		_, _, err := r.Render(t.Context(), files, jobFor(t, ""))
+		check.Fails(t, err, want)
+		r.pool.limits = DefaultLimits
+		_, _, err = r.Render(t.Context(), kustomized, jobFor(t, ""))
+		check.OK(t, err)
+	}
+}
+
+func TestAShelfKeepsRendersSealed(t *testing.T) {
+	dir := t.TempDir()
+	shelf := NewShelf(filepath.Join(dir, "shop"), check.Must(secrets.LoadKey(filepath.Join(dir, "key")))(t))
+	kept := Kept{Namespace: "shop", Objects: [][]byte{[]byte("hunter22")}}
+	id, other := check.Must(shelf.Put(kept))(t), check.Must(shelf.Put(Kept{}))(t)
+	check.OK(t, shelf.Sweep(id))
+	check.Equal(t, "the render", check.Must(shelf.Get(id))(t), kept)
+	check.Lacks(t, string(check.Must(os.ReadFile(filepath.Join(dir, "shop", id)))(t)), "hunter22")
+	_, err := shelf.Get(other)
+	check.Fails(t, err, "lost or damaged")
+}

@@ -1,0 +1,113 @@
+package schedule
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+func TestParse(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"@every 90s": 90 * time.Second, "*/5 * * * *": 5 * time.Minute, "*/10  * * * * *": 10 * time.Second,
+		"@hourly": time.Hour, "CRON_TZ=Europe/Oslo 0 3 * * *": 24 * time.Hour,
+	} {
+		check.Equal(t, text, check.Must(Parse(text))(t).Interval(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)), want)
+	}
+	for text, cause := range map[string]string{
+		"often": "5 to 6 fields", "": "empty", "TZ=UTC": "nothing follows", "0 0 30 2 *": "never comes",
+		"@every 10ms": "shortest interval", "CRON_TZ=Nowhere 0 3 * * *": "Nowhere",
+	} {
+		_, err := Parse(text)
+		check.Fails(t, err, cause, `try "@every 5m"`)
+	}
+}
+
+func waiting(q *Queue) (levels []model.Level) {
+	for _, level := range model.Levels {
+		if q.lanes[level].waiting != nil {
+			levels = append(levels, level)
+		}
+	}
+	return levels
+}
+
+func TestAStepOfTheClockNeitherStopsNorFloodsPolls(t *testing.T) {
+	noon := time.Date(2026, 1, 1, 12, 0, 30, 0, time.UTC)
+	tests := map[string]struct {
+		wall, steady time.Duration
+		want         []model.Level
+	}{
+		"nothing is due":                       {time.Second, time.Second, nil},
+		"an interval ignores a step back":      {-24 * time.Hour, 10 * time.Second, []model.Level{model.Recent}},
+		"a step forward fires cron once":       {24 * time.Hour, time.Second, []model.Level{model.Latest}},
+		"a git poll stands for a cluster poll": {time.Minute, time.Minute, []model.Level{model.Latest}},
+	}
+	for name, tt := range tests {
+		e := Entry{Git: check.Must(Parse("* * * * *"))(t), Cluster: Every(10 * time.Second), Queue: NewQueue()}
+		sleep := fire([]Entry{e}, instant{wall: noon}, instant{noon.Add(tt.wall), tt.steady}, noon)
+		check.Equal(t, name, waiting(e.Queue), tt.want)
+		if sleep <= 0 || sleep > 10*time.Second {
+			t.Errorf("%s: sleeps for %s", name, sleep)
+		}
+	}
+}
+
+func TestRequestsMergeAndASlowRemoteDelaysNoClusterPoll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithTimeout(t.Context(), 65*time.Second)
+		defer stop()
+		q, ticker := NewQueue(), NewTicker()
+		ticker.Set([]Entry{{Git: Every(10 * time.Second), Cluster: Every(5 * time.Second), Queue: q}})
+		var latest []time.Duration
+		var lanes sync.WaitGroup
+		start, recent := time.Now(), 0
+		lanes.Go(func() { ticker.Run(ctx) })
+		lanes.Go(func() { q.Serve(ctx, model.Recent, func(Request) { recent++ }) })
+		lanes.Go(func() {
+			q.Serve(ctx, model.Latest, func(Request) {
+				latest = append(latest, time.Since(start))
+				time.Sleep(32 * time.Second)
+			})
+		})
+		lanes.Wait()
+		check.Equal(t, "starts of git polls", latest, []time.Duration{10 * time.Second, 42 * time.Second})
+		if recent < 11 {
+			t.Errorf("%d cluster polls in 65s, with one due every 5s", recent)
+		}
+	})
+}
+
+func TestSharedAnswersThoseWhoAskedBeforeItBegan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var shared Shared[int]
+		var failure error
+		calls := 0
+		get := func(since Since) (int, error) {
+			n, _, err := shared.Get(t.Context(), since, func(context.Context) (int, error) {
+				calls++
+				time.Sleep(time.Second)
+				return calls, failure
+			})
+			return n, err
+		}
+		asked := time.Now()
+		var all sync.WaitGroup
+		for range 5 {
+			all.Go(func() { _, _ = get(After(asked)) })
+		}
+		all.Wait()
+		check.Equal(t, "an old answer, where that will do", check.Must(get(Since{Asked: time.Now()}))(t), 1)
+
+		failure = errors.New("down")
+		_, err := get(After(time.Now()))
+		check.Fails(t, err, "down")
+		failure = nil
+		check.Equal(t, "the answer after a failure", check.Must(get(Since{Asked: time.Now()}))(t), 3)
+	})
+}

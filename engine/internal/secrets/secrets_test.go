@@ -1,0 +1,38 @@
+package secrets
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+func TestRedactFindsEveryFormOfAValue(t *testing.T) {
+	text := `raw hunter22, encoded aHVudGVyMjI=, quoted "one\nline two", a line: line two, short "ab" in table`
+	check.Equal(t, "text", Redact(text, []string{"aHVudGVyMjI=", "one\nline two", "ab"}),
+		`raw (secret), encoded (secret), quoted "(secret)", a line: (secret), short (secret) in table`)
+}
+
+func TestSniffFindsValuesInAFileThatDoesNotParse(t *testing.T) {
+	text := "apiVersion: v1\nkind: Secret\nstringData:\n  a: first-value\n  b: {c: 'second value'\nmetadata:\n  name: harmless\n"
+	check.Equal(t, "text", Redact("first-value, second value, harmless", Sniff("a.yaml", text)), "(secret), (secret), harmless")
+}
+
+func TestTheKeyLastsAndIsTheNodesOwn(t *testing.T) {
+	dir := t.TempDir()
+	load := func(name string) *Key { return check.Must(LoadKey(filepath.Join(dir, name)))(t) }
+	key, again, other := load("a"), load("a"), load("b")
+	if key.Mask("x") != again.Mask("x") || key.Mask("x") == key.Mask("y") || key.Mask("x") == other.Mask("x") {
+		t.Fatalf("a mask must depend on the value and the node alone")
+	}
+	sealed := key.Seal([]byte("hunter22"))
+	check.Lacks(t, string(sealed), "hunter22")
+	check.Equal(t, "what was sealed", string(check.Must(again.Open(sealed))(t)), "hunter22")
+	_, err := other.Open(sealed)
+	check.Fails(t, err)
+
+	check.OK(t, os.Truncate(filepath.Join(dir, "a"), 3))
+	_, err = LoadKey(filepath.Join(dir, "a"))
+	check.Fails(t, err, "is damaged", "restore it")
+}

@@ -1,0 +1,117 @@
+package spec
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+const shop = `apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata:
+  name: shop
+spec:
+  source:
+    repoURL: https://git.example/site.git
+    path: shop
+  destination: {name: in-cluster}
+`
+
+func TestAMistakeHasItsPlaceCauseAndRemedy(t *testing.T) {
+	tests := []struct{ old, replacement, want string }{
+		{"repoURL", "repoUrl", `a.yaml:7: spec.source.repoUrl: unknown key; did you mean "repoURL"?`},
+		{"https://git.example/site.git", "site.git", `a.yaml:7: spec.source.repoURL: not a repository address; write https://`},
+		{"path: shop", "path: ../shop", `a.yaml:8: spec.source.path: "../shop" leaves the repository`},
+		{"path: shop", "path: [shop]", `a.yaml:8: spec.source.path: holds a list where a single value should be`},
+		{"path: shop", "path: shop\n    path: again", `a.yaml:9: spec.source.path: is set twice, first on line 8`},
+		{"name: shop", "name: Shop", `a.yaml:4: metadata.name: "Shop" is not a valid name`},
+		{"name: shop", "name: shop\n  annotations: {reckon/git-schedule: often}", `a.yaml:5: metadata.annotations.reckon/git-schedule: "often" is not a cron`},
+		{"{name: in-cluster}", "{}", `a.yaml:9: spec.destination: names no cluster; add 'name: in-cluster'`},
+		{"spec:", "spec:\n  syncPolicy: {automated: {prune: maybe}}", `a.yaml:6: spec.syncPolicy.automated.prune: "maybe" is neither true nor false`},
+		{"spec:", "spec:\n  syncPolicy: {syncOptions: [CreateNamespaces=true]}", `did you mean "CreateNamespace"?`},
+		{"spec:", "spec:\n  sourceHydrator: {drySource: {}}", `a.yaml:6: spec.sourceHydrator: is not supported`},
+		{"kind: Application", "kind: Aplication", `did you mean "Application"?`},
+		{"in-cluster}\n", "in-cluster}\n---\n" + shop, `a.yaml:14: metadata.name: "shop" is also defined at a.yaml:1`},
+	}
+	for _, tt := range tests {
+		check.Fails(t, Check("a.yaml", []byte(strings.Replace(shop, tt.old, tt.replacement, 1))).Problems.Err(), tt.want)
+	}
+}
+
+func TestARevisionIsReadAsTyped(t *testing.T) {
+	objects := Check("a.yaml", []byte(strings.Replace(shop, "path: shop", "path: ./shop/\n    targetRevision: 1.10", 1)))
+	check.Equal(t, "problems", objects.Problems, nil)
+	source := objects.Apps[0].Spec.Source
+	check.Equal(t, "source", source.Path+" "+source.TargetRevision, "shop 1.10")
+}
+
+func TestWhatCannotBeReadHasNotBeenRemoved(t *testing.T) {
+	tests := map[string]struct {
+		change lab.Files
+		want   []string
+	}{
+		"a file that does not parse":  {lab.Files{"conf.d/more/a.yaml": "{"}, []string{"shop"}},
+		"a file that is empty":        {lab.Files{"conf.d/more/a.yaml": "# nothing\n"}, []string{"shop"}},
+		"a folder that has gone":      {lab.Files{"conf.d": lab.Gone}, []string{"shop"}},
+		"a file that was removed":     {lab.Files{"conf.d/more/a.yaml": lab.Gone}, nil},
+		"an editor's copy is no file": {lab.Files{"conf.d/more/a.yaml": lab.Gone, "conf.d/a.yaml~": shop, "conf.d/.a.yaml": shop}, nil},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			check.OK(t, lab.Files{"conf.d/more/a.yaml": shop}.Write(dir))
+			good := Load(dir, nil).Good
+			check.OK(t, tt.change.Write(dir))
+			for range 2 {
+				objects := Load(dir, good)
+				check.Equal(t, "applications", objects.Names(), tt.want)
+				check.Equal(t, "whether there is an error", objects.Problems.Err() != nil, tt.want != nil)
+				good = objects.Good
+			}
+		})
+	}
+}
+
+func TestCredentialsGoOnlyWhereTheyBelong(t *testing.T) {
+	secret := func(role, url, password string) string {
+		return fmt.Sprintf("---\n{apiVersion: v1, kind: Secret, metadata: {name: s, labels: {%s: %s}}, stringData: {url: %q, password: %s}}\n",
+			SecretTypeLabel, role, url, password)
+	}
+	objects := Check("a.yaml", []byte(secret("repo-creds", "https://git.example", "host")+
+		secret("repo-creds", "https://git.example/team/", "team")+secret("repository", "https://GIT.example:443/team/own.git/", "own")))
+	check.Equal(t, "problems", objects.Problems, nil)
+	for url, want := range map[string]string{
+		"https://git.example/team/own": "own", "https://git.example/team/other": "team", "https://git.example/teammate/a": "host",
+		"https://git.example.net/team/own": "", "http://git.example/team/own": "", "https://u:inline@other.example/a": "inline",
+	} {
+		check.Equal(t, url, objects.Credentials.For(check.Must(ParseRepoURL(url))(t)).Password, want)
+	}
+}
+
+func TestARepositoryAddressNeverPrintsItsCredentials(t *testing.T) {
+	for text, want := range map[string]string{
+		"https://token@git.example/a.git": "https://git.example/a.git", "git@git.example:team/a.git": "git@git.example:team/a.git",
+		"ssh://git:pw@git.example:22/a": "ssh://git@git.example/a", "file:///srv/my%20repo/": "/srv/my repo",
+	} {
+		check.Equal(t, text, check.Must(ParseRepoURL(text))(t).String(), want)
+	}
+	_, err := ParseRepoURL("https://user:hunter22@git.example:port/a")
+	check.Fails(t, err, "not a repository address")
+	check.Lacks(t, err.Error(), "hunter22")
+}
+
+func TestSettings(t *testing.T) {
+	s, problems := parseSettings("/etc/reckon/reckon.yaml", []byte("kubeconfig: k3s.yaml\nwatch: no\nschedules: {git: '@every 5m'}\n"))
+	check.Equal(t, "problems", problems, nil)
+	check.Equal(t, "settings", fmt.Sprint(s.Kubeconfig, " ", s.Watch, s.Schedules), "/etc/reckon/k3s.yaml false {@every 5m0s @every 30s}")
+	for text, want := range map[string]string{
+		"shedules: {}": `1: shedules: unknown key; did you mean "schedules"?`, "history: {keep: forever}": "history.keep: \"forever\" is not a length of time",
+		"history: {maxSize: big}": "write it like 256Mi", "passthrough: [canary]": `did you mean "Canary"?`, "watch: true\n---\nwatch: false": "3: a second document",
+	} {
+		_, problems := parseSettings("reckon.yaml", []byte(text))
+		check.Fails(t, problems.Err(), want)
+	}
+}

@@ -1,0 +1,206 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+func (s *site) command(arguments ...string) *exec.Cmd {
+	return &exec.Cmd{Path: s.binary, Args: append([]string{"reckon"}, arguments...), Env: s.env, Dir: s.dir, SysProcAttr: lab.Tethered()}
+}
+
+type outcome struct {
+	stdout, stderr string
+	status         int
+}
+
+func (s *site) finish(command *exec.Cmd) outcome {
+	s.Helper()
+	var stdout, stderr strings.Builder
+	command.Stdout, command.Stderr = &stdout, &stderr
+	if err := command.Run(); err != nil && command.ProcessState == nil {
+		s.Fatal(err)
+	}
+	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+}
+
+// exits runs a command line, and any further arguments, and checks its exit status.
+func (s *site) exits(status int, line string, more ...string) outcome {
+	s.Helper()
+	o := s.finish(s.command(append(strings.Fields(line), more...)...))
+	if o.status != status {
+		s.Fatalf("reckon %s %s exited with %d, not %d:\n%s%s", line, more, o.status, status, o.stdout, o.stderr)
+	}
+	return o
+}
+
+func (s *site) run(line string, more ...string) string {
+	s.Helper()
+	return s.exits(0, line, more...).stdout
+}
+
+// rows decodes a listing, whether its answer was yes or no.
+func rows[T any](s *site, line string, more ...string) (all []T) {
+	s.Helper()
+	o := s.finish(s.command(slices.Concat(strings.Fields(line), more, []string{"-o", "json"})...))
+	if err := json.Unmarshal([]byte(o.stdout), &all); err != nil || o.status > 1 {
+		s.Fatalf("reckon %s %s exited with %d (%v):\n%s%s", line, more, o.status, err, o.stdout, o.stderr)
+	}
+	return all
+}
+
+// status is zero until the daemon has heard of the application.
+func (s *site) status(app string) model.Status {
+	s.Helper()
+	for _, status := range rows[model.Status](s, "status") {
+		if status.Name == app {
+			return status
+		}
+	}
+	return model.Status{}
+}
+
+// syncs and comparisons are oldest first.
+func (s *site) syncs(app string) []model.Sync {
+	s.Helper()
+	all := rows[model.Sync](s, "syncs "+app)
+	slices.Reverse(all)
+	return all
+}
+
+func (s *site) comparisons(app string) []model.Comparison {
+	s.Helper()
+	all := rows[model.Comparison](s, "history --all "+app)
+	slices.Reverse(all)
+	return all
+}
+
+// story sums up an application's syncs, as "auto Succeeded".
+func (s *site) story(app string) (lines []string) {
+	s.Helper()
+	for _, sync := range s.syncs(app) {
+		lines = append(lines, fmt.Sprint(sync.Trigger, " ", sync.Phase))
+	}
+	return lines
+}
+
+func steps(sync model.Sync) (lines []string) {
+	for _, step := range sync.Resources {
+		lines = append(lines, fmt.Sprint(step.Action, " ", step.Kind, "/", step.Name, " ", step.Result))
+	}
+	return lines
+}
+
+func (s *site) await(app, what string, holds func(model.Status) bool) (status model.Status) {
+	s.Helper()
+	s.until(app+" "+what, func() (bool, string) {
+		status = s.status(app)
+		return holds(status), fmt.Sprintf("%+v", status)
+	})
+	return status
+}
+
+func (s *site) awaitGood(app, revision string) model.Status {
+	s.Helper()
+	return s.await(app, "is Synced and Healthy at "+revision, func(st model.Status) bool { return st.Good() && st.Revision == revision })
+}
+
+func (s *site) awaitSync(app string, want model.SyncStatus) model.Status {
+	s.Helper()
+	return s.await(app, "is "+string(want), func(st model.Status) bool { return st.Sync == want && st.ObservedAt != 0 })
+}
+
+// awaitPolls waits for n more comparisons, which is how a test sees that nothing happens.
+func (s *site) awaitPolls(app string, n int) {
+	s.Helper()
+	want := len(s.comparisons(app)) + n
+	s.until("more comparisons are recorded", func() (bool, string) {
+		got := len(s.comparisons(app))
+		return got >= want, fmt.Sprint(got, " of ", want)
+	})
+}
+
+func condition(status model.Status, kind model.ConditionType) string {
+	for _, c := range status.Conditions {
+		if c.Type == kind {
+			return c.Message
+		}
+	}
+	return ""
+}
+
+type daemon struct {
+	*site
+	process *exec.Cmd
+	logFile string
+	ended   chan struct{}
+}
+
+// start runs the daemon until the test ends, and returns once it answers.
+func (s *site) start(arguments ...string) *daemon {
+	s.Helper()
+	log := check.Must(os.CreateTemp(s.dir, "daemon-*.log"))(s)
+	defer log.Close()
+	d := &daemon{site: s, process: s.command(append([]string{"daemon"}, arguments...)...), logFile: log.Name(), ended: make(chan struct{})}
+	d.process.Stdout, d.process.Stderr = log, log
+	if err := os.Remove(s.path("state/reckon.sock")); !errors.Is(err, os.ErrNotExist) {
+		s.ok(err)
+	}
+	s.ok(d.process.Start())
+	go func() {
+		_ = d.process.Wait()
+		close(d.ended)
+	}()
+	s.Cleanup(func() {
+		if d.kill(); s.Failed() {
+			s.Logf("the daemon's log:\n%s", d.log())
+		}
+	})
+	s.until("the daemon listens", func() (bool, string) {
+		_, err := os.Stat(s.path("state/reckon.sock"))
+		return err == nil, d.log()
+	})
+	return d
+}
+
+func (d *daemon) log() string { return string(check.Must(os.ReadFile(d.logFile))(d)) }
+
+func (d *daemon) awaitLog(text string) {
+	d.Helper()
+	d.until("the log has "+text, func() (bool, string) { return strings.Contains(d.log(), text), d.log() })
+}
+
+func (d *daemon) kill() {
+	_ = d.process.Process.Kill()
+	<-d.ended
+}
+
+func (d *daemon) stop() {
+	d.Helper()
+	d.ok(d.process.Process.Signal(syscall.SIGTERM))
+	<-d.ended
+	check.Equal(d, "the daemon's exit status", d.process.ProcessState.ExitCode(), 0)
+}
+
+// sql asks the database with the sqlite3 program, as a user would.
+func (s *site) sql(query string) string {
+	s.Helper()
+	if _, err := exec.LookPath("sqlite3"); err != nil {
+		s.ok(fmt.Errorf("%w: %w", lab.ErrMissing, err))
+	}
+	output, err := exec.CommandContext(s.Context(), "sqlite3", s.path("state/reckon.db"), query).CombinedOutput()
+	if err != nil {
+		s.Fatalf("sqlite3 %q: %v: %s", query, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}

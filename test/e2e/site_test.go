@@ -1,0 +1,210 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+// patience bounds a wait for a condition. It is met only when a test fails.
+const patience = 90 * time.Second
+
+// The contents of reckon.yaml. With byHand, only commands and watches cause comparisons.
+const (
+	byHand  = `schedules: {git: "@every 1h", cluster: "@every 1h"}`
+	polling = `{schedules: {git: "@every 1s", cluster: "@every 1s"}, watch: false}`
+)
+
+// The values of an Application's syncPolicy.
+const (
+	observeOnly = `{}`
+	automated   = `{automated: {prune: true, selfHeal: true}}`
+)
+
+var sites atomic.Int64
+
+// site is one node, with its own repository and its own namespace in the shared cluster.
+type site struct {
+	*testing.T
+	binary, dir, ns string
+	cluster         *lab.Cluster
+	user            lab.User
+	repo            *lab.Repo
+	git             *lab.GitHTTP
+	// env is all that reckon finds in its environment.
+	env []string
+}
+
+func newSite(t *testing.T) *site {
+	t.Helper()
+	t.Parallel()
+	s := &site{T: t, ns: fmt.Sprint("site-", sites.Add(1)), binary: check.Must(builtBinary())(t), cluster: check.Must(mainCluster())(t)}
+	s.dir, s.user = filepath.Join(scratch, s.ns), s.cluster.NewUser()
+	s.repo = check.Must(lab.NewRepo(t.Context(), s.path("git/repo")))(t)
+	s.git = check.Must(lab.ServeHTTP(s.path("git"), false))(t)
+	t.Cleanup(s.git.Close)
+	s.env = []string{"PATH=", "HOME=" + s.path("home"), "TZ=UTC", "RECKON_CONFIG=" + s.path("config"),
+		"RECKON_STATE=" + s.path("state"), "KUBECONFIG=" + s.path("kubeconfig")}
+	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), s.cluster.Address))
+	s.ok(s.cluster.Create(t.Context(), "/api/v1/namespaces", "test", namespace(s.ns)))
+	s.configure("reckon.yaml", byHand)
+	return s
+}
+
+func (s *site) ok(err error) {
+	s.Helper()
+	check.OK(s, err)
+}
+
+func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
+func (s *site) repoURL() string         { return s.git.URL + "/repo" }
+
+// configure replaces a file of the configuration in one step, as a daemon may be watching.
+func (s *site) configure(name, content string) {
+	s.Helper()
+	file := s.path("config/" + name)
+	if content == lab.Gone {
+		s.ok(os.Remove(file))
+		return
+	}
+	s.ok(lab.Files{"staged": content}.Write(s.dir))
+	s.ok(os.MkdirAll(filepath.Dir(file), 0o755))
+	s.ok(os.Rename(s.path("staged"), file))
+}
+
+// app defines an application on the repository's folder of the same name.
+func (s *site) app(name, policy string) {
+	s.Helper()
+	s.define(name, fmt.Sprintf("source: {repoURL: %q, path: %s}", s.repoURL(), name), "syncPolicy: "+policy)
+}
+
+// define writes an Application whose spec has the given lines, and the site's namespace.
+func (s *site) define(name string, spec ...string) {
+	s.Helper()
+	s.configure("conf.d/"+name+".yaml", s.application(name, spec...))
+}
+
+func (s *site) application(name string, spec ...string) string {
+	return fmt.Sprintf("apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: %s}\nspec:\n"+
+		"  destination: {name: in-cluster, namespace: %s}\n  %s\n", name, s.ns, strings.Join(spec, "\n  "))
+}
+
+// commit commits files given as name, content, name, content.
+func (s *site) commit(namesAndContents ...string) string {
+	s.Helper()
+	return s.commitAs("Change "+namesAndContents[0], namesAndContents...)
+}
+
+func (s *site) commitAs(subject string, namesAndContents ...string) string {
+	s.Helper()
+	files := lab.Files{}
+	for i := 0; i < len(namesAndContents); i += 2 {
+		files[namesAndContents[i]] = namesAndContents[i+1]
+	}
+	return check.Must(s.repo.Commit(s.Context(), subject, files))(s)
+}
+
+// until waits for a condition, which says what it saw.
+func (s *site) until(what string, holds func() (bool, string)) {
+	s.Helper()
+	s.ok(lab.Until(s.Context(), patience, func() error {
+		if done, saw := holds(); !done {
+			return fmt.Errorf("waiting until %s; saw %s", what, saw)
+		}
+		return nil
+	}))
+}
+
+// at is the API path of an object in the site's namespace, such as "configmaps/a".
+func (s *site) at(object string) string {
+	if strings.HasPrefix(object, "/") {
+		return object
+	}
+	resource, _, _ := strings.Cut(object, "/")
+	group := map[string]string{
+		"deployments": "/apis/apps/v1", "daemonsets": "/apis/apps/v1", "statefulsets": "/apis/apps/v1", "jobs": "/apis/batch/v1",
+		"roles": "/apis/rbac.authorization.k8s.io/v1", "rolebindings": "/apis/rbac.authorization.k8s.io/v1",
+	}[resource]
+	if group == "" {
+		group = "/api/v1"
+	}
+	return group + "/namespaces/" + s.ns + "/" + object
+}
+
+// live returns an object, or nil.
+func (s *site) live(object string) *lab.Object {
+	s.Helper()
+	return check.Must(s.cluster.Get(s.Context(), s.at(object)))(s)
+}
+
+func (s *site) edit(object, patch string) {
+	s.Helper()
+	s.ok(s.cluster.Patch(s.Context(), s.at(object), "kubectl-edit", patch))
+}
+
+func (s *site) delete(object string) {
+	s.Helper()
+	s.ok(s.cluster.Delete(s.Context(), s.at(object)))
+}
+
+func (s *site) has(object, field, want string) {
+	s.Helper()
+	check.Equal(s, object+" "+field, s.live(object).Text(field), want)
+}
+
+func (s *site) untilHas(object, field, want string) {
+	s.Helper()
+	s.until(fmt.Sprintf("%s has %s = %q", object, field, want), func() (bool, string) {
+		got := s.live(object).Text(field)
+		return got == want, got
+	})
+}
+
+func (s *site) present(objects ...string) {
+	s.Helper()
+	for _, object := range objects {
+		if live := s.live(object); live == nil || live.GetDeletionTimestamp() != nil {
+			s.Fatalf("%s has gone", object)
+		}
+	}
+}
+
+func (s *site) absent(objects ...string) {
+	s.Helper()
+	for _, object := range objects {
+		if s.live(object) != nil {
+			s.Fatalf("%s is in the cluster", object)
+		}
+	}
+}
+
+// requests returns what reckon has asked of the API server, from the nth request on.
+func (s *site) requests(from int, keep func(lab.Request) bool) (kept []string) {
+	s.Helper()
+	for _, r := range check.Must(s.user.Requests())(s)[from:] {
+		if keep == nil || keep(r) {
+			kept = append(kept, r.String())
+		}
+	}
+	return kept
+}
+
+func (s *site) requestCount() int { return len(s.requests(0, nil)) }
+
+func realWrite(r lab.Request) bool { return r.Writes() && !r.DryRun() }
+
+// throughLink leads the kubeconfig through a link that the test can cut.
+func (s *site) throughLink() *lab.Link {
+	link := check.Must(lab.NewLink(context.WithoutCancel(s.Context()), s.cluster.Address))(s)
+	s.Cleanup(link.Close)
+	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), link.Address))
+	return link
+}
