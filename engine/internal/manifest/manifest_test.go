@@ -25,6 +25,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"documents and comments": {"a.yaml", "# top\n---\na: 1\n--- # next\n\nb: 2\n...\n---\n", "3:map[a:1] 6:map[b:2]"},
 		"dashes inside a block":  {"a.yaml", "a: |\n  ---\n", "1:map[a:---\n]"},
 		"Windows":                {"a.yaml", "\ufeffa: 1\r\n---\r\nb: 2\r\n", "1:map[a:1] 3:map[b:2]"},
+		"lone carriage returns":  {"a.yaml", "a: 1\r---\rb: 2\r", "1:map[a:1] 3:map[b:2]"},
 		"UTF-16":                 {"a.yaml", "\xff\xfea\x00:\x00 \x001\x00", "1:map[a:1]"},
 		"a large whole number":   {"a.yaml", "a: 9007199254740993", "1:map[a:9007199254740993]"},
 		"a stream of JSON":       {"a.json", "{\"a\": 1}\n\n{\"b\":\t\"\\/\"}", "1:map[a:1] 3:map[b:/]"},

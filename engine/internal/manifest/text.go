@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -21,6 +22,10 @@ func Text(data []byte) ([]byte, error) {
 		data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	}
 	if utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 {
+		if bytes.Count(data, []byte("\r")) > bytes.Count(data, []byte("\r\n")) {
+			// YAML takes a lone CR for the end of a line, and so must what splits documents.
+			data = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
+		}
 		return data, nil
 	}
 	line := 1
