@@ -70,7 +70,7 @@ func addApp(_ context.Context, c *call) error {
 
 func removeApp(ctx context.Context, c *call) error {
 	name, cascade := c.Args().First(), c.Bool("cascade")
-	defined, _, err := engine.Validate(c.options.ConfigDir)
+	defined, problems, err := engine.Validate(c.options.ConfigDir)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,8 @@ func removeApp(ctx context.Context, c *call) error {
 	if file != "" {
 		c.out.Line("Removed %s", file)
 	} else if !cascade || neverRan {
-		return engine.NoSuchApp(c.options.ConfigDir, name, defined)
+		// It may be in a file that does not parse.
+		return errors.Join(problems.Err(), engine.NoSuchApp(c.options.ConfigDir, name, defined))
 	}
 	if neverRan {
 		return nil

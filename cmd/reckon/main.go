@@ -99,6 +99,8 @@ func explainMisuse(c *cli.Command) {
 		explainMisuse(sub)
 	}
 	if c.Action != nil {
+		// An application may be called "help".
+		c.HideHelpCommand = true
 		return
 	}
 	c.Action = func(_ context.Context, c *cli.Command) error {

@@ -106,7 +106,26 @@ func TestAnObjectThatMovesIsHandedOver(t *testing.T) {
 	s.commit("east/moving.yaml", configMap("moving", "3"))
 	s.exits(1, "daemon --once")
 	check.Contains(t, condition(s.status("east"), model.SharedResourceWarning), "belongs to the application west")
+	s.run("sync east")
 	s.has("configmaps/moving", "data.value", "2")
+}
+
+func TestAnObjectThatMovesToABrokenApplicationIsKept(t *testing.T) {
+	s := newSite(t)
+	s.commit("east/a.yaml", configMaps("a", 2), "east/old.yaml", configMap("old", "1"), "east/moving.yaml", configMap("moving", "1"), "west/b.yaml", configMap("b", "1"))
+	s.app("east", automated)
+	s.app("west", automated)
+	s.run("daemon --once")
+	uid := s.live("configmaps/moving").Text("metadata.uid")
+
+	s.commit("east/old.yaml", lab.Gone, "east/moving.yaml", lab.Gone, "west/moving.yaml", configMap("moving", "2"), "west/b.yaml", "kind: [")
+	s.exits(1, "daemon --once")
+	s.absent("configmaps/old")
+	check.Contains(t, s.run("status east"), "may have moved to the application west")
+
+	s.commit("west/b.yaml", configMap("b", "1"))
+	s.run("daemon --once")
+	s.has("configmaps/moving", "metadata.uid", uid)
 }
 
 func TestRemovingAnApplicationDeletesOnlyWithCascade(t *testing.T) {

@@ -130,7 +130,12 @@ func TestObjectsFromKubectlAreAdopted(t *testing.T) {
 	if output, err := apply.CombinedOutput(); err != nil {
 		t.Fatalf("kubectl apply: %v: %s", err, output)
 	}
+	s.commit("shop/a.yaml", strings.Replace(with, "old: x, ", "", 1))
 	s.app("shop", automated)
+	s.run("refresh")
+	check.Contains(t, s.exits(1, "diff shop").stdout, "data.old", `- "x"`)
+
+	s.commit("shop/a.yaml", with)
 	check.Equal(t, "sync before reckon has written", rows[model.Status](s, "refresh")[0].Sync, model.Synced)
 	s.run("daemon --once")
 	check.Equal(t, "the sync", steps(s.syncs("shop")[0]), []string{"adopt ConfigMap/a done", "adopt Deployment/till done"})
@@ -138,6 +143,19 @@ func TestObjectsFromKubectlAreAdopted(t *testing.T) {
 	s.commit("shop/a.yaml", strings.Replace(with, "old: x, ", "", 1))
 	s.run("daemon --once")
 	s.has("configmaps/a", "data", "map[value:1]")
+}
+
+func TestAHealRemovesOnlyTheHandEditThatClashes(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/a.yaml", strings.Replace(deployment("web", "web:1"), "resources:", "ports: [{name: http, containerPort: 80}], resources:", 1))
+	s.app("shop", automated)
+	s.run("daemon --once")
+	s.edit("deployments/web", `spec: {replicas: 3, template: {spec: {nodeSelector: {disk: ssd},
+  containers: [{name: main, image: "web:1", ports: [{name: http, containerPort: 81}]}]}}}`)
+	s.run("daemon --once")
+	s.has("deployments/web", "spec.template.spec.containers.0.ports", "[map[containerPort:80 name:http protocol:TCP]]")
+	s.has("deployments/web", "spec.template.spec.nodeSelector.disk", "ssd")
+	s.has("deployments/web", "spec.replicas", "3")
 }
 
 func TestARejectedObjectStopsNoOther(t *testing.T) {

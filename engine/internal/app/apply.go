@@ -102,7 +102,7 @@ func (w *applier) apply(ctx context.Context, it *item) error {
 		return err
 	}
 	if absent := it.live != nil && !it.exists(); !absent && w.op.lines[it.key].UID == "" {
-		if err := conn.TakeOver(ctx, it.ref(), cluster.Predecessors); err != nil {
+		if err := conn.Adopt(ctx, it.ref()); err != nil {
 			return errors.New(redact(err, want))
 		}
 	}
@@ -111,7 +111,7 @@ func (w *applier) apply(ctx context.Context, it *item) error {
 	if rejection, ok := errors.AsType[*cluster.Rejection](err); ok && !rejection.Passing && w.op.Trigger == model.SelfHeal {
 		// The object applied before, so what clashes is something added by hand,
 		// such as a renumbered port beside the one that git has.
-		if conn.TakeOver(ctx, it.ref(), cluster.HandEditors) == nil {
+		if conn.ClaimClash(ctx, it.ref(), rejection) == nil {
 			live, err = conn.Apply(ctx, it.ref(), want, w.name)
 		}
 	}
@@ -165,11 +165,11 @@ func (w *applier) prune(ctx context.Context, it *item) (skipped string, err erro
 	conn, options := w.op.survey.conn, w.op.config.Spec.SyncPolicy.SyncOptions
 	err = conn.Delete(ctx, it.ref(), options.Get("PrunePropagationPolicy"), func(live *manifest.Object) bool {
 		now := w.sight(conn, live, time.Time{}, nil)
-		switch claimant := w.Roster.claimant(w.name, it.key); {
+		switch claim := w.Roster.claim(w.name, it.key); {
 		case !wrote(w.name, w.op.lines[it.key], now.Observed) || now.HasOwner:
 			skipped = "kept, since it is no longer the object that reckon made"
-		case claimant != "":
-			skipped = "handed over to the application " + claimant
+		case claim.keeps(w.op.consent) != "":
+			skipped = claim.keeps(w.op.consent)
 		case w.op.removal:
 			skipped = plan.KeepOnRemoval(it.key, plan.Marks{
 				Prune: now.PruneOption, Delete: cmp.Or(manifest.SyncOption(live, "Delete"), options.Get("Delete")),

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -61,7 +62,7 @@ func (p *pass) facts(s *survey) []plan.Object {
 	for i, it := range s.wanted {
 		line, owned := p.inventory.owned[it.key]
 		o := plan.Object{
-			Key: it.key, Unknown: it.err != nil, Owned: owned, Contested: it.rival != "",
+			Key: it.key, Unknown: it.err != nil, Owned: owned, Contested: it.rival.app != "",
 			Failed: slices.Contains(p.next.Failure.Objects, it.key), HealIn: p.pace.healIn(it.key),
 		}
 		if o.Absent = !o.Unknown && !it.exists(); it.exists() {
@@ -75,7 +76,7 @@ func (p *pass) facts(s *survey) []plan.Object {
 
 // keep says why an extra object must stay, or returns "".
 func (p *pass) keep(it *item, consent plan.Consent) string {
-	return plan.Keep(it.key, it.live.PruneOption, p.config.Spec.SyncPolicy.SyncOptions.Get("Prune"), consent)
+	return cmp.Or(it.rival.keeps(consent), plan.Keep(it.key, it.live.PruneOption, p.config.Spec.SyncPolicy.SyncOptions.Get("Prune"), consent))
 }
 
 func (p *pass) prunable(s *survey, consent plan.Consent) (keys []model.ResourceKey) {

@@ -31,7 +31,9 @@ type loader struct {
 	shelf render.Shelf
 	// latest is the newest render, whether or not a comparison has seen it yet.
 	latest atomic.Pointer[desired]
-	inUse  atomic.Pointer[[]string]
+	// mentions is set while the newest revision does not render.
+	mentions atomic.Pointer[render.Mentions]
+	inUse    atomic.Pointer[[]string]
 	// lost is set when a kept render could not be read back.
 	lost atomic.Bool
 
@@ -97,6 +99,7 @@ func (l *loader) render(ctx context.Context, config *Config, snapshot *source.Sn
 	job.Manifests = last.Manifests
 	output, recipe, err := l.node.Renderer.Render(ctx, snapshot, job)
 	if err != nil {
+		l.mentions.Store(render.Mentioned(snapshot, job, last.Recipe))
 		return "", renderError{err}
 	}
 	kept := render.Kept{Namespace: namespace, Objects: output.Objects, Conditions: output.Conditions}
@@ -115,6 +118,7 @@ func (l *loader) publish(id string, kept render.Kept) error {
 	d, err := index(id, kept, l.node.Key)
 	if err == nil {
 		l.latest.Store(d)
+		l.mentions.Store(nil)
 	}
 	return err
 }

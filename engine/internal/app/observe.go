@@ -34,7 +34,7 @@ type item struct {
 	live *sighting
 	err  error
 	// rival is another application that wants the object.
-	rival string
+	rival claim
 }
 
 func (it *item) ref() cluster.Ref       { return cluster.Ref{Key: it.key, Resource: it.resource} }
@@ -158,6 +158,9 @@ func (o *observer) judge(ctx context.Context, it *item, live *manifest.Object) (
 		return model.Verdict{}, model.LiveVersion{}, errors.New("dry-run " + it.key.String() + ": " + redact(err, want, live))
 	}
 	fields := compare.Fields(compare.Content(would, o.Key.Mask), compare.Content(live, o.Key.Mask))
+	if o.inventory.owned[it.key].UID != string(live.GetUID()) {
+		fields = append(fields, compare.OwnersOf(live, o.Key.Mask).Leftovers(want.Object)...)
+	}
 	return model.Verdict{Fields: fields}, cluster.VersionOf(would), nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -63,16 +64,39 @@ func (r *Roster) wants(name string, key model.ResourceKey) bool {
 	return a != nil && a.loader.latest.Load().wants(key)
 }
 
-// claimant names an application other than self that wants an object.
-func (r *Roster) claimant(self string, key model.ResourceKey) string {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	for name, a := range r.apps {
-		if name != self && a.loader.latest.Load().wants(key) {
-			return name
+// claim is another application's wish for an object.
+type claim struct {
+	app string
+	// imminent is set when automation will take the object over. doubtful is set
+	// when the application does not render, and its changed files name the object.
+	imminent, doubtful bool
+}
+
+// keeps says why the claim stops a prune, or returns "".
+func (c claim) keeps(consent plan.Consent) string {
+	switch {
+	case c.imminent:
+		return "handed over to the application " + c.app
+	case c.app == "" || consent == plan.Forced:
+		return ""
+	case c.doubtful:
+		return "kept, since it may have moved to the application " + c.app + ", which does not render; mend that, or run 'reckon sync --prune --force'"
+	}
+	return "kept, since the application " + c.app + " wants it; sync that one, or run 'reckon sync --prune --force'"
+}
+
+// claim finds an application other than self that wants an object.
+func (r *Roster) claim(self string, key model.ResourceKey) (found claim) {
+	for _, a := range r.All() {
+		switch wants := a.loader.latest.Load().wants(key); {
+		case a.name == self:
+		case wants && a.Config().Spec.SyncPolicy.Automated.On():
+			return claim{app: a.name, imminent: true}
+		case wants, a.loader.mentions.Load().Name(key):
+			found = claim{app: a.name, doubtful: !wants}
 		}
 	}
-	return ""
+	return found
 }
 
 // catchUp renders the other applications of self's repository at the listing

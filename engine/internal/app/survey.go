@@ -104,8 +104,8 @@ func (p *pass) sortOut(s *survey, leftovers []*item) {
 }
 
 // findRivals finds the wanted objects that another application holds on to, and
-// sets aside the extras that another has asked for: those are handed over when
-// it syncs, and never deleted in between.
+// the extras that another has asked for: those are handed over when it syncs, and
+// never deleted in between.
 func (p *pass) findRivals(ctx context.Context, s *survey) error {
 	owners := map[*item]string{}
 	for _, it := range s.wanted {
@@ -127,13 +127,16 @@ func (p *pass) findRivals(ctx context.Context, s *survey) error {
 	}
 	for _, it := range s.wanted {
 		if owner := owners[it]; owner != "" && p.Roster.wants(owner, it.key) {
-			it.rival = owner
+			it.rival.app = owner
 			s.conditions = append(s.conditions, model.Condition{
 				Type:    model.SharedResourceWarning,
 				Message: fmt.Sprintf("%s belongs to the application %s, and is left to it; remove it from one of the two", it.key, owner),
 			})
 		}
 	}
-	s.extras = slices.DeleteFunc(s.extras, func(it *item) bool { return p.Roster.claimant(p.name, it.key) != "" })
+	for _, it := range s.extras {
+		it.rival = p.Roster.claim(p.name, it.key)
+	}
+	s.extras = slices.DeleteFunc(s.extras, func(it *item) bool { return it.rival.imminent })
 	return nil
 }

@@ -15,14 +15,13 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Manager is reckon's name in managedFields.
-const Manager = "reckon"
-
 // Rejection is the API server's refusal of one object.
 type Rejection struct {
 	Reason string
 	// Passing is set when the object itself may be fine, as when a webhook is down.
 	Passing bool
+	// fields are the paths that the server found fault with.
+	fields []string
 }
 
 func (r *Rejection) Error() string { return r.Reason }
@@ -46,7 +45,7 @@ func (c *Conn) apply(ctx context.Context, ref Ref, desired *manifest.Object, app
 	if err != nil {
 		return nil, err
 	}
-	options := metav1.PatchOptions{FieldManager: Manager, Force: new(true), DryRun: dryRun}
+	options := metav1.PatchOptions{FieldManager: manifest.Manager, Force: new(true), DryRun: dryRun}
 	applied, err := call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
 		return c.objects(ref).Patch(ctx, ref.Key.Name, types.ApplyPatchType, body, options)
 	})
@@ -79,7 +78,13 @@ func asRejection(err error) error {
 	case http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return err
 	case http.StatusUnprocessableEntity, http.StatusBadRequest, http.StatusRequestEntityTooLarge:
-		return &Rejection{Reason: reason}
+		rejection := &Rejection{Reason: reason}
+		if details := status.ErrStatus.Details; details != nil {
+			for _, cause := range details.Causes {
+				rejection.fields = append(rejection.fields, cause.Field)
+			}
+		}
+		return rejection
 	case http.StatusNotFound:
 		if details := status.ErrStatus.Details; details != nil && details.Kind == namespaces.Resource {
 			reason += "; add the Namespace to git, or the sync option CreateNamespace=true"
@@ -97,7 +102,7 @@ func (c *Conn) EnsureNamespace(ctx context.Context, name string) error {
 	}
 	namespace := &manifest.Object{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
 	_, err := call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
-		return c.objects(ref).Create(ctx, namespace, metav1.CreateOptions{FieldManager: Manager})
+		return c.objects(ref).Create(ctx, namespace, metav1.CreateOptions{FieldManager: manifest.Manager})
 	})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create the namespace %s: %w", name, err)

@@ -61,7 +61,7 @@ func newConn(k kubeconfig, instance string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.UserAgent, config.WarningHandlerWithContext = -1, Manager, rest.NoWarnings{}
+	config.QPS, config.UserAgent, config.WarningHandlerWithContext = -1, manifest.Manager, rest.NoWarnings{}
 	c := &Conn{
 		kubeconfig: k, host: config.Host, instance: instance, slots: make(chan struct{}, inFlight),
 		versions: map[schema.GroupVersion]*schedule.Shared[kinds]{}, listings: map[selection]*sharedListing{},

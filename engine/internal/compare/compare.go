@@ -113,6 +113,9 @@ func (d *differ) maps(path string, desired, live map[string]any) {
 	}
 }
 
+// orderSuffix ends the path of a difference in the order of a list's items.
+const orderSuffix = "[*].name"
+
 // lists matches items by name where they have one, so that an insertion is one difference.
 func (d *differ) lists(path string, desired, live []any) {
 	desiredNames, desiredItems := byName(desired)
@@ -141,7 +144,7 @@ func (d *differ) lists(path string, desired, live []any) {
 		}
 	}
 	if len(d.fields) == before && !slices.Equal(desiredNames, liveNames) {
-		d.add(path+"[*].name", desiredNames, liveNames)
+		d.add(path+orderSuffix, desiredNames, liveNames)
 	}
 }
 

@@ -97,10 +97,16 @@ func splitYAML(text []byte) []Document {
 	return docs
 }
 
+var kindKey = regexp.MustCompile(`(?m)^kind:`)
+
 // Value reads the document as kubectl would: YAML 1.1, with whole numbers as int64.
 func (d Document) Value() (any, error) {
 	data := d.text
 	if !d.json {
+		// The parser would keep the last object and drop the others, which would then be pruned.
+		if kinds := kindKey.FindAllIndex(data, 2); len(kinds) > 1 {
+			return nil, &Error{d.Line + bytes.Count(data[:kinds[1][0]], []byte("\n")), "kind is set twice in one document; put --- between two objects"}
+		}
 		var err error
 		if data, err = yaml.YAMLToJSON(data); err != nil {
 			return nil, d.explain(err)

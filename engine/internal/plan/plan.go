@@ -127,6 +127,7 @@ func Steps(objects []Object, prune []model.ResourceKey) []model.Step {
 	}
 	for _, o := range objects {
 		switch {
+		case o.Contested:
 		case o.Absent:
 			add(o.Key, model.Create)
 		case o.Differs || o.Unknown:

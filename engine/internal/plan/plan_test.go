@@ -82,7 +82,7 @@ func TestHeld(t *testing.T) {
 	}{
 		"the only object":            {1, 1, 0, true},
 		"the only object, renamed":   {1, 1, 1, false},
-		"all, with fewer in return":  {3, 3, 1, true},
+		"all, replaced by others":    {2, 2, 2, true},
 		"most, but under five":       {4, 5, 1, false},
 		"five that are over half":    {5, 9, 4, true},
 		"five that are exactly half": {5, 10, 5, false},

@@ -66,7 +66,7 @@ const largePrune = 5
 // Held reports whether pruning some objects is too large a step to take unattended.
 // The application had a number of them before, and git now wants another.
 func Held(pruned, had, wanted int) bool {
-	// Renaming the only object or two leaves the application no smaller, and passes.
-	all := pruned >= had && wanted < pruned
+	// Renaming the only object passes: a generated ConfigMap gets a new name with each change.
+	all := pruned >= had && (pruned > 1 || wanted == 0)
 	return pruned > 0 && (all || pruned >= largePrune && 2*pruned > had)
 }

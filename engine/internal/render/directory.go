@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 
 	"github.com/gobwas/glob"
@@ -128,13 +129,15 @@ func (d *directory) documents(name string, text []byte) error {
 	return nil
 }
 
+var identityKey = regexp.MustCompile(`(?im)^(apiVersion|kind|metadata):`)
+
 // passOver skips a file that was never a manifest, such as a tool's settings.
 // One that looks like a manifest, or was one, is broken: skipping it would prune
 // its objects.
 func (d *directory) passOver(name string, data []byte, cause error) error {
 	plain := bytes.ReplaceAll(data, []byte{0}, nil)
 	has := func(key string) bool { return bytes.Contains(plain, []byte(key)) }
-	if has("apiVersion:") && has("kind:") && has("metadata:") || slices.Contains(d.job.Manifests, name) {
+	if has("apiVersion:") && has("kind:") && has("metadata:") || len(identityKey.FindAll(plain, 2)) == 2 || slices.Contains(d.job.Manifests, name) {
 		return fmt.Errorf("%s:%w", name, cause)
 	}
 	if at, _ := errors.AsType[*manifest.Error](cause); at == nil || at.Message != notAnObject || has("apiVersion:") {

@@ -149,6 +149,8 @@ func TestBadContentHasItsPlaceCauseAndRemedy(t *testing.T) {
 		want  string
 	}{
 		"a later document":     {tree{"app/a.yaml": configMap("a") + "---\nb: c: d\n"}, "app/a.yaml:5: not valid YAML"},
+		"a missing separator":  {tree{"app/a.yaml": configMap("a") + configMap("b")}, "app/a.yaml:5: kind is set twice"},
+		"a mistyped key":       {tree{"app/a.yaml": strings.Replace(configMap("a"), "kind", "knd", 1)}, "app/a.yaml:1: not a Kubernetes object"},
 		"no name":              {tree{"app/a.yaml": "apiVersion: v1\nkind: ConfigMap\n"}, "app/a.yaml:1: the ConfigMap has no metadata.name"},
 		"a file for a folder":  {tree{"app": ""}, "the path is a file"},
 		"a link out":           {tree{"app/a.yaml": link + "../../outside.yaml"}, "leads out of the repository"},

@@ -28,7 +28,7 @@ type local struct {
 // tree's, or the one that a linked work tree or a submodule points at.
 func gitDir(path string) (billy.Filesystem, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("there is no such folder; check repoURL, and that its disk is mounted")
+		return nil, fmt.Errorf("there is no folder %s; check repoURL, and that its disk is mounted", path)
 	}
 	dir := filepath.Join(path, ".git")
 	if pointer, err := os.ReadFile(dir); err == nil {
@@ -137,10 +137,14 @@ func (r *local) expand(_ context.Context, prefix string, _ time.Time) (plumbing.
 
 func (r *local) obtain(_ context.Context, commit plumbing.Hash, _ time.Time) (*objects, error) {
 	o, err := r.open()
-	if err == nil && !o.has(commit) {
-		err = fmt.Errorf("the repository has no commit %s; check targetRevision", commit)
+	if err != nil {
+		return nil, err
 	}
-	return o, err
+	// Unlike has, this looks in the repositories that a shared clone borrows from.
+	if _, err := o.commit(commit); errors.Is(err, plumbing.ErrObjectNotFound) {
+		return nil, fmt.Errorf("the repository has no commit %s; check targetRevision", commit)
+	}
+	return o, nil
 }
 
 func (r *local) discard(*objects) (bool, error) { return false, nil }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/go-git/go-billy/v5"
+	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/object"
@@ -34,7 +35,7 @@ type objects struct {
 
 func newStorage(dir billy.Filesystem) *filesystem.Storage {
 	return filesystem.NewStorageWithOptions(dir, cache.NewObjectLRU(objectCache),
-		filesystem.Options{LargeObjectThreshold: maxFileSize})
+		filesystem.Options{LargeObjectThreshold: maxFileSize, AlternatesFS: osfs.New("/")})
 }
 
 func (o *objects) has(hash plumbing.Hash) bool {

@@ -291,6 +291,13 @@ func TestEveryCallHasADeadline(t *testing.T) {
 	f.fails(url, "", "silent for 300ms")
 }
 
+func TestASharedCloneIsRead(t *testing.T) {
+	f := newFixture(t)
+	f.commit("borrowed")
+	f.git("clone --shared . ../clone")
+	f.sees(filepath.Join(f.root, "clone"), "", "borrowed")
+}
+
 func TestOfflineDialsNothing(t *testing.T) {
 	f := newFixture(t)
 	server := f.http(false)
@@ -310,7 +317,7 @@ func TestSubmodules(t *testing.T) {
 	f.git("submodule add ../base vendor/base")
 	f.commit("top")
 	check.Must(base.Commit(t.Context(), "Move on", lab.Files{"file": "later"}))(t)
-	for _, from := range []string{url, f.repo.Dir} {
+	for _, from := range []string{url, f.repo.Dir, f.repo.Dir + "/.git"} {
 		check.Equal(t, "the submodule's file", check.Must(f.read(from, "", "vendor/base/file"))(t), "pinned")
 	}
 

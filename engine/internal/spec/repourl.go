@@ -117,6 +117,6 @@ func (u RepoURL) Identity() string {
 
 // Join resolves a submodule's relative address.
 func (u RepoURL) Join(relative string) RepoURL {
-	u.Path = path.Join(u.Path, relative)
+	u.Path = path.Join(strings.TrimSuffix(u.Path, "/.git"), relative)
 	return u
 }

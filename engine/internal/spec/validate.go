@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
@@ -71,7 +72,8 @@ func (a *Application) checkAnnotations(d *decoder) {
 				continue
 			}
 			*schedules[name] = parsed
-		case name == "reckon/placement" || name == "reckon/secrets":
+		case name == "reckon/placement" || name == "reckon/secrets",
+			name == manifest.ArgoPrefix+"skip-reconcile" && a.Metadata.Annotations[name] == "true":
 			d.errorf(field, "is not supported, and ignoring it would change what is deployed; remove it")
 		case strings.HasPrefix(name, "reckon/"):
 			d.errorf(field, "unknown annotation; %s", hint(name, slices.Collect(maps.Keys(schedules))))

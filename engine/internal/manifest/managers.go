@@ -1,0 +1,38 @@
+package manifest
+
+import (
+	"regexp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// Manager is reckon's name in managedFields.
+const Manager = "reckon"
+
+// Predecessors are the managers that applied manifests before reckon did.
+// kubectl-create is not among them: it is how people fill in a Secret that git
+// holds only the shell of.
+var Predecessors = []string{
+	"kubectl-client-side-apply", "kubectl", "kubectl-last-applied", "argocd-controller", "argocd-application-controller",
+}
+
+// controllerName matches the managers of Kubernetes itself, and the names that
+// controllers commonly go by. Any other manager is taken for a person or a script.
+var controllerName = regexp.MustCompile(`(?i)^(kube-|kubelet|k3s|rke2|k0s|microshift|keda|flagger|metallb|rancher|deploy@|before-first-apply$)|` +
+	`controller|autoscaler|injector|scheduler|provisioner|reloader|cert-manager|^manager$|.[-_]operator|external-secrets`)
+
+// IsController reports whether a manager is, by its name, a controller.
+func IsController(manager string) bool {
+	return controllerName.MatchString(manager) && !slices.Contains(Predecessors, manager)
+}
+
+// FieldSet returns the fields that an entry owns, or none if they cannot be read.
+func FieldSet(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
+	set := &fieldpath.Set{}
+	if entry.FieldsV1 == nil || set.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
+		return &fieldpath.Set{}
+	}
+	return set
+}
