@@ -3,12 +3,14 @@
 
 -- +goose Up
 
--- Controller state. Retention never touches these tables.
+-- Controller state. Retention deletes nothing from these tables.
 
 CREATE TABLE node (
-    instance TEXT NOT NULL
+    instance TEXT NOT NULL,
+    -- Retention has dropped the changes up to this sequence number.
+    dropped  INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO node VALUES (lower(hex(randomblob(8))));
+INSERT INTO node (instance) VALUES (lower(hex(randomblob(8))));
 
 CREATE TABLE clusters (
     target TEXT PRIMARY KEY,
@@ -61,6 +63,8 @@ CREATE TABLE epochs (
 
 CREATE TABLE revisions (
     id      INTEGER PRIMARY KEY,
+    -- The last comparison before it was stored.
+    after   INTEGER NOT NULL,
     sha     TEXT NOT NULL,
     author  TEXT NOT NULL,
     subject TEXT NOT NULL
@@ -72,7 +76,9 @@ CREATE TABLE notes (
     target     TEXT NOT NULL,
     error      TEXT NOT NULL,
     conditions TEXT NOT NULL,
-    unobserved INTEGER NOT NULL
+    unobserved INTEGER NOT NULL,
+    -- The last run that began with it.
+    used       INTEGER NOT NULL
 );
 
 -- A run is a series of one application's comparisons that found the same, in
@@ -165,9 +171,11 @@ CREATE TABLE operations (
     phase      INTEGER NOT NULL,
     started_at INTEGER NOT NULL,
     took       INTEGER,
-    message    TEXT
+    message    TEXT,
+    -- Set when it left its revision applied in full.
+    whole      INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX operations_by_app ON operations (app);
+CREATE INDEX operations_by_app ON operations (app, after);
 CREATE INDEX operations_running ON operations (phase) WHERE phase = 1;
 
 CREATE TABLE steps (
@@ -179,12 +187,25 @@ CREATE TABLE steps (
     message   TEXT,
     PRIMARY KEY (operation, position)
 ) WITHOUT ROWID;
+CREATE INDEX steps_by_resource ON steps (resource);
+
+-- A change of an object's desired state. With no revision, the Application made it.
+CREATE TABLE edits (
+    resource INTEGER NOT NULL,
+    since    INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    revision INTEGER,
+    kind     INTEGER NOT NULL,
+    at       INTEGER NOT NULL,
+    PRIMARY KEY (resource, since, position)
+) WITHOUT ROWID;
 
 CREATE TABLE drifts (
     id          INTEGER PRIMARY KEY,
     resource    INTEGER NOT NULL,
-    -- The run that found it.
+    -- The last comparisons as it was found, and as it ended.
     since       INTEGER NOT NULL,
+    until       INTEGER,
     type        INTEGER NOT NULL,
     manager     TEXT NOT NULL,
     changed_at  INTEGER,
@@ -267,8 +288,11 @@ CREATE VIEW drift AS
 SELECT d.id, a.name AS app, r.api_group AS "group", r.kind, r.namespace, r.name,
        CASE d.type WHEN 0 THEN 'changed' WHEN 1 THEN 'added' ELSE 'deleted' END AS type,
        d.manager,
+       strftime('%Y-%m-%dT%H:%M:%fZ', d.changed_at / 1000.0, 'unixepoch') AS changed_at,
        strftime('%Y-%m-%dT%H:%M:%fZ', d.detected_at / 1000.0, 'unixepoch') AS detected_at,
-       strftime('%Y-%m-%dT%H:%M:%fZ', d.resolved_at / 1000.0, 'unixepoch') AS resolved_at
+       strftime('%Y-%m-%dT%H:%M:%fZ', d.resolved_at / 1000.0, 'unixepoch') AS resolved_at,
+       CASE d.resolution WHEN 0 THEN 'healed' WHEN 1 THEN 'synced' WHEN 2 THEN 'reverted' WHEN 3 THEN 'accepted'
+                         WHEN 4 THEN 'superseded' WHEN 5 THEN 'dropped' END AS resolution
 FROM drifts d
 JOIN resources r ON r.id = d.resource
 JOIN apps a ON a.id = r.app;

@@ -63,16 +63,9 @@ func (d *detail) Scan(src any) (err error) {
 		return errors.New("a stored diff is unreadable; the database may be damaged")
 	}
 	for rest := parts[1:]; len(rest) > 0; rest = rest[3:] {
-		field := model.FieldDiff{Desired: present(rest[1]), Live: present(rest[2])}
+		field := model.FieldDiff{Desired: model.Present(rest[1]), Live: model.Present(rest[2])}
 		err = errors.Join(err, json.Unmarshal(rest[0], &field.Path))
 		d.Fields = append(d.Fields, field)
 	}
 	return errors.Join(err, json.Unmarshal(parts[0], &d.Message))
-}
-
-func present(value json.RawMessage) json.RawMessage {
-	if string(value) == "null" {
-		return nil
-	}
-	return value
 }

@@ -25,6 +25,9 @@ func (s *session) epochs() (epochs, error) {
 	if err != nil {
 		return nil, err
 	}
+	if n := len(all) - 1; n >= 0 && all[n].open {
+		all[n].endedAt = max(all[n].endedAt, s.aliveAt)
+	}
 	last, err := s.lastCheck()
 	for i := len(all) - 1; i >= 0; i-- {
 		all[i].last, last = last, all[i].first-1

@@ -38,6 +38,7 @@ func (s *Store) SetManaged(names []string) error {
 func (t *tx) retire(app int64) error {
 	return errors.Join(
 		t.exec(`UPDATE apps SET managed = 0 WHERE id = ?`, app),
+		t.endDrifts(`resource IN (SELECT id FROM resources WHERE app = ?)`, app, model.Dropped),
 		t.exec(`UPDATE runs SET final = 1 WHERE id = (SELECT run FROM heads WHERE app = ?)`, app))
 }
 
@@ -62,7 +63,8 @@ func (s *Store) remembering(name string, m model.Memory, also func(t *tx, app in
 		}
 		return errors.Join(
 			t.exec(`UPDATE apps SET state = ?1 WHERE id = ?2 AND state <> ?1`, string(state), app),
-			t.rememberObserved(app, m.Observed), t.changeInventory(app, m), also(t, app))
+			// What follows also is ordered by the comparison that also may add.
+			also(t, app), t.changeInventory(app, m), t.rememberObserved(app, m.Observed), t.addEdits(app, m.Edits))
 	})
 }
 
@@ -77,7 +79,7 @@ func (t *tx) rememberObserved(app int64, changes map[model.ResourceKey]*model.Ob
 			}
 			query, values = `INSERT OR REPLACE INTO observations VALUES (?, ?, ?, ?, ?, ?)`, append(values, string(data))
 		}
-		if err := t.exec(query, values...); err != nil {
+		if err := errors.Join(t.exec(query, values...), t.recordDrifts(app, k, observed)); err != nil {
 			return err
 		}
 	}
@@ -101,11 +103,6 @@ func (s *Store) Recall(ctx context.Context, name string) (model.Memory, error) {
 			args{app}, append(keyColumns(&key), &data), func() error {
 				observed := &model.Observed{}
 				err := json.Unmarshal(data, observed)
-				for _, verdict := range observed.Verdicts {
-					for i, f := range verdict.Fields {
-						verdict.Fields[i].Desired, verdict.Fields[i].Live = present(f.Desired), present(f.Live)
-					}
-				}
 				m.Observed[key] = observed
 				return err
 			})

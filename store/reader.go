@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/reckon-cd/reckon/migrations"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // applicationID spells "RCKN" in the file's header.
@@ -26,7 +27,13 @@ var ErrNotFound = errors.New("not found")
 // Reader answers questions without ever writing, daemon or no daemon.
 type Reader struct {
 	db *sql.DB
+	// aliveAt is a time at which the process that writes the database was running.
+	aliveAt model.Time
 }
+
+// Alive returns a reader for which the last epoch lasts until now. The database
+// alone cannot tell a running daemon from one that was killed.
+func (r *Reader) Alive(now model.Time) *Reader { return &Reader{db: r.db, aliveAt: now} }
 
 // OpenReader opens the database at path read-only. The error wraps
 // fs.ErrNotExist when nothing has been recorded there yet.
@@ -141,6 +148,7 @@ func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) 
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}
 	s := newSession(conn)
+	s.aliveAt = r.aliveAt
 	defer s.close()
 	if err := s.exec(`BEGIN`); err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, err)

@@ -57,10 +57,12 @@ func (s *Store) Repeat(c model.Check) error {
 	})
 }
 
-// lastCheck is the newest sequence number. It comes from heads, which retention
+// lastSeq is the newest sequence number. It falls back on heads, which retention
 // never empties, so a number is never used twice.
+const lastSeq = `coalesce((SELECT max(id) FROM checks), (SELECT max(last) FROM heads), 0)`
+
 func (s *session) lastCheck() (id int64, err error) {
-	err = s.scan(`SELECT coalesce((SELECT max(id) FROM checks), (SELECT max(last) FROM heads), 0)`, nil, &id)
+	err = s.scan(`SELECT `+lastSeq, nil, &id)
 	return id, err
 }
 
@@ -151,6 +153,9 @@ func (t *tx) addCheck(app, run int64, c model.Check) error {
 		WHERE app = ?5`, kind != checkRecent, t.now, c.Reconciled, last+1, app)
 }
 
+// sharedRows is how far back revisionID and noteID look for a row to share.
+const sharedRows = "256"
+
 // revisionID shares a row only with recent runs. That needs no index, which
 // would be half the size of the table; a commit seen again much later is repeated.
 func (t *tx) revisionID(c model.Commit) (id int64, err error) {
@@ -159,10 +164,10 @@ func (t *tx) revisionID(c model.Commit) (id int64, err error) {
 	}
 	err = t.scan(`
 		SELECT id FROM revisions
-		WHERE id > (SELECT max(id) FROM revisions) - 256 AND sha = ? AND (subject <> '' OR ? = '')
+		WHERE id > (SELECT max(id) FROM revisions) - `+sharedRows+` AND sha = ? AND (subject <> '' OR ? = '')
 		ORDER BY id DESC LIMIT 1`, args{c.SHA, c.Subject}, &id)
 	if errors.Is(err, ErrNotFound) {
-		return t.insert(`INSERT INTO revisions (sha, author, subject) VALUES (?, ?, ?)`, c.SHA, c.Author, c.Subject)
+		return t.insert(`INSERT INTO revisions (after, sha, author, subject) VALUES (`+lastSeq+`, ?, ?, ?)`, c.SHA, c.Author, c.Subject)
 	}
 	return id, err
 }
@@ -176,10 +181,12 @@ func (t *tx) noteID(o model.Outcome) (id int64, err error) {
 	values := args{o.Target, o.Error, string(conditions), o.Unobserved}
 	err = t.scan(`
 		SELECT id FROM notes
-		WHERE id > (SELECT max(id) FROM notes) - 256 AND (target, error, conditions, unobserved) = (?, ?, ?, ?)
+		WHERE id > (SELECT max(id) FROM notes) - `+sharedRows+` AND (target, error, conditions, unobserved) = (?, ?, ?, ?)
 		ORDER BY id DESC LIMIT 1`, values, &id)
 	if errors.Is(err, ErrNotFound) {
-		return t.insert(`INSERT INTO notes (target, error, conditions, unobserved) VALUES (?, ?, ?, ?)`, values...)
+		return t.insert(`INSERT INTO notes (target, error, conditions, unobserved, used) VALUES (?, ?, ?, ?, `+lastSeq+` + 1)`, values...)
+	} else if err != nil {
+		return 0, err
 	}
-	return id, err
+	return id, t.exec(`UPDATE notes SET used = `+lastSeq+` + 1 WHERE id = ?`, id)
 }

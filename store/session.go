@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // args are the values of a statement's placeholders.
@@ -18,6 +20,7 @@ var errStop = errors.New("stop")
 type session struct {
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
+	aliveAt  model.Time
 }
 
 func newSession(conn *sql.Conn) *session {
@@ -53,6 +56,18 @@ func (s *session) run(query string, values args) (sql.Result, error) {
 func (s *session) exec(query string, values ...any) error {
 	_, err := s.run(query, values)
 	return err
+}
+
+// drain runs a statement to its end, as a pragma that works row by row needs.
+func (s *session) drain(query string) error {
+	rows, err := s.conn.QueryContext(context.Background(), query)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() { //nolint:revive // Stepping is the work.
+	}
+	return rows.Err()
 }
 
 // insert returns the new row's id.

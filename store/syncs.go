@@ -41,8 +41,8 @@ func (s *Store) FinishSync(sync *model.Sync, synced bool, m model.Memory) error 
 	err := s.remembering(sync.App, m, func(t *tx, app int64) error {
 		sync.FinishedAt = t.now
 		return errors.Join(
-			t.exec(`UPDATE operations SET phase = ?, took = ? - started_at, message = ? WHERE id = ?`,
-				code(model.Phases, sync.Phase), t.now, nullable(sync.Message), sync.ID),
+			t.exec(`UPDATE operations SET phase = ?, took = ? - started_at, message = ?, whole = ? WHERE id = ?`,
+				code(model.Phases, sync.Phase), t.now, nullable(sync.Message), synced, sync.ID),
 			t.exec(`UPDATE apps SET synced = ? WHERE id = ? AND ?`, nullable(sync.Revision), app, synced),
 			t.putSteps(app, sync))
 	})
@@ -76,9 +76,10 @@ func (t *tx) interruptSyncs() error {
 
 // SyncFilter selects syncs. Zero values select all.
 type SyncFilter struct {
-	App   string
-	ID    int64
-	Limit int
+	App          string
+	ID           int64
+	Since, Until model.Time
+	Limit        int
 }
 
 // Syncs lists syncs with their steps, newest first.
@@ -87,16 +88,22 @@ func (r *Reader) Syncs(ctx context.Context, f SyncFilter) ([]model.Sync, error) 
 		var w where
 		w.and(f.App != "", `a.name = ?`, f.App)
 		w.and(f.ID != 0, `o.id = ?`, f.ID)
-		return s.syncs(w, f.Limit)
+		w.and(f.Since != 0, `o.started_at >= ?`, f.Since)
+		w.and(f.Until != 0, `o.started_at <= ?`, f.Until)
+		if f.App != "" {
+			// The same order, as the index on the application has it.
+			return s.syncs(w, `o.after DESC, o.id DESC`, f.Limit)
+		}
+		return s.syncs(w, `o.id DESC`, f.Limit)
 	})
 }
 
-func (s *session) syncs(w where, limit int) ([]model.Sync, error) {
+func (s *session) syncs(w where, order string, limit int) ([]model.Sync, error) {
 	syncs, err := collect(s, `
 		SELECT o.id, a.name, o.cause, coalesce(v.sha, ''), o.phase, o.started_at,
 			coalesce(o.started_at + o.took, 0), coalesce(o.message, '')
 		FROM operations o JOIN apps a ON a.id = o.app LEFT JOIN revisions v ON v.id = o.revision
-		`+w.String()+` ORDER BY o.id DESC LIMIT ?`, append(w.values, sqlLimit(limit)),
+		`+w.String()+` ORDER BY `+order+` LIMIT ?`, append(w.values, sqlLimit(limit)),
 		func(o *model.Sync) []any {
 			return []any{&o.ID, &o.App, decoded(model.Triggers, &o.Trigger), &o.Revision,
 				decoded(model.Phases, &o.Phase), &o.StartedAt, &o.FinishedAt, &o.Message}

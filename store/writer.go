@@ -4,7 +4,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +22,8 @@ type tx struct {
 type job struct {
 	stamp stamp
 	run   func(*tx) error
+	// bare is set for what SQLite will not do inside a transaction.
+	bare bool
 	// done is nil when nobody waits.
 	done chan error
 }
@@ -33,6 +37,9 @@ type writer struct {
 	stopped chan struct{}
 	// epoch is the stamp epoch of the open row in epochs; -1 before there is one.
 	epoch int
+	// outgrown is signalled when a commit leaves the file larger than room, if that is set.
+	outgrown chan struct{}
+	room     atomic.Int64
 
 	mu      sync.Mutex
 	stamper stamper
@@ -46,19 +53,31 @@ type writer struct {
 func newWriter(db *sql.DB, conn *sql.Conn, clock Clock) *writer {
 	w := &writer{
 		db: db, session: newSession(conn), epoch: -1, stamper: stamper{clock: clock},
-		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}), outgrown: make(chan struct{}, 1),
 	}
 	go w.loop()
 	return w
 }
 
 // commit returns once run's changes are on disk.
-func (w *writer) commit(run func(*tx) error) error {
-	done := make(chan error, 1)
-	if err := w.enqueue(job{run: run, done: done}); err != nil {
+func (w *writer) commit(run func(*tx) error) error { return w.await(job{run: run}) }
+
+// maintain runs statements between two transactions.
+func (w *writer) maintain(statements ...string) error {
+	return w.await(job{bare: true, run: func(t *tx) (err error) {
+		for _, statement := range statements {
+			err = errors.Join(err, t.drain(statement))
+		}
+		return err
+	}})
+}
+
+func (w *writer) await(j job) error {
+	j.done = make(chan error, 1)
+	if err := w.enqueue(j); err != nil {
 		return err
 	}
-	return <-done
+	return <-j.done
 }
 
 // later queues run for the next commit, and reports how the last one went.
@@ -82,9 +101,11 @@ func (w *writer) enqueue(j job) error {
 	return w.failed
 }
 
-func (w *writer) signal() {
+func (w *writer) signal() { signal(w.wake) }
+
+func signal(c chan<- struct{}) {
 	select {
-	case w.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -100,8 +121,16 @@ func (w *writer) loop() {
 		w.queue, w.timer = nil, nil
 		w.mu.Unlock()
 
-		if len(batch) > 0 {
+		for _, j := range batch {
+			if j.bare {
+				j.done <- j.run(&tx{w.session, j.stamp})
+			}
+		}
+		if batch = slices.DeleteFunc(batch, func(j job) bool { return j.bare }); len(batch) > 0 {
 			w.settle(batch)
+		}
+		if used, _, err := w.session.size(); err == nil && w.room.Load() > 0 && used > w.room.Load() {
+			signal(w.outgrown)
 		}
 		if closed {
 			return

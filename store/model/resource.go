@@ -50,6 +50,22 @@ type FieldDiff struct {
 	Live    json.RawMessage `json:"live"`
 }
 
+// UnmarshalJSON keeps an absent side nil.
+func (f *FieldDiff) UnmarshalJSON(data []byte) error {
+	type plain FieldDiff
+	err := json.Unmarshal(data, (*plain)(f))
+	f.Desired, f.Live = Present(f.Desired), Present(f.Live)
+	return err
+}
+
+// Present turns JSON's null into nil.
+func Present(value json.RawMessage) json.RawMessage {
+	if string(value) == "null" {
+		return nil
+	}
+	return value
+}
+
 // Resource is the verdict on one object.
 type Resource struct {
 	ResourceKey

@@ -22,6 +22,8 @@ type AppState struct {
 	// PruneBase is how many objects the application had when those now waiting
 	// to be pruned left git, so that later additions cannot lift a hold.
 	PruneBase int `json:"pruneBase,omitempty"`
+	// Cluster is the UID of the cluster that the observations are of.
+	Cluster string `json:"cluster,omitempty"`
 	// DeleteOption is the application's Delete sync option, which must still hold
 	// once its definition has gone.
 	DeleteOption string `json:"deleteOption,omitempty"`
@@ -64,6 +66,7 @@ type Observed struct {
 	HasOwner    bool   `json:"hasOwner,omitempty"`
 	// Verdicts hold for Content, by the hash of the desired object.
 	Verdicts map[string]Verdict `json:"verdicts,omitempty"`
+	Trail
 }
 
 // Exists reports whether the object was there.
@@ -86,6 +89,8 @@ type Memory struct {
 	State AppState
 	// Observed holds the objects seen to change; nil forgets one.
 	Observed map[ResourceKey]*Observed
+	// Edits are the changes of desired objects that came with State.Head, oldest first.
+	Edits []Edit
 	// Own adds to the inventory, taking an object from any other application.
 	Own []Owned
 	// Release removes from the inventory.

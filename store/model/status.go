@@ -67,6 +67,7 @@ const (
 	InvalidSpecError        ConditionType = "InvalidSpecError"
 	SyncError               ConditionType = "SyncError"
 	TargetChanged           ConditionType = "TargetChanged"
+	Gap                     ConditionType = "Gap"
 	PruneHeld               ConditionType = "PruneHeld"
 	HealBackoff             ConditionType = "HealBackoff"
 	ConfigWarning           ConditionType = "ConfigWarning"

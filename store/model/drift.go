@@ -1,0 +1,66 @@
+package model
+
+// DriftType says what was done to an object out of band.
+type DriftType string
+
+// A field that git sets was changed, one that git lacks was added, or the object was deleted.
+const (
+	DriftChanged DriftType = "changed"
+	DriftAdded   DriftType = "added"
+	DriftDeleted DriftType = "deleted"
+)
+
+// DriftTypes lists every type. The database stores positions in it.
+var DriftTypes = []DriftType{DriftChanged, DriftAdded, DriftDeleted}
+
+// Resolution says how a drift ended.
+type Resolution string
+
+// The resolutions.
+const (
+	// Healed by a self-heal, or Overwritten by another sync.
+	Healed      Resolution = "healed"
+	Overwritten Resolution = "synced"
+	// Reverted out of band, or Accepted by a commit that made git match.
+	Reverted Resolution = "reverted"
+	Accepted Resolution = "accepted"
+	// Overtaken by another drift of the object.
+	Overtaken Resolution = "superseded"
+	// Dropped when the object left git, or its application the configuration.
+	Dropped Resolution = "dropped"
+)
+
+// Resolutions lists every resolution. The database stores positions in it.
+var Resolutions = []Resolution{Healed, Overwritten, Reverted, Accepted, Overtaken, Dropped}
+
+// Deviation is what one manager did to one object out of band.
+type Deviation struct {
+	Type DriftType `json:"type"`
+	// Manager is empty when the cluster does not say, as for a deletion.
+	Manager string `json:"manager"`
+	// ChangedAt is the manager's last write, by the cluster's clock.
+	ChangedAt Time        `json:"changedAt"`
+	Fields    []FieldDiff `json:"fields"`
+}
+
+// Drift is the record of a deviation.
+type Drift struct {
+	ID  int64  `json:"id"`
+	App string `json:"app"`
+	ResourceKey
+	Deviation
+	DetectedAt Time       `json:"detectedAt"`
+	ResolvedAt Time       `json:"resolvedAt"`
+	Resolution Resolution `json:"resolution"`
+}
+
+// Trail is what tells one object's next out-of-band change from its earlier ones.
+type Trail struct {
+	Open []Deviation `json:"open,omitempty"`
+	// Pending is how the object differed from git before the open drift began.
+	Pending []FieldDiff `json:"pending,omitempty"`
+	// Foreign holds a checksum of each field that others own and git lacks.
+	Foreign []uint32 `json:"foreign,omitempty"`
+	// Ended is how the deviations that last left Open ended.
+	Ended Resolution `json:"ended,omitempty"`
+}

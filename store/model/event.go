@@ -1,0 +1,59 @@
+package model
+
+// EditKind says what happened to an object's definition.
+type EditKind string
+
+// The kinds. Found is for the objects of an application's first render, whose
+// commit need not be the one that wrote them.
+const (
+	Edited     EditKind = "changed"
+	Introduced EditKind = "added"
+	Withdrawn  EditKind = "removed"
+	Found      EditKind = "first seen"
+)
+
+// EditKinds lists every kind. The database stores positions in it.
+var EditKinds = []EditKind{Edited, Introduced, Withdrawn, Found}
+
+// Edit is a change of one desired object.
+type Edit struct {
+	// Key may have a namespace though the kind has none.
+	Key  ResourceKey
+	Kind EditKind
+	// Commit is zero if the Application changed, and not git.
+	Commit Commit
+}
+
+// EventType says what sort of thing happened to an object.
+type EventType string
+
+// The types. A SpecEvent is a change that came from the Application.
+const (
+	CommitEvent EventType = "commit"
+	SpecEvent   EventType = "spec"
+	DriftEvent  EventType = "drift"
+	HealthEvent EventType = "health"
+	SyncEvent   EventType = "sync"
+	PruneEvent  EventType = "prune"
+)
+
+// Event is one moment of an object's life.
+type Event struct {
+	At  Time   `json:"at"`
+	App string `json:"app"`
+	ResourceKey
+	Type EventType `json:"type"`
+	// Action is an EditKind, a DriftType, a Health or an Action, by Type.
+	Action   string `json:"action"`
+	Revision string `json:"revision"`
+	Author   string `json:"author"`
+	Subject  string `json:"subject"`
+	Manager  string `json:"manager"`
+	// SyncID and Trigger are a sync's or a prune's.
+	SyncID  int64   `json:"syncId"`
+	Trigger Trigger `json:"trigger"`
+	// Result is a step's Result or a drift's Resolution.
+	Result  string      `json:"result"`
+	Message string      `json:"message"`
+	Fields  []FieldDiff `json:"fields"`
+}

@@ -1,0 +1,145 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// StatusesAt returns the state that the named application, or each one managed
+// then, had at a time. Where the clock has shown that time twice, the later counts.
+func (r *Reader) StatusesAt(ctx context.Context, name string, at model.Time) ([]model.Status, error) {
+	return read(ctx, r, "past status", func(s *session) ([]model.Status, error) {
+		p, err := s.past(at)
+		if err != nil {
+			return nil, err
+		}
+		apps, err := s.apps()
+		if err != nil {
+			return nil, err
+		}
+		statuses := []model.Status{}
+		for _, app := range apps {
+			if name != "" && app.name != name {
+				continue
+			}
+			status, managed, err := p.status(app)
+			if err != nil {
+				return nil, err
+			}
+			if managed || name != "" {
+				statuses = append(statuses, status)
+			}
+		}
+		return statuses, nil
+	})
+}
+
+// past is a time, placed in the sequence.
+type past struct {
+	*session
+	at model.Time
+	// epoch holds the time, or else is the last to end before it.
+	epoch  epoch
+	inside bool
+	seq    int64
+	// dropped is set if retention may have taken what was recorded then.
+	dropped bool
+}
+
+func (s *session) past(at model.Time) (*past, error) {
+	all, err := s.epochs()
+	if err != nil {
+		return nil, err
+	}
+	p := &past{session: s, at: at}
+	for _, e := range slices.Backward(all) {
+		if p.inside = e.startedAt <= at && at <= e.endedAt; p.inside {
+			p.epoch = e
+			break
+		}
+		if e.endedAt < at && e.endedAt > p.epoch.endedAt {
+			p.epoch = e
+		}
+	}
+	if p.seq, err = s.seqAt(p.epoch, at); err != nil {
+		return nil, err
+	}
+	err = s.scan(`SELECT dropped > 0 AND dropped >= ? FROM node`, args{p.seq}, &p.dropped)
+	return p, err
+}
+
+func (p *past) status(app storedApp) (status model.Status, managed bool, err error) {
+	status, r, err := p.statusAt(app, p.seq)
+	switch {
+	case err != nil:
+		return status, false, err
+	case r.id == 0 && p.dropped:
+		return unseen(status, "retention has dropped what was recorded then; see history.keep and history.maxSize"), true, nil
+	case r.id == 0:
+		return unseen(status, "nothing had been recorded of the application yet"), false, nil
+	}
+	if err := errors.Join(p.times(app, r, &status), p.syncedRevision(app, &status)); err != nil {
+		return status, false, err
+	}
+	switch {
+	case r.final && (r.id < p.epoch.first || p.at > r.observedAt):
+		return unseen(status, "the application had left the configuration"), false, nil
+	case !p.inside:
+		return unseen(status, "reckon was not running; it had stopped at "+p.epoch.endedAt.String()), true, nil
+	case r.id < p.epoch.first:
+		return unseen(status, "reckon had not compared it since starting at "+p.epoch.startedAt.String()), true, nil
+	}
+	return status, true, nil
+}
+
+// unseen turns the last state before a gap into the gap's own.
+func unseen(last model.Status, why string) model.Status {
+	last.Outcome = model.Outcome{
+		Target: last.Target, Sync: model.SyncUnknown, Health: model.HealthUnknown, Unobserved: true,
+		Error: why, Conditions: []model.Condition{{Type: model.Gap, Message: why}},
+	}
+	last.Revisions = []string{}
+	for i, r := range last.Resources {
+		last.Resources[i] = last.Mask(r)
+	}
+	return last
+}
+
+// times winds a run's two timestamps back to the time. Of folded comparisons only
+// the first and the last are known, so it may find one from further back.
+func (p *past) times(app storedApp, r run, status *model.Status) error {
+	if r.id < p.epoch.first || r.observedAt <= p.at {
+		return nil
+	}
+	var before model.Time
+	err := p.scan(`SELECT coalesce(max(reconciled_at), 0) FROM _runs WHERE id = (SELECT max(id) FROM runs WHERE app = ? AND id < ?)`,
+		args{app.id, r.id}, &before)
+	if err != nil {
+		return err
+	}
+	const newestCheck = `SELECT at FROM checks WHERE id BETWEEN ?1 AND ?2 AND run = ?1`
+	err = p.scan(`
+		SELECT coalesce((`+newestCheck+` ORDER BY id DESC LIMIT 1), (SELECT observed_at FROM folds WHERE run = ?1 AND observed_at <= ?3), ?4)`,
+		args{r.id, p.seq, p.at, r.startedAt}, &status.ObservedAt)
+	if moved := r.latest > 0 && r.outcome.Error == ""; err != nil || !moved || r.reconciledAt <= p.at {
+		return err
+	}
+	return p.scan(`
+		SELECT coalesce((`+newestCheck+` AND kind = 1 ORDER BY id DESC LIMIT 1),
+			(SELECT reconciled_at FROM folds WHERE run = ?1 AND reconciled_at <= ?3), ?4)`,
+		args{r.id, p.seq, p.at, before}, &status.ReconciledAt)
+}
+
+func (p *past) syncedRevision(app storedApp, status *model.Status) error {
+	// A sync that had ended by then began before the application's next run.
+	return p.scan(`
+		SELECT coalesce((
+			SELECT v.sha FROM operations o LEFT JOIN revisions v ON v.id = o.revision
+			WHERE o.app = ?1 AND o.after <= min(?2, coalesce((SELECT min(id) FROM runs WHERE app = ?1 AND id > ?3), ?2))
+				AND o.whole AND (o.after < ?4 OR o.started_at + o.took <= ?5)
+			ORDER BY o.after DESC, o.id DESC LIMIT 1), '')`,
+		args{app.id, p.epoch.last, p.seq, p.epoch.first, p.at}, &status.SyncedRevision)
+}

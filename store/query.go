@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// Table is the result of a query. A cell is nil, an int64, a float64, a string or a []byte.
+type Table struct {
+	Columns []string
+	Rows    [][]any
+}
+
+// maxResult bounds the memory of a query, and of its result.
+const maxResult = 256 << 20
+
+// Query runs one statement that only reads, until ctx ends.
+func (r *Reader) Query(ctx context.Context, statement string) (Table, error) {
+	if err := onlyReads(statement); err != nil {
+		return Table{}, err
+	}
+	conn, err := r.db.Conn(ctx)
+	if err != nil {
+		return Table{}, err
+	}
+	defer conn.Close()
+	// The file is open read-only; these cover the temporary database and other files.
+	_, attachErr := sqlite.Limit(conn, sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+	_, err = conn.ExecContext(ctx, fmt.Sprint(`PRAGMA query_only = 1; PRAGMA hard_heap_limit = `, maxResult))
+	if err := errors.Join(attachErr, err); err != nil {
+		return Table{}, err
+	}
+	table, err := fetch(ctx, conn, statement)
+	if cause, ok := errors.AsType[*sqlite.Error](err); ok && cause.Code()&0xff == sqlite3.SQLITE_READONLY {
+		return Table{}, errReadOnly
+	} else if err != nil && ctx.Err() != nil {
+		return Table{}, context.Cause(ctx)
+	} else if ok {
+		return Table{}, fmt.Errorf("%w; the views are applications, comparisons, syncs and drift", err)
+	}
+	return table, err
+}
+
+func fetch(ctx context.Context, conn *sql.Conn, statement string) (table Table, err error) {
+	rows, err := conn.QueryContext(ctx, statement)
+	if err != nil {
+		return table, err
+	}
+	defer rows.Close()
+	if table.Columns, err = rows.Columns(); err != nil {
+		return table, err
+	}
+	for size := 0; rows.Next(); {
+		row, into := make([]any, len(table.Columns)), make([]any, len(table.Columns))
+		for i := range row {
+			into[i] = &row[i]
+		}
+		if err := rows.Scan(into...); err != nil {
+			return table, err
+		}
+		for _, cell := range row {
+			text, _ := cell.(string)
+			data, _ := cell.([]byte)
+			size += 64 + len(text) + len(data)
+		}
+		if size > maxResult {
+			return table, fmt.Errorf("the result is over %d MiB; narrow it with WHERE or LIMIT", maxResult>>20)
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return table, rows.Err()
+}
+
+var (
+	errReadOnly = errors.New("a query may only read; write a SELECT")
+
+	// token matches a comment, a quoted name or text, a word, or any other character.
+	token = regexp.MustCompile(`(?s)--[^\n]*|/\*.*?(?:\*/|$)|'[^']*'|"[^"]*"|` + "`[^`]*`" + `|\[[^\]]*\]|\w+|\S`)
+	// readingPragma matches the pragmas that change nothing, with a space after each token.
+	readingPragma = regexp.MustCompile(`^pragma (main \. )?((table_x?info|table_list|index_x?info|index_list|integrity_check|quick_check) (\( \S+ \) )?|` +
+		`(application_id|user_version|schema_version|page_count|page_size|freelist_count|journal_mode|auto_vacuum|encoding|compile_options|function_list) )$`)
+)
+
+// onlyReads refuses what a read-only connection would let through, such as a
+// pragma, which takes effect as it is prepared.
+func onlyReads(statement string) error {
+	words := slices.DeleteFunc(token.FindAllString(strings.ToLower(statement), -1), func(word string) bool {
+		return strings.HasPrefix(word, "--") || strings.HasPrefix(word, "/*")
+	})
+	for len(words) > 0 && words[len(words)-1] == ";" {
+		words = words[:len(words)-1]
+	}
+	for _, prefix := range []string{"explain", "query", "plan"} {
+		if len(words) > 0 && words[0] == prefix {
+			words = words[1:]
+		}
+	}
+	switch {
+	case len(words) == 0:
+		return errors.New("the query is empty; try 'select * from applications'")
+	case slices.Contains(words, ";"):
+		return errors.New("a query is one statement, and may only read; run each by itself")
+	case slices.Contains([]string{"select", "with", "values"}, words[0]), readingPragma.MatchString(strings.Join(words, " ") + " "):
+		return nil
+	}
+	return errReadOnly
+}
