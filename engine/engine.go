@@ -30,6 +30,7 @@ type (
 	Wait     = control.Wait
 	Remove   = control.Remove
 	Accept   = control.Accept
+	Compact  = control.Compact
 )
 
 // DefaultTimeout bounds a sync or a wait.

@@ -33,6 +33,12 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Obse
 	if observed != nil {
 		trail = observed.Trail
 	}
+	if trail.Replaced {
+		id, err := t.beginDrift(app, key, model.Deviation{Type: model.DriftDeleted}, nil)
+		if err := errors.Join(err, t.endDrifts(`id = ?`, id, model.Reverted)); err != nil {
+			return err
+		}
+	}
 	begun := map[model.DriftType]bool{}
 	for _, d := range trail.Open {
 		packed, err := detail{Fields: d.Fields}.encode()
@@ -45,7 +51,7 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Obse
 			stale = slices.Delete(stale, i, i+1)
 			continue
 		}
-		if err := t.beginDrift(app, key, d, packed); err != nil {
+		if _, err := t.beginDrift(app, key, d, packed); err != nil {
 			return err
 		}
 		begun[d.Type] = true
@@ -60,12 +66,12 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Obse
 	return err
 }
 
-func (t *tx) beginDrift(app int64, key model.ResourceKey, d model.Deviation, packed []byte) error {
+func (t *tx) beginDrift(app int64, key model.ResourceKey, d model.Deviation, packed []byte) (int64, error) {
 	resource, err := t.resourceID(app, key)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return t.exec(`
+	return t.insert(`
 		INSERT INTO drifts (resource, since, type, manager, changed_at, detected_at, detail) VALUES (?, `+lastSeq+`, ?, ?, ?, ?, ?)`,
 		resource, code(model.DriftTypes, d.Type), d.Manager, nullable(int64(d.ChangedAt)), t.now, packed)
 }

@@ -27,6 +27,23 @@ func (r *Reader) Query(ctx context.Context, statement string) (Table, error) {
 	if err := onlyReads(statement); err != nil {
 		return Table{}, err
 	}
+	var table Table
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		table, err = r.query(ctx, statement)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return table, err
+	case <-ctx.Done():
+		// The driver interrupts a statement only before its first row. One that runs on ends with the process.
+		return Table{}, context.Cause(ctx)
+	}
+}
+
+func (r *Reader) query(ctx context.Context, statement string) (Table, error) {
 	conn, err := r.db.Conn(ctx)
 	if err != nil {
 		return Table{}, err

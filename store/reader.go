@@ -76,7 +76,7 @@ func inspect(ctx context.Context, path string) (*Reader, int, error) {
 	}
 	version, err := schemaVersion(ctx, r.db)
 	if err != nil {
-		return nil, 0, errors.Join(fmt.Errorf("read %s: %w", path, err), r.Close())
+		return nil, 0, errors.Join(fmt.Errorf("read %s: %w", path, withRemedy(err)), r.Close())
 	}
 	if version > migrations.Latest {
 		return nil, 0, errors.Join(fmt.Errorf("%s was written by a newer release of reckon (schema %d, this one knows %d) "+
@@ -155,7 +155,7 @@ func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) 
 	}
 	result, err := fn(s)
 	if err = errors.Join(err, s.exec(`ROLLBACK`)); err != nil {
-		return zero, fmt.Errorf("read %s: %w", what, err)
+		return zero, fmt.Errorf("read %s: %w", what, withRemedy(err))
 	}
 	return result, nil
 }

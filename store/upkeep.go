@@ -137,6 +137,13 @@ func Damaged(err error) bool {
 	return ok && (cause.Code()&0xff == sqlite3.SQLITE_CORRUPT || cause.Code()&0xff == sqlite3.SQLITE_NOTADB)
 }
 
+func withRemedy(err error) error {
+	if Damaged(err) {
+		return fmt.Errorf("%w; the database is damaged: put a backup in its place with 'reckon db restore FILE', or move it away to start afresh", err)
+	}
+	return err
+}
+
 // Compact writes the database afresh, which packs pages that are partly empty.
 // Other writes wait meanwhile.
 func (s *Store) Compact() error {

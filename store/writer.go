@@ -149,7 +149,7 @@ func (w *writer) settle(batch []job) {
 		return
 	}
 	if err != nil {
-		err = fmt.Errorf("write the database: %w", err)
+		err = fmt.Errorf("write the database: %w", withRemedy(err))
 	}
 	w.mu.Lock()
 	w.failed = err

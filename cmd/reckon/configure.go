@@ -29,7 +29,7 @@ func configureCommands() []*cli.Command {
 			},
 			{
 				Name: "remove", ArgsUsage: "NAME", Usage: "remove an application's file; its objects and history stay", Action: action(removeApp),
-				Flags: []cli.Flag{&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"}, timeoutFlag()},
+				Flags: []cli.Flag{&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"}, timeoutFlag(engine.DefaultTimeout)},
 			},
 		}},
 		{Name: "repo", Usage: "give reckon access to a repository", Commands: []*cli.Command{{

@@ -20,7 +20,7 @@ func daemonCommand() *cli.Command {
 		Name: "daemon", Usage: "poll git and the cluster, record each comparison, and sync",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "once", Usage: "compare, run the syncs that this calls for, compare again, and exit"},
-			timeoutFlag(),
+			timeoutFlag(engine.DefaultTimeout),
 			&cli.StringFlag{Name: "log-level", Usage: "the least `LEVEL` logged: debug, info, warn or error", Value: "info"},
 		},
 		Action: action(daemon),

@@ -20,7 +20,7 @@ func lookCommands() []*cli.Command {
 	return []*cli.Command{
 		{
 			Name: "status", ArgsUsage: "[APP]", Usage: "show the state of the applications, or of one with its resources", Action: reading(status),
-			Flags: []cli.Flag{&cli.BoolFlag{Name: "check", Usage: "exit with 1 unless all are Synced"}},
+			Flags: []cli.Flag{&cli.BoolFlag{Name: "check", Usage: "exit with 1 unless all are Synced"}, atFlag()},
 		},
 		{
 			Name: "history", ArgsUsage: "[APP]", Usage: "list comparisons, newest first", Action: reading(history),
@@ -28,12 +28,13 @@ func lookCommands() []*cli.Command {
 				&cli.StringFlag{Name: "level", Usage: "only latest or only recent comparisons"},
 				&cli.StringFlag{Name: "sync", Usage: "only those with this sync `STATUS`"},
 				&cli.StringFlag{Name: "health", Usage: "only those with this `HEALTH`"},
-				&cli.BoolFlag{Name: "all", Usage: "list each comparison, where runs with one outcome would fold into a line"}),
+				&cli.BoolFlag{Name: "all", Usage: "list each comparison, where runs with one outcome would fold into a line"},
+				&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "list oldest first, and go on as more are recorded"}),
 		},
-		{Name: "diff", ArgsUsage: "APP", Usage: "show how the cluster differs from git", Action: reading(diff)},
+		{Name: "diff", ArgsUsage: "APP", Usage: "show how the cluster differs from git", Action: reading(diff), Flags: []cli.Flag{atFlag()}},
 		{
 			Name: "syncs", ArgsUsage: "[APP]", Usage: "list syncs, newest first", Action: reading(syncs),
-			Flags: []cli.Flag{&cli.Int64Flag{Name: "id", Usage: "show this one, resource by resource", HideDefault: true}, limitFlag()},
+			Flags: append(rangeFlags(""), limitFlag(), &cli.Int64Flag{Name: "id", Usage: "show this one, resource by resource", HideDefault: true}),
 		},
 	}
 }
@@ -96,20 +97,30 @@ func (c *call) openHistory(ctx context.Context) (*store.Reader, error) {
 		}
 		return db, err
 	}
-	if err := c.state().BecomeOwner(); err != nil {
-		return nil, err
-	}
+	// Root stays root here, to write a report or a backup wherever it is told.
+	// SQLite gives any side file that it makes to the database's owner.
 	db, err := store.OpenReader(ctx, c.state().Database())
 	if errors.Is(err, fs.ErrNotExist) {
 		c.note("Nothing has been recorded in %s yet; start 'reckon daemon', or name the state folder with --state.", c.state())
-		return store.Empty(ctx)
+		if !c.Bool("follow") {
+			return store.Empty(ctx)
+		}
+	}
+	for c.Bool("follow") && errors.Is(err, fs.ErrNotExist) && pause(ctx) {
+		db, err = store.OpenReader(ctx, c.state().Database())
+	}
+	if err == nil && c.state().Held() {
+		db = db.Alive(model.TimeOf(c.out.Now))
 	}
 	return db, err
 }
 
-// current returns the state of the named application, or of all.
-func (c *call) current(ctx context.Context, db *store.Reader) ([]model.Status, error) {
+// statuses returns the state of the named application, or of all: now, or at --at.
+func (c *call) statuses(ctx context.Context, db *store.Reader) ([]model.Status, error) {
 	name := c.Args().First()
+	if c.IsSet("at") {
+		return c.statusesAt(ctx, db)
+	}
 	statuses, err := db.Statuses(ctx, name)
 	if err == nil && name != "" && len(statuses) == 0 {
 		err = fmt.Errorf("%s is no longer in the configuration; 'reckon history %[1]s' has its past", name)
@@ -121,7 +132,7 @@ func (c *call) current(ctx context.Context, db *store.Reader) ([]model.Status, e
 }
 
 func status(ctx context.Context, c *call, db *store.Reader) error {
-	statuses, err := c.current(ctx, db)
+	statuses, err := c.statuses(ctx, db)
 	if err != nil {
 		return err
 	}
@@ -135,7 +146,7 @@ func status(ctx context.Context, c *call, db *store.Reader) error {
 }
 
 func diff(ctx context.Context, c *call, db *store.Reader) error {
-	statuses, err := c.current(ctx, db)
+	statuses, err := c.statuses(ctx, db)
 	if err != nil {
 		return err
 	}
@@ -164,6 +175,9 @@ func history(ctx context.Context, c *call, db *store.Reader) error {
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
+	if c.Bool("follow") {
+		return follow(ctx, c, db, f)
+	}
 	lines, err := db.History(ctx, f)
 	if err == nil {
 		c.out.History(lines, !f.All)
@@ -173,7 +187,11 @@ func history(ctx context.Context, c *call, db *store.Reader) error {
 }
 
 func syncs(ctx context.Context, c *call, db *store.Reader) error {
-	found, err := db.Syncs(ctx, store.SyncFilter{App: c.Args().First(), ID: c.Int64("id"), Limit: c.limit()})
+	since, until, err := c.timeRange()
+	if err != nil {
+		return err
+	}
+	found, err := db.Syncs(ctx, store.SyncFilter{App: c.Args().First(), ID: c.Int64("id"), Since: since, Until: until, Limit: c.limit()})
 	switch {
 	case err != nil:
 		return err

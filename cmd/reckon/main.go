@@ -77,7 +77,9 @@ func root() *cli.Command {
 		{"", []*cli.Command{daemonCommand()}},
 		{"Configure", configureCommands()},
 		{"Look", lookCommands()},
+		{"Look", pastCommands()},
 		{"Operate", operateCommands()},
+		{"Look after the node", []*cli.Command{databaseCommand()}},
 	} {
 		for _, c := range group.commands {
 			c.Category = group.name

@@ -25,22 +25,24 @@ func operateCommands() []*cli.Command {
 			Flags: []cli.Flag{
 				&cli.BoolFlag{Name: "prune", Usage: "delete the objects that git no longer has"},
 				&cli.BoolFlag{Name: "force", Usage: "with --prune, delete namespaces, CRDs, volumes and claims too"},
-				timeoutFlag(),
+				timeoutFlag(engine.DefaultTimeout),
 			},
 		},
-		{Name: "wait", ArgsUsage: "APP", Usage: "wait until an application is Synced and Healthy", Action: action(wait), Flags: []cli.Flag{timeoutFlag()}},
+		{Name: "wait", ArgsUsage: "APP", Usage: "wait until an application is Synced and Healthy", Action: action(wait), Flags: []cli.Flag{timeoutFlag(engine.DefaultTimeout)}},
 		{Name: "targets", Usage: "look after the clusters that reckon syncs to", Commands: []*cli.Command{
 			{Name: "accept", ArgsUsage: "NAME", Usage: "accept that a target's kubeconfig now leads to another cluster", Action: action(accept)},
 		}},
 	}
 }
 
+var errOnlyReading = errors.New("--db is for the commands that only read; this one acts on the state folder")
+
 // operate makes one request of the daemon, or of this process if none is running.
 func operate[Request, Result any](
 	ctx context.Context, c *call, method func(engine.Operator, context.Context, Request) (Result, error), request Request,
 ) (result Result, err error) {
 	if c.IsSet("db") {
-		return result, errors.New("--db is for the commands that only read; this one acts on the state folder")
+		return result, errOnlyReading
 	}
 	if err := c.state().BecomeOwner(); err != nil {
 		return result, err

@@ -63,8 +63,12 @@ func (c *call) timeRange() (since, until model.Time, err error) {
 	return since, until, err
 }
 
-func timeoutFlag() cli.Flag {
-	return &cli.DurationFlag{Name: "timeout", Usage: "give up after this `DURATION`", Value: engine.DefaultTimeout,
+func atFlag() cli.Flag {
+	return &cli.StringFlag{Name: "at", Usage: "as it was at this `TIME`: RFC 3339, a local date and time, or an age such as 90m"}
+}
+
+func timeoutFlag(usual time.Duration) cli.Flag {
+	return &cli.DurationFlag{Name: "timeout", Usage: "give up after this `DURATION`", Value: usual,
 		Validator: func(d time.Duration) error {
 			if d <= 0 {
 				return fmt.Errorf("%s leaves no time; write one such as 90s or 10m", d)

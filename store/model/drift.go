@@ -61,6 +61,8 @@ type Trail struct {
 	Pending []FieldDiff `json:"pending,omitempty"`
 	// Foreign holds a checksum of each field that others own and git lacks.
 	Foreign []uint32 `json:"foreign,omitempty"`
+	// Replaced is set, until that is stored, when the object was deleted and made again between two looks.
+	Replaced bool `json:"-"`
 	// Ended is how the deviations that last left Open ended.
 	Ended Resolution `json:"ended,omitempty"`
 }

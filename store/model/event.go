@@ -4,16 +4,17 @@ package model
 type EditKind string
 
 // The kinds. Found is for the objects of an application's first render, whose
-// commit need not be the one that wrote them.
+// commit need not be the one that wrote them; nor need it be with EditedByThen.
 const (
-	Edited     EditKind = "changed"
-	Introduced EditKind = "added"
-	Withdrawn  EditKind = "removed"
-	Found      EditKind = "first seen"
+	Edited       EditKind = "changed"
+	Introduced   EditKind = "added"
+	Withdrawn    EditKind = "removed"
+	Found        EditKind = "first seen"
+	EditedByThen EditKind = "changed by then"
 )
 
 // EditKinds lists every kind. The database stores positions in it.
-var EditKinds = []EditKind{Edited, Introduced, Withdrawn, Found}
+var EditKinds = []EditKind{Edited, Introduced, Withdrawn, Found, EditedByThen}
 
 // Edit is a change of one desired object.
 type Edit struct {

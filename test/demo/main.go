@@ -123,7 +123,7 @@ func (d *demo) handEdit(ctx context.Context) error {
 	if err := d.editAndSeeHealed(ctx, "coffee"); err != nil {
 		return err
 	}
-	return d.then(ctx, func(s model.Status) bool { return s.Good() }, "syncs")
+	return d.then(ctx, func(s model.Status) bool { return s.Good() }, "drift", "syncs")
 }
 
 func (d *demo) editAndSeeHealed(ctx context.Context, key string) error {
@@ -153,11 +153,11 @@ func (d *demo) outage(ctx context.Context) error {
 }
 
 func (d *demo) closing(ctx context.Context) error {
-	if err := d.show(ctx, "history shop"); err != nil {
+	if err := d.show(ctx, "history shop", "timeline", "blame cm/prices"); err != nil {
 		return err
 	}
 	heading("The history is in %s. Try:", d.path("state/reckon.db"))
-	for _, command := range []string{"status shop", "history --all", "syncs --id 1"} {
+	for _, command := range []string{"status shop", "history --all", "syncs --id 1", "report --out report.html"} {
 		fmt.Printf("  %s --state %s %s\n", d.binary, d.path("state"), command)
 	}
 	fmt.Printf("  sqlite3 %s 'select app, level, sync, observed_at from comparisons'\n", d.path("state/reckon.db"))

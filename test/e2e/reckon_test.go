@@ -16,7 +16,9 @@ import (
 )
 
 func (s *site) command(arguments ...string) *exec.Cmd {
-	return &exec.Cmd{Path: s.binary, Args: append([]string{"reckon"}, arguments...), Env: s.env, Dir: s.dir, SysProcAttr: lab.Tethered()}
+	command := &exec.Cmd{Path: s.binary, Args: slices.Concat([]string{"reckon"}, s.flags, arguments), Env: s.env, Dir: s.dir, SysProcAttr: lab.Tethered()}
+	command.SysProcAttr.Credential = s.as
+	return command
 }
 
 type outcome struct {

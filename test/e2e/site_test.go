@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 )
 
 // patience bounds a wait for a condition. It is met only when a test fails.
-const patience = 90 * time.Second
+const patience = time.Minute
 
 // The contents of reckon.yaml. With byHand, only commands and watches cause comparisons.
 const (
@@ -41,6 +42,9 @@ type site struct {
 	git             *lab.GitHTTP
 	// env is all that reckon finds in its environment.
 	env []string
+	// flags go with every command, and as is who runs it if not the test's own user.
+	flags []string
+	as    *syscall.Credential
 }
 
 func newSite(t *testing.T) *site {

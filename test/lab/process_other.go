@@ -5,4 +5,4 @@ package lab
 import "syscall"
 
 // Tethered would make a child end with this process, which only Linux offers.
-func Tethered() *syscall.SysProcAttr { return nil }
+func Tethered() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }

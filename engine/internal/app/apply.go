@@ -87,7 +87,7 @@ func (w *applier) step(ctx context.Context, step *model.Step, mayPrune bool) {
 		step.Result = model.Done
 	}
 	if step.Result != model.Done || step.Action == model.Prune {
-		// What a comparison has seen since is newer than the operation's copy.
+		// The next comparison starts from what was seen before the sync.
 		it.live = nil
 	}
 }
@@ -122,8 +122,9 @@ func (w *applier) apply(ctx context.Context, it *item) error {
 		return errors.New(redact(err, want, live))
 	}
 	// What an apply returned needs no dry run to show that it matches.
+	trail := w.traceWrite(it.live, want, live)
 	it.live = w.sight(conn, live, began, nil)
-	it.live.Verdicts = map[string]model.Verdict{it.hash: {}}
+	it.live.Verdicts, it.live.Trail = map[string]model.Verdict{it.hash: {}}, trail
 	return nil
 }
 
@@ -198,7 +199,8 @@ func (w *applier) awaitDeletions(ctx context.Context) {
 			if err != nil {
 				break
 			}
-			if it.live = w.sight(conn, live, began, nil); step.Result != model.Done || !it.live.Deleting {
+			it.live = w.sight(conn, live, began, nil)
+			if it.live.Ended = model.Dropped; step.Result != model.Done || !it.live.Deleting {
 				break
 			}
 			progress.Report(ctx, "syncing %s: waiting for %s to go", w.name, it.key)

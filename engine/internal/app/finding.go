@@ -84,7 +84,11 @@ func (p *pass) otherConditions(compared model.SyncStatus) (conditions []model.Co
 		}
 		for _, it := range p.head.wanted {
 			if p.pace.fighting(it.key) {
-				add(model.HealBackoff, "%s keeps drifting, so it is healed less often; stop what changes it, or take the field out of git", it.key)
+				rival := "something else"
+				if manager := p.pace.heals[it.key].manager; manager != "" {
+					rival = fmt.Sprintf("the field manager %q", manager)
+				}
+				add(model.HealBackoff, "%s keeps being changed by %s, so it is healed less often; stop that, or take the field out of git", it.key, rival)
 			}
 		}
 		conditions = append(conditions, p.head.conditions...)

@@ -21,7 +21,8 @@ const rerenderAfter = 15 * time.Minute
 // loaded is the result of a load. Its commit may be known even with an error.
 type loaded struct {
 	model.Rendered
-	err error
+	edits []model.Edit
+	err   error
 }
 
 // loader gets from a source to a kept render. It changes nothing of the
@@ -33,6 +34,7 @@ type loader struct {
 	latest atomic.Pointer[desired]
 	// mentions is set while the newest revision does not render.
 	mentions atomic.Pointer[render.Mentions]
+	head     atomic.Pointer[model.Rendered]
 	inUse    atomic.Pointer[[]string]
 	// lost is set when a kept render could not be read back.
 	lost atomic.Bool
@@ -48,6 +50,7 @@ type memo struct {
 }
 
 func (l *loader) protect(state model.AppState) {
+	l.head.Store(&state.Head)
 	l.inUse.Store(&[]string{state.Head.ID, state.Taken.ID})
 }
 
@@ -67,9 +70,10 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 		return m.loaded
 	}
 	result := loaded{Rendered: model.Rendered{Commit: model.Commit{SHA: sha}}}
-	result.err = l.node.Sources.Read(ctx, src.RepoURL, sha, req.At, func(snapshot *source.Snapshot) (err error) {
+	result.err = l.node.Sources.Read(ctx, src.RepoURL, sha, req.At, func(snapshot *source.Snapshot) error {
 		result.Commit = snapshot.Commit()
-		result.ID, err = l.render(ctx, config, snapshot, req.Hard)
+		made, err := l.render(ctx, config, snapshot, req.Hard)
+		result.ID, result.edits = made.ID, made.Edits
 		return err
 	})
 	l.memo = memo{}
@@ -82,15 +86,15 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 // renderError is a failure of the render itself, as opposed to the link or the disk.
 type renderError struct{ error }
 
-// render returns the id of the snapshot's render, and renders only if something
+// render describes the snapshot's render, and renders only if something
 // that the last one consulted has changed.
-func (l *loader) render(ctx context.Context, config *Config, snapshot *source.Snapshot, hard bool) (string, error) {
+func (l *loader) render(ctx context.Context, config *Config, snapshot *source.Snapshot, hard bool) (render.Last, error) {
 	job := render.NewJob(config.Application, snapshot.Commit().SHA, config.Settings.Passthrough)
 	namespace := cmp.Or(config.Spec.Destination.Namespace, "default")
 	last := l.shelf.Last()
 	if !hard && last.Namespace == namespace && l.node.Renderer.Holds(last.Recipe, snapshot, job) {
 		if kept, err := l.shelf.Get(last.ID); err == nil {
-			return last.ID, l.publish(last.ID, kept)
+			return last, l.publish(last.ID, kept)
 		}
 	}
 
@@ -100,18 +104,26 @@ func (l *loader) render(ctx context.Context, config *Config, snapshot *source.Sn
 	output, recipe, err := l.node.Renderer.Render(ctx, snapshot, job)
 	if err != nil {
 		l.mentions.Store(render.Mentioned(snapshot, job, last.Recipe))
-		return "", renderError{err}
+		return render.Last{}, renderError{err}
 	}
 	kept := render.Kept{Namespace: namespace, Objects: output.Objects, Conditions: output.Conditions}
 	id, err := l.shelf.Put(kept)
+	if err == nil {
+		err = l.publish(id, kept)
+	}
 	if err != nil {
-		return "", err
+		return render.Last{}, err
+	}
+	made := render.Last{ID: id, Namespace: namespace, Recipe: recipe, Manifests: output.Manifests}
+	if last.ID != l.head.Load().ID {
+		// No comparison has recorded the last render's edits.
+		made.Edits = last.Edits
+	}
+	if id != last.ID {
+		made.Edits = append(made.Edits, l.edits(ctx, config, snapshot, last, l.latest.Load(), recipe)...)
 	}
 	// The last render may be on its way to a comparison, so it stays one more round.
-	err = errors.Join(
-		l.shelf.SetLast(render.Last{ID: id, Namespace: namespace, Recipe: recipe, Manifests: output.Manifests}),
-		l.shelf.Sweep(append([]string{id, last.ID}, *l.inUse.Load()...)...))
-	return id, errors.Join(err, l.publish(id, kept))
+	return made, errors.Join(l.shelf.SetLast(made), l.shelf.Sweep(append([]string{id, last.ID}, *l.inUse.Load()...)...))
 }
 
 func (l *loader) publish(id string, kept render.Kept) error {

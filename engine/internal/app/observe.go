@@ -49,6 +49,7 @@ type observer struct {
 	req     schedule.Request
 	since   schedule.Since
 	objects objects
+	former  func() [][]byte
 	// news holds the versions that watches have reported.
 	news map[model.ResourceKey]model.LiveVersion
 }
@@ -74,9 +75,23 @@ func (o *observer) observe(ctx context.Context, items []*item) {
 	for _, it := range items {
 		if it.err != nil {
 			it.live = nil
+		} else if !o.writing(it.key) {
+			// What a sync does is no drift, and the sync says itself how it left the object.
+			o.remember(it)
 		}
-		o.sightings.note(it.key, it.live)
 	}
+}
+
+func (o *observer) remember(it *item) {
+	earlier := o.sightings.last(it.key)
+	if it.live == earlier {
+		return
+	}
+	if !it.exists() && it.hash != "" {
+		it.live.Trail = vanished(earlier)
+	}
+	o.logDrift(it.key, earlier, it.live)
+	o.sightings.note(it.key, it.live)
 }
 
 func (a *App) interest(it *item) cluster.Interest {
@@ -133,24 +148,24 @@ func (o *observer) examine(ctx context.Context, it *item) error {
 		if live == nil || !retrial && !o.needsVerdict(it) {
 			return nil
 		}
-		verdict, judged, err := o.judge(ctx, it, live)
+		want, err := o.objects(it.entry)
+		if err != nil {
+			return err
+		}
+		verdict, judged, err := o.judge(ctx, it, want, live)
 		if err != nil {
 			return err
 		}
 		// If the object moved in between, the two states are not comparable.
 		if judged == it.live.LiveVersion || attempt == attempts {
 			it.live.Verdicts = o.withVerdict(it.live.Verdicts, it.hash, verdict)
-			return nil
+			return o.trace(ctx, it, want, live, o.sightings.last(it.key))
 		}
 	}
 }
 
 // judge dry-runs an object, and says which live version the answer is about.
-func (o *observer) judge(ctx context.Context, it *item, live *manifest.Object) (model.Verdict, model.LiveVersion, error) {
-	want, err := o.objects(it.entry)
-	if err != nil {
-		return model.Verdict{}, model.LiveVersion{}, err
-	}
+func (o *observer) judge(ctx context.Context, it *item, want, live *manifest.Object) (model.Verdict, model.LiveVersion, error) {
 	would, err := o.conn.DryRun(ctx, it.ref(), want, o.name)
 	if rejection, ok := errors.AsType[*cluster.Rejection](err); ok {
 		return model.Verdict{Rejection: redact(rejection, want, live), Passing: rejection.Passing}, cluster.VersionOf(live), nil
@@ -159,7 +174,7 @@ func (o *observer) judge(ctx context.Context, it *item, live *manifest.Object) (
 	}
 	fields := compare.Fields(compare.Content(would, o.Key.Mask), compare.Content(live, o.Key.Mask))
 	if o.inventory.owned[it.key].UID != string(live.GetUID()) {
-		fields = append(fields, compare.OwnersOf(live, o.Key.Mask).Leftovers(want.Object)...)
+		fields = append(fields, compare.OwnersOf(live, o.Key.Mask).Leftovers(compare.Content(want, o.Key.Mask))...)
 	}
 	return model.Verdict{Fields: fields}, cluster.VersionOf(would), nil
 }

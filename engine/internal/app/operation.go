@@ -107,6 +107,7 @@ func (a *App) finish(op *Operation, cut error) error {
 	m := model.Memory{State: a.state, Target: a.Target.Name()}
 	for _, step := range op.sync.Resources {
 		it := op.items[step.ResourceKey]
+		rival := culprit(a.sightings.last(it.key))
 		a.sightings.note(it.key, it.live)
 		switch {
 		case step.Action == model.Prune && it.live != nil && !it.live.Exists():
@@ -114,7 +115,7 @@ func (a *App) finish(op *Operation, cut error) error {
 		case step.Action != model.Prune && step.Result == model.Done:
 			m.Own = append(m.Own, model.Owned{Key: it.key, Version: it.version, UID: it.live.UID})
 			if !op.Whole {
-				a.pace.healed(it.key)
+				a.pace.healed(it.key, rival)
 			}
 		}
 	}

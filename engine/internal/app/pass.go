@@ -23,6 +23,8 @@ type pass struct {
 	mayWrite bool
 	// next is the state as this pass leaves it, once that is recorded.
 	next model.AppState
+	// edits are the changes of objects that lead to next.Head.
+	edits []model.Edit
 	// reported is what the watches have said since the last pass.
 	reported map[model.ResourceKey]model.LiveVersion
 	// head is the cluster against next.Head; blind says why there is none.
@@ -84,6 +86,9 @@ func (p *pass) takeIn(result loaded, under *Config) {
 		p.next.LoadError, p.next.LoadCommit = clip(result.err.Error()), result.Commit
 		return
 	}
+	if result.ID != p.next.Head.ID {
+		p.edits = result.edits
+	}
 	p.next.Head, p.next.LoadError, p.next.LoadCommit = result.Rendered, "", model.Commit{}
 	p.loadedFor = under
 	p.loader.protect(p.next)
@@ -131,6 +136,7 @@ func (p *pass) look(ctx context.Context, fresh bool) {
 		return
 	}
 	p.head.conditions = slices.Concat(d.conditions, p.head.conditions)
+	p.settleDrift()
 	p.settlePrunes()
 	p.settleFailure()
 }
@@ -194,7 +200,7 @@ func (p *pass) tidy(m *model.Memory) {
 			return listed[key] || owned && !slices.Contains(m.Release, key)
 		})
 	}
-	m.State, m.Target, m.Observed = p.next, p.Target.Name(), p.sightings.unsaved(altered)
+	m.State, m.Target, m.Observed, m.Edits = p.next, p.Target.Name(), p.sightings.unsaved(altered), p.edits
 }
 
 // commit makes what the store has accepted the application's own.

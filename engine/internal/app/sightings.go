@@ -93,7 +93,7 @@ func (all sightings) markSaved(changes map[model.ResourceKey]*model.Observed) {
 		if observed == nil {
 			delete(all, key)
 		} else {
-			all[key].stale = saved
+			all[key].stale, all[key].Replaced = saved, false
 		}
 	}
 }
@@ -114,7 +114,7 @@ func (a *App) sight(conn *cluster.Conn, live *manifest.Object, readAt time.Time,
 		Deleting: live.GetDeletionTimestamp() != nil, HasOwner: len(live.GetOwnerReferences()) > 0,
 	}}
 	if earlier != nil && earlier.UID == s.UID && earlier.Content == s.Content {
-		s.Verdicts = earlier.Verdicts
+		s.Verdicts, s.Trail = earlier.Verdicts, earlier.Trail
 	}
 	return s
 }

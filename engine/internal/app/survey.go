@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -70,10 +71,15 @@ func (p *pass) survey(ctx context.Context, d *desired, since schedule.Since) (*s
 	if err := p.readInventory(ctx); err != nil {
 		return nil, err
 	}
+	if uid := p.Target.UID(); uid != p.next.Cluster {
+		// What was seen in another cluster has not vanished from this one.
+		p.sightings.forgetAllBut(func(model.ResourceKey) bool { return false })
+		p.next.Cluster = uid
+	}
 	s := &survey{conn: conn, objects: p.objectsOf(d)}
 	s.wanted, s.conditions = p.place(ctx, conn, d, p.req.At)
 	leftovers := p.leftovers(ctx, s)
-	o := observer{App: p.App, conn: conn, req: p.req, since: since, objects: s.objects, news: p.reported}
+	o := observer{App: p.App, conn: conn, req: p.req, since: since, objects: s.objects, former: sync.OnceValue(p.formerObjects), news: p.reported}
 	o.observe(ctx, slices.Concat(s.wanted, leftovers))
 	p.sortOut(s, leftovers)
 	return s, p.findRivals(ctx, s)

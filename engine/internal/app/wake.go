@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -78,17 +79,19 @@ type pace struct {
 type streak struct {
 	count int
 	last  time.Time
+	// manager is the last that is known to have changed the object.
+	manager string
 }
 
 func (s streak) over() bool { return plan.NextStreak(s.count, time.Since(s.last)) == 1 }
 
-func (p *pace) healed(key model.ResourceKey) {
+func (p *pace) healed(key model.ResourceKey, manager string) {
 	for other, s := range p.heals {
 		if s.over() {
 			delete(p.heals, other)
 		}
 	}
-	p.heals[key] = streak{p.heals[key].count + 1, time.Now()}
+	p.heals[key] = streak{p.heals[key].count + 1, time.Now(), cmp.Or(manager, p.heals[key].manager)}
 }
 
 func (p *pace) healIn(key model.ResourceKey) time.Duration {

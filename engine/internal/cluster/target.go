@@ -61,6 +61,13 @@ func NewTarget(name, instance string, bindings Bindings) *Target {
 // Name is the target's name.
 func (t *Target) Name() string { return t.name }
 
+// UID identifies the cluster that the target is bound to, once it has connected.
+func (t *Target) UID() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.uid
+}
+
 // SetKubeconfig names the kubeconfig; with "" it is looked for.
 func (t *Target) SetKubeconfig(path string) {
 	t.mu.Lock()

@@ -55,6 +55,11 @@ func (c *Client) Accept(ctx context.Context, r Accept) (bool, error) {
 	return post[bool](ctx, c, routeAccept, r)
 }
 
+// Compact is Operator's.
+func (c *Client) Compact(ctx context.Context, r Compact) (Compacted, error) {
+	return post[Compacted](ctx, c, routeCompact, r)
+}
+
 func post[Result, Request any](ctx context.Context, c *Client, path string, request Request) (result Result, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {

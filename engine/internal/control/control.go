@@ -19,6 +19,7 @@ type Operator interface {
 	Wait(context.Context, Wait) (model.Status, error)
 	Remove(context.Context, Remove) (*model.Sync, error)
 	Accept(context.Context, Accept) (changed bool, err error)
+	Compact(context.Context, Compact) (Compacted, error)
 }
 
 // Refresh compares one application now, or all of them.
@@ -56,7 +57,17 @@ type Accept struct {
 	Target string `json:"target"`
 }
 
+// Compact applies the retention now, and writes the database afresh.
+type Compact struct{}
+
+// Compacted is the database's size in bytes.
+type Compacted struct {
+	Before int64 `json:"before"`
+	After  int64 `json:"after"`
+}
+
 const (
+	routeCompact = "/v1/db/compact"
 	routeRefresh = "/v1/refresh"
 	routeSync    = "/v1/sync"
 	routeWait    = "/v1/wait"

@@ -54,6 +54,9 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 		return err
 	}
 	defer stop()
+	var retaining sync.WaitGroup
+	defer retaining.Wait()
+	retaining.Go(func() { n.retain(ctx) })
 	for {
 		select {
 		case <-ctx.Done():
@@ -125,6 +128,9 @@ func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []mode
 	})
 	if err != nil {
 		return nil, false, err
+	}
+	if err := n.shared.Store.Tidy(ctx, n.retention()); err != nil {
+		n.shared.Log.Warn("retention", "error", err)
 	}
 	statuses, err = n.statuses(ctx, "")
 	return statuses, n.problems.Err() == nil, err

@@ -39,6 +39,8 @@ type Node struct {
 	options Options
 	lock    io.Closer
 	shared  *app.Node
+	// resettled is signalled when the history's settings change.
+	resettled chan struct{}
 
 	// reloading guards the rest.
 	reloading sync.Mutex
@@ -57,7 +59,7 @@ func Open(ctx context.Context, options Options) (_ *Node, err error) {
 		return nil, err
 	}
 	dir := statedir.Dir(options.StateDir)
-	n := &Node{options: options, settings: settings}
+	n := &Node{options: options, settings: settings, resettled: make(chan struct{}, 1)}
 	if n.lock, err = dir.Lock(); err != nil {
 		return nil, err
 	}

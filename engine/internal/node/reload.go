@@ -46,6 +46,9 @@ func (n *Node) Reload(ctx context.Context) error {
 	if !sameAccess {
 		changed = n.shared.Roster.All()
 	}
+	if settings.History != n.settings.History && len(n.resettled) == 0 {
+		n.resettled <- struct{}{}
+	}
 	n.settings, n.objects = settings, objects
 	n.daemon.follow(n.shared.Roster.All(), changed)
 	if sameFiles {

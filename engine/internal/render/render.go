@@ -106,14 +106,14 @@ func New(version string, limits Limits) *Renderer {
 // Close ends the workers that are idle.
 func (r *Renderer) Close() { r.pool.close() }
 
-// Render renders a job from a tree.
+// Render renders a job from a tree. With an error, the recipe is what led to that.
 func (r *Renderer) Render(ctx context.Context, tree Tree, job Job) (Output, Recipe, error) {
 	files := newRecorder(tree)
 	output, err := r.pool.run(ctx, job, files)
 	if err != nil {
-		return Output{}, Recipe{}, fmt.Errorf("render %s: %w", job.Path, err)
+		err = fmt.Errorf("render %s: %w", job.Path, err)
 	}
-	return output, Recipe{Job: r.fingerprint(job), Inputs: files.inputs}, nil
+	return output, Recipe{Job: r.fingerprint(job), Inputs: files.inputs}, err
 }
 
 // Holds reports whether rendering the job from the tree would follow the recipe.

@@ -29,6 +29,8 @@ type Last struct {
 	Namespace string
 	Recipe    Recipe
 	Manifests []string
+	// Edits lead to it from the last render that was compared.
+	Edits []model.Edit
 }
 
 const lastFile = "last"

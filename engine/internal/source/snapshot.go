@@ -52,6 +52,14 @@ func (s *Snapshot) damaged(p *part, err error) error {
 // Commit describes the snapshot's commit.
 func (s *Snapshot) Commit() model.Commit { return describe(s.parts["."].commit) }
 
+// Parent returns the commit's first parent, or "" if that is not on this node.
+func (s *Snapshot) Parent() string {
+	if top := s.parts["."]; len(top.commit.ParentHashes) > 0 && top.objects.has(top.commit.ParentHashes[0]) {
+		return top.commit.ParentHashes[0].String()
+	}
+	return ""
+}
+
 func describe(c *object.Commit) model.Commit {
 	const longest = 200
 	subject, _, _ := strings.Cut(strings.TrimSpace(c.Message), "\n")

@@ -103,11 +103,15 @@ func (s *Settings) check(d *decoder) {
 			d.errorf("passthrough", "%q is not a kind that reckon holds back; %s", kind, suggest.Hint(kind, passthroughKinds))
 		}
 	}
+	if h := s.History; h.Keep == 0 {
+		d.errorf("history.keep", "is zero, which would keep no history; write a length of time such as 400d")
+	} else if h.MaxSize < 256<<10 {
+		d.errorf("history.maxSize", "is less than an empty database needs; write 256Ki or more, with its unit")
+	}
 	idle := []struct {
 		field string
 		set   bool
 	}{
-		{"history", s.History != DefaultSettings().History},
 		{"metrics.listen", s.Metrics.Listen != ""},
 		{"allowHosts", len(s.AllowHosts) > 0},
 		{"canary.metricsServer", s.Canary.MetricsServer != ""},

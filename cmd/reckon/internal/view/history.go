@@ -32,6 +32,25 @@ func (p *Printer) History(lines []model.Comparison, folded bool) {
 	})
 }
 
+// Follow adds comparisons to a stream: a table or CSV with one header, an object
+// of JSON to a line, or a YAML list that never ends.
+func (p *Printer) Follow(lines []model.Comparison) {
+	begun := p.widths != nil
+	if !begun {
+		p.widths = []int{}
+	}
+	switch {
+	case p.Format == JSON:
+		for _, line := range lines {
+			p.printf("%s\n", p.json(line, ""))
+		}
+	case p.Format == CSV:
+		writeCSV(p, lines, !begun)
+	case len(lines) > 0:
+		p.History(lines, false)
+	}
+}
+
 // Syncs lists operations.
 func (p *Printer) Syncs(syncs []model.Sync) {
 	type row = model.Sync

@@ -37,7 +37,11 @@ type Printer struct {
 	Colour bool
 	// Now is what ages count back from, and its zone is that of all times shown.
 	Now time.Time
-	err error
+	// Past is set when what is shown is of another moment, so that ages would mislead.
+	Past bool
+	// widths is set once a stream has begun, and holds its table's.
+	widths []int
+	err    error
 }
 
 // Err is the first error met in writing.
@@ -118,8 +122,8 @@ func (p *Printer) Ago(t model.Time) string {
 	switch age := p.Now.Sub(t.Std()); {
 	case t == 0:
 		return "never"
-	case age < -time.Second:
-		// The clock has been set back since.
+	case p.Past, age < -time.Second:
+		// An age is negative if the clock has been set back since.
 		return p.When(t)
 	default:
 		return Span(age.Truncate(time.Second)) + " ago"
@@ -161,7 +165,16 @@ func Count(n int, noun string) string {
 
 // shorten cuts text for a narrow table; the wide one shows it whole.
 func (p *Printer) shorten(text string) string {
-	const most = 60
+	if p.Format != Wide {
+		text = address.ReplaceAllString(text, "fetch: ")
+	}
+	return p.cut(text, 60)
+}
+
+// address matches the start of an error that would leave no room for its cause.
+var address = regexp.MustCompile(`^fetch \S+: `)
+
+func (p *Printer) cut(text string, most int) string {
 	if runes := []rune(Clean(text)); p.Format != Wide && len(runes) > most {
 		return string(runes[:most-3]) + "..."
 	}

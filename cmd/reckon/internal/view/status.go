@@ -16,7 +16,7 @@ func (p *Printer) Statuses(statuses []model.Status) {
 		{"SYNC", always, func(s row) string { return string(s.Sync) }},
 		{"HEALTH", always, func(s row) string { return string(s.Health) }},
 		{"REVISION", always, func(s row) string { return p.revision(s.Revision) }},
-		{"SYNCED", ifWide, func(s row) string { return model.ShortSHA(s.SyncedRevision) }},
+		{"LAST SYNC", ifWide, func(s row) string { return model.ShortSHA(s.SyncedRevision) }},
 		{"LAST GOOD", ifUsed, func(s row) string { return lastGood(s.LastGood) }},
 		{"RECONCILED", always, func(s row) string { return p.Ago(s.ReconciledAt) }},
 		{"OBSERVED", always, func(s row) string { return p.Ago(s.ObservedAt) }},
@@ -68,11 +68,13 @@ func (p *Printer) Status(s model.Status) {
 	moment := func(t model.Time) string {
 		if t == 0 {
 			return "never"
+		} else if p.Past {
+			return p.When(t)
 		}
 		return p.When(t) + " (" + p.Ago(t) + ")"
 	}
 	p.pairs("Name", s.Name, "Target", s.Target, "Sync", string(s.Sync), "Health", string(s.Health),
-		"Revision", s.Revision, "Last good", lastGood(s.LastGood), "Synced to", s.SyncedRevision,
+		"Revision", s.Revision, "Last good", lastGood(s.LastGood), "Last sync", s.SyncedRevision,
 		"Reconciled", moment(s.ReconciledAt), "Observed", moment(s.ObservedAt))
 	for i, c := range s.Conditions {
 		if i == 0 {

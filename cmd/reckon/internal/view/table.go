@@ -38,7 +38,7 @@ func list[T any](p *Printer, rows []T, columns []column[T]) {
 			texts[i] = Clean(c.text(row))
 		}
 		used := slices.ContainsFunc(texts, func(text string) bool { return text != "" })
-		if c.show == always || c.show == ifUsed && used || p.Format == Wide {
+		if c.show == always || c.show == ifUsed && (used || p.widths != nil) || p.Format == Wide {
 			cells = append(cells, append([]string{c.header}, texts...))
 		}
 	}
@@ -50,13 +50,19 @@ func (p *Printer) grid(columns [][]string) {
 	if len(columns) == 0 {
 		return
 	}
-	widths := make([]int, len(columns))
+	widths, first := make([]int, len(columns)), 0
+	if len(p.widths) > 0 {
+		widths, first = p.widths, 1
+	}
+	if p.widths != nil {
+		p.widths = widths
+	}
 	for i, cells := range columns {
 		for _, cell := range cells {
 			widths[i] = max(widths[i], columnsTaken(cell), 1)
 		}
 	}
-	for row := range columns[0] {
+	for row := first; row < len(columns[0]); row++ {
 		var line strings.Builder
 		for i, cells := range columns {
 			cell := cells[row]

@@ -1,0 +1,103 @@
+package view
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Drifts lists out-of-band changes. With whole set, each has all its fields under it.
+func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
+	type row = model.Drift
+	if whole && p.ForPeople() {
+		for i, d := range drifts {
+			if i > 0 {
+				p.Line("")
+			}
+			p.Line("%s %s: %s was %s%s; %s", p.When(d.DetectedAt), d.App, d.ResourceKey, driftVerb(d.Type), by(d.Manager), ending(d))
+			p.fields(d.Fields)
+		}
+		return
+	}
+	list(p, drifts, slices.Concat([]column[row]{
+		{"ID", ifWide, func(d row) string { return number(d.ID) }},
+		{"DETECTED", always, func(d row) string { return p.When(d.DetectedAt) }},
+		{"APP", always, func(d row) string { return d.App }},
+	}, keyColumns(func(d row) model.ResourceKey { return d.ResourceKey }), []column[row]{
+		{"TYPE", always, func(d row) string { return string(d.Type) }},
+		{"MANAGER", always, func(d row) string { return d.Manager }},
+		{"CHANGED", ifWide, func(d row) string { return p.When(d.ChangedAt) }},
+		{"ENDED", always, ending},
+		{"FIELDS", always, func(d row) string { return p.fieldSummary(d.Fields) }},
+	}))
+}
+
+func driftVerb(t model.DriftType) string {
+	if t == model.DriftAdded {
+		return "added to"
+	}
+	return string(t)
+}
+
+func by(manager string) string {
+	if manager == "" {
+		return ""
+	}
+	return " by " + manager
+}
+
+func ending(d model.Drift) string {
+	if d.ResolvedAt == 0 {
+		return "open"
+	}
+	return string(d.Resolution) + " after " + Span(d.ResolvedAt.Sub(d.DetectedAt))
+}
+
+// fieldSummary shows the first field as git has it and as it became. The wide table shows all.
+func (p *Printer) fieldSummary(fields []model.FieldDiff) string {
+	var parts []string
+	value := func(v json.RawMessage) string { return p.cut(cmp.Or(readable(v), "(none)"), 30) }
+	for i, f := range fields {
+		if i == 1 && p.Format != Wide {
+			return fmt.Sprintf("%s, and %d more", parts[0], len(fields)-1)
+		}
+		parts = append(parts, f.Path+": "+value(f.Desired)+" -> "+value(f.Live))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Blame lists the events of one object's life.
+func (p *Printer) Blame(events []model.Event) {
+	type row = model.Event
+	list(p, events, []column[row]{
+		{"TIME", always, func(e row) string { return p.When(e.At) }},
+		{"APP", always, func(e row) string { return e.App }},
+		{"EVENT", always, func(e row) string { return string(e.Type) }},
+		{"REVISION", always, func(e row) string { return p.revision(e.Revision) }},
+		{"BY", always, func(e row) string { return cmp.Or(e.Author, e.Manager, string(e.Trigger)) }},
+		{"WHAT", always, p.happened},
+	})
+}
+
+func (p *Printer) happened(e model.Event) string {
+	with := func(head, tail string) string { return strings.TrimSuffix(head+": "+tail, ": ") }
+	switch e.Type {
+	case model.CommitEvent:
+		return with(e.Action, e.Subject)
+	case model.SpecEvent:
+		return e.Action + " through the Application"
+	case model.DriftEvent:
+		return with(e.Action, p.fieldSummary(e.Fields)) + " (" + cmp.Or(e.Result, "open") + ")"
+	case model.HealthEvent:
+		return with(e.Action, p.shorten(e.Message))
+	}
+	outcome := e.Action + " " + e.Result
+	if e.Result == string(model.Done) {
+		outcome = pastTense[model.Action(e.Action)]
+	}
+	return with(outcome+" in sync "+number(e.SyncID), p.shorten(e.Message))
+}

@@ -1,0 +1,121 @@
+package view
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Result shows the answer to a query. Its columns keep their order in every format.
+func (p *Printer) Result(columns []string, rows [][]any) {
+	records := make([]record, len(rows))
+	names := distinct(columns)
+	for i, row := range rows {
+		records[i] = record{names, make([]any, len(row))}
+		for j, cell := range row {
+			records[i].cells[j] = plainCell(cell)
+		}
+	}
+	if p.Format == JSON || p.Format == YAML {
+		Data(p, records)
+		return
+	}
+	if p.Format == CSV {
+		lines := make([][]string, len(records)+1)
+		for j, name := range columns {
+			lines[0] = append(lines[0], p.csvCell(name))
+			for i, r := range records {
+				lines[i+1] = append(lines[i+1], p.csvCell(r.cells[j]))
+			}
+		}
+		p.fail(csv.NewWriter(p.Out).WriteAll(lines))
+		return
+	}
+	cells := make([][]string, len(columns))
+	for j, name := range columns {
+		cells[j] = []string{Clean(name)}
+		for _, r := range records {
+			cells[j] = append(cells[j], Clean(cellText(r.cells[j])))
+		}
+	}
+	p.grid(cells)
+}
+
+func cellText(cell any) string {
+	if cell == nil {
+		return ""
+	}
+	return fmt.Sprint(cell)
+}
+
+// plainCell turns what JSON lacks into text.
+func plainCell(cell any) any {
+	switch cell := cell.(type) {
+	case []byte:
+		return fmt.Sprintf("x'%x'", cell)
+	case float64:
+		if math.IsInf(cell, 0) {
+			return fmt.Sprint(cell)
+		}
+	}
+	return cell
+}
+
+// distinct numbers the names that are repeated, as SQLite does in a view.
+func distinct(names []string) (unique []string) {
+	for _, name := range names {
+		numbered := name
+		for n := 1; slices.Contains(unique, numbered); n++ {
+			numbered = fmt.Sprint(name, ":", n)
+		}
+		unique = append(unique, numbered)
+	}
+	return unique
+}
+
+type record struct {
+	names []string
+	cells []any
+}
+
+func (r record) MarshalJSON() ([]byte, error) {
+	var fields []string
+	for i, cell := range r.cells {
+		name, _ := json.Marshal(r.names[i])
+		value, err := json.Marshal(cell)
+		if err != nil {
+			return nil, err
+		}
+		fields = append(fields, string(name)+":"+readable(value))
+	}
+	return []byte("{" + strings.Join(fields, ",") + "}"), nil
+}
+
+// Faults lists what a check of the database at path found.
+func (p *Printer) Faults(path string, faults []string) {
+	type fault struct {
+		Message string `json:"message"`
+	}
+	var rows []fault
+	for _, message := range faults {
+		if rows = append(rows, fault{message}); p.ForPeople() {
+			p.Line("%s", message)
+		}
+	}
+	if !p.ForPeople() {
+		Data(p, rows)
+	} else if len(faults) == 0 {
+		p.Line("%s is ok", path)
+	}
+}
+
+// Bytes shows a size.
+func Bytes(n int64) string {
+	if n < 1<<20 {
+		return fmt.Sprintf("%d KiB", n>>10)
+	}
+	return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
+}

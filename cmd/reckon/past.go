@@ -1,0 +1,234 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+	"golang.org/x/term"
+
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
+	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+func pastCommands() []*cli.Command {
+	return []*cli.Command{
+		{
+			Name: "drift", ArgsUsage: "[APP]", Usage: "list out-of-band changes, newest first", Action: reading(drift),
+			Flags: append(rangeFlags(""), limitFlag(),
+				&cli.StringFlag{Name: "type", Usage: "only changed, added or deleted"},
+				&cli.BoolFlag{Name: "open", Usage: "only those that have not ended"},
+				&cli.BoolFlag{Name: "diff", Usage: "show each with all its fields"}),
+		},
+		{
+			Name: "blame", ArgsUsage: "KIND/NAME", Usage: "show one object's life: commits, syncs, drift and health", Action: reading(blame),
+			Flags: []cli.Flag{&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "its `NAMESPACE`, if the name is in several"}, limitFlag()},
+		},
+		{Name: "timeline", ArgsUsage: "[APP]", Usage: "chart the applications' states over time", Action: reading(timeline), Flags: rangeFlags("")},
+		{
+			Name: "report", ArgsUsage: "[APP]", Usage: "write the history as one HTML file", Action: reading(report),
+			Flags: append(rangeFlags(""), &cli.StringFlag{Name: "out", Usage: "the `FILE` to write, or - for stdout", Required: true},
+				&cli.UintFlag{Name: "limit", Usage: "at most `N` syncs, and as many drift records; 0 for all", Value: 1000}),
+		},
+		{
+			Name: "query", ArgsUsage: "SQL", Usage: "run a read-only SQL statement", Action: reading(query),
+			Flags: []cli.Flag{timeoutFlag(30 * time.Second)},
+		},
+	}
+}
+
+func (c *call) statusesAt(ctx context.Context, db *store.Reader) ([]model.Status, error) {
+	at, err := c.time("at")
+	if err != nil {
+		return nil, err
+	}
+	recorded, err := db.Recorded(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if at > max(model.TimeOf(c.out.Now), recorded.Until) {
+		return nil, fmt.Errorf("--at: %s has not come yet; give a time in the past, or an age such as 90m", c.out.When(at))
+	}
+	if at < recorded.Since {
+		c.note("The history begins at %s.", c.out.When(recorded.Since))
+	}
+	c.out.Past = true
+	return db.StatusesAt(ctx, c.Args().First(), at)
+}
+
+// pause waits before a command looks again, and reports whether it should.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(250 * time.Millisecond):
+		return true
+	}
+}
+
+// follow prints the newest lines, and then each comparison whose outcome is new, or with --all every one.
+func follow(ctx context.Context, c *call, db *store.Reader, f store.HistoryFilter) error {
+	if f.Until != 0 {
+		return errors.New("--follow has no end; leave out --until")
+	}
+	if !c.IsSet("limit") && f.Since == 0 {
+		f.Limit = 10
+	}
+	shown := map[string]model.Outcome{}
+	for first := true; ; first = false {
+		lines, err := db.History(ctx, f)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // An interrupt is how following ends.
+		} else if err != nil {
+			return err
+		}
+		var news []model.Comparison
+		for _, line := range slices.Backward(lines) {
+			if first || c.Bool("all") || !reflect.DeepEqual(shown[line.App], line.Outcome) {
+				news = append(news, line)
+			}
+			shown[line.App], f.After = line.Outcome, line.ID
+		}
+		if c.out.Follow(news); c.out.Err() != nil || !pause(ctx) {
+			return nil //nolint:nilerr // The caller reports the printer's error.
+		}
+		f.Limit, f.All = 0, true
+	}
+}
+
+func drift(ctx context.Context, c *call, db *store.Reader) error {
+	f := store.DriftFilter{App: c.Args().First(), Open: c.Bool("open"), Limit: c.limit()}
+	var rangeErr, typeErr error
+	f.Since, f.Until, rangeErr = c.timeRange()
+	f.Type, typeErr = choice(c, "type", model.DriftTypes)
+	if err := errors.Join(rangeErr, typeErr); err != nil {
+		return err
+	}
+	drifts, err := db.Drifts(ctx, f)
+	if err == nil {
+		c.out.Drifts(drifts, c.Bool("diff"))
+		c.noteIfCut(len(drifts))
+	}
+	return err
+}
+
+func blame(ctx context.Context, c *call, db *store.Reader) error {
+	key, err := findObject(ctx, db, c.Args().First(), c.String("namespace"))
+	if err != nil {
+		return err
+	}
+	events, err := db.Blame(ctx, key, c.limit())
+	if err == nil {
+		c.out.Blame(events)
+		c.noteIfCut(len(events))
+	}
+	return err
+}
+
+// period is the range that the flags give. It ends now, or with --db where the
+// history does, and reaches back as far as usual unless the history is shorter.
+func (c *call) period(ctx context.Context, db *store.Reader, usual time.Duration) (p model.Period, err error) {
+	if p.Since, p.Until, err = c.timeRange(); err != nil {
+		return p, err
+	}
+	recorded, err := db.Recorded(ctx)
+	end := max(model.TimeOf(c.out.Now), recorded.Until)
+	if p.Until == 0 && c.IsSet("db") && recorded.Until > p.Since {
+		end = recorded.Until
+	}
+	if p.Until = min(cmp.Or(p.Until, end), end); p.Since == 0 {
+		p.Since = min(max(p.Until.Add(-usual), recorded.Since), p.Until)
+	}
+	if p.Since > p.Until {
+		return p, fmt.Errorf("--since: %s has not come yet; give a time in the past, or an age such as 3d", c.out.When(p.Since))
+	}
+	return p, err
+}
+
+const day = 24 * time.Hour
+
+func timeline(ctx context.Context, c *call, db *store.Reader) error {
+	period, err := c.period(ctx, db, 7*day)
+	if err != nil {
+		return err
+	}
+	timelines, err := db.Timelines(ctx, c.Args().First(), period)
+	if err != nil {
+		return err
+	}
+	width := 80
+	if columns, _, err := term.GetSize(int(os.Stdout.Fd())); err == nil && columns > 0 {
+		width = min(max(columns, 60), 160)
+	}
+	c.out.Timelines(timelines, period, width)
+	return nil
+}
+
+func report(ctx context.Context, c *call, db *store.Reader) error {
+	period, err := c.period(ctx, db, 30*day)
+	if err != nil {
+		return err
+	}
+	app, limit := c.Args().First(), int(min(c.Uint("limit"), 1<<30))
+	r := view.Report{Period: period, Version: c.options.Version, Limit: limit}
+	if !c.IsSet("db") {
+		r.Node, _ = os.Hostname()
+	}
+	var errs [4]error
+	r.Timelines, errs[0] = db.Timelines(ctx, app, period)
+	r.Syncs, errs[1] = db.Syncs(ctx, store.SyncFilter{App: app, Since: period.Since, Until: period.Until, Limit: limit})
+	r.Drifts, errs[2] = db.Drifts(ctx, store.DriftFilter{App: app, Since: period.Since, Until: period.Until, Limit: limit})
+	if c.IsSet("until") {
+		r.Statuses, errs[3] = db.StatusesAt(ctx, app, period.Until)
+	} else {
+		r.Statuses, errs[3] = db.Statuses(ctx, app)
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	page, err := c.out.Page(r)
+	if err != nil {
+		return err
+	}
+	if c.String("out") == "-" {
+		_, err := c.out.Out.Write(page)
+		return err
+	}
+	if err := writeReport(c.String("out"), page); err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
+	c.note("Wrote %s", c.String("out"))
+	return nil
+}
+
+// writeReport replaces nothing but a page, since the database may be a slip of the hand away.
+func writeReport(path string, page []byte) error {
+	info, err := os.Stat(path)
+	if extension := strings.ToLower(filepath.Ext(path)); err == nil && info.Mode().IsRegular() && info.Size() > 0 && extension != ".html" && extension != ".htm" {
+		return fmt.Errorf("%s exists and was left untouched; name a new file, or one that ends in .html", path)
+	}
+	if err := os.WriteFile(path, page, 0o644); err != nil {
+		return fmt.Errorf("%w; check the folder", err)
+	}
+	return nil
+}
+
+func query(ctx context.Context, c *call, db *store.Reader) error {
+	limit := c.Duration("timeout")
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the query was stopped after %s; narrow it, or allow longer with --timeout", limit))
+	defer cancel()
+	table, err := db.Query(ctx, c.Args().First())
+	if err == nil {
+		c.out.Result(table.Columns, table.Rows)
+	}
+	return err
+}

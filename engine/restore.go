@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/reckon-cd/reckon/engine/internal/progress"
+	"github.com/reckon-cd/reckon/store"
+)
+
+// Restore makes a backup the node's database, and returns where the one before it
+// now is, if there was one. A process that is root becomes the state folder's owner.
+func Restore(ctx context.Context, dir StateDir, backup string) (aside string, err error) {
+	if dir.Held() {
+		return "", fmt.Errorf("the state folder %s is in use; stop the daemon first", dir)
+	}
+	if err := os.MkdirAll(string(dir), 0o750); err != nil {
+		return "", err
+	}
+	// The copy is made first, since the owner may not be able to read the backup.
+	staged := fmt.Sprint(dir.Database(), ".restoring-", os.Getpid())
+	defer os.Remove(staged)
+	if err := stage(ctx, backup, staged); err != nil {
+		return "", err
+	}
+	if uid, gid, ok := dir.OtherOwner(); ok {
+		if err := errors.Join(os.Chown(staged, uid, gid), dir.BecomeOwner()); err != nil {
+			return "", err
+		}
+	}
+	lock, err := dir.Lock()
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	progress.Report(ctx, "putting it in place")
+	return store.Replace(ctx, dir.Database(), staged, store.SystemClock())
+}
+
+func stage(ctx context.Context, backup, staged string) error {
+	db, err := store.OpenReader(ctx, backup)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	progress.Report(ctx, "checking %s", backup)
+	faults, err := db.Check(ctx)
+	if err != nil {
+		return err
+	}
+	if len(faults) > 0 {
+		return fmt.Errorf("%s is damaged (%s), and nothing was changed; use another backup", backup, faults[0])
+	}
+	progress.Report(ctx, "copying %s", backup)
+	return db.Backup(ctx, staged)
+}

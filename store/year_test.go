@@ -1,0 +1,143 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+const (
+	objectsPerApp = 10
+	changesPerDay = 20
+	pollEvery     = 30 * time.Second
+)
+
+// generated is a node whose applications each get a commit or a hand edit 20 times a day.
+type generated struct {
+	*fixture
+	apps   []*generatedApp
+	random *rand.Rand
+}
+
+type generatedApp struct {
+	name      string
+	commit    model.Commit
+	resources []model.Resource
+}
+
+// generate records a history through the store's own methods. The polls between
+// changes are recorded only for its last part: retention would have folded the others away.
+func generate(f *fixture, apps int, length, polled time.Duration) *generated {
+	g := &generated{fixture: f, random: rand.New(rand.NewPCG(1, 1))}
+	var names []string
+	for i := range apps {
+		app := &generatedApp{name: fmt.Sprintf("app-%02d", i)}
+		for j := range objectsPerApp {
+			app.resources = append(app.resources, resource(fmt.Sprint(app.name, "-object-", j), model.Synced))
+		}
+		g.apps, names = append(g.apps, app), append(names, app.name)
+	}
+	check.OK(f, errors.Join(f.SetManaged(names), f.writer.maintain(`PRAGMA synchronous = OFF`)))
+	for _, app := range g.apps {
+		m := model.Memory{Target: "in-cluster"}
+		for _, r := range app.resources {
+			m.Own = append(m.Own, model.Owned{Key: r.ResourceKey, Version: "v1", UID: g.sha()})
+		}
+		check.OK(f, f.Remember(app.name, m))
+	}
+	between := day / changesPerDay / time.Duration(apps)
+	for elapsed, changes, polls := time.Duration(0), 0, 0; elapsed < length; elapsed += time.Second {
+		f.pass(time.Second)
+		if elapsed >= time.Duration(changes)*between || changes < apps {
+			g.change(g.apps[changes%apps], changes >= apps && g.random.IntN(10) == 0)
+			changes++
+		}
+		if elapsed%pollEvery == 0 && elapsed >= length-polled && changes >= apps {
+			for _, app := range g.apps {
+				check.OK(f, f.Repeat([]model.Check{latest(app.name), recent(app.name)}[polls%2]))
+			}
+			polls++
+		}
+	}
+	check.OK(f, f.Flush())
+	return g
+}
+
+func (g *generated) sha() string {
+	return fmt.Sprintf("%016x%016x%08x", g.random.Uint64(), g.random.Uint64(), g.random.Uint32())
+}
+
+// change records what the daemon does: OutOfSync with the diff, a sync, a rollout, and Synced.
+func (g *generated) change(app *generatedApp, byHand bool) {
+	// Half of all changes are to one object, as a Deployment's image is.
+	changed := &app.resources[g.random.IntN(2)*g.random.IntN(objectsPerApp)]
+	key, tag := changed.ResourceKey, g.random.IntN(10000)
+	fields := []model.FieldDiff{{
+		Path:    "spec.template.spec.containers[name=main].image",
+		Desired: fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag+1), Live: fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag),
+	}}
+	sync := model.Sync{App: app.name, Trigger: model.Auto, Resources: []model.Step{{ResourceKey: key, Action: model.Update, Result: model.Done}}}
+	var before, after model.Memory
+	if byHand {
+		sync.Trigger = model.SelfHeal
+		deviation := model.Deviation{Type: model.DriftChanged, Manager: "kubectl-edit", ChangedAt: model.TimeOf(g.wall), Fields: fields}
+		before.Observed = map[model.ResourceKey]*model.Observed{key: {Trail: model.Trail{Open: []model.Deviation{deviation}}}}
+		after.Observed = map[model.ResourceKey]*model.Observed{key: {Trail: model.Trail{Ended: model.Healed}}}
+	} else {
+		app.commit = model.Commit{SHA: g.sha(), Author: "Release pipeline", Subject: fmt.Sprintf("Move the till of %s to version 1.%d", app.name, tag+1)}
+		before.Edits = []model.Edit{{Key: key, Kind: model.Edited, Commit: app.commit}}
+	}
+	record := func(c model.Check, state model.Resource, m model.Memory) {
+		*changed = state
+		changed.ResourceKey = key
+		check.OK(g, g.Record(model.Finding{
+			Check: c, Commits: []model.Commit{app.commit}, Resources: app.resources, Memory: m,
+			Outcome: model.Outcome{Target: "in-cluster", Sync: state.Sync, Health: state.Health, Revision: app.commit.SHA},
+		}))
+	}
+	record(latest(app.name), model.Resource{Sync: model.OutOfSync, Health: model.Healthy, Difference: model.Changed, Fields: fields}, before)
+	check.OK(g, g.BeginSync(&sync, app.commit, model.Memory{}))
+	sync.Phase, sync.Revision = model.Succeeded, app.commit.SHA
+	check.OK(g, g.FinishSync(&sync, !byHand, after))
+	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Progressing, Message: "pods are being updated"}, model.Memory{})
+	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Healthy}, model.Memory{})
+}
+
+// BenchmarkYear times the built binary on a year of 50 applications, under the
+// default retention. RECKON_YEAR names a file in which to keep the database for another run.
+func BenchmarkYear(b *testing.B) {
+	path := cmp.Or(os.Getenv("RECKON_YEAR"), filepath.Join(b.TempDir(), FileName))
+	if _, err := os.Stat(path); err != nil {
+		f := &fixture{T: b, ctx: b.Context(), path: path, wall: time.Now().Add(-year - day)}
+		f.open()
+		generate(f, 50, year, 7*day)
+		check.OK(b, errors.Join(f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 256 << 20}), f.Close()))
+	}
+	binary := check.Must(lab.BuildReckon(b.Context(), b.TempDir()))(b)
+	for _, line := range []string{
+		"status", "status --at 2d", "status --at 180d", "history", "history --all", "history app-07 --until 180d", "blame cm/app-07-object-0",
+		"syncs", "drift", "timeline",
+	} {
+		b.Run(line, func(b *testing.B) {
+			for b.Loop() {
+				output, err := exec.CommandContext(b.Context(), binary, append(strings.Fields(line), "--db", path)...).Output()
+				if err != nil || bytes.Count(output, []byte("\n")) < 50 {
+					b.Fatalf("%v: %s", err, output)
+				}
+			}
+			b.ReportMetric(float64(DiskUse(path))/(1<<20), "MiB")
+		})
+	}
+}
