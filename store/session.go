@@ -65,7 +65,8 @@ func (s *session) drain(query string) error {
 		return err
 	}
 	defer rows.Close()
-	for rows.Next() { //nolint:revive // Stepping is the work.
+	for rows.Next() {
+		// Stepping is the work.
 	}
 	return rows.Err()
 }

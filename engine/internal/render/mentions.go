@@ -26,7 +26,7 @@ func Mentioned(tree Tree, job Job, last Recipe) *Mentions {
 			read[in.Path], pending = in.Sum, append(pending, in.Path)
 		}
 	}
-	for i := 0; i < min(len(pending), maxObjects); i++ {
+	for i := 0; i < len(pending) && i < maxObjects; i++ {
 		mode, sum, err := tree.Stat(pending[i])
 		switch {
 		case err != nil || sum != "" && sum == read[pending[i]]:
