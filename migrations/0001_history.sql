@@ -65,9 +65,11 @@ CREATE TABLE revisions (
     id      INTEGER PRIMARY KEY,
     -- The last comparison before it was stored.
     after   INTEGER NOT NULL,
-    sha     TEXT NOT NULL,
+    -- The bytes of a commit's name, or the text of any other revision.
+    packed  NOT NULL,
     author  TEXT NOT NULL,
-    subject TEXT NOT NULL
+    subject TEXT NOT NULL,
+    sha     TEXT AS (CASE typeof(packed) WHEN 'blob' THEN lower(hex(packed)) ELSE packed END)
 );
 
 -- The wordy part of an outcome, shared between runs.

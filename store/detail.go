@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"sync"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -18,11 +20,25 @@ type detail struct {
 }
 
 // A detail is stored as the JSON array [message, path, desired, live, path, ...].
-// A long one is deflated, and then starts with a zero byte.
-const (
-	deflateFrom = 512
-	deflated    = 0
-)
+// If that makes it shorter it is deflated, and then starts with a zero byte.
+const deflated = 0
+
+// dictionary primes the compressor, since most details are too short to repeat
+// themselves. It is part of the format, and never changes.
+const dictionary = `["not bound to a volume"]["being deleted"]["no load balancer has given it an address"]["running"]["not ready: ` +
+	`the rollout passed its progress deadline"]["","metadata.labels[\"app.kubernetes.io/version\"]","metadata.labels[\"helm.sh/chart\"]",` +
+	`"metadata.annotations[\"checksum/config\"]","(secret ",null,"data.","spec.ports[name=","spec.replicas",true,false,` +
+	`].resources.limits.memory",].resources.requests.cpu","spec.template.spec.volumes[name=].configMap.name",].env[name=].value",` +
+	`{"name":"","value":"ghcr.io/","docker.io/","registry.@sha256:"spec.template.metadata.annotations[\"` +
+	`["not all pods are available"]["pods are being updated"]["","spec.template.spec.containers[name=].image","`
+
+// streamEnd is how every deflated stream ends, so it is not stored.
+var streamEnd = []byte{0, 0, 0xff, 0xff}
+
+var compressors = sync.Pool{New: func() any {
+	w, _ := flate.NewWriterDict(nil, flate.BestCompression, []byte(dictionary)) // The level is valid.
+	return w
+}}
 
 func (d detail) encode() ([]byte, error) {
 	if d.Message == "" && len(d.Fields) == 0 {
@@ -33,17 +49,18 @@ func (d detail) encode() ([]byte, error) {
 		parts = append(parts, f.Path, f.Desired, f.Live)
 	}
 	plain, err := json.Marshal(parts)
-	if err != nil || len(plain) < deflateFrom {
-		return plain, err
-	}
-	packed := bytes.NewBuffer([]byte{deflated})
-	w, err := flate.NewWriter(packed, flate.DefaultCompression)
 	if err != nil {
 		return nil, err
 	}
+	packed := bytes.NewBuffer([]byte{deflated})
+	w, _ := compressors.Get().(*flate.Writer)
+	defer compressors.Put(w)
+	w.Reset(packed)
 	_, err = w.Write(plain)
-	err = errors.Join(err, w.Close())
-	return packed.Bytes(), err
+	if err = errors.Join(err, w.Close()); err != nil || packed.Len() >= len(plain) {
+		return plain, err
+	}
+	return bytes.TrimSuffix(packed.Bytes(), streamEnd), nil
 }
 
 // Scan reads what encode wrote.
@@ -54,7 +71,7 @@ func (d *detail) Scan(src any) (err error) {
 		return nil
 	}
 	if data[0] == deflated {
-		if data, err = io.ReadAll(flate.NewReader(bytes.NewReader(data[1:]))); err != nil {
+		if data, err = io.ReadAll(flate.NewReaderDict(bytes.NewReader(slices.Concat(data[1:], streamEnd)), []byte(dictionary))); err != nil {
 			return fmt.Errorf("inflate a stored diff: %w", err)
 		}
 	}

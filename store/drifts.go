@@ -1,10 +1,10 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 
 	"github.com/reckon-cd/reckon/store/model"
@@ -14,7 +14,7 @@ type openDrift struct {
 	id      int64
 	kind    model.DriftType
 	manager string
-	detail  []byte
+	detail  detail
 }
 
 // recordDrifts makes an object's open records those of its observation, which is nil once it is forgotten.
@@ -34,24 +34,20 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Obse
 		trail = observed.Trail
 	}
 	if trail.Replaced {
-		id, err := t.beginDrift(app, key, model.Deviation{Type: model.DriftDeleted}, nil)
+		id, err := t.beginDrift(app, key, model.Deviation{Type: model.DriftDeleted})
 		if err := errors.Join(err, t.endDrifts(`id = ?`, id, model.Reverted)); err != nil {
 			return err
 		}
 	}
 	begun := map[model.DriftType]bool{}
 	for _, d := range trail.Open {
-		packed, err := detail{Fields: d.Fields}.encode()
-		if err != nil {
-			return err
-		}
 		if i := slices.IndexFunc(stale, func(o openDrift) bool {
-			return o.kind == d.Type && o.manager == d.Manager && bytes.Equal(o.detail, packed)
+			return o.kind == d.Type && o.manager == d.Manager && reflect.DeepEqual(o.detail.Fields, d.Fields)
 		}); i >= 0 {
 			stale = slices.Delete(stale, i, i+1)
 			continue
 		}
-		if _, err := t.beginDrift(app, key, d, packed); err != nil {
+		if _, err := t.beginDrift(app, key, d); err != nil {
 			return err
 		}
 		begun[d.Type] = true
@@ -66,7 +62,11 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Obse
 	return err
 }
 
-func (t *tx) beginDrift(app int64, key model.ResourceKey, d model.Deviation, packed []byte) (int64, error) {
+func (t *tx) beginDrift(app int64, key model.ResourceKey, d model.Deviation) (int64, error) {
+	packed, err := detail{Fields: d.Fields}.encode()
+	if err != nil {
+		return 0, err
+	}
 	resource, err := t.resourceID(app, key)
 	if err != nil {
 		return 0, err

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -162,12 +163,16 @@ func (t *tx) revisionID(c model.Commit) (id int64, err error) {
 	if c.SHA == "" {
 		return 0, nil
 	}
+	var packed any = c.SHA
+	if raw, err := hex.DecodeString(c.SHA); err == nil && hex.EncodeToString(raw) == c.SHA {
+		packed = raw
+	}
 	err = t.scan(`
 		SELECT id FROM revisions
-		WHERE id > (SELECT max(id) FROM revisions) - `+sharedRows+` AND sha = ? AND (subject <> '' OR ? = '')
-		ORDER BY id DESC LIMIT 1`, args{c.SHA, c.Subject}, &id)
+		WHERE id > (SELECT max(id) FROM revisions) - `+sharedRows+` AND packed = ? AND (subject <> '' OR ? = '')
+		ORDER BY id DESC LIMIT 1`, args{packed, c.Subject}, &id)
 	if errors.Is(err, ErrNotFound) {
-		return t.insert(`INSERT INTO revisions (after, sha, author, subject) VALUES (`+lastSeq+`, ?, ?, ?)`, c.SHA, c.Author, c.Subject)
+		return t.insert(`INSERT INTO revisions (after, packed, author, subject) VALUES (`+lastSeq+`, ?, ?, ?)`, packed, c.Author, c.Subject)
 	}
 	return id, err
 }

@@ -18,8 +18,11 @@ type Retention struct {
 }
 
 // The file is brought from room down to roomAfter. The rest is for the log.
-func (r Retention) room() int64      { return r.MaxSize / 16 * 14 }
-func (r Retention) roomAfter() int64 { return r.MaxSize / 16 * 13 }
+func (r Retention) room() int64      { return r.MaxSize - max(r.MaxSize/8, logFloor) }
+func (r Retention) roomAfter() int64 { return r.room() - r.MaxSize/16 }
+
+// logFloor is the log's least share: its checkpoint's worth, and one large transaction.
+const logFloor = 192 << 10
 
 // batch is how many changes one step drops: a small part of what fits.
 func (r Retention) batch() int64 { return min(max(r.MaxSize>>14, 8), 500) }

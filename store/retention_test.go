@@ -55,14 +55,14 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 	}
 	state := check.Must(f.Recall(f.ctx, node.apps[0].name))(t)
 	rows, syncs := tidy(1 << 30)
-	fewerRows, sameSyncs := tidy(640 << 10)
-	_, fewerSyncs := tidy(256 << 10)
+	fewerRows, sameSyncs := tidy(800 << 10)
+	_, fewerSyncs := tidy(420 << 10)
 	if fewerRows >= rows || sameSyncs != syncs || fewerSyncs >= syncs || fewerSyncs == 0 {
 		t.Fatalf("rows went from %d to %d, and syncs from %d to %d and %d", rows, fewerRows, syncs, sameSyncs, fewerSyncs)
 	}
 	check.Equal(t, "the newest sync", check.Must(f.Syncs(f.ctx, SyncFilter{Limit: 1}))(t)[0].ID, int64(syncs))
 	check.Equal(t, "the state", check.Must(f.Recall(f.ctx, node.apps[0].name))(t), state)
-	check.Fails(t, f.Tidy(f.ctx, Retention{Detail: year, Keep: year, MaxSize: 64 << 10}), "history.maxSize")
+	check.Fails(t, f.Tidy(f.ctx, Retention{Detail: year, Keep: year, MaxSize: 256 << 10}), "history.maxSize")
 }
 
 func TestCheckFindsAMissingRow(t *testing.T) {

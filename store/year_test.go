@@ -115,15 +115,15 @@ func (g *generated) change(app *generatedApp, byHand bool) {
 	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Healthy}, model.Memory{})
 }
 
-// BenchmarkYear times the built binary on a year of 50 applications, under the
-// default retention. RECKON_YEAR names a file in which to keep the database for another run.
+// BenchmarkYear times the built binary on a year of 50 applications, with a week
+// of detail. RECKON_YEAR names a file in which to keep the database for another run.
 func BenchmarkYear(b *testing.B) {
 	path := cmp.Or(os.Getenv("RECKON_YEAR"), filepath.Join(b.TempDir(), FileName))
 	if _, err := os.Stat(path); err != nil {
 		f := &fixture{T: b, ctx: b.Context(), path: path, wall: time.Now().Add(-year - day)}
 		f.open()
 		generate(f, 50, year, 7*day)
-		check.OK(b, errors.Join(f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 256 << 20}), f.Close()))
+		check.OK(b, errors.Join(f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}), f.Close()))
 	}
 	binary := check.Must(lab.BuildReckon(b.Context(), b.TempDir()))(b)
 	for _, line := range []string{

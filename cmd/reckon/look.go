@@ -43,14 +43,21 @@ func lookCommands() []*cli.Command {
 const pageSize = 50
 
 func limitFlag() cli.Flag {
-	return &cli.UintFlag{Name: "limit", Usage: "at most `N` lines; 0 for all", DefaultText: "50 in a table, else all"}
+	return &cli.IntFlag{Name: "limit", Usage: "at most `N` lines; 0 for all", DefaultText: "50 in a table, else all", Validator: notNegative}
+}
+
+func notNegative(n int) error {
+	if n < 0 {
+		return errors.New("it is negative; write 0 for all")
+	}
+	return nil
 }
 
 func (c *call) limit() int {
 	if !c.IsSet("limit") && c.out.ForPeople() {
 		return pageSize
 	}
-	return int(min(c.Uint("limit"), 1<<30))
+	return c.Int("limit")
 }
 
 func (c *call) noteIfCut(lines int) {
@@ -199,7 +206,7 @@ func syncs(ctx context.Context, c *call, db *store.Reader) error {
 		c.out.Syncs(found)
 		c.noteIfCut(len(found))
 	case len(found) == 0 || c.Int64("id") == 0:
-		return fmt.Errorf("there is no sync %d; 'reckon syncs' lists them", c.Int64("id"))
+		return fmt.Errorf("sync %d is not among those that '%s' lists", c.Int64("id"), strings.TrimSpace("reckon syncs "+c.Args().First()))
 	default:
 		c.out.Sync(found[0])
 	}

@@ -37,7 +37,7 @@ func pastCommands() []*cli.Command {
 		{
 			Name: "report", ArgsUsage: "[APP]", Usage: "write the history as one HTML file", Action: reading(report),
 			Flags: append(rangeFlags(""), &cli.StringFlag{Name: "out", Usage: "the `FILE` to write, or - for stdout", Required: true},
-				&cli.UintFlag{Name: "limit", Usage: "at most `N` syncs, and as many drift records; 0 for all", Value: 1000}),
+				&cli.IntFlag{Name: "limit", Usage: "at most `N` syncs, and as many drift records; 0 for all", Value: 1000, Validator: notNegative}),
 		},
 		{
 			Name: "query", ArgsUsage: "SQL", Usage: "run a read-only SQL statement", Action: reading(query),
@@ -146,7 +146,9 @@ func (c *call) period(ctx context.Context, db *store.Reader, usual time.Duration
 		end = recorded.Until
 	}
 	if p.Until = min(cmp.Or(p.Until, end), end); p.Since == 0 {
-		p.Since = min(max(p.Until.Add(-usual), recorded.Since), p.Until)
+		if p.Since = p.Until.Add(-usual); recorded.Since < p.Until {
+			p.Since = max(p.Since, recorded.Since)
+		}
 	}
 	if p.Since > p.Until {
 		return p, fmt.Errorf("--since: %s has not come yet; give a time in the past, or an age such as 3d", c.out.When(p.Since))
@@ -178,7 +180,7 @@ func report(ctx context.Context, c *call, db *store.Reader) error {
 	if err != nil {
 		return err
 	}
-	app, limit := c.Args().First(), int(min(c.Uint("limit"), 1<<30))
+	app, limit := c.Args().First(), c.Int("limit")
 	r := view.Report{Period: period, Version: c.options.Version, Limit: limit}
 	if !c.IsSet("db") {
 		r.Node, _ = os.Hostname()

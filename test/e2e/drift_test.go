@@ -64,11 +64,26 @@ func TestEachKindOfDriftAndHowItEnds(t *testing.T) {
 	then("refresh", `a deleted - open`)
 	then("sync shop", `a deleted - synced`)
 	s.delete("configmaps/a")
-	s.ok(s.cluster.Create(t.Context(), s.at("configmaps"), "kubectl-create", configMap("a", "4")))
-	then("refresh", `a deleted - reverted`, `a changed kubectl-create open data.value="3"/"4"`)
+	s.ok(s.cluster.Create(t.Context(), s.at("configmaps"), "kubectl-create", metadata("a")+`data: {value: "3", extra: x, more: x}`))
+	then("refresh", `a deleted - reverted`, `a added kubectl-create open data.extra=/"x" data.more=/"x"`)
+	s.edit("configmaps/a", `{data: {more: null}, metadata: {finalizers: [lab.invalid/guard]}}`)
+	then("refresh", `a added kubectl-create superseded data.extra=/"x" data.more=/"x"`, `a added kubectl-create open data.extra=/"x"`)
+	s.delete("configmaps/a")
+	then("refresh", `a deleted - open`)
 	s.commit("shop/a.yaml", configMap("b", "1"))
-	then("refresh", `a changed kubectl-create dropped data.value="3"/"4"`)
-	check.Equal(t, "records in all", len(s.drift("shop")), 7)
+	then("refresh", `a deleted - dropped`)
+	check.Equal(t, "records in all", len(s.drift("shop")), 9)
+}
+
+func TestTheDefaultsOfARemadeObjectAreNoAddition(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/till.yaml", deployment("till", "till:1"))
+	s.app("shop", observeOnly)
+	s.run("sync shop")
+	s.delete("deployments/till")
+	s.ok(s.cluster.Create(t.Context(), s.at("deployments"), "kubectl-create", deployment("till", "till:1")+"  minReadySeconds: 5\n"))
+	s.run("refresh")
+	check.Equal(t, "drift", s.drift("shop"), []string{`till deleted - reverted`, `till added kubectl-create open spec.minReadySeconds=/5`})
 }
 
 func TestWhatIsNotDrift(t *testing.T) {
@@ -131,7 +146,7 @@ func TestRule9SecretValuesAreNeverKept(t *testing.T) {
 	sha = s.commit("shop/key.yaml", secret("key", values[1]))
 	s.run("refresh")
 	s.awaitGood("shop", sha)
-	s.edit("secrets/key", fmt.Sprintf(`{stringData: {password: %s, extra: %s}, metadata: {annotations: {
+	s.edit("secrets/key", fmt.Sprintf(`{stringData: {password: %s, extra: %s}, metadata: {annotations: {note: %[2]s,
   kubectl.kubernetes.io/last-applied-configuration: '{"stringData": {"password": "%[1]s"}}'}}}`, values[2], values[3]))
 	s.untilHas("secrets/key", "data.password", base64.StdEncoding.EncodeToString([]byte(values[1])))
 

@@ -17,7 +17,17 @@ func (o *observer) trace(ctx context.Context, it *item, want, live *manifest.Obj
 	}
 	s := compare.Sight{
 		Owners: compare.OwnersOf(live, o.Key.Mask), Desired: compare.Content(want, o.Key.Mask), Now: it.verdict().Fields,
-		First: earlier.UID != it.live.UID, Moved: earlier.Content != it.live.Content,
+		First: !earlier.Exists() && len(earlier.Open) == 0, Moved: earlier.Content != it.live.Content,
+	}
+	if at := live.GetDeletionTimestamp(); at != nil && !s.First && earlier.Ended != model.Dropped {
+		s.Deleting = model.TimeOf(at.Time)
+	}
+	if !s.First && earlier.UID != it.live.UID {
+		if pristine := o.conn.Pristine(ctx, it.ref(), want); pristine != nil {
+			s.Pristine = compare.Content(pristine, o.Key.Mask)
+		} else {
+			s.First = true
+		}
 	}
 	rejected := it.verdict().Rejection != ""
 	if s.Former = s.Desired; rejected {
@@ -25,7 +35,7 @@ func (o *observer) trace(ctx context.Context, it *item, want, live *manifest.Obj
 	}
 	before, judged := earlier.Verdicts[it.hash]
 	switch {
-	case !s.Moved || !earlier.Exists() && len(earlier.Open) == 0:
+	case !s.Moved || s.First && !earlier.Exists():
 	case rejected || before.Rejection != "":
 		s.Before, s.After = before.Fields, s.Owners.Latest(s.Now)
 	case judged || !earlier.Exists():
@@ -40,7 +50,7 @@ func (o *observer) trace(ctx context.Context, it *item, want, live *manifest.Obj
 		ending = model.Reverted
 	}
 	it.live.Trail = compare.Follow(earlier.Trail, s, ending)
-	it.live.Replaced = earlier.Replaced || s.First && earlier.Exists()
+	it.live.Replaced = earlier.Replaced || earlier.Exists() && earlier.UID != it.live.UID && !earlier.Deleting
 	return nil
 }
 
@@ -83,11 +93,11 @@ func vanished(earlier *sighting) model.Trail {
 		return model.Trail{}
 	case !earlier.Exists():
 		return earlier.Trail
-	case earlier.Ended == model.Dropped:
+	case earlier.Ended == model.Dropped && len(earlier.Open) == 0:
 		// It went while git did not have it.
 		return model.Trail{}
 	}
-	return model.Trail{Open: []model.Deviation{{Type: model.DriftDeleted}}}
+	return model.Trail{Open: []model.Deviation{{Type: model.DriftDeleted}}, Ended: model.Overtaken}
 }
 
 // traceWrite returns the trail that an apply leaves.
@@ -136,7 +146,7 @@ func (a *App) writing(key model.ResourceKey) bool {
 
 func (a *App) logDrift(key model.ResourceKey, earlier, now *sighting) {
 	for _, d := range now.Open {
-		if earlier == nil || !slices.ContainsFunc(earlier.Open, func(old model.Deviation) bool { return reflect.DeepEqual(old, d) }) {
+		if earlier == nil || !slices.ContainsFunc(earlier.Open, func(old model.Deviation) bool { return old.Type == d.Type && reflect.DeepEqual(old.Fields, d.Fields) }) {
 			a.log.Info("drift", "object", key.String(), "type", d.Type, "manager", d.Manager, "fields", len(d.Fields))
 		}
 	}

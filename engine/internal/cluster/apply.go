@@ -55,6 +55,26 @@ func (c *Conn) apply(ctx context.Context, ref Ref, desired *manifest.Object, app
 	return applied, asRejection(err)
 }
 
+// Pristine returns what the server would make of a desired object if there were
+// none yet, or nil if it will not say. It changes nothing.
+func (c *Conn) Pristine(ctx context.Context, ref Ref, desired *manifest.Object) *manifest.Object {
+	made, err := c.tryCreate(ctx, ref, desired, metav1.FieldValidationIgnore)
+	if err != nil {
+		return nil
+	}
+	return made
+}
+
+// tryCreate dry-runs the creation of an object under a name that is free.
+func (c *Conn) tryCreate(ctx context.Context, ref Ref, desired *manifest.Object, validation string) (*manifest.Object, error) {
+	trial := desired.DeepCopy()
+	trial.SetNamespace(ref.Key.Namespace)
+	trial.SetName("reckon-trial")
+	return call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
+		return c.objects(ref).Create(ctx, trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: validation})
+	})
+}
+
 // mark sets one key by hand: SetLabels would drop all the others if one of them
 // were not text, where the server names the culprit.
 func mark(o *manifest.Object, field, key, value string) {

@@ -52,11 +52,7 @@ func Content(o *manifest.Object, mask func(string) string) map[string]any {
 			delete(entries, name)
 		}
 	}
-	if manifest.IsSecret(o) {
-		cloneChild(content, "data")
-		cloneChild(content, "stringData")
-		secrets.MaskObject(&manifest.Object{Object: content}, mask)
-	}
+	secrets.MaskObject(&manifest.Object{Object: content}, mask)
 	return content
 }
 

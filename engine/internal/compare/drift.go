@@ -15,9 +15,14 @@ type Sight struct {
 	// Desired is the object in git, and Now how the live one differs from it.
 	Desired map[string]any
 	Now     []model.FieldDiff
-	// First is set when this very object has not been seen before, and Moved when
-	// its content has changed since it was.
+	// First is set when no object of this name has been seen before, and Moved when
+	// its content has changed since one was.
 	First, Moved bool
+	// Deleting is when it was deleted, if a finalizer still holds it.
+	Deleting model.Time
+	// Pristine is set if it was deleted and made again, and is what the server would
+	// make of Desired. Its maker owns those defaults too, but did not add them.
+	Pristine map[string]any
 	// Before and After are the differences on either side of that move, both from
 	// Former, which git had at the last look. So no commit shows in them.
 	Former        map[string]any
@@ -49,19 +54,31 @@ func Follow(trail model.Trail, s Sight, ending model.Resolution) model.Trail {
 		if s.First {
 			// Whatever made the object owns its defaults too, so only an evident edit counts.
 			isNew = handEditor.MatchString(o.manager)
+		} else if _, usual := locate(s.Pristine, o.field); usual != nil && (bytes.Equal(Value(usual), o.Live) || allocated.MatchString(o.Path)) {
+			isNew = false
 		}
 		f.consider(model.DriftAdded, o.FieldDiff, o.writer, isNew)
 	}
 	if next.Open = f.deviations(); changed == 0 {
 		next.Pending = nil
 	}
+	if s.Deleting != 0 {
+		next.Open = append(next.Open, model.Deviation{Type: model.DriftDeleted, ChangedAt: s.Deleting})
+	}
 	return next
 }
+
+// allocated matches what the server picks anew for each object.
+var allocated = regexp.MustCompile(`\.(clusterIPs?|nodePort|healthCheckNodePort)$|controller-uid|job-name|^spec\.selector$`)
 
 var handEditor = regexp.MustCompile(`^(kubectl-(edit|patch|set|label|annotate)|k9s)$`)
 
 func hasValue(fields []model.FieldDiff, field model.FieldDiff) bool {
-	return slices.ContainsFunc(fields, func(f model.FieldDiff) bool { return f.Path == field.Path && bytes.Equal(f.Live, field.Live) })
+	return indexOfValue(fields, field) >= 0
+}
+
+func indexOfValue(fields []model.FieldDiff, field model.FieldDiff) int {
+	return slices.IndexFunc(fields, func(f model.FieldDiff) bool { return f.Path == field.Path && bytes.Equal(f.Live, field.Live) })
 }
 
 // finder sorts fields into one deviation for each type and manager.
@@ -74,41 +91,29 @@ type finding struct {
 	kind  model.DriftType
 	field model.FieldDiff
 	writer
-	// known is set when an open deviation has the field with this value.
-	known bool
 }
 
 func (f *finder) consider(kind model.DriftType, field model.FieldDiff, w writer, isNew bool) {
 	for _, d := range f.open {
-		if d.Type == kind && hasValue(d.Fields, field) {
-			f.found = append(f.found, finding{kind, field, writer{d.Manager, d.ChangedAt}, true})
+		if i := indexOfValue(d.Fields, field); d.Type == kind && i >= 0 {
+			// It goes on as it was recorded.
+			f.found = append(f.found, finding{kind, d.Fields[i], writer{d.Manager, d.ChangedAt}})
 			return
 		}
 		isNew = isNew || d.Type == kind && slices.ContainsFunc(d.Fields, func(old model.FieldDiff) bool { return overlap(old.Path, field.Path) })
 	}
 	if isNew {
-		f.found = append(f.found, finding{kind, field, w, false})
+		f.found = append(f.found, finding{kind, field, w})
 	}
 }
 
 func (f *finder) deviations() (all []model.Deviation) {
-	var grown []bool
 	for _, one := range f.found {
-		// The cluster does not say who removed a field. Most likely it went in the same edit as another.
-		if i := slices.IndexFunc(f.found, func(other finding) bool { return !other.known && other.manager != "" }); i >= 0 && !one.known && one.manager == "" {
-			one.writer = f.found[i].writer
-		}
 		i := slices.IndexFunc(all, func(d model.Deviation) bool { return d.Type == one.kind && d.Manager == one.manager })
 		if i < 0 {
-			i, all, grown = len(all), append(all, model.Deviation{Type: one.kind, Manager: one.manager}), append(grown, false)
+			i, all = len(all), append(all, model.Deviation{Type: one.kind, Manager: one.manager})
 		}
-		all[i].Fields, all[i].ChangedAt, grown[i] = append(all[i].Fields, one.field), max(all[i].ChangedAt, one.at), grown[i] || !one.known
-	}
-	for i, d := range all {
-		// One with nothing new in it goes on as it was recorded.
-		if !grown[i] {
-			all[i] = f.open[slices.IndexFunc(f.open, func(old model.Deviation) bool { return old.Type == d.Type && old.Manager == d.Manager })]
-		}
+		all[i].Fields, all[i].ChangedAt = append(all[i].Fields, one.field), max(all[i].ChangedAt, one.at)
 	}
 	return all
 }

@@ -128,6 +128,7 @@ func (o *Owners) reckonOwns(path string) bool {
 type foreign struct {
 	model.FieldDiff
 	writer
+	field fieldpath.Path
 }
 
 // notByHand matches what controllers set, whatever name they go by.
@@ -146,9 +147,10 @@ func (o *Owners) foreign(desired map[string]any) (fields []foreign) {
 			if _, written := locate(o.lastApplied, leaf); wanted != nil || clientSide && written == nil {
 				continue
 			}
-			path, value := locate(o.live, wholeItem(desired, leaf))
+			field := wholeItem(desired, leaf)
+			path, value := locate(o.live, field)
 			if !notByHand.MatchString(path) && !slices.ContainsFunc(fields, func(f foreign) bool { return f.Path == path }) {
-				fields = append(fields, foreign{model.FieldDiff{Path: path, Live: Value(value)}, e.writer()})
+				fields = append(fields, foreign{model.FieldDiff{Path: path, Live: Value(value)}, e.writer(), field})
 			}
 		}
 	}

@@ -70,21 +70,30 @@ func MaskObject(o *manifest.Object, mask func(string) string) {
 	if !manifest.IsSecret(o) {
 		return
 	}
-	for _, field := range []string{"data", "stringData"} {
-		entries, _ := o.Object[field].(map[string]any)
-		for name, value := range entries {
-			entries[name] = mask(fmt.Sprint(value))
+	values := Values(o)
+	for field, content := range o.Object {
+		// A misspelt data holds secrets too.
+		if entries, ok := content.(map[string]any); ok && field != "metadata" {
+			masked := make(map[string]any, len(entries))
+			for name, value := range entries {
+				masked[name] = mask(fmt.Sprint(value))
+			}
+			o.Object[field] = masked
 		}
 	}
-	// Tools keep whole copies of an object in its annotations.
+	// Tools keep whole copies of an object in its annotations, and people keep values there.
 	metadata, _ := o.Object["metadata"].(map[string]any)
-	annotations, _ := metadata["annotations"].(map[string]any)
-	for name, value := range annotations {
-		if text := fmt.Sprint(value); strings.Contains(text, `"data"`) || strings.Contains(text, `"stringData"`) {
-			annotations[name] = mask(text)
+	for _, field := range []string{"annotations", "labels"} {
+		entries, _ := metadata[field].(map[string]any)
+		for name, value := range entries {
+			if text := fmt.Sprint(value); dataKey.MatchString(text) || Redact(text, values) != text {
+				entries[name] = mask(text)
+			}
 		}
 	}
 }
+
+var dataKey = regexp.MustCompile(`\b(data|stringData)["']?\s*:`)
 
 var (
 	secretBlock = regexp.MustCompile(`^(\s*)(?:- )?"?(?:data|stringData|literals)"?:(.*)$`)

@@ -105,8 +105,8 @@ func (s *Settings) check(d *decoder) {
 	}
 	if h := s.History; h.Keep == 0 {
 		d.errorf("history.keep", "is zero, which would keep no history; write a length of time such as 400d")
-	} else if h.MaxSize < 256<<10 {
-		d.errorf("history.maxSize", "is less than an empty database needs; write 256Ki or more, with its unit")
+	} else if h.MaxSize < 512<<10 {
+		d.errorf("history.maxSize", "is less than an empty database needs; write 512Ki or more, with its unit")
 	}
 	idle := []struct {
 		field string

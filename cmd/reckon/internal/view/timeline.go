@@ -19,7 +19,7 @@ type look struct {
 
 // looks runs from the least to the most pressing.
 var looks = []look{
-	{" ", "none", "not managed", ""},
+	{" ", "none", "no record", ""},
 	{"=", "good", "Synced and Healthy", green},
 	{"~", "busy", "Progressing or Suspended", yellow},
 	{"-", "blind", "Unknown, matching last good", yellow},
@@ -137,10 +137,12 @@ func (p *Printer) Timelines(timelines []model.Timeline, period model.Period, wid
 func (p *Printer) legend(used map[int]bool, width int) {
 	line := ""
 	for i, l := range looks {
-		if i == 0 || !used[i] {
+		if !used[i] {
 			continue
+		} else if i == 0 {
+			l.Glyph = "blank:"
 		}
-		if len(line)+len(l.Meaning)+2 > width {
+		if len(line)+len(l.Glyph+l.Meaning)+1 > width {
 			p.Line("%s", strings.TrimSpace(line))
 			line = ""
 		}

@@ -35,8 +35,8 @@ shop                 [==========----------!=========.....======]   63.1%  10h6m
 a-very-long-name-for-the-signs
                      [                                   ======]  100.0%  none
 
-= Synced and Healthy   - Unknown, matching last good   . not running
-! Degraded or Missing
+blank: no record   = Synced and Healthy   - Unknown, matching last good
+. not running   ! Degraded or Missing
 GOOD: time Synced and Healthy. OUTAGE: longest otherwise.
 `)
 }
