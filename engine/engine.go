@@ -27,6 +27,7 @@ type (
 	Operator = control.Operator
 	Refresh  = control.Refresh
 	Sync     = control.Sync
+	Suspend  = control.Suspend
 	Wait     = control.Wait
 	Remove   = control.Remove
 	Accept   = control.Accept

@@ -34,6 +34,7 @@ CREATE TABLE inventory (
     app       INTEGER NOT NULL,
     version   TEXT NOT NULL,
     uid       TEXT NOT NULL,
+    hook      INTEGER NOT NULL,
     PRIMARY KEY (target, api_group, kind, namespace, name)
 ) WITHOUT ROWID;
 CREATE INDEX inventory_by_app ON inventory (app);
@@ -69,6 +70,8 @@ CREATE TABLE revisions (
     packed  NOT NULL,
     author  TEXT NOT NULL,
     subject TEXT NOT NULL,
+    -- The revisions of further sources, with spaces between.
+    others  TEXT NOT NULL,
     sha     TEXT AS (CASE typeof(packed) WHEN 'blob' THEN lower(hex(packed)) ELSE packed END)
 );
 
@@ -186,6 +189,8 @@ CREATE TABLE steps (
     resource  INTEGER NOT NULL,
     action    INTEGER NOT NULL,
     result    INTEGER NOT NULL,
+    stage     INTEGER NOT NULL,
+    wave      INTEGER NOT NULL,
     message   TEXT,
     PRIMARY KEY (operation, position)
 ) WITHOUT ROWID;
@@ -227,7 +232,7 @@ SELECT r.id, r.app AS app_id, a.name AS app, n.target, r.started_at,
        coalesce(h.latest, r.latest) AS latest,
        coalesce(h.observed_at, r.started_at + r.observed) AS observed_at,
        coalesce(h.reconciled_at, r.started_at + r.reconciled) AS reconciled_at,
-       v.sha AS revision,
+       v.sha AS revision, v.others,
        CASE r.sync WHEN 0 THEN 'Synced' WHEN 1 THEN 'OutOfSync' ELSE 'Unknown' END AS sync,
        CASE r.health WHEN 0 THEN 'Healthy' WHEN 1 THEN 'Suspended' WHEN 2 THEN 'Progressing'
                      WHEN 3 THEN 'Missing' WHEN 4 THEN 'Degraded' ELSE 'Unknown' END AS health,

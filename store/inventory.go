@@ -15,10 +15,10 @@ func (s *Store) InventoryVersion() int64 { return s.inventory.Load() }
 func (s *Store) Inventory(ctx context.Context, app, target string) ([]model.Owned, error) {
 	return read(ctx, s.Reader, "the inventory of "+app, func(s *session) ([]model.Owned, error) {
 		return collect(s, `
-			SELECT i.api_group, i.kind, i.namespace, i.name, i.version, i.uid
+			SELECT i.api_group, i.kind, i.namespace, i.name, i.version, i.uid, i.hook
 			FROM inventory i INDEXED BY inventory_by_app
 			WHERE i.app = (SELECT id FROM apps WHERE name = ?) AND i.target = ?`, args{app, target},
-			func(o *model.Owned) []any { return append(keyColumns(&o.Key), &o.Version, &o.UID) })
+			func(o *model.Owned) []any { return append(keyColumns(&o.Key), &o.Version, &o.UID, &o.Hook) })
 	})
 }
 
@@ -36,8 +36,8 @@ func (s *Store) Owner(ctx context.Context, target string, k model.ResourceKey) (
 func (t *tx) changeInventory(app int64, m model.Memory) error {
 	for _, o := range m.Own {
 		k := o.Key
-		err := t.exec(`INSERT OR REPLACE INTO inventory VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-			m.Target, k.Group, k.Kind, k.Namespace, k.Name, app, o.Version, o.UID)
+		err := t.exec(`INSERT OR REPLACE INTO inventory VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+			m.Target, k.Group, k.Kind, k.Namespace, k.Name, app, o.Version, o.UID, o.Hook)
 		if err != nil {
 			return err
 		}

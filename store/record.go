@@ -69,22 +69,14 @@ func (s *session) lastCheck() (id int64, err error) {
 
 func (t *tx) beginRun(app int64, f model.Finding) (int64, error) {
 	o := f.Outcome
-	commit := func(sha string) model.Commit {
-		for _, c := range f.Commits {
-			if c.SHA == sha {
-				return c
-			}
-		}
-		return model.Commit{SHA: sha}
-	}
-	revision, err := t.revisionID(commit(o.Revision))
+	revision, err := t.revisionID(model.Commit{SHA: o.Revision, Author: f.Commit.Author, Subject: f.Commit.Subject, Others: f.Commit.Others})
 	if err != nil {
 		return 0, err
 	}
 	var lastGood int64
 	var lastGoodSync *int
 	if o.LastGood != nil {
-		if lastGood, err = t.revisionID(commit(o.LastGood.Revision)); err != nil {
+		if lastGood, err = t.revisionID(f.LastGoodCommit); err != nil {
 			return 0, err
 		}
 		lastGoodSync = new(code(model.SyncStatuses, o.LastGood.Sync))
@@ -169,10 +161,10 @@ func (t *tx) revisionID(c model.Commit) (id int64, err error) {
 	}
 	err = t.scan(`
 		SELECT id FROM revisions
-		WHERE id > (SELECT max(id) FROM revisions) - `+sharedRows+` AND packed = ? AND (subject <> '' OR ? = '')
-		ORDER BY id DESC LIMIT 1`, args{packed, c.Subject}, &id)
+		WHERE id > (SELECT max(id) FROM revisions) - `+sharedRows+` AND packed = ? AND others = ? AND (subject <> '' OR ? = '')
+		ORDER BY id DESC LIMIT 1`, args{packed, c.Others, c.Subject}, &id)
 	if errors.Is(err, ErrNotFound) {
-		return t.insert(`INSERT INTO revisions (after, packed, author, subject) VALUES (`+lastSeq+`, ?, ?, ?)`, packed, c.Author, c.Subject)
+		return t.insert(`INSERT INTO revisions (after, packed, author, subject, others) VALUES (`+lastSeq+`, ?, ?, ?, ?)`, packed, c.Author, c.Subject, c.Others)
 	}
 	return id, err
 }

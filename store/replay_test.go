@@ -76,7 +76,8 @@ func play(t *rapid.T, f *fixture) *replay {
 		default:
 			finding := drawFinding(t, c)
 			check.OK(t, f.Record(finding))
-			s := model.Status{Name: app, Outcome: finding.Outcome, Revisions: []string{finding.Outcome.Revision}, ReconciledAt: current[app].ReconciledAt}
+			s := model.Status{Name: app, Outcome: finding.Outcome, ReconciledAt: current[app].ReconciledAt}
+			s.Revisions = []string{s.Revision}
 			for _, resource := range finding.Resources {
 				s.Resources = append(s.Resources, s.Mask(resource))
 			}

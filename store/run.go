@@ -37,24 +37,25 @@ type run struct {
 	id  int64
 	app string
 	tally
-	final      bool
-	outcome    model.Outcome
-	lastGood   model.LastGood
-	conditions string
+	final              bool
+	outcome            model.Outcome
+	lastGood           model.LastGood
+	conditions, others string
 }
 
 const runColumns = `r.last, r.count, r.latest, r.started_at, r.observed_at, coalesce(r.reconciled_at, 0),
 	r.id, r.app, r.final, r.target, r.sync, r.health, coalesce(r.revision, ''), coalesce(r.error, ''), r.unobserved,
-	coalesce(r.last_good_revision, ''), coalesce(r.last_good_sync, ''), r.conditions`
+	coalesce(r.last_good_revision, ''), coalesce(r.last_good_sync, ''), r.conditions, coalesce(r.others, '')`
 
 func (r *run) columns() []any {
 	o := &r.outcome
 	return append(r.tally.columns(), &r.id, &r.app, &r.final, &o.Target, &o.Sync, &o.Health, &o.Revision, &o.Error,
-		&o.Unobserved, &r.lastGood.Revision, &r.lastGood.Sync, &r.conditions)
+		&o.Unobserved, &r.lastGood.Revision, &r.lastGood.Sync, &r.conditions, &r.others)
 }
 
 func (r *run) decodeOutcome() (model.Outcome, error) {
 	o := r.outcome
+	o.Revisions = model.Commit{SHA: o.Revision, Others: r.others}.Revisions()
 	if r.lastGood.Sync != "" {
 		o.LastGood = new(r.lastGood)
 	}
@@ -65,7 +66,7 @@ func (r *run) decodeOutcome() (model.Outcome, error) {
 func (r *run) sameOutcome(other *run) bool {
 	a, b := r.outcome, other.outcome
 	return a.Target == b.Target && a.Sync == b.Sync && a.Health == b.Health && a.Revision == b.Revision &&
-		a.Error == b.Error && r.lastGood == other.lastGood && r.conditions == other.conditions
+		a.Error == b.Error && r.lastGood == other.lastGood && r.conditions == other.conditions && r.others == other.others
 }
 
 // line presents some of the run's comparisons as a line of history.

@@ -35,8 +35,8 @@ func (r *Reader) Statuses(ctx context.Context, name string) ([]model.Status, err
 // that held then. Before the first comparison it is Unknown, and the run zero.
 func (s *session) statusAt(app storedApp, seq int64) (model.Status, run, error) {
 	status := model.Status{
-		Name: app.name, Revisions: []string{}, Resources: []model.Resource{},
-		Outcome: model.Outcome{Sync: model.SyncUnknown, Health: model.HealthUnknown, Conditions: []model.Condition{}},
+		Name: app.name, Resources: []model.Resource{},
+		Outcome: model.Outcome{Sync: model.SyncUnknown, Health: model.HealthUnknown, Conditions: []model.Condition{}, Revisions: []string{}},
 	}
 	var r run
 	err := s.scan(`SELECT `+runColumns+` FROM _runs r WHERE r.id = (SELECT max(id) FROM runs WHERE app = ? AND id <= ?)`,
@@ -50,9 +50,6 @@ func (s *session) statusAt(app storedApp, seq int64) (model.Status, run, error) 
 		return status, r, err
 	}
 	status.ObservedAt, status.ReconciledAt = r.observedAt, r.reconciledAt
-	if status.Revision != "" {
-		status.Revisions = []string{status.Revision}
-	}
 	states, err := s.statesAt(app.id, seq)
 	for _, state := range states {
 		status.Resources = append(status.Resources, status.Mask(state.Resource))

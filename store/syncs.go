@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,13 @@ func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, m model.Memory)
 	return nil
 }
 
+// UpdateSync stores how far a running sync has come, together with m.
+func (s *Store) UpdateSync(sync *model.Sync, m model.Memory) error {
+	return s.remembering(sync.App, m, func(t *tx, app int64) error {
+		return errors.Join(t.exec(`UPDATE operations SET message = ? WHERE id = ?`, nullable(sync.Message), sync.ID), t.putSteps(app, sync))
+	})
+}
+
 // FinishSync stores how a sync ended together with m, and fills in its end.
 // With synced set, the sync's revision becomes the last one synced with success.
 func (s *Store) FinishSync(sync *model.Sync, synced bool, m model.Memory) error {
@@ -58,8 +66,8 @@ func (t *tx) putSteps(app int64, sync *model.Sync) error {
 		if err != nil {
 			return err
 		}
-		err = t.exec(`INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?)`, sync.ID, position, resource,
-			code(model.Actions, step.Action), code(model.Results, step.Result), nullable(step.Message))
+		err = t.exec(`INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)`, sync.ID, position, resource, code(model.Actions, step.Action),
+			code(model.Results, step.Result), code(model.Stages, cmp.Or(step.Stage, model.SyncStage)), step.Wave, nullable(step.Message))
 		if err != nil {
 			return err
 		}
@@ -110,11 +118,11 @@ func (s *session) syncs(w where, order string, limit int) ([]model.Sync, error) 
 		})
 	for i := 0; err == nil && i < len(syncs); i++ {
 		syncs[i].Resources, err = collect(s, `
-			SELECT r.api_group, r.kind, r.namespace, r.name, s.action, s.result, coalesce(s.message, '')
+			SELECT r.api_group, r.kind, r.namespace, r.name, s.stage, s.wave, s.action, s.result, coalesce(s.message, '')
 			FROM steps s JOIN resources r ON r.id = s.resource
 			WHERE s.operation = ? ORDER BY s.position`, args{syncs[i].ID},
 			func(step *model.Step) []any {
-				return append(keyColumns(&step.ResourceKey),
+				return append(keyColumns(&step.ResourceKey), decoded(model.Stages, &step.Stage), &step.Wave,
 					decoded(model.Actions, &step.Action), decoded(model.Results, &step.Result), &step.Message)
 			})
 	}

@@ -103,7 +103,7 @@ func (g *generated) change(app *generatedApp, byHand bool) {
 		*changed = state
 		changed.ResourceKey = key
 		check.OK(g, g.Record(model.Finding{
-			Check: c, Commits: []model.Commit{app.commit}, Resources: app.resources, Memory: m,
+			Check: c, Commit: app.commit, Resources: app.resources, Memory: m,
 			Outcome: model.Outcome{Target: "in-cluster", Sync: state.Sync, Health: state.Health, Revision: app.commit.SHA},
 		}))
 	}

@@ -29,12 +29,14 @@ func configureCommands() []*cli.Command {
 			},
 			{
 				Name: "remove", ArgsUsage: "NAME", Usage: "remove an application's file; its objects and history stay", Action: action(removeApp),
-				Flags: []cli.Flag{&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"}, timeoutFlag(engine.DefaultTimeout)},
+				Flags: []cli.Flag{&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"},
+					&cli.BoolFlag{Name: "force", Usage: "with --cascade, delete those marked Delete=confirm too"}, timeoutFlag(engine.DefaultTimeout)},
 			},
 		}},
 		{Name: "repo", Usage: "give reckon access to a repository", Commands: []*cli.Command{{
 			Name: "add", ArgsUsage: "URL", Usage: "test the access, then write a repository Secret into conf.d", Action: action(addRepo),
 			Flags: []cli.Flag{
+				&cli.BoolFlag{Name: "helm", Usage: "it is a chart repository or a registry, not git"},
 				&cli.StringFlag{Name: "token-file", Usage: "a `FILE` with the token or password"},
 				&cli.StringFlag{Name: "username", Usage: "the `NAME` that goes with it, if the server needs one"},
 				&cli.StringFlag{Name: "ca-file", Usage: "a `FILE` with the CA of the server's certificate"},
@@ -82,14 +84,14 @@ func removeApp(ctx context.Context, c *call) error {
 	neverRan := errors.Is(absent, os.ErrNotExist)
 	if file != "" {
 		c.out.Line("Removed %s", file)
-	} else if !cascade || neverRan {
+	} else if neverRan || !cascade && problems.Err() != nil {
 		// It may be in a file that does not parse.
 		return errors.Join(problems.Err(), engine.NoSuchApp(c.options.ConfigDir, name, defined))
 	}
 	if neverRan {
 		return nil
 	}
-	sync, err := operate(ctx, c, engine.Operator.Remove, engine.Remove{App: name, Cascade: cascade, Timeout: c.Duration("timeout")})
+	sync, err := operate(ctx, c, engine.Operator.Remove, engine.Remove{App: name, Cascade: cascade, Force: c.Bool("force"), Timeout: c.Duration("timeout")})
 	switch {
 	case err != nil && cascade && file != "":
 		return fmt.Errorf("%w; its objects are still there, so run this command again", err)
@@ -105,7 +107,7 @@ func removeApp(ctx context.Context, c *call) error {
 
 func addRepo(ctx context.Context, c *call) error {
 	file, err := engine.AddRepo(c.showProgress(ctx), c.options, engine.NewRepo{
-		URL: c.Args().First(), Username: c.String("username"), Proxy: c.String("proxy"), TokenFile: c.String("token-file"),
+		URL: c.Args().First(), Helm: c.Bool("helm"), Username: c.String("username"), Proxy: c.String("proxy"), TokenFile: c.String("token-file"),
 		SSHKeyFile: c.String("ssh-key-file"), KnownHostsFile: c.String("known-hosts"), CAFile: c.String("ca-file"),
 	})
 	if err == nil {

@@ -1,14 +1,29 @@
 package model
 
+import "strings"
+
 // Commit describes a git revision.
 type Commit struct {
 	SHA     string `json:"sha"`
 	Author  string `json:"author,omitempty"`
 	Subject string `json:"subject,omitempty"`
+	// Others holds the revisions of an application's further sources, with spaces between.
+	Others string `json:"others,omitempty"`
+}
+
+// Revisions lists the revision of each source.
+func (c Commit) Revisions() []string {
+	return append([]string{}, strings.Fields(c.SHA+" "+c.Others)...)
 }
 
 // ShortSHA abbreviates a revision for people.
-func ShortSHA(sha string) string { return sha[:min(len(sha), 7)] }
+// A chart's version stays whole.
+func ShortSHA(sha string) string {
+	if len(sha) == 40 && !strings.Contains(sha, ".") {
+		return sha[:7]
+	}
+	return sha
+}
 
 // LastGood says how the cluster compares with the last revision that rendered,
 // while the newest cannot be loaded.
@@ -23,6 +38,7 @@ type Outcome struct {
 	Sync       SyncStatus  `json:"sync"`
 	Health     Health      `json:"health"`
 	Revision   string      `json:"revision"`
+	Revisions  []string    `json:"revisions"`
 	LastGood   *LastGood   `json:"lastGood"`
 	Error      string      `json:"error"`
 	Conditions []Condition `json:"conditions"`
@@ -54,10 +70,10 @@ type Check struct {
 type Finding struct {
 	Check
 	Outcome Outcome
-	// Commits describes the revisions that Outcome names.
-	Commits   []Commit
-	Resources []Resource
-	Memory    Memory
+	// Commit describes Outcome's revision, and LastGoodCommit its last good one.
+	Commit, LastGoodCommit Commit
+	Resources              []Resource
+	Memory                 Memory
 }
 
 // Comparison is a line of history: Count comparisons with one outcome, the last
@@ -77,7 +93,6 @@ type Comparison struct {
 type Status struct {
 	Name string `json:"name"`
 	Outcome
-	Revisions      []string   `json:"revisions"`
 	SyncedRevision string     `json:"syncedRevision"`
 	ReconciledAt   Time       `json:"reconciledAt"`
 	ObservedAt     Time       `json:"observedAt"`

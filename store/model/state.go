@@ -21,12 +21,30 @@ type AppState struct {
 	Failure Failure `json:"failure,omitzero"`
 	// PruneBase is how many objects the application had when those now waiting
 	// to be pruned left git, so that later additions cannot lift a hold.
-	PruneBase int `json:"pruneBase,omitempty"`
+	PruneBase  int  `json:"pruneBase,omitempty"`
+	PruneSince Time `json:"pruneSince,omitempty"`
+	// Synced holds the renders that a rollback can go to, oldest first.
+	Synced []SyncedRender `json:"synced,omitempty"`
+	// Pinned keeps automation at Taken. Suspension stops it, for good if it has no end.
+	Pinned     bool   `json:"pinned,omitempty"`
+	Suspension Period `json:"suspension,omitzero"`
+	// HookRun numbers the last run of hooks. HooksRunning is set until that run has
+	// ended, and HooksOwed until one has ended well.
+	HookRun      int64 `json:"hookRun,omitempty"`
+	HooksRunning bool  `json:"hooksRunning,omitempty"`
+	HooksOwed    bool  `json:"hooksOwed,omitempty"`
+	// Lens is a digest of the settings under which the observations were made.
+	Lens string `json:"lens,omitempty"`
 	// Cluster is the UID of the cluster that the observations are of.
 	Cluster string `json:"cluster,omitempty"`
-	// DeleteOption is the application's Delete sync option, which must still hold
-	// once its definition has gone.
-	DeleteOption string `json:"deleteOption,omitempty"`
+	// Removal holds the sync options that must still hold once its definition has gone.
+	Removal string `json:"removal,omitempty"`
+}
+
+// SyncedRender is a render, and the first sync that applied it in full.
+type SyncedRender struct {
+	Sync int64 `json:"sync"`
+	Rendered
 }
 
 // Failure counts failed syncs in a row.
@@ -42,6 +60,8 @@ type Owned struct {
 	Version string // of the API
 	// UID is empty from the intent to write the object until the write is seen.
 	UID string
+	// Hook marks an object that goes only with its application, or by its own policy.
+	Hook bool
 }
 
 // LiveVersion identifies one state of a live object. Zero means absent.
@@ -62,8 +82,15 @@ type Observed struct {
 	MarkedFor string `json:"markedFor,omitempty"`
 	// PruneOption is the value of the object's own Prune sync option.
 	PruneOption string `json:"prune,omitempty"`
-	Deleting    bool   `json:"deleting,omitempty"`
-	HasOwner    bool   `json:"hasOwner,omitempty"`
+	// These say how it is to be pruned, and whether it then counts, as its annotations have it.
+	Wave       int  `json:"wave,omitempty"`
+	PruneLast  bool `json:"pruneLast,omitempty"`
+	Extraneous bool `json:"extraneous,omitempty"`
+	Untracked  bool `json:"untracked,omitempty"`
+	// ScriptFailed is set when Message is the error of a health script.
+	ScriptFailed bool `json:"scriptFailed,omitempty"`
+	Deleting     bool `json:"deleting,omitempty"`
+	HasOwner     bool `json:"hasOwner,omitempty"`
 	// Verdicts hold for Content, by the hash of the desired object.
 	Verdicts map[string]Verdict `json:"verdicts,omitempty"`
 	Trail
@@ -97,4 +124,11 @@ type Memory struct {
 	Release []ResourceKey
 	// Target is the cluster that Own and Release speak of.
 	Target string
+}
+
+// Capabilities is what a cluster offers a chart.
+type Capabilities struct {
+	KubeVersion string
+	// APIVersions has each group/version, and each group/version/Kind, in order.
+	APIVersions []string
 }

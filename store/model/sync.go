@@ -34,14 +34,15 @@ type Action string
 
 // The actions. Adopt takes over an object that already matches.
 const (
-	Update Action = "update"
-	Create Action = "create"
-	Adopt  Action = "adopt"
-	Prune  Action = "prune"
+	Update  Action = "update"
+	Create  Action = "create"
+	Adopt   Action = "adopt"
+	Prune   Action = "prune"
+	RunHook Action = "hook"
 )
 
 // Actions lists every action. The database stores positions in it.
-var Actions = []Action{Update, Create, Adopt, Prune}
+var Actions = []Action{Update, Create, Adopt, Prune, RunHook}
 
 // Result is how an action ended.
 type Result string
@@ -52,14 +53,34 @@ const (
 	Pending Result = "pending"
 	Refused Result = "failed"
 	Skipped Result = "skipped"
+	// Planned is a dry run's, and is never stored.
+	Planned Result = "planned"
 )
 
 // Results lists every result. The database stores positions in it.
 var Results = []Result{Done, Pending, Refused, Skipped}
 
+// Stage is the part of a sync that a hook runs in. Other objects are applied in SyncStage.
+type Stage string
+
+// The stages, with the names of Argo CD's hooks.
+const (
+	SyncStage  Stage = "Sync"
+	PreSync    Stage = "PreSync"
+	PostSync   Stage = "PostSync"
+	SyncFail   Stage = "SyncFail"
+	PreDelete  Stage = "PreDelete"
+	PostDelete Stage = "PostDelete"
+)
+
+// Stages lists every stage. The database stores positions in it.
+var Stages = []Stage{SyncStage, PreSync, PostSync, SyncFail, PreDelete, PostDelete}
+
 // Step is one object's part in a sync.
 type Step struct {
 	ResourceKey
+	Stage   Stage  `json:"stage"`
+	Wave    int    `json:"wave"`
 	Action  Action `json:"action"`
 	Result  Result `json:"result"`
 	Message string `json:"message,omitempty"`

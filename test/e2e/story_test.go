@@ -184,7 +184,7 @@ func (t *tale) readTimeline() {
 	if line.GoodShare <= 0 || line.GoodShare >= 1 || line.LongestOutage == nil {
 		t.Fatalf("the figures do not fit the story: %+v", line)
 	}
-	check.Contains(t, t.run("timeline"), "shop  [", "= Synced and Healthy", ". not running", "- Unknown, matching last good")
+	check.Contains(t, t.run("timeline --since", t.offline, "--until", t.stopped), "shop  [-", ".]", ". not running", "- Unknown, matching last good")
 }
 
 func (t *tale) readQueries() {

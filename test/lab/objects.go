@@ -74,5 +74,11 @@ func (c *Cluster) Patch(ctx context.Context, path, manager, patch string) error 
 
 // Delete deletes the object at an API path.
 func (c *Cluster) Delete(ctx context.Context, path string) error {
-	return c.rest.Delete().AbsPath(path).Do(ctx).Error()
+	return c.rest.Delete().AbsPath(path).Param("propagationPolicy", "Background").Do(ctx).Error()
+}
+
+// Version returns the API server's answer about its version.
+func (c *Cluster) Version(ctx context.Context) (string, error) {
+	data, err := c.rest.Get().AbsPath("/version").Do(ctx).Raw()
+	return string(data), err
 }

@@ -34,6 +34,7 @@ type Node struct {
 	Target   *cluster.Target
 	Key      *secrets.Key
 	Roster   *Roster
+	Children *Children
 	Log      *slog.Logger
 	// Renders is the folder of kept renders.
 	Renders string
@@ -44,17 +45,29 @@ type Node struct {
 type Config struct {
 	*spec.Application
 	Settings spec.Settings
+	Project  *spec.Project
+	Custom   spec.Custom
+	// Origin is a digest of a child's definition.
+	Origin string
 }
+
+// Lineage is what the application's children inherit.
+func (c *Config) Lineage() spec.Lineage { return c.Application.Lineage(c.Project) }
 
 // App is one application. It is safe for concurrent use.
 type App struct {
 	*Node
-	name   string
-	log    *slog.Logger
-	queue  *schedule.Queue
-	config atomic.Pointer[Config]
-	loader *loader
-	news   news
+	name     string
+	log      *slog.Logger
+	queue    *schedule.Queue
+	config   atomic.Pointer[Config]
+	loader   *loader
+	news     news
+	standing atomic.Pointer[standing]
+	// nudge tells a sync that waits to look again.
+	nudge chan struct{}
+	// served is set while Run runs: only then is there anyone to wake.
+	served atomic.Bool
 	// loading is held from the start of a load until its comparison is recorded.
 	loading gate
 
@@ -71,9 +84,12 @@ type App struct {
 	recorded  *model.Finding
 	running   *Operation
 	pace      pace
-	// served is set while Run runs: only then is there anyone to wake.
-	served bool
-	closed bool
+	refused   refused
+	lensFor   *Config
+	lensSum   string
+	// comparedFor is the origin of the definition that was last loaded, or failed to.
+	comparedFor string
+	closed      bool
 }
 
 // gate is a mutex that a caller can give up waiting for.
@@ -100,12 +116,15 @@ func New(ctx context.Context, node *Node, config *Config) (*App, error) {
 	}
 	a := &App{
 		Node: node, name: name, log: node.Log.With("app", name), queue: schedule.NewQueue(),
-		loading: make(gate, 1), comparing: make(gate, 1),
+		loading: make(gate, 1), comparing: make(gate, 1), nudge: make(chan struct{}, 1),
 		loader: &loader{node: node, shelf: render.NewShelf(filepath.Join(node.Renders, name), node.Key), busy: make(gate, 1)},
 		state:  memory.State, renders: map[string]*desired{}, sightings: recall(memory.Observed),
 		inventory: inventory{version: -1}, pace: pace{heals: map[model.ResourceKey]streak{}},
 	}
 	a.config.Store(config)
+	if a.state.Head.ID != "" {
+		a.comparedFor = config.Origin
+	}
 	a.loader.protect(a.state)
 	// The other applications must know what this one wants before any of them prunes.
 	if head, err := a.desired(a.state.Head.ID); err == nil {
@@ -128,10 +147,7 @@ func (a *App) Queue() *schedule.Queue { return a.queue }
 
 // Run serves the queue until ctx ends.
 func (a *App) Run(ctx context.Context) {
-	a.comparing.lock()
-	a.served = true
-	a.comparing.leave()
-
+	a.served.Store(true)
 	var lanes sync.WaitGroup
 	for _, level := range model.Levels {
 		lanes.Go(func() {
@@ -148,13 +164,17 @@ func (a *App) Run(ctx context.Context) {
 	lanes.Wait()
 }
 
+// ErrUnmanaged means that an application has left the configuration.
+var ErrUnmanaged = errors.New("the application is no longer managed")
+
 var errStopped = errors.New("reckon stopped before this sync ended")
 
 // Close lets a running sync go on until ctx ends, interrupts it if it must, and
 // saves what is only in memory. No sync starts after it.
 func (a *App) Close(ctx context.Context) error {
 	a.comparing.lock()
-	a.closed, a.served = true, false
+	a.closed = true
+	a.served.Store(false)
 	op := a.running
 	a.pace.wakeIn(0, nil)
 	a.comparing.leave()

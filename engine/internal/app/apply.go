@@ -11,78 +11,187 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
-	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-const (
-	// kindWait is how long a new CustomResourceDefinition may take to be served.
-	kindWait = 30 * time.Second
-	// goneWait is how long a sync waits for what it deleted to disappear.
-	goneWait = 30 * time.Second
-)
+// kindWait is how long a new CustomResourceDefinition may take to be served.
+const kindWait = 30 * time.Second
 
 // applier does a sync's work in the cluster. It runs outside the comparing gate,
 // and writes only to the operation.
 type applier struct {
 	*App
 	op       *Operation
+	site     site
 	finished atomic.Int64
+	// doomed is set when an apply is bound to fail, and clashing when one needs what a prune frees.
+	doomed, clashing bool
 }
+
+func (w *applier) steps() []model.Step { return w.op.sync.Resources }
 
 // run returns an error if the sync was cut short; a step's own failure is in the step.
 func (w *applier) run(ctx context.Context) (err error) {
 	defer w.contain(&err)
-	steps, spec := w.op.sync.Resources, w.op.config.Spec
+	if w.op.refusal != "" {
+		return errors.New(w.op.refusal)
+	}
+	spec := w.op.config.Spec
 	if namespace := spec.Destination.Namespace; namespace != "" && spec.SyncPolicy.SyncOptions.Get("CreateNamespace") == "true" {
-		if err := w.op.survey.conn.EnsureNamespace(ctx, namespace); err != nil {
+		if err := w.site.EnsureNamespace(ctx, namespace); err != nil {
 			return err
 		}
 	}
-	for tier := range plan.Tiers(steps) {
-		mayPrune := !slices.ContainsFunc(steps, func(s model.Step) bool { return s.Result == model.Refused && s.Action != model.Prune })
+	waves := plan.Waves(w.steps(), w.op.watch)
+	if staged := len(waves) > 1 || len(w.op.hooks) > 0; !w.preflight(ctx, staged) {
+		return nil
+	}
+	err = w.runWaves(ctx, waves)
+	if ctx.Err() == nil {
+		w.endHooks(ctx, err)
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (w *applier) failed() bool {
+	return slices.ContainsFunc(w.steps(), func(s model.Step) bool { return s.Result == model.Refused })
+}
+
+func (w *applier) runWaves(ctx context.Context, waves []plan.Wave) error {
+	// A heal waits for no health, so that one sick object keeps no other from it.
+	gated := w.op.Whole || w.op.Trigger == model.Manual
+	for i, wave := range waves {
+		if i > 0 {
+			if err := w.awaitWindow(ctx); err != nil {
+				return err
+			}
+		}
+		if err := w.runWave(ctx, wave); err != nil {
+			return err
+		}
+		if gated && w.failed() {
+			break
+		}
+		if gated && wave.Gated {
+			if err := w.awaitWave(ctx, wave); err != nil || w.failed() {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *applier) runWave(ctx context.Context, wave plan.Wave) error {
+	for _, tier := range wave.Tiers {
 		var work errgroup.Group
 		work.SetLimit(parallel)
-		for i := range tier {
+		for _, i := range tier {
 			work.Go(func() error {
-				w.step(ctx, &tier[i], mayPrune)
-				progress.Report(ctx, "syncing %s: %d of %d objects", w.name, w.finished.Add(1), len(steps))
+				w.step(ctx, &w.steps()[i], w.op.items[i])
+				progress.Report(ctx, "syncing %s: %d of %d objects", w.name, w.finished.Add(1), len(w.steps()))
 				return nil
 			})
 		}
-		_ = work.Wait()
+		if _ = work.Wait(); w.clashing {
+			w.awaitDeletions(ctx, tier)
+		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}
-	w.awaitDeletions(ctx)
+	if !wave.Gated {
+		w.awaitDeletions(ctx, slices.Concat(wave.Tiers...))
+	}
 	return nil
 }
 
-func (w *applier) step(ctx context.Context, step *model.Step, mayPrune bool) {
-	it := w.op.items[step.ResourceKey]
+// preflight looks for applies that are bound to fail, since a prune must not go
+// before one. A staged sync does not begin at all with one, and false is returned.
+func (w *applier) preflight(ctx context.Context, staged bool) bool {
+	steps := w.steps()
+	prunes := slices.ContainsFunc(steps, func(s model.Step) bool { return s.Action == model.Prune })
+	for i := 0; (staged || prunes) && i < len(steps); i++ {
+		if steps[i].Action == model.Prune || steps[i].Action == model.Adopt {
+			continue
+		}
+		err := w.rehearse(ctx, w.op.items[i])
+		rejection, rejected := errors.AsType[*cluster.Rejection](err)
+		switch {
+		case rejected && rejection.Clashes():
+			w.clashing = true
+		case rejected && rejection.Passing, err == nil:
+			// An earlier wave may bring what it lacks, and a webhook may be there by then.
+			w.doomed = w.doomed || err != nil && !staged && !rejection.LacksNamespace()
+		case staged && (!rejected || rejection.Malformed()):
+			steps[i].Result, steps[i].Message = model.Refused, clip(err.Error())
+			return false
+		default:
+			w.doomed = true
+		}
+	}
+	return true
+}
+
+// rehearse returns the error that applying an object would meet.
+func (w *applier) rehearse(ctx context.Context, it *item) error {
+	want, err := w.op.survey.objects(it.entry)
+	switch {
+	case err != nil:
+		return err
+	case it.undefined && w.site.option(want, "SkipDryRunOnMissingResource") != "true":
+		return notServed(it)
+	case !it.served() || it.exists() && it.verdict().Rejection == "":
+		return nil
+	case it.hook != nil:
+		// An earlier run's object is about to be deleted, so it must not be the judge.
+		it = new(*it)
+		it.key.Name = "reckon-trial"
+		want.SetName(it.key.Name)
+	}
+	live, err := w.site.Get(ctx, it.ref())
+	if err == nil {
+		err = w.site.prepare(ctx, it.ref(), want, live)
+	}
+	if err == nil {
+		_, err = w.site.DryRun(ctx, it.ref(), want, w.name)
+	}
+	if rejection, ok := errors.AsType[*cluster.Rejection](err); ok {
+		if w.mayRecreate(ctx, it, want, rejection) {
+			return nil
+		}
+		rejection.Reason = redact(rejection, want, live)
+	}
+	return err
+}
+
+func (w *applier) step(ctx context.Context, step *model.Step, it *item) {
 	var skipped string
 	err := func() (err error) {
 		defer w.contain(&err)
 		switch {
+		case step.Action == model.RunHook:
+			err = w.startHook(ctx, it, step.Stage)
 		case step.Action != model.Prune:
 			err = w.apply(ctx, it)
-		case mayPrune:
-			skipped, err = w.prune(ctx, it)
+		case w.doomed:
+			skipped = "not pruned, since another object cannot be applied"
 		default:
-			skipped = "not pruned, since another object could not be applied"
+			skipped, err = w.prune(ctx, it)
 		}
 		return err
 	}()
-	switch {
+	switch it.tried = true; {
 	case err != nil && ctx.Err() != nil:
 		// Whether the write arrived is not known, so it stays pending.
 	case err != nil:
 		step.Result, step.Message = model.Refused, clip(err.Error())
 	case skipped != "":
 		step.Result, step.Message = model.Skipped, skipped
+	case step.Action == model.RunHook:
+		// It is done once it has ended.
+		return
 	default:
 		step.Result = model.Done
 	}
@@ -92,46 +201,10 @@ func (w *applier) step(ctx context.Context, step *model.Step, mayPrune bool) {
 	}
 }
 
-func (w *applier) apply(ctx context.Context, it *item) error {
-	conn := w.op.survey.conn
-	want, err := w.op.survey.objects(it.entry)
-	if err != nil {
-		return err
-	}
-	if err := w.awaitKind(ctx, it); err != nil {
-		return err
-	}
-	if absent := it.live != nil && !it.exists(); !absent && w.op.lines[it.key].UID == "" {
-		if err := conn.Adopt(ctx, it.ref()); err != nil {
-			return errors.New(redact(err, want))
-		}
-	}
-	began := time.Now()
-	live, err := conn.Apply(ctx, it.ref(), want, w.name)
-	if rejection, ok := errors.AsType[*cluster.Rejection](err); ok && !rejection.Passing && w.op.Trigger == model.SelfHeal {
-		// The object applied before, so what clashes is something added by hand,
-		// such as a renumbered port beside the one that git has.
-		if conn.ClaimClash(ctx, it.ref(), rejection) == nil {
-			live, err = conn.Apply(ctx, it.ref(), want, w.name)
-		}
-	}
-	if err != nil {
-		if manifest.IsSecret(want) {
-			live, _ = conn.Get(ctx, it.ref())
-		}
-		return errors.New(redact(err, want, live))
-	}
-	// What an apply returned needs no dry run to show that it matches.
-	trail := w.traceWrite(it.live, want, live)
-	it.live = w.sight(conn, live, began, nil)
-	it.live.Verdicts, it.live.Trail = map[string]model.Verdict{it.hash: {}}, trail
-	return nil
-}
-
 // awaitKind gives a definition that this sync has applied time to be served.
-func (w *applier) awaitKind(ctx context.Context, it *item) error {
+func (w *applier) awaitKind(ctx context.Context, it *item, tolerant bool) error {
 	for deadline, delay := time.Now().Add(kindWait), 20*time.Millisecond; !it.served(); delay = min(2*delay, time.Second) {
-		kind, err := w.op.survey.conn.Kind(ctx, it.kind(), time.Now())
+		kind, err := w.site.Kind(ctx, it.kind(), time.Now())
 		switch {
 		case err != nil:
 			return err
@@ -140,7 +213,7 @@ func (w *applier) awaitKind(ctx context.Context, it *item) error {
 		case kind.Served():
 			it.resource = kind.Resource
 			return nil
-		case it.undefined || !w.definedKinds() || time.Now().After(deadline):
+		case !tolerant && (it.undefined || !w.definedKinds()) || time.Now().After(deadline):
 			return notServed(it)
 		}
 		if err := pause(ctx, delay); err != nil {
@@ -152,62 +225,11 @@ func (w *applier) awaitKind(ctx context.Context, it *item) error {
 
 // definedKinds reports whether this sync has applied a CustomResourceDefinition.
 func (w *applier) definedKinds() bool {
-	for i := range w.op.sync.Resources {
+	for i := range w.steps() {
 		// Steps of other kinds may be running, so their results are not to be read.
-		if step := &w.op.sync.Resources[i]; step.Kind == "CustomResourceDefinition" && step.Result == model.Done {
+		if step := &w.steps()[i]; step.Kind == "CustomResourceDefinition" && step.Result == model.Done {
 			return true
 		}
 	}
 	return false
-}
-
-// prune checks every guard again, on the object as it is now, and deletes that very object.
-func (w *applier) prune(ctx context.Context, it *item) (skipped string, err error) {
-	conn, options := w.op.survey.conn, w.op.config.Spec.SyncPolicy.SyncOptions
-	err = conn.Delete(ctx, it.ref(), options.Get("PrunePropagationPolicy"), func(live *manifest.Object) bool {
-		now := w.sight(conn, live, time.Time{}, nil)
-		switch claim := w.Roster.claim(w.name, it.key); {
-		case !wrote(w.name, w.op.lines[it.key], now.Observed) || now.HasOwner:
-			skipped = "kept, since it is no longer the object that reckon made"
-		case claim.keeps(w.op.consent) != "":
-			skipped = claim.keeps(w.op.consent)
-		case w.op.removal:
-			skipped = plan.KeepOnRemoval(it.key, plan.Marks{
-				Prune: now.PruneOption, Delete: cmp.Or(manifest.SyncOption(live, "Delete"), options.Get("Delete")),
-				HelmKeep: manifest.Annotation(live, "helm.sh/resource-policy") == "keep",
-			})
-		default:
-			skipped = plan.Keep(it.key, now.PruneOption, options.Get("Prune"), w.op.consent)
-		}
-		return skipped != ""
-	})
-	return skipped, err
-}
-
-// awaitDeletions waits a while for pruned objects to go. One that lingers stays
-// in the inventory, and is listed until it has gone.
-func (w *applier) awaitDeletions(ctx context.Context) {
-	conn, deadline := w.op.survey.conn, time.Now().Add(goneWait)
-	for i, step := range w.op.sync.Resources {
-		if step.Action != model.Prune {
-			continue
-		}
-		it := w.op.items[step.ResourceKey]
-		for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
-			began := time.Now()
-			live, err := conn.Get(ctx, it.ref())
-			if err != nil {
-				break
-			}
-			it.live = w.sight(conn, live, began, nil)
-			if it.live.Ended = model.Dropped; step.Result != model.Done || !it.live.Deleting {
-				break
-			}
-			progress.Report(ctx, "syncing %s: waiting for %s to go", w.name, it.key)
-			if time.Now().After(deadline) || pause(ctx, delay) != nil {
-				w.op.sync.Resources[i].Message = "still being deleted"
-				break
-			}
-		}
-	}
 }

@@ -1,13 +1,14 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/render"
-	"github.com/reckon-cd/reckon/engine/internal/source"
+	"github.com/reckon-cd/reckon/engine/internal/world"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -28,19 +29,34 @@ type version struct {
 }
 
 // edits says which commit changed which object between the last render and a new one.
-func (l *loader) edits(ctx context.Context, config *Config, head *source.Snapshot, last render.Last, now *desired, recipe render.Recipe) (all []model.Edit) {
+func (l *loader) edits(ctx context.Context, w *world.World, job render.Job, last render.Last, now *desired, recipe render.Recipe) (all []model.Edit) {
+	s := search{loader: l, world: w, job: job, last: last}
+	former := l.head.Load().Commit.Revisions()
+	for i, revision := range w.Revisions() {
+		if i >= len(former) || former[i] != revision {
+			s.moved = append(s.moved, i)
+		}
+	}
+	var head model.Commit
+	var parent string
+	if len(s.moved) > 0 {
+		head, parent, _ = w.Commit(s.moved[0])
+	}
 	before, err := l.entries(last.ID)
 	if err != nil {
 		for _, e := range now.entries {
-			all = append(all, model.Edit{Key: e.key, Kind: model.Found, Commit: head.Commit()})
+			all = append(all, model.Edit{Key: e.key, Kind: model.Found, Commit: head})
 		}
 		return all
 	}
-	versions := []version{{entries: now.entries, commits: []model.Commit{{}}}}
-	if head.Commit().SHA != l.head.Load().Commit.SHA {
+	versions := []version{{entries: now.entries, commits: []model.Commit{head}}}
+	// Only the history of one repository can be followed.
+	if slices.ContainsFunc(s.moved, func(i int) bool { return w.Revisions()[i] != head.SHA }) {
+		versions[0].vague = true
+	} else if head.Author != "" {
 		ctx, cancel := context.WithTimeout(ctx, searchAtMost)
 		defer cancel()
-		versions = l.versions(ctx, config, head, last, now, recipe)
+		versions = s.versions(ctx, versions, parent, recipe)
 	}
 	for _, v := range slices.Backward(versions) {
 		all, before = append(all, v.editsSince(before)...), v.entries
@@ -60,48 +76,64 @@ func (l *loader) entries(id string) ([]entry, error) {
 	return d.entries, nil
 }
 
-// visit hands use an earlier commit, and the application's job there.
-func (l *loader) visit(ctx context.Context, config *Config, commit string, use func(*source.Snapshot, render.Job)) error {
-	return l.node.Sources.Read(ctx, config.Spec.Source.RepoURL, commit, time.Time{}, func(s *source.Snapshot) error {
-		use(s, render.NewJob(config.Application, commit, config.Settings.Passthrough))
-		return context.Cause(ctx)
+// search goes back through the commits of the sources that have moved.
+type search struct {
+	*loader
+	world *world.World
+	job   render.Job
+	last  render.Last
+	moved []int
+}
+
+// visit hands use the world at an earlier commit, with that commit and its parent.
+func (s search) visit(ctx context.Context, sha string, use func(w *world.World, commit model.Commit, parent string)) error {
+	revisions := slices.Clone(s.world.Revisions())
+	for _, i := range s.moved {
+		revisions[i] = sha
+	}
+	return s.world.With(ctx, revisions, func(w *world.World) error {
+		commit, parent, err := w.Commit(s.moved[0])
+		if err == nil {
+			use(w, commit, parent)
+		}
+		return cmp.Or(err, context.Cause(ctx))
 	})
 }
 
-// between lists the commits from head's parent back to the last at which a recipe
+// between lists the commits from next back to the last at which the last recipe
 // held, which is left out. found is false if there is none, as after a force push.
-func (l *loader) between(ctx context.Context, config *Config, head *source.Snapshot, recipe render.Recipe) (commits []string, found bool) {
-	for next := head.Parent(); next != "" && len(commits) < mostCommits; {
-		commit := next
-		err := l.visit(ctx, config, commit, func(s *source.Snapshot, job render.Job) {
-			found, next = l.node.Renderer.Holds(recipe, s, job), s.Parent()
+func (s search) between(ctx context.Context, next string) (commits []string, found bool) {
+	for next != "" && len(commits) < mostCommits {
+		sha := next
+		err := s.visit(ctx, sha, func(w *world.World, _ model.Commit, parent string) {
+			found, next = s.last.Recipe.SameInputs(w, s.job), parent
 		})
 		if err != nil || found {
 			return commits, err == nil
 		}
-		commits = append(commits, commit)
+		commits = append(commits, sha)
 	}
 	return nil, false
 }
 
-// versions renders, newest first, each commit since the last render that touched the application.
-func (l *loader) versions(ctx context.Context, config *Config, head *source.Snapshot, last render.Last, now *desired, recipe render.Recipe) []version {
-	commits, found := l.between(ctx, config, head, last.Recipe)
-	versions := []version{{entries: now.entries, commits: []model.Commit{head.Commit()}, vague: !found}}
+// versions adds to the newest version the render of each earlier commit that touched the application.
+func (s search) versions(ctx context.Context, versions []version, parent string, recipe render.Recipe) []version {
+	commits, found := s.between(ctx, parent)
+	versions[0].vague = !found
 	for renders := 0; len(commits) > 0; commits = commits[1:] {
-		err := l.visit(ctx, config, commits[0], func(s *source.Snapshot, job render.Job) {
+		err := s.visit(ctx, commits[0], func(w *world.World, commit model.Commit, _ string) {
 			oldest := &versions[len(versions)-1]
-			if l.node.Renderer.Holds(recipe, s, job) {
-				oldest.commits[0] = s.Commit()
+			if recipe.SameInputs(w, s.job) {
+				oldest.commits[0] = commit
 				return
 			}
 			renders++
-			output, consulted, err := l.node.Renderer.Render(ctx, s, job)
-			d, indexErr := index("", render.Kept{Namespace: last.Namespace, Objects: output.Objects}, l.node.Key)
+			output, consulted, err := s.node.Renderer.Render(ctx, w, s.job)
+			d, indexErr := index("", render.Kept{Namespace: s.last.Namespace, Objects: output.Objects}, s.node.Key)
 			if recipe = consulted; err == nil && indexErr == nil {
-				versions = append(versions, version{entries: d.entries, commits: []model.Commit{s.Commit()}})
+				versions = append(versions, version{entries: d.entries, commits: []model.Commit{commit}})
 			} else if ctx.Err() == nil {
-				oldest.commits = slices.Insert(oldest.commits, 0, s.Commit())
+				oldest.commits = slices.Insert(oldest.commits, 0, commit)
 			}
 		})
 		if err != nil || renders == mostRenders && len(commits) > 1 {

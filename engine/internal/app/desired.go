@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
@@ -23,9 +22,9 @@ import (
 
 // desired is the index of a kept render. The objects themselves stay on disk.
 type desired struct {
-	id         string
-	entries    []entry
-	conditions []model.Condition
+	id             string
+	entries, hooks []entry
+	conditions     []model.Condition
 	// defines holds the kinds whose definition is in the render, and whether each is namespaced.
 	defines map[schema.GroupKind]bool
 }
@@ -37,6 +36,12 @@ type entry struct {
 	hash    string
 	// position is the object's in the render.
 	position int
+	wave     int
+	// hook is set for a hook, which has a generateName in place of a name if it is to get a new one each time.
+	hook         *manifest.Hook
+	generateName string
+	defines      model.ResourceKey
+	untracked    bool
 }
 
 func (e entry) kind() schema.GroupVersionKind { return kindOf(e.key, e.version) }
@@ -58,16 +63,24 @@ func index(id string, kept render.Kept, key *secrets.Key) (*desired, error) {
 			return nil, err
 		}
 		gvk := o.GroupVersionKind()
-		d.entries = append(d.entries, entry{
+		e := entry{
 			key:     model.ResourceKey{Group: gvk.Group, Kind: gvk.Kind, Namespace: cmp.Or(o.GetNamespace(), kept.Namespace), Name: o.GetName()},
 			version: gvk.Version, hash: key.Hash(data), position: position,
-		})
+			hook: manifest.HookOf(o), generateName: o.GetGenerateName(), untracked: manifest.Annotation(o, manifest.UntrackedAnnotation) != "",
+		}
+		e.wave, _ = manifest.WaveOf(o)
 		if gvk.GroupKind().String() == "CustomResourceDefinition.apiextensions.k8s.io" {
 			text := func(path ...string) string {
 				value, _, _ := unstructured.NestedString(o.Object, path...)
 				return value
 			}
-			d.defines[schema.GroupKind{Group: text("spec", "group"), Kind: text("spec", "names", "kind")}] = text("spec", "scope") == "Namespaced"
+			e.defines = model.ResourceKey{Group: text("spec", "group"), Kind: text("spec", "names", "kind")}
+			d.defines[schema.GroupKind{Group: e.defines.Group, Kind: e.defines.Kind}] = text("spec", "scope") == "Namespaced"
+		}
+		if e.hook != nil {
+			d.hooks = append(d.hooks, e)
+		} else {
+			d.entries = append(d.entries, e)
 		}
 	}
 	return d, nil
@@ -124,10 +137,13 @@ func (a *App) objectsOf(d *desired) objects {
 
 // place finds where each object of a render belongs in the cluster. Of objects
 // that turn out to be the same one, the last wins.
-func (a *App) place(ctx context.Context, conn *cluster.Conn, d *desired, asked time.Time) (items []*item, repeated []model.Condition) {
-	places := make(map[model.ResourceKey]int, len(d.entries))
-	for _, e := range d.entries {
-		kind, err := conn.Kind(ctx, e.kind(), asked)
+func (a *App) place(ctx context.Context, s site, d *desired, entries []entry, asked time.Time) (items []*item, warnings []model.Condition) {
+	places := make(map[model.ResourceKey]int, len(entries))
+	for _, e := range entries {
+		if e.hook != nil && len(e.hook.Stages) == 0 {
+			continue
+		}
+		kind, err := s.kind(ctx, e, asked)
 		it := &item{entry: e, resource: kind.Resource, err: err}
 		bare := e.key
 		bare.Namespace = ""
@@ -142,14 +158,23 @@ func (a *App) place(ctx context.Context, conn *cluster.Conn, d *desired, asked t
 		if !namespaced {
 			it.key = bare
 		}
-		if i, seen := places[it.key]; seen {
+		if isChild(it.key) {
+			if why := a.barred(it.key.Name); why != "" {
+				warnings = append(warnings, model.Condition{Type: model.ExcludedResourceWarning, Message: fmt.Sprintf("skipped %s, since %s", it.key, why)})
+				continue
+			}
+		}
+		if why := s.config.Project.Forbids(it.key, isChild(it.key)); why != "" && err == nil {
+			it.err = forbiddenError(why)
+		}
+		if i, seen := places[it.key]; seen && it.key.Name != "" {
 			items[i] = it
-			repeated = append(repeated, model.Condition{
+			warnings = append(warnings, model.Condition{
 				Type: model.RepeatedResourceWarning, Message: fmt.Sprintf("%s is defined more than once; the last definition is used", it.key),
 			})
 			continue
 		}
 		places[it.key], items = len(items), append(items, it)
 	}
-	return items, slices.Compact(repeated)
+	return items, slices.Compact(warnings)
 }

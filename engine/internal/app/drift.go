@@ -12,7 +12,10 @@ import (
 
 // trace brings an object's drift up to date after a dry run. earlier may be nil.
 func (o *observer) trace(ctx context.Context, it *item, want, live *manifest.Object, earlier *sighting) error {
-	if earlier == nil {
+	if isChild(it.key) {
+		// Only its parent writes it.
+		return nil
+	} else if earlier == nil {
 		earlier = &sighting{}
 	}
 	s := compare.Sight{
@@ -137,7 +140,7 @@ func (p *pass) settleDrift() {
 
 // writing reports whether a running sync has an object among its steps.
 func (a *App) writing(key model.ResourceKey) bool {
-	if a.running == nil {
+	if a.running == nil || a.running.resting {
 		return false
 	}
 	_, has := a.running.lines[key]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
@@ -17,9 +18,9 @@ import (
 func (p *pass) finding() model.Finding {
 	head := p.next.Head.Commit
 	f := model.Finding{
-		Check: model.Check{App: p.name, Level: p.req.Level}, Commits: []model.Commit{head, p.next.LoadCommit},
+		Check: model.Check{App: p.name, Level: p.req.Level}, Commit: head, LastGoodCommit: head,
 		Outcome: model.Outcome{
-			Target: p.Target.Name(), Revision: head.SHA, Sync: model.SyncUnknown, Health: model.HealthUnknown, Unobserved: p.head == nil,
+			Target: p.Target.Name(), Sync: model.SyncUnknown, Health: model.HealthUnknown, Unobserved: p.head == nil,
 		},
 	}
 	o := &f.Outcome
@@ -27,7 +28,9 @@ func (p *pass) finding() model.Finding {
 		f.Resources = p.resources()
 		o.Sync, o.Health = model.Synced, p.health()
 		for _, r := range f.Resources {
-			o.Sync = o.Sync.Worse(r.Sync)
+			if r.Difference != model.Extra || !slices.ContainsFunc(p.head.extras, func(it *item) bool { return it.key == r.ResourceKey && it.live.Extraneous }) {
+				o.Sync = o.Sync.Worse(r.Sync)
+			}
 		}
 	}
 	compared := o.Sync
@@ -37,11 +40,12 @@ func (p *pass) finding() model.Finding {
 		o.Sync, o.Error = model.SyncUnknown, o.Conditions[0].Message
 	}
 	if p.next.LoadError != "" {
-		if o.Revision = p.next.LoadCommit.SHA; head.SHA != "" {
+		if f.Commit = p.next.LoadCommit; head.SHA != "" {
 			o.LastGood = &model.LastGood{Revision: head.SHA, Sync: compared}
 		}
 	}
-	o.Conditions = append(o.Conditions, p.otherConditions(compared)...)
+	o.Revision, o.Revisions = f.Commit.SHA, f.Commit.Revisions()
+	o.Conditions = slices.Concat(o.Conditions, p.holdConditions(compared), p.otherConditions(compared))
 	f.Reconciled = p.req.Level == model.Latest && o.Error == ""
 	return f
 }
@@ -67,17 +71,53 @@ func (p *pass) errorConditions() (conditions []model.Condition) {
 	return conditions
 }
 
+// holdConditions says what keeps automation back.
+func (p *pass) holdConditions(compared model.SyncStatus) (conditions []model.Condition) {
+	add := func(kind model.ConditionType, format string, values ...any) {
+		conditions = append(conditions, model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)})
+	}
+	if s := p.next.Suspension; s.Until != 0 {
+		add(model.SyncSuspended, "nothing is synced or healed%s, or 'reckon resume %s'", untilText(s.Until.Std()), p.name)
+	} else if s.Since != 0 {
+		add(model.SyncSuspended, "nothing is synced or healed until 'reckon resume %s'", p.name)
+	}
+	if p.next.Pinned {
+		add(model.Pinned, "a rollback has pinned it to %s until 'reckon resume %s'", model.ShortSHA(p.next.Taken.Commit.SHA), p.name)
+	}
+	if block := p.config.Project.Block(p.config.Application, time.Now()); block.Reason != "" && compared == model.OutOfSync {
+		what := "a heal"
+		if p.next.Head.ID != p.next.Taken.ID {
+			what = "revision " + model.ShortSHA(p.next.Head.Commit.SHA)
+		}
+		add(model.SyncWindow, "%s is waiting%s: %s", what, untilText(block.Until), block.Reason)
+	}
+	return conditions
+}
+
+func untilText(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return " until " + t.UTC().Format(time.RFC3339)
+}
+
 func (p *pass) otherConditions(compared model.SyncStatus) (conditions []model.Condition) {
 	add := func(kind model.ConditionType, format string, values ...any) {
 		conditions = append(conditions, model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)})
 	}
-	if failure := p.next.Failure; failure.Count > 0 && compared != model.Synced {
+	if failure := p.next.Failure; failure.Count > 0 && (compared != model.Synced || !p.next.Complete) {
 		if p.gaveUp() {
 			failure.Message += "; retry.limit is reached, so commit a fix or run 'reckon sync " + p.name + "'"
 		}
 		add(model.SyncError, "%s", failure.Message)
 	}
 	if p.head != nil {
+		if p.head.refusal != "" && p.head.err() == nil {
+			add(model.SyncError, "%s", p.head.refusal)
+		}
+		if i := slices.IndexFunc(p.head.wanted, func(it *item) bool { return it.exists() && it.live.ScriptFailed }); i >= 0 {
+			add(model.ComparisonError, "%s: %s; correct it in argocd-cm", p.head.wanted[i].key, p.head.wanted[i].live.Message)
+		}
 		if held := p.heldPrune(); held > 0 {
 			add(model.PruneHeld, "git no longer has %d of the application's %d objects, too many to prune unattended; "+
 				"check 'reckon diff %s', then run 'reckon sync %[3]s --prune'", held, max(held, p.next.PruneBase), p.name)
@@ -138,7 +178,7 @@ func (p *pass) health() model.Health {
 	worst, present := model.Healthy, false
 	for _, it := range slices.Concat(p.head.wanted, p.head.extras) {
 		switch {
-		case it.err != nil:
+		case it.err != nil && !it.forbidden():
 			return model.HealthUnknown
 		case it.exists() && !it.live.IgnoreHealth:
 			worst = worst.Worse(it.live.Health)
@@ -157,7 +197,7 @@ func (a *App) logChange(now model.Outcome) {
 	if a.recorded != nil {
 		before = a.recorded.Outcome
 	}
-	if now.Sync == before.Sync && now.Health == before.Health && now.Revision == before.Revision &&
+	if now.Sync == before.Sync && now.Health == before.Health && slices.Equal(now.Revisions, before.Revisions) &&
 		slices.Equal(now.Conditions, before.Conditions) && lastGoodSync(now) == lastGoodSync(before) {
 		return
 	}

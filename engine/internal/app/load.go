@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/source"
+	"github.com/reckon-cd/reckon/engine/internal/world"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -47,11 +49,21 @@ type memo struct {
 	loaded
 	config *Config
 	at     time.Time
+	// outside is what the render consulted beyond its sources' revisions.
+	outside render.Recipe
 }
 
 func (l *loader) protect(state model.AppState) {
+	ids := []string{state.Head.ID, state.Taken.ID}
+	for _, synced := range state.Synced {
+		ids = append(ids, synced.ID)
+	}
 	l.head.Store(&state.Head)
-	l.inUse.Store(&[]string{state.Head.ID, state.Taken.ID})
+	l.inUse.Store(&ids)
+}
+
+func (c *Config) job() render.Job {
+	return render.NewJob(c.Application, c.Settings.Passthrough, c.Custom)
 }
 
 func (l *loader) load(ctx context.Context, config *Config, req schedule.Request) loaded {
@@ -60,51 +72,68 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 	}
 	defer l.busy.leave()
 
-	src := config.Spec.Source
-	sha, err := l.node.Sources.Resolve(ctx, src, req.At)
+	reach := world.Reach{
+		Sources: l.node.Sources, App: config.Application, Settings: config.Settings, Asked: req.At,
+		Cluster: func(ctx context.Context) (model.Capabilities, error) {
+			conn, err := l.node.Target.Connect(ctx, schedule.Since{Asked: req.At, Oldest: req.At.Add(-time.Minute)})
+			if err != nil {
+				return model.Capabilities{}, err
+			}
+			return conn.Capabilities(ctx, req.At)
+		},
+	}
+	revisions, err := reach.Resolve(ctx)
 	if err != nil {
 		return loaded{err: err}
 	}
-	m := l.memo
-	if lost := l.lost.Swap(false); !lost && !req.Hard && m.config == config && m.Commit.SHA == sha && (m.err == nil || time.Since(m.at) < rerenderAfter) {
+	m, lost := l.memo, l.lost.Swap(false)
+	usable := !lost && !req.Hard && m.config == config && slices.Equal(m.Commit.Revisions(), revisions) && (m.err == nil || time.Since(m.at) < rerenderAfter)
+	if usable && len(m.outside.Inputs) == 0 {
 		return m.loaded
 	}
-	result := loaded{Rendered: model.Rendered{Commit: model.Commit{SHA: sha}}}
-	result.err = l.node.Sources.Read(ctx, src.RepoURL, sha, req.At, func(snapshot *source.Snapshot) error {
-		result.Commit = snapshot.Commit()
-		made, err := l.render(ctx, config, snapshot, req.Hard)
-		result.ID, result.edits = made.ID, made.Edits
+	final := false
+	err = reach.With(ctx, revisions, func(w *world.World) (err error) {
+		if final = usable && m.outside.SameInputs(w, config.job()); final {
+			return m.err
+		}
+		usable, m = false, memo{config: config, at: time.Now()}
+		m.Commit, _, err = w.Commit(0)
+		if m.Commit.Others = strings.Join(revisions[1:], " "); err != nil {
+			return err
+		}
+		made, err := l.render(ctx, config, w, req.Hard)
+		m.ID, m.edits, m.outside = made.ID, made.Edits, made.Recipe.Outside()
+		_, failed := errors.AsType[renderError](err)
+		final = err == nil || failed && !w.Unreachable && ctx.Err() == nil
 		return err
 	})
-	l.memo = memo{}
-	if _, final := errors.AsType[renderError](result.err); result.err == nil || final && ctx.Err() == nil {
-		l.memo = memo{result, config, time.Now()}
+	if m.err, l.memo = err, (memo{}); final {
+		l.memo = m
 	}
-	return result
+	return m.loaded
 }
 
 // renderError is a failure of the render itself, as opposed to the link or the disk.
 type renderError struct{ error }
 
-// render describes the snapshot's render, and renders only if something
-// that the last one consulted has changed.
-func (l *loader) render(ctx context.Context, config *Config, snapshot *source.Snapshot, hard bool) (render.Last, error) {
-	job := render.NewJob(config.Application, snapshot.Commit().SHA, config.Settings.Passthrough)
-	namespace := cmp.Or(config.Spec.Destination.Namespace, "default")
-	last := l.shelf.Last()
-	if !hard && last.Namespace == namespace && l.node.Renderer.Holds(last.Recipe, snapshot, job) {
+// render describes the world's render, and renders only if something that the
+// last one consulted has changed.
+func (l *loader) render(ctx context.Context, config *Config, w *world.World, hard bool) (render.Last, error) {
+	job, namespace, last := config.job(), cmp.Or(config.Spec.Destination.Namespace, "default"), l.shelf.Last()
+	// Random values are made anew only for new inputs: not on request, nor by another release of reckon.
+	if last.Random && last.Recipe.SameInputs(w, job) || !last.Random && !hard && l.node.Renderer.Holds(last.Recipe, w, job) {
 		if kept, err := l.shelf.Get(last.ID); err == nil {
 			return last, l.publish(last.ID, kept)
 		}
 	}
 
 	progress.Report(ctx, "rendering %s", config.Name())
-	l.node.Log.Debug("rendering", "app", config.Name(), "revision", model.ShortSHA(snapshot.Commit().SHA))
+	l.node.Log.Debug("rendering", "app", config.Name())
 	job.Manifests = last.Manifests
-	output, recipe, err := l.node.Renderer.Render(ctx, snapshot, job)
+	output, recipe, err := l.node.Renderer.Render(ctx, w, job)
 	if err != nil {
-		l.mentions.Store(render.Mentioned(snapshot, job, last.Recipe))
-		return render.Last{}, renderError{err}
+		l.mentions.Store(render.Mentioned(w, job, last.Recipe))
+		return render.Last{Recipe: recipe}, renderError{err}
 	}
 	kept := render.Kept{Namespace: namespace, Objects: output.Objects, Conditions: output.Conditions}
 	id, err := l.shelf.Put(kept)
@@ -114,13 +143,13 @@ func (l *loader) render(ctx context.Context, config *Config, snapshot *source.Sn
 	if err != nil {
 		return render.Last{}, err
 	}
-	made := render.Last{ID: id, Namespace: namespace, Recipe: recipe, Manifests: output.Manifests}
+	made := render.Last{ID: id, Namespace: namespace, Recipe: recipe, Manifests: output.Manifests, Random: output.Random}
 	if last.ID != l.head.Load().ID {
 		// No comparison has recorded the last render's edits.
 		made.Edits = last.Edits
 	}
 	if id != last.ID {
-		made.Edits = append(made.Edits, l.edits(ctx, config, snapshot, last, l.latest.Load(), recipe)...)
+		made.Edits = append(made.Edits, l.edits(ctx, w, config.job(), last, l.latest.Load(), recipe)...)
 	}
 	// The last render may be on its way to a comparison, so it stays one more round.
 	return made, errors.Join(l.shelf.SetLast(made), l.shelf.Sweep(append([]string{id, last.ID}, *l.inUse.Load()...)...))

@@ -35,6 +35,18 @@ type item struct {
 	err  error
 	// rival is another application that wants the object.
 	rival claim
+	// tried is set once a sync's step has run, and absorbed once what it saw has been taken in.
+	tried, absorbed bool
+}
+
+// forbiddenError is why the project does not allow an object.
+type forbiddenError string
+
+func (e forbiddenError) Error() string { return string(e) }
+
+func (it *item) forbidden() bool {
+	_, is := errors.AsType[forbiddenError](it.err)
+	return is
 }
 
 func (it *item) ref() cluster.Ref       { return cluster.Ref{Key: it.key, Resource: it.resource} }
@@ -45,7 +57,7 @@ func (it *item) verdict() model.Verdict { return it.live.Verdicts[it.hash] }
 // observer brings items up to date with the cluster.
 type observer struct {
 	*App
-	conn    *cluster.Conn
+	conn    site
 	req     schedule.Request
 	since   schedule.Since
 	objects objects
@@ -105,7 +117,7 @@ func (a *App) interest(it *item) cluster.Interest {
 // recognise returns what is known of an object without reading it, or nil if it must be read.
 func (o *observer) recognise(ctx context.Context, it *item) (*sighting, error) {
 	if !it.served() {
-		return o.sight(o.conn, nil, time.Time{}, nil), nil
+		return o.conn.sight(nil, time.Time{}, nil), nil
 	}
 	last, interest := o.sightings.last(it.key), o.interest(it)
 	version, listedAt, err := o.conn.Listed(ctx, interest, o.since)
@@ -121,7 +133,7 @@ func (o *observer) recognise(ctx context.Context, it *item) (*sighting, error) {
 		return last, nil
 	case version.UID == "" && !interest.Labelled && !listedAt.Before(o.req.At):
 		// A new list with no selector is as good as a look-up by name.
-		return o.sight(o.conn, nil, listedAt, nil), nil
+		return o.conn.sight(nil, listedAt, nil), nil
 	}
 	return nil, nil
 }
@@ -144,7 +156,7 @@ func (o *observer) examine(ctx context.Context, it *item) error {
 		if err != nil {
 			return err
 		}
-		it.live = o.sight(o.conn, live, readAt, o.sightings.last(it.key))
+		it.live = o.conn.sight(live, readAt, o.sightings.last(it.key))
 		if live == nil || !retrial && !o.needsVerdict(it) {
 			return nil
 		}
@@ -166,6 +178,9 @@ func (o *observer) examine(ctx context.Context, it *item) error {
 
 // judge dry-runs an object, and says which live version the answer is about.
 func (o *observer) judge(ctx context.Context, it *item, want, live *manifest.Object) (model.Verdict, model.LiveVersion, error) {
+	if err := o.conn.prepare(ctx, it.ref(), want, live); err != nil {
+		return model.Verdict{}, model.LiveVersion{}, err
+	}
 	would, err := o.conn.DryRun(ctx, it.ref(), want, o.name)
 	if rejection, ok := errors.AsType[*cluster.Rejection](err); ok {
 		return model.Verdict{Rejection: redact(rejection, want, live), Passing: rejection.Passing}, cluster.VersionOf(live), nil
@@ -174,7 +189,7 @@ func (o *observer) judge(ctx context.Context, it *item, want, live *manifest.Obj
 	}
 	fields := compare.Fields(compare.Content(would, o.Key.Mask), compare.Content(live, o.Key.Mask))
 	if o.inventory.owned[it.key].UID != string(live.GetUID()) {
-		fields = append(fields, compare.OwnersOf(live, o.Key.Mask).Leftovers(compare.Content(want, o.Key.Mask))...)
+		fields = append(fields, compare.OwnersOf(live, o.Key.Mask).Leftovers(compare.Content(want, o.Key.Mask), o.conn.option(want, "ClientSideApplyMigration") != "false")...)
 	}
 	return model.Verdict{Fields: fields}, cluster.VersionOf(would), nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/plan"
@@ -12,52 +13,99 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
+// move is a decision, with the survey and the revision that it is about.
+type move struct {
+	plan.Decision
+	survey   *survey
+	rendered model.Rendered
+	consent  plan.Consent
+	// hooks are those of the run hookRun, and watch the objects whose health gates their waves.
+	hooks   []hookRun
+	hookRun int64
+	watch   []plan.Object
+	// refusal is why the sync fails before it begins.
+	refusal string
+	// removal is set when the application itself is going, and pin when automation is to stop at this revision.
+	removal, pin bool
+}
+
 // Operation is a sync, from its intent to its record. Its results are to be read
 // once done is closed.
 type Operation struct {
 	move
 	config *Config
-	sync   model.Sync
-	items  map[model.ResourceKey]*item
+	// cluster is the UID of the one that it began in.
+	cluster string
+	sync    model.Sync
+	// items has one for each step.
+	items []*item
 	// lines is the inventory as the intent left it.
-	lines  map[model.ResourceKey]model.Owned
-	cancel context.CancelCauseFunc
-	done   chan struct{}
-	err    error
+	lines     map[model.ResourceKey]model.Owned
+	goneHooks []model.ResourceKey
+	// resting is set, under the comparing gate, while it only waits.
+	resting, waited bool
+	superseded      chan struct{}
+	supersede       func()
+	cancel          context.CancelCauseFunc
+	done            chan struct{}
+	err             error
+}
+
+func (p *pass) newOperation(m move) *Operation {
+	op := &Operation{
+		move: m, config: p.config, cluster: p.next.Cluster, done: make(chan struct{}), superseded: make(chan struct{}),
+		sync:  model.Sync{App: p.name, Trigger: m.Trigger, Revision: m.rendered.Commit.SHA, Resources: []model.Step{}},
+		lines: map[model.ResourceKey]model.Owned{},
+	}
+	op.supersede = sync.OnceFunc(func() { close(op.superseded) })
+	return op
+}
+
+// add gives the operation steps, and puts the objects that they will write in an intent.
+func (op *Operation) add(steps []model.Step, owned map[model.ResourceKey]model.Owned, intent *model.Memory) {
+	known := map[model.ResourceKey]*item{}
+	for _, it := range slices.Concat(op.survey.wanted, op.survey.extras) {
+		known[it.key] = it
+	}
+	for _, step := range steps {
+		it, line := known[step.ResourceKey], owned[step.ResourceKey]
+		if step.Action == model.RunHook {
+			it = op.hooks[slices.IndexFunc(op.hooks, func(r hookRun) bool { return r.key == step.ResourceKey && r.stage == step.Stage })].item
+			line = model.Owned{Key: it.key, Version: it.version, Hook: true}
+		} else if step.Action != model.Prune {
+			line = intend(it, line)
+		}
+		if step.Action != model.Prune {
+			intent.Own = append(intent.Own, line)
+		}
+		op.sync.Resources, op.items, op.lines[step.ResourceKey] = append(op.sync.Resources, step), append(op.items, new(*it)), line
+	}
 }
 
 // begin makes the intent durable, and only then lets the sync touch the cluster.
 // The revision is taken up in the same transaction.
 func (p *pass) begin(ctx context.Context, m move) (*Operation, error) {
-	op := &Operation{
-		move: m, config: p.config, done: make(chan struct{}),
-		sync:  model.Sync{App: p.name, Trigger: m.Trigger, Revision: m.rendered.Commit.SHA, Resources: m.Steps},
-		items: map[model.ResourceKey]*item{}, lines: map[model.ResourceKey]model.Owned{},
+	if m.refusal != "" {
+		m.Steps, m.hooks, m.Whole, m.pin = nil, nil, false, false
 	}
-	for _, it := range slices.Concat(m.survey.wanted, m.survey.extras) {
-		op.items[it.key] = new(*it)
-	}
-	intent := model.Memory{State: p.state, Target: p.Target.Name()}
-	if m.Whole {
-		if m.rendered.ID != p.state.Taken.ID {
-			intent.State.Failure = model.Failure{}
+	op, intent := p.newOperation(m), model.Memory{State: p.state, Target: p.Target.Name()}
+	if state := &intent.State; m.Whole {
+		if m.rendered.ID != state.Taken.ID {
+			state.Failure = model.Failure{}
 		}
-		intent.State.Taken, intent.State.Complete = m.rendered, false
+		state.Taken, state.Complete, state.Pinned, state.HooksRunning = m.rendered, false, state.Pinned || m.pin, false
 		clear(p.pace.heals)
 	}
-	for _, step := range m.Steps {
-		line := p.inventory.owned[step.ResourceKey]
-		if step.Action != model.Prune {
-			line = intend(op.items[step.ResourceKey], line)
-			intent.Own = append(intent.Own, line)
-		}
-		op.lines[step.ResourceKey] = line
+	if state := &intent.State; len(m.hooks) > 0 {
+		state.HookRun, state.HooksRunning, state.HooksOwed = m.hookRun, true, !m.removal
 	}
+	op.add(m.Steps, p.inventory.owned, &intent)
 	if err := p.Store.BeginSync(&op.sync, m.rendered.Commit, intent); err != nil {
 		return nil, err
 	}
 	p.commit(intent)
 	p.running = op
+	p.tellParent()
 
 	// The sync outlives the request that started it.
 	ctx, op.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -68,7 +116,7 @@ func (p *pass) begin(ctx context.Context, m move) (*Operation, error) {
 // intend returns an object's inventory line for the time of its write. It names
 // a UID only if that object is certainly reckon's already.
 func intend(it *item, line model.Owned) model.Owned {
-	line.Key, line.Version = it.key, it.version
+	line.Key, line.Version, line.Hook = it.key, it.version, false
 	switch {
 	case it.err != nil:
 	case it.exists() && it.live.MarkedFor != "" && line.UID == "":
@@ -82,52 +130,67 @@ func intend(it *item, line model.Owned) model.Owned {
 func (a *App) carryOut(ctx context.Context, op *Operation) {
 	defer close(op.done)
 	defer op.cancel(nil)
-	err := (&applier{App: a, op: op}).run(ctx)
+	err := (&applier{App: a, op: op, site: op.survey.site}).run(ctx)
 
 	a.comparing.lock()
 	defer a.comparing.leave()
 	defer a.contain(&op.err)
 	a.running = nil
 	if op.err = a.finish(op, err); op.err == nil && ctx.Err() == nil && !op.removal {
-		// The writes' own answers are the freshest observation there is.
-		p := a.newPass(schedule.Request{Level: model.Recent, At: time.Now()})
+		// The writes' own answers are the freshest observation there is, unless the sync then waited.
+		p := a.newPass(schedule.Request{Level: model.Recent, At: time.Now(), Fresh: op.waited})
 		_, op.err = p.run(ctx)
 	}
 	if op.err != nil && ctx.Err() == nil {
 		a.log.Error("sync not recorded", "id", op.sync.ID, "error", op.err)
 	}
-	if a.served {
-		// A revision may have arrived meanwhile.
-		a.wake()
+	// A revision may have arrived meanwhile.
+	a.wake()
+}
+
+// absorb takes in what the steps have done since it was last called.
+func (a *App) absorb(op *Operation) model.Memory {
+	m := model.Memory{State: a.state, Target: a.Target.Name(), Release: op.goneHooks}
+	for i, step := range op.sync.Resources {
+		it := op.items[i]
+		if !it.tried || it.absorbed || it.live == nil {
+			continue
+		}
+		it.absorbed = true
+		line := model.Owned{Key: it.key, Version: it.version, UID: it.live.UID, Hook: step.Action == model.RunHook}
+		switch {
+		case step.Action != model.Prune:
+			m.Own = append(m.Own, line)
+		case !it.exists():
+			m.Release = append(m.Release, it.key)
+		}
+		if op.Trigger != model.Manual && !op.Whole && step.Action != model.Prune {
+			a.pace.healed(it.key, culprit(a.sightings.last(it.key)))
+		}
+		if !line.Hook {
+			a.sightings.note(it.key, new(*it.live))
+		}
 	}
+	m.Observed = a.sightings.unsaved(altered)
+	return m
 }
 
 // finish records how a sync ended. cut is why it stopped early, if it did.
 func (a *App) finish(op *Operation, cut error) error {
-	m := model.Memory{State: a.state, Target: a.Target.Name()}
-	for _, step := range op.sync.Resources {
-		it := op.items[step.ResourceKey]
-		rival := culprit(a.sightings.last(it.key))
-		a.sightings.note(it.key, it.live)
-		switch {
-		case step.Action == model.Prune && it.live != nil && !it.live.Exists():
-			m.Release = append(m.Release, it.key)
-		case step.Action != model.Prune && step.Result == model.Done:
-			m.Own = append(m.Own, model.Owned{Key: it.key, Version: it.version, UID: it.live.UID})
-			if !op.Whole {
-				a.pace.healed(it.key, rival)
-			}
+	m := a.absorb(op)
+	op.sync.Phase, op.sync.Message = conclude(op.sync.Resources, cut)
+	for i, it := range op.items {
+		if step := &op.sync.Resources[i]; !it.tried && step.Result == model.Pending && op.sync.Phase != model.Interrupted {
+			step.Result, step.Message = model.Skipped, "not reached"
 		}
 	}
-	op.sync.Phase, op.sync.Message = conclude(op.sync.Resources, cut)
 	m.State = afterSync(m.State, op)
 	if op.sync.Phase == model.Failed {
 		b := op.config.Spec.SyncPolicy.Retry.Backoff
 		backoff := plan.Backoff{First: time.Duration(b.Duration), Longest: time.Duration(b.MaxDuration), Factor: b.Factor}
 		a.pace.retryAt = time.Now().Add(max(time.Second, backoff.After(m.State.Failure.Count)))
 	}
-	m.Observed = a.sightings.unsaved(altered)
-	if err := a.Store.FinishSync(&op.sync, op.removal || op.Whole && op.sync.Phase == model.Succeeded, m); err != nil {
+	if err := a.Store.FinishSync(&op.sync, (op.removal || op.Whole) && op.sync.Phase == model.Succeeded, m); err != nil {
 		return err
 	}
 	a.commit(m)
@@ -139,7 +202,9 @@ func conclude(steps []model.Step, cut error) (model.Phase, string) {
 	failed := slices.DeleteFunc(slices.Clone(steps), func(s model.Step) bool { return s.Result != model.Refused })
 	switch {
 	case errors.Is(cut, errStopped):
-		return model.Interrupted, cut.Error()
+		return model.Interrupted, errStopped.Error()
+	case errors.Is(cut, errSuperseded):
+		return model.Superseded, cut.Error()
 	case cut != nil:
 		return model.Failed, clip(cut.Error())
 	case len(failed) == 0:
@@ -154,11 +219,16 @@ func conclude(steps []model.Step, cut error) (model.Phase, string) {
 
 // afterSync returns the state that a finished sync leaves.
 func afterSync(state model.AppState, op *Operation) model.AppState {
-	if op.removal {
-		// Should the application come back, it starts afresh.
-		return model.AppState{DeleteOption: state.DeleteOption}
+	phase := op.sync.Phase
+	if phase == model.Interrupted || op.refusal != "" {
+		return state
 	}
-	if op.sync.Phase == model.Interrupted {
+	state.HooksRunning = state.HooksRunning && len(op.hooks) == 0
+	if op.removal && phase == model.Succeeded {
+		// Should the application come back, it starts afresh.
+		return model.AppState{Removal: state.Removal, HookRun: state.HookRun}
+	}
+	if op.removal || phase == model.Superseded {
 		return state
 	}
 	// What this sync did not attempt has still failed.
@@ -166,20 +236,35 @@ func afterSync(state model.AppState, op *Operation) model.AppState {
 		_, attempted := op.lines[key]
 		return attempted || op.Whole
 	})
-	if op.sync.Phase == model.Succeeded {
-		state.Complete = state.Complete || op.Whole
+	if phase == model.Succeeded {
+		if op.Whole {
+			state.Complete, state.HooksOwed = true, false
+			state.Synced = remember(state.Synced, model.SyncedRender{Sync: op.sync.ID, Rendered: op.rendered}, op.config.Spec.RevisionHistoryLimit)
+		}
 		if state.Failure.Objects = failed; len(failed) == 0 && state.Complete {
 			state.Failure = model.Failure{}
 		}
 		return state
 	}
 	for _, step := range op.sync.Resources {
-		if step.Result != model.Done {
+		if step.Result != model.Done && step.Action != model.RunHook {
 			failed = append(failed, step.ResourceKey)
 		}
 	}
 	state.Failure = model.Failure{Count: state.Failure.Count + 1, Message: op.sync.Message, Objects: failed}
 	return state
+}
+
+// remember adds a render to those that a rollback can go to.
+func remember(synced []model.SyncedRender, now model.SyncedRender, limit *int) []model.SyncedRender {
+	if n := len(synced); n == 0 || synced[n-1].Rendered != now.Rendered {
+		synced = append(slices.Clone(synced), now)
+	}
+	keep := 10
+	if limit != nil {
+		keep = max(*limit, 0)
+	}
+	return synced[max(0, len(synced)-keep):]
 }
 
 func (a *App) logSync(op *Operation) {

@@ -2,14 +2,13 @@ package app
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"slices"
 	"time"
 
-	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -30,6 +29,8 @@ type pass struct {
 	// head is the cluster against next.Head; blind says why there is none.
 	head  *survey
 	blind error
+	// removing is set when the application itself is going.
+	removing bool
 	// fresh is set when head rests on nothing older than the request.
 	fresh bool
 }
@@ -64,7 +65,7 @@ func (a *App) withPass(ctx context.Context, req schedule.Request, do func(*pass)
 	}
 	defer a.comparing.leave()
 	if a.closed {
-		return errors.New("the application is no longer managed")
+		return ErrUnmanaged
 	}
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -72,6 +73,9 @@ func (a *App) withPass(ctx context.Context, req schedule.Request, do func(*pass)
 	p := a.newPass(req)
 	if result != nil {
 		p.takeIn(*result, config)
+	}
+	if req.Level == model.Latest {
+		a.comparedFor = config.Origin
 	}
 	return do(p)
 }
@@ -96,7 +100,7 @@ func (p *pass) takeIn(result loaded, under *Config) {
 
 func (p *pass) run(ctx context.Context) (*Operation, error) {
 	untried := p.next.Head.ID == "" && p.next.LoadError == "" && p.config.Problems.Err() == nil
-	if untried || p.req.Woken && p.running != nil {
+	if untried || p.req.Woken && p.running != nil && !p.running.resting {
 		// The first load, or the end of the sync, brings a comparison of its own.
 		return nil, nil
 	}
@@ -114,12 +118,14 @@ func (p *pass) run(ctx context.Context) (*Operation, error) {
 		p.log.Debug("no sync", "reason", next.Reason)
 		return nil, nil
 	}
+	p.refused = refused{next.rendered.ID, next.refusal}
 	return p.begin(ctx, next)
 }
 
 // look surveys the cluster against the head.
 func (p *pass) look(ctx context.Context, fresh bool) {
 	p.head, p.blind, p.fresh = nil, nil, fresh
+	p.settleSuspension()
 	if p.config.Problems.Err() != nil || p.next.Head.ID == "" {
 		return
 	}
@@ -127,16 +133,16 @@ func (p *pass) look(ctx context.Context, fresh bool) {
 		p.reported = p.news.take()
 	}
 	progress.Report(ctx, "comparing %s", p.name)
-	d, err := p.desired(p.next.Head.ID)
-	if err == nil {
-		p.head, err = p.survey(ctx, d, p.since())
+	if p.next.Pinned {
+		// Drift is what departs from the pinned revision. A failure shows in the next survey too.
+		_, _ = p.surveyOf(ctx, p.next.Taken.ID)
 	}
-	if p.blind = err; err != nil {
-		p.head = nil
+	if p.head, p.blind = p.surveyOf(ctx, p.next.Head.ID); p.blind != nil {
 		return
 	}
-	p.head.conditions = slices.Concat(d.conditions, p.head.conditions)
-	p.settleDrift()
+	if !p.next.Pinned {
+		p.settleDrift()
+	}
 	p.settlePrunes()
 	p.settleFailure()
 }
@@ -182,14 +188,18 @@ func (p *pass) record(ctx context.Context) (err error) {
 	f.Memory = model.Memory{}
 	p.recorded = &f
 	p.watch()
+	p.tellParent()
 	return nil
 }
 
 // tidy fills in what this pass changes of the application's memory.
 func (p *pass) tidy(m *model.Memory) {
-	p.next.DeleteOption = p.config.Spec.SyncPolicy.SyncOptions.Get("Delete")
+	p.next.Removal = "Delete=" + p.config.Spec.SyncPolicy.SyncOptions.Get("Delete")
+	if slices.Contains(p.config.Metadata.Finalizers, spec.CascadeFinalizer+"/background") {
+		p.next.Removal += " PrunePropagationPolicy=background"
+	}
 	// A running sync's inventory lines may mean objects that it is about to create.
-	if p.head != nil && p.running == nil {
+	if p.head != nil && p.running == nil && !p.next.Pinned {
 		m.Release = p.head.released
 		listed := map[model.ResourceKey]bool{}
 		for _, it := range slices.Concat(p.head.wanted, p.head.extras) {
@@ -208,14 +218,4 @@ func (a *App) commit(m model.Memory) {
 	a.state = m.State
 	a.sightings.markSaved(m.Observed)
 	a.loader.protect(a.state)
-}
-
-// move is a decision, with the survey and the revision that it is about.
-type move struct {
-	plan.Decision
-	survey   *survey
-	rendered model.Rendered
-	consent  plan.Consent
-	// removal is set when the application itself is going.
-	removal bool
 }

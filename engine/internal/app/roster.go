@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -59,6 +60,24 @@ func (r *Roster) All() (apps []*App) {
 	return apps
 }
 
+func (r *Roster) size() int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.apps)
+}
+
+// Wake tells the named application that one of its children has changed.
+func (r *Roster) Wake(name string) {
+	if a := r.Get(name); a != nil {
+		a.alert()
+	}
+}
+
+// Compared reports whether this process has compared any child of the named application.
+func (r *Roster) Compared(parent string) bool {
+	return slices.ContainsFunc(r.All(), func(a *App) bool { return a.Config().Parent == parent && a.standing.Load() != nil })
+}
+
 func (r *Roster) wants(name string, key model.ResourceKey) bool {
 	a := r.Get(name)
 	return a != nil && a.loader.latest.Load().wants(key)
@@ -103,9 +122,11 @@ func (r *Roster) claim(self string, key model.ResourceKey) (found claim) {
 // that self has just seen. One commit can move an object between two of them,
 // and their own schedules may not have shown it to them yet.
 func (r *Roster) catchUp(ctx context.Context, self *App, asked time.Time) {
-	repository := self.Config().Spec.Source.RepoURL.Identity()
+	shared := func(other spec.Source) bool {
+		return slices.ContainsFunc(self.Config().Spec.Sources, func(own spec.Source) bool { return own.RepoURL.Identity() == other.RepoURL.Identity() })
+	}
 	for _, a := range r.All() {
-		if config := a.Config(); a != self && config.Problems.Err() == nil && config.Spec.Source.RepoURL.Identity() == repository {
+		if config := a.Config(); a != self && config.Problems.Err() == nil && slices.ContainsFunc(config.Spec.Sources, shared) {
 			// A failure is that application's own to report.
 			a.loader.load(ctx, config, schedule.Request{Level: model.Latest, At: asked})
 		}

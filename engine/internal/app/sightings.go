@@ -3,12 +3,14 @@ package app
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
 	"github.com/reckon-cd/reckon/engine/internal/health"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -72,6 +74,17 @@ func (all sightings) forgetAllBut(keep func(model.ResourceKey) bool) {
 	}
 }
 
+// doubtAll has each object read and judged again.
+func (all sightings) doubtAll() {
+	for key, s := range all {
+		if s.stale != forgotten && s.Exists() {
+			again := &sighting{Observed: s.Observed, stale: altered}
+			again.ResourceVersion, again.Verdicts = "", nil
+			all[key] = again
+		}
+	}
+}
+
 // unsaved returns the sightings that lag at least so far, in the store's form.
 func (all sightings) unsaved(atLeast staleness) (changes map[model.ResourceKey]*model.Observed) {
 	for key, s := range all {
@@ -100,19 +113,30 @@ func (all sightings) markSaved(changes map[model.ResourceKey]*model.Observed) {
 
 // sight sums up a live object, which is nil if absent. The earlier verdicts
 // hold for as long as only its status and bookkeeping change.
-func (a *App) sight(conn *cluster.Conn, live *manifest.Object, readAt time.Time, earlier *sighting) *sighting {
+func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sighting) *sighting {
 	if live == nil {
 		return &sighting{Observed: model.Observed{Health: model.Missing}, readAt: readAt}
 	}
+	a := conn.app
 	content, _ := json.Marshal(compare.Content(live, a.Key.Mask)) // It came from JSON.
-	result := health.Of(live)
+	result, failure := health.Of(live), error(nil)
+	if kind := live.GroupVersionKind(); live.GetNamespace() != "" || kind.Kind != "Application" {
+		if script := conn.config.Custom.HealthOf(kind.Group, kind.Kind); script != nil {
+			result, failure = health.Scripted(live, script.Lua, script.OpenLibs)
+			result.Message = secrets.Redact(result.Message, secrets.Values(live))
+		}
+	}
 	s := &sighting{readAt: readAt, Observed: model.Observed{
 		LiveVersion: cluster.VersionOf(live), Content: a.Key.Hash(content),
 		Health: result.Health, Message: clip(result.Message),
 		IgnoreHealth: manifest.Annotation(live, manifest.ArgoPrefix+"ignore-healthcheck") == "true",
 		MarkedFor:    conn.MarkedFor(live), PruneOption: manifest.SyncOption(live, "Prune"),
 		Deleting: live.GetDeletionTimestamp() != nil, HasOwner: len(live.GetOwnerReferences()) > 0,
+		ScriptFailed: failure != nil, PruneLast: manifest.SyncOption(live, "PruneLast") == "true",
+		Extraneous: slices.Contains(manifest.ListAnnotation(live, manifest.ArgoPrefix+"compare-options"), "IgnoreExtraneous"),
+		Untracked:  manifest.Annotation(live, manifest.UntrackedAnnotation) != "",
 	}}
+	s.Wave, _ = manifest.WaveOf(live)
 	if earlier != nil && earlier.UID == s.UID && earlier.Content == s.Content {
 		s.Verdicts, s.Trail = earlier.Verdicts, earlier.Trail
 	}

@@ -1,7 +1,9 @@
 package app
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,9 +44,11 @@ func wrote(app string, line model.Owned, live model.Observed) bool {
 
 // survey is the cluster as it compares with one render.
 type survey struct {
-	conn    *cluster.Conn
-	objects objects
-	wanted  []*item
+	site          site
+	objects       objects
+	wanted, hooks []*item
+	// refusal is why the render may not be synced.
+	refusal string
 	// extras are reckon's own objects that the render lacks.
 	extras []*item
 	// released are inventory lines that no longer mean a live object of reckon's.
@@ -55,7 +59,9 @@ type survey struct {
 // err is the first reason why part of the cluster is unknown.
 func (s *survey) err() error {
 	for _, it := range slices.Concat(s.wanted, s.extras) {
-		if it.err != nil {
+		if it.forbidden() {
+			return it.err
+		} else if it.err != nil {
 			return fmt.Errorf("%s; check the cluster, and reckon's permissions in it", clip(it.err.Error()))
 		}
 	}
@@ -76,22 +82,62 @@ func (p *pass) survey(ctx context.Context, d *desired, since schedule.Since) (*s
 		p.sightings.forgetAllBut(func(model.ResourceKey) bool { return false })
 		p.next.Cluster = uid
 	}
-	s := &survey{conn: conn, objects: p.objectsOf(d)}
-	s.wanted, s.conditions = p.place(ctx, conn, d, p.req.At)
-	leftovers := p.leftovers(ctx, s)
-	o := observer{App: p.App, conn: conn, req: p.req, since: since, objects: s.objects, former: sync.OnceValue(p.formerObjects), news: p.reported}
+	if lens := p.lens(); lens != p.next.Lens {
+		p.sightings.doubtAll()
+		p.next.Lens = lens
+	}
+	s := &survey{site: site{conn, p.App, p.config}, objects: p.objectsOf(d)}
+	s.wanted, s.conditions = p.place(ctx, s.site, d, d.entries, p.req.At)
+	s.hooks, _ = p.place(ctx, s.site, d, d.hooks, p.req.At)
+	for _, it := range slices.Concat(s.wanted, s.hooks) {
+		if it.forbidden() {
+			s.refusal = cmp.Or(s.refusal, it.err.Error())
+		}
+	}
+	leftovers := p.leftovers(ctx, s, d)
+	o := observer{App: p.App, conn: s.site, req: p.req, since: since, objects: s.objects, former: sync.OnceValue(p.formerObjects), news: p.reported}
 	o.observe(ctx, slices.Concat(s.wanted, leftovers))
 	p.sortOut(s, leftovers)
 	return s, p.findRivals(ctx, s)
 }
 
-func (p *pass) leftovers(ctx context.Context, s *survey) (items []*item) {
+// surveyOf compares the cluster with a kept render.
+func (p *pass) surveyOf(ctx context.Context, id string) (*survey, error) {
+	d, err := p.desired(id)
+	if err != nil {
+		return nil, err
+	}
+	s, err := p.survey(ctx, d, p.since())
+	if err != nil {
+		return nil, err
+	}
+	s.conditions = slices.Concat(d.conditions, s.conditions)
+	return s, nil
+}
+
+// lens sums up the settings that decide what an observation says.
+func (p *pass) lens() string {
+	if a := p.App; a.lensFor != p.config {
+		settings, _ := json.Marshal([]any{p.config.Spec.IgnoreDifferences, p.config.Custom, p.config.Spec.SyncPolicy.SyncOptions})
+		a.lensFor, a.lensSum = p.config, p.Key.Hash(settings)
+	}
+	return p.lensSum
+}
+
+func (p *pass) leftovers(ctx context.Context, s *survey, d *desired) (items []*item) {
 	left := maps.Clone(p.inventory.owned)
+	// A hook is never pruned, even if it was an ordinary object once.
+	maps.DeleteFunc(left, func(key model.ResourceKey, line model.Owned) bool {
+		return !p.removing && (line.Hook || (&desired{entries: d.hooks}).wants(key))
+	})
 	for _, it := range s.wanted {
 		delete(left, it.key)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(left), model.ResourceKey.Compare) {
-		kind, err := s.conn.AnyVersion(ctx, kindOf(key, left[key].Version), p.req.At)
+		kind, err := cluster.Kind{Resource: childResource}, error(nil)
+		if !isChild(key) {
+			kind, err = s.site.AnyVersion(ctx, kindOf(key, left[key].Version), p.req.At)
+		}
 		items = append(items, &item{entry: entry{key: key}, resource: kind.Resource, err: err})
 	}
 	return items
@@ -101,7 +147,7 @@ func (p *pass) sortOut(s *survey, leftovers []*item) {
 	for _, it := range leftovers {
 		// One object can be served under two groups, and so have two keys.
 		alias := it.exists() && slices.ContainsFunc(s.wanted, func(w *item) bool { return w.exists() && w.live.UID == it.live.UID })
-		if it.err != nil || wrote(p.name, p.inventory.owned[it.key], it.live.Observed) && !it.live.HasOwner && !alias {
+		if it.err != nil || wrote(p.name, p.inventory.owned[it.key], it.live.Observed) && !it.live.HasOwner && !it.live.Untracked && !alias {
 			s.extras = append(s.extras, it)
 		} else {
 			s.released = append(s.released, it.key)
@@ -133,7 +179,9 @@ func (p *pass) findRivals(ctx context.Context, s *survey) error {
 	}
 	for _, it := range s.wanted {
 		if owner := owners[it]; owner != "" && p.Roster.wants(owner, it.key) {
-			it.rival.app = owner
+			if it.rival.app = owner; p.config.Spec.SyncPolicy.SyncOptions.Get("FailOnSharedResource") == "true" {
+				s.refusal = cmp.Or(s.refusal, fmt.Sprintf("%s belongs to the application %s, and FailOnSharedResource is set; remove it from one of the two", it.key, owner))
+			}
 			s.conditions = append(s.conditions, model.Condition{
 				Type:    model.SharedResourceWarning,
 				Message: fmt.Sprintf("%s belongs to the application %s, and is left to it; remove it from one of the two", it.key, owner),

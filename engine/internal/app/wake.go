@@ -40,20 +40,31 @@ func (n *news) take() map[model.ResourceKey]model.LiveVersion {
 
 // wake asks for a pass that looks only at what is known to have changed.
 func (a *App) wake() {
-	a.queue.Add(schedule.Request{Level: model.Recent, At: time.Now(), Woken: true})
+	if a.served.Load() {
+		a.queue.Add(schedule.Request{Level: model.Recent, At: time.Now(), Woken: true})
+	}
+}
+
+// alert tells the application, and any sync of its that waits, that one of its objects has changed.
+func (a *App) alert() {
+	select {
+	case a.nudge <- struct{}{}:
+	default:
+	}
+	a.wake()
 }
 
 // watch keeps the watches on the objects that the pass looked at.
 func (p *pass) watch() {
 	var interests []cluster.Interest
-	if p.served && p.config.Settings.Watch {
+	if p.served.Load() && p.config.Settings.Watch {
 		if p.head == nil {
 			// The watches will say when the cluster is back.
 			return
 		}
 		for _, it := range slices.Concat(p.head.wanted, p.head.extras) {
 			// A sync is about to give most of the rest a label, and so another watch.
-			if it.served() && (!p.mayWrite || p.state.Taken.ID != "") {
+			if it.served() && !isChild(it.key) && (!p.mayWrite || p.state.Taken.ID != "") {
 				interests = append(interests, p.interest(it))
 			}
 		}
@@ -62,7 +73,7 @@ func (p *pass) watch() {
 		a.news.interests = interests
 		a.Target.Watch(a.name, interests, func(key model.ResourceKey, version model.LiveVersion) {
 			a.news.put(key, version)
-			a.wake()
+			a.alert()
 		})
 	}
 }
@@ -118,7 +129,7 @@ func (p *pace) wakeIn(d time.Duration, wake func()) {
 }
 
 func (a *App) wakeIn(d time.Duration) {
-	if a.served {
+	if a.served.Load() {
 		a.pace.wakeIn(d, a.wake)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
 
@@ -22,9 +21,17 @@ import (
 type claim func(manager string, field fieldpath.Path) bool
 
 // Adopt makes reckon the owner of the fields that kubectl or Argo CD applied, so
-// that the next apply removes those that git does not set.
-func (c *Conn) Adopt(ctx context.Context, ref Ref) error {
-	return c.takeOver(ctx, ref, func(manager string, _ fieldpath.Path) bool { return slices.Contains(manifest.Predecessors, manager) })
+// that the next apply removes those that git does not set. clientSide includes
+// those of kubectl's client-side apply.
+func (c *Conn) Adopt(ctx context.Context, ref Ref, clientSide bool) error {
+	return c.takeOver(ctx, ref, func(manager string, _ fieldpath.Path) bool {
+		return slices.Contains(manifest.Predecessors, manager) && (clientSide || manager != manifest.ClientSideApply)
+	})
+}
+
+// ClaimAll does the same for every field but a controller's, so that the next apply replaces the object.
+func (c *Conn) ClaimAll(ctx context.Context, ref Ref) error {
+	return c.takeOver(ctx, ref, func(manager string, _ fieldpath.Path) bool { return !manifest.IsController(manager) })
 }
 
 // ClaimClash does the same for what was set by hand at the places that a rejection names.
@@ -59,10 +66,7 @@ func (c *Conn) takeOver(ctx context.Context, ref Ref, wanted claim) error {
 		if err != nil || patch == nil {
 			return err
 		}
-		_, err = call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
-			return c.objects(ref).Patch(ctx, ref.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manifest.Manager})
-		})
-		return err
+		return c.patch(ctx, ref, patch)
 	})
 	if err != nil {
 		return fmt.Errorf("take over its fields: %w", err)

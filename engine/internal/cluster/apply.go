@@ -2,9 +2,12 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,6 +29,29 @@ type Rejection struct {
 
 func (r *Rejection) Error() string { return r.Reason }
 
+// The server has no codes for these, only words.
+var (
+	immutable = regexp.MustCompile(`immutable|may not change|cannot change|updates? to .* forbidden|pod updates may not`)
+	clash     = regexp.MustCompile(`already (allocated|defined|in use)|exceeded quota`)
+)
+
+// Immutable reports whether a field cannot change while the object exists.
+func (r *Rejection) Immutable() bool { return !r.Passing && immutable.MatchString(r.Reason) }
+
+// Clashes reports whether another object holds something that this one needs.
+func (r *Rejection) Clashes() bool { return clash.MatchString(r.Reason) }
+
+// Malformed reports whether the object does not fit its schema.
+func (r *Rejection) Malformed() bool { return strings.Contains(r.Reason, "typed patch object") }
+
+// Moved reports whether the object changed after it was read.
+func (r *Rejection) Moved() bool { return strings.Contains(r.Reason, "the object has been modified") }
+
+// LacksNamespace reports whether its namespace does not exist.
+func (r *Rejection) LacksNamespace() bool { return strings.HasSuffix(r.Reason, namespaceRemedy) }
+
+const namespaceRemedy = "; add the Namespace to git, or the sync option CreateNamespace=true"
+
 // Apply writes a desired object for an application, and returns it as it is
 // then. It adds the marks to desired. The error may be a *Rejection.
 func (c *Conn) Apply(ctx context.Context, ref Ref, desired *manifest.Object, app string) (*manifest.Object, error) {
@@ -39,8 +65,7 @@ func (c *Conn) DryRun(ctx context.Context, ref Ref, desired *manifest.Object, ap
 
 func (c *Conn) apply(ctx context.Context, ref Ref, desired *manifest.Object, app string, dryRun []string) (*manifest.Object, error) {
 	desired.SetNamespace(ref.Key.Namespace)
-	mark(desired, "labels", manifest.InstanceLabel, c.instance)
-	mark(desired, "annotations", manifest.AppAnnotation, app)
+	c.Mark(desired, app)
 	body, err := desired.MarshalJSON()
 	if err != nil {
 		return nil, err
@@ -55,36 +80,10 @@ func (c *Conn) apply(ctx context.Context, ref Ref, desired *manifest.Object, app
 	return applied, asRejection(err)
 }
 
-// Pristine returns what the server would make of a desired object if there were
-// none yet, or nil if it will not say. It changes nothing.
-func (c *Conn) Pristine(ctx context.Context, ref Ref, desired *manifest.Object) *manifest.Object {
-	made, err := c.tryCreate(ctx, ref, desired, metav1.FieldValidationIgnore)
-	if err != nil {
-		return nil
-	}
-	return made
-}
-
-// tryCreate dry-runs the creation of an object under a name that is free.
-func (c *Conn) tryCreate(ctx context.Context, ref Ref, desired *manifest.Object, validation string) (*manifest.Object, error) {
-	trial := desired.DeepCopy()
-	trial.SetNamespace(ref.Key.Namespace)
-	trial.SetName("reckon-trial")
-	return call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
-		return c.objects(ref).Create(ctx, trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: validation})
-	})
-}
-
-// mark sets one key by hand: SetLabels would drop all the others if one of them
-// were not text, where the server names the culprit.
-func mark(o *manifest.Object, field, key, value string) {
-	metadata, _ := o.Object["metadata"].(map[string]any)
-	entries, ok := metadata[field].(map[string]any)
-	if !ok {
-		entries = map[string]any{}
-		metadata[field] = entries
-	}
-	entries[key] = value
+// Mark puts this installation's marks for an application on an object.
+func (c *Conn) Mark(o *manifest.Object, app string) {
+	manifest.Mark(o, "labels", manifest.InstanceLabel, c.instance)
+	manifest.Mark(o, "annotations", manifest.AppAnnotation, app)
 }
 
 // asRejection tells a verdict on the object from trouble with the server.
@@ -107,11 +106,13 @@ func asRejection(err error) error {
 		return rejection
 	case http.StatusNotFound:
 		if details := status.ErrStatus.Details; details != nil && details.Kind == namespaces.Resource {
-			reason += "; add the Namespace to git, or the sync option CreateNamespace=true"
+			reason += namespaceRemedy
 		}
 	}
 	// A field that the schema lacks comes back as an internal error.
-	return &Rejection{Reason: reason, Passing: !strings.Contains(reason, "typed patch object")}
+	rejection := &Rejection{Reason: reason}
+	rejection.Passing = !rejection.Malformed()
+	return rejection
 }
 
 // EnsureNamespace creates a namespace that is absent, without marks: it is not the application's.
@@ -155,6 +156,25 @@ func (c *Conn) Delete(ctx context.Context, ref Ref, propagation string, spare fu
 		})
 		return err
 	})
+}
+
+// RemoveFinalizers takes some finalizers off an object.
+func (c *Conn) RemoveFinalizers(ctx context.Context, ref Ref, names ...string) error {
+	return c.update(ctx, ref, func(live *manifest.Object) error {
+		rest := slices.DeleteFunc(live.GetFinalizers(), func(name string) bool { return slices.Contains(names, name) })
+		if len(rest) == len(live.GetFinalizers()) {
+			return nil
+		}
+		patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": live.GetResourceVersion(), "finalizers": rest}})
+		return c.patch(ctx, ref, patch)
+	})
+}
+
+func (c *Conn) patch(ctx context.Context, ref Ref, patch []byte) error {
+	_, err := call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
+		return c.objects(ref).Patch(ctx, ref.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manifest.Manager})
+	})
+	return err
 }
 
 // update calls write with the live object, if there is one, until it meets no conflict.

@@ -51,6 +51,11 @@ type Conn struct {
 	open   context.Context //nolint:containedctx // It is the connection's lifetime, not a call's.
 	cancel context.CancelFunc
 
+	// Only the shared call uses known and knownAt.
+	capabilities schedule.Shared[model.Capabilities]
+	known        known
+	knownAt      time.Time
+
 	mu       sync.Mutex
 	versions map[schema.GroupVersion]*schedule.Shared[kinds]
 	listings map[selection]*sharedListing

@@ -170,10 +170,10 @@ func wholeItem(desired map[string]any, field fieldpath.Path) fieldpath.Path {
 
 // Leftovers lists the fields that kubectl or Argo CD applied and git lacks. An
 // adoption removes them, which a dry run does not show.
-func (o *Owners) Leftovers(desired map[string]any) (fields []model.FieldDiff) {
+func (o *Owners) Leftovers(desired map[string]any, clientSide bool) (fields []model.FieldDiff) {
 	const argoTrackingLabel = `metadata.labels["app.kubernetes.io/instance"]`
 	for _, f := range o.foreign(desired) {
-		if slices.Contains(manifest.Predecessors, f.manager) && f.Path != argoTrackingLabel {
+		if slices.Contains(manifest.Predecessors, f.manager) && f.Path != argoTrackingLabel && (clientSide || f.manager != manifest.ClientSideApply) {
 			fields = append(fields, f.FieldDiff)
 		}
 	}

@@ -40,6 +40,11 @@ func (c *Client) Sync(ctx context.Context, r Sync) (model.Sync, error) {
 	return post[model.Sync](ctx, c, routeSync, r)
 }
 
+// Suspend is Operator's.
+func (c *Client) Suspend(ctx context.Context, r Suspend) ([]model.Status, error) {
+	return post[[]model.Status](ctx, c, routeSuspend, r)
+}
+
 // Wait is Operator's.
 func (c *Client) Wait(ctx context.Context, r Wait) (model.Status, error) {
 	return post[model.Status](ctx, c, routeWait, r)

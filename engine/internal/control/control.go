@@ -16,6 +16,7 @@ import (
 type Operator interface {
 	Refresh(context.Context, Refresh) ([]model.Status, error)
 	Sync(context.Context, Sync) (model.Sync, error)
+	Suspend(context.Context, Suspend) ([]model.Status, error)
 	Wait(context.Context, Wait) (model.Status, error)
 	Remove(context.Context, Remove) (*model.Sync, error)
 	Accept(context.Context, Accept) (changed bool, err error)
@@ -31,10 +32,22 @@ type Refresh struct {
 
 // Sync applies an application's latest revision.
 type Sync struct {
-	App     string        `json:"app"`
-	Prune   bool          `json:"prune"`
-	Force   bool          `json:"force"`
-	Timeout time.Duration `json:"timeoutNanos"`
+	App       string           `json:"app"`
+	Prune     bool             `json:"prune"`
+	Force     bool             `json:"force"`
+	DryRun    bool             `json:"dryRun"`
+	Resources []model.Selector `json:"resources"`
+	// RollbackTo, if set, is the sync whose render is applied instead.
+	RollbackTo int64         `json:"rollbackTo"`
+	Timeout    time.Duration `json:"timeoutNanos"`
+}
+
+// Suspend stops an application's automation for a while, or with zero for good.
+// With Resume it ends that, and a rollback's pin.
+type Suspend struct {
+	App    string        `json:"app"`
+	For    time.Duration `json:"forNanos"`
+	Resume bool          `json:"resume"`
 }
 
 // Wait waits for an application to be Synced and Healthy. The result is its
@@ -49,6 +62,7 @@ type Wait struct {
 type Remove struct {
 	App     string        `json:"app"`
 	Cascade bool          `json:"cascade"`
+	Force   bool          `json:"force"`
 	Timeout time.Duration `json:"timeoutNanos"`
 }
 
@@ -67,6 +81,7 @@ type Compacted struct {
 }
 
 const (
+	routeSuspend = "/v1/suspend"
 	routeCompact = "/v1/db/compact"
 	routeRefresh = "/v1/refresh"
 	routeSync    = "/v1/sync"

@@ -25,6 +25,7 @@ func Serve(ctx context.Context, socket string, operator Operator) (stop func(), 
 	mux := http.NewServeMux()
 	route(mux, routeRefresh, operator.Refresh)
 	route(mux, routeSync, operator.Sync)
+	route(mux, routeSuspend, operator.Suspend)
 	route(mux, routeWait, operator.Wait)
 	route(mux, routeRemove, operator.Remove)
 	route(mux, routeAccept, operator.Accept)

@@ -19,7 +19,9 @@ import (
 
 // Repo describes the access to a repository. The fields that end in File name files.
 type Repo struct {
-	URL, Username, Proxy                          string
+	URL, Username, Proxy string
+	// Helm is set for a chart repository or a registry.
+	Helm                                          bool
 	TokenFile, SSHKeyFile, KnownHostsFile, CAFile string
 }
 
@@ -35,6 +37,9 @@ type secretFile struct {
 // unless it is given again.
 func AddRepo(ctx context.Context, dir string, r Repo) (string, error) {
 	u, err := parseRepo(r.URL)
+	if registry, _ := spec.ParseChartURL(r.URL); registry.Scheme == "oci" && (r.Helm || err == nil && u.Scheme == "oci") {
+		u, err, r.Helm = registry, nil, true
+	}
 	if err != nil {
 		return "", err
 	}
@@ -48,11 +53,14 @@ func AddRepo(ctx context.Context, dir string, r Repo) (string, error) {
 	if own, err = r.layOver(own, u); err != nil {
 		return "", err
 	}
-	if own, err = probe(ctx, credentials, u, own); err != nil {
+	if own, err = probe(ctx, credentials, u, own, r.Helm); err != nil {
 		return "", fmt.Errorf("%w; nothing was written", err)
 	}
 	doc := secretFile{"v1", "Secret", metadata{name, map[string]string{spec.SecretTypeLabel: "repository"}}, own.Values()}
 	doc.StringData["type"], doc.StringData["url"] = "git", u.String()
+	if r.Helm {
+		doc.StringData["type"] = "helm"
+	}
 	return file, write(file, doc, 0o600)
 }
 
@@ -107,15 +115,23 @@ func (r Repo) layOver(a spec.Access, u spec.RepoURL) (spec.Access, error) {
 
 // probe returns the access that worked. Most servers take a token as a password;
 // some only as a bearer token.
-func probe(ctx context.Context, credentials spec.Credentials, u spec.RepoURL, own spec.Access) (spec.Access, error) {
-	// A listing stores nothing, so no mirror folder is needed.
-	sources := source.New(os.DevNull, source.DefaultDeadlines)
+func probe(ctx context.Context, credentials spec.Credentials, u spec.RepoURL, own spec.Access, charts bool) (spec.Access, error) {
+	scratch, err := os.MkdirTemp("", "reckon-probe-")
+	if err != nil {
+		return own, err
+	}
+	defer os.RemoveAll(scratch)
+	sources := source.New(scratch, source.DefaultDeadlines)
 	defer sources.Close()
-	err := sources.Probe(ctx, u, credentials.With(u, own))
+	try := sources.Probe
+	if charts {
+		try = sources.ProbeCharts
+	}
+	err = try(ctx, u, credentials.With(u, own))
 	if errors.Is(err, source.ErrRefused) && own.Password != "" && own.Username == "" {
 		bearer := own
 		bearer.BearerToken, bearer.Password = own.Password, ""
-		if sources.Probe(ctx, u, credentials.With(u, bearer)) == nil {
+		if try(ctx, u, credentials.With(u, bearer)) == nil {
 			return bearer, nil
 		}
 	}

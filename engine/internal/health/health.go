@@ -4,11 +4,13 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/script"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -40,6 +42,7 @@ var rules = map[string]func(fields) Result{
 	"HorizontalPodAutoscaler.autoscaling": autoscaler,
 	"PodDisruptionBudget.policy":          disruptionBudget,
 	"APIService.apiregistration.k8s.io":   apiService,
+	"Application.argoproj.io":             application,
 	"Workflow.argoproj.io":                workflow,
 
 	"CustomResourceDefinition.apiextensions.k8s.io": definition,
@@ -54,6 +57,30 @@ func Of(o *manifest.Object) Result {
 		return rule(o.Object)
 	}
 	return conventional(o.Object)
+}
+
+// Scripted returns the health that a Lua script gives an object. One that returns nil has no objection.
+func Scripted(o *manifest.Object, source string, openLibs bool) (Result, error) {
+	if o.GetDeletionTimestamp() != nil {
+		return Of(o), nil
+	}
+	status, message, ok, err := script.Health(source, openLibs, o.Object)
+	switch {
+	case err != nil:
+		return is(model.HealthUnknown, "its health script failed: %v", err), err
+	case !ok:
+		return healthy, nil
+	case !slices.Contains(model.Healths, model.Health(status)):
+		return is(model.HealthUnknown, "its health script returned the status %q", status), nil
+	}
+	return Result{model.Health(status), message}, nil
+}
+
+func application(o fields) Result {
+	if health := model.Health(o.text("status", "health", "status")); slices.Contains(model.Healths, health) {
+		return Result{health, o.text("status", "health", "message")}
+	}
+	return healthy
 }
 
 // conventional reads the conditions that most controllers have agreed on.

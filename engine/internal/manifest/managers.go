@@ -11,11 +11,14 @@ import (
 // Manager is reckon's name in managedFields.
 const Manager = "reckon"
 
+// ClientSideApply is the manager of a plain kubectl apply.
+const ClientSideApply = "kubectl-client-side-apply"
+
 // Predecessors are the managers that applied manifests before reckon did.
 // kubectl-create is not among them: it is how people fill in a Secret that git
 // holds only the shell of.
 var Predecessors = []string{
-	"kubectl-client-side-apply", "kubectl", "kubectl-last-applied", "argocd-controller", "argocd-application-controller",
+	ClientSideApply, "kubectl", "kubectl-last-applied", "argocd-controller", "argocd-application-controller",
 }
 
 // controllerName matches the managers of Kubernetes itself, and the names that

@@ -15,6 +15,9 @@ const (
 	AppAnnotation = "reckon/app"
 )
 
+// UntrackedAnnotation marks the Namespace that managedNamespaceMetadata makes. It is never pruned.
+const UntrackedAnnotation = "reckon/untracked"
+
 // LastApplied is the annotation in which kubectl keeps a copy of the object.
 const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -50,3 +53,18 @@ func SyncOption(o *Object, name string) string {
 
 // IsSecret reports whether o is a core Secret.
 func IsSecret(o *Object) bool { return o.GetKind() == "Secret" && o.GetAPIVersion() == "v1" }
+
+// Mark sets one label or annotation. SetLabels would drop all the others if one of
+// them were not text, where the server names the culprit.
+func Mark(o *Object, field, key, value string) {
+	metadata, ok := o.Object["metadata"].(map[string]any)
+	if !ok {
+		return
+	}
+	entries, ok := metadata[field].(map[string]any)
+	if !ok {
+		entries = map[string]any{}
+		metadata[field] = entries
+	}
+	entries[key] = value
+}

@@ -47,6 +47,7 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	n.reloading.Lock()
 	n.daemon = d
 	d.follow(n.shared.Roster.All(), nil)
+	n.reap()
 	n.reloading.Unlock()
 
 	stop, err := control.Serve(ctx, statedir.Dir(n.options.StateDir).Socket(), n)
@@ -118,13 +119,11 @@ func (d *daemon) stop(a *app.App) {
 func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []model.Status, valid bool, err error) {
 	limited, cancel := withTimeout(ctx, timeout)
 	defer cancel()
-	req := schedule.Now(model.Latest)
-	err = each(n.shared.Roster.All(), func(a *app.App) error {
-		op, err := a.Compare(limited, req, true)
-		if err == nil && op != nil {
-			_, err = op.Await(limited)
-		}
-		return err
+	err = n.withChildren(limited, func() error {
+		n.reloading.Lock()
+		defer n.reloading.Unlock()
+		n.runOnce(n.shared.Roster.All())
+		return nil
 	})
 	if err != nil {
 		return nil, false, err

@@ -39,6 +39,10 @@ type Node struct {
 	options Options
 	lock    io.Closer
 	shared  *app.Node
+	// life ends as the node closes, and with it the work in background.
+	life       context.Context //nolint:containedctx // It is the node's lifetime, not a call's.
+	end        context.CancelFunc
+	background sync.WaitGroup
 	// resettled is signalled when the history's settings change.
 	resettled chan struct{}
 
@@ -49,6 +53,11 @@ type Node struct {
 	problems  spec.Problems
 	// daemon is nil unless the applications run on their schedules.
 	daemon *daemon
+	errand *errand
+	// names are the applications that the store knows to be managed.
+	names []string
+	// reaping holds the children whose objects are being deleted.
+	reaping map[string]bool
 }
 
 // Open takes the state folder and loads the configuration. The error wraps
@@ -59,16 +68,18 @@ func Open(ctx context.Context, options Options) (_ *Node, err error) {
 		return nil, err
 	}
 	dir := statedir.Dir(options.StateDir)
-	n := &Node{options: options, settings: settings, resettled: make(chan struct{}, 1)}
+	n := &Node{options: options, settings: settings, resettled: make(chan struct{}, 1), reaping: map[string]bool{}}
 	if n.lock, err = dir.Lock(); err != nil {
 		return nil, err
 	}
 	if n.shared, err = share(ctx, dir, options); err != nil {
 		return nil, errors.Join(err, n.lock.Close())
 	}
+	n.life, n.end = context.WithCancel(context.WithoutCancel(ctx))
 	if err := n.Reload(ctx); err != nil {
 		return nil, errors.Join(err, n.Close(ctx))
 	}
+	n.background.Go(func() { n.followChildren(n.life) })
 	return n, nil
 }
 
@@ -77,13 +88,17 @@ func share(ctx context.Context, dir statedir.Dir, options Options) (*app.Node, e
 	if err != nil {
 		return nil, err
 	}
+	children, err := app.OpenChildren(dir.Private("children"), key)
+	if err != nil {
+		return nil, err
+	}
 	db, err := store.Open(ctx, dir.Database(), store.SystemClock())
 	if err != nil {
 		return nil, err
 	}
 	return &app.Node{
-		Store: db, Key: key, Log: options.Log, Roster: &app.Roster{}, Renders: dir.Renders(),
-		Sources:  source.New(dir.Private("mirrors"), source.DefaultDeadlines),
+		Store: db, Key: key, Log: options.Log, Roster: &app.Roster{}, Children: children, Renders: dir.Renders(),
+		Sources:  source.New(dir.Private(""), source.DefaultDeadlines),
 		Renderer: render.New(options.Version, render.DefaultLimits),
 		Target:   cluster.NewTarget(spec.DefaultTarget, db.Instance(), db),
 	}, nil
@@ -91,6 +106,8 @@ func share(ctx context.Context, dir statedir.Dir, options Options) (*app.Node, e
 
 // Close stops the applications and releases the state folder.
 func (n *Node) Close(ctx context.Context) error {
+	n.end()
+	n.background.Wait()
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
 	err := n.retire(ctx, n.shared.Roster.All())

@@ -44,6 +44,12 @@ func (n *Node) statuses(ctx context.Context, name string) ([]model.Status, error
 	return n.shared.Store.Statuses(ctx, name)
 }
 
+func (n *Node) currentSettings() spec.Settings {
+	n.reloading.Lock()
+	defer n.reloading.Unlock()
+	return n.settings
+}
+
 func (n *Node) serving() bool {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
@@ -67,31 +73,57 @@ func (n *Node) Refresh(ctx context.Context, r control.Refresh) ([]model.Status, 
 	}
 	act := n.serving()
 	err = each(apps, func(a *app.App) error {
-		_, err := a.Compare(ctx, req, act)
-		return err
+		if _, err := a.Compare(ctx, req, act); !errors.Is(err, app.ErrUnmanaged) {
+			return err
+		}
+		return nil
 	})
+	if err == nil && !act {
+		err = n.compareParents(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return n.statuses(ctx, r.App)
 }
 
-// Sync makes one attempt to sync an application.
-func (n *Node) Sync(ctx context.Context, r control.Sync) (model.Sync, error) {
+// Sync makes one attempt to sync an application, or to roll it back.
+func (n *Node) Sync(ctx context.Context, r control.Sync) (sync model.Sync, err error) {
 	a, err := n.find(ctx, r.App)
 	if err != nil {
-		return model.Sync{}, err
+		return sync, err
 	}
-	consent := plan.Unattended
+	request := app.SyncRequest{DryRun: r.DryRun, Only: r.Resources}
 	if r.Prune && r.Force {
-		consent = plan.Forced
+		request.Consent = plan.Forced
 	} else if r.Prune {
-		consent = plan.Asked
+		request.Consent = plan.Asked
 	}
 	ctx, cancel := withTimeout(ctx, r.Timeout)
 	defer cancel()
-	sync, err := a.Sync(ctx, consent)
+	err = n.withChildren(ctx, func() (err error) {
+		if r.RollbackTo != 0 {
+			sync, err = a.Rollback(ctx, r.RollbackTo, request)
+		} else {
+			sync, err = a.Sync(ctx, request)
+		}
+		return err
+	})
 	return sync, errors.Join(err, n.shared.Store.Flush())
+}
+
+// Suspend stops an application's automation, or lets it go on.
+func (n *Node) Suspend(ctx context.Context, r control.Suspend) ([]model.Status, error) {
+	a, err := n.find(ctx, r.App)
+	if err == nil && r.Resume {
+		err = a.Resume(ctx, n.serving())
+	} else if err == nil {
+		err = a.Suspend(ctx, r.For)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return n.statuses(ctx, r.App)
 }
 
 // Wait returns an application's state once it is Synced and Healthy, or the time is up.
@@ -117,11 +149,16 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 	if err := n.Reload(ctx); err != nil {
 		return nil, err
 	}
+	child, isChild := n.shared.Children.Get(r.App)
+	if parent := child.Lineage.Parent; isChild && n.shared.Roster.Get(parent) != nil {
+		return nil, fmt.Errorf("%s is rendered by %s; remove it from git, or remove %[2]s", r.App, parent)
+	} else if isChild {
+		if err := errors.Join(n.shared.Children.Remove(r.App), n.Reload(ctx)); err != nil {
+			return nil, err
+		}
+	}
 	if a := n.shared.Roster.Get(r.App); a != nil {
 		return nil, fmt.Errorf("%s is still defined at %s:%d; remove it there", r.App, a.Config().File, a.Config().Line)
-	}
-	if !r.Cascade {
-		return nil, nil
 	}
 	names, err := n.shared.Store.Names(ctx)
 	if err != nil {
@@ -130,9 +167,16 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 	if !slices.Contains(names, r.App) {
 		return nil, spec.NoSuchApp(n.options.ConfigDir, r.App, names)
 	}
+	if !r.Cascade {
+		return nil, nil
+	}
 	ctx, cancel := withTimeout(ctx, r.Timeout)
 	defer cancel()
-	sync, err := app.Cascade(ctx, n.shared, r.App)
+	var sync model.Sync
+	err = n.withChildren(ctx, func() (err error) {
+		sync, err = app.Cascade(ctx, n.shared, r.App, n.currentSettings(), r.Force)
+		return err
+	})
 	return &sync, err
 }
 

@@ -39,7 +39,11 @@ func (n *Node) Reload(ctx context.Context) error {
 		n.shared.Sources.Configure(objects.Credentials, settings.Offline)
 	}
 	n.shared.Target.SetKubeconfig(cmp.Or(n.options.Kubeconfig, settings.Kubeconfig))
-	changed, err := n.enrol(ctx, objects, settings, first || !slices.Equal(objects.Names(), before.Names()))
+	configs, err := n.configs(objects, settings)
+	if err != nil {
+		return err
+	}
+	changed, err := n.enrol(ctx, configs)
 	if err != nil {
 		return err
 	}
@@ -51,6 +55,10 @@ func (n *Node) Reload(ctx context.Context) error {
 	}
 	n.settings, n.objects = settings, objects
 	n.daemon.follow(n.shared.Roster.All(), changed)
+	if n.errand != nil {
+		n.runOnce(slices.DeleteFunc(changed, func(a *app.App) bool { return a.Config().Parent == "" }))
+	}
+	n.reap()
 	if sameFiles {
 		return nil
 	}
@@ -61,34 +69,36 @@ func (n *Node) Reload(ctx context.Context) error {
 }
 
 // enrol makes the roster match the configuration, and returns who is new or changed.
-func (n *Node) enrol(ctx context.Context, objects *spec.Objects, settings spec.Settings, namesChanged bool) (changed []*app.App, err error) {
-	roster := n.shared.Roster
-	gone := slices.DeleteFunc(roster.All(), func(a *app.App) bool { return objects.App(a.Name()) != nil })
+func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app.App, err error) {
+	roster, names := n.shared.Roster, []string{}
+	for _, config := range configs {
+		names = append(names, config.Name())
+	}
+	gone := slices.DeleteFunc(roster.All(), func(a *app.App) bool { return slices.Contains(names, a.Name()) })
 	err = n.retire(ctx, gone)
 	for _, a := range gone {
 		roster.Remove(a.Name())
-		n.shared.Log.Info("no longer managed; its objects and history stay", "app", a.Name())
+		n.shared.Log.Info("no longer managed", "app", a.Name())
 	}
-	if namesChanged {
-		err = errors.Join(err, n.shared.Store.SetManaged(objects.Names()))
+	if n.names == nil || !slices.Equal(names, n.names) {
+		err = errors.Join(err, n.shared.Store.SetManaged(names))
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, definition := range objects.Apps {
-		config, a := &app.Config{Application: definition, Settings: settings}, roster.Get(definition.Name())
-		switch {
+	n.names = names
+	for _, config := range configs {
+		switch a := roster.Get(config.Name()); {
 		case a == nil:
 			if a, err = app.New(ctx, n.shared, config); err != nil {
 				return nil, err
 			}
 			roster.Add(a)
-		case reflect.DeepEqual(a.Config(), config):
-			continue
-		default:
+			changed = append(changed, a)
+		case !reflect.DeepEqual(a.Config(), config):
 			a.Configure(config)
+			changed = append(changed, a)
 		}
-		changed = append(changed, a)
 	}
 	return changed, nil
 }

@@ -13,9 +13,7 @@ import (
 )
 
 func (n *Node) retention() store.Retention {
-	n.reloading.Lock()
-	defer n.reloading.Unlock()
-	h := n.settings.History
+	h := n.currentSettings().History
 	return store.Retention{Detail: time.Duration(h.Detail), Keep: time.Duration(h.Keep), MaxSize: int64(h.MaxSize)}
 }
 

@@ -16,13 +16,16 @@ type Policy struct {
 
 // Object is what is known of one desired object.
 type Object struct {
-	Key model.ResourceKey
+	Key  model.ResourceKey
+	Wave int
+	// Defines is the group and kind that a CustomResourceDefinition brings.
+	Defines model.ResourceKey
 	// At most one of these is set. With none, the object matches.
 	Absent, Differs, Unknown bool
 	// Owned is set when the object is in the application's inventory, and Adopted
 	// when the live one is the very object that reckon wrote, marks and all.
 	Owned, Adopted bool
-	// Contested is set when another application owns it and still wants it.
+	// Contested is set when another application owns it and still wants it, or the project forbids it.
 	Contested bool
 	// Failed is set when the last sync could not apply it.
 	Failed bool
@@ -43,7 +46,10 @@ type Facts struct {
 	RetryIn         time.Duration
 	Objects         []Object
 	// Prunable is what the guards allow an automated sync to delete.
-	Prunable []model.ResourceKey
+	Prunable []Extra
+	// HooksOwed is set while the last run of Hooks has not ended well.
+	Hooks     []Hook
+	HooksOwed bool
 }
 
 // Decision is the next move for one application.
@@ -51,7 +57,9 @@ type Decision struct {
 	// Trigger is empty when no sync is to start.
 	Trigger model.Trigger
 	// Whole is set when success means that the revision has been applied in full.
-	Whole  bool
+	Whole bool
+	// Hooked is set when hooks run, as they do only around a change.
+	Hooked bool
 	Steps  []model.Step
 	Reason string
 	// Wake is when to decide again though nothing changes; zero for never.
@@ -63,7 +71,7 @@ func Decide(f Facts) Decision {
 	if !f.Policy.Automated {
 		return Decision{Reason: "automation is off"}
 	}
-	var prune []model.ResourceKey
+	var prune []Extra
 	if f.Policy.Prune && !f.Doubtful {
 		prune = f.Prunable
 	}
@@ -71,9 +79,9 @@ func Decide(f Facts) Decision {
 	waiting := f.Failing && (f.GaveUp || f.RetryIn > 0)
 	switch {
 	case f.New:
-		return Decision{Trigger: model.Auto, Whole: true, Steps: Steps(ours, prune), Reason: "new revision"}
+		return whole(f, ours, prune, "new revision")
 	case f.Unfinished && !waiting:
-		return Decision{Trigger: model.Auto, Whole: true, Steps: Steps(ours, prune), Reason: "the last sync did not finish"}
+		return whole(f, ours, prune, "the last sync did not finish")
 	case waiting:
 		// What failed waits its turn, but must not keep the rest from healing.
 		d := mend(f.Policy, slices.DeleteFunc(ours, func(o Object) bool { return o.Failed || !o.Owned }), nil)
@@ -85,8 +93,16 @@ func Decide(f Facts) Decision {
 	return mend(f.Policy, ours, prune)
 }
 
+func whole(f Facts, objects []Object, prune []Extra, reason string) Decision {
+	d := Decision{Trigger: model.Auto, Whole: true, Steps: Steps(objects, prune, nil), Reason: reason}
+	if d.Hooked = f.HooksOwed || slices.ContainsFunc(d.Steps, func(s model.Step) bool { return s.Action != model.Adopt }); d.Hooked {
+		d.Steps = Steps(objects, prune, f.Hooks)
+	}
+	return d
+}
+
 // mend looks after a revision that has been applied already.
-func mend(policy Policy, objects []Object, prune []model.ResourceKey) Decision {
+func mend(policy Policy, objects []Object, prune []Extra) Decision {
 	d := Decision{Reason: "up to date"}
 	var due []Object
 	drifted := false
@@ -100,7 +116,7 @@ func mend(policy Policy, objects []Object, prune []model.ResourceKey) Decision {
 			due, drifted = append(due, o), drifted || o.Owned && !matches
 		}
 	}
-	switch d.Steps = Steps(due, prune); {
+	switch d.Steps = Steps(due, prune, nil); {
 	case drifted:
 		d.Trigger, d.Reason = model.SelfHeal, "the cluster drifted"
 	case len(prune) > 0:
@@ -116,29 +132,4 @@ func soonest(a, b time.Duration) time.Duration {
 		return b
 	}
 	return min(a, b)
-}
-
-// Steps lists, in order, what makes the cluster match: changed objects only, and
-// the prunes last, so that a failed replacement never costs the original.
-func Steps(objects []Object, prune []model.ResourceKey) []model.Step {
-	steps := []model.Step{}
-	add := func(key model.ResourceKey, action model.Action) {
-		steps = append(steps, model.Step{ResourceKey: key, Action: action, Result: model.Pending})
-	}
-	for _, o := range objects {
-		switch {
-		case o.Contested:
-		case o.Absent:
-			add(o.Key, model.Create)
-		case o.Differs || o.Unknown:
-			add(o.Key, model.Update)
-		case !o.Adopted:
-			add(o.Key, model.Adopt)
-		}
-	}
-	for _, key := range prune {
-		add(key, model.Prune)
-	}
-	slices.SortFunc(steps, compareSteps)
-	return steps
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,7 +32,8 @@ func TestDecide(t *testing.T) {
 	foreign := Object{Key: key("ConfigMap", "foreign")}
 	failed := Object{Key: key("ConfigMap", "failed"), Owned: true, Differs: true, Failed: true}
 	fought := Object{Key: key("ConfigMap", "fought"), Owned: true, Differs: true, HealIn: time.Minute}
-	old := []model.ResourceKey{key("ConfigMap", "old")}
+	old := []Extra{{Key: key("ConfigMap", "old")}}
+	hooks := []Hook{{Key: key("Job", "migrate"), Stage: model.PreSync}}
 	of := func(objects ...Object) []Object { return objects }
 
 	tests := map[string]struct {
@@ -40,7 +42,11 @@ func TestDecide(t *testing.T) {
 	}{
 		"without automation nothing happens":      {Facts{New: true, Objects: of(edited), Prunable: old}, ""},
 		"a match needs nothing":                   {Facts{Policy: all, Objects: of(fine)}, ""},
-		"a new revision applies what changed":     {Facts{Policy: all, New: true, Objects: of(fine, edited), Prunable: old}, "auto update:edited prune:old"},
+		"a new revision applies what changed":     {Facts{Policy: all, New: true, Objects: of(fine, edited), Prunable: old}, "auto prune:old update:edited"},
+		"hooks run around a change":               {Facts{Policy: all, New: true, Objects: of(edited), Hooks: hooks}, "auto hook:migrate update:edited"},
+		"but not around an adoption":              {Facts{Policy: all, New: true, Objects: of(foreign), Hooks: hooks}, "auto adopt:foreign"},
+		"nor around a heal":                       {Facts{Policy: all, Objects: of(edited), Hooks: hooks}, "self-heal update:edited"},
+		"hooks that failed run again":             {Facts{Policy: all, Unfinished: true, Objects: of(fine), Hooks: hooks, HooksOwed: true}, "auto hook:migrate"},
 		"a new revision adopts what matches":      {Facts{Policy: all, New: true, Objects: of(foreign)}, "auto adopt:foreign"},
 		"drift is healed":                         {Facts{Policy: all, Objects: of(fine, edited, deleted)}, "self-heal create:deleted update:edited"},
 		"drift stays without selfHeal":            {Facts{Policy: neither, Objects: of(edited, deleted)}, ""},
@@ -59,20 +65,52 @@ func TestDecide(t *testing.T) {
 	}
 }
 
-func TestStepsGoByKindWithPrunesLastAndReversed(t *testing.T) {
-	var objects []Object
-	for _, name := range []string{"Valve", "Deployment", "ConfigMap", "CustomResourceDefinition", "Namespace"} {
-		objects = append(objects, Object{Key: key(name, name), Absent: true})
+func TestWaves(t *testing.T) {
+	create := func(kind string, wave int) Object { return Object{Key: key(kind, kind), Wave: wave, Absent: true} }
+	prune := func(kind string, wave int) Extra { return Extra{Key: key(kind, kind), Wave: wave} }
+	unchanged := Object{Key: key("StatefulSet", "db"), Wave: -1, Adopted: true}
+	definition := create("CustomResourceDefinition", 5)
+	definition.Defines.Kind = "Valve"
+	tests := map[string]struct {
+		objects []Object
+		prune   []Extra
+		hooks   []Hook
+		want    string
+	}{
+		"kinds go in order, after the prunes, which go in reverse": {
+			objects: []Object{create("Valve", 0), create("Deployment", 0), create("ConfigMap", 0)}, prune: []Extra{prune("Secret", 0), prune("Service", 0)},
+			want: "prune:Service prune:Secret create:ConfigMap create:Deployment create:Valve",
+		},
+		"each wave but the last is waited for": {objects: []Object{create("Pod", 2), create("Job", 1)}, want: "create:Job wait create:Pod"},
+		"an unchanged object gates its wave":   {objects: []Object{unchanged, create("Pod", 0)}, want: "wait create:Pod"},
+		"an adoption waits for nothing":        {objects: []Object{unchanged, {Key: key("Pod", "Pod")}}, want: "adopt:Pod"},
+		"prune waves are mirrored": {
+			prune: []Extra{prune("A", 0), prune("B", 1), prune("C", 5)}, want: "prune:C wait prune:B wait prune:A",
+		},
+		"PruneLast follows all": {objects: []Object{create("Pod", 3)}, prune: []Extra{{Key: key("A", "A"), Last: true}}, want: "create:Pod wait prune:A"},
+		"hooks are waited for, even last": {
+			objects: []Object{create("Pod", -9)}, hooks: []Hook{{key("Job", "after"), model.PostSync, -1}, {key("Job", "before"), model.PreSync, 9}},
+			want: "hook:before wait create:Pod wait hook:after wait",
+		},
+		"a namespace and a definition go with their first user": {
+			objects: []Object{create("Namespace", 5), definition, create("Valve", 1)},
+			hooks:   []Hook{{Key: model.ResourceKey{Kind: "Job", Namespace: "Namespace", Name: "before"}, Stage: model.PreSync}},
+			want:    "create:Namespace hook:before wait create:CustomResourceDefinition create:Valve",
+		},
 	}
-	objects = append(objects, Object{Key: key("ConfigMap", "Second"), Absent: true})
-	var tiers []string
-	for tier := range Tiers(Steps(objects, []model.ResourceKey{key("Secret", "Secret"), key("Service", "Service")})) {
-		tiers = append(tiers, words(Decision{Steps: tier}))
+	for name, tt := range tests {
+		var got []string
+		steps := Steps(tt.objects, tt.prune, tt.hooks)
+		for _, wave := range Waves(steps, tt.objects) {
+			for _, i := range slices.Concat(wave.Tiers...) {
+				got = append(got, words(Decision{Steps: steps[i : i+1]}))
+			}
+			if wave.Gated {
+				got = append(got, "wait")
+			}
+		}
+		check.Equal(t, name, strings.Join(got, " "), tt.want)
 	}
-	check.Equal(t, "tiers", tiers, []string{
-		"create:Namespace", "create:ConfigMap create:Second", "create:CustomResourceDefinition", "create:Deployment", "create:Valve",
-		"prune:Service", "prune:Secret",
-	})
 }
 
 func TestHeld(t *testing.T) {

@@ -48,10 +48,12 @@ type Marks struct {
 }
 
 // KeepOnRemoval says why an object must outlive its application, or returns "".
-func KeepOnRemoval(key model.ResourceKey, m Marks) string {
+func KeepOnRemoval(key model.ResourceKey, m Marks, consent Consent) string {
 	switch {
 	case m.Delete == "false":
 		return "kept, since it has the sync option Delete=false"
+	case m.Delete == "confirm" && consent < Asked:
+		return "kept, since it has the sync option Delete=confirm; delete it with 'reckon app remove --cascade --force'"
 	case m.HelmKeep:
 		return "kept, since it has helm.sh/resource-policy: keep"
 	case isProtected(key) && m.Prune != "true":

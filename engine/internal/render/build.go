@@ -1,42 +1,90 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	"sigs.k8s.io/yaml"
+
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
-// build chooses the tool for a folder, and runs it.
-func build(job Job, files *files) (Output, error) {
-	if err := checkFolder(job.Path, files); err != nil {
-		return Output{}, err
-	}
-	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + job.App + ".yaml"} {
-		if files.exists(path.Join(job.Path, name)) {
-			return Output{}, fmt.Errorf("%s is not supported; move its settings into the Application", name)
+// task is the render of one source.
+type task struct {
+	Job
+	Path string
+	spec.Tool
+}
+
+// build renders each source in turn.
+func build(job Job, all *files) (Output, error) {
+	out := &collector{job: job}
+	for i, src := range job.Sources {
+		if src.Path == "" && src.Chart == "" {
+			continue
+		}
+		if err := cmp.Or(buildSource(job, src, all.at(Place{Source: i}), out), all.refusal); err != nil {
+			return Output{}, fmt.Errorf("render %s: %w", cmp.Or(src.Chart, src.Path), cmp.Or(all.refusal, err))
 		}
 	}
-	out := &collector{job: job}
-	var err error
-	switch {
-	case job.Directory != spec.Directory{}:
-		err = renderDirectory(job, files, out)
-	case job.Kustomize.IsSet() || kustomizationIn(job.Path, files) != "":
-		err = renderKustomize(job, files, out)
-	case files.exists(path.Join(job.Path, "Chart.yaml")):
-		err = errors.New("the folder is a Helm chart, which is not supported; commit the output of 'helm template'")
-	default:
-		err = renderDirectory(job, files, out)
-	}
-	if files.refusal != nil {
-		return Output{}, files.refusal
-	}
+	err := out.addNamespace()
 	return out.Output, err
+}
+
+// buildSource chooses the tool for a source, and runs it.
+func buildSource(job Job, src Source, files *files, out *collector) (err error) {
+	t := task{Job: job, Path: src.Path}
+	if src.Chart != "" {
+		if t.Tool, err = spec.DecodeTool("spec.source", []byte(src.Tool)); err != nil {
+			return err
+		}
+		return renderPackagedChart(t, files, out)
+	}
+	if err := checkFolder(t.Path, files); err != nil {
+		return err
+	}
+	if t.Tool, err = overridden(t, src.Tool, files); err != nil {
+		return err
+	}
+	switch {
+	case spec.IsSet(t.Directory):
+	case spec.IsSet(t.Helm):
+		return renderChartFolder(t, files, out)
+	case spec.IsSet(t.Kustomize) || kustomizationIn(t.Path, files) != "":
+		return renderKustomize(t, files, out)
+	case files.exists(path.Join(t.Path, "Chart.yaml")):
+		return renderChartFolder(t, files, out)
+	}
+	return renderDirectory(t, files, out)
+}
+
+// overridden lays the folder's .argocd-source files over a source's tool.
+func overridden(t task, tool string, files *files) (spec.Tool, error) {
+	merged, last := []byte(tool), "spec.source"
+	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + t.App + ".yaml"} {
+		name = path.Join(t.Path, name)
+		data, err := files.read(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		var patch []byte
+		if err == nil {
+			patch, err = yaml.YAMLToJSON(data)
+		}
+		if err == nil && string(patch) != "null" {
+			merged, err = jsonpatch.MergePatch(merged, patch)
+		}
+		if last = name; err != nil {
+			return spec.Tool{}, cmp.Or(files.syntaxError(), fmt.Errorf("%s: %w; give it the keys of spec.source", name, err))
+		}
+	}
+	return spec.DecodeTool(last, merged)
 }
 
 func checkFolder(name string, files *files) error {

@@ -26,6 +26,22 @@ const (
 type collector struct {
 	job Job
 	Output
+	hasNamespace bool
+}
+
+// addNamespace makes an object of managedNamespaceMetadata, unless git has one.
+func (c *collector) addNamespace() error {
+	m := c.job.NamespaceMetadata
+	if c.hasNamespace || len(m.Labels)+len(m.Annotations) == 0 {
+		return nil
+	}
+	o := &manifest.Object{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace"}}
+	annotations := map[string]string{manifest.UntrackedAnnotation: "true"}
+	maps.Copy(annotations, m.Annotations)
+	o.SetName(c.job.Namespace)
+	o.SetLabels(m.Labels)
+	o.SetAnnotations(annotations)
+	return c.addObject(o)
 }
 
 func (c *collector) warn(kind model.ConditionType, format string, values ...any) {
@@ -81,6 +97,7 @@ func (c *collector) addObject(o *manifest.Object) error {
 	if len(c.Objects) == maxObjects {
 		return fmt.Errorf("there are over %d objects; split the application", maxObjects)
 	}
+	c.hasNamespace = c.hasNamespace || o.GetKind() == "Namespace" && o.GetName() == c.job.Namespace
 	data, err := json.Marshal(o.Object)
 	c.Objects = append(c.Objects, data)
 	return err
@@ -94,8 +111,8 @@ func checkIdentity(o *manifest.Object) error {
 		return fmt.Errorf("the %s has no usable apiVersion; give it one, such as v1 or apps/v1", o.GetKind())
 	case o.GetName() == "" && metadata["name"] != nil, !textual && metadata["namespace"] != nil:
 		return fmt.Errorf("the name or namespace of the %s is not text; quote it", o.GetKind())
-	case o.GetName() == "":
-		return fmt.Errorf("the %s has no metadata.name; give it one", o.GetKind())
+	case o.GetName() == "" && (o.GetGenerateName() == "" || manifest.HookOf(o) == nil):
+		return fmt.Errorf("the %s has no metadata.name; give it one, since only a hook may have generateName alone", o.GetKind())
 	}
 	return nil
 }
@@ -103,28 +120,26 @@ func checkIdentity(o *manifest.Object) error {
 // admit decides whether an object goes to the cluster.
 func (c *collector) admit(o *manifest.Object) (bool, error) {
 	kind, name := o.GroupVersionKind().GroupKind().String(), o.GetKind()+" "+o.GetName()
-	hooks := manifest.ListAnnotation(o, manifest.ArgoPrefix+"hook")
 	configures := kind == "AppProject.argoproj.io" || kind == "ConfigManagementPlugin.argoproj.io" ||
 		manifest.IsSecret(o) && o.GetLabels()[spec.SecretTypeLabel] != ""
 	switch {
 	case strings.HasSuffix(kind, ".kustomize.config.k8s.io"):
 		return false, errors.New("this is a kustomization, which a directory source does not build; remove spec.source.directory, or exclude the file")
-	case slices.Equal(hooks, []string{"Skip"}):
-		return false, nil
-	case len(hooks) > 0 || manifest.Annotation(o, "helm.sh/hook") != "":
-		return false, fmt.Errorf("%s is a hook, and hooks are not supported; remove its hook annotation", name)
-	case manifest.SyncOption(o, "Replace") == "true" || manifest.SyncOption(o, "Force") == "true":
-		return false, fmt.Errorf("%s has the sync option Replace or Force, which is not supported; remove it", name)
 	case configures && !slices.Contains(c.job.Passthrough, "Application"):
 		c.warn(model.ExcludedResourceWarning, "skipped %s, since git may not configure the node; put it in conf.d/%s.yaml there", name, o.GetName())
 		return false, nil
-	case kind == "Application.argoproj.io" || kind == "ApplicationSet.argoproj.io" || kind == "Canary.flagger.app":
+	case kind == "ApplicationSet.argoproj.io" || kind == "Canary.flagger.app":
 		if !slices.Contains(c.job.Passthrough, o.GetKind()) {
 			return false, fmt.Errorf("reckon does not run a rendered %s; to apply it to the cluster, add %[1]s to passthrough in reckon.yaml", o.GetKind())
 		}
 	}
-	if manifest.Annotation(o, manifest.ArgoPrefix+"sync-wave") != "" {
-		c.warn(model.RenderWarning, "sync waves are ignored; objects are applied in the order of their kinds")
+	if _, valid := manifest.WaveOf(o); !valid {
+		c.warn(model.RenderWarning, "the sync wave of %s is not a whole number, so it counts as 0", name)
+	}
+	for _, stage := range manifest.ListAnnotation(o, manifest.ArgoPrefix+"hook") {
+		if !slices.Contains(model.Stages, model.Stage(stage)) && stage != "Skip" {
+			c.warn(model.RenderWarning, "%s has the hook %q, which never runs", name, stage)
+		}
 	}
 	return true, nil
 }

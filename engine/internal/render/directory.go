@@ -9,6 +9,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/gobwas/glob"
 
@@ -20,14 +21,14 @@ import (
 const maxDirectorySize = 64 << 20
 
 type directory struct {
-	job              Job
+	job              task
 	files            *files
 	out              *collector
 	include, exclude glob.Glob
 	size             int
 }
 
-func renderDirectory(job Job, files *files, out *collector) (err error) {
+func renderDirectory(job task, files *files, out *collector) (err error) {
 	d := &directory{job: job, files: files, out: out}
 	if d.include, err = compileGlob(job.Directory.Include); err != nil {
 		return err
@@ -66,6 +67,9 @@ func (d *directory) walk(folder string) error {
 }
 
 func (d *directory) selects(name string) bool {
+	if strings.HasPrefix(name, ".argocd-source") {
+		return false
+	}
 	known := slices.Contains([]string{".yaml", ".yml", ".json", ".jsonnet"}, path.Ext(name))
 	return (known || d.job.Directory.DisableExtensionFilter) &&
 		(d.exclude == nil || !d.exclude.Match(name)) && (d.include == nil || d.include.Match(name))
@@ -94,7 +98,7 @@ func (d *directory) file(name string, mode fs.FileMode) error {
 	case bytes.Contains(text, []byte("+argocd:skip-file-rendering")):
 		return nil
 	case path.Ext(name) == ".jsonnet":
-		return fmt.Errorf("%s: Jsonnet is not supported; commit its output, or leave it out with directory.exclude", name)
+		return renderJsonnet(d.job, name, d.files, d.out)
 	}
 	return d.documents(name, text)
 }

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
+
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Tree is the files of one revision. Paths are clean and relative to its root,
@@ -18,24 +21,74 @@ type Tree interface {
 	Read(name string) ([]byte, error)
 }
 
-// Op is a kind of question about a path.
+// World is all that a render can consult. A source is known by its position.
+type World interface {
+	// Tree returns a git source's files, or a remote base's.
+	Tree(Place) (Tree, error)
+	// Archive returns a chart source's chart, and Chart any other: the highest version that fits.
+	Archive(source int) ([]byte, error)
+	Chart(source int, repo, name, version string) ([]byte, error)
+	Download(source int, url string) ([]byte, error)
+	Variable(source int, name string) string
+	Capabilities() (model.Capabilities, error)
+}
+
+// Place is a source, or with URL a repository that the source names.
+type Place struct {
+	Source   int
+	URL, Ref string
+}
+
+// Op is a kind of question.
 type Op uint8
 
-// The questions: what is it, what is in the folder, what is in the file.
+// The first three are about a path: what is it, what is in the folder, what is in the file.
 const (
 	opStat Op = iota + 1
 	opList
 	opRead
+	opVariable
+	opArchive
+	opChart
+	opDownload
+	opKubeVersion
+	opHasAPI
+	opAllAPIs
 )
 
 // Input is one question that a render asked, with a digest of the answer.
 type Input struct {
-	Op   Op
-	Path string
-	Sum  string
+	Op    Op
+	Place Place
+	Path  string
+	Sum   string
 }
 
-func (in Input) sumIn(tree Tree) string {
+func (in Input) outside() bool {
+	return in.Op >= opKubeVersion || in.Op <= opRead && in.Place.URL != ""
+}
+
+func (in Input) sumIn(world World) string {
+	switch in.Op {
+	case opVariable:
+		return world.Variable(in.Place.Source, in.Path)
+	case opArchive:
+		return world.Variable(in.Place.Source, "ARGOCD_APP_SOURCE_REPO_URL") + " " + world.Variable(in.Place.Source, "ARGOCD_APP_REVISION")
+	case opChart, opDownload:
+		// These are fetched when something else calls for a render.
+		return ""
+	case opKubeVersion, opHasAPI, opAllAPIs:
+		c, err := world.Capabilities()
+		if err != nil {
+			// A cluster that is away has not changed.
+			return in.Sum
+		}
+		return digest(fmt.Sprint(capability(c, in.Op, in.Path)))
+	}
+	tree, err := world.Tree(in.Place)
+	if err != nil {
+		return err.Error()
+	}
 	mode, content, err := tree.Stat(in.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -53,10 +106,23 @@ func (in Input) sumIn(tree Tree) string {
 	}
 }
 
+func capability(c model.Capabilities, op Op, api string) []string {
+	switch {
+	case op == opKubeVersion:
+		return []string{c.KubeVersion}
+	case op == opAllAPIs:
+		return c.APIVersions
+	case slices.Contains(c.APIVersions, api):
+		return []string{api}
+	}
+	return nil
+}
+
 // question and answer cross the pipe between a worker and its recorder.
 type question struct {
-	Op   Op
-	Path string
+	Op    Op
+	Place Place
+	Path  string
 }
 
 type answer struct {
@@ -65,30 +131,73 @@ type answer struct {
 	Mode   fs.FileMode
 	Names  map[string]fs.FileMode
 	Data   []byte
+	Words  []string
 	Absent bool
 	Err    string
 }
 
-// recorder answers a worker's questions from a tree, and notes each.
+// recorder answers a worker's questions, and notes each.
 type recorder struct {
-	tree   Tree
+	world  World
 	inputs []Input
 	asked  map[question]bool
 }
 
-func newRecorder(tree Tree) *recorder { return &recorder{tree: tree, asked: map[question]bool{}} }
+func newRecorder(world World) *recorder { return &recorder{world: world, asked: map[question]bool{}} }
 
-func (r *recorder) note(op Op, name string) {
-	if q := (question{op, name}); !r.asked[q] {
+func (r *recorder) note(q question) {
+	if !r.asked[q] {
 		r.asked[q] = true
-		in := Input{Op: op, Path: name}
-		in.Sum = in.sumIn(r.tree)
+		in := Input{Op: q.Op, Place: q.Place, Path: q.Path}
+		in.Sum = in.sumIn(r.world)
 		r.inputs = append(r.inputs, in)
 	}
 }
 
 func (r *recorder) answer(q question) (a answer) {
 	var err error
+	if q.Op > opRead {
+		r.note(q)
+	}
+	switch source := q.Place.Source; q.Op {
+	case opVariable:
+		a.Words = []string{r.world.Variable(source, q.Path)}
+	case opArchive:
+		a.Data, err = r.world.Archive(source)
+	case opChart:
+		a.Data, err = r.world.Chart(source, q.Place.URL, q.Path, q.Place.Ref)
+	case opDownload:
+		a.Data, err = r.world.Download(source, q.Path)
+	case opKubeVersion, opHasAPI, opAllAPIs:
+		var c model.Capabilities
+		c, err = r.world.Capabilities()
+		a.Words = capability(c, q.Op, q.Path)
+	default:
+		var tree Tree
+		if tree, err = r.world.Tree(q.Place); err != nil {
+			// Not even a repository that is not there counts as an absent file.
+			r.note(q)
+			return answer{Err: err.Error()}
+		}
+		a, err = walker{tree, func(op Op, name string) { r.note(question{op, q.Place, name}) }}.answer(q)
+	}
+	return orFailure(a, err)
+}
+
+func orFailure(a answer, err error) answer {
+	if err != nil {
+		return answer{Absent: errors.Is(err, fs.ErrNotExist), Err: err.Error()}
+	}
+	return a
+}
+
+// walker answers questions about the paths of one tree.
+type walker struct {
+	tree Tree
+	note func(Op, string)
+}
+
+func (r walker) answer(q question) (a answer, err error) {
 	a.Path, a.Mode, err = r.follow(q.Path)
 	switch {
 	case err != nil:
@@ -102,14 +211,11 @@ func (r *recorder) answer(q question) (a answer) {
 			err = fmt.Errorf("%s is stored with Git LFS, which is not supported; commit the file itself", a.Path)
 		}
 	}
-	if err != nil {
-		return answer{Absent: errors.Is(err, fs.ErrNotExist), Err: err.Error()}
-	}
-	return a
+	return a, err
 }
 
 // follow resolves a path within the tree, a step at a time.
-func (r *recorder) follow(name string) (string, fs.FileMode, error) {
+func (r walker) follow(name string) (string, fs.FileMode, error) {
 	const maxLinks = 40
 	here, mode, links := ".", fs.ModeDir, 0
 	for rest := name; rest != ""; {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,8 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	"sigs.k8s.io/yaml"
+
+	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // kustomizationIn returns the path of a folder's kustomization, or "".
@@ -26,13 +27,13 @@ func kustomizationIn(folder string, files *files) string {
 	return ""
 }
 
-func renderKustomize(job Job, files *files, out *collector) error {
+func renderKustomize(job task, files *files, out *collector) error {
 	name := kustomizationIn(job.Path, files)
 	if name == "" {
 		return errors.New("spec.source.kustomize is set, but the folder has no kustomization.yaml; add one, or remove the setting")
 	}
-	disk := &kustomizeFS{files: files, edited: map[string][]byte{}}
-	if job.Kustomize.IsSet() {
+	disk := &kustomizeFS{job: job, files: files, out: out, edited: map[string][]byte{}, made: map[string][]byte{}, inherited: map[string]string{}}
+	if spec.IsSet(job.Kustomize) {
 		if err := disk.override(name, job); err != nil {
 			return err
 		}
@@ -45,6 +46,9 @@ func renderKustomize(job Job, files *files, out *collector) error {
 	}()
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified
+	if job.LoadAnywhere {
+		options.LoadRestrictions = types.LoadRestrictionsNone
+	}
 	built, err := krusty.MakeKustomizer(options).Run(disk, path.Join(mountPoint, job.Path))
 	if err != nil {
 		return explainKustomize(err, files)
@@ -77,7 +81,7 @@ func explainKustomize(err error, files *files) error {
 	return fmt.Errorf("kustomize: %s; try 'kustomize build' on the folder", strings.Join(strings.Fields(text), " "))
 }
 
-func (k *kustomizeFS) override(name string, job Job) error {
+func (k *kustomizeFS) override(name string, job task) error {
 	name, _, err := k.files.stat(name)
 	if err != nil {
 		return err
@@ -92,6 +96,17 @@ func (k *kustomizeFS) override(name string, job Job) error {
 	}
 	kustomization.FixKustomization()
 	overrides := job.Kustomize
+	for i, image := range overrides.Images {
+		overrides.Images[i] = k.files.expand(image)
+	}
+	for key, value := range overrides.CommonLabels {
+		overrides.CommonLabels[key] = k.files.expand(value)
+	}
+	for key, value := range overrides.CommonAnnotations {
+		if overrides.CommonAnnotationsEnvsubst {
+			overrides.CommonAnnotations[key] = k.files.expand(value)
+		}
+	}
 	if overrides.IgnoreMissingComponents {
 		overrides.Components = slices.DeleteFunc(slices.Clone(overrides.Components),
 			func(component string) bool { return !k.files.exists(path.Join(job.Path, component)) })
@@ -99,31 +114,6 @@ func (k *kustomizeFS) override(name string, job Job) error {
 	if err := edit(&kustomization, overrides); err != nil {
 		return err
 	}
-	k.edited[name], err = yaml.Marshal(kustomization)
+	k.edited[path.Join(mountPoint, name)], err = yaml.Marshal(kustomization)
 	return err
-}
-
-// remoteReference matches what Kustomize would clone or download.
-var remoteReference = regexp.MustCompile(`(?i)^(git::|[a-z]+://|[a-z][a-z0-9-]*@[^/]*[:/]|github\.com[:/])`)
-
-// inspect refuses a kustomization that needs another program or the network.
-func (k *kustomizeFS) inspect(name string, data []byte) error {
-	var kustomization types.Kustomization
-	if kustomization.Unmarshal(data) != nil {
-		return nil //nolint:nilerr // Kustomize reports it, with more to say.
-	}
-	kustomization.FixKustomization()
-	k.customSchema = k.customSchema || len(kustomization.OpenAPI) > 0
-	if len(kustomization.HelmCharts) > 0 {
-		return fmt.Errorf("%s: helmCharts is not supported; commit the output of 'helm template'", name)
-	}
-	references := slices.Concat(kustomization.Resources, kustomization.Components, kustomization.Generators, kustomization.Transformers)
-	for i, reference := range references {
-		if remoteReference.MatchString(reference) {
-			// The address itself may hold a token.
-			return fmt.Errorf("%s: entry %d of its resources and components is remote, which is not supported; "+
-				"commit a copy, as 'kustomize localize' makes, or use a submodule", name, i+1)
-		}
-	}
-	return nil
 }

@@ -19,33 +19,51 @@ const mountPoint = "/.repository"
 
 var errReadOnly = errors.New("a render may only read files")
 
-// kustomizeFS shows Kustomize the tree, with the Application's edits laid over it.
+// kustomizeFS shows Kustomize the tree, with the Application's edits laid over it,
+// and each remote base beside it.
 type kustomizeFS struct {
-	files        *files
-	edited       map[string][]byte
+	job   task
+	files *files
+	out   *collector
+	// edited holds the kustomization with the Application's edits, and made the
+	// files that stand in for charts and downloads.
+	edited, made map[string][]byte
+	// inherited holds the namespace that a folder's charts get from the kustomization above it.
+	inherited    map[string]string
+	remotes      []Place
 	customSchema bool
 }
 
 var _ filesys.FileSystem = (*kustomizeFS)(nil)
 
-func (k *kustomizeFS) inTree(name string) (string, error) {
-	relative, inside := strings.CutPrefix(path.Clean(name)+"/", mountPoint+"/")
-	if !inside {
-		return "", k.files.refuse(fmt.Errorf("a kustomization names %s, outside the repository; keep all that it reads inside", path.Base(name)))
+func remoteMount(i int) string { return fmt.Sprintf("/.remote-%d", i) }
+
+// locate returns the files that a path is in, where those are mounted, and the path among them.
+func (k *kustomizeFS) locate(name string) (in *files, mount, relative string, err error) {
+	for i := -1; i < len(k.remotes); i++ {
+		if in, mount = k.files, mountPoint; i >= 0 {
+			in, mount = k.files.at(k.remotes[i]), remoteMount(i)
+		}
+		if relative, inside := strings.CutPrefix(path.Clean(name)+"/", mount+"/"); inside {
+			return in, mount, path.Clean(relative), nil
+		}
 	}
-	return path.Clean(relative), nil
+	return nil, "", "", k.files.refuse(fmt.Errorf("a kustomization names %s, outside the repository; keep all that it reads inside", path.Base(name)))
 }
 
 func (k *kustomizeFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
-	name, err := k.inTree(name)
+	if name = path.Clean(name); k.made[name] != nil {
+		return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), nil
+	}
+	in, mount, name, err := k.locate(name)
 	if err != nil {
 		return "", "", err
 	}
-	name, mode, err := k.files.stat(name)
+	name, mode, err := in.stat(name)
 	if err != nil {
 		return "", "", err
 	}
-	if name = path.Join(mountPoint, name); mode.IsDir() {
+	if name = path.Join(mount, name); mode.IsDir() {
 		return filesys.ConfirmedDir(name), "", nil
 	}
 	return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), nil
@@ -62,30 +80,33 @@ func (k *kustomizeFS) IsDir(name string) bool {
 }
 
 func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
-	name, err := k.inTree(name)
+	if name = path.Clean(name); k.made[name] != nil {
+		return k.made[name], nil
+	}
+	in, _, relative, err := k.locate(name)
 	if err != nil {
 		return nil, err
 	}
 	data, edited := k.edited[name]
 	if !edited {
-		if data, err = k.files.read(name); err != nil {
+		if data, err = in.read(relative); err != nil {
 			return nil, err
 		}
 	}
 	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
-		if err := k.inspect(name, data); err != nil {
-			return nil, k.files.refuse(err)
+		if data, err = k.localize(path.Dir(name), data); err != nil {
+			return nil, k.files.refuse(fmt.Errorf("%s: %w", relative, err))
 		}
 	}
 	return data, nil
 }
 
 func (k *kustomizeFS) ReadDir(name string) ([]string, error) {
-	name, err := k.inTree(name)
+	in, _, relative, err := k.locate(name)
 	if err != nil {
 		return nil, err
 	}
-	names, err := k.files.list(name)
+	names, err := in.list(relative)
 	return slices.Sorted(maps.Keys(names)), err
 }
 

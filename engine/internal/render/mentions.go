@@ -18,11 +18,23 @@ var mention = regexp.MustCompile(`\b(kind|name)"?:\s*["']?([\w.:-]+)`)
 
 // Mentioned reads the kinds and names in an application's files that have changed
 // since a recipe held.
-func Mentioned(tree Tree, job Job, last Recipe) *Mentions {
-	m, read := &Mentions{}, map[string]string{}
-	pending := []string{job.Path}
+func Mentioned(world World, job Job, last Recipe) *Mentions {
+	m := &Mentions{}
+	for i, src := range job.Sources {
+		if src.Path == "" {
+			continue
+		}
+		if tree, err := world.Tree(Place{Source: i}); err == nil {
+			m.addChanged(tree, Place{Source: i}, src.Path, last)
+		}
+	}
+	return m
+}
+
+func (m *Mentions) addChanged(tree Tree, place Place, folder string, last Recipe) {
+	read, pending := map[string]string{}, []string{folder}
 	for _, in := range last.Inputs {
-		if in.Op == opRead {
+		if in.Op == opRead && in.Place == place {
 			read[in.Path], pending = in.Sum, append(pending, in.Path)
 		}
 	}
@@ -40,7 +52,6 @@ func Mentioned(tree Tree, job Job, last Recipe) *Mentions {
 			m.add(data)
 		}
 	}
-	return m
 }
 
 func (m *Mentions) add(text []byte) {

@@ -72,11 +72,12 @@ func (p *pool) run(ctx context.Context, job Job, files *recorder) (Output, error
 			return Output{}, err
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, p.limits.Time,
-		fmt.Errorf("stopped at the time limit of %s; look for a loop, or split the application", p.limits.Time))
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	spare := context.AfterFunc(ctx, w.kill)
-	done, err := w.converse(order{Job: job, Memory: p.limits.Memory}, files)
+	done, err := w.converse(order{Job: job, Memory: p.limits.Memory}, files, p.limits.Time, func() {
+		cancel(fmt.Errorf("the render was stopped at the time limit of %s; look for a loop, or split the application", p.limits.Time))
+	})
 	if killed := !spare(); killed || err != nil {
 		lastWords := w.stop()
 		if killed {
@@ -170,20 +171,25 @@ func findFatal(stderr io.Reader) string {
 	reason := "the worker ended without a result; check that the node has memory to spare"
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {
 		if fatal, ok := strings.CutPrefix(lines.Text(), fatalPrefix); ok {
-			reason = "the worker stopped: " + fatal
+			reason = "the render was stopped: " + fatal
 		}
 	}
 	_, _ = io.Copy(io.Discard, stderr)
 	return reason
 }
 
-func (w *worker) converse(o order, files *recorder) (*result, error) {
+// converse calls expire if the worker takes longer than limit. A fetch on its
+// behalf does not count: it has deadlines of its own.
+func (w *worker) converse(o order, files *recorder, limit time.Duration, expire func()) (*result, error) {
 	if err := w.send.Encode(o); err != nil {
 		return nil, err
 	}
 	for {
 		var m message
-		if err := w.receive.Decode(&m); err != nil || m.Result != nil {
+		began, timer := time.Now(), time.AfterFunc(limit, expire)
+		err := w.receive.Decode(&m)
+		timer.Stop()
+		if limit -= time.Since(began); err != nil || m.Result != nil {
 			return m.Result, err
 		}
 		if err := w.send.Encode(files.answer(m.Question)); err != nil {

@@ -10,71 +10,43 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
-	"maps"
-	"os"
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Job is all that a render depends on, apart from files.
+// Job is all that a render depends on, apart from what it asks of its World.
 type Job struct {
-	App         string
-	Path        string
-	Directory   spec.Directory
-	Kustomize   spec.Kustomize
-	Passthrough []string
+	App, Namespace string
+	Sources        []Source
+	Passthrough    []string
+	// NamespaceMetadata, if it has any, makes the destination namespace an object.
+	NamespaceMetadata spec.NamespaceMetadata
+	LoadAnywhere      bool
 	// Manifests lists the files that held objects last time. If one of them no
 	// longer parses, that is an error and not a file to pass over.
 	Manifests []string `json:"-"`
 }
 
-// NewJob describes the render of an application at a commit.
-func NewJob(app *spec.Application, commit string, passthrough []string) Job {
-	src := app.Spec.Source
-	variables := buildVariables(app, commit)
-	k := src.Kustomize
-	k.Images = slices.Clone(k.Images)
-	for i, image := range k.Images {
-		k.Images[i] = variables.expand(image)
-	}
-	k.CommonLabels = variables.expandValues(k.CommonLabels)
-	if k.CommonAnnotationsEnvsubst {
-		k.CommonAnnotations = variables.expandValues(k.CommonAnnotations)
-	}
-	return Job{App: app.Name(), Path: src.Path, Directory: src.Directory, Kustomize: k, Passthrough: passthrough}
+// Source is a job's part of a spec.Source. It holds no address, and so no credential.
+type Source struct {
+	Path, Chart, Ref string
+	// Tool is a spec.Tool in JSON, over which files in the folder may be laid.
+	Tool string
 }
 
-type variables map[string]string
-
-func buildVariables(app *spec.Application, commit string) variables {
-	src := app.Spec.Source
-	return variables{
-		"$":                                 "$",
-		"ARGOCD_APP_NAME":                   app.Name(),
-		"ARGOCD_APP_NAMESPACE":              app.Spec.Destination.Namespace,
-		"ARGOCD_APP_PROJECT_NAME":           app.Spec.ProjectName(),
-		"ARGOCD_APP_REVISION":               commit,
-		"ARGOCD_APP_REVISION_SHORT":         model.ShortSHA(commit),
-		"ARGOCD_APP_REVISION_SHORT_8":       commit[:min(len(commit), 8)],
-		"ARGOCD_APP_SOURCE_PATH":            src.Path,
-		"ARGOCD_APP_SOURCE_REPO_URL":        src.RepoURL.String(),
-		"ARGOCD_APP_SOURCE_TARGET_REVISION": src.TargetRevision,
+// NewJob describes the render of an application.
+func NewJob(app *spec.Application, passthrough []string, custom spec.Custom) Job {
+	job := Job{App: app.Name(), Namespace: app.Spec.Destination.Namespace, Passthrough: passthrough, LoadAnywhere: custom.LoadAnywhere}
+	for _, src := range app.Spec.Sources {
+		tool, _ := json.Marshal(src.Tool) // It holds only plain values.
+		job.Sources = append(job.Sources, Source{Path: src.Path, Chart: src.Chart, Ref: src.Ref, Tool: string(tool)})
 	}
-}
-
-func (v variables) expand(text string) string {
-	return os.Expand(text, func(name string) string { return v[name] })
-}
-
-func (v variables) expandValues(values map[string]string) map[string]string {
-	expanded := maps.Clone(values)
-	for key, value := range expanded {
-		expanded[key] = v.expand(value)
+	if policy := app.Spec.SyncPolicy; policy.SyncOptions.Get("CreateNamespace") == "true" && job.Namespace != "" {
+		job.NamespaceMetadata = policy.ManagedNamespaceMetadata
 	}
-	return expanded
+	return job
 }
 
 // Output is what a render gave.
@@ -84,12 +56,20 @@ type Output struct {
 	Conditions []model.Condition
 	// Manifests lists the plain files that held objects.
 	Manifests []string
+	// Random is set when the same inputs would give other objects.
+	Random bool
 }
 
 // Recipe is all that one render consulted. While it holds, so does the output.
 type Recipe struct {
-	Job    string
-	Inputs []Input
+	Version, Job string
+	Inputs       []Input
+}
+
+// Outside returns the part of the recipe that can change while the sources' revisions do not.
+func (r Recipe) Outside() Recipe {
+	r.Inputs = slices.DeleteFunc(slices.Clone(r.Inputs), func(in Input) bool { return !in.outside() })
+	return r
 }
 
 // Renderer renders in worker processes. It is safe for concurrent use.
@@ -106,25 +86,26 @@ func New(version string, limits Limits) *Renderer {
 // Close ends the workers that are idle.
 func (r *Renderer) Close() { r.pool.close() }
 
-// Render renders a job from a tree. With an error, the recipe is what led to that.
-func (r *Renderer) Render(ctx context.Context, tree Tree, job Job) (Output, Recipe, error) {
-	files := newRecorder(tree)
-	output, err := r.pool.run(ctx, job, files)
-	if err != nil {
-		err = fmt.Errorf("render %s: %w", job.Path, err)
-	}
-	return output, Recipe{Job: r.fingerprint(job), Inputs: files.inputs}, err
+// Render renders a job. With an error, the recipe is what led to that.
+func (r *Renderer) Render(ctx context.Context, world World, job Job) (Output, Recipe, error) {
+	asked := newRecorder(world)
+	output, err := r.pool.run(ctx, job, asked)
+	return output, Recipe{Version: r.version, Job: job.fingerprint(), Inputs: asked.inputs}, err
 }
 
-// Holds reports whether rendering the job from the tree would follow the recipe.
-func (r *Renderer) Holds(recipe Recipe, tree Tree, job Job) bool {
-	return recipe.Job == r.fingerprint(job) &&
-		!slices.ContainsFunc(recipe.Inputs, func(in Input) bool { return in.Sum != in.sumIn(tree) })
+// Holds reports whether rendering the job would follow the recipe.
+func (r *Renderer) Holds(recipe Recipe, world World, job Job) bool {
+	return recipe.Version == r.version && recipe.SameInputs(world, job)
 }
 
-func (r *Renderer) fingerprint(job Job) string {
-	data, _ := json.Marshal(job) // A Job holds only plain values.
-	return digest(r.version + string(data))
+// SameInputs is Holds, whichever release of reckon made the recipe.
+func (r Recipe) SameInputs(world World, job Job) bool {
+	return r.Job == job.fingerprint() && !slices.ContainsFunc(r.Inputs, func(in Input) bool { return in.Sum != in.sumIn(world) })
+}
+
+func (j Job) fingerprint() string {
+	data, _ := json.Marshal(j) // A Job holds only plain values.
+	return digest(string(data))
 }
 
 func digest(text string) string {

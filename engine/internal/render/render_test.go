@@ -2,6 +2,8 @@ package render
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -15,6 +17,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
 
@@ -26,7 +29,7 @@ func TestMain(m *testing.M) {
 // link starts the content of a file that is a symbolic link.
 const link = "-> "
 
-// tree is a Tree of files by path.
+// tree is a Tree of files by path, and a World with nothing else in it.
 type tree map[string]string
 
 func (t tree) with(name, content string) tree {
@@ -63,6 +66,19 @@ func (t tree) Read(name string) ([]byte, error) {
 	return []byte(strings.TrimPrefix(t[name], link)), nil
 }
 
+func (t tree) Tree(Place) (Tree, error)                          { return t, nil }
+func (t tree) Archive(int) ([]byte, error)                       { return nil, errors.ErrUnsupported }
+func (t tree) Chart(int, string, string, string) ([]byte, error) { return nil, errors.ErrUnsupported }
+func (t tree) Download(int, string) ([]byte, error)              { return nil, errors.ErrUnsupported }
+
+func (t tree) Variable(_ int, name string) string {
+	return map[string]string{"ARGOCD_APP_NAME": "shop", "ARGOCD_APP_REVISION_SHORT": cmp.Or(t["revision"], "0123456")}[name]
+}
+
+func (t tree) Capabilities() (model.Capabilities, error) {
+	return model.Capabilities{KubeVersion: "v1.34.0", APIVersions: strings.Fields("v1 " + t["apis"])}, nil
+}
+
 func configMap(name string) string {
 	return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\n"
 }
@@ -73,7 +89,7 @@ func jobFor(t *testing.T, source string) Job {
 	objects := spec.Check("a.yaml", []byte(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: shop},
   spec: {destination: {name: in-cluster}, source: {repoURL: /repo, path: app, `+source+`}}}`))
 	check.OK(t, objects.Problems.Err())
-	return NewJob(objects.Apps[0], "0123456789abcdef", nil)
+	return NewJob(objects.Apps[0], nil, spec.Custom{})
 }
 
 func newRenderer(t *testing.T, limits Limits) *Renderer {
@@ -142,25 +158,82 @@ func TestKustomizeOverrides(t *testing.T) {
 	}
 }
 
+const chartFile = "apiVersion: v2\nname: shop\nversion: 1.0.0\n"
+
+func chartWith(template string) tree {
+	return tree{"app/Chart.yaml": chartFile, "app/templates/a.yaml": template}
+}
+
+func TestAChartDependsOnlyOnWhatItAsksOfTheCluster(t *testing.T) {
+	r, job := newRenderer(t, DefaultLimits), jobFor(t, "")
+	files := chartWith(`{{ if .Capabilities.APIVersions.Has "plant.example/v1" }}` + configMap("a") + "{{ end }}")
+	_, recipe, err := r.Render(t.Context(), files, job)
+	check.OK(t, err)
+	for apis, holds := range map[string]bool{"other.example/v1": true, "plant.example/v1": false} {
+		check.Equal(t, "with "+apis, r.Holds(recipe.Outside(), files.with("apis", apis), job), holds)
+	}
+	check.Equal(t, "at another revision", r.Holds(recipe, files.with("revision", "fedcba9"), job), true)
+}
+
+func TestASchemaCannotReadTheHost(t *testing.T) {
+	onHost := filepath.Join(t.TempDir(), "schema.json")
+	check.OK(t, os.WriteFile(onHost, []byte("false"), 0o600))
+	files := chartWith(configMap("a")).with("app/values.schema.json", `{"$ref": "file://`+onHost+`"}`)
+	output, _, err := newRenderer(t, DefaultLimits).Render(t.Context(), files, jobFor(t, ""))
+	check.OK(t, err)
+	check.Contains(t, output.Conditions[0].Message, "does not fetch")
+}
+
+func TestSplitRemote(t *testing.T) {
+	for reference, want := range map[string]string{
+		"https://git.example/team/site//base/shop?ref=v1&timeout=90": "https://git.example/team/site /base/shop v1",
+		"github.com/team/site/base?version=v2":                       "https://github.com/team/site /base v2",
+		"git@git.example:team/group/site.git/base":                   "git@git.example:team/group/site.git /base ",
+		"git::https://dev.example/org/project/_git/site/base":        "https://dev.example/org/project/_git/site /base ",
+		"ssh://git@git.example:2222/team/site":                       "ssh://git@git.example:2222/team/site  ",
+	} {
+		repo, folder, ref := splitRemote(reference)
+		check.Equal(t, reference, repo+" "+folder+" "+ref, want)
+	}
+}
+
 func TestBadContentHasItsPlaceCauseAndRemedy(t *testing.T) {
 	secret := "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n"
 	tests := map[string]struct {
 		files tree
 		want  string
 	}{
-		"a later document":     {tree{"app/a.yaml": configMap("a") + "---\nb: c: d\n"}, "app/a.yaml:5: not valid YAML"},
-		"a missing separator":  {tree{"app/a.yaml": configMap("a") + configMap("b")}, "app/a.yaml:5: kind is set twice"},
-		"a mistyped key":       {tree{"app/a.yaml": strings.Replace(configMap("a"), "kind", "knd", 1)}, "app/a.yaml:1: not a Kubernetes object"},
-		"no name":              {tree{"app/a.yaml": "apiVersion: v1\nkind: ConfigMap\n"}, "app/a.yaml:1: the ConfigMap has no metadata.name"},
-		"a file for a folder":  {tree{"app": ""}, "the path is a file"},
-		"a link out":           {tree{"app/a.yaml": link + "../../outside.yaml"}, "leads out of the repository"},
-		"an absolute link":     {tree{"app/a.yaml": link + "/outside.yaml"}, "leads out of the repository"},
-		"a loop of links":      {tree{"app/a.yaml": link + "a.yaml"}, "loop of symbolic links"},
-		"Git LFS":              {tree{"app/a.yaml": "version https://git-lfs.github.com/spec/v1\n"}, "Git LFS"},
-		"a base outside":       {tree{"app/kustomization.yaml": "resources: [../../outside]"}, "outside the repository"},
-		"a missing resource":   {tree{"app/kustomization.yaml": "resources: [gone.yaml]"}, "gone.yaml"},
-		"a broken base":        {kustomized.with("base/till.yaml", configMap("a")+"---\nb: c: d\n"), "base/till.yaml:5: not valid YAML"},
-		"a secret, not base64": {tree{"app/a.yaml": secret + "data: {pin: hunter22!}"}, "data.pin is not base64"},
+		"a later document":               {tree{"app/a.yaml": configMap("a") + "---\nb: c: d\n"}, "app/a.yaml:5: not valid YAML"},
+		"a missing separator":            {tree{"app/a.yaml": configMap("a") + configMap("b")}, "app/a.yaml:5: kind is set twice"},
+		"a mistyped key":                 {tree{"app/a.yaml": strings.Replace(configMap("a"), "kind", "knd", 1)}, "app/a.yaml:1: not a Kubernetes object"},
+		"a template":                     {chartWith("a: 1\n{{ .Values.a.b.c }}"), "shop/templates/a.yaml:2:"},
+		"a template that does not parse": {chartWith("\n\n{{ end }}"), "shop/templates/a.yaml:3"},
+		"a template's output":            {chartWith("a: b: c"), "the output of shop/templates/a.yaml:1: not valid YAML"},
+		"the environment":                {chartWith(`{{ env "HOME" }}`), `function "env" not defined`},
+		"a value that breaks the schema": {
+			chartWith("").with("app/values.yaml", "pin: hunter22").with("app/values.schema.json", `{"properties": {"pin": {"pattern": "^[0-9]+$"}}}`),
+			"values.schema.json: at '/pin': does not fit its pattern",
+		},
+		"a value file outside":        {chartWith("").with("app/.argocd-source.yaml", "helm: {valueFiles: [../../outside.yaml]}"), "leads out of the repository"},
+		"a value file that links out": {chartWith("").with("app/values.yaml", link+"/outside.yaml"), "leads out of the repository"},
+		"a dependency outside": {
+			chartWith("").with("app/Chart.yaml", chartFile+"dependencies: [{name: a, version: 1.0.0, repository: 'file://../../a'}]"), "leads out of the repository",
+		},
+		"an override with a slip": {chartWith("").with("app/.argocd-source-shop.yaml", "helm: {valuesFiles: []}"), `.argocd-source-shop.yaml: helm.valuesFiles: unknown key`},
+		"an import outside":       {tree{"app/a.jsonnet": "import '../../outside.libsonnet'"}, "leads out of the repository"},
+		"an absolute import":      {tree{"app/a.jsonnet": "importstr '/outside'"}, "outside the repository"},
+		"a Jsonnet error":         {tree{"app/a.jsonnet": "{\n  a: error 'no till',\n}"}, "app/a.jsonnet:2: no till"},
+		"endless Jsonnet":         {tree{"app/a.jsonnet": "local f(n) = f(n + 1) + 1; f(0)"}, "max stack frames exceeded"},
+		"no name":                 {tree{"app/a.yaml": "apiVersion: v1\nkind: ConfigMap\n"}, "app/a.yaml:1: the ConfigMap has no metadata.name"},
+		"a file for a folder":     {tree{"app": ""}, "the path is a file"},
+		"a link out":              {tree{"app/a.yaml": link + "../../outside.yaml"}, "leads out of the repository"},
+		"an absolute link":        {tree{"app/a.yaml": link + "/outside.yaml"}, "leads out of the repository"},
+		"a loop of links":         {tree{"app/a.yaml": link + "a.yaml"}, "loop of symbolic links"},
+		"Git LFS":                 {tree{"app/a.yaml": "version https://git-lfs.github.com/spec/v1\n"}, "Git LFS"},
+		"a base outside":          {tree{"app/kustomization.yaml": "resources: [../../outside]"}, "outside the repository"},
+		"a missing resource":      {tree{"app/kustomization.yaml": "resources: [gone.yaml]"}, "gone.yaml"},
+		"a broken base":           {kustomized.with("base/till.yaml", configMap("a")+"---\nb: c: d\n"), "base/till.yaml:5: not valid YAML"},
+		"a secret, not base64":    {tree{"app/a.yaml": secret + "data: {pin: hunter22!}"}, "data.pin is not base64"},
 		"a secret in Kustomize's own words": {
 			tree{"app/kustomization.yaml": "secretGenerator:\n- name: s\n  literals:\n  - hunter22\n"}, "kustomize: ",
 		},

@@ -29,6 +29,7 @@ type Last struct {
 	Namespace string
 	Recipe    Recipe
 	Manifests []string
+	Random    bool
 	// Edits lead to it from the last render that was compared.
 	Edits []model.Edit
 }

@@ -81,6 +81,14 @@ func (s Schedule) Interval(now time.Time) time.Duration {
 	return s.cron.Next(next).Sub(next)
 }
 
+// Next is the first time after t at which a calendar schedule fires, or zero for an interval.
+func (s Schedule) Next(t time.Time) time.Time {
+	if s.cron == nil {
+		return time.Time{}
+	}
+	return s.cron.Next(t)
+}
+
 // due reports whether s fires in (from, to]. Intervals count from origin, so
 // that "@every 30s" and "@every 1m" fall on the same tick.
 func (s Schedule) due(from, to instant) bool {

@@ -32,6 +32,8 @@ type mirrored struct {
 	*guardedMirror
 }
 
+var errOffline = advise("offline is set in reckon.yaml, so no remote is dialled; use a local path, or unset it")
+
 // guardedMirror outlives a change of credentials. mu lets one fetch run at a time.
 type guardedMirror struct {
 	mu     sync.Mutex
@@ -48,7 +50,7 @@ type listing struct {
 
 func (r *mirrored) list(ctx context.Context, asked time.Time) (*listing, error) {
 	if r.offline {
-		return nil, errors.New("offline is set in reckon.yaml, so no remote is dialled; use a local path, or unset it")
+		return nil, errOffline
 	}
 	progress.Report(ctx, "asking %s", r.url)
 	l, _, err := r.listing.Get(ctx, schedule.After(asked), func(ctx context.Context) (l *listing, err error) {

@@ -127,7 +127,7 @@ func explain(err error, u spec.RepoURL, access spec.Access) error {
 	case isUnreadable(err):
 		message = "the answer is not that of a git server with SHA-1 objects; check repoURL, and that no proxy or login page is in the way"
 	default:
-		message = cause.Text + "; " + cmp.Or(cause.Remedy, "check the link and the git server")
+		message = cause.Text + "; " + cmp.Or(cause.Remedy, "check the link and the server")
 	}
 	return errors.New(secrets.Redact(message, access.Secrets()))
 }

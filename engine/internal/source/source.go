@@ -6,8 +6,6 @@ package source
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -33,8 +31,8 @@ type repository interface {
 
 // Sources holds every repository in use. It is safe for concurrent use.
 type Sources struct {
-	dir       string
-	deadlines Deadlines
+	dir, borrowed string
+	deadlines     Deadlines
 
 	mu          sync.Mutex
 	credentials spec.Credentials
@@ -42,6 +40,7 @@ type Sources struct {
 	locals      map[string]*local
 	remotes     map[remoteKey]*mirrored
 	mirrors     map[string]*guardedMirror
+	servers     map[remoteKey]chartServer
 	closers     []func()
 }
 
@@ -50,13 +49,17 @@ type remoteKey struct {
 	access spec.Access
 }
 
-// New returns sources that keep their mirrors under dir.
+// New returns sources that keep their mirrors and charts under dir.
 func New(dir string, deadlines Deadlines) *Sources {
 	return &Sources{
 		dir: dir, deadlines: deadlines,
 		locals: map[string]*local{}, remotes: map[remoteKey]*mirrored{}, mirrors: map[string]*guardedMirror{},
+		servers: map[remoteKey]chartServer{},
 	}
 }
+
+// Borrow lets charts be read from another's folder too, which is never written. Call it before all else.
+func (s *Sources) Borrow(dir string) { s.borrowed = dir }
 
 // Configure replaces the credentials. With offline set, no remote is dialled.
 func (s *Sources) Configure(credentials spec.Credentials, offline bool) {
@@ -73,7 +76,7 @@ func (s *Sources) Close() {
 	for _, closeRemote := range s.closers {
 		closeRemote()
 	}
-	s.remotes, s.closers = map[remoteKey]*mirrored{}, nil
+	s.remotes, s.servers, s.closers = map[remoteKey]*mirrored{}, map[remoteKey]chartServer{}, nil
 }
 
 func (s *Sources) access(u spec.RepoURL) spec.Access {
@@ -94,8 +97,7 @@ func (s *Sources) repository(u spec.RepoURL, access spec.Access) repository {
 	key := remoteKey{u.Identity(), access}
 	if s.remotes[key] == nil {
 		if s.mirrors[key.url] == nil {
-			sum := sha256.Sum256([]byte(key.url))
-			s.mirrors[key.url] = &guardedMirror{mirror: openMirror(filepath.Join(s.dir, hex.EncodeToString(sum[:10])))}
+			s.mirrors[key.url] = &guardedMirror{mirror: openMirror(folderFor(filepath.Join(s.dir, "mirrors"), key.url))}
 		}
 		remote, err := newRemote(u, access)
 		if err == nil {
@@ -147,24 +149,35 @@ func resolve(ctx context.Context, repo repository, src spec.Source, asked time.T
 	return plumbing.ZeroHash, noRef
 }
 
-// Read hands use a snapshot of a commit, submodules included. If a mirror turns
-// out to be damaged, it is rebuilt and use is called again.
-func (s *Sources) Read(ctx context.Context, u spec.RepoURL, commit string, asked time.Time, use func(*Snapshot) error) error {
-	for attempt := 1; ; attempt++ {
-		snapshot := &Snapshot{}
-		err := s.mount(ctx, snapshot, origin{url: u, access: s.access(u)}, plumbing.NewHash(commit), asked)
-		if err != nil {
-			err = fmt.Errorf("fetch %s: %w", u, err)
-		} else {
-			err = use(snapshot)
-		}
-		// A renderer may have taken a failed read for an absent file.
-		if snapshot.damage == nil {
-			return err
-		}
-		again, err := snapshot.damage.part.repo.discard(snapshot.damage.part.objects)
-		if err != nil || !again || attempt > 2 {
-			return errors.Join(fmt.Errorf("read %s: %w; check the repository with 'git fsck'", u, snapshot.damage.cause), err)
-		}
+// Open returns a snapshot of a commit, submodules included. Once it has been used,
+// or if there is an error, call its Mend.
+func (s *Sources) Open(ctx context.Context, u spec.RepoURL, commit string, asked time.Time) (*Snapshot, error) {
+	snapshot := &Snapshot{url: u}
+	if err := s.mount(ctx, snapshot, origin{url: u, access: s.access(u)}, plumbing.NewHash(commit), asked); err != nil {
+		return snapshot, fmt.Errorf("fetch %s: %w", u, err)
 	}
+	return snapshot, nil
+}
+
+// Mend reports damage that the snapshot has met, which a renderer may have taken
+// for an absent file. With again set, the mirror is gone and another Open fetches it anew.
+func (s *Snapshot) Mend() (again bool, damage error) {
+	if s == nil || s.damage == nil {
+		return false, nil
+	}
+	again, err := s.damage.part.repo.discard(s.damage.part.objects)
+	return again && err == nil, errors.Join(fmt.Errorf("read %s: %w; check the repository with 'git fsck'", s.url, s.damage.cause), err)
+}
+
+// Named returns the repository whose Secret has a name.
+func (s *Sources) Named(name string) (spec.RepoURL, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.credentials.Named(name)
+}
+
+func (s *Sources) isOffline() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.offline
 }

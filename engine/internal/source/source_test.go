@@ -77,12 +77,15 @@ func (f *fixture) read(url, revision, name string) (content string, err error) {
 	if err != nil {
 		return "", err
 	}
-	err = f.Read(f.Context(), src.RepoURL, commit, now, func(s *Snapshot) error {
-		data, err := s.Read(name)
-		content = string(data)
-		return err
-	})
-	return content, err
+	var data []byte
+	snapshot, err := f.Open(f.Context(), src.RepoURL, commit, now)
+	if err == nil {
+		data, err = snapshot.Read(name)
+	}
+	if again, _ := snapshot.Mend(); again {
+		return f.read(url, revision, name)
+	}
+	return string(data), err
 }
 
 func (f *fixture) sees(url, revision, want string) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // The names by which an Application means the default cluster.
@@ -12,6 +13,9 @@ const (
 	DefaultTarget = "in-cluster"
 	DefaultServer = "https://kubernetes.default.svc"
 )
+
+// CascadeFinalizer, with or without a suffix, makes a pruned Application take its objects with it.
+const CascadeFinalizer = "resources-finalizer.argocd.argoproj.io"
 
 // Metadata is the part of an object's metadata that reckon reads.
 type Metadata struct {
@@ -28,6 +32,8 @@ type Application struct {
 	Spec     ApplicationSpec
 	// Schedules holds the application's own schedules; one that is zero is the global one.
 	Schedules Schedules
+	// Parent is the application that renders this one, if any.
+	Parent string
 	// File and Line are where it is defined.
 	File string
 	Line int
@@ -51,15 +57,16 @@ func (a *Application) Polls(global Schedules) Schedules {
 
 // ApplicationSpec is an Application's spec.
 type ApplicationSpec struct {
-	Project           string      `json:"project"`
+	Project string `json:"project"`
+	// Source is as written. Once checked, Sources has every source, this one too.
 	Source            Source      `json:"source"`
 	Sources           []Source    `json:"sources"`
-	SourceHydrator    Unsupported `json:"sourceHydrator"`
+	SourceHydrator    Hydrator    `json:"sourceHydrator"`
 	Destination       Destination `json:"destination"`
 	SyncPolicy        SyncPolicy  `json:"syncPolicy"`
-	IgnoreDifferences Unsupported `json:"ignoreDifferences"`
-	// The history setting takes the place of this limit.
-	RevisionHistoryLimit int `json:"revisionHistoryLimit"`
+	IgnoreDifferences []Ignore    `json:"ignoreDifferences"`
+	// RevisionHistoryLimit is how many synced renders are kept for a rollback.
+	RevisionHistoryLimit *int `json:"revisionHistoryLimit"`
 	Info                 []struct {
 		Name  string `json:"name"`
 		Value string `json:"value"`
@@ -69,6 +76,43 @@ type ApplicationSpec struct {
 // ProjectName is the application's project.
 func (s ApplicationSpec) ProjectName() string { return cmp.Or(s.Project, "default") }
 
+// Hydrator names the branch that Argo CD's hydrator writes.
+type Hydrator struct {
+	open
+	DrySource struct {
+		open
+		RepoURL RepoURL `json:"repoURL"`
+	} `json:"drySource"`
+	SyncSource struct {
+		RepoURL      RepoURL `json:"repoURL"`
+		TargetBranch string  `json:"targetBranch"`
+		Path         string  `json:"path"`
+	} `json:"syncSource"`
+}
+
+// NamespaceMetadata is what the destination namespace is to carry.
+type NamespaceMetadata struct {
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// Ignore names fields whose live values stand.
+type Ignore struct {
+	Group                 string   `json:"group"`
+	Kind                  string   `json:"kind"`
+	Name                  string   `json:"name"`
+	Namespace             string   `json:"namespace"`
+	JSONPointers          []string `json:"jsonPointers"`
+	JQPathExpressions     []string `json:"jqPathExpressions"`
+	ManagedFieldsManagers []string `json:"managedFieldsManagers"`
+}
+
+// Selects reports whether the rule is for an object.
+func (i Ignore) Selects(key model.ResourceKey) bool {
+	return matches(i.Group, key.Group) && matches(i.Kind, key.Kind) &&
+		cmp.Or(i.Name, key.Name) == key.Name && cmp.Or(i.Namespace, key.Namespace) == key.Namespace
+}
+
 // Destination says where an application's objects go.
 type Destination struct {
 	Server    string `json:"server"`
@@ -76,83 +120,12 @@ type Destination struct {
 	Namespace string `json:"namespace"`
 }
 
-// Source says where an application's objects come from.
-type Source struct {
-	RepoURL        RepoURL     `json:"repoURL"`
-	Path           string      `json:"path"`
-	TargetRevision string      `json:"targetRevision"`
-	TagPrefix      string      `json:"tagPrefix"`
-	Name           string      `json:"name"`
-	Directory      Directory   `json:"directory"`
-	Kustomize      Kustomize   `json:"kustomize"`
-	Ref            Unsupported `json:"ref"`
-	Chart          Unsupported `json:"chart"`
-	Helm           Unsupported `json:"helm"`
-	Plugin         Unsupported `json:"plugin"`
-}
-
-// Directory chooses the files of a folder of plain manifests.
-type Directory struct {
-	Recurse                bool        `json:"recurse"`
-	Include                string      `json:"include"`
-	Exclude                string      `json:"exclude"`
-	DisableExtensionFilter bool        `json:"disableExtensionFilter"`
-	Jsonnet                Unsupported `json:"jsonnet"`
-}
-
-// Kustomize edits a kustomization before it is built.
-type Kustomize struct {
-	NamePrefix                string            `json:"namePrefix,omitempty"`
-	NameSuffix                string            `json:"nameSuffix,omitempty"`
-	Namespace                 string            `json:"namespace,omitempty"`
-	Images                    []string          `json:"images,omitempty"`
-	Replicas                  []Replica         `json:"replicas,omitempty"`
-	Patches                   []Patch           `json:"patches,omitempty"`
-	Components                []string          `json:"components,omitempty"`
-	IgnoreMissingComponents   bool              `json:"ignoreMissingComponents,omitempty"`
-	CommonLabels              map[string]string `json:"commonLabels,omitempty"`
-	ForceCommonLabels         bool              `json:"forceCommonLabels,omitempty"`
-	LabelWithoutSelector      bool              `json:"labelWithoutSelector,omitempty"`
-	LabelIncludeTemplates     bool              `json:"labelIncludeTemplates,omitempty"`
-	CommonAnnotations         map[string]string `json:"commonAnnotations,omitempty"`
-	CommonAnnotationsEnvsubst bool              `json:"commonAnnotationsEnvsubst,omitempty"`
-	ForceCommonAnnotations    bool              `json:"forceCommonAnnotations,omitempty"`
-	Version                   string            `json:"version,omitempty"`
-	KubeVersion               string            `json:"kubeVersion,omitempty"`
-	APIVersions               []string          `json:"apiVersions,omitempty"`
-}
-
-// Replica sets a workload's number of replicas.
-type Replica struct {
-	Name  string `json:"name"`
-	Count int64  `json:"count"`
-}
-
-// Patch is a Kustomize patch.
-type Patch struct {
-	Path    string          `json:"path,omitempty"`
-	Patch   string          `json:"patch,omitempty"`
-	Target  *PatchTarget    `json:"target,omitempty"`
-	Options map[string]bool `json:"options,omitempty"`
-}
-
-// PatchTarget selects the objects that a patch changes.
-type PatchTarget struct {
-	Group              string `json:"group,omitempty"`
-	Version            string `json:"version,omitempty"`
-	Kind               string `json:"kind,omitempty"`
-	Name               string `json:"name,omitempty"`
-	Namespace          string `json:"namespace,omitempty"`
-	LabelSelector      string `json:"labelSelector,omitempty"`
-	AnnotationSelector string `json:"annotationSelector,omitempty"`
-}
-
 // SyncPolicy says when and how an application is synced.
 type SyncPolicy struct {
-	Automated                *Automated  `json:"automated"`
-	SyncOptions              SyncOptions `json:"syncOptions"`
-	Retry                    Retry       `json:"retry"`
-	ManagedNamespaceMetadata Unsupported `json:"managedNamespaceMetadata"`
+	Automated                *Automated        `json:"automated"`
+	SyncOptions              SyncOptions       `json:"syncOptions"`
+	Retry                    Retry             `json:"retry"`
+	ManagedNamespaceMetadata NamespaceMetadata `json:"managedNamespaceMetadata"`
 }
 
 // Automated turns on syncs that nobody asks for.

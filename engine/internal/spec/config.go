@@ -7,7 +7,6 @@ package spec
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -22,6 +21,8 @@ type Objects struct {
 	// Apps is sorted by name.
 	Apps        []*Application
 	Credentials Credentials
+	Projects    Projects
+	Custom      Custom
 	Problems    Problems
 	// Good is what to pass to the next Load.
 	Good Files
@@ -67,14 +68,14 @@ func Load(dir string, good Files) *Objects {
 type loader struct {
 	*Objects
 	apps map[string]*Application
-	// projects holds the place of each AppProject.
-	projects map[string]string
 	// stale is set while an earlier version of a file stands in for it.
 	stale *Problem
+	// partial is set when other files may define what this one needs.
+	partial bool
 }
 
 func newLoader() *loader {
-	return &loader{Objects: &Objects{Good: Files{}}, apps: map[string]*Application{}, projects: map[string]string{}}
+	return &loader{Objects: &Objects{Good: Files{}, Projects: Projects{}}, apps: map[string]*Application{}}
 }
 
 // keep loads the last good version of all that a problem makes unreadable.
@@ -196,10 +197,9 @@ func (l *loader) object(d *decoder, doc document) {
 		var values keyValues
 		d.decode(doc.node, &values)
 		l.keyValues(d, kind, values)
+	case kind == "AppProject":
+		l.Projects.add(d, doc)
 	case slices.Contains(knownKinds, kind):
-		if kind == "AppProject" {
-			l.projects[doc.head.Metadata.Name] = d.file
-		}
 		d.errorf("kind", "%s is not supported in this release; remove it", kind)
 	default:
 		d.errorf("kind", "%q does not belong in conf.d, whose objects configure reckon; move it to git, or %s", kind, hint(kind, knownKinds))
@@ -236,18 +236,19 @@ func (l *loader) keyValues(d *decoder, kind string, v keyValues) {
 		l.Credentials.knownHosts += v.Data["ssh_known_hosts"] + "\n"
 	case v.Metadata.Name == "argocd-tls-certs-cm":
 		l.Credentials.addAuthorities(d, v.Data)
+	case v.Metadata.Name == "argocd-cm":
+		l.Custom.add(d, v.Data)
 	default:
-		d.warnf("metadata.name", "the ConfigMap %s is ignored; reckon reads argocd-ssh-known-hosts-cm and argocd-tls-certs-cm", v.Metadata.Name)
+		d.warnf("metadata.name", "the ConfigMap %s is ignored; reckon reads argocd-cm, argocd-ssh-known-hosts-cm and argocd-tls-certs-cm", v.Metadata.Name)
 	}
 }
 
 func (l *loader) finish() *Objects {
 	for _, name := range slices.Sorted(maps.Keys(l.apps)) {
 		app := l.apps[name]
-		if file, limited := l.projects[app.Spec.ProjectName()]; limited {
-			problem := Problem{Error, app.File, app.Line, "spec.project",
-				fmt.Sprintf("the limits of the AppProject in %s cannot be enforced; remove it", file)}
-			app.Problems, l.Problems = append(app.Problems, problem), append(l.Problems, problem)
+		if !l.partial {
+			problems := l.Projects.confine(app)
+			app.Problems, l.Problems = append(app.Problems, problems...), append(l.Problems, problems...)
 		}
 		l.Apps = append(l.Apps, app)
 	}
@@ -258,6 +259,7 @@ func (l *loader) finish() *Objects {
 // Check reads one file's content as if it were in conf.d, and returns what it defines.
 func Check(name string, data []byte) *Objects {
 	l := newLoader()
+	l.partial = true
 	if problem := l.file(name, data); problem != nil {
 		l.Problems = append(l.Problems, *problem)
 	}

@@ -22,7 +22,7 @@ type Access struct {
 	Username, Password, BearerToken string
 	SSHKey, KnownHosts              string
 	ClientCert, ClientKey, CA       string
-	Insecure                        bool
+	Insecure, PlainHTTP             bool
 	Proxy, NoProxy                  string
 	// From is the place of the Secret that gave the credentials, if any.
 	From string
@@ -36,7 +36,8 @@ type Credentials struct {
 }
 
 type repository struct {
-	url RepoURL
+	url  RepoURL
+	name string
 	// prefix is what an identity must start with, for a repo-creds Secret.
 	prefix string
 	access Access
@@ -58,6 +59,16 @@ func (c Credentials) Own(u RepoURL) Access {
 	return Access{}
 }
 
+// Named returns the repository whose Secret has a name, by which a chart may ask for it.
+func (c Credentials) Named(name string) (RepoURL, bool) {
+	for _, r := range c.repositories {
+		if r.prefix == "" && r.name == name {
+			return r.url, true
+		}
+	}
+	return RepoURL{}, false
+}
+
 // With is what For would return if the repository's own Secret held own.
 func (c Credentials) With(u RepoURL, own Access) Access {
 	var inherited Access
@@ -71,7 +82,7 @@ func (c Credentials) With(u RepoURL, own Access) Access {
 	a := own
 	if !own.authenticates() && longest > 0 {
 		a = inherited
-		a.Insecure = own.Insecure || inherited.Insecure
+		a.Insecure, a.PlainHTTP = own.Insecure || inherited.Insecure, own.PlainHTTP || inherited.PlainHTTP
 		a.Proxy, a.NoProxy = cmp.Or(own.Proxy, inherited.Proxy), cmp.Or(own.NoProxy, inherited.NoProxy)
 		a.CA, a.KnownHosts = own.CA+"\n"+inherited.CA, own.KnownHosts+"\n"+inherited.KnownHosts
 	}
@@ -124,7 +135,7 @@ var (
 	repositoryKeys = []string{
 		"url", "type", "name", "project", "username", "password", "bearerToken", "sshPrivateKey", "sshKnownHosts",
 		"tlsClientCertData", "tlsClientCertKey", "tlsCAData", "insecure", "insecureIgnoreHostKey", "proxy", "noProxy",
-		"forceHttpBasicAuth", "depth", "enableOCI",
+		"forceHttpBasicAuth", "depth", "enableOCI", "insecureOCIForceHttp",
 	}
 	// unsupportedLogins would leave the repository without the credentials meant for it.
 	unsupportedLogins = []string{"githubAppPrivateKey", "gcpServiceAccountKey", "useAzureWorkloadIdentity"}
@@ -141,15 +152,16 @@ func (c *Credentials) addSecret(d *decoder, s keyValues, prefix bool) {
 			d.warnf(field(key), "is ignored; %s", hint(key, repositoryKeys))
 		}
 	}
-	if kind := strings.TrimSpace(values["type"]); kind != "" && kind != "git" {
-		d.warnf(field("type"), "only git repositories are supported, so this Secret is ignored")
-		return
-	}
-	address := strings.TrimSpace(values["url"])
-	if prefix && !strings.Contains(address, "/") {
+	address, parse := strings.TrimSpace(values["url"]), ParseRepoURL
+	switch kind := cmp.Or(strings.TrimSpace(values["type"]), "git"); {
+	case kind == "helm" || kind == "oci" || values["enableOCI"] == "true":
+		parse = ParseChartURL
+	case kind != "git":
+		d.errorf(field("type"), "%q is not known; choose from git, helm, oci", kind)
+	case prefix && !strings.Contains(address, "/"):
 		address = "ssh://" + strings.Replace(address, ":", "/", 1)
 	}
-	u, err := ParseRepoURL(address)
+	u, err := parse(address)
 	if err != nil {
 		d.errorf(field("url"), "%v", err)
 	}
@@ -158,7 +170,7 @@ func (c *Credentials) addSecret(d *decoder, s keyValues, prefix bool) {
 	if key, problem := access.Check(); problem != "" {
 		d.errorf(field(key), "%s", problem)
 	}
-	r := repository{url: u, access: access}
+	r := repository{url: u, name: values["name"], access: access}
 	if prefix {
 		if r.prefix = u.Identity(); strings.HasSuffix(address, "/") {
 			r.prefix = strings.TrimSuffix(r.prefix, "/") + "/"
@@ -176,8 +188,9 @@ func accessFrom(values map[string]string) Access {
 		Username: line("username"), Password: line("password"), BearerToken: line("bearerToken"),
 		SSHKey: values["sshPrivateKey"], KnownHosts: values["sshKnownHosts"],
 		ClientCert: values["tlsClientCertData"], ClientKey: values["tlsClientCertKey"], CA: values["tlsCAData"],
-		Insecure: line("insecure") == "true" || line("insecureIgnoreHostKey") == "true",
-		Proxy:    line("proxy"), NoProxy: line("noProxy"),
+		Insecure:  line("insecure") == "true" || line("insecureIgnoreHostKey") == "true",
+		PlainHTTP: line("insecureOCIForceHttp") == "true",
+		Proxy:     line("proxy"), NoProxy: line("noProxy"),
 	}
 }
 
@@ -190,6 +203,9 @@ func (a Access) Values() map[string]string {
 	}
 	if a.Insecure {
 		values["insecure"] = "true"
+	}
+	if a.PlainHTTP {
+		values["insecureOCIForceHttp"] = "true"
 	}
 	maps.DeleteFunc(values, func(_, value string) bool { return value == "" })
 	return values

@@ -2,11 +2,14 @@ package spec
 
 import (
 	"encoding"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+
+	kyaml "sigs.k8s.io/yaml"
 
 	"go.yaml.in/yaml/v3"
 
@@ -29,6 +32,32 @@ type open struct{}
 
 // Unsupported is a field that reckon knows of and refuses, when it is set.
 type Unsupported struct{}
+
+// JSON is free-form keys with values, encoded.
+type JSON string
+
+// MarshalJSON writes it as it is.
+func (j JSON) MarshalJSON() ([]byte, error) { return []byte(j), nil }
+
+// plain reads a value as Kubernetes would, for which yes and no are booleans.
+func (d *decoder) plain(node *yaml.Node, field string) any {
+	switch node = resolve(node); node.Kind {
+	case yaml.MappingNode:
+		entries := map[string]any{}
+		d.entries(node, field, func(key string, value *yaml.Node, field string) { entries[key] = d.plain(value, field) })
+		return entries
+	case yaml.SequenceNode:
+		items := []any{}
+		for _, item := range node.Content {
+			items = append(items, d.plain(item, field))
+		}
+		return items
+	}
+	if data, err := kyaml.YAMLToJSON([]byte(node.Value)); node.Style == 0 && err == nil && !strings.ContainsAny(string(data[:1]), `"[{`) {
+		return json.RawMessage(data)
+	}
+	return node.Value
+}
 
 func (d *decoder) report(severity Severity, field, format string, values ...any) {
 	line, place := 0, field
@@ -75,6 +104,11 @@ func (d *decoder) value(node *yaml.Node, v reflect.Value, field string) {
 	switch target := v.Addr().Interface().(type) {
 	case *yaml.Node:
 		*target = *node
+	case *JSON:
+		if d.expect(node, yaml.MappingNode, field) {
+			data, _ := json.Marshal(d.plain(node, field)) // It is made of JSON.
+			*target = JSON(data)
+		}
 	case *Unsupported:
 		if len(node.Content) > 0 || node.Value != "" && node.Value != "false" {
 			d.errorf(field, "is not supported, and ignoring it would change what is deployed; remove it")

@@ -12,7 +12,7 @@ import (
 // RepoURL is the address of a git repository, with its credentials set apart so
 // that printing it is always safe.
 type RepoURL struct {
-	// Scheme is https, http, ssh or file.
+	// Scheme is https, http, ssh, file or oci.
 	Scheme string
 	// Host includes a port unless that is the default one.
 	Host string
@@ -20,11 +20,15 @@ type RepoURL struct {
 	// to the user's home.
 	Path           string
 	User, password string
+	// bare is set for a registry that was written with no scheme.
+	bare bool
 }
 
 var (
-	scpLike      = regexp.MustCompile(`^(?:([^@/:]+)@)?(\[[^\]]+\]|[^@/:]+):([^/].*|/[^/].*)$`)
-	defaultPorts = map[string]string{"https": ":443", "http": ":80", "ssh": ":22"}
+	scpLike       = regexp.MustCompile(`^(?:([^@/:]+)@)?(\[[^\]]+\]|[^@/:]+):([^/].*|/[^/].*)$`)
+	defaultPorts  = map[string]string{"https": ":443", "http": ":80", "ssh": ":22", "oci": ":443"}
+	registry      = regexp.MustCompile(`^(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+:\d+)(/[\w./-]*)?$`)
+	errNotAddress = errors.New("not a repository address; " + repoForms)
 )
 
 const repoForms = "write https://host/path, git@host:path, ssh://host/path, file:///path or an absolute path"
@@ -42,12 +46,12 @@ func ParseRepoURL(text string) (RepoURL, error) {
 		if match := scpLike.FindStringSubmatch(text); match != nil && !strings.Contains(match[3], "@") {
 			return RepoURL{Scheme: "ssh", User: match[1], Host: strings.ToLower(match[2]), Path: match[3]}, nil
 		}
-		return RepoURL{}, errors.New("not a repository address; " + repoForms)
+		return RepoURL{}, errNotAddress
 	}
 	// The parser's errors quote the address, which may hold a token.
 	parsed, err := url.Parse(text)
 	if err != nil || parsed.Hostname() == "" || parsed.RawQuery != "" || parsed.Fragment != "" {
-		return RepoURL{}, errors.New("not a repository address; " + repoForms)
+		return RepoURL{}, errNotAddress
 	}
 	port, known := defaultPorts[parsed.Scheme]
 	if !known {
@@ -58,6 +62,16 @@ func ParseRepoURL(text string) (RepoURL, error) {
 		Scheme: parsed.Scheme, Host: strings.TrimSuffix(strings.ToLower(parsed.Host), port),
 		Path: strings.TrimSuffix(path.Clean("/"+parsed.Path), "/"), User: parsed.User.Username(), password: password,
 	}, nil
+}
+
+// ParseChartURL also reads a registry with no scheme, as Argo CD writes one.
+func ParseChartURL(text string) (RepoURL, error) {
+	if text = strings.TrimSpace(text); !registry.MatchString(text) {
+		return ParseRepoURL(text)
+	}
+	u, err := ParseRepoURL("oci://" + text)
+	u.bare = true
+	return u, err
 }
 
 func parseFileURL(rest string) (RepoURL, error) {
@@ -73,7 +87,7 @@ func parseFileURL(rest string) (RepoURL, error) {
 
 // UnmarshalText lets a configuration hold a RepoURL.
 func (u *RepoURL) UnmarshalText(text []byte) (err error) {
-	*u, err = ParseRepoURL(string(text))
+	*u, err = ParseChartURL(string(text))
 	return err
 }
 

@@ -3,8 +3,11 @@ package spec
 import (
 	"errors"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
@@ -43,6 +46,13 @@ type Settings struct {
 type Schedules struct {
 	Git     schedule.Schedule `json:"git"`
 	Cluster schedule.Schedule `json:"cluster"`
+}
+
+// Allows reports whether an address from git may be called. An entry with no port allows any.
+func (s Settings) Allows(address *url.URL) bool {
+	return slices.ContainsFunc(s.AllowHosts, func(host string) bool {
+		return matches(strings.ToLower(host), strings.ToLower(address.Host)) || matches(strings.ToLower(host), strings.ToLower(address.Hostname()))
+	})
 }
 
 // History bounds what the database keeps.
@@ -113,7 +123,6 @@ func (s *Settings) check(d *decoder) {
 		set   bool
 	}{
 		{"metrics.listen", s.Metrics.Listen != ""},
-		{"allowHosts", len(s.AllowHosts) > 0},
 		{"canary.metricsServer", s.Canary.MetricsServer != ""},
 		{"secrets", s.Secrets != DefaultSettings().Secrets},
 	}

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 	"github.com/reckon-cd/reckon/test/lab"
 )
@@ -32,7 +34,10 @@ func TestAMistakeHasItsPlaceCauseAndRemedy(t *testing.T) {
 		{"{name: in-cluster}", "{}", `a.yaml:9: spec.destination: names no cluster; add 'name: in-cluster'`},
 		{"spec:", "spec:\n  syncPolicy: {automated: {prune: maybe}}", `a.yaml:6: spec.syncPolicy.automated.prune: "maybe" is neither true nor false`},
 		{"spec:", "spec:\n  syncPolicy: {syncOptions: [CreateNamespaces=true]}", `did you mean "CreateNamespace"?`},
-		{"spec:", "spec:\n  sourceHydrator: {drySource: {}}", `a.yaml:6: spec.sourceHydrator: is not supported`},
+		{"spec:", "spec:\n  ignoreDifferences: [{kind: Pod, jqPathExpressions: ['.a[']}]", `a.yaml:6: spec.ignoreDifferences[0].jqPathExpressions[0]: `},
+		{"path: shop", "chart: shop", `spec.source.targetRevision: is missing`},
+		{"path: shop", "path: shop\n    helm: {valueFiles: [$site/a.yaml]}", `a.yaml:9: spec.source.helm: $site/a.yaml names no source`},
+		{"path: shop", "path: shop\n    helm: {releaseName: a}\n    directory: {recurse: true}", `has more than one of`},
 		{"kind: Application", "kind: Aplication", `did you mean "Application"?`},
 		{"in-cluster}\n", "in-cluster}\n---\n" + shop, `a.yaml:14: metadata.name: "shop" is also defined at a.yaml:1`},
 	}
@@ -44,7 +49,7 @@ func TestAMistakeHasItsPlaceCauseAndRemedy(t *testing.T) {
 func TestARevisionIsReadAsTyped(t *testing.T) {
 	objects := Check("a.yaml", []byte(strings.Replace(shop, "path: shop", "path: ./shop/\n    targetRevision: 1.10", 1)))
 	check.Equal(t, "problems", objects.Problems, nil)
-	source := objects.Apps[0].Spec.Source
+	source := objects.Apps[0].Spec.Sources[0]
 	check.Equal(t, "source", source.Path+" "+source.TargetRevision, "shop 1.10")
 }
 
@@ -113,5 +118,58 @@ func TestSettings(t *testing.T) {
 	} {
 		_, problems := parseSettings("reckon.yaml", []byte(text))
 		check.Fails(t, problems.Err(), want)
+	}
+}
+
+func project(t *testing.T, fields string) (*Project, *Application) {
+	t.Helper()
+	objects := Check("a.yaml", []byte(shop+"---\n{kind: AppProject, metadata: {name: default}, spec: {"+fields+"}}"))
+	return objects.Projects["default"], objects.Apps[0]
+}
+
+func TestProjectsConfine(t *testing.T) {
+	const anywhere = `destinations: [{server: "*", namespace: "*"}]`
+	for fields, allowed := range map[string]bool{
+		`sourceRepos: ["*"], ` + anywhere:                                  true,
+		`sourceRepos: ["https://GIT.example/*"], ` + anywhere:              true,
+		`sourceRepos: ["https://*"], ` + anywhere:                          false,
+		`sourceRepos: ["*", "!https://git.example/site"], ` + anywhere:     false,
+		`sourceRepos: ["*"], destinations: [{name: east, namespace: "*"}]`: false,
+		`sourceRepos: ["*"], signatureKeys: [{keyID: A}], ` + anywhere:     false,
+		anywhere: false,
+	} {
+		p, app := project(t, fields)
+		check.Equal(t, fields, Projects{"default": p}.confine(app) == nil, allowed)
+	}
+	p, _ := project(t, `destinations: [{name: "*", namespace: "shop-*"}, {name: "*", namespace: "!shop-bank"}],
+  clusterResourceWhitelist: [{group: "", kind: Namespace}], namespaceResourceBlacklist: [{group: "*", kind: "Role*"}]`)
+	for key, allowed := range map[model.ResourceKey]bool{
+		{Kind: "Pod", Namespace: "shop-a"}: true, {Kind: "Pod", Namespace: "shop-bank"}: false, {Kind: "Namespace"}: true, {Kind: "Node"}: false,
+		{Group: "rbac.authorization.k8s.io", Kind: "RoleBinding", Namespace: "shop-a"}: false,
+	} {
+		check.Equal(t, key.String(), p.Forbids(key, false) == "", allowed)
+	}
+}
+
+func TestWindows(t *testing.T) {
+	const night, lunch = `{kind: allow, schedule: "0 22 * * *", duration: 4h, timeZone: Asia/Tokyo, applications: ["sh*"]}`,
+		`{kind: deny, schedule: "0 14 * * *", duration: 30m, clusters: [in-cluster], manualSync: true}`
+	tests := []struct{ windows, at, want string }{
+		{night, "12:59", "until 13:00"}, {night, "13:00", "open"}, {night, "17:00", "until 13:00"},
+		{night + "," + lunch, "14:10", "until 14:30, but by hand"}, {lunch, "09:00", "open"},
+		{`{kind: deny, schedule: "* * * * *", duration: 1h, applications: [shop]}`, "09:00", "until 00:00"},
+		{`{kind: deny, schedule: "* * * * *", duration: 1h}`, "09:00", "open"},
+		{`{kind: deny, schedule: "* * * * *", duration: 1h, applications: [shop], namespaces: [other], andOperator: true}`, "09:00", "open"},
+		{`{kind: allow, schedule: often, duration: 1h, applications: [shop], manualSync: true}`, "09:00", "until 00:00"},
+	}
+	for _, tt := range tests {
+		p, app := project(t, "syncWindows: ["+tt.windows+"]")
+		got := "open"
+		if block := p.Block(app, check.Must(time.Parse(time.RFC3339, "2026-03-01T"+tt.at+":00Z"))(t)); block.Reason != "" {
+			if got = "until " + block.Until.UTC().Format("15:04"); block.Manual {
+				got += ", but by hand"
+			}
+		}
+		check.Equal(t, tt.windows+" at "+tt.at, got, tt.want)
 	}
 }

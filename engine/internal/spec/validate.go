@@ -3,18 +3,16 @@ package spec
 import (
 	"fmt"
 	"maps"
-	"path"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/gobwas/glob"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/script"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
@@ -82,58 +80,28 @@ func (a *Application) checkAnnotations(d *decoder) {
 }
 
 func (s *ApplicationSpec) check(d *decoder) {
-	switch len(s.Sources) {
-	case 0:
-		s.Source.check(d, "spec.source")
-	case 1:
-		s.Source = s.Sources[0]
-		s.Source.check(d, "spec.sources[0]")
-	default:
-		d.errorf("spec.sources", "more than one source is not supported; make an Application of each")
-	}
+	s.checkSources(d)
 	s.Destination.check(d)
 	s.SyncPolicy.check(d)
-}
-
-func (s *Source) check(d *decoder, field string) {
-	if !d.has(field+".repoURL") || s.RepoURL.Scheme == "" && !d.failed(field+".repoURL") {
-		d.errorf(field+".repoURL", "is missing; %s", repoForms)
-	}
-	if s.RepoURL.HasCredentials() {
-		d.warnf(field+".repoURL", "holds credentials; move them to a Secret with 'reckon repo add %s'", s.RepoURL)
-	}
-	switch cleaned := path.Clean(s.Path); {
-	case s.Path == "" && !d.has(field+".chart"):
-		d.errorf(field+".path", `is missing; name a folder of the repository, or "." for its root`)
-	case !filepath.IsLocal(cleaned):
-		d.errorf(field+".path", "%q leaves the repository; write it relative to the repository's root", s.Path)
-	default:
-		s.Path = cleaned
-	}
-	s.TargetRevision = strings.TrimSpace(s.TargetRevision)
-	for name, pattern := range map[string]string{"include": s.Directory.Include, "exclude": s.Directory.Exclude} {
-		if _, err := glob.Compile(pattern); err != nil || strings.Count(pattern, "{") != strings.Count(pattern, "}") {
-			d.errorf(field+".directory."+name, "%q is not a glob; write it like '*.yaml' or '{a,b}/*'", pattern)
-		}
-	}
-	if s.Kustomize.IsSet() && s.Directory != (Directory{}) {
-		d.errorf(field, "has both directory and kustomize; keep the one that the folder needs")
-	}
-	if s.Kustomize.Version != "" {
-		d.warnf(field+".kustomize.version", "is ignored; reckon has one version of Kustomize built in")
+	for i, rule := range s.IgnoreDifferences {
+		rule.check(d, fmt.Sprintf("spec.ignoreDifferences[%d]", i))
 	}
 }
 
-// IsSet reports whether any field is given.
-func (k Kustomize) IsSet() bool {
-	fields := reflect.ValueOf(k)
-	for i := range fields.NumField() {
-		f := fields.Field(i)
-		if list := f.Kind() == reflect.Slice || f.Kind() == reflect.Map; list && f.Len() > 0 || !list && !f.IsZero() {
-			return true
+func (i Ignore) check(d *decoder, field string) {
+	if i.Kind == "" {
+		d.errorf(field+".kind", "is missing; name one, or write '*'")
+	}
+	for n, pointer := range i.JSONPointers {
+		if !strings.HasPrefix(pointer, "/") {
+			d.errorf(fmt.Sprintf("%s.jsonPointers[%d]", field, n), "%q is not a JSON pointer; write it like /spec/replicas", pointer)
 		}
 	}
-	return false
+	for n, expression := range i.JQPathExpressions {
+		if _, err := script.CompilePaths(expression); err != nil {
+			d.errorf(fmt.Sprintf("%s.jqPathExpressions[%d]", field, n), "%v; write it like .spec.containers[].image", err)
+		}
+	}
 }
 
 func (d *decoder) failed(field string) bool {
@@ -157,7 +125,7 @@ func (dest Destination) check(d *decoder) {
 	}
 }
 
-// syncOptions lists each option's values. Those marked with a leading ! are refused.
+// syncOptions lists each option's values.
 var syncOptions = map[string][]string{
 	"CreateNamespace":             {"true", "false"},
 	"Prune":                       {"true", "false", "confirm"},
@@ -169,15 +137,18 @@ var syncOptions = map[string][]string{
 	"ApplyOutOfSyncOnly":          {"true", "false"},
 	"ServerSideApply":             {"true", "false"},
 	"RespectIgnoreDifferences":    {"true", "false"},
-	"ClientSideApplyMigration":    {"true", "!false"},
-	"Replace":                     {"!true", "false"},
-	"Force":                       {"!true", "false"},
-	"FailOnSharedResource":        {"!true", "false"},
+	"ClientSideApplyMigration":    {"true", "false"},
+	"Replace":                     {"true", "false"},
+	"Force":                       {"true", "false"},
+	"FailOnSharedResource":        {"true", "false"},
 }
 
 func (p SyncPolicy) check(d *decoder) {
 	if p.Automated == nil && d.has("spec.syncPolicy.automated") {
 		d.warnf("spec.syncPolicy.automated", "is empty, which turns automation off; write {} to turn it on")
+	}
+	if hasValue(reflect.ValueOf(p.ManagedNamespaceMetadata)) && p.SyncOptions.Get("CreateNamespace") != "true" {
+		d.warnf("spec.syncPolicy.managedNamespaceMetadata", "has no effect; add the sync option CreateNamespace=true")
 	}
 	if p.Retry.Backoff.Factor < 0 {
 		d.errorf("spec.syncPolicy.retry.backoff.factor", "is negative; write 1 or more")
@@ -188,12 +159,10 @@ func (p SyncPolicy) check(d *decoder) {
 		switch values, known := syncOptions[name]; {
 		case !known:
 			d.errorf(field, "unknown option %q; %s", name, hint(name, slices.Collect(maps.Keys(syncOptions))))
-		case slices.Contains(values, "!"+value):
-			d.errorf(field, "%s is not supported, and ignoring it would change what is deployed; remove it", option)
 		case !slices.Contains(values, value):
 			d.errorf(field, "%q is no value of %s; %s", value, name, hint(value, values))
-		case option == "ServerSideApply=false" || option == "Validate=false":
-			d.warnf(field, "%s is ignored; reckon always applies on the server, which checks the schema", option)
+		case option == "ServerSideApply=false" || option == "RespectIgnoreDifferences=false":
+			d.warnf(field, "%s is ignored; reckon always applies on the server, and leaves ignored fields as they are", option)
 		}
 	}
 }

@@ -89,7 +89,7 @@ func (p *Printer) happened(e model.Event) string {
 	case model.CommitEvent:
 		return with(e.Action, e.Subject)
 	case model.SpecEvent:
-		return e.Action + " through the Application"
+		return e.Action + " by the Application, a remote base or the cluster's APIs"
 	case model.DriftEvent:
 		return with(e.Action, p.fieldSummary(e.Fields)) + " (" + cmp.Or(e.Result, "open") + ")"
 	case model.HealthEvent:

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/reckon-cd/reckon/store/model"
@@ -23,13 +24,25 @@ func (p *Printer) History(lines []model.Comparison, folded bool) {
 		{"LEVEL", always, func(c row) string { return string(c.Level) }},
 		{"SYNC", always, func(c row) string { return string(c.Sync) }},
 		{"HEALTH", always, func(c row) string { return string(c.Health) }},
-		{"REVISION", always, func(c row) string { return p.revision(c.Revision) }},
+		{"REVISION", always, func(c row) string { return p.revisions(c.Revisions) }},
 		{"COUNT", ifUsed, func(c row) string { return whenFolded(c, number(c.Count)) }},
 		{"FOR", ifUsed, func(c row) string { return whenFolded(c, Span(c.ObservedAt.Sub(c.Since))) }},
 		{"RECONCILED", ifWide, func(c row) string { return p.When(c.ReconciledAt) }},
 		{"LAST GOOD", ifUsed, func(c row) string { return lastGood(c.LastGood) }},
+		{"CONDITIONS", ifUsed, conditionTypes},
 		{"ERROR", ifUsed, func(c row) string { return p.shorten(c.Error) }},
 	})
+}
+
+// conditionTypes leaves out the one that the error stands for.
+func conditionTypes(c model.Comparison) string {
+	var types []string
+	for _, condition := range c.Conditions {
+		if condition.Message != c.Error && !slices.Contains(types, string(condition.Type)) {
+			types = append(types, string(condition.Type))
+		}
+	}
+	return strings.Join(types, ",")
 }
 
 // Follow adds comparisons to a stream: a table or CSV with one header, an object
@@ -74,13 +87,17 @@ func took(s model.Sync) string {
 	return Span(s.FinishedAt.Sub(s.StartedAt))
 }
 
-var pastTense = map[model.Action]string{model.Update: "updated", model.Create: "created", model.Adopt: "adopted", model.Prune: "pruned"}
+var pastTense = map[model.Action]string{model.Update: "updated", model.Create: "created", model.Adopt: "adopted", model.Prune: "pruned", model.RunHook: "ran"}
 
 func changes(s model.Sync) string {
 	var parts []string
 	for _, action := range model.Actions {
 		if n := s.Count(action); n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, pastTense[action]))
+			part := fmt.Sprintf("%d %s", n, pastTense[action])
+			if action == model.RunHook {
+				part = Count(n, "hook")
+			}
+			parts = append(parts, part)
 		}
 	}
 	if len(parts) == 0 && s.Phase != model.Running {
@@ -95,14 +112,25 @@ func (p *Printer) Sync(s model.Sync) {
 		Data(p, []model.Sync{s})
 		return
 	}
-	p.pairs("Sync", number(s.ID), "App", s.App, "Trigger", string(s.Trigger), "Revision", s.Revision, "Phase", string(s.Phase),
-		"Started", p.When(s.StartedAt), "Took", took(s), "Changes", changes(s), "Message", s.Message)
+	id, changed := number(s.ID), changes(s)
+	if s.ID == 0 {
+		id, changed = "dry run", ""
+	}
+	staged := slices.ContainsFunc(s.Resources, func(step model.Step) bool { return step.Stage != model.SyncStage || step.Wave != 0 })
+	p.pairs("Sync", id, "App", s.App, "Trigger", string(s.Trigger), "Revision", s.Revision, "Phase", string(s.Phase),
+		"Started", p.When(s.StartedAt), "Took", took(s), "Changes", changed, "Message", s.Message)
 	if len(s.Resources) == 0 {
 		return
 	}
 	p.Line("")
 	type row = model.Step
 	list(p, s.Resources, append(keyColumns(func(s row) model.ResourceKey { return s.ResourceKey }), []column[row]{
+		{"WAVE", ifUsed, func(s row) string {
+			if !staged {
+				return ""
+			}
+			return string(s.Stage) + " " + number(s.Wave)
+		}},
 		{"ACTION", always, func(s row) string { return string(s.Action) }},
 		{"RESULT", always, func(s row) string { return string(s.Result) }},
 		{"MESSAGE", ifUsed, func(s row) string { return s.Message }},

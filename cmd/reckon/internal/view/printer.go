@@ -188,3 +188,11 @@ func (p *Printer) revision(sha string) string {
 	}
 	return model.ShortSHA(sha)
 }
+
+func (p *Printer) revisions(all []string) string {
+	shown := make([]string, len(all))
+	for i, revision := range all {
+		shown[i] = p.revision(revision)
+	}
+	return strings.Join(shown, ",")
+}

@@ -15,7 +15,7 @@ func (p *Printer) Statuses(statuses []model.Status) {
 		{"TARGET", ifWide, func(s row) string { return s.Target }},
 		{"SYNC", always, func(s row) string { return string(s.Sync) }},
 		{"HEALTH", always, func(s row) string { return string(s.Health) }},
-		{"REVISION", always, func(s row) string { return p.revision(s.Revision) }},
+		{"REVISION", always, func(s row) string { return p.revisions(s.Revisions) }},
 		{"LAST SYNC", ifWide, func(s row) string { return model.ShortSHA(s.SyncedRevision) }},
 		{"LAST GOOD", ifUsed, func(s row) string { return lastGood(s.LastGood) }},
 		{"RECONCILED", always, func(s row) string { return p.Ago(s.ReconciledAt) }},
@@ -74,7 +74,7 @@ func (p *Printer) Status(s model.Status) {
 		return p.When(t) + " (" + p.Ago(t) + ")"
 	}
 	p.pairs("Name", s.Name, "Target", s.Target, "Sync", string(s.Sync), "Health", string(s.Health),
-		"Revision", s.Revision, "Last good", lastGood(s.LastGood), "Last sync", s.SyncedRevision,
+		"Revision", strings.Join(s.Revisions, ", "), "Last good", lastGood(s.LastGood), "Last sync", s.SyncedRevision,
 		"Reconciled", moment(s.ReconciledAt), "Observed", moment(s.ObservedAt))
 	for i, c := range s.Conditions {
 		if i == 0 {

@@ -1,0 +1,174 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/compare"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// site is where an application's objects are: in the cluster, or, for a child
+// Application, in reckon itself. The steps treat both alike.
+type site struct {
+	*cluster.Conn
+	app    *App
+	config *Config
+}
+
+var childResource = schema.GroupVersionResource{Group: "reckon", Resource: "applications"}
+
+// isChild relies on a child having no namespace: its name is the node's to give out.
+func isChild(key model.ResourceKey) bool {
+	return key == model.ResourceKey{Group: "argoproj.io", Kind: "Application", Name: key.Name}
+}
+
+func (s site) kind(ctx context.Context, e entry, asked time.Time) (cluster.Kind, error) {
+	if e.key.Namespace = ""; isChild(e.key) && !slices.Contains(s.config.Settings.Passthrough, e.key.Kind) {
+		return cluster.Kind{Resource: childResource}, nil
+	}
+	return s.Kind(ctx, e.kind(), asked)
+}
+
+func (s site) Listed(ctx context.Context, i cluster.Interest, since schedule.Since) (model.LiveVersion, time.Time, error) {
+	if !isChild(i.Key) {
+		return s.Conn.Listed(ctx, i, since)
+	}
+	live, err := s.Get(ctx, i.Ref)
+	return cluster.VersionOf(live), time.Now(), err
+}
+
+func (s site) Get(ctx context.Context, ref cluster.Ref) (*manifest.Object, error) {
+	if !isChild(ref.Key) {
+		return s.Conn.Get(ctx, ref)
+	}
+	if child, ok := s.app.Children.Get(ref.Key.Name); ok {
+		return s.present(child, child)
+	}
+	return nil, nil
+}
+
+// userInfo matches the credentials in an address.
+var userInfo = regexp.MustCompile(`(https?|oci)://[^/@"\s]+@`)
+
+// present makes an object of a child. Its version is that of the stored one.
+func (s site) present(child, stored Child) (*manifest.Object, error) {
+	o, err := parse(userInfo.ReplaceAllFunc(child.Object, func(match []byte) []byte { return []byte(s.app.Key.Mask(string(match))) }))
+	if err != nil {
+		return nil, err
+	}
+	now := standing{sync: model.SyncUnknown, health: model.Progressing, message: "not yet compared"}
+	if running := s.app.Roster.Get(child.Name); running != nil {
+		if last := running.standing.Load(); last != nil && last.origin == s.app.Key.Hash(stored.Object) {
+			now = *last
+		}
+	}
+	o.Object["status"] = map[string]any{
+		"sync": map[string]any{"status": string(now.sync)}, "health": map[string]any{"status": string(now.health), "message": now.message},
+	}
+	s.Mark(o, child.Lineage.Parent)
+	o.SetNamespace("")
+	o.SetOwnerReferences(nil)
+	o.SetUID(types.UID(child.UID))
+	o.SetResourceVersion(s.app.Key.Hash(fmt.Append(nil, stored.Object, stored.Lineage, stored.Leaving, now)))
+	if child.Leaving {
+		o.SetDeletionTimestamp(new(metav1.Unix(1, 0)))
+	}
+	return o, nil
+}
+
+func (s site) DryRun(ctx context.Context, ref cluster.Ref, want *manifest.Object, app string) (*manifest.Object, error) {
+	if !isChild(ref.Key) {
+		return s.Conn.DryRun(ctx, ref, want, app)
+	}
+	child, stored, err := s.conceive(want)
+	if err != nil {
+		return nil, err
+	}
+	return s.present(child, stored)
+}
+
+func (s site) Apply(ctx context.Context, ref cluster.Ref, want *manifest.Object, app string) (*manifest.Object, error) {
+	if !isChild(ref.Key) {
+		return s.Conn.Apply(ctx, ref, want, app)
+	}
+	child, _, err := s.conceive(want)
+	if err == nil && child.Leaving {
+		err = errors.New("it is still being deleted")
+	}
+	if err == nil {
+		err = s.app.Children.Put(child)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.present(child, child)
+}
+
+func (s site) conceive(want *manifest.Object) (child, stored Child, err error) {
+	if err := spec.CheckName(want.GetName()); err != nil {
+		return child, stored, &cluster.Rejection{Reason: err.Error()}
+	}
+	stored, _ = s.app.Children.Get(want.GetName())
+	child = Child{Name: want.GetName(), UID: cmp.Or(stored.UID, rand.Text()), Lineage: s.config.Lineage(), Leaving: stored.Leaving}
+	child.Object, err = json.Marshal(want.Object)
+	return child, stored, err
+}
+
+// remove deletes an object unless spare objects. A child takes its own objects
+// with it only if it has Argo CD's finalizer.
+func (s site) remove(ctx context.Context, ref cluster.Ref, propagation string, consent plan.Consent, spare func(*manifest.Object) bool) error {
+	if !isChild(ref.Key) {
+		return s.Delete(ctx, ref, propagation, spare)
+	}
+	live, err := s.Get(ctx, ref)
+	if err != nil || live == nil || spare(live) {
+		return err
+	}
+	if !slices.ContainsFunc(live.GetFinalizers(), func(name string) bool { return strings.HasPrefix(name, spec.CascadeFinalizer) }) {
+		return s.app.Children.Remove(ref.Key.Name)
+	}
+	child, _ := s.app.Children.Get(ref.Key.Name)
+	child.Leaving, child.Confirmed = true, consent > plan.Unattended
+	return s.app.Children.Put(child)
+}
+
+// option is the value of a sync option for an object, whose own wins.
+func (s site) option(o *manifest.Object, name string) string {
+	return cmp.Or(manifest.SyncOption(o, name), s.config.Spec.SyncPolicy.SyncOptions.Get(name))
+}
+
+func (s site) ignored(key model.ResourceKey) []spec.Ignore {
+	return slices.DeleteFunc(slices.Concat(s.config.Spec.IgnoreDifferences, s.config.Custom.Ignore), func(rule spec.Ignore) bool { return !rule.Selects(key) })
+}
+
+// prepare makes of a desired object what is to be applied. live may be nil.
+func (s site) prepare(ctx context.Context, ref cluster.Ref, want, live *manifest.Object) error {
+	if s.option(want, "Validate") == "false" && !isChild(ref.Key) {
+		s.DropUnknown(ctx, ref, want)
+	}
+	// Nothing but its parent writes a child, so it has no live values to respect.
+	if rules := s.ignored(ref.Key); live != nil && len(rules) > 0 && !isChild(ref.Key) {
+		if err := compare.Respect(want, live, rules); err != nil {
+			return fmt.Errorf("ignoreDifferences: %w", err)
+		}
+	}
+	return nil
+}
