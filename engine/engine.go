@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/install"
 	"github.com/reckon-cd/reckon/engine/internal/node"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/render"
@@ -22,16 +23,18 @@ import (
 
 // The values that commands pass to the engine.
 type (
-	Options  = node.Options
-	StateDir = statedir.Dir
-	Operator = control.Operator
-	Refresh  = control.Refresh
-	Sync     = control.Sync
-	Suspend  = control.Suspend
-	Wait     = control.Wait
-	Remove   = control.Remove
-	Accept   = control.Accept
-	Compact  = control.Compact
+	Options      = node.Options
+	StateDir     = statedir.Dir
+	Operator     = control.Operator
+	Refresh      = control.Refresh
+	Sync         = control.Sync
+	Suspend      = control.Suspend
+	Import       = control.Import
+	Installation = install.Node
+	Wait         = control.Wait
+	Remove       = control.Remove
+	Accept       = control.Accept
+	Compact      = control.Compact
 )
 
 // DefaultTimeout bounds a sync or a wait.
@@ -39,6 +42,9 @@ const DefaultTimeout = node.DefaultTimeout
 
 // ServeIfWorker never returns if the process was started to render. Call it first of all.
 func ServeIfWorker() { render.ServeIfWorker() }
+
+// ShareKubeconfig is run as root, and gives the service's user a copy of the kubeconfig.
+func ShareKubeconfig(configDir string) error { return install.ShareKubeconfig(configDir) }
 
 // WithProgress returns a context under which long work reports to show, from any goroutine.
 func WithProgress(ctx context.Context, show func(line string)) context.Context {

@@ -49,6 +49,16 @@ CREATE TABLE observations (
     PRIMARY KEY (app, api_group, kind, namespace, name)
 ) WITHOUT ROWID;
 
+-- Changes of state that a webhook has not had yet. A receiver is a hash of its URL.
+CREATE TABLE outbox (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    receiver TEXT NOT NULL,
+    app      TEXT NOT NULL,
+    at       INTEGER NOT NULL,
+    previous TEXT NOT NULL,
+    outcome  TEXT NOT NULL
+);
+
 -- History. A comparison's id is the sequence number that orders all of it.
 
 -- An epoch is a stretch in which one process ran and the clock did not jump, so
@@ -224,6 +234,15 @@ CREATE TABLE drifts (
 CREATE INDEX drifts_by_resource ON drifts (resource);
 CREATE INDEX drifts_open ON drifts (resource) WHERE resolved_at IS NULL;
 
+CREATE TABLE notices (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    after   INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    type    TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    message TEXT NOT NULL
+);
+
 -- Runs with their words, open ones included.
 CREATE VIEW _runs AS
 SELECT r.id, r.app AS app_id, a.name AS app, n.target, r.started_at,
@@ -303,5 +322,8 @@ SELECT d.id, a.name AS app, r.api_group AS "group", r.kind, r.namespace, r.name,
 FROM drifts d
 JOIN resources r ON r.id = d.resource
 JOIN apps a ON a.id = r.app;
+
+CREATE VIEW events AS
+SELECT id, strftime('%Y-%m-%dT%H:%M:%fZ', at / 1000.0, 'unixepoch') AS at, type, subject, message FROM notices;
 
 PRAGMA user_version = 1;

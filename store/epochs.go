@@ -83,6 +83,8 @@ func (s *session) seqAt(e epoch, at model.Time) (int64, error) {
 	return max(run, check), err
 }
 
+const endOfTime = model.Time(newest)
+
 // window is a range of time, with bounds on the sequence numbers inside it.
 type window struct {
 	since, until model.Time
@@ -90,7 +92,7 @@ type window struct {
 }
 
 func (s *session) window(all epochs, since, until model.Time) (window, error) {
-	w := window{since: -newest, until: newest, first: newest}
+	w := window{since: -endOfTime, until: endOfTime, first: newest}
 	if since != 0 {
 		w.since = since
 	}

@@ -53,8 +53,8 @@ func (t *tx) changeInventory(app int64, m model.Memory) error {
 }
 
 // ClusterUID returns the cluster that a target is known to lead to, or "".
-func (s *Store) ClusterUID(ctx context.Context, target string) (string, error) {
-	return read(ctx, s.Reader, "target "+target, func(s *session) (uid string, err error) {
+func (r *Reader) ClusterUID(ctx context.Context, target string) (string, error) {
+	return read(ctx, r, "target "+target, func(s *session) (uid string, err error) {
 		err = s.scan(`SELECT coalesce(max(uid), '') FROM clusters WHERE target = ?`, args{target}, &uid)
 		return uid, err
 	})

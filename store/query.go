@@ -61,7 +61,7 @@ func (r *Reader) query(ctx context.Context, statement string) (Table, error) {
 	} else if err != nil && ctx.Err() != nil {
 		return Table{}, context.Cause(ctx)
 	} else if ok {
-		return Table{}, fmt.Errorf("%w; the views are applications, comparisons, syncs and drift", err)
+		return Table{}, fmt.Errorf("%w; the views are applications, comparisons, syncs, drift and events", err)
 	}
 	return table, err
 }

@@ -18,12 +18,15 @@ const (
 
 // Record stores a comparison that found something new, and returns once it is on disk.
 func (s *Store) Record(f model.Finding) error {
+	if len(f.Receivers) > 0 {
+		defer signal(s.queued)
+	}
 	err := s.remembering(f.App, f.Memory, func(t *tx, app int64) error {
 		run, err := t.beginRun(app, f)
 		if err != nil {
 			return err
 		}
-		if err := t.addCheck(app, run, f.Check); err != nil {
+		if err := errors.Join(t.addCheck(app, run, f.Check), t.queue(f)); err != nil {
 			return err
 		}
 		if f.Outcome.Unobserved && len(f.Resources) == 0 {

@@ -10,7 +10,7 @@ import (
 )
 
 // newest stands for a sequence number past every other.
-const newest = math.MaxInt64 - 1
+const newest int64 = math.MaxInt64 - 1
 
 type storedState struct {
 	id int64

@@ -32,6 +32,7 @@ type Store struct {
 	writer    *writer
 	instance  string
 	inventory atomic.Int64
+	queued    chan struct{}
 }
 
 // Open creates or migrates the database at path and starts a new epoch.
@@ -46,7 +47,7 @@ func Open(ctx context.Context, path string, clock Clock) (*Store, error) {
 	}
 	db.SetMaxOpenConns(1)
 
-	s := &Store{}
+	s := &Store{queued: make(chan struct{}, 1)}
 	if err := s.start(ctx, db, path, clock); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
 	}
@@ -134,6 +135,9 @@ func (s *Store) Instance() string { return s.instance }
 func (s *Store) Flush() error {
 	return s.writer.commit(func(*tx) error { return nil })
 }
+
+// Ping returns once the writer has shown that it is not stuck. It writes nothing.
+func (s *Store) Ping() error { return s.writer.maintain() }
 
 // Close ends the epoch and closes the file.
 func (s *Store) Close() error {

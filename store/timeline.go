@@ -55,13 +55,13 @@ func (r *Reader) Timelines(ctx context.Context, name string, period model.Period
 // shown returns, for each epoch, its parts of a period that no later epoch covers again.
 func (all epochs) shown(period model.Period) [][]model.Period {
 	shown := make([][]model.Period, len(all))
-	earliestLater := model.Time(newest)
+	earliestLater := endOfTime
 	for i, e := range slices.Backward(all) {
 		shown[i] = []model.Period{period.Within(model.Period{Since: e.startedAt, Until: e.endedAt})}
 		for j := i + 1; j < len(all) && earliestLater < e.endedAt; j++ {
 			var rest []model.Period
 			for _, p := range shown[i] {
-				rest = append(rest, p.Within(model.Period{Since: -newest, Until: all[j].startedAt}), p.Within(model.Period{Since: all[j].endedAt, Until: newest}))
+				rest = append(rest, p.Within(model.Period{Since: -endOfTime, Until: all[j].startedAt}), p.Within(model.Period{Since: all[j].endedAt, Until: endOfTime}))
 			}
 			shown[i] = slices.DeleteFunc(rest, func(p model.Period) bool { return p.Length() == 0 })
 		}

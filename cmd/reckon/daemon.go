@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -25,10 +24,6 @@ func daemonCommand() *cli.Command {
 		},
 		Action: action(daemon),
 	}
-}
-
-func newLogger(out io.Writer, level slog.Level) *slog.Logger {
-	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: level}))
 }
 
 func daemon(ctx context.Context, c *call) error {

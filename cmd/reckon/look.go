@@ -190,6 +190,20 @@ func history(ctx context.Context, c *call, db *store.Reader) error {
 		c.out.History(lines, !f.All)
 		c.noteIfCut(len(lines))
 	}
+	if err != nil || !c.out.ForPeople() {
+		return err
+	}
+	// The events of the same time, such as an import, say where a revision came from.
+	period := model.Period{Since: f.Since, Until: f.Until}
+	if len(lines) > 0 && len(lines) == f.Limit {
+		period.Since = lines[len(lines)-1].Since
+	}
+	const few = 5
+	notices, err := db.Notices(ctx, period, few)
+	if len(notices) > 0 {
+		c.out.Line("")
+		c.out.Notices(notices)
+	}
 	return err
 }
 

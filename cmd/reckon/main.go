@@ -66,7 +66,8 @@ func root() *cli.Command {
 			&cli.StringFlag{Name: "db", Usage: "read history from this `FILE`, such as a backup"},
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "the `FORMAT`: table, wide, json, yaml or csv", Value: "table"},
 		},
-		Writer: os.Stdout, ErrWriter: os.Stderr,
+		EnableShellCompletion: true,
+		Writer:                os.Stdout, ErrWriter: os.Stderr,
 		// The exit status is decided in run alone.
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
 	}
@@ -79,7 +80,7 @@ func root() *cli.Command {
 		{"Look", lookCommands()},
 		{"Look", pastCommands()},
 		{"Operate", operateCommands()},
-		{"Look after the node", []*cli.Command{databaseCommand()}},
+		{"Look after the node", nodeCommands()},
 	} {
 		for _, c := range group.commands {
 			c.Category = group.name
@@ -97,7 +98,9 @@ func explainMisuse(c *cli.Command) {
 	}
 	var names []string
 	for _, sub := range c.Commands {
-		names = append(names, sub.Name)
+		if !sub.Hidden {
+			names = append(names, sub.Name)
+		}
 		explainMisuse(sub)
 	}
 	if c.Action != nil {

@@ -33,6 +33,7 @@ func pastCommands() []*cli.Command {
 			Name: "blame", ArgsUsage: "KIND/NAME", Usage: "show one object's life: commits, syncs, drift and health", Action: reading(blame),
 			Flags: []cli.Flag{&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "its `NAMESPACE`, if the name is in several"}, limitFlag()},
 		},
+		{Name: "events", Usage: "list what else happened to the node, such as imports", Action: reading(events), Flags: append(rangeFlags(""), limitFlag())},
 		{Name: "timeline", ArgsUsage: "[APP]", Usage: "chart the applications' states over time", Action: reading(timeline), Flags: rangeFlags("")},
 		{
 			Name: "report", ArgsUsage: "[APP]", Usage: "write the history as one HTML file", Action: reading(report),
@@ -121,6 +122,19 @@ func drift(ctx context.Context, c *call, db *store.Reader) error {
 	return err
 }
 
+func events(ctx context.Context, c *call, db *store.Reader) (err error) {
+	var period model.Period
+	if period.Since, period.Until, err = c.timeRange(); err != nil {
+		return err
+	}
+	notices, err := db.Notices(ctx, period, c.limit())
+	if err == nil {
+		c.out.Notices(notices)
+		c.noteIfCut(len(notices))
+	}
+	return err
+}
+
 func blame(ctx context.Context, c *call, db *store.Reader) error {
 	key, err := findObject(ctx, db, c.Args().First(), c.String("namespace"))
 	if err != nil {
@@ -185,7 +199,8 @@ func report(ctx context.Context, c *call, db *store.Reader) error {
 	if !c.IsSet("db") {
 		r.Node, _ = os.Hostname()
 	}
-	var errs [4]error
+	var errs [5]error
+	r.Notices, errs[4] = db.Notices(ctx, period, limit)
 	r.Timelines, errs[0] = db.Timelines(ctx, app, period)
 	r.Syncs, errs[1] = db.Syncs(ctx, store.SyncFilter{App: app, Since: period.Since, Until: period.Until, Limit: limit})
 	r.Drifts, errs[2] = db.Drifts(ctx, store.DriftFilter{App: app, Since: period.Since, Until: period.Until, Limit: limit})

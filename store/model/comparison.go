@@ -74,6 +74,9 @@ type Finding struct {
 	Commit, LastGoodCommit Commit
 	Resources              []Resource
 	Memory                 Memory
+	// Receivers are to be told that the state has changed from Previous.
+	Receivers []string
+	Previous  *Standing
 }
 
 // Comparison is a line of history: Count comparisons with one outcome, the last

@@ -33,6 +33,8 @@ type AppState struct {
 	HookRun      int64 `json:"hookRun,omitempty"`
 	HooksRunning bool  `json:"hooksRunning,omitempty"`
 	HooksOwed    bool  `json:"hooksOwed,omitempty"`
+	// Told is the state of which webhooks were last told.
+	Told *Standing `json:"told,omitempty"`
 	// Lens is a digest of the settings under which the observations were made.
 	Lens string `json:"lens,omitempty"`
 	// Cluster is the UID of the cluster that the observations are of.

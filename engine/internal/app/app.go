@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
@@ -36,8 +37,19 @@ type Node struct {
 	Roster   *Roster
 	Children *Children
 	Log      *slog.Logger
+	Metrics  *monitor.Metrics
+	// Changed is signalled when an application's state changes.
+	Changed chan struct{}
 	// Renders is the folder of kept renders.
 	Renders string
+}
+
+// Receivers names the webhooks in the outbox.
+func (n *Node) Receivers(settings spec.Settings) (names []string) {
+	for _, webhook := range settings.Notifications {
+		names = append(names, n.Key.Hash([]byte(webhook.URL)))
+	}
+	return names
 }
 
 // Config is an application's definition, with the settings that it runs under.
@@ -66,6 +78,8 @@ type App struct {
 	standing atomic.Pointer[standing]
 	// nudge tells a sync that waits to look again.
 	nudge chan struct{}
+	// busySince is when the comparison in progress began.
+	busySince atomic.Pointer[time.Time]
 	// served is set while Run runs: only then is there anyone to wake.
 	served atomic.Bool
 	// loading is held from the start of a load until its comparison is recorded.
@@ -141,6 +155,25 @@ func (a *App) Config() *Config { return a.config.Load() }
 
 // Configure replaces the configuration from the next comparison on.
 func (a *App) Configure(config *Config) { a.config.Store(config) }
+
+// Busy is how long the comparison in progress has taken so far.
+func (a *App) Busy() time.Duration {
+	if since := a.busySince.Load(); since != nil {
+		return time.Since(*since)
+	}
+	return 0
+}
+
+// Positions says where each git source was last read.
+func (a *App) Positions() (positions []source.Position) {
+	revisions := a.loader.head.Load().Commit.Revisions()
+	for i, src := range a.Config().Spec.Sources {
+		if i < len(revisions) && src.Chart == "" {
+			positions = append(positions, source.Position{Source: src, Commit: revisions[i]})
+		}
+	}
+	return positions
+}
 
 // Queue is where to ask for comparisons while Run runs.
 func (a *App) Queue() *schedule.Queue { return a.queue }

@@ -112,9 +112,8 @@ func (c *Children) change(err error, do func()) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if do(); len(c.changed) == 0 {
-		c.changed <- struct{}{}
-	}
+	do()
+	schedule.Signal(c.changed)
 	return nil
 }
 

@@ -150,6 +150,7 @@ func (a *App) writing(key model.ResourceKey) bool {
 func (a *App) logDrift(key model.ResourceKey, earlier, now *sighting) {
 	for _, d := range now.Open {
 		if earlier == nil || !slices.ContainsFunc(earlier.Open, func(old model.Deviation) bool { return old.Type == d.Type && reflect.DeepEqual(old.Fields, d.Fields) }) {
+			a.Metrics.Drifted(a.name, d.Type)
 			a.log.Info("drift", "object", key.String(), "type", d.Type, "manager", d.Manager, "fields", len(d.Fields))
 		}
 	}

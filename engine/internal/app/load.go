@@ -37,7 +37,9 @@ type loader struct {
 	// mentions is set while the newest revision does not render.
 	mentions atomic.Pointer[render.Mentions]
 	head     atomic.Pointer[model.Rendered]
-	inUse    atomic.Pointer[[]string]
+	// applied is set while the head has been synced in full.
+	applied atomic.Bool
+	inUse   atomic.Pointer[[]string]
 	// lost is set when a kept render could not be read back.
 	lost atomic.Bool
 
@@ -60,6 +62,7 @@ func (l *loader) protect(state model.AppState) {
 	}
 	l.head.Store(&state.Head)
 	l.inUse.Store(&ids)
+	l.applied.Store(state.Complete && state.Head.ID == state.Taken.ID)
 }
 
 func (c *Config) job() render.Job {
@@ -84,7 +87,13 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 	}
 	revisions, err := reach.Resolve(ctx)
 	if err != nil {
-		return loaded{err: err}
+		// With the remote away, an import is the newest known. Once that has been applied, the outage shows again.
+		if reach.Imported = l.node.Sources.HasImports(); reach.Imported {
+			revisions, _ = reach.Resolve(ctx)
+		}
+		if revisions == nil || l.applied.Load() && slices.Equal(revisions, l.head.Load().Commit.Revisions()) {
+			return loaded{err: err}
+		}
 	}
 	m, lost := l.memo, l.lost.Swap(false)
 	usable := !lost && !req.Hard && m.config == config && slices.Equal(m.Commit.Revisions(), revisions) && (m.err == nil || time.Since(m.at) < rerenderAfter)

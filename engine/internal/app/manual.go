@@ -189,7 +189,7 @@ func (w *applier) dryRun(ctx context.Context) model.Sync {
 			continue
 		}
 		err := w.rehearse(ctx, it)
-		if rejection, ok := errors.AsType[*cluster.Rejection](err); err != nil && !(ok && rejection.LacksNamespace() && makesNamespace(it.key.Namespace)) {
+		if rejection, ok := errors.AsType[*cluster.Rejection](err); err != nil && (!ok || !rejection.LacksNamespace() || !makesNamespace(it.key.Namespace)) {
 			step.Result, step.Message = model.Refused, clip(err.Error())
 		}
 	}

@@ -130,7 +130,9 @@ func intend(it *item, line model.Owned) model.Owned {
 func (a *App) carryOut(ctx context.Context, op *Operation) {
 	defer close(op.done)
 	defer op.cancel(nil)
+	began := time.Now()
 	err := (&applier{App: a, op: op, site: op.survey.site}).run(ctx)
+	defer func() { a.Metrics.Synced(op.sync, time.Since(began)) }()
 
 	a.comparing.lock()
 	defer a.comparing.leave()

@@ -50,6 +50,7 @@ func (a *App) Compare(ctx context.Context, req schedule.Request, act bool) (op *
 func (a *App) withPass(ctx context.Context, req schedule.Request, do func(*pass) error) (err error) {
 	defer a.contain(&err)
 	var result *loaded
+	began := time.Now()
 	if req.Level == model.Latest {
 		if err := a.loading.enter(ctx); err != nil {
 			return err
@@ -64,6 +65,12 @@ func (a *App) withPass(ctx context.Context, req schedule.Request, do func(*pass)
 		return err
 	}
 	defer a.comparing.leave()
+	a.busySince.Store(new(time.Now()))
+	defer func() {
+		if a.busySince.Store(nil); !req.Woken && err == nil {
+			a.Metrics.Compared(req.Level, time.Since(began))
+		}
+	}()
 	if a.closed {
 		return ErrUnmanaged
 	}
@@ -169,6 +176,9 @@ func (p *pass) record(ctx context.Context) (err error) {
 		return err
 	}
 	f := p.finding()
+	if now := f.Outcome.Standing(); p.next.Told == nil || *p.next.Told != now {
+		f.Receivers, f.Previous, p.next.Told = p.Receivers(p.config.Settings), p.next.Told, &now
+	}
 	p.tidy(&f.Memory)
 	same := p.recorded != nil && reflect.DeepEqual(p.recorded.Outcome, f.Outcome) && reflect.DeepEqual(p.recorded.Resources, f.Resources)
 	if !same {
@@ -184,7 +194,9 @@ func (p *pass) record(ctx context.Context) (err error) {
 		return err
 	}
 	p.commit(f.Memory)
-	p.logChange(f.Outcome)
+	if p.logChange(f.Outcome); !same {
+		schedule.Signal(p.Changed)
+	}
 	f.Memory = model.Memory{}
 	p.recorded = &f
 	p.watch()

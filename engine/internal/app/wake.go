@@ -47,10 +47,7 @@ func (a *App) wake() {
 
 // alert tells the application, and any sync of its that waits, that one of its objects has changed.
 func (a *App) alert() {
-	select {
-	case a.nudge <- struct{}{}:
-	default:
-	}
+	schedule.Signal(a.nudge)
 	a.wake()
 }
 

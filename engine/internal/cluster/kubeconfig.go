@@ -31,7 +31,9 @@ type kubeconfig struct {
 // writes the file only once it has started, and again when certificates rotate.
 func locate(chosen string) (kubeconfig, error) {
 	if chosen != "" {
-		return stamped([]string{chosen})
+		// If neither can be read, loading says why.
+		file, _ := readable(chosen)
+		return stamped([]string{file})
 	}
 	if list := os.Getenv("KUBECONFIG"); list != "" {
 		return stamped(filepath.SplitList(list))
@@ -46,10 +48,9 @@ func locate(chosen string) (kubeconfig, error) {
 func firstReadable(candidates []string) (kubeconfig, error) {
 	refusal := errors.New("no kubeconfig was found; start the cluster, or name one with --kubeconfig or in reckon.yaml")
 	for _, candidate := range candidates {
-		file, err := os.Open(candidate)
+		file, err := readable(candidate)
 		if err == nil {
-			_ = file.Close()
-			return stamped([]string{candidate})
+			return stamped([]string{file})
 		}
 		if _, exists := os.Lstat(candidate); exists == nil {
 			refusal = unreadableKubeconfig(candidate, err)

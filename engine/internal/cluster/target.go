@@ -34,10 +34,10 @@ type Bindings interface {
 
 // Target is a cluster that applications are synced to. It is safe for concurrent use.
 type Target struct {
-	name, instance string
-	bindings       Bindings
-	heartbeat      schedule.Shared[*Conn]
-	watches        *watches
+	name, instance, doorbell string
+	bindings                 Bindings
+	heartbeat                schedule.Shared[*Conn]
+	watches                  *watches
 
 	mu     sync.Mutex
 	chosen string
@@ -95,6 +95,7 @@ func (t *Target) disconnect() {
 func (t *Target) Connect(ctx context.Context, since schedule.Since) (*Conn, error) {
 	current, err := t.current()
 	if err != nil {
+		t.askForCopy()
 		return nil, err
 	}
 	conn, _, err := t.heartbeat.Get(ctx, since, t.beat)
@@ -160,6 +161,8 @@ func (t *Target) identify(ctx context.Context) (*Conn, string, error) {
 	if err == nil {
 		return conn, string(system.UID), nil
 	}
+	// The kubeconfig may have been rewritten where only root can see it.
+	t.askForCopy()
 	cause := netfault.Of(err)
 	switch {
 	case apierrors.IsUnauthorized(err) || cause.Untrusted:

@@ -45,6 +45,11 @@ func (c *Client) Suspend(ctx context.Context, r Suspend) ([]model.Status, error)
 	return post[[]model.Status](ctx, c, routeSuspend, r)
 }
 
+// Import is Operator's.
+func (c *Client) Import(ctx context.Context, r Import) (Imported, error) {
+	return post[Imported](ctx, c, routeImport, r)
+}
+
 // Wait is Operator's.
 func (c *Client) Wait(ctx context.Context, r Wait) (model.Status, error) {
 	return post[model.Status](ctx, c, routeWait, r)

@@ -20,6 +20,7 @@ type Operator interface {
 	Wait(context.Context, Wait) (model.Status, error)
 	Remove(context.Context, Remove) (*model.Sync, error)
 	Accept(context.Context, Accept) (changed bool, err error)
+	Import(context.Context, Import) (Imported, error)
 	Compact(context.Context, Compact) (Compacted, error)
 }
 
@@ -71,6 +72,21 @@ type Accept struct {
 	Target string `json:"target"`
 }
 
+// Import takes in the bundle at Path, which people know as Name. Repo is for git's own bundle.
+type Import struct {
+	Path  string `json:"path"`
+	Name  string `json:"name"`
+	Repo  string `json:"repo"`
+	Force bool   `json:"force"`
+}
+
+// Imported says what an import changed. Config is the bundle's part of conf.d.
+type Imported struct {
+	Changes []string `json:"changes"`
+	Signer  string   `json:"signer"`
+	Config  []byte   `json:"config"`
+}
+
 // Compact applies the retention now, and writes the database afresh.
 type Compact struct{}
 
@@ -82,6 +98,7 @@ type Compacted struct {
 
 const (
 	routeSuspend = "/v1/suspend"
+	routeImport  = "/v1/bundle/import"
 	routeCompact = "/v1/db/compact"
 	routeRefresh = "/v1/refresh"
 	routeSync    = "/v1/sync"

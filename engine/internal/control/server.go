@@ -26,6 +26,7 @@ func Serve(ctx context.Context, socket string, operator Operator) (stop func(), 
 	route(mux, routeRefresh, operator.Refresh)
 	route(mux, routeSync, operator.Sync)
 	route(mux, routeSuspend, operator.Suspend)
+	route(mux, routeImport, operator.Import)
 	route(mux, routeWait, operator.Wait)
 	route(mux, routeRemove, operator.Remove)
 	route(mux, routeAccept, operator.Accept)

@@ -68,3 +68,29 @@ func Mark(o *Object, field, key, value string) {
 	}
 	entries[key] = value
 }
+
+// Images lists the container images in an object, wherever its kind keeps its pods.
+func Images(o *Object) (images []string) {
+	var search func(value any, under string)
+	search = func(value any, under string) {
+		switch value := value.(type) {
+		case []any:
+			for _, item := range value {
+				search(item, under)
+			}
+		case map[string]any:
+			for key, child := range value {
+				text, _ := child.(string)
+				holdsImage := strings.HasSuffix(strings.ToLower(under), "containers") || under == "container" || under == "spec"
+				if text != "" && (key == "image" && holdsImage || key == "reference" && under == "image") {
+					images = append(images, text)
+				}
+				search(child, key)
+			}
+		}
+	}
+	if o.GetKind() != "Application" && o.GetKind() != "CustomResourceDefinition" {
+		search(o.Object, "")
+	}
+	return images
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
@@ -55,20 +56,27 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 		return err
 	}
 	defer stop()
-	var retaining sync.WaitGroup
-	defer retaining.Wait()
-	retaining.Go(func() { n.retain(ctx) })
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	for _, duty := range []func(context.Context){n.retain, n.publish, n.watchDrops} {
+		duties.Go(func() { duty(ctx) })
+	}
+	duties.Go(func() { monitor.Supervise(ctx, n.monitored(), n.shared.Changed, n.shared.Log) })
+	monitor.Tell("READY=1")
 	for {
 		select {
 		case <-ctx.Done():
+			monitor.Tell("STOPPING=1")
 			n.shared.Log.Info("stopping")
 			return nil
 		case <-hangups:
+			monitor.Tell("RELOADING=1")
 		case <-edits:
 		}
 		if err := n.Reload(ctx); err != nil && ctx.Err() == nil {
 			n.shared.Log.Error("reload failed", "error", err)
 		}
+		monitor.Tell("READY=1")
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/source"
@@ -43,12 +44,12 @@ type Node struct {
 	life       context.Context //nolint:containedctx // It is the node's lifetime, not a call's.
 	end        context.CancelFunc
 	background sync.WaitGroup
-	// resettled is signalled when the history's settings change.
-	resettled chan struct{}
 
 	// reloading guards the rest.
 	reloading sync.Mutex
 	settings  spec.Settings
+	// resettled is closed when the settings are replaced.
+	resettled chan struct{}
 	objects   *spec.Objects
 	problems  spec.Problems
 	// daemon is nil unless the applications run on their schedules.
@@ -68,7 +69,7 @@ func Open(ctx context.Context, options Options) (_ *Node, err error) {
 		return nil, err
 	}
 	dir := statedir.Dir(options.StateDir)
-	n := &Node{options: options, settings: settings, resettled: make(chan struct{}, 1), reaping: map[string]bool{}}
+	n := &Node{options: options, settings: settings, resettled: make(chan struct{}), reaping: map[string]bool{}}
 	if n.lock, err = dir.Lock(); err != nil {
 		return nil, err
 	}
@@ -96,11 +97,15 @@ func share(ctx context.Context, dir statedir.Dir, options Options) (*app.Node, e
 	if err != nil {
 		return nil, err
 	}
+	dir.Sweep()
+	target := cluster.NewTarget(spec.DefaultTarget, db.Instance(), db)
+	target.SetDoorbell(dir.Doorbell())
 	return &app.Node{
+		Metrics: monitor.NewMetrics(), Changed: make(chan struct{}, 1),
 		Store: db, Key: key, Log: options.Log, Roster: &app.Roster{}, Children: children, Renders: dir.Renders(),
 		Sources:  source.New(dir.Private(""), source.DefaultDeadlines),
 		Renderer: render.New(options.Version, render.DefaultLimits),
-		Target:   cluster.NewTarget(spec.DefaultTarget, db.Instance(), db),
+		Target:   target,
 	}, nil
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 )
@@ -34,9 +35,10 @@ func (n *Node) Reload(ctx context.Context) error {
 	n.report(slices.Concat(problems, objects.Problems), objects)
 
 	sameFiles := maps.EqualFunc(objects.Good, before.Good, bytes.Equal)
-	sameAccess := !first && reflect.DeepEqual(objects.Credentials, before.Credentials) && settings.Offline == n.settings.Offline
+	sameAccess := !first && reflect.DeepEqual(objects.Credentials, before.Credentials) && settings.Offline == n.settings.Offline &&
+		reflect.DeepEqual(settings.Trust, n.settings.Trust)
 	if !sameAccess {
-		n.shared.Sources.Configure(objects.Credentials, settings.Offline)
+		n.shared.Sources.Configure(objects.Credentials, settings)
 	}
 	n.shared.Target.SetKubeconfig(cmp.Or(n.options.Kubeconfig, settings.Kubeconfig))
 	configs, err := n.configs(objects, settings)
@@ -50,9 +52,11 @@ func (n *Node) Reload(ctx context.Context) error {
 	if !sameAccess {
 		changed = n.shared.Roster.All()
 	}
-	if settings.History != n.settings.History && len(n.resettled) == 0 {
-		n.resettled <- struct{}{}
+	if !reflect.DeepEqual(settings, n.settings) {
+		close(n.resettled)
+		n.resettled = make(chan struct{})
 	}
+	schedule.Signal(n.shared.Changed)
 	n.settings, n.objects = settings, objects
 	n.daemon.follow(n.shared.Roster.All(), changed)
 	if n.errand != nil {

@@ -20,6 +20,7 @@ func (n *Node) retention() store.Retention {
 // retain keeps the history within its settings until ctx ends.
 func (n *Node) retain(ctx context.Context) {
 	for complaint := ""; ; {
+		_, changed := n.settingsUntilChanged()
 		r := n.retention()
 		err := n.shared.Store.Tidy(ctx, r)
 		if err != nil && ctx.Err() == nil && err.Error() != complaint {
@@ -35,7 +36,7 @@ func (n *Node) retain(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-outgrown:
-		case <-n.resettled:
+		case <-changed:
 		case <-time.After(min(max(min(r.Detail, r.Keep)/4, time.Second), 10*time.Minute)):
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -136,16 +135,29 @@ type worker struct {
 	retire    *time.Timer
 }
 
-func startWorker() (*worker, error) {
+// ownProgram says how to run this very binary again.
+func ownProgram() (program string, arguments []string, err error) {
 	// This name still means the running binary after an upgrade has replaced the file.
-	program := "/proc/self/exe"
-	if _, err := os.Stat(program); err != nil || runtime.GOOS != "linux" {
-		if program, err = os.Executable(); err != nil {
-			return nil, fmt.Errorf("find reckon's own binary: %w", err)
-		}
+	const running = "/proc/self/exe"
+	seen, err := os.Readlink(running)
+	if err != nil {
+		program, err = os.Executable()
+		return program, []string{"reckon"}, err
+	}
+	// A user-mode emulator fakes that link but not a thread's, and must run the worker too.
+	if emulator, err := os.Readlink("/proc/thread-self/exe"); err == nil && emulator != seen {
+		return emulator, []string{emulator, seen}, nil
+	}
+	return running, []string{"reckon"}, nil
+}
+
+func startWorker() (*worker, error) {
+	program, arguments, err := ownProgram()
+	if err != nil {
+		return nil, fmt.Errorf("find reckon's own binary: %w", err)
 	}
 	command := &exec.Cmd{
-		Path: program, Args: []string{"reckon", WorkerCommand}, Dir: "/",
+		Path: program, Args: append(arguments, WorkerCommand), Dir: "/",
 		// With no PATH, a library that tries to run git or helm finds neither.
 		Env: []string{"PATH="},
 		// A Ctrl-C is the parent's to handle.

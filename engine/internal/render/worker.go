@@ -45,6 +45,8 @@ func ServeIfWorker() {
 	send, receive := gob.NewEncoder(os.Stdout), gob.NewDecoder(os.Stdin)
 	os.Stdout = os.Stderr
 	http.DefaultTransport = noNetwork{}
+	// If memory runs out, the kernel is to end this process and not the daemon.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("900"), 0)
 	ask := func(q question) (a answer) {
 		if send.Encode(message{Question: q}) != nil || receive.Decode(&a) != nil {
 			os.Exit(1)

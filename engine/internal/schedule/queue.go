@@ -71,7 +71,7 @@ func (l *lane) add(r Request) {
 		r = l.waiting.merge(r)
 	}
 	l.waiting = &r
-	signal(l.ready)
+	Signal(l.ready)
 }
 
 // Serve handles the requests of one level, one at a time, until ctx ends.
@@ -93,7 +93,8 @@ func (q *Queue) Serve(ctx context.Context, level model.Level, handle func(Reques
 	}
 }
 
-func signal(c chan<- struct{}) {
+// Signal wakes whoever waits on a channel with room for one, and never blocks.
+func Signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -25,17 +26,28 @@ type Ticker struct {
 
 	mu      sync.Mutex
 	entries []Entry
+	fired   time.Time
+}
+
+// Check returns an error if the ticker has stopped firing.
+func (t *Ticker) Check() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(t.fired) > 3*recheck {
+		return errors.New("the schedules have stopped")
+	}
+	return nil
 }
 
 // NewTicker returns a ticker with no entries.
-func NewTicker() *Ticker { return &Ticker{changed: make(chan struct{}, 1)} }
+func NewTicker() *Ticker { return &Ticker{changed: make(chan struct{}, 1), fired: time.Now()} }
 
 // Set replaces the entries.
 func (t *Ticker) Set(entries []Entry) {
 	t.mu.Lock()
 	t.entries = entries
 	t.mu.Unlock()
-	signal(t.changed)
+	Signal(t.changed)
 }
 
 // Run fires the entries until ctx ends.
@@ -54,6 +66,7 @@ func (t *Ticker) Run(ctx context.Context) {
 		now := instant{wall: at.Round(0), steady: at.Sub(origin)}
 		t.mu.Lock()
 		entries := t.entries
+		t.fired = at
 		t.mu.Unlock()
 		timer.Reset(fire(entries, last, now, at) - time.Since(at))
 		last = now

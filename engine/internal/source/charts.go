@@ -9,16 +9,19 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
@@ -55,6 +58,7 @@ func chartFile(dir string, c Chart, version string) string {
 }
 
 func (s *Sources) keptVersions(c Chart) (versions []string) {
+	versions = slices.Collect(maps.Keys(s.imports.chartVersions(c)))
 	own, _ := os.ReadDir(filepath.Dir(chartFile(s.dir, c, "any")))
 	borrowed, _ := os.ReadDir(filepath.Dir(chartFile(cmp.Or(s.borrowed, s.dir), c, "any")))
 	for _, entry := range slices.Concat(own, borrowed) {
@@ -89,7 +93,7 @@ func (s *Sources) chartServer(u spec.RepoURL, access spec.Access) (chartServer, 
 	if s.servers[key] != nil {
 		return s.servers[key], nil
 	}
-	remote, err := newHTTP(u, access)
+	remote, err := newHTTP(u, access, s.meter(u))
 	if err != nil {
 		return nil, err
 	}
@@ -150,9 +154,15 @@ func highestVersion(versions []string, wanted string) (string, error) {
 }
 
 // ReadChart returns the archive of a version that ResolveChart gave, and keeps it on this node.
-func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
+func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked time.Time) (data []byte, err error) {
+	defer s.tally.note(func() {
+		s.tally.charts[bundle.Chart{Repo: c.Repo.Identity(), Name: c.Name, Version: version, Digest: bundle.Digest(data)}] = data
+	})
+	if digest := s.imports.chartVersions(c)[version]; digest != "" {
+		return os.ReadFile(s.imports.blobs().Path(digest))
+	}
 	file := chartFile(s.dir, c, version)
-	data, err := os.ReadFile(file)
+	data, err = os.ReadFile(file)
 	if err != nil && s.borrowed != "" {
 		data, err = os.ReadFile(chartFile(s.borrowed, c, version))
 	}
@@ -186,14 +196,18 @@ func (s *Sources) ProbeCharts(ctx context.Context, u spec.RepoURL, access spec.A
 	return nil
 }
 
+// absentDownload stands in a bundle for a file that its server did not have.
+const absentDownload = "\x00absent"
+
 // Download returns a small file. No credentials go with the request, and no redirect leaves the allowed hosts.
 func (s *Sources) Download(ctx context.Context, address *url.URL, allowed func(*url.URL) bool) (data []byte, err error) {
 	u := spec.RepoURL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}
 	access := spec.Access{CA: s.access(u).CA}
-	remote, err := newHTTP(u, access)
+	remote, err := newHTTP(u, access, &atomic.Int64{})
 	if s.isOffline() {
 		err = errOffline
 	}
+	name := bundle.Digest([]byte(address.String()))
 	if err == nil {
 		defer remote.close()
 		client := &http.Client{Transport: remote, CheckRedirect: func(next *http.Request, via []*http.Request) error {
@@ -207,10 +221,19 @@ func (s *Sources) Download(ctx context.Context, address *url.URL, allowed func(*
 			return err
 		})
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	l, _ := s.imports.read()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		s.tally.note(func() { s.tally.downloads[name] = []byte(absentDownload) })
 		return nil, fmt.Errorf("fetch %s: %w", u, fs.ErrNotExist)
-	} else if err != nil {
+	case err != nil && l.Downloads[name] != "":
+		if data, err = os.ReadFile(s.imports.blobs().Path(l.Downloads[name])); string(data) == absentDownload {
+			return nil, fmt.Errorf("fetch %s: %w", u, fs.ErrNotExist)
+		}
+		return data, err
+	case err != nil:
 		return nil, fmt.Errorf("fetch %s: %w", u, explain(err, u, access))
 	}
+	s.tally.note(func() { s.tally.downloads[name] = data })
 	return data, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 )
 
@@ -38,11 +39,12 @@ func within(ctx context.Context, total, silence time.Duration, call func(context
 type listener struct {
 	io.Reader
 	heard func()
+	meter *atomic.Int64
 }
 
-func listen(ctx context.Context, r io.Reader) io.Reader {
+func listen(ctx context.Context, r io.Reader, meter *atomic.Int64) io.Reader {
 	if heard, ok := ctx.Value(heardKey{}).(func()); ok {
-		return listener{r, heard}
+		return listener{r, heard, meter}
 	}
 	return r
 }
@@ -51,6 +53,7 @@ func (l listener) Read(p []byte) (int, error) {
 	n, err := l.Reader.Read(p)
 	if n > 0 {
 		l.heard()
+		l.meter.Add(int64(n))
 	}
 	return n, err
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
@@ -29,15 +30,16 @@ type httpRemote struct {
 	url       spec.RepoURL
 	auth      transport.AuthMethod
 	transport *http.Transport
+	meter     *atomic.Int64
 
 	mu sync.Mutex
 	// session is that of the last listing. It knows where a redirect led.
 	session transport.UploadPackSession
 }
 
-func newHTTP(u spec.RepoURL, access spec.Access) (*httpRemote, error) {
+func newHTTP(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (*httpRemote, error) {
 	offerAllCapabilities()
-	r := &httpRemote{url: u}
+	r := &httpRemote{url: u, meter: meter}
 	switch {
 	case access.BearerToken != "":
 		r.auth = &githttp.TokenAuth{Token: access.BearerToken}
@@ -98,7 +100,7 @@ func (r *httpRemote) RoundTrip(req *http.Request) (*http.Response, error) {
 	response.Body = struct {
 		io.Reader
 		io.Closer
-	}{listen(req.Context(), body), body}
+	}{listen(req.Context(), body, r.meter), body}
 	return response, nil
 }
 

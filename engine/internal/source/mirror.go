@@ -70,6 +70,9 @@ func (m *mirror) setAside() error {
 }
 
 func (m *mirror) noteShallow(commit plumbing.Hash) {
+	if peeled, err := m.objects().commit(commit); err == nil {
+		commit = peeled.Hash
+	}
 	m.tips.Shallow = slices.Insert(m.tips.Shallow, 0, commit)
 	m.tips.Shallow = m.tips.Shallow[:min(len(m.tips.Shallow), keptTips)]
 	m.saveTips()

@@ -32,7 +32,7 @@ type mirrored struct {
 	*guardedMirror
 }
 
-var errOffline = advise("offline is set in reckon.yaml, so no remote is dialled; use a local path, or unset it")
+var errOffline = advise("offline is set in reckon.yaml, and no bundle has brought this; import one that has it, or unset offline")
 
 // guardedMirror outlives a change of credentials. mu lets one fetch run at a time.
 type guardedMirror struct {

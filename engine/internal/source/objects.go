@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-git/go-git/v5/plumbing/storer"
+
 	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
@@ -48,8 +50,12 @@ func (o *objects) has(hash plumbing.Hash) bool {
 func (o *objects) commit(hash plumbing.Hash) (*object.Commit, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return peelIn(o.storage, hash)
+}
+
+func peelIn(all storer.EncodedObjectStorer, hash plumbing.Hash) (*object.Commit, error) {
 	for {
-		found, err := object.GetObject(o.storage, hash)
+		found, err := object.GetObject(all, hash)
 		if err != nil {
 			return nil, fmt.Errorf("read commit %s: %w", hash, err)
 		}
@@ -64,6 +70,28 @@ func (o *objects) commit(hash plumbing.Hash) (*object.Commit, error) {
 	}
 }
 
+// raw returns an object as it is stored, checked against its name.
+func (o *objects) raw(hash plumbing.Hash) (kind plumbing.ObjectType, data []byte, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	found, err := o.storage.EncodedObject(plumbing.AnyObject, hash)
+	if err != nil {
+		return kind, nil, err
+	}
+	if found.Size() > maxFileSize {
+		return kind, nil, errTooLarge
+	}
+	reader, err := found.Reader()
+	if err != nil {
+		return kind, nil, err
+	}
+	defer reader.Close()
+	if data, err = io.ReadAll(reader); err == nil && plumbing.ComputeHash(found.Type(), data) != hash {
+		err = errors.New("its content does not match its hash")
+	}
+	return found.Type(), data, err
+}
+
 func (o *objects) tree(hash plumbing.Hash) ([]object.TreeEntry, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -72,28 +100,6 @@ func (o *objects) tree(hash plumbing.Hash) ([]object.TreeEntry, error) {
 		return nil, err
 	}
 	return tree.Entries, nil
-}
-
-func (o *objects) blob(hash plumbing.Hash) ([]byte, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	blob, err := object.GetBlob(o.storage, hash)
-	if err != nil {
-		return nil, err
-	}
-	if blob.Size > maxFileSize {
-		return nil, errTooLarge
-	}
-	reader, err := blob.Reader()
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
-	data, err := io.ReadAll(reader)
-	if err == nil && plumbing.ComputeHash(plumbing.BlobObject, data) != hash {
-		err = errors.New("its content does not match its hash")
-	}
-	return data, err
 }
 
 // expand finds the one commit whose name starts with prefix. It returns the zero

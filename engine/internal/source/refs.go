@@ -46,16 +46,16 @@ var (
 
 // pick finds the ref that a targetRevision means. A branch wins over a tag of
 // the same name, and either over a range: "v1.x" is a common name for a branch.
-func (all refs) pick(revision, tagPrefix string) (tip, error) {
+func (all refs) pick(revision, tagPrefix string) (string, tip, error) {
 	if revision == "" || revision == "HEAD" {
 		if t, ok := all["HEAD"]; ok {
-			return t, nil
+			return "HEAD", t, nil
 		}
-		return tip{}, fmt.Errorf("the repository has no default branch; set targetRevision: %s", suggest.Hint("", all.names()))
+		return "", tip{}, fmt.Errorf("the repository has no default branch; set targetRevision: %s", suggest.Hint("", all.names()))
 	}
 	for _, name := range []string{revision, heads + revision, tags + revision, "refs/" + revision, tags + tagPrefix + revision} {
 		if t, ok := all[name]; ok {
-			return t, nil
+			return name, t, nil
 		}
 	}
 	if _, err := semver.NewVersion(strings.TrimPrefix(revision, tagPrefix)); err != nil {
@@ -63,23 +63,23 @@ func (all refs) pick(revision, tagPrefix string) (tip, error) {
 			return all.highest(revision, constraint, tagPrefix)
 		}
 	}
-	return tip{}, fmt.Errorf("targetRevision %q is no branch, tag or commit of the repository; %s", revision, suggest.Hint(revision, all.names()))
+	return "", tip{}, fmt.Errorf("targetRevision %q is no branch, tag or commit of the repository; %s", revision, suggest.Hint(revision, all.names()))
 }
 
-func (all refs) highest(revision string, constraint *semver.Constraints, tagPrefix string) (tip, error) {
+func (all refs) highest(revision string, constraint *semver.Constraints, tagPrefix string) (string, tip, error) {
 	var best *semver.Version
-	var found tip
+	var found string
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		text, isTag := strings.CutPrefix(name, tags+tagPrefix)
 		version, err := semver.NewVersion(text)
 		if isTag && err == nil && constraint.Check(version) && (best == nil || version.GreaterThan(best)) {
-			best, found = version, all[name]
+			best, found = version, name
 		}
 	}
 	if best == nil {
-		return tip{}, fmt.Errorf("no tag is in the range %q of targetRevision; push one, or widen the range", revision)
+		return "", tip{}, fmt.Errorf("no tag is in the range %q of targetRevision; push one, or widen the range", revision)
 	}
-	return found, nil
+	return found, all[found], nil
 }
 
 // names lists branches and tags as a user would write them.
@@ -97,7 +97,7 @@ func (all refs) names() (names []string) {
 // leadingTo returns the advertised object by which a commit can be asked for.
 func (all refs) leadingTo(commit plumbing.Hash) (plumbing.Hash, bool) {
 	for _, t := range all {
-		if t.commit == commit {
+		if t.commit == commit || t.object == commit {
 			return t.object, true
 		}
 	}

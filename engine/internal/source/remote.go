@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
@@ -28,11 +29,11 @@ type remote interface {
 	close()
 }
 
-func newRemote(u spec.RepoURL, access spec.Access) (remote, error) {
+func newRemote(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (remote, error) {
 	if u.Scheme == "ssh" {
-		return newSSH(u, access)
+		return newSSH(u, access, meter)
 	}
-	return newHTTP(u, access)
+	return newHTTP(u, access, meter)
 }
 
 // want describes one fetch.

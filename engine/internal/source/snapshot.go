@@ -156,7 +156,7 @@ func (s *Snapshot) Read(name string) ([]byte, error) {
 	if n.mode.IsDir() {
 		return nil, fmt.Errorf("%s is a folder", name)
 	}
-	data, err := n.part.objects.blob(n.hash)
+	_, data, err := n.part.objects.raw(n.hash)
 	if err != nil {
 		return nil, s.damaged(n.part, fmt.Errorf("read %s: %w", name, err))
 	}

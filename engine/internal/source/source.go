@@ -10,11 +10,14 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/trust"
 )
 
 // repository is a local or a mirrored one. asked is when the caller's question
@@ -33,15 +36,21 @@ type repository interface {
 type Sources struct {
 	dir, borrowed string
 	deadlines     Deadlines
+	imports       *imports
+	tally         *tally
 
 	mu          sync.Mutex
 	credentials spec.Credentials
 	offline     bool
-	locals      map[string]*local
-	remotes     map[remoteKey]*mirrored
-	mirrors     map[string]*guardedMirror
-	servers     map[remoteKey]chartServer
-	closers     []func()
+	keys        trust.Keys
+	// verified holds the refs and objects whose signatures have held under keys.
+	verified *sync.Map
+	meters   map[string]*atomic.Int64
+	locals   map[string]*local
+	remotes  map[remoteKey]*mirrored
+	mirrors  map[string]*guardedMirror
+	servers  map[remoteKey]chartServer
+	closers  []func()
 }
 
 type remoteKey struct {
@@ -52,21 +61,23 @@ type remoteKey struct {
 // New returns sources that keep their mirrors and charts under dir.
 func New(dir string, deadlines Deadlines) *Sources {
 	return &Sources{
-		dir: dir, deadlines: deadlines,
+		dir: dir, deadlines: deadlines, imports: &imports{dir: filepath.Join(dir, "imports")}, verified: &sync.Map{}, meters: map[string]*atomic.Int64{},
 		locals: map[string]*local{}, remotes: map[remoteKey]*mirrored{}, mirrors: map[string]*guardedMirror{},
 		servers: map[remoteKey]chartServer{},
 	}
 }
 
-// Borrow lets charts be read from another's folder too, which is never written. Call it before all else.
-func (s *Sources) Borrow(dir string) { s.borrowed = dir }
+// Borrow lets charts and imports be read from another's folder too, which is never written. Call it before all else.
+func (s *Sources) Borrow(dir string) {
+	s.borrowed, s.imports = dir, &imports{dir: filepath.Join(dir, "imports"), readOnly: true}
+}
 
-// Configure replaces the credentials. With offline set, no remote is dialled.
-func (s *Sources) Configure(credentials spec.Credentials, offline bool) {
+// Configure replaces the credentials, and the settings that say what may be dialled and must be signed.
+func (s *Sources) Configure(credentials spec.Credentials, settings spec.Settings) {
 	s.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.credentials, s.offline = credentials, offline
+	s.credentials, s.offline, s.keys, s.verified = credentials, settings.Offline, settings.Trust.ForCommits(), &sync.Map{}
 }
 
 // Close drops the connections that are kept open between polls.
@@ -85,7 +96,7 @@ func (s *Sources) access(u spec.RepoURL) spec.Access {
 	return s.credentials.For(u)
 }
 
-func (s *Sources) repository(u spec.RepoURL, access spec.Access) repository {
+func (s *Sources) realRepository(u spec.RepoURL, access spec.Access) repository {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if u.Local() {
@@ -99,7 +110,7 @@ func (s *Sources) repository(u spec.RepoURL, access spec.Access) repository {
 		if s.mirrors[key.url] == nil {
 			s.mirrors[key.url] = &guardedMirror{mirror: openMirror(folderFor(filepath.Join(s.dir, "mirrors"), key.url))}
 		}
-		remote, err := newRemote(u, access)
+		remote, err := newRemote(u, access, s.meter(u))
 		if err == nil {
 			s.closers = append(s.closers, remote.close)
 		}
@@ -113,40 +124,86 @@ func (s *Sources) repository(u spec.RepoURL, access spec.Access) repository {
 
 // Probe checks that a repository can be listed with the given access.
 func (s *Sources) Probe(ctx context.Context, u spec.RepoURL, access spec.Access) error {
-	if _, err := s.repository(u, access).refs(ctx, time.Now()); err != nil {
+	if _, err := s.realRepository(u, access).refs(ctx, time.Now()); err != nil {
 		return fmt.Errorf("fetch %s: %w", u, err)
 	}
 	return nil
 }
 
-// Resolve returns the commit that a source's targetRevision means now. A full
-// SHA means itself, and needs no network.
-func (s *Sources) Resolve(ctx context.Context, src spec.Source, asked time.Time) (string, error) {
-	commit, err := resolve(ctx, s.repository(src.RepoURL, s.access(src.RepoURL)), src, asked)
-	if err != nil {
-		return "", fmt.Errorf("fetch %s: %w", src.RepoURL, err)
-	}
-	return commit.String(), nil
+// Question is a request for a source's revision.
+type Question struct {
+	spec.Source
+	// Asked is when it was put: any listing begun since then will do.
+	Asked time.Time
+	// Imported lets a bundle answer for a remote that has not been heard from since.
+	Imported bool
+	// Vouched is set for a commit that a signed one names in full.
+	Vouched bool
 }
 
-func resolve(ctx context.Context, repo repository, src spec.Source, asked time.Time) (plumbing.Hash, error) {
-	if fullSHA.MatchString(src.TargetRevision) {
-		return plumbing.NewHash(src.TargetRevision), nil
+// Resolve returns the commit that a source's targetRevision means now, if it is
+// signed as the node demands. A full SHA means itself, and needs no network.
+func (s *Sources) Resolve(ctx context.Context, q Question) (string, error) {
+	from := origin{url: q.RepoURL, access: s.access(q.RepoURL)}
+	repo, err := s.repository(from.url, from.access, q.Imported)
+	var ref string
+	var found tip
+	if err == nil {
+		ref, found, err = resolve(ctx, repo, q)
 	}
-	all, err := repo.refs(ctx, asked)
+	if err == nil && (!q.Vouched || !fullSHA.MatchString(q.TargetRevision)) {
+		err = s.verify(ctx, repo, ref, found.object, q.Asked)
+	}
 	if err != nil {
-		return plumbing.ZeroHash, err
+		return "", fmt.Errorf("fetch %s: %w", q.RepoURL, err)
 	}
-	found, noRef := all.pick(src.TargetRevision, src.TagPrefix)
+	s.tally.note(func() {
+		used := s.tally.repo(from)
+		if used.commits = append(used.commits, found.commit.String()); ref != "" {
+			used.refs[ref] = bundle.Ref{Object: found.object.String(), Commit: found.commit.String()}
+		}
+	})
+	return found.commit.String(), nil
+}
+
+func resolve(ctx context.Context, repo repository, q Question) (ref string, found tip, err error) {
+	if commit := plumbing.NewHash(q.TargetRevision); fullSHA.MatchString(q.TargetRevision) {
+		return "", tip{commit, commit}, nil
+	}
+	all, err := repo.refs(ctx, q.Asked)
+	if err != nil {
+		return "", found, err
+	}
+	ref, found, noRef := all.pick(q.TargetRevision, q.TagPrefix)
 	if noRef == nil {
-		return repo.peel(found)
+		found.commit, err = repo.peel(found)
+		return ref, found, err
 	}
-	if shortSHA.MatchString(src.TargetRevision) {
-		if commit, err := repo.expand(ctx, src.TargetRevision, asked); err != nil || !commit.IsZero() {
-			return commit, err
+	if shortSHA.MatchString(q.TargetRevision) {
+		if commit, err := repo.expand(ctx, q.TargetRevision, q.Asked); err != nil || !commit.IsZero() {
+			return "", tip{commit, commit}, err
 		}
 	}
-	return plumbing.ZeroHash, noRef
+	return "", found, noRef
+}
+
+// Fetched returns the bytes received from each repository.
+func (s *Sources) Fetched() map[string]int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fetched := map[string]int64{}
+	for name, meter := range s.meters {
+		fetched[name] = meter.Load()
+	}
+	return fetched
+}
+
+// meter returns a repository's count of bytes. mu must be held.
+func (s *Sources) meter(u spec.RepoURL) *atomic.Int64 {
+	if s.meters[u.String()] == nil {
+		s.meters[u.String()] = &atomic.Int64{}
+	}
+	return s.meters[u.String()]
 }
 
 // Open returns a snapshot of a commit, submodules included. Once it has been used,

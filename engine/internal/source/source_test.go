@@ -67,13 +67,13 @@ func (f *fixture) secret(url string, values map[string]string) {
 	objects := spec.Check("secret.yaml", fmt.Appendf(nil, "{kind: Secret, metadata: {name: s, labels: {%s: repository}}, stringData: %s}",
 		spec.SecretTypeLabel, check.Must(json.Marshal(values))(f)))
 	check.OK(f, objects.Problems.Err())
-	f.Configure(objects.Credentials, false)
+	f.Configure(objects.Credentials, spec.Settings{})
 }
 
 func (f *fixture) read(url, revision, name string) (content string, err error) {
 	src := spec.Source{RepoURL: check.Must(spec.ParseRepoURL(url))(f), TargetRevision: revision}
 	now := time.Now()
-	commit, err := f.Resolve(f.Context(), src, now)
+	commit, err := f.Resolve(f.Context(), Question{Source: src, Asked: now})
 	if err != nil {
 		return "", err
 	}
@@ -305,7 +305,7 @@ func TestOfflineDialsNothing(t *testing.T) {
 	f := newFixture(t)
 	server := f.http(false)
 	f.commit("first")
-	f.Configure(spec.Credentials{}, true)
+	f.Configure(spec.Credentials{}, spec.Settings{Offline: true})
 	f.fails(server.URL+"/repo", "", "offline")
 	f.sees(f.repo.Dir, "", "first")
 	check.Equal(t, "requests", server.Listings.Load(), 0)

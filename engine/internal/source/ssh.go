@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
@@ -26,9 +27,10 @@ type sshRemote struct {
 	access  spec.Access
 	address string
 	signer  ssh.Signer
+	meter   *atomic.Int64
 }
 
-func newSSH(u spec.RepoURL, access spec.Access) (*sshRemote, error) {
+func newSSH(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (*sshRemote, error) {
 	if access.SSHKey == "" {
 		return nil, advise("there is no SSH key for it; add one with 'reckon repo add %s --ssh-key-file FILE --known-hosts FILE'", u)
 	}
@@ -36,7 +38,7 @@ func newSSH(u spec.RepoURL, access spec.Access) (*sshRemote, error) {
 	if err != nil {
 		return nil, advise("the SSH key at %s is unusable: %v; give a private key with no passphrase", access.From, err)
 	}
-	return &sshRemote{url: u, access: access, address: sshAddress(u), signer: signer}, nil
+	return &sshRemote{url: u, access: access, address: sshAddress(u), signer: signer, meter: meter}, nil
 }
 
 func sshAddress(u spec.RepoURL) string {
@@ -133,7 +135,7 @@ func (r *sshRemote) connect(ctx context.Context) (*ssh.Client, error) {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	secured, channels, requests, err := ssh.NewClientConn(heardConn{conn, listen(ctx, conn)}, r.address, config)
+	secured, channels, requests, err := ssh.NewClientConn(heardConn{conn, listen(ctx, conn, r.meter)}, r.address, config)
 	if err != nil {
 		return nil, err
 	}

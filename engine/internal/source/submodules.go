@@ -36,7 +36,11 @@ func (s *Sources) mount(ctx context.Context, snapshot *Snapshot, from origin, co
 	if len(snapshot.parts) > maxParts {
 		return fmt.Errorf("there are over %d submodules; use fewer", maxParts)
 	}
-	p := &part{repo: s.repository(from.url, from.access)}
+	p := &part{}
+	if p.repo, err = s.repository(from.url, from.access, false); err != nil {
+		return err
+	}
+	s.tally.note(func() { s.tally.repo(from).commits = append(s.tally.repo(from).commits, commit.String()) })
 	if p.objects, err = p.repo.obtain(ctx, commit, asked); err != nil {
 		return err
 	}
@@ -86,7 +90,8 @@ func (s *Snapshot) modules(dir string) ([]*config.Submodule, error) {
 // submodule decides where a submodule is read from. Its address comes from git,
 // so it may neither reach into this node nor draw credentials to another server.
 func (s *Sources) submodule(parent origin, module *config.Submodule, commit plumbing.Hash) (child origin, err error) {
-	if checkout, ok := checkedOut(parent.url, module, commit); ok {
+	// A bundle must carry it under the address by which a node with no clone will ask.
+	if checkout, ok := checkedOut(parent.url, module, commit); ok && s.tally == nil {
 		return origin{url: checkout}, nil
 	}
 	if strings.HasPrefix(module.URL, "./") || strings.HasPrefix(module.URL, "../") {

@@ -2,7 +2,9 @@ package spec
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,6 +15,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
+	"github.com/reckon-cd/reckon/engine/internal/trust"
 )
 
 // SettingsFile is the name of the settings in the configuration folder.
@@ -28,9 +31,12 @@ type Settings struct {
 	Metrics    struct {
 		Listen string `json:"listen"`
 	} `json:"metrics"`
-	Passthrough []string `json:"passthrough"`
-	AllowHosts  []string `json:"allowHosts"`
-	Canary      struct {
+	Trust         Trust     `json:"trust"`
+	DropFolder    string    `json:"dropFolder"`
+	Notifications []Webhook `json:"notifications"`
+	Passthrough   []string  `json:"passthrough"`
+	AllowHosts    []string  `json:"allowHosts"`
+	Canary        struct {
 		MetricsServer string `json:"metricsServer"`
 	} `json:"canary"`
 	Secrets struct {
@@ -46,6 +52,57 @@ type Settings struct {
 type Schedules struct {
 	Git     schedule.Schedule `json:"git"`
 	Cluster schedule.Schedule `json:"cluster"`
+}
+
+// Trust names the files of the keys that must have signed what is applied.
+type Trust struct {
+	Keys       []string `json:"keys"`
+	BundleKeys []string `json:"bundleKeys"`
+	// These are the files' contents.
+	keys, bundleKeys trust.Keys
+}
+
+// ForCommits returns the keys for commits and tags. With none, they need no signature.
+func (t Trust) ForCommits() trust.Keys { return t.keys }
+
+// ForBundles returns the keys for bundles.
+func (t Trust) ForBundles() trust.Keys { return slices.Concat(t.keys, t.bundleKeys) }
+
+func readKeys(d *decoder, field string, files []string) (keys trust.Keys) {
+	for i, file := range files {
+		content, err := os.ReadFile(d.besideFile(file))
+		if err == nil {
+			err = trust.Check(string(content))
+		} else {
+			err = fmt.Errorf("%w; name a file of public keys that reckon's user may read", errors.Unwrap(err))
+		}
+		if keys = append(keys, string(content)); err != nil {
+			d.errorf(fmt.Sprintf("%s[%d]", field, i), "%.60s: %v", file, err)
+		}
+	}
+	return keys
+}
+
+// besideFile makes a relative path count from the file that names it.
+func (d *decoder) besideFile(path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(d.file), path)
+}
+
+// Webhook is told of each change of state. Its URL may be a secret.
+type Webhook struct {
+	URL       string `json:"url"`
+	TokenFile string `json:"tokenFile"`
+}
+
+// Host is the part of the URL that may be shown, or "" if it is no HTTP address.
+func (w Webhook) Host() string {
+	if u, err := url.Parse(w.URL); err == nil && (u.Scheme == "http" || u.Scheme == "https") {
+		return u.Host
+	}
+	return ""
 }
 
 // Allows reports whether an address from git may be called. An entry with no port allows any.
@@ -101,9 +158,6 @@ func parseSettings(file string, data []byte) (Settings, Problems) {
 		d.decode(nodes[0], &s)
 	}
 	s.check(d)
-	if s.Kubeconfig != "" && !filepath.IsAbs(s.Kubeconfig) {
-		s.Kubeconfig = filepath.Join(filepath.Dir(file), s.Kubeconfig)
-	}
 	return s, d.problems
 }
 
@@ -118,11 +172,25 @@ func (s *Settings) check(d *decoder) {
 	} else if h.MaxSize < 512<<10 {
 		d.errorf("history.maxSize", "is less than an empty database needs; write 512Ki or more, with its unit")
 	}
+	s.Kubeconfig, s.DropFolder = d.besideFile(s.Kubeconfig), d.besideFile(s.DropFolder)
+	s.Trust.keys, s.Trust.bundleKeys = readKeys(d, "trust.keys", s.Trust.Keys), readKeys(d, "trust.bundleKeys", s.Trust.BundleKeys)
+	if s.DropFolder != "" && len(s.Trust.ForBundles()) == 0 {
+		d.errorf("dropFolder", "takes only signed bundles; name a key in trust.bundleKeys")
+	}
+	if _, _, err := net.SplitHostPort(s.Metrics.Listen); s.Metrics.Listen != "" && err != nil {
+		d.errorf("metrics.listen", `%q is not an address; write it like "127.0.0.1:9464" or ":9464"`, s.Metrics.Listen)
+	}
+	for i, webhook := range s.Notifications {
+		if s.Notifications[i].TokenFile = d.besideFile(webhook.TokenFile); webhook.Host() == "" {
+			d.errorf(fmt.Sprintf("notifications[%d].url", i), "is not an address; write it like https://hooks.example.com/reckon")
+		} else if slices.ContainsFunc(s.Notifications[:i], func(other Webhook) bool { return other.URL == webhook.URL }) {
+			d.errorf(fmt.Sprintf("notifications[%d].url", i), "is listed twice; remove one")
+		}
+	}
 	idle := []struct {
 		field string
 		set   bool
 	}{
-		{"metrics.listen", s.Metrics.Listen != ""},
 		{"canary.metricsServer", s.Canary.MetricsServer != ""},
 		{"secrets", s.Secrets != DefaultSettings().Secrets},
 	}

@@ -43,3 +43,17 @@ func (d Dir) BecomeOwner() error {
 	}
 	return nil
 }
+
+// AsOwner is BecomeOwner for the length of one call, after which the process is root again.
+func (d Dir) AsOwner(do func() error) error {
+	uid, gid, ok := d.OtherOwner()
+	if !ok {
+		return do()
+	}
+	own := os.Getegid()
+	err := errors.Join(syscall.Setegid(gid), syscall.Seteuid(uid))
+	if err == nil {
+		err = do()
+	}
+	return errors.Join(err, syscall.Seteuid(0), syscall.Setegid(own))
+}

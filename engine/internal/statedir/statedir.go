@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/store"
@@ -27,6 +28,37 @@ func (d Dir) Private(name string) string { return filepath.Join(string(d), "priv
 
 // Renders is the folder of kept renders.
 func (d Dir) Renders() string { return d.Private("renders") }
+
+// Scratch is a folder on the same disk, for what a crash may leave behind.
+func (d Dir) Scratch() string { return d.Private("scratch") }
+
+// Doorbell is the file by which the service asks root for a copy of the kubeconfig.
+func (d Dir) Doorbell() string { return filepath.Join(string(d), "kubeconfig.wanted") }
+
+// Receive copies a file to where the folder's holder can read it.
+func (d Dir) Receive(from io.Reader) (string, error) {
+	if err := d.makeFolders(); err != nil {
+		return "", fmt.Errorf("open the state folder: %w; use sudo, or choose another with --state", err)
+	}
+	file, err := os.CreateTemp(d.Scratch(), "received-")
+	if err != nil {
+		return "", fmt.Errorf("%w; use sudo", err)
+	}
+	if _, err = io.Copy(file, from); errors.Join(err, file.Close()) != nil {
+		return "", errors.Join(fmt.Errorf("copy it to the state folder: %w; check the file, and the free space", err), os.Remove(file.Name()))
+	}
+	return file.Name(), nil
+}
+
+// Sweep removes what has lain in the scratch folder for long.
+func (d Dir) Sweep() {
+	entries, _ := os.ReadDir(d.Scratch())
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && (entry.IsDir() || time.Since(info.ModTime()).Abs() > time.Hour) {
+			_ = os.RemoveAll(filepath.Join(d.Scratch(), entry.Name()))
+		}
+	}
+}
 
 func (d Dir) lockFile() string { return filepath.Join(string(d), "reckon.lock") }
 
@@ -53,18 +85,22 @@ func (d Dir) Lock() (io.Closer, error) {
 }
 
 func (d Dir) create() (*os.File, error) {
-	if err := os.MkdirAll(string(d), 0o750); err != nil {
-		return nil, err
-	}
-	for _, dir := range []string{d.Private(""), d.Renders()} {
-		if err := durable.Mkdir(dir, 0o700); err != nil {
-			return nil, err
-		}
-	}
-	if err := os.Chmod(d.Private(""), 0o700); err != nil {
+	if err := d.makeFolders(); err != nil {
 		return nil, err
 	}
 	return os.OpenFile(d.lockFile(), os.O_RDWR|os.O_CREATE, 0o640)
+}
+
+func (d Dir) makeFolders() error {
+	if err := os.MkdirAll(string(d), 0o750); err != nil {
+		return err
+	}
+	for _, dir := range []string{d.Private(""), d.Renders(), d.Scratch()} {
+		if err := durable.Mkdir(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	return os.Chmod(d.Private(""), 0o700)
 }
 
 // Held reports whether another process holds the folder. The holder itself must

@@ -34,6 +34,8 @@ type Reach struct {
 	Settings spec.Settings
 	// Asked is when the question was put: any listing begun since then will do.
 	Asked time.Time
+	// Imported lets bundles answer for the remotes that have not been heard from since.
+	Imported bool
 	// Cluster returns zero values if Helm's defaults are to stand.
 	Cluster func(context.Context) (model.Capabilities, error)
 }
@@ -43,9 +45,9 @@ func (r Reach) Resolve(ctx context.Context) (revisions []string, err error) {
 	for i, src := range r.App.Spec.Sources {
 		var revision string
 		if src.Chart != "" {
-			revision, err = r.Sources.ResolveChart(ctx, r.chart(i), src.TargetRevision, r.Asked, false)
+			revision, err = r.Sources.ResolveChart(ctx, r.chart(i), src.TargetRevision, r.Asked, r.Imported && r.Sources.ImportedChart(r.chart(i), src.TargetRevision))
 		} else {
-			revision, err = r.Sources.Resolve(ctx, src, r.Asked)
+			revision, err = r.Sources.Resolve(ctx, source.Question{Source: src, Asked: r.Asked, Imported: r.Imported})
 		}
 		if err != nil {
 			return nil, err
@@ -124,7 +126,7 @@ func (w *World) open(place render.Place) (*source.Snapshot, error) {
 	case u.Local() && !own.Local():
 		return nil, errors.New("a remote repository may not name a folder of this node; give the base a remote URL")
 	}
-	commit, err := w.Sources.Resolve(w.ctx, spec.Source{RepoURL: u, TargetRevision: place.Ref}, w.Asked)
+	commit, err := w.Sources.Resolve(w.ctx, source.Question{Source: spec.Source{RepoURL: u, TargetRevision: place.Ref}, Asked: w.Asked, Imported: w.Imported, Vouched: true})
 	if err != nil {
 		return nil, err
 	}

@@ -136,3 +136,14 @@ func (p *Printer) Sync(s model.Sync) {
 		{"MESSAGE", ifUsed, func(s row) string { return s.Message }},
 	}...))
 }
+
+// Notices lists what happened to the node.
+func (p *Printer) Notices(notices []model.Notice) {
+	type row = model.Notice
+	list(p, notices, []column[row]{
+		{"TIME", always, func(n row) string { return p.When(n.At) }},
+		{"EVENT", always, func(n row) string { return string(n.Type) }},
+		{"SUBJECT", ifUsed, func(n row) string { return n.Subject }},
+		{"MESSAGE", always, func(n row) string { return n.Message }},
+	})
+}

@@ -31,6 +31,7 @@ type Report struct {
 	Timelines []model.Timeline
 	Syncs     []model.Sync
 	Drifts    []model.Drift
+	Notices   []model.Notice
 }
 
 // chartCells is the chart's resolution.

@@ -119,3 +119,19 @@ func Bytes(n int64) string {
 	}
 	return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
 }
+
+// Images lists container images. For people that is one to a line, so that it can be piped.
+func (p *Printer) Images(images []string) {
+	type image struct {
+		Image string `json:"image"`
+	}
+	var rows []image
+	for _, name := range images {
+		if rows = append(rows, image{name}); p.ForPeople() {
+			p.Line("%s", name)
+		}
+	}
+	if !p.ForPeople() {
+		Data(p, rows)
+	}
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
+	"github.com/reckon-cd/reckon/engine"
+)
+
+func nodeCommands() []*cli.Command {
+	root := func() cli.Flag {
+		return &cli.StringFlag{Name: "root", Usage: "work on the image in this `DIR`, and start nothing"}
+	}
+	return []*cli.Command{
+		{
+			Name: "install", Usage: "install or upgrade this binary as a systemd service", Action: action(install),
+			Flags: []cli.Flag{root(), &cli.BoolFlag{Name: "offline", Usage: "in a new configuration, take sources from bundles only"}},
+		},
+		{
+			Name: "uninstall", Usage: "remove the service and the binary", Action: action(install),
+			Flags: []cli.Flag{root(), &cli.BoolFlag{Name: "purge", Usage: "remove the configuration and the history too"}},
+		},
+		{Name: "doctor", Usage: "check the node, and say how to mend it", Action: action(doctor)},
+		bundleCommand(), databaseCommand(),
+		{Name: "share-kubeconfig", Hidden: true, Action: action(func(_ context.Context, c *call) error { return engine.ShareKubeconfig(c.options.ConfigDir) })},
+		{Name: "manual", Hidden: true, Action: action(manual)},
+	}
+}
+
+func install(ctx context.Context, c *call) (err error) {
+	node := engine.Installation{Say: c.out.Line}
+	if c.IsSet("root") {
+		// An empty variable must not come to mean this node.
+		if c.String("root") == "" {
+			return errors.New("--root is empty; name the image's folder")
+		}
+		if node.Root, err = filepath.Abs(c.String("root")); err != nil {
+			return err
+		}
+	}
+	if c.Name == "uninstall" {
+		return node.Uninstall(ctx, c.Bool("purge"))
+	}
+	return node.Install(ctx, c.Bool("offline"))
+}
+
+func doctor(ctx context.Context, c *call) error {
+	if err := c.state().BecomeOwner(); err != nil {
+		return err
+	}
+	findings, err := engine.Doctor(c.showProgress(ctx), c.options)
+	if c.stderr.end(); err != nil {
+		return err
+	}
+	if !c.out.ForPeople() {
+		view.Data(c.out, findings)
+	}
+	for i := 0; c.out.ForPeople() && i < len(findings); i++ {
+		if c.out.Line("%-7s  %-13s  %s", findings[i].Verdict, findings[i].Check, findings[i].Message); findings[i].Remedy != "" {
+			c.out.Line("%24s-> %s", "", findings[i].Remedy)
+		}
+	}
+	return answer(!slices.ContainsFunc(findings, func(f engine.Finding) bool { return f.Verdict == engine.Failed }))
+}

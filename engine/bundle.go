@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/bundle"
+	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/edit"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/trust"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// NewBundle describes a bundle to make. All but Out are optional files.
+type NewBundle struct{ Out, Since, SignKey, Passphrase string }
+
+// Bundle is what a bundle holds.
+type Bundle = bundle.Manifest
+
+// survey renders every application, children included.
+func (p *preview) survey(ctx context.Context) (names, images []string, err error) {
+	if err := p.objects.Problems.Err(); err != nil {
+		return nil, nil, err
+	}
+	names, err = p.each(ctx, func(app *spec.Application, objects []*manifest.Object, err error) error {
+		if err != nil {
+			return fmt.Errorf("%s: %w", app.Name(), err)
+		}
+		for _, o := range objects {
+			images = append(images, manifest.Images(o)...)
+		}
+		return nil
+	})
+	slices.Sort(images)
+	return names, slices.Compact(images), err
+}
+
+// Images lists the container images of a bundle, or with "" those of the configuration.
+func Images(ctx context.Context, options Options, file string) (images []string, err error) {
+	if file != "" {
+		m, err := readManifest(file)
+		return m.Images, err
+	}
+	err = withPreview(options, false, func(p *preview) (err error) {
+		_, images, err = p.survey(ctx)
+		return err
+	})
+	return images, err
+}
+
+func readManifest(name string) (Bundle, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return Bundle{}, err
+	}
+	defer file.Close()
+	b, err := bundle.Open(file)
+	if err != nil {
+		return Bundle{}, fmt.Errorf("%s: %w", name, err)
+	}
+	return b.Manifest, nil
+}
+
+func (b NewBundle) signer() (trust.Signer, error) {
+	if b.SignKey == "" {
+		return nil, nil
+	}
+	key, err := os.ReadFile(b.SignKey)
+	var passphrase []byte
+	if err == nil && b.Passphrase != "" {
+		passphrase, err = os.ReadFile(b.Passphrase)
+	}
+	var sign trust.Signer
+	if err == nil {
+		sign, err = trust.NewSigner(trust.Bundle, key, bytes.TrimRight(passphrase, "\r\n"))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--sign-key: %w", err)
+	}
+	return sign, nil
+}
+
+// CreateBundle packs all that the configured applications need. It needs no cluster.
+func CreateBundle(ctx context.Context, options Options, b NewBundle) (m Bundle, err error) {
+	sign, err := b.signer()
+	if err != nil {
+		return m, err
+	}
+	var earlier Bundle
+	if b.Since != "" {
+		if earlier, err = readManifest(b.Since); err != nil {
+			return m, fmt.Errorf("--since: %w", err)
+		}
+	}
+	if info, err := os.Stat(b.Out); err == nil {
+		since, _ := os.Stat(b.Since)
+		if _, err := readManifest(b.Out); os.SameFile(info, since) || err != nil && (info.Size() > 0 || !info.Mode().IsRegular()) {
+			return m, fmt.Errorf("--out: %s is not a bundle that may be replaced, and was left untouched; name a new file", b.Out)
+		}
+	}
+	err = withPreview(options, false, func(p *preview) error {
+		p.sources.Collect()
+		names, images, err := p.survey(ctx)
+		if err != nil {
+			return err
+		} else if len(names) == 0 {
+			return fmt.Errorf("%s defines no application; name the node's configuration with --config", spec.Folder(options.ConfigDir))
+		}
+		parts := bundle.Parts(p.scratch)
+		if m, err = p.sources.Pack(ctx, earlier, parts); err != nil {
+			return err
+		}
+		var size int64
+		m.Config, size, err = parts.Add(p.objects.WritePortable)
+		if m.Applications, m.Images, m.CreatedAt, m.Parts[m.Config] = names, images, model.TimeOf(time.Now()), size; err != nil {
+			return err
+		}
+		return durable.Write(b.Out, 0o644, func(w io.Writer) error { return bundle.Write(w, m, parts, sign) })
+	})
+	return m, err
+}
+
+// Imported is what an import did. ConfigFile is set if it wrote the bundle's applications there.
+type Imported struct {
+	control.Imported
+	ConfigFile string
+}
+
+// ImportBundle has the node take in a bundle. The bundle's applications are written
+// into conf.d too if apps is set, or if nothing is there yet.
+func ImportBundle(ctx context.Context, options Options, r Import, apps bool) (result Imported, err error) {
+	file, err := os.Open(r.Path)
+	if err != nil {
+		return result, err
+	}
+	defer file.Close()
+	dir := StateDir(options.StateDir)
+	err = dir.AsOwner(func() error {
+		// The service may see neither the stick nor the user's home.
+		staged, err := dir.Receive(file)
+		if err != nil {
+			return err
+		}
+		defer os.Remove(staged)
+		r.Name, r.Path = filepath.Base(r.Path), staged
+		return Operate(ctx, options, func(operator Operator) (err error) {
+			result.Imported, err = operator.Import(ctx, r)
+			return err
+		})
+	})
+	if err == nil && len(result.Config) > 0 {
+		result.ConfigFile, err = edit.AdoptConfig(options.ConfigDir, result.Config, apps)
+	}
+	return result, err
+}

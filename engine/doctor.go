@@ -1,0 +1,249 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/install"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/progress"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Verdict is how one of the doctor's checks went.
+type Verdict string
+
+// The verdicts. Only Failed makes the answer no.
+const (
+	Passed  Verdict = "ok"
+	Warned  Verdict = "warning"
+	Failed  Verdict = "failed"
+	Skipped Verdict = "skipped"
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Check   string  `json:"check"`
+	Verdict Verdict `json:"verdict"`
+	Message string  `json:"message"`
+	Remedy  string  `json:"remedy"`
+}
+
+type doctor struct {
+	*preview
+	options  Options
+	findings []Finding
+	// db and conn are nil if they could not be had.
+	db   *store.Reader
+	conn *cluster.Conn
+}
+
+func (d *doctor) say(check string, verdict Verdict, message, remedy string) {
+	d.findings = append(d.findings, Finding{check, verdict, message, remedy})
+}
+
+// judge passes a check, or fails it with an error that ends in its remedy.
+func (d *doctor) judge(check string, err error, message string) bool {
+	if err == nil {
+		d.say(check, Passed, message, "")
+		return true
+	}
+	text, _, _ := strings.Cut(err.Error(), "\n")
+	if i := strings.LastIndex(text, "; "); i >= 0 {
+		d.say(check, Failed, text[:i], text[i+2:])
+	} else {
+		d.say(check, Failed, text, "correct that, and run 'reckon doctor' again")
+	}
+	return false
+}
+
+// Doctor checks the node as the service sees it. It changes nothing.
+func Doctor(ctx context.Context, options Options) ([]Finding, error) {
+	d := &doctor{options: options}
+	settings, problems := spec.LoadSettings(options.ConfigDir)
+	err := withSettings(options, settings, true, func(p *preview) error {
+		d.preview = p
+		d.judge("configuration", slices.Concat(problems, p.objects.Problems).Err(), fmt.Sprintf("%s defines %d applications", options.ConfigDir, len(p.objects.Apps)))
+		for _, check := range []func(context.Context){d.service, d.disk, d.database, d.cluster, d.permissions, d.clock, d.repositories} {
+			check(ctx)
+		}
+		if d.db != nil {
+			return d.db.Close()
+		}
+		return nil
+	})
+	return d.findings, err
+}
+
+func (d *doctor) service(ctx context.Context) {
+	dir := StateDir(d.options.StateDir)
+	enabled, state, installed := install.Status(ctx, d.options.StateDir)
+	switch running := dir.Held(); {
+	case installed && state != "active":
+		d.say("service", Failed, "reckon.service is "+state, "see 'journalctl -u reckon', then run 'systemctl restart reckon'")
+	case installed && !enabled:
+		d.say("service", Failed, "reckon.service will not start at boot", "run 'systemctl enable reckon'")
+	case installed:
+		d.say("service", Passed, "reckon.service is enabled and running", "")
+	case running:
+		d.say("service", Passed, "a daemon is running, though not as reckon.service", "")
+	default:
+		d.say("service", Warned, "no daemon is running on "+string(dir), "run 'sudo reckon install', or 'reckon daemon'")
+	}
+}
+
+func (d *doctor) disk(context.Context) {
+	const tight, short, writable = 32 << 20, 512 << 20, 2
+	dir := d.options.StateDir
+	var disk syscall.Statfs_t
+	for syscall.Statfs(dir, &disk) != nil && dir != "/" {
+		dir = filepath.Dir(dir)
+	}
+	free := disk.Bavail * uint64(disk.Bsize) //nolint:gosec // A block's size is positive.
+	message := fmt.Sprintf("%d MiB are free in %s", free>>20, dir)
+	switch err := syscall.Access(dir, writable); {
+	case err != nil:
+		d.say("disk", Failed, fmt.Sprintf("%s cannot be written: %v", dir, err), "run this with sudo, or check the folder's owner and its mount")
+	case free < tight || disk.Files > 0 && disk.Ffree < 100:
+		d.say("disk", Failed, message+fmt.Sprintf(", and %d inodes", disk.Ffree), "free some space, or lower history.maxSize")
+	case free < short:
+		d.say("disk", Warned, message, "free some space, or lower history.maxSize")
+	default:
+		d.say("disk", Passed, message, "")
+	}
+}
+
+func (d *doctor) database(ctx context.Context) {
+	path := StateDir(d.options.StateDir).Database()
+	progress.Report(ctx, "reading %s", path)
+	db, err := store.OpenReader(ctx, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		d.say("database", Skipped, "nothing has been recorded yet", "")
+		return
+	}
+	var faults []string
+	if d.db = db; err == nil {
+		faults, err = db.Check(ctx)
+	}
+	if len(faults) > 0 {
+		err = fmt.Errorf("%s is damaged: %s; put a backup in its place with 'reckon db restore FILE'", path, strings.Join(strings.Fields(faults[0]), " "))
+	}
+	d.judge("database", err, fmt.Sprintf("%s is whole, and has %d KiB", path, store.DiskUse(path)>>10))
+}
+
+func (d *doctor) cluster(ctx context.Context) {
+	file, err := d.target.Kubeconfig()
+	if !d.judge("kubeconfig", err, file) {
+		d.say("cluster", Skipped, "there is no kubeconfig", "")
+		return
+	}
+	progress.Report(ctx, "asking the cluster")
+	if d.conn, err = d.target.Connect(ctx, schedule.Since{}); err == nil && d.db != nil {
+		if bound, _ := d.db.ClusterUID(ctx, d.target.Name()); bound != "" && bound != d.target.UID() {
+			err = fmt.Errorf("%w; put the kubeconfig right, or run 'reckon targets accept %s'", cluster.ErrChanged, d.target.Name())
+		}
+	}
+	d.judge("cluster", err, "it answers")
+}
+
+func (d *doctor) permissions(ctx context.Context) {
+	if d.conn == nil {
+		d.say("permissions", Skipped, "the cluster cannot be asked", "")
+		return
+	}
+	if all, err := d.conn.May(ctx, "*", schema.GroupResource{Group: "*", Resource: "*"}, ""); all || err != nil {
+		d.judge("permissions", err, "reckon may do anything in the cluster")
+		return
+	}
+	asked, denied := map[string]bool{}, []string{}
+	// An application that does not render has its own line.
+	_, _ = d.each(ctx, func(app *spec.Application, objects []*manifest.Object, _ error) error {
+		for _, o := range objects {
+			kind, _ := d.conn.Kind(ctx, o.GroupVersionKind(), time.Time{})
+			namespace := cmp.Or(o.GetNamespace(), app.Spec.Destination.Namespace, "default")
+			if !kind.Namespaced {
+				namespace = ""
+			}
+			place := strings.TrimSuffix(kind.Resource.GroupResource().String()+" in "+namespace, " in ")
+			verbs := []string{"get", "create", "patch", "delete"}
+			if !app.Spec.SyncPolicy.Automated.On() {
+				// Even a dry run needs these.
+				verbs = []string{"get", "patch"}
+			}
+			for _, verb := range verbs {
+				if kind.Served() && !asked[verb+place] {
+					if may, _ := d.conn.May(ctx, verb, kind.Resource.GroupResource(), namespace); !may {
+						denied = append(denied, verb+" "+place)
+					}
+				}
+				asked[verb+place] = true
+			}
+		}
+		return nil
+	})
+	if len(denied) > 0 {
+		d.say("permissions", Failed, "reckon may not "+strings.Join(denied, ", "), "grant that to the kubeconfig's user, or use an administrator's kubeconfig")
+	} else {
+		d.say("permissions", Passed, "reckon may do what the applications need", "")
+	}
+}
+
+func (d *doctor) clock(ctx context.Context) {
+	const remedy, slack = "set the clock with 'timedatectl set-time', or give the node a time server", 2 * time.Minute
+	now := time.Now()
+	var recorded model.Period
+	if d.db != nil {
+		recorded, _ = d.db.Recorded(ctx)
+	}
+	theirs := now
+	if d.conn != nil {
+		if read, err := d.conn.Clock(ctx); err == nil {
+			theirs = read
+		}
+	}
+	switch reads := "it reads " + now.UTC().Format(time.RFC3339); {
+	case now.Year() < 2026:
+		d.say("clock", Failed, reads+", before this program was made", remedy)
+	case now.Sub(theirs).Abs() > slack:
+		d.say("clock", Failed, reads+", and the cluster's "+theirs.UTC().Format(time.RFC3339), remedy)
+	case recorded.Until.Std().Sub(now) > slack:
+		d.say("clock", Warned, reads+", and the history goes on to "+recorded.Until.String(), "one of the two was wrong; if it is this one, "+remedy)
+	default:
+		d.say("clock", Passed, reads, "")
+	}
+}
+
+func (d *doctor) repositories(ctx context.Context) {
+	checked := map[string]bool{}
+	_, _ = d.each(ctx, func(app *spec.Application, _ []*manifest.Object, renderErr error) error {
+		reached := true
+		for _, src := range app.Spec.Sources {
+			one := *app
+			one.Spec.Sources = []spec.Source{src}
+			revisions, err := d.reach(&one).Resolve(ctx)
+			name := strings.Join(strings.Fields(fmt.Sprint(src.RepoURL, " ", src.Chart, " ", cmp.Or(src.TargetRevision, "HEAD"))), " ")
+			if reached = reached && err == nil; !checked[name] && src.RepoURL.Scheme != "" {
+				checked[name] = true
+				d.judge("repository", err, name+" is at "+model.ShortSHA(strings.Join(revisions, "")))
+			}
+		}
+		if reached && renderErr != nil && (app.Parent != "" || app.Problems.Err() == nil) {
+			d.judge("application", fmt.Errorf("%s: %w", app.Name(), renderErr), "")
+		}
+		return nil
+	})
+}

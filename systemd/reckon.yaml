@@ -1,0 +1,36 @@
+# reckon's settings. Each is optional, and an edit takes effect at once.
+# Applications go in conf.d. 'reckon validate' checks both.
+
+# Found by itself for k3s, RKE2, k0s, MicroK8s and MicroShift.
+#kubeconfig: /etc/rancher/k3s/k3s.yaml
+
+#schedules:
+#  git: "@every 1m"
+#  cluster: "@every 30s"
+
+# React to changes in the cluster between polls.
+#watch: true
+
+# With true, sources come from imported bundles and local paths only.
+#offline: false
+
+#history: {detail: 7d, keep: 400d, maxSize: 256Mi}
+
+# Files of SSH or OpenPGP public keys. With keys, each commit, tag and bundle must
+# be signed. bundleKeys are for bundles alone.
+#trust:
+#  keys: []
+#  bundleKeys: []
+
+# Signed *.bundle files here, or up to two folders below, are imported by themselves.
+#dropFolder: /media
+
+# Serve /metrics and /healthz.
+#metrics: {listen: "127.0.0.1:9464"}
+
+# Post each change of state. They are queued while the link is down.
+#notifications:
+#- url: https://hooks.example.com/reckon
+
+# Hosts from which git may have a file downloaded.
+#allowHosts: []
