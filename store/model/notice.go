@@ -36,7 +36,7 @@ type Standing struct {
 func (o Outcome) Standing() Standing {
 	var alarms []string
 	for _, c := range o.Conditions {
-		if !strings.HasSuffix(string(c.Type), "Warning") && !slices.Contains(alarms, string(c.Type)) {
+		if !strings.HasSuffix(string(c.Type), "Warning") && c.Type != SyncWaiting && c.Type != Deleting && !slices.Contains(alarms, string(c.Type)) {
 			alarms = append(alarms, string(c.Type))
 		}
 	}

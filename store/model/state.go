@@ -54,6 +54,8 @@ type Failure struct {
 	Count   int           `json:"count"`
 	Message string        `json:"message"`
 	Objects []ResourceKey `json:"objects"`
+	// Removal is set if they were to delete the application.
+	Removal bool `json:"removal,omitempty"`
 }
 
 // Owned is a line of the inventory: an object that reckon may prune.

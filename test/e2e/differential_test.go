@@ -130,7 +130,7 @@ version: 2.0.0
 dependencies:
 - {name: own, version: 0.1.0, repository: "file://../own", import-values: [{child: nested, parent: imported}]}
 - {name: door, version: "~1.0", repository: %q, alias: front, condition: front.enabled}
-- {name: door, version: "1.x", repository: %[1]q, alias: back, tags: [extra]}
+- {name: door, version: "^1.1", repository: %[1]q, alias: back, tags: [extra]}
 `, charts.http.URL)))...)
 	inGit := func(path string) string { return fmt.Sprintf("repoURL: %q, path: %s, ", s.repoURL(), path) }
 	s.tool("helm", "dependency", "update", "umbrella")

@@ -61,7 +61,7 @@ func TestAPrunedChildTakesItsObjectsOnlyWithTheFinalizer(t *testing.T) {
 	s.absent("configmaps/first", "configmaps/inner")
 	s.present("configmaps/plain", "configmaps/kept")
 	check.Equal(t, "the removal", steps(s.syncs("going")[1]), []string{
-		"hook Job/drain done", "prune ConfigMap/first done", "prune Application/inner done", "prune ConfigMap/kept skipped", "hook Job/sweep done",
+		"hook Job/drain done", "prune ConfigMap/first done", "prune ConfigMap/kept skipped", "prune Application/inner done", "hook Job/sweep done",
 	})
 	check.Equal(t, "applications", len(rows[model.Status](s, "status")), 1)
 	s.run("app remove going --cascade --force")
@@ -130,4 +130,108 @@ func TestARevisionWaitsForItsWindow(t *testing.T) {
 	if began := s.syncs("shop")[0].StartedAt.Std(); began.Before(opens) {
 		t.Fatalf("the sync began at %s, and the window opened at %s", began, opens)
 	}
+}
+
+func TestARenamedChildHandsItsObjectsOver(t *testing.T) {
+	s := newSite(t)
+	named := func(i int) string {
+		return strings.Replace(s.child("z", cascades), "name: z,", fmt.Sprintf("name: z%d,", i), 1)
+	}
+	s.commit("root/keep.yaml", configMaps("k", 6), "root/z.yaml", named(0), "z/a.yaml", configMap("a", "1"))
+	s.app("root", automated)
+	s.run("daemon --once")
+	uid := s.live("configmaps/a").GetUID()
+	for i := 1; i <= 6; i++ {
+		if i == 4 {
+			s.start()
+		}
+		if sha := s.commit("root/z.yaml", named(i)); i < 4 {
+			s.run("daemon --once")
+		} else {
+			s.run("refresh root")
+			s.awaitGood("root", sha)
+		}
+		s.has("configmaps/a", "metadata.uid", string(uid))
+	}
+}
+
+func TestADeletionThatIsStuckShowsAndYieldsToAFix(t *testing.T) {
+	s := newSite(t)
+	drain := func(image string) string { return job("drain", image, argo+"hook: PreDelete") }
+	sha := s.commit("root/keep.yaml", configMaps("k", 6), "root/d.yaml", s.child("d", cascades), "d/a.yaml", configMap("a", "1"), "d/hook.yaml", drain("broken"))
+	s.app("root", automated)
+	s.start()
+	s.awaitGood("root", sha)
+	s.commit("root/d.yaml", lab.Gone)
+	s.run("refresh root")
+	s.await("d", "says that it is stuck", func(st model.Status) bool { return strings.Contains(condition(st, model.DeletionError), "Job") })
+	s.commit("root/more.yaml", configMap("more", "1"))
+	s.run("refresh root")
+	s.await("root", "says so too", func(st model.Status) bool { return condition(st, model.DeletionError) != "" })
+	s.present("configmaps/a")
+	sha = s.commit("d/hook.yaml", drain("drain:1"))
+	s.run("refresh")
+	s.awaitGood("root", sha)
+	s.absent("configmaps/a")
+}
+
+func TestADeletionWaitsWhileSuspendedAndEndsWithARevert(t *testing.T) {
+	s := newSite(t)
+	sha := s.commit("root/keep.yaml", configMaps("k", 6), "root/e.yaml", s.child("e", cascades), "e/a.yaml", configMap("a", "1"),
+		"e/hook.yaml", job("drain", "slow", argo+"hook: PreDelete"))
+	s.app("root", automated)
+	s.start()
+	s.awaitGood("root", sha)
+	uid := s.live("configmaps/a").GetUID()
+	s.run("suspend e")
+	removed := s.commit("root/e.yaml", lab.Gone)
+	s.run("refresh root")
+	s.await("e", "waits", func(st model.Status) bool { return strings.Contains(condition(st, model.Deleting), "suspended") })
+	s.absent("jobs/drain")
+	s.run("resume e")
+	s.awaitWaiting("e", "the PreDelete hook")
+	sha = s.commit("root/e.yaml", s.child("e", cascades))
+	s.run("refresh root")
+	s.awaitGood("root", sha)
+	s.until("the removal has ended", func() (bool, string) { return s.syncs("e")[1].Phase == model.Superseded, fmt.Sprint(s.story("e")) })
+	check.Equal(t, "its cause", fmt.Sprint(s.syncs("e")[1].Trigger, s.syncs("e")[1].Revision), "auto"+removed)
+	s.has("configmaps/a", "metadata.uid", string(uid))
+}
+
+func TestRule9AChildsHelmValuesAreMasked(t *testing.T) {
+	s := newSite(t)
+	with := func(value string) string {
+		return strings.Replace(s.child("c"), "path: c}", "path: c, helm: {parameters: [{name: pw, value: "+value+"}]}}", 1)
+	}
+	s.commit("root/c.yaml", with("marker-one"), "c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+	s.app("root", observeOnly)
+	s.run("sync root")
+	s.commit("root/c.yaml", with("marker-two"))
+	s.run("refresh root")
+	shown := s.exits(1, "diff root").stdout + s.run("render root")
+	check.Contains(t, shown, "parameters", "(secret")
+	check.Lacks(t, shown, "marker-")
+}
+
+func TestAMistypedGuardWarnsAndStillGuards(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/keep.yaml", configMaps("k", 3), "shop/a.yaml", configMap("a", "1", syncOption+"Prune=False"))
+	s.app("shop", automated)
+	check.Contains(t, s.run("daemon --once"), `"False" is no value of Prune`)
+	s.commit("shop/a.yaml", lab.Gone)
+	s.exits(1, "daemon --once")
+	s.present("configmaps/a")
+}
+
+func TestAPartialSyncGetsPastAStuckWave(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/all.yaml", documents(deployment("first", "slow"), configMap("after", "1", wave(1))))
+	s.app("shop", automated)
+	s.start()
+	s.await("shop", "says what it waits for", func(st model.Status) bool {
+		return strings.Contains(condition(st, model.SyncWaiting), "first to be Healthy")
+	})
+	s.run("sync shop --resource cm/after")
+	s.present("configmaps/after")
+	check.Contains(t, s.syncs("shop")[0].Message, "an operator's sync took its place")
 }

@@ -30,9 +30,8 @@ func (s *site) finish(command *exec.Cmd) outcome {
 	s.Helper()
 	var stdout, stderr strings.Builder
 	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); err != nil && command.ProcessState == nil {
-		s.Fatal(err)
-	}
+	s.ok(s.island.Do(command.Start))
+	_ = command.Wait()
 	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }
 
@@ -158,7 +157,7 @@ func (s *site) start(arguments ...string) *daemon {
 	if err := os.Remove(s.path("state/reckon.sock")); !errors.Is(err, os.ErrNotExist) {
 		s.ok(err)
 	}
-	s.ok(d.process.Start())
+	s.ok(s.island.Do(d.process.Start))
 	go func() {
 		_ = d.process.Wait()
 		close(d.ended)

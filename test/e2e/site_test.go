@@ -45,6 +45,8 @@ type site struct {
 	// flags go with every command, and as is who runs it if not the test's own user.
 	flags []string
 	as    *syscall.Credential
+	// island, if set, is the network in which commands run.
+	island *lab.Island
 }
 
 func newSite(t *testing.T) *site {

@@ -45,6 +45,9 @@ var Kubectl = Kit{
 // Renderers are the programs whose output reckon's must equal.
 var Renderers = Kit{name: "renderers-1", programs: []string{"helm", "kustomize"}, conda: []string{"kubernetes-helm=4.2.0", "kustomize=5.8.1"}}
 
+// Prometheus is the server, and the checker of its rules.
+var Prometheus = Kit{name: "prometheus-1", programs: []string{"prometheus", "promtool"}, conda: []string{"prometheus"}}
+
 // Find returns the path of each program. It looks in RECKON_LAB_BIN, on PATH and
 // in its cache. Failing that it fills the cache: from conda-forge if the machine
 // has micromamba or conda, else from source.

@@ -60,8 +60,11 @@ type Config struct {
 	Project  *spec.Project
 	Custom   spec.Custom
 	// Origin is a digest of a child's definition.
-	Origin string
+	Origin  string
+	Leaving *Departure
 }
+
+func (c *Config) automated() bool { return c.Spec.SyncPolicy.Automated.On() || c.Leaving != nil }
 
 // Lineage is what the application's children inherit.
 func (c *Config) Lineage() spec.Lineage { return c.Application.Lineage(c.Project) }
@@ -80,6 +83,8 @@ type App struct {
 	nudge chan struct{}
 	// busySince is when the comparison in progress began.
 	busySince atomic.Pointer[time.Time]
+	// operators counts the syncs that people have asked for and that wait their turn.
+	operators atomic.Int32
 	// served is set while Run runs: only then is there anyone to wake.
 	served atomic.Bool
 	// loading is held from the start of a load until its comparison is recorded.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -61,12 +62,15 @@ func (w *applier) failed() bool {
 
 func (w *applier) runWaves(ctx context.Context, waves []plan.Wave) error {
 	// A heal waits for no health, so that one sick object keeps no other from it.
-	gated := w.op.Whole || w.op.Trigger == model.Manual
+	gated := w.op.Whole || w.op.removal || w.op.Trigger == model.Manual
 	for i, wave := range waves {
 		if i > 0 {
 			if err := w.awaitWindow(ctx); err != nil {
 				return err
 			}
+		}
+		if w.op.config.Leaving != nil && w.Config().Leaving == nil {
+			return fmt.Errorf("%s %w", byReturn, errSuperseded)
 		}
 		if err := w.runWave(ctx, wave); err != nil {
 			return err

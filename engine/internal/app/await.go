@@ -25,7 +25,7 @@ const (
 	longWait = 300 * time.Millisecond
 )
 
-var errSuperseded = errors.New("a newer revision took its place")
+var errSuperseded = errors.New("took its place")
 
 // await calls check until it names nothing to wait for. A cluster that is away is
 // waited for too. Only here can a newer revision end a sync.
@@ -54,7 +54,7 @@ func (w *applier) await(ctx context.Context, check func() (waitingFor string, er
 		case <-ctx.Done():
 			return fmt.Errorf("waiting for %s: %w", what, context.Cause(ctx))
 		case <-w.op.superseded:
-			return fmt.Errorf("%w while it waited for %s", errSuperseded, what)
+			return fmt.Errorf("%s %w while it waited for %s", w.op.successor, errSuperseded, what)
 		case <-w.nudge:
 		case <-time.After(delay):
 		}
@@ -83,7 +83,10 @@ func (w *applier) rest(message string) error {
 	w.comparing.lock()
 	defer w.comparing.leave()
 	m := w.absorb(w.op)
-	w.op.sync.Message, w.op.resting = message, true
+	w.op.sync.Message, w.op.resting, w.op.onHook = message, true, false
+	for i, step := range w.steps() {
+		w.op.onHook = w.op.onHook || step.Action == model.RunHook && step.Result == model.Pending && w.op.items[i].tried
+	}
 	if err := w.Store.UpdateSync(&w.op.sync, m); err != nil {
 		return err
 	}
@@ -205,10 +208,20 @@ func (w *applier) awaitDeletions(ctx context.Context, steps []int) {
 	for _, i := range steps {
 		for delay := 10 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 			what, _ := w.gone(ctx, i)
-			if what == "" || time.Now().After(deadline) || pause(ctx, delay) != nil {
+			if what == "" || time.Now().After(deadline) || w.overtaken() || pause(ctx, delay) != nil {
 				break
 			}
+			w.op.waited = true
 			progress.Report(ctx, "syncing %s: waiting for %s", w.name, what)
 		}
+	}
+}
+
+func (w *applier) overtaken() bool {
+	select {
+	case <-w.op.superseded:
+		return true
+	default:
+		return false
 	}
 }

@@ -25,9 +25,15 @@ type Child struct {
 	Name, UID string
 	Object    json.RawMessage
 	Lineage   spec.Lineage
-	// Leaving is set from its prune until its objects have been deleted, and
-	// Confirmed if an operator asked for that.
-	Leaving, Confirmed bool
+	// Leaving is set from its prune until its objects have been deleted.
+	Leaving *Departure
+}
+
+// Departure is the prune of a child that takes its objects with it.
+type Departure struct {
+	// Commit is the parent's, and Confirmed is set if an operator asked for the prune.
+	Commit    model.Commit
+	Confirmed bool
 }
 
 // Children holds the children where a cluster would: durably, and apart from git.
@@ -149,6 +155,8 @@ type standing struct {
 	message string
 	// size is how many objects it has, its children's included.
 	size int
+	// stuck is why it cannot be deleted.
+	stuck string
 }
 
 // tellParent publishes the application's standing. The comparing gate must be held.
@@ -163,6 +171,9 @@ func (a *App) tellParent() {
 		if !line.Hook {
 			now.size += a.weight(key)
 		}
+	}
+	if i := slices.IndexFunc(o.Conditions, func(c model.Condition) bool { return c.Type == model.DeletionError }); i >= 0 {
+		now.stuck = o.Conditions[i].Message
 	}
 	behind := config.Spec.SyncPolicy.Automated.On() && !a.state.Pinned && (a.state.Head.ID != a.state.Taken.ID || !a.state.Complete)
 	if (a.running != nil && a.running.Whole || behind && o.Error == "") && o.Health != model.Degraded {

@@ -2,15 +2,10 @@ package app
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -37,7 +32,7 @@ func (a *App) steer(ctx context.Context, act bool, change func(*model.AppState))
 			return err
 		}
 		p.commit(m)
-		p.mayWrite = act && p.config.Spec.SyncPolicy.Automated.On()
+		p.mayWrite = act && p.config.automated()
 		_, err := p.run(ctx)
 		p.wake()
 		return err
@@ -62,44 +57,6 @@ func (a *App) Once(ctx context.Context, req schedule.Request) error {
 			return err
 		}
 	}
-}
-
-// Cascade deletes the objects of an application that is no longer managed, between
-// its PreDelete and PostDelete hooks. confirmed lifts Delete=confirm.
-func Cascade(ctx context.Context, node *Node, name string, settings spec.Settings, confirmed bool) (model.Sync, error) {
-	config := &Config{Application: &spec.Application{Metadata: spec.Metadata{Name: name}}, Settings: settings}
-	a, err := New(ctx, node, config)
-	if err != nil {
-		return model.Sync{}, err
-	}
-	config.Spec.SyncPolicy.SyncOptions = strings.Fields(a.state.Removal)
-	sync, err := a.operate(ctx, model.Recent, false, func(p *pass) (m move, err error) {
-		last := &desired{}
-		if taken, err := p.desired(p.next.Taken.ID); err == nil {
-			last.id, last.hooks, last.defines = taken.id, taken.hooks, taken.defines
-		}
-		p.removing = true
-		if m.survey, err = p.survey(ctx, last, schedule.After(p.req.At)); err == nil {
-			err = m.survey.err()
-		}
-		if err != nil {
-			return m, err
-		}
-		var extras []plan.Extra
-		m.hookRun = p.nextHookRun(p.next.Taken)
-		m.hooks = hookRuns(m.survey, p.next.Taken.Commit.SHA, m.hookRun, model.PreDelete, model.PostDelete)
-		for _, it := range m.survey.extras {
-			if !slices.ContainsFunc(m.hooks, func(r hookRun) bool { return r.key == it.key }) {
-				extras = append(extras, p.extra(it))
-			}
-		}
-		m.Decision = plan.Decision{Trigger: model.Manual, Steps: plan.Steps(nil, extras, planned(m.hooks, false)), Reason: "the application was removed"}
-		if m.removal = true; confirmed {
-			m.consent = plan.Asked
-		}
-		return m, nil
-	})
-	return sync, errors.Join(err, a.Close(ctx))
 }
 
 // Wait returns once the application is Synced and Healthy with no sync running.

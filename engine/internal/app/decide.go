@@ -21,6 +21,8 @@ func (p *pass) decide(ctx context.Context) move {
 		return skip("automation is off", 0)
 	case hold != "":
 		return skip(hold, until)
+	case p.operators.Load() > 0:
+		return skip("an operator's sync goes first", 0)
 	case p.head == nil:
 		return skip("nothing to compare", 0)
 	}
@@ -29,7 +31,7 @@ func (p *pass) decide(ctx context.Context) move {
 	isNew := current && p.next.Head.ID != p.next.Taken.ID
 	if op := p.running; op != nil {
 		if isNew && p.head.refusal == "" {
-			op.supersede()
+			op.supersede(byRevision)
 		}
 		return skip("a sync is running", 0)
 	}
@@ -209,6 +211,9 @@ func (p *pass) heldPrune() int {
 
 // settleFailure forgets a failed heal or prune once it has nothing left to do.
 func (p *pass) settleFailure() {
+	if p.next.Failure.Removal {
+		p.next.Failure = model.Failure{}
+	}
 	if !p.next.Complete || p.next.Failure.Count == 0 {
 		return
 	}

@@ -39,14 +39,18 @@ func (p *pass) finding() model.Finding {
 	if len(o.Conditions) > 0 {
 		o.Sync, o.Error = model.SyncUnknown, o.Conditions[0].Message
 	}
-	if p.next.LoadError != "" {
+	if p.next.LoadError != "" && !p.removing {
 		if f.Commit = p.next.LoadCommit; head.SHA != "" {
 			o.LastGood = &model.LastGood{Revision: head.SHA, Sync: compared}
 		}
 	}
 	o.Revision, o.Revisions = f.Commit.SHA, f.Commit.Revisions()
-	o.Conditions = slices.Concat(o.Conditions, p.holdConditions(compared), p.otherConditions(compared))
-	f.Reconciled = p.req.Level == model.Latest && o.Error == ""
+	if p.removing {
+		o.Conditions = slices.Concat(o.Conditions, p.leavingConditions(), p.waitConditions())
+	} else {
+		o.Conditions = slices.Concat(o.Conditions, p.holdConditions(compared), p.waitConditions(), p.otherConditions(compared))
+	}
+	f.Reconciled = p.req.Level == model.Latest && o.Error == "" && p.next.LoadError == ""
 	return f
 }
 
@@ -57,7 +61,10 @@ func (p *pass) errorConditions() (conditions []model.Condition) {
 	for _, problem := range p.config.Problems.Of(spec.Error) {
 		add(model.InvalidSpecError, problem.String())
 	}
-	if p.next.LoadError != "" && len(conditions) == 0 {
+	if p.removing {
+		// A removal needs neither its spec nor its source.
+		conditions = nil
+	} else if p.next.LoadError != "" && len(conditions) == 0 {
 		add(model.ComparisonError, p.next.LoadError)
 	}
 	switch {
@@ -90,6 +97,21 @@ func (p *pass) holdConditions(compared model.SyncStatus) (conditions []model.Con
 			what = "revision " + model.ShortSHA(p.next.Head.Commit.SHA)
 		}
 		add(model.SyncWindow, "%s is waiting%s: %s", what, untilText(block.Until), block.Reason)
+	}
+	return conditions
+}
+
+// waitConditions says what a running sync, or a prune, is waiting for.
+func (p *pass) waitConditions() (conditions []model.Condition) {
+	if op := p.running; op != nil && op.resting {
+		conditions = append(conditions, model.Condition{Type: model.SyncWaiting, Message: fmt.Sprintf("sync %d is %s", op.sync.ID, op.sync.Message)})
+	}
+	for i := 0; p.head != nil && i < len(p.head.extras); i++ {
+		if key := p.head.extras[i].key; isChild(key) {
+			if s := p.Roster.standing(key.Name); s != nil && s.stuck != "" {
+				conditions = append(conditions, model.Condition{Type: model.DeletionError, Message: s.stuck})
+			}
+		}
 	}
 	return conditions
 }
@@ -155,7 +177,9 @@ func (p *pass) resource(it *item) model.Resource {
 	r := model.Resource{ResourceKey: it.key, Sync: model.OutOfSync, Health: it.live.Health, Message: it.live.Message}
 	switch verdict := it.verdict(); {
 	case it.hash == "":
-		r.Difference, r.Message = model.Extra, cmp.Or(p.keep(it, plan.Unattended), r.Message)
+		if r.Difference = model.Extra; !p.removing {
+			r.Message = cmp.Or(p.keep(it, plan.Unattended), r.Message)
+		}
 	case !it.exists():
 		if r.Difference = model.Absent; it.undefined {
 			r.Message = notServed(it).Error()

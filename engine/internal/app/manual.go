@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
@@ -30,6 +31,9 @@ type SyncRequest struct {
 // Sync makes one attempt to apply the latest revision, and returns once that is recorded.
 func (a *App) Sync(ctx context.Context, r SyncRequest) (model.Sync, error) {
 	return a.operate(ctx, model.Latest, r.DryRun, func(p *pass) (move, error) {
+		if d := p.config.Leaving; d != nil {
+			return p.removal(ctx, Departure{Commit: d.Commit, Confirmed: d.Confirmed || r.Consent > plan.Unattended}, model.Manual)
+		}
 		p.look(ctx, true)
 		if err := p.record(ctx); err != nil {
 			return move{}, err
@@ -93,6 +97,9 @@ func (a *App) Rollback(ctx context.Context, id int64, r SyncRequest) (model.Sync
 		if err := p.config.Problems.Err(); err != nil {
 			return m, err
 		}
+		if p.config.Leaving != nil {
+			return m, errors.New("it is being deleted; bring it back in git first")
+		}
 		if m.rendered, err = p.renderOf(ctx, id); err != nil {
 			return m, err
 		}
@@ -142,8 +149,16 @@ func (p *pass) renderOf(ctx context.Context, id int64) (model.Rendered, error) {
 // operate runs an operator's sync as soon as no other is running. One that only
 // waits makes way, unless it is doing the same.
 func (a *App) operate(ctx context.Context, level model.Level, dryRun bool, choose func(*pass) (move, error)) (model.Sync, error) {
+	a.operators.Add(1)
+	admitted := sync.OnceFunc(func() {
+		a.operators.Add(-1)
+		a.wake()
+	})
+	defer admitted()
 	for {
 		var op, other *Operation
+		// A partial sync may be the repair that the other is waiting for, so it looks again.
+		var again <-chan time.Time
 		err := a.withPass(ctx, schedule.Now(level), func(p *pass) error {
 			p.mayWrite, other = true, p.running
 			m, err := choose(p)
@@ -154,8 +169,10 @@ func (a *App) operate(ctx context.Context, level model.Level, dryRun bool, choos
 				op.add(m.Steps, p.inventory.owned, &model.Memory{})
 			case other == nil:
 				op, err = p.begin(ctx, m)
-			case m.rendered.ID != other.rendered.ID:
-				other.supersede()
+			case m.rendered.ID != other.rendered.ID, !m.Whole && other.resting && !other.onHook:
+				other.supersede(byOperator)
+			case !m.Whole:
+				again = time.After(2 * time.Second)
 			}
 			return err
 		})
@@ -165,11 +182,13 @@ func (a *App) operate(ctx context.Context, level model.Level, dryRun bool, choos
 		case dryRun:
 			return (&applier{App: a, op: op, site: op.survey.site}).dryRun(ctx), nil
 		case op != nil:
+			admitted()
 			return op.Await(ctx)
 		}
 		progress.Report(ctx, "waiting for sync %d of %s to end", other.sync.ID, a.name)
 		select {
 		case <-other.done:
+		case <-again:
 		case <-ctx.Done():
 			return model.Sync{}, fmt.Errorf("sync %s: sync %d is still running: %w", a.name, other.sync.ID, context.Cause(ctx))
 		}

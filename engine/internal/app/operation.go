@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/plan"
@@ -27,6 +26,8 @@ type move struct {
 	refusal string
 	// removal is set when the application itself is going, and pin when automation is to stop at this revision.
 	removal, pin bool
+	// hooksOf is the render whose hooks a removal runs.
+	hooksOf *desired
 }
 
 // Operation is a sync, from its intent to its record. Its results are to be read
@@ -42,23 +43,39 @@ type Operation struct {
 	// lines is the inventory as the intent left it.
 	lines     map[model.ResourceKey]model.Owned
 	goneHooks []model.ResourceKey
-	// resting is set, under the comparing gate, while it only waits.
-	resting, waited bool
-	superseded      chan struct{}
-	supersede       func()
-	cancel          context.CancelCauseFunc
-	done            chan struct{}
-	err             error
+	// resting is set, under the comparing gate, while it only waits, and onHook if that is for a hook.
+	resting, onHook, waited bool
+	// superseded is closed once successor is set.
+	superseded chan struct{}
+	successor  successor
+	cancel     context.CancelCauseFunc
+	done       chan struct{}
+	err        error
 }
 
 func (p *pass) newOperation(m move) *Operation {
-	op := &Operation{
+	return &Operation{
 		move: m, config: p.config, cluster: p.next.Cluster, done: make(chan struct{}), superseded: make(chan struct{}),
 		sync:  model.Sync{App: p.name, Trigger: m.Trigger, Revision: m.rendered.Commit.SHA, Resources: []model.Step{}},
 		lines: map[model.ResourceKey]model.Owned{},
 	}
-	op.supersede = sync.OnceFunc(func() { close(op.superseded) })
-	return op
+}
+
+// successor is what a superseded sync made way for.
+type successor string
+
+const (
+	byRevision successor = "a newer revision"
+	byOperator successor = "an operator's sync"
+	byReturn   successor = "the application's return to git"
+)
+
+// supersede ends the operation at its next wait. The comparing gate must be held.
+func (op *Operation) supersede(by successor) {
+	if op.successor == "" {
+		op.successor = by
+		close(op.superseded)
+	}
 }
 
 // add gives the operation steps, and puts the objects that they will write in an intent.
@@ -138,7 +155,11 @@ func (a *App) carryOut(ctx context.Context, op *Operation) {
 	defer a.comparing.leave()
 	defer a.contain(&op.err)
 	a.running = nil
-	if op.err = a.finish(op, err); op.err == nil && ctx.Err() == nil && !op.removal {
+	if op.err = a.finish(op, err); op.err == nil && op.config.Leaving != nil && op.sync.Phase == model.Succeeded {
+		op.err = a.depart()
+		return
+	}
+	if op.err == nil && ctx.Err() == nil && (!op.removal || op.config.Leaving != nil) {
 		// The writes' own answers are the freshest observation there is, unless the sync then waited.
 		p := a.newPass(schedule.Request{Level: model.Recent, At: time.Now(), Fresh: op.waited})
 		_, op.err = p.run(ctx)
@@ -192,7 +213,7 @@ func (a *App) finish(op *Operation, cut error) error {
 		backoff := plan.Backoff{First: time.Duration(b.Duration), Longest: time.Duration(b.MaxDuration), Factor: b.Factor}
 		a.pace.retryAt = time.Now().Add(max(time.Second, backoff.After(m.State.Failure.Count)))
 	}
-	if err := a.Store.FinishSync(&op.sync, (op.removal || op.Whole) && op.sync.Phase == model.Succeeded, m); err != nil {
+	if err := a.Store.FinishSync(&op.sync, (op.removal && op.sync.Revision == "" || op.Whole) && op.sync.Phase == model.Succeeded, m); err != nil {
 		return err
 	}
 	a.commit(m)
@@ -222,6 +243,9 @@ func conclude(steps []model.Step, cut error) (model.Phase, string) {
 // afterSync returns the state that a finished sync leaves.
 func afterSync(state model.AppState, op *Operation) model.AppState {
 	phase := op.sync.Phase
+	if op.removal && phase == model.Failed {
+		state.Failure = model.Failure{Count: state.Failure.Count + 1, Message: op.sync.Message, Removal: true}
+	}
 	if phase == model.Interrupted || op.refusal != "" {
 		return state
 	}

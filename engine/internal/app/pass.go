@@ -29,8 +29,9 @@ type pass struct {
 	// head is the cluster against next.Head; blind says why there is none.
 	head  *survey
 	blind error
-	// removing is set when the application itself is going.
+	// removing is set when the application itself is going, and detained says what that waits for.
 	removing bool
+	detained string
 	// fresh is set when head rests on nothing older than the request.
 	fresh bool
 }
@@ -39,7 +40,7 @@ type pass struct {
 // that automation calls for, if any, and returns it without waiting.
 func (a *App) Compare(ctx context.Context, req schedule.Request, act bool) (op *Operation, err error) {
 	err = a.withPass(ctx, req, func(p *pass) error {
-		p.mayWrite = act && p.config.Spec.SyncPolicy.Automated.On()
+		p.mayWrite = act && p.config.automated()
 		op, err = p.run(ctx)
 		return err
 	})
@@ -106,10 +107,16 @@ func (p *pass) takeIn(result loaded, under *Config) {
 }
 
 func (p *pass) run(ctx context.Context) (*Operation, error) {
-	untried := p.next.Head.ID == "" && p.next.LoadError == "" && p.config.Problems.Err() == nil
+	if op := p.running; op != nil && op.removal && p.config.Leaving == nil {
+		op.supersede(byReturn)
+	}
+	untried := p.config.Leaving == nil && p.next.Head.ID == "" && p.next.LoadError == "" && p.config.Problems.Err() == nil
 	if untried || p.req.Woken && p.running != nil && !p.running.resting {
 		// The first load, or the end of the sync, brings a comparison of its own.
 		return nil, nil
+	}
+	if p.config.Leaving != nil {
+		return p.leave(ctx)
 	}
 	p.look(ctx, p.req.Fresh)
 	next := p.decide(ctx)

@@ -80,7 +80,15 @@ func (r *Roster) Compared(parent string) bool {
 
 func (r *Roster) wants(name string, key model.ResourceKey) bool {
 	a := r.Get(name)
-	return a != nil && a.loader.latest.Load().wants(key)
+	return a != nil && a.Config().Leaving == nil && a.loader.latest.Load().wants(key)
+}
+
+// standing is nil until the named child has been compared.
+func (r *Roster) standing(name string) *standing {
+	if a := r.Get(name); a != nil {
+		return a.standing.Load()
+	}
+	return nil
 }
 
 // claim is another application's wish for an object.
@@ -108,7 +116,7 @@ func (c claim) keeps(consent plan.Consent) string {
 func (r *Roster) claim(self string, key model.ResourceKey) (found claim) {
 	for _, a := range r.All() {
 		switch wants := a.loader.latest.Load().wants(key); {
-		case a.name == self:
+		case a.name == self, a.Config().Leaving != nil:
 		case wants && a.Config().Spec.SyncPolicy.Automated.On():
 			return claim{app: a.name, imminent: true}
 		case wants, a.loader.mentions.Load().Name(key):
@@ -122,13 +130,32 @@ func (r *Roster) claim(self string, key model.ResourceKey) (found claim) {
 // that self has just seen. One commit can move an object between two of them,
 // and their own schedules may not have shown it to them yet.
 func (r *Roster) catchUp(ctx context.Context, self *App, asked time.Time) {
-	shared := func(other spec.Source) bool {
-		return slices.ContainsFunc(self.Config().Spec.Sources, func(own spec.Source) bool { return own.RepoURL.Identity() == other.RepoURL.Identity() })
-	}
 	for _, a := range r.All() {
-		if config := a.Config(); a != self && config.Problems.Err() == nil && slices.ContainsFunc(config.Spec.Sources, shared) {
+		if config := a.Config(); a != self && config.Problems.Err() == nil && config.sharesRepository(self.Config()) {
 			// A failure is that application's own to report.
 			a.loader.load(ctx, config, schedule.Request{Level: model.Latest, At: asked})
 		}
 	}
+}
+
+func (c *Config) sharesRepository(other *Config) bool {
+	return slices.ContainsFunc(c.Spec.Sources, func(own spec.Source) bool {
+		return slices.ContainsFunc(other.Spec.Sources, func(theirs spec.Source) bool { return own.RepoURL.Identity() == theirs.RepoURL.Identity() })
+	})
+}
+
+// meetNewcomers renders the applications that never have, since one may be self
+// under a new name. It says why self's objects must wait, or returns "".
+func (r *Roster) meetNewcomers(ctx context.Context, self *App, asked time.Time) string {
+	for _, a := range r.All() {
+		config := a.Config()
+		if config.Leaving != nil || config.Problems.Err() != nil || a.loader.latest.Load() != nil {
+			continue
+		}
+		result := a.loader.load(ctx, config, schedule.Request{Level: model.Latest, At: asked})
+		if result.err != nil && a.loader.mentions.Load() == nil && config.sharesRepository(self.Config()) {
+			return "the new application " + a.name + " may want them, and cannot be loaded"
+		}
+	}
+	return ""
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -19,7 +18,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
@@ -87,8 +85,8 @@ func (s site) present(child, stored Child) (*manifest.Object, error) {
 	o.SetNamespace("")
 	o.SetOwnerReferences(nil)
 	o.SetUID(types.UID(child.UID))
-	o.SetResourceVersion(s.app.Key.Hash(fmt.Append(nil, stored.Object, stored.Lineage, stored.Leaving, now)))
-	if child.Leaving {
+	o.SetResourceVersion(s.app.Key.Hash(fmt.Append(nil, stored.Object, stored.Lineage, stored.Leaving != nil, now)))
+	if child.Leaving != nil {
 		o.SetDeletionTimestamp(new(metav1.Unix(1, 0)))
 	}
 	return o, nil
@@ -110,9 +108,6 @@ func (s site) Apply(ctx context.Context, ref cluster.Ref, want *manifest.Object,
 		return s.Conn.Apply(ctx, ref, want, app)
 	}
 	child, _, err := s.conceive(want)
-	if err == nil && child.Leaving {
-		err = errors.New("it is still being deleted")
-	}
 	if err == nil {
 		err = s.app.Children.Put(child)
 	}
@@ -127,14 +122,14 @@ func (s site) conceive(want *manifest.Object) (child, stored Child, err error) {
 		return child, stored, &cluster.Rejection{Reason: err.Error()}
 	}
 	stored, _ = s.app.Children.Get(want.GetName())
-	child = Child{Name: want.GetName(), UID: cmp.Or(stored.UID, rand.Text()), Lineage: s.config.Lineage(), Leaving: stored.Leaving}
+	child = Child{Name: want.GetName(), UID: cmp.Or(stored.UID, rand.Text()), Lineage: s.config.Lineage()}
 	child.Object, err = json.Marshal(want.Object)
 	return child, stored, err
 }
 
 // remove deletes an object unless spare objects. A child takes its own objects
 // with it only if it has Argo CD's finalizer.
-func (s site) remove(ctx context.Context, ref cluster.Ref, propagation string, consent plan.Consent, spare func(*manifest.Object) bool) error {
+func (s site) remove(ctx context.Context, ref cluster.Ref, propagation string, d Departure, spare func(*manifest.Object) bool) error {
 	if !isChild(ref.Key) {
 		return s.Delete(ctx, ref, propagation, spare)
 	}
@@ -146,7 +141,7 @@ func (s site) remove(ctx context.Context, ref cluster.Ref, propagation string, c
 		return s.app.Children.Remove(ref.Key.Name)
 	}
 	child, _ := s.app.Children.Get(ref.Key.Name)
-	child.Leaving, child.Confirmed = true, consent > plan.Unattended
+	child.Leaving = &d
 	return s.app.Children.Put(child)
 }
 

@@ -81,6 +81,8 @@ type pace struct {
 	retryAt time.Time
 	heals   map[model.ResourceKey]streak
 	timer   *time.Timer
+	// failedHooks is the render with whose hooks a removal was last tried.
+	failedHooks string
 }
 
 // streak counts the heals of one object that came in quick succession.

@@ -118,7 +118,8 @@ func (w *applier) deleteNow(ctx context.Context, ref cluster.Ref) error {
 // prune checks every guard again, on the object as it is now, and deletes that very object.
 func (w *applier) prune(ctx context.Context, it *item) (skipped string, err error) {
 	options := w.op.config.Spec.SyncPolicy.SyncOptions
-	err = w.site.remove(ctx, it.ref(), options.Get("PrunePropagationPolicy"), w.op.consent, func(live *manifest.Object) bool {
+	departure := Departure{Commit: w.op.rendered.Commit, Confirmed: w.op.consent > plan.Unattended}
+	err = w.site.remove(ctx, it.ref(), options.Get("PrunePropagationPolicy"), departure, func(live *manifest.Object) bool {
 		now := w.site.sight(live, time.Time{}, nil)
 		switch claim := w.Roster.claim(w.name, it.key); {
 		case !wrote(w.name, w.op.lines[it.key], now.Observed) || now.HasOwner:

@@ -48,7 +48,6 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	n.reloading.Lock()
 	n.daemon = d
 	d.follow(n.shared.Roster.All(), nil)
-	n.reap()
 	n.reloading.Unlock()
 
 	stop, err := control.Serve(ctx, statedir.Dir(n.options.StateDir).Socket(), n)

@@ -8,19 +8,18 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
-	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
-	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // configs returns every application's configuration: those of conf.d, then the children.
 func (n *Node) configs(objects *spec.Objects, settings spec.Settings) (configs []*app.Config, err error) {
 	byName := map[string]*app.Config{}
-	add := func(definition *spec.Application, origin string) {
+	add := func(definition *spec.Application, origin string) *app.Config {
 		c := &app.Config{Application: definition, Settings: settings, Project: objects.Projects[definition.Spec.ProjectName()], Custom: objects.Custom, Origin: origin}
 		configs, byName[c.Name()] = append(configs, c), c
+		return c
 	}
 	for _, definition := range objects.Apps {
 		add(definition, "")
@@ -32,8 +31,8 @@ func (n *Node) configs(objects *spec.Objects, settings spec.Settings) (configs [
 		if byName[child.Name] != nil {
 			// conf.d has taken the name over, and with it the objects.
 			err = errors.Join(err, n.shared.Children.Remove(child.Name))
-		} else if definition, _ := spec.Child(child.Object, child.Lineage, objects.Projects); definition != nil && !child.Leaving {
-			add(definition, n.shared.Key.Hash(child.Object))
+		} else if definition, _ := spec.Child(child.Object, child.Lineage, objects.Projects); definition != nil {
+			add(definition, n.shared.Key.Hash(child.Object)).Leaving = child.Leaving
 		}
 	}
 	return configs, err
@@ -51,45 +50,6 @@ func (n *Node) followChildren(ctx context.Context) {
 			n.shared.Log.Error("reload failed", "error", err)
 		}
 	}
-}
-
-// reap starts deleting the objects of each child that has been pruned. reloading must be held.
-func (n *Node) reap() {
-	for _, child := range n.shared.Children.All() {
-		if !child.Leaving || n.reaping[child.Name] || n.daemon == nil && n.errand == nil {
-			continue
-		}
-		n.reaping[child.Name] = true
-		settings, persistent := n.settings, n.daemon != nil
-		n.inBackground(func(ctx context.Context) error {
-			for failures := 1; ; failures++ {
-				err := n.cascade(ctx, child, settings)
-				if err == nil || !persistent || ctx.Err() != nil {
-					return err
-				}
-				n.shared.Log.Warn("not deleted yet", "app", child.Name, "error", err)
-				select {
-				case <-ctx.Done():
-				case <-time.After(plan.Backoff{}.After(failures)):
-				}
-			}
-		})
-	}
-}
-
-func (n *Node) cascade(ctx context.Context, child app.Child, settings spec.Settings) error {
-	sync, err := app.Cascade(ctx, n.shared, child.Name, settings, child.Confirmed)
-	if err == nil && sync.Phase != model.Succeeded {
-		err = fmt.Errorf("delete %s: %s", child.Name, sync.Message)
-	}
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	n.reloading.Lock()
-	defer n.reloading.Unlock()
-	delete(n.reaping, child.Name)
-	defer n.shared.Roster.Wake(child.Lineage.Parent)
-	return n.shared.Children.Remove(child.Name)
 }
 
 // errand is a command that runs with no daemon, and so must itself run the children that it makes.
@@ -136,7 +96,6 @@ func (n *Node) withChildren(ctx context.Context, do func() error) error {
 	e := &errand{ctx: ctx}
 	n.reloading.Lock()
 	n.errand = e
-	n.reap()
 	n.reloading.Unlock()
 	err := do()
 	for idle := 0; idle < 2; time.Sleep(5 * time.Millisecond) {

@@ -57,8 +57,6 @@ type Node struct {
 	errand *errand
 	// names are the applications that the store knows to be managed.
 	names []string
-	// reaping holds the children whose objects are being deleted.
-	reaping map[string]bool
 }
 
 // Open takes the state folder and loads the configuration. The error wraps
@@ -69,7 +67,7 @@ func Open(ctx context.Context, options Options) (_ *Node, err error) {
 		return nil, err
 	}
 	dir := statedir.Dir(options.StateDir)
-	n := &Node{options: options, settings: settings, resettled: make(chan struct{}), reaping: map[string]bool{}}
+	n := &Node{options: options, settings: settings, resettled: make(chan struct{})}
 	if n.lock, err = dir.Lock(); err != nil {
 		return nil, err
 	}

@@ -150,7 +150,7 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 		return nil, err
 	}
 	child, isChild := n.shared.Children.Get(r.App)
-	if parent := child.Lineage.Parent; isChild && n.shared.Roster.Get(parent) != nil {
+	if parent := child.Lineage.Parent; isChild && child.Leaving == nil && n.shared.Roster.Get(parent) != nil {
 		return nil, fmt.Errorf("%s is rendered by %s; remove it from git, or remove %[2]s", r.App, parent)
 	} else if isChild {
 		if err := errors.Join(n.shared.Children.Remove(r.App), n.Reload(ctx)); err != nil {

@@ -62,7 +62,6 @@ func (n *Node) Reload(ctx context.Context) error {
 	if n.errand != nil {
 		n.runOnce(slices.DeleteFunc(changed, func(a *app.App) bool { return a.Config().Parent == "" }))
 	}
-	n.reap()
 	if sameFiles {
 		return nil
 	}
@@ -92,14 +91,18 @@ func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app
 	}
 	n.names = names
 	for _, config := range configs {
-		switch a := roster.Get(config.Name()); {
-		case a == nil:
-			if a, err = app.New(ctx, n.shared, config); err != nil {
+		if roster.Get(config.Name()) == nil {
+			a, err := app.New(ctx, n.shared, config)
+			if err != nil {
 				return nil, err
 			}
 			roster.Add(a)
 			changed = append(changed, a)
-		case !reflect.DeepEqual(a.Config(), config):
+		}
+	}
+	// Only now, so that one which is told to leave sees who may want its objects.
+	for _, config := range configs {
+		if a := roster.Get(config.Name()); !reflect.DeepEqual(a.Config(), config) {
 			a.Configure(config)
 			changed = append(changed, a)
 		}

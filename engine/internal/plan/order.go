@@ -66,6 +66,11 @@ func Steps(objects []Object, prune []Extra, hooks []Hook) []model.Step {
 		if extra.Last {
 			wave = last + 1
 		}
+		for _, step := range steps {
+			if isApplication(extra.Key) && isApplication(step.ResourceKey) && step.Action == model.Create {
+				wave = max(wave, step.Wave)
+			}
+		}
 		add(extra.Key, model.Prune, model.SyncStage, wave)
 	}
 	slices.SortStableFunc(steps, func(a, b model.Step) int {
@@ -94,6 +99,12 @@ func hoist(steps []model.Step, objects []Object) {
 	}
 }
 
+// isApplication picks the kinds that are pruned only after their successors have
+// been made, since a new one may be an old one renamed, and take its objects over.
+func isApplication(key model.ResourceKey) bool {
+	return key.Group == "argoproj.io" && (key.Kind == "Application" || key.Kind == "ApplicationSet")
+}
+
 // place is a wave of a stage.
 type place struct{ stage, wave int }
 
@@ -112,7 +123,9 @@ func tier(step model.Step) int {
 	if rank < 0 {
 		rank = len(kindOrder)
 	}
-	if step.Action == model.Prune {
+	if step.Action == model.Prune && isApplication(step.ResourceKey) {
+		return rank + 1
+	} else if step.Action == model.Prune {
 		return -1 - rank
 	}
 	return rank

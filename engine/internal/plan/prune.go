@@ -31,8 +31,8 @@ func isProtected(key model.ResourceKey) bool {
 // of the object's Prune option, which wins over the application's.
 func Keep(key model.ResourceKey, own, application string, consent Consent) string {
 	switch option := cmp.Or(own, application); {
-	case option == "false":
-		return "kept, since it has the sync option Prune=false"
+	case refuses(option):
+		return "kept, since it has the sync option Prune=" + option
 	case isProtected(key) && own != "true" && consent < Forced:
 		return "kept, since its kind is protected; delete it with 'reckon sync --prune --force', or mark it Prune=true"
 	case option == "confirm" && consent < Asked:
@@ -40,6 +40,9 @@ func Keep(key model.ResourceKey, own, application string, consent Consent) strin
 	}
 	return ""
 }
+
+// refuses takes a mistyped value for false, since a deletion cannot be undone.
+func refuses(option string) bool { return option != "" && option != "true" && option != "confirm" }
 
 // Marks are what an object, or its application, says about deleting it.
 type Marks struct {
@@ -50,8 +53,8 @@ type Marks struct {
 // KeepOnRemoval says why an object must outlive its application, or returns "".
 func KeepOnRemoval(key model.ResourceKey, m Marks, consent Consent) string {
 	switch {
-	case m.Delete == "false":
-		return "kept, since it has the sync option Delete=false"
+	case refuses(m.Delete):
+		return "kept, since it has the sync option Delete=" + m.Delete
 	case m.Delete == "confirm" && consent < Asked:
 		return "kept, since it has the sync option Delete=confirm; delete it with 'reckon app remove --cascade --force'"
 	case m.HelmKeep:

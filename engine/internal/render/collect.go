@@ -13,6 +13,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/suggest"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -133,6 +134,22 @@ func (c *collector) admit(o *manifest.Object) (bool, error) {
 			return false, fmt.Errorf("reckon does not run a rendered %s; to apply it to the cluster, add %[1]s to passthrough in reckon.yaml", o.GetKind())
 		}
 	}
+	c.checkAnnotations(o, name)
+	return true, nil
+}
+
+func (c *collector) checkAnnotations(o *manifest.Object, name string) {
+	for _, option := range manifest.ListAnnotation(o, manifest.ArgoPrefix+"sync-options") {
+		if err := spec.CheckSyncOption(option); err != nil {
+			c.warn(model.RenderWarning, "the sync options of %s: %v", name, err)
+		}
+	}
+	policies := []string{"BeforeHookCreation", "HookSucceeded", "HookFailed"}
+	for _, policy := range manifest.ListAnnotation(o, manifest.ArgoPrefix+"hook-delete-policy") {
+		if !slices.Contains(policies, policy) {
+			c.warn(model.RenderWarning, "%s has the unknown hook-delete-policy %q; %s", name, policy, suggest.Hint(policy, policies))
+		}
+	}
 	if _, valid := manifest.WaveOf(o); !valid {
 		c.warn(model.RenderWarning, "the sync wave of %s is not a whole number, so it counts as 0", name)
 	}
@@ -141,7 +158,6 @@ func (c *collector) admit(o *manifest.Object) (bool, error) {
 			c.warn(model.RenderWarning, "%s has the hook %q, which never runs", name, stage)
 		}
 	}
-	return true, nil
 }
 
 // tidy drops what a server wrote, as in the output of kubectl get.

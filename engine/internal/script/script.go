@@ -11,7 +11,7 @@ import (
 
 const (
 	timeLimit   = time.Second
-	memoryLimit = 256 << 20
+	memoryLimit = 64 << 20
 )
 
 // limited returns a context that ends when a script has run too long, or the

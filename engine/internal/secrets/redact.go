@@ -67,6 +67,9 @@ func Redact(text string, values []string) string {
 
 // MaskObject replaces, in place, each secret value in an object by mask's result.
 func MaskObject(o *manifest.Object, mask func(string) string) {
+	if strings.HasPrefix(o.GetAPIVersion(), "argoproj.io/") && strings.HasPrefix(o.GetKind(), "Application") {
+		o.Object["spec"] = maskInputs(o.Object["spec"], "", mask)
+	}
 	if !manifest.IsSecret(o) {
 		return
 	}
@@ -91,6 +94,32 @@ func MaskObject(o *manifest.Object, mask func(string) string) {
 			}
 		}
 	}
+}
+
+// inputs matches the places where an Application hands values to a tool, which may make a Secret of any.
+var inputs = regexp.MustCompile(`\.(helm\.(values|valuesObject\..*|parameters\.value)|plugin\.(env\.value|parameters\.(string|array|map\..*))|` +
+	`jsonnet\.(extVars|tlas)\.value|kustomize\.patches\.patch)$`)
+
+// maskInputs returns a copy of the value at a path.
+func maskInputs(value any, path string, mask func(string) string) any {
+	switch value := value.(type) {
+	case map[string]any:
+		entries := make(map[string]any, len(value))
+		for key, entry := range value {
+			entries[key] = maskInputs(entry, path+"."+key, mask)
+		}
+		return entries
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = maskInputs(item, path, mask)
+		}
+		return items
+	}
+	if inputs.MatchString(path) {
+		return mask(fmt.Sprint(value))
+	}
+	return value
 }
 
 var dataKey = regexp.MustCompile(`\b(data|stringData)["']?\s*:`)

@@ -143,6 +143,18 @@ var syncOptions = map[string][]string{
 	"FailOnSharedResource":        {"true", "false"},
 }
 
+// CheckSyncOption says what is wrong with a Name=value.
+func CheckSyncOption(option string) error {
+	name, value, _ := strings.Cut(strings.TrimSpace(option), "=")
+	switch values, known := syncOptions[name]; {
+	case !known:
+		return fmt.Errorf("unknown option %q; %s", name, hint(name, slices.Collect(maps.Keys(syncOptions))))
+	case !slices.Contains(values, value):
+		return fmt.Errorf("%q is no value of %s; %s", value, name, hint(value, values))
+	}
+	return nil
+}
+
 func (p SyncPolicy) check(d *decoder) {
 	if p.Automated == nil && d.has("spec.syncPolicy.automated") {
 		d.warnf("spec.syncPolicy.automated", "is empty, which turns automation off; write {} to turn it on")
@@ -155,12 +167,9 @@ func (p SyncPolicy) check(d *decoder) {
 	}
 	for i, option := range p.SyncOptions {
 		field := fmt.Sprintf("spec.syncPolicy.syncOptions[%d]", i)
-		name, value, _ := strings.Cut(strings.TrimSpace(option), "=")
-		switch values, known := syncOptions[name]; {
-		case !known:
-			d.errorf(field, "unknown option %q; %s", name, hint(name, slices.Collect(maps.Keys(syncOptions))))
-		case !slices.Contains(values, value):
-			d.errorf(field, "%q is no value of %s; %s", value, name, hint(value, values))
+		switch err := CheckSyncOption(option); {
+		case err != nil:
+			d.errorf(field, "%v", err)
 		case option == "ServerSideApply=false" || option == "RespectIgnoreDifferences=false":
 			d.warnf(field, "%s is ignored; reckon always applies on the server, and leaves ignored fields as they are", option)
 		}
