@@ -62,7 +62,7 @@ func StartCluster(ctx context.Context, dir string, running bool) (_ *Cluster, er
 	if c.programs, err = ControlPlane.Find(ctx); err != nil {
 		return nil, err
 	}
-	addresses, err := freeAddresses(ctx, 3)
+	addresses, err := FreeAddresses(ctx, 3)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,8 @@ func StartCluster(ctx context.Context, dir string, running bool) (_ *Cluster, er
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
 
-func freeAddresses(ctx context.Context, n int) (addresses []string, err error) {
+// FreeAddresses returns addresses on loopback that nothing listens on.
+func FreeAddresses(ctx context.Context, n int) (addresses []string, err error) {
 	for range n {
 		listener, err := listen(ctx)
 		if err != nil {

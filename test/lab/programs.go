@@ -45,8 +45,8 @@ var Kubectl = Kit{
 // Renderers are the programs whose output reckon's must equal.
 var Renderers = Kit{name: "renderers-1", programs: []string{"helm", "kustomize"}, conda: []string{"kubernetes-helm=4.2.0", "kustomize=5.8.1"}}
 
-// Prometheus is the server, and the checker of its rules.
-var Prometheus = Kit{name: "prometheus-1", programs: []string{"prometheus", "promtool"}, conda: []string{"prometheus"}}
+// Prometheus is the real server.
+var Prometheus = Kit{name: "prometheus-1", programs: []string{"prometheus"}, conda: []string{"prometheus=2.34.0"}}
 
 // Find returns the path of each program. It looks in RECKON_LAB_BIN, on PATH and
 // in its cache. Failing that it fills the cache: from conda-forge if the machine

@@ -1,0 +1,179 @@
+//go:build install
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+// These tests are slow, need root, and use what 'make dist' has built: see 'make test-install'.
+
+func released(name string) string { return filepath.Join(lab.Root(), "dist", name) }
+
+// machine is Debian, booted under its own systemd with no network but loopback.
+type machine struct {
+	*site
+	root string
+	init int
+}
+
+func (s *site) debian() string {
+	cache := filepath.Join(check.Must(os.UserCacheDir())(s), "reckon-lab", "debian-1")
+	debianOnce.Do(func() {
+		if _, err := os.Stat(cache); err != nil {
+			s.ok(os.RemoveAll(cache + ".new"))
+			s.program("debootstrap", "--variant=minbase", "--include=systemd,systemd-sysv,dbus,procps", "bookworm", cache+".new")
+			s.ok(os.Rename(cache+".new", cache))
+		}
+	})
+	s.program("cp", "-a", cache, s.path("root"))
+	return s.path("root")
+}
+
+var (
+	debianOnce sync.Once
+	// With --keep-unit, two machines would share one control group.
+	oneMachine sync.Mutex
+)
+
+func (s *site) boot() *machine {
+	m := &machine{site: s, root: s.debian()}
+	oneMachine.Lock()
+	s.Cleanup(oneMachine.Unlock)
+	nspawn := exec.CommandContext(s.Context(), "systemd-nspawn", "-b", "--private-network", "--register=no", "--keep-unit", "-D", m.root)
+	console := check.Must(os.Create(s.path("console")))(s)
+	nspawn.Stdout, nspawn.Stderr, nspawn.WaitDelay = console, console, patience
+	nspawn.Cancel = func() error { return nspawn.Process.Signal(syscall.SIGTERM) }
+	s.ok(nspawn.Start())
+	s.Cleanup(func() { _, _ = nspawn.Wait(), console.Close() })
+	s.until("the machine has booted", func() (bool, string) {
+		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", nspawn.Process.Pid))
+		m.init, _ = strconv.Atoi(strings.TrimSpace(string(children)))
+		log := string(s.read(s.path("console")))
+		return m.init != 0 && strings.Contains(log, "Multi-User System"), log
+	})
+	s.maroon(check.Must(lab.IslandOf(m.init))(s))
+	return m
+}
+
+func (m *machine) try(script string) outcome {
+	command := exec.CommandContext(m.Context(), "nsenter", "-a", "-t", fmt.Sprint(m.init), "/bin/sh", "-ec", "cd /root; "+script)
+	command.Env = []string{"PATH=/usr/local/bin:/usr/bin:/usr/sbin", "HOME=/root"}
+	return m.finish(command)
+}
+
+func (m *machine) sh(script string) string {
+	m.Helper()
+	o := m.try(script)
+	if o.status != 0 {
+		m.Fatalf("%s exited with %d:\n%s%s\n%s", script, o.status, o.stdout, o.stderr, m.try("journalctl -n 40").stdout)
+	}
+	return strings.TrimSpace(o.stdout)
+}
+
+func (m *machine) shows(script, part string) {
+	m.Helper()
+	m.until(script+" shows "+part, func() (bool, string) {
+		o := m.try(script)
+		return strings.Contains(o.stdout, part), o.stdout + o.stderr + m.try("journalctl -n 20").stdout
+	})
+}
+
+func (m *machine) carry(file, as string) { m.program("cp", file, filepath.Join(m.root, "root", as)) }
+
+// startK3s writes the kubeconfig as k3s does: for root alone.
+func (m *machine) startK3s() {
+	m.carry(m.path("kubeconfig"), "kubeconfig")
+	m.sh("umask 077; mkdir -p -m 755 /etc/rancher /etc/rancher/k3s; cat kubeconfig >/etc/rancher/k3s/k3s.yaml")
+}
+
+func (s *site) kustomized(value string) string {
+	return s.commit("shop/kustomization.yaml", "{resources: [a.yaml], namePrefix: my-}", "shop/a.yaml", configMap("a", value))
+}
+
+func TestInstalledFromThePackage(t *testing.T) {
+	s := newSite(t)
+	office, m := s.office(), s.boot()
+	s.kustomized("1")
+	office.app("shop", automated)
+	m.carry(office.bundle("b"), "site.bundle")
+	m.carry(released("reckon-linux-amd64.deb"), "reckon.deb")
+	m.sh("dpkg -i reckon.deb; echo 'offline: true' >>/etc/reckon/reckon.yaml; reckon bundle import site.bundle")
+	check.Equal(t, "the user", m.sh("ps -o user= -p $(systemctl show -P MainPID reckon)"), "reckon")
+	t.Log(m.sh("systemd-analyze security --threshold=20 reckon | tail -1"))
+	const status = "systemctl show -P StatusText reckon"
+	m.shows(status, "no kubeconfig")
+	m.shows("journalctl -u reckon -p warning", "no kubeconfig")
+	check.Lacks(t, m.sh("journalctl -u reckon -p warning"), "msg=started")
+
+	m.startK3s()
+	m.shows(status, "1 of 1 applications Synced and Healthy")
+	s.has("configmaps/my-a", "data.value", "1")
+
+	// The old address stops answering, as old certificates would.
+	m.sh("sed -i 's/127.0.0.1:[0-9]*/127.0.0.1:1/' /etc/rancher/k3s/k3s.yaml")
+	m.shows("reckon refresh", "127.0.0.1:1")
+	m.startK3s()
+	m.shows("reckon refresh", "Synced")
+
+	pid := m.sh("systemctl reload reckon; systemctl show -P MainPID reckon")
+	m.shows("systemctl is-active reckon; systemctl show -P MainPID reckon", "active\n"+pid)
+	m.sh(`mkdir /etc/systemd/system/reckon.service.d; printf '[Service]\nWatchdogSec=4\nTimeoutAbortSec=1\n' >/etc/systemd/system/reckon.service.d/quick.conf
+		systemctl daemon-reload; systemctl restart reckon; kill -STOP $(systemctl show -P MainPID reckon)`)
+	m.shows("systemctl show -P NRestarts reckon; systemctl is-active reckon", "1\nactive")
+	check.Contains(t, m.sh("journalctl -u reckon"), "Watchdog timeout")
+	t.Log(m.sh("reckon doctor"))
+
+	m.sh("dpkg -i reckon.deb; systemctl is-active reckon; dpkg -r reckon; test $(systemctl is-active reckon) = inactive; dpkg -i reckon.deb; systemctl is-enabled reckon")
+	check.Contains(t, m.sh("systemctl is-active reckon; reckon syncs"), "Succeeded")
+}
+
+// TestInstalledAsTheWalkThroughSays runs the very commands of docs/airgap.md.
+func TestInstalledAsTheWalkThroughSays(t *testing.T) {
+	s := newSite(t)
+	office, m := s.office(), s.boot()
+	m.startK3s()
+	m.sh(`printf '#!/bin/sh\nexec "$@"\n' >/usr/local/bin/sudo; chmod +x /usr/local/bin/sudo; mkdir -p /media/stick`)
+	s.ok(os.Symlink(filepath.Join(m.root, "media/stick"), office.path("stick")))
+	office.program("cp", released("reckon-linux-amd64"), "reckon")
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(s.read(filepath.Join(lab.Root(), "docs/airgap.md"))), -1)
+	ours := strings.NewReplacer("https://git.example.com/site.git", s.repoURL(), "--namespace shop", "--namespace "+s.ns)
+	check.Equal(t, "blocks of commands", len(blocks), 6)
+	for i, onNode := range []bool{false, true, false, true, true, false} {
+		if script := ours.Replace(blocks[i][1]); onNode {
+			t.Log(m.sh(script))
+		} else {
+			s.kustomized(fmt.Sprint(i))
+			t.Log(office.program("sh", "-ec", script))
+		}
+		if want := map[int]string{1: "0", 3: "2", 5: "5"}[i]; want != "" {
+			s.untilHas("configmaps/my-a", "data.value", want)
+		}
+	}
+	m.sh("/media/stick/reckon install; reckon status --check; reckon uninstall; test -s /var/lib/reckon/reckon.db; test $(systemctl is-active reckon) = inactive")
+}
+
+func TestInstalledOnARM(t *testing.T) {
+	for binary, emulator := range map[string]string{"arm64": "qemu-aarch64-static", "armv7": "qemu-arm-static"} {
+		t.Run(binary, func(t *testing.T) {
+			s := newSite(t)
+			s.binary, s.flags = check.Must(exec.LookPath(emulator))(t), []string{released("reckon-linux-" + binary)}
+			s.kustomized("1")
+			s.app("shop", automated)
+			t.Log(s.run("daemon --once"))
+			s.has("configmaps/my-a", "data.value", "1")
+		})
+	}
+}

@@ -1,0 +1,142 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
+
+	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+func (s *site) freeAddress() string { return check.Must(lab.FreeAddresses(s.Context(), 1))(s)[0] }
+
+// fetch returns the body of an answer, or the error.
+func (s *site) fetch(address string) string {
+	response, err := http.DefaultClient.Do(check.Must(http.NewRequestWithContext(s.Context(), http.MethodGet, address, nil))(s))
+	if err != nil {
+		return err.Error()
+	}
+	defer response.Body.Close()
+	return string(check.Must(io.ReadAll(response.Body))(s))
+}
+
+func (s *site) untilServes(address, part string) (body string) {
+	s.Helper()
+	s.until(address+" has "+part, func() (bool, string) {
+		body = s.fetch(address)
+		return strings.Contains(body, part), body
+	})
+	return body
+}
+
+// background runs a server until the test ends.
+func (s *site) background(program string, arguments ...string) {
+	command := &exec.Cmd{Path: program, Args: append([]string{program}, arguments...), Dir: s.dir, Env: []string{"HOME=" + s.dir}, SysProcAttr: lab.Tethered()}
+	s.ok(command.Start())
+	s.Cleanup(func() {
+		_ = command.Process.Kill()
+		_ = command.Wait()
+	})
+}
+
+// prometheus starts a real one that scrapes an address five times a second, and returns its URL.
+func (s *site) prometheus(target string, rules ...string) string {
+	address := s.freeAddress()
+	s.write("prometheus.yaml", fmt.Appendf(nil, "{global: {scrape_interval: 200ms, evaluation_interval: 1s}, rule_files: [%s],\n"+
+		"  scrape_configs: [{job_name: reckon, static_configs: [{targets: [%q]}]}]}", strings.Join(rules, ", "), target))
+	s.background(check.Must(lab.Prometheus.Find(s.Context()))(s)["prometheus"], "--config.file=prometheus.yaml", "--web.listen-address="+address)
+	s.untilServes("http://"+address+"/-/ready", "Ready")
+	return "http://" + address
+}
+
+func TestPrometheusScrapesTheNodeAndAlerts(t *testing.T) {
+	s := newSite(t)
+	address, rules := s.freeAddress(), filepath.Join(lab.Root(), "examples/alerts.yaml")
+	s.configure("reckon.yaml", fmt.Sprintf("metrics: {listen: %q}", address))
+	sha := s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", `{automated: {}}`)
+	s.start()
+	s.awaitGood("shop", sha)
+	s.edit("configmaps/a", "data: {value: edited}")
+	s.untilServes("http://"+address+"/healthz", "ok")
+	s.untilServes(s.prometheus(address, rules)+"/api/v1/alerts", "ReckonOutOfSync")
+
+	metrics := s.fetch("http://" + address + "/metrics")
+	check.Contains(t, metrics, `reckon_app_open_drift{app="shop"} 1`, `reckon_app_health_status{app="shop",status="Healthy"} 1`,
+		`reckon_app_syncs_total{app="shop",phase="Succeeded",trigger="auto"} 1`, "reckon_comparison_duration_seconds_sum")
+	if !regexp.MustCompile(`reckon_fetched_bytes_total\S+ [1-9]`).MatchString(metrics) {
+		t.Fatalf("no bytes were counted:\n%s", metrics)
+	}
+	check.Contains(t, metrics+"reckon_app_condition", regexp.MustCompile(`reckon_\w+`).FindAllString(string(s.read(rules)), -1)...)
+	check.Equal(t, "what breaks the conventions", check.Must(promlint.New(strings.NewReader(metrics)).Lint())(t), nil)
+}
+
+func TestNotificationsWaitForTheLinkAcrossARestart(t *testing.T) {
+	s := newSite(t)
+	var up atomic.Bool
+	told := make(chan string, 100)
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var change model.Change
+		if json.NewDecoder(r.Body).Decode(&change) != nil || !up.Load() || r.Header.Get("Authorization") != "Bearer hunter22" {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		told <- fmt.Sprint(change.App, " ", change.Sync)
+	}))
+	defer receiver.Close()
+	s.configure("reckon.yaml", fmt.Sprintf("notifications: [{url: %q, tokenFile: %q}]", receiver.URL+"/marker", s.write("token", []byte("hunter22\n"))))
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", observeOnly)
+	d := s.start()
+	s.awaitSync("shop", model.OutOfSync)
+	s.run("sync shop")
+	s.run("refresh")
+	d.awaitLog("notifications are queued")
+	d.stop()
+	check.Lacks(t, d.log()+s.sql(".dump"), "marker", "hunter22")
+
+	up.Store(true)
+	s.start()
+	s.git.SetFront(lab.Down)
+	s.run("refresh")
+	s.until("all are delivered", func() (bool, string) { return len(told) >= 3, fmt.Sprint(len(told)) })
+	check.Equal(t, "what was told", []string{<-told, <-told, <-told}, []string{"shop OutOfSync", "shop Synced", "shop Unknown"})
+}
+
+func TestSystemdIsToldAndItsWatchdogFedThroughAnOutage(t *testing.T) {
+	s := newSite(t)
+	socket := check.Must(net.ListenUnixgram("unixgram", &net.UnixAddr{Name: s.path("notify")}))(t)
+	defer socket.Close()
+	hear := func(want string) {
+		t.Helper()
+		s.ok(socket.SetReadDeadline(time.Now().Add(patience)))
+		for message := make([]byte, 1024); !strings.Contains(string(message[:check.Must(socket.Read(message))(t)]), want); {
+		}
+	}
+	s.env = append(s.env, "NOTIFY_SOCKET="+s.path("notify"), "WATCHDOG_USEC=2000000")
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", automated)
+	link := s.throughLink()
+	s.start()
+	hear("READY=1")
+	hear("STATUS=1 of 1 applications Synced and Healthy")
+	link.LeadTo("")
+	s.git.SetFront(lab.Down)
+	s.run("refresh")
+	hear("shop is Unknown")
+	hear("WATCHDOG=1")
+}

@@ -1,0 +1,66 @@
+package lab
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// Island is a network namespace. What is started or opened in Do stays in it. A nil one is the host's network.
+type Island struct{ work chan func() }
+
+// NewIsland makes a network that has only loopback.
+func NewIsland() (*Island, error) {
+	return settle(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("%w: a network namespace needs root: %w", ErrMissing, err)
+		}
+		socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(socket)
+		request, _ := unix.NewIfreq("lo")
+		request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+		return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+	})
+}
+
+// IslandOf joins the network of a process that the test has started.
+func IslandOf(pid int) (*Island, error) {
+	return settle(func() error {
+		network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
+		if err != nil {
+			return err
+		}
+		defer network.Close()
+		return unix.Setns(int(network.Fd()), unix.CLONE_NEWNET)
+	})
+}
+
+func settle(enter func() error) (*Island, error) {
+	i := &Island{make(chan func())}
+	go func() {
+		// A namespace belongs to a thread. This one is never unlocked, and so ends with the goroutine.
+		runtime.LockOSThread()
+		for do := range i.work {
+			do()
+		}
+	}()
+	return i, i.Do(enter)
+}
+
+// Do calls do in the island's network.
+func (i *Island) Do(do func() error) error {
+	if i == nil {
+		return do()
+	}
+	done := make(chan error)
+	i.work <- func() { done <- do() }
+	return <-done
+}
+
+// Close ends the thread, and so the tethered processes that it has started.
+func (i *Island) Close() { close(i.work) }
