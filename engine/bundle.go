@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
@@ -31,15 +32,16 @@ func (p *preview) survey(ctx context.Context) (names, images []string, err error
 	if err := p.objects.Problems.Err(); err != nil {
 		return nil, nil, err
 	}
-	names, err = p.each(ctx, func(app *spec.Application, objects []*manifest.Object, err error) error {
+	names, err = p.descend(ctx, func(d definition, objects []*manifest.Object, err error) error {
 		if err != nil {
-			return fmt.Errorf("%s: %w", app.Name(), err)
+			return fmt.Errorf("%s: %w", d.name(), err)
 		}
 		for _, o := range objects {
 			images = append(images, manifest.Images(o)...)
 		}
 		return nil
 	})
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, spec.SetPrefix) })
 	slices.Sort(images)
 	return names, slices.Compact(images), err
 }

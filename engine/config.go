@@ -20,7 +20,7 @@ type (
 	NewRepo  = edit.Repo
 )
 
-// Validate checks the configuration, and lists its applications. It reads no
+// Validate checks the configuration, and lists its applications and sets. It reads no
 // repository and no cluster.
 func Validate(configDir string) ([]string, Problems, error) {
 	if _, err := os.Stat(configDir); err != nil {
@@ -28,7 +28,11 @@ func Validate(configDir string) ([]string, Problems, error) {
 	}
 	_, problems := spec.LoadSettings(configDir)
 	objects := spec.Load(configDir, nil)
-	return objects.Names(), slices.Concat(problems, objects.Problems), nil
+	names := objects.Names()
+	for _, set := range objects.Sets {
+		names = append(names, set.ID())
+	}
+	return names, slices.Concat(problems, objects.Problems), nil
 }
 
 // AddApp writes an Application into conf.d, and returns the file.

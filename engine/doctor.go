@@ -171,7 +171,11 @@ func (d *doctor) permissions(ctx context.Context) {
 	}
 	asked, denied := map[string]bool{}, []string{}
 	// An application that does not render has its own line.
-	_, _ = d.each(ctx, func(app *spec.Application, objects []*manifest.Object, _ error) error {
+	_, _ = d.descend(ctx, func(found definition, objects []*manifest.Object, _ error) error {
+		app := found.app
+		if app == nil {
+			return nil
+		}
 		for _, o := range objects {
 			kind, _ := d.conn.Kind(ctx, o.GroupVersionKind(), time.Time{})
 			namespace := cmp.Or(o.GetNamespace(), app.Spec.Destination.Namespace, "default")
@@ -229,8 +233,12 @@ func (d *doctor) clock(ctx context.Context) {
 
 func (d *doctor) repositories(ctx context.Context) {
 	checked := map[string]bool{}
-	_, _ = d.each(ctx, func(app *spec.Application, _ []*manifest.Object, renderErr error) error {
-		reached := true
+	_, _ = d.descend(ctx, func(found definition, _ []*manifest.Object, renderErr error) error {
+		app, reached := found.app, true
+		if app == nil {
+			d.judge("application", renderErr, found.name()+" generates")
+			return nil
+		}
 		for _, src := range app.Spec.Sources {
 			one := *app
 			one.Spec.Sources = []spec.Source{src}

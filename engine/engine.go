@@ -58,12 +58,12 @@ func Daemon(ctx context.Context, options Options, hangups <-chan os.Signal) erro
 
 // Once compares, syncs what that calls for, and compares again. valid reports
 // whether the configuration was free of errors.
-func Once(ctx context.Context, options Options, timeout time.Duration) (statuses []model.Status, valid bool, err error) {
+func Once(ctx context.Context, options Options, timeout time.Duration) (statuses []model.Status, sets []model.AppSet, valid bool, err error) {
 	err = withNode(ctx, options, func(n *node.Node) (err error) {
-		statuses, valid, err = n.Once(ctx, timeout)
+		statuses, sets, valid, err = n.Once(ctx, timeout)
 		return err
 	})
-	return statuses, valid, err
+	return statuses, sets, valid, err
 }
 
 func withNode(ctx context.Context, options Options, use func(*node.Node) error) error {

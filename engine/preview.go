@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"os"
-	"slices"
 	"time"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
@@ -106,59 +103,15 @@ func (p *preview) render(ctx context.Context, app *spec.Application) (output ren
 	return output, err
 }
 
-// each renders the applications of conf.d, then those that they render, and so on,
-// until visit returns an error. It returns their names so far.
-func (p *preview) each(ctx context.Context, visit func(*spec.Application, []*manifest.Object, error) error) (names []string, err error) {
-	const most = 2000
-	apps, names := slices.Clone(p.objects.Apps), p.objects.Names()
-	for i := 0; i < len(apps) && err == nil; i++ {
-		app := apps[i]
-		progress.Report(ctx, "rendering %s", app.Name())
-		output, renderErr := p.render(ctx, app)
-		var objects []*manifest.Object
-		for _, data := range output.Objects {
-			o := &manifest.Object{}
-			if objects = append(objects, o); o.UnmarshalJSON(data) != nil || slices.Contains(p.settings.Passthrough, "Application") ||
-				o.GroupVersionKind().GroupKind().String() != "Application.argoproj.io" || slices.Contains(names, o.GetName()) {
-				continue
-			}
-			if child, _ := spec.Child(data, app.Lineage(p.objects.Projects[app.Spec.ProjectName()]), p.objects.Projects); child != nil && len(apps) < most {
-				apps, names = append(apps, child), append(names, child.Name())
-			}
-		}
-		err = cmp.Or(context.Cause(ctx), visit(app, objects, renderErr))
-	}
-	return names, err
-}
-
-var errFound = errors.New("found")
-
-// find looks for an application in conf.d, and then among those that they render.
-func (p *preview) find(ctx context.Context, configDir, name string) (found *spec.Application, err error) {
-	if found = p.objects.App(name); found != nil {
-		return found, nil
-	}
-	names, _ := p.each(ctx, func(app *spec.Application, _ []*manifest.Object, _ error) error {
-		if found = app; app.Name() == name {
-			return errFound
-		}
-		return nil
-	})
-	if !slices.Contains(names, name) {
-		return nil, errors.Join(p.objects.Problems.Err(), spec.NoSuchApp(configDir, name, names))
-	}
-	return found, context.Cause(ctx)
-}
-
-// Render returns an application's objects at its latest revision, with secret
-// values masked. It needs neither the state folder nor a cluster.
+// Render returns an application's objects at its latest revision, or a set's
+// applications, with secret values masked. It needs neither the state folder nor a cluster.
 func Render(ctx context.Context, options Options, name string) (objects []json.RawMessage, conditions []model.Condition, err error) {
 	err = withPreview(options, true, func(p *preview) error {
-		app, err := p.find(ctx, options.ConfigDir, name)
+		found, err := p.find(ctx, options.ConfigDir, name)
 		if err != nil {
 			return err
 		}
-		output, err := p.render(ctx, app)
+		output, err := p.expand(ctx, found)
 		if err != nil {
 			return err
 		}

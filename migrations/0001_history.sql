@@ -49,6 +49,12 @@ CREATE TABLE observations (
     PRIMARY KEY (app, api_group, kind, namespace, name)
 ) WITHOUT ROWID;
 
+CREATE TABLE appsets (
+    name    TEXT PRIMARY KEY,
+    managed INTEGER NOT NULL DEFAULT 1,
+    state   TEXT NOT NULL DEFAULT '{}'
+);
+
 -- Changes of state that a webhook has not had yet. A receiver is a hash of its URL.
 CREATE TABLE outbox (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -10,9 +10,14 @@ import (
 
 // Note stores something that happened to the node, and is no comparison or sync.
 func (s *Store) Note(n model.Notice) error {
-	return s.writer.commit(func(t *tx) error {
-		return t.exec(`INSERT INTO notices (after, at, type, subject, message) VALUES (`+lastSeq+`, ?, ?, ?, ?)`, t.now, n.Type, n.Subject, n.Message)
-	})
+	return s.writer.commit(func(t *tx) error { return t.note(n) })
+}
+
+func (t *tx) note(notices ...model.Notice) (err error) {
+	for _, n := range notices {
+		err = errors.Join(err, t.exec(`INSERT INTO notices (after, at, type, subject, message) VALUES (`+lastSeq+`, ?, ?, ?, ?)`, t.now, n.Type, n.Subject, n.Message))
+	}
+	return err
 }
 
 // Notices lists those of a period, newest first. Its ends may be zero.
@@ -76,6 +81,7 @@ func (s *Store) KeepReceivers(receivers []string) error {
 // Gauges is the state that a monitor reads.
 type Gauges struct {
 	Apps   []AppGauges
+	Sets   []model.AppSet
 	Queued int
 }
 
@@ -100,6 +106,9 @@ func (r *Reader) Gauges(ctx context.Context) (Gauges, error) {
 				g.Apps = append(g.Apps, AppGauges{now.app, outcome, now.reconciledAt, now.observedAt, open})
 				return err
 			})
+		if err == nil {
+			g.Sets, err = s.appSets()
+		}
 		return g, errors.Join(err, s.scan(`SELECT count(*) FROM outbox`, nil, &g.Queued))
 	})
 }

@@ -32,5 +32,5 @@
 #notifications:
 #- url: https://hooks.example.com/reckon
 
-# Hosts from which git may have a file downloaded.
+# Hosts outside the cluster that an address from git may name.
 #allowHosts: []

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -46,7 +48,7 @@ func configureCommands() []*cli.Command {
 			},
 		}}},
 		{Name: "validate", Usage: "check the configuration", Action: action(validate)},
-		{Name: "render", ArgsUsage: "APP", Usage: "print an application's objects, with secret values masked", Action: action(render)},
+		{Name: "render", ArgsUsage: "APP", Usage: "print an application's objects or a set's applications, with secret values masked", Action: action(render)},
 	}
 }
 
@@ -131,7 +133,12 @@ func validate(_ context.Context, c *call) error {
 	if problems.Err() != nil {
 		return errNo
 	}
-	c.out.Line("%s is valid: %s", c.options.ConfigDir, view.Count(len(apps), "application"))
+	plain := len(slices.DeleteFunc(slices.Clone(apps), func(name string) bool { return strings.Contains(name, "/") }))
+	summary := view.Count(plain, "application")
+	if plain < len(apps) {
+		summary += ", " + view.Count(len(apps)-plain, "ApplicationSet")
+	}
+	c.out.Line("%s is valid: %s", c.options.ConfigDir, summary)
 	return nil
 }
 
@@ -147,5 +154,5 @@ func render(ctx context.Context, c *call) error {
 		c.note("warning: %s", condition.Message)
 	}
 	c.out.Documents(objects)
-	return nil
+	return answer(!slices.ContainsFunc(conditions, func(c model.Condition) bool { return c.Type == model.ErrorOccurred }))
 }

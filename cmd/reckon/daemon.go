@@ -48,12 +48,13 @@ func daemon(ctx context.Context, c *call) error {
 		return engine.Daemon(ctx, c.options, hangups)
 	}
 
-	statuses, valid, err := engine.Once(c.showProgress(ctx), c.options, c.Duration("timeout"))
+	statuses, sets, valid, err := engine.Once(c.showProgress(ctx), c.options, c.Duration("timeout"))
 	if err != nil {
 		return err
 	}
 	c.printStatuses(statuses)
-	return answer(valid && allSynced(statuses))
+	c.out.SetConditions(sets)
+	return answer(valid && allSynced(statuses) && !slices.ContainsFunc(sets, func(set model.AppSet) bool { return !set.Sound() }))
 }
 
 func allSynced(statuses []model.Status) bool {

@@ -148,6 +148,13 @@ func status(ctx context.Context, c *call, db *store.Reader) error {
 	} else {
 		c.out.Statuses(statuses)
 	}
+	if !c.Args().Present() && !c.IsSet("at") {
+		sets, err := db.AppSets(ctx)
+		if err != nil {
+			return err
+		}
+		c.out.SetConditions(sets)
+	}
 	// A check of nothing has shown nothing to be Synced.
 	return answer(!c.Bool("check") || len(statuses) > 0 && allSynced(statuses))
 }

@@ -79,6 +79,7 @@ func root() *cli.Command {
 		{"Configure", configureCommands()},
 		{"Look", lookCommands()},
 		{"Look", pastCommands()},
+		{"Look", []*cli.Command{appsetsCommand()}},
 		{"Operate", operateCommands()},
 		{"Look after the node", nodeCommands()},
 	} {

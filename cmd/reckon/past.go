@@ -33,7 +33,7 @@ func pastCommands() []*cli.Command {
 			Name: "blame", ArgsUsage: "KIND/NAME", Usage: "show one object's life: commits, syncs, drift and health", Action: reading(blame),
 			Flags: []cli.Flag{&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "its `NAMESPACE`, if the name is in several"}, limitFlag()},
 		},
-		{Name: "events", Usage: "list what else happened to the node, such as imports", Action: reading(events), Flags: append(rangeFlags(""), limitFlag())},
+		{Name: "events", Usage: "list what else happened to the node, such as imports and rollouts", Action: reading(events), Flags: append(rangeFlags(""), limitFlag())},
 		{Name: "timeline", ArgsUsage: "[APP]", Usage: "chart the applications' states over time", Action: reading(timeline), Flags: rangeFlags("")},
 		{
 			Name: "report", ArgsUsage: "[APP]", Usage: "write the history as one HTML file", Action: reading(report),

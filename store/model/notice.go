@@ -12,6 +12,8 @@ type NoticeType string
 const (
 	BundleImported NoticeType = "import"
 	BundleRefused  NoticeType = "import-refused"
+	SetChanged     NoticeType = "appset"
+	RolloutMoved   NoticeType = "rollout"
 )
 
 // Notice is a line of the history that is no comparison or sync.

@@ -17,6 +17,8 @@ type AppState struct {
 	Taken Rendered `json:"taken"`
 	// Complete is set once Taken has been applied in full.
 	Complete bool `json:"complete,omitempty"`
+	// Attempts numbers the syncs of a whole revision.
+	Attempts int64 `json:"attempts,omitempty"`
 	// Failure describes the run of failed syncs that is still going on.
 	Failure Failure `json:"failure,omitzero"`
 	// PruneBase is how many objects the application had when those now waiting

@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"path/filepath"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -62,6 +61,8 @@ type Config struct {
 	// Origin is a digest of a child's definition.
 	Origin  string
 	Leaving *Departure
+	// Staged is set when a rollout says which revision it may take up.
+	Staged bool
 }
 
 func (c *Config) automated() bool { return c.Spec.SyncPolicy.Automated.On() || c.Leaving != nil }
@@ -72,13 +73,12 @@ func (c *Config) Lineage() spec.Lineage { return c.Application.Lineage(c.Project
 // App is one application. It is safe for concurrent use.
 type App struct {
 	*Node
-	name     string
-	log      *slog.Logger
-	queue    *schedule.Queue
-	config   atomic.Pointer[Config]
-	loader   *loader
-	news     news
-	standing atomic.Pointer[standing]
+	name   string
+	log    *slog.Logger
+	queue  *schedule.Queue
+	config atomic.Pointer[Config]
+	loader *loader
+	news   news
 	// nudge tells a sync that waits to look again.
 	nudge chan struct{}
 	// busySince is when the comparison in progress began.
@@ -186,20 +186,10 @@ func (a *App) Queue() *schedule.Queue { return a.queue }
 // Run serves the queue until ctx ends.
 func (a *App) Run(ctx context.Context) {
 	a.served.Store(true)
-	var lanes sync.WaitGroup
-	for _, level := range model.Levels {
-		lanes.Go(func() {
-			complaint := ""
-			a.queue.Serve(ctx, level, func(req schedule.Request) {
-				_, err := a.Compare(ctx, req, true)
-				if err != nil && ctx.Err() == nil && err.Error() != complaint {
-					a.log.Error("comparison failed", "error", err)
-				}
-				complaint = fmt.Sprint(err)
-			})
-		})
-	}
-	lanes.Wait()
+	a.queue.ServeAll(ctx, func(req schedule.Request) error {
+		_, err := a.Compare(ctx, req, true)
+		return err
+	}, func(err error) { a.log.Error("comparison failed", "error", err) })
 }
 
 // ErrUnmanaged means that an application has left the configuration.

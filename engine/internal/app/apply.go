@@ -129,7 +129,7 @@ func (w *applier) preflight(ctx context.Context, staged bool) bool {
 			// An earlier wave may bring what it lacks, and a webhook may be there by then.
 			w.doomed = w.doomed || err != nil && !staged && !rejection.LacksNamespace()
 		case staged && (!rejected || rejection.Malformed()):
-			steps[i].Result, steps[i].Message = model.Refused, clip(err.Error())
+			steps[i].Result, steps[i].Message = model.Refused, Clip(err.Error())
 			return false
 		default:
 			w.doomed = true
@@ -190,7 +190,7 @@ func (w *applier) step(ctx context.Context, step *model.Step, it *item) {
 	case err != nil && ctx.Err() != nil:
 		// Whether the write arrived is not known, so it stays pending.
 	case err != nil:
-		step.Result, step.Message = model.Refused, clip(err.Error())
+		step.Result, step.Message = model.Refused, Clip(err.Error())
 	case skipped != "":
 		step.Result, step.Message = model.Skipped, skipped
 	case step.Action == model.RunHook:

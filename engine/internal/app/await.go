@@ -39,7 +39,7 @@ func (w *applier) await(ctx context.Context, check func() (waitingFor string, er
 	for delay := 10 * time.Millisecond; ; delay = min(delay*3/2, time.Second+time.Since(began)/30, 10*time.Second) {
 		what, err := check()
 		if err != nil {
-			what = "the cluster: " + clip(err.Error())
+			what = "the cluster: " + Clip(err.Error())
 		} else if what == "" {
 			return nil
 		}

@@ -2,11 +2,11 @@ package app
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,13 +20,33 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Child is an Application that another has rendered and synced.
+// Child is an Application or ApplicationSet that another has made.
 type Child struct {
+	// Name starts with spec.SetPrefix for a set.
 	Name, UID string
 	Object    json.RawMessage
 	Lineage   spec.Lineage
 	// Leaving is set from its prune until its objects have been deleted.
 	Leaving *Departure
+	// Staged is set for a child of a RollingSync, and Orphan for one that its set has left behind.
+	Staged, Orphan bool
+}
+
+// IsSet reports whether the child is an ApplicationSet.
+func (c Child) IsSet() bool { return strings.HasPrefix(c.Name, spec.SetPrefix) }
+
+// Cascades reports whether it takes what it has made with it. An Application needs Argo CD's finalizer for that.
+func (c Child) Cascades() bool {
+	o, _ := parse(c.Object)
+	return c.IsSet() || slices.ContainsFunc(o.GetFinalizers(), func(name string) bool { return strings.HasPrefix(name, spec.CascadeFinalizer) })
+}
+
+// Names lists the names of children.
+func Names(children []Child) (names []string) {
+	for _, child := range children {
+		names = append(names, child.Name)
+	}
+	return names
 }
 
 // Departure is the prune of a child that takes its objects with it.
@@ -60,7 +80,7 @@ func OpenChildren(dir string, key *secrets.Key) (*Children, error) {
 		if err != nil {
 			return nil, err
 		}
-		if data, err = key.Open(data); err == nil && json.Unmarshal(data, &child) == nil && child.Name == entry.Name() {
+		if data, err = key.Open(data); err == nil && json.Unmarshal(data, &child) == nil && url.PathEscape(child.Name) == entry.Name() {
 			c.all[child.Name] = child
 		}
 	}
@@ -89,6 +109,37 @@ func (c *Children) All() []Child {
 	return all
 }
 
+// Of returns a parent's children in the order of their names.
+func (c *Children) Of(parent string) (children []Child) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, child := range c.all {
+		if child.Lineage.Parent == parent {
+			children = append(children, child)
+		}
+	}
+	slices.SortFunc(children, func(a, b Child) int { return cmp.Compare(a.Name, b.Name) })
+	return children
+}
+
+// Dismiss prunes a child.
+func (c *Children) Dismiss(name string, d Departure) error {
+	child, ok := c.Get(name)
+	if !ok || !child.Cascades() {
+		return c.Remove(name)
+	}
+	child.Leaving = &d
+	return c.Put(child)
+}
+
+// Forget removes a child that has been dismissed, unless it has been brought back since.
+func (c *Children) Forget(name string) error {
+	if child, _ := c.Get(name); child.Leaving == nil {
+		return nil
+	}
+	return c.Remove(name)
+}
+
 // Ancestors lists an application's parent, and that one's, and so on.
 func (c *Children) Ancestors(name string) (names []string) {
 	for child, ok := c.Get(name); ok && !slices.Contains(names, child.Lineage.Parent); child, ok = c.Get(child.Lineage.Parent) {
@@ -101,14 +152,14 @@ func (c *Children) Ancestors(name string) (names []string) {
 func (c *Children) Put(child Child) error {
 	data, err := json.Marshal(child)
 	if err == nil {
-		err = durable.WriteFile(filepath.Join(c.dir, child.Name), c.key.Seal(data), 0o600)
+		err = durable.WriteFile(filepath.Join(c.dir, url.PathEscape(child.Name)), c.key.Seal(data), 0o600)
 	}
 	return c.change(err, func() { c.all[child.Name] = child })
 }
 
 // Remove forgets a child.
 func (c *Children) Remove(name string) error {
-	err := errors.Join(os.RemoveAll(filepath.Join(c.dir, name)), durable.SyncDir(c.dir))
+	err := errors.Join(os.RemoveAll(filepath.Join(c.dir, url.PathEscape(name))), durable.SyncDir(c.dir))
 	return c.change(err, func() { delete(c.all, name) })
 }
 
@@ -128,80 +179,22 @@ const (
 	mostChildren = 2000
 )
 
-// barred says why an application may not have a child of some name, or returns "".
-func (a *App) barred(name string) string {
-	line := append([]string{a.name}, a.Children.Ancestors(a.name)...)
+// Barred says why a parent may not have a child of some name, or returns "".
+func (n *Node) Barred(parent, name string) string {
+	line := append([]string{parent}, n.Children.Ancestors(parent)...)
 	slices.Reverse(line)
-	_, exists := a.Children.Get(name)
-	switch other := a.Roster.Get(name); {
+	_, exists := n.Children.Get(name)
+	switch other := n.Roster.Get(name); {
 	case slices.Contains(line, name):
 		return "it would be a cycle: " + strings.Join(append(line[slices.Index(line, name):], name), " renders ")
 	case other != nil && other.Config().Parent == "":
 		return fmt.Sprintf("its name clashes with the one at %s:%d; rename or remove one", other.Config().File, other.Config().Line)
+	case other == nil && !exists && n.Roster.ownSet(name):
+		return "its name clashes with a set in conf.d; rename or remove one"
 	case len(line) > deepestChild:
 		return fmt.Sprintf("it would be nested over %d deep; look for a cycle", deepestChild)
-	case !exists && a.Roster.size() > mostChildren:
+	case !exists && n.Roster.size() > mostChildren:
 		return fmt.Sprintf("the node has over %d applications; look for a loop", mostChildren)
 	}
 	return ""
-}
-
-// standing is what a parent sees of a child.
-type standing struct {
-	// origin is that of the definition which it speaks of.
-	origin  string
-	sync    model.SyncStatus
-	health  model.Health
-	message string
-	// size is how many objects it has, its children's included.
-	size int
-	// stuck is why it cannot be deleted.
-	stuck string
-}
-
-// tellParent publishes the application's standing. The comparing gate must be held.
-func (a *App) tellParent() {
-	config := a.Config()
-	if config.Parent == "" || a.recorded == nil {
-		return
-	}
-	o := a.recorded.Outcome
-	now := standing{origin: a.comparedFor, sync: o.Sync, health: o.Health, message: o.Error}
-	for key, line := range a.inventory.owned {
-		if !line.Hook {
-			now.size += a.weight(key)
-		}
-	}
-	if i := slices.IndexFunc(o.Conditions, func(c model.Condition) bool { return c.Type == model.DeletionError }); i >= 0 {
-		now.stuck = o.Conditions[i].Message
-	}
-	behind := config.Spec.SyncPolicy.Automated.On() && !a.state.Pinned && (a.state.Head.ID != a.state.Taken.ID || !a.state.Complete)
-	if (a.running != nil && a.running.Whole || behind && o.Error == "") && o.Health != model.Degraded {
-		now.health, now.message = model.Progressing, "not yet synced"
-	}
-	if old := a.standing.Swap(&now); old == nil || *old != now {
-		a.Roster.Wake(config.Parent)
-	}
-}
-
-// weight is what an object counts for in a prune: a child counts with its objects.
-func (a *App) weight(key model.ResourceKey) int {
-	if child := a.Roster.Get(key.Name); isChild(key) && child != nil {
-		if s := child.standing.Load(); s != nil {
-			return 1 + s.size
-		}
-		owned, _ := a.Store.Inventory(context.Background(), key.Name, a.Target.Name())
-		return 1 + len(owned)
-	}
-	return 1
-}
-
-// refreshChildren compares the descendants, deepest first, where no daemon does.
-func (a *App) refreshChildren(ctx context.Context) {
-	for _, child := range slices.Backward(a.Children.All()) {
-		if other := a.Roster.Get(child.Name); other != nil && !other.served.Load() && slices.Contains(a.Children.Ancestors(child.Name), a.name) {
-			// A failure shows in the child's standing.
-			_, _ = other.Compare(ctx, schedule.Now(model.Recent), false)
-		}
-	}
 }

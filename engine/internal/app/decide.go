@@ -29,6 +29,11 @@ func (p *pass) decide(ctx context.Context) move {
 	// A head is taken up only while it is known to be what the source says.
 	current := p.next.LoadError == "" && p.loadedFor == p.config && !p.next.Pinned
 	isNew := current && p.next.Head.ID != p.next.Taken.ID
+	if p.config.Staged {
+		// A rollout's sync is owed even for the render that was last taken up.
+		granted := current && p.granted()
+		current, isNew = current && (granted || !isNew), granted
+	}
 	if op := p.running; op != nil {
 		if isNew && p.head.refusal == "" {
 			op.supersede(byRevision)

@@ -71,7 +71,7 @@ func (p *pass) errorConditions() (conditions []model.Condition) {
 	case errors.Is(p.blind, cluster.ErrChanged):
 		add(model.TargetChanged, p.blind.Error())
 	case p.blind != nil:
-		add(model.ComparisonError, clip(p.blind.Error()))
+		add(model.ComparisonError, Clip(p.blind.Error()))
 	case p.head != nil && p.head.err() != nil:
 		add(model.ComparisonError, p.head.err().Error())
 	}
@@ -91,6 +91,9 @@ func (p *pass) holdConditions(compared model.SyncStatus) (conditions []model.Con
 	if p.next.Pinned {
 		add(model.Pinned, "a rollback has pinned it to %s until 'reckon resume %s'", model.ShortSHA(p.next.Taken.Commit.SHA), p.name)
 	}
+	if p.config.Staged && p.next.Head.ID != p.next.Taken.ID && !p.granted() {
+		add(model.SyncWaiting, "revision %s waits for its step; see 'reckon appsets %s'", model.ShortSHA(p.next.Head.Commit.SHA), spec.SetName(p.config.Parent))
+	}
 	if block := p.config.Project.Block(p.config.Application, time.Now()); block.Reason != "" && compared == model.OutOfSync {
 		what := "a heal"
 		if p.next.Head.ID != p.next.Taken.ID {
@@ -108,8 +111,8 @@ func (p *pass) waitConditions() (conditions []model.Condition) {
 	}
 	for i := 0; p.head != nil && i < len(p.head.extras); i++ {
 		if key := p.head.extras[i].key; isChild(key) {
-			if s := p.Roster.standing(key.Name); s != nil && s.stuck != "" {
-				conditions = append(conditions, model.Condition{Type: model.DeletionError, Message: s.stuck})
+			if s := p.Roster.Standing(childID(key)); s != nil && s.Stuck != "" {
+				conditions = append(conditions, model.Condition{Type: model.DeletionError, Message: s.Stuck})
 			}
 		}
 	}
@@ -172,7 +175,7 @@ func (p *pass) resources() []model.Resource {
 
 func (p *pass) resource(it *item) model.Resource {
 	if it.err != nil {
-		return model.Resource{ResourceKey: it.key, Sync: model.SyncUnknown, Health: model.HealthUnknown, Message: clip(it.err.Error())}
+		return model.Resource{ResourceKey: it.key, Sync: model.SyncUnknown, Health: model.HealthUnknown, Message: Clip(it.err.Error())}
 	}
 	r := model.Resource{ResourceKey: it.key, Sync: model.OutOfSync, Health: it.live.Health, Message: it.live.Message}
 	switch verdict := it.verdict(); {

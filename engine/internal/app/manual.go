@@ -209,7 +209,7 @@ func (w *applier) dryRun(ctx context.Context) model.Sync {
 		}
 		err := w.rehearse(ctx, it)
 		if rejection, ok := errors.AsType[*cluster.Rejection](err); err != nil && (!ok || !rejection.LacksNamespace() || !makesNamespace(it.key.Namespace)) {
-			step.Result, step.Message = model.Refused, clip(err.Error())
+			step.Result, step.Message = model.Refused, Clip(err.Error())
 		}
 	}
 	var refusal error

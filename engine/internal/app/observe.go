@@ -216,11 +216,11 @@ func redact(err error, objects ...*manifest.Object) string {
 	for _, o := range objects {
 		values = append(values, secrets.Values(o)...)
 	}
-	return clip(secrets.Redact(err.Error(), values))
+	return Clip(secrets.Redact(err.Error(), values))
 }
 
-// clip bounds a message, since the API server may quote a whole object.
-func clip(message string) string {
+// Clip bounds a message, since the API server may quote a whole object.
+func Clip(message string) string {
 	const head, tail = 1200, 300
 	if len(message) > head+tail {
 		message = message[:head] + " [...] " + message[len(message)-tail:]

@@ -111,6 +111,7 @@ func (p *pass) begin(ctx context.Context, m move) (*Operation, error) {
 			state.Failure = model.Failure{}
 		}
 		state.Taken, state.Complete, state.Pinned, state.HooksRunning = m.rendered, false, state.Pinned || m.pin, false
+		state.Attempts++
 		clear(p.pace.heals)
 	}
 	if state := &intent.State; len(m.hooks) > 0 {
@@ -229,7 +230,7 @@ func conclude(steps []model.Step, cut error) (model.Phase, string) {
 	case errors.Is(cut, errSuperseded):
 		return model.Superseded, cut.Error()
 	case cut != nil:
-		return model.Failed, clip(cut.Error())
+		return model.Failed, Clip(cut.Error())
 	case len(failed) == 0:
 		return model.Succeeded, ""
 	}
@@ -252,7 +253,7 @@ func afterSync(state model.AppState, op *Operation) model.AppState {
 	state.HooksRunning = state.HooksRunning && len(op.hooks) == 0
 	if op.removal && phase == model.Succeeded {
 		// Should the application come back, it starts afresh.
-		return model.AppState{Removal: state.Removal, HookRun: state.HookRun}
+		return model.AppState{Removal: state.Removal, HookRun: state.HookRun, Attempts: state.Attempts}
 	}
 	if op.removal || phase == model.Superseded {
 		return state

@@ -95,7 +95,7 @@ func (a *App) newPass(req schedule.Request) *pass {
 // takeIn makes a load the head. An error stands until a load succeeds.
 func (p *pass) takeIn(result loaded, under *Config) {
 	if result.err != nil {
-		p.next.LoadError, p.next.LoadCommit = clip(result.err.Error()), result.Commit
+		p.next.LoadError, p.next.LoadCommit = Clip(result.err.Error()), result.Commit
 		return
 	}
 	if result.ID != p.next.Head.ID {

@@ -125,7 +125,6 @@ func (a *App) depart() error {
 	defer a.Roster.Wake(a.Config().Parent)
 	if child, ok := a.Children.Get(a.name); ok && child.Leaving == nil {
 		a.queue.Add(schedule.Now(model.Latest))
-		return nil
 	}
-	return a.Children.Remove(a.name)
+	return a.Children.Forget(a.name)
 }

@@ -7,33 +7,45 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Roster is the applications that are being managed. The zero value is empty.
+// Roster is the applications that are being managed.
 type Roster struct {
 	mu   sync.RWMutex
 	apps map[string]*App
+	family
+}
+
+// NewRoster returns an empty roster.
+func NewRoster() *Roster {
+	return &Roster{apps: map[string]*App{}, family: family{
+		standings: map[string]*rollout.Child{}, grants: map[string]Grant{}, listeners: map[string]func(old, now *rollout.Child){},
+	}}
 }
 
 // Add puts an application on the roster.
 func (r *Roster) Add(a *App) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.apps == nil {
-		r.apps = map[string]*App{}
-	}
 	r.apps[a.name] = a
 }
 
 // Remove takes an application off the roster.
-func (r *Roster) Remove(name string) {
+func (r *Roster) Remove(a *App) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.apps, name)
+	listener := r.listeners[a.Config().Parent]
+	delete(r.apps, a.name)
+	delete(r.standings, a.name)
+	delete(r.grants, a.name)
+	r.mu.Unlock()
+	if listener != nil {
+		listener(&rollout.Child{}, nil)
+	}
 }
 
 // Get returns the named application, or nil.
@@ -74,21 +86,13 @@ func (r *Roster) Wake(name string) {
 }
 
 // Compared reports whether this process has compared any child of the named application.
-func (r *Roster) Compared(parent string) bool {
-	return slices.ContainsFunc(r.All(), func(a *App) bool { return a.Config().Parent == parent && a.standing.Load() != nil })
+func (r *Roster) Compared(children *Children, parent string) bool {
+	return slices.ContainsFunc(children.Of(parent), func(c Child) bool { return r.Standing(c.Name) != nil })
 }
 
 func (r *Roster) wants(name string, key model.ResourceKey) bool {
 	a := r.Get(name)
 	return a != nil && a.Config().Leaving == nil && a.loader.latest.Load().wants(key)
-}
-
-// standing is nil until the named child has been compared.
-func (r *Roster) standing(name string) *standing {
-	if a := r.Get(name); a != nil {
-		return a.standing.Load()
-	}
-	return nil
 }
 
 // claim is another application's wish for an object.

@@ -120,7 +120,7 @@ func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sightin
 	a := conn.app
 	content, _ := json.Marshal(compare.Content(live, a.Key.Mask)) // It came from JSON.
 	result, failure := health.Of(live), error(nil)
-	if kind := live.GroupVersionKind(); live.GetNamespace() != "" || kind.Kind != "Application" {
+	if kind := live.GroupVersionKind(); live.GetNamespace() != "" || !isChild(model.ResourceKey{Group: kind.Group, Kind: kind.Kind}) {
 		if script := conn.config.Custom.HealthOf(kind.Group, kind.Kind); script != nil {
 			result, failure = health.Scripted(live, script.Lua, script.OpenLibs)
 			result.Message = secrets.Redact(result.Message, secrets.Values(live))
@@ -128,7 +128,7 @@ func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sightin
 	}
 	s := &sighting{readAt: readAt, Observed: model.Observed{
 		LiveVersion: cluster.VersionOf(live), Content: a.Key.Hash(content),
-		Health: result.Health, Message: clip(result.Message),
+		Health: result.Health, Message: Clip(result.Message),
 		IgnoreHealth: manifest.Annotation(live, manifest.ArgoPrefix+"ignore-healthcheck") == "true",
 		MarkedFor:    conn.MarkedFor(live), PruneOption: manifest.SyncOption(live, "Prune"),
 		Deleting: live.GetDeletionTimestamp() != nil, HasOwner: len(live.GetOwnerReferences()) > 0,

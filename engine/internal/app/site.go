@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
@@ -35,7 +36,15 @@ var childResource = schema.GroupVersionResource{Group: "reckon", Resource: "appl
 
 // isChild relies on a child having no namespace: its name is the node's to give out.
 func isChild(key model.ResourceKey) bool {
-	return key == model.ResourceKey{Group: "argoproj.io", Kind: "Application", Name: key.Name}
+	return key.Group == "argoproj.io" && key.Namespace == "" && (key.Kind == "Application" || key.Kind == "ApplicationSet")
+}
+
+// childID is the name under which a child is kept.
+func childID(key model.ResourceKey) string {
+	if key.Kind == "ApplicationSet" {
+		return spec.SetPrefix + key.Name
+	}
+	return key.Name
 }
 
 func (s site) kind(ctx context.Context, e entry, asked time.Time) (cluster.Kind, error) {
@@ -57,7 +66,7 @@ func (s site) Get(ctx context.Context, ref cluster.Ref) (*manifest.Object, error
 	if !isChild(ref.Key) {
 		return s.Conn.Get(ctx, ref)
 	}
-	if child, ok := s.app.Children.Get(ref.Key.Name); ok {
+	if child, ok := s.app.Children.Get(childID(ref.Key)); ok {
 		return s.present(child, child)
 	}
 	return nil, nil
@@ -72,20 +81,18 @@ func (s site) present(child, stored Child) (*manifest.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	now := standing{sync: model.SyncUnknown, health: model.Progressing, message: "not yet compared"}
-	if running := s.app.Roster.Get(child.Name); running != nil {
-		if last := running.standing.Load(); last != nil && last.origin == s.app.Key.Hash(stored.Object) {
-			now = *last
-		}
+	now := rollout.Child{Sync: model.SyncUnknown, Health: model.Progressing, Message: "not yet compared"}
+	if last := s.app.Roster.Standing(child.Name); last != nil && last.Origin == s.app.Key.Hash(stored.Object) {
+		now = *last
 	}
 	o.Object["status"] = map[string]any{
-		"sync": map[string]any{"status": string(now.sync)}, "health": map[string]any{"status": string(now.health), "message": now.message},
+		"sync": map[string]any{"status": string(now.Sync)}, "health": map[string]any{"status": string(now.Health), "message": now.Message},
 	}
 	s.Mark(o, child.Lineage.Parent)
 	o.SetNamespace("")
 	o.SetOwnerReferences(nil)
 	o.SetUID(types.UID(child.UID))
-	o.SetResourceVersion(s.app.Key.Hash(fmt.Append(nil, stored.Object, stored.Lineage, stored.Leaving != nil, now)))
+	o.SetResourceVersion(s.app.Key.Hash(fmt.Append(nil, stored.Object, stored.Lineage, stored.Leaving != nil, shown(now))))
 	if child.Leaving != nil {
 		o.SetDeletionTimestamp(new(metav1.Unix(1, 0)))
 	}
@@ -121,14 +128,16 @@ func (s site) conceive(want *manifest.Object) (child, stored Child, err error) {
 	if err := spec.CheckName(want.GetName()); err != nil {
 		return child, stored, &cluster.Rejection{Reason: err.Error()}
 	}
-	stored, _ = s.app.Children.Get(want.GetName())
-	child = Child{Name: want.GetName(), UID: cmp.Or(stored.UID, rand.Text()), Lineage: s.config.Lineage()}
+	id := childID(model.ResourceKey{Kind: want.GetKind(), Name: want.GetName()})
+	if stored, _ = s.app.Children.Get(id); strings.HasPrefix(stored.Lineage.Parent, spec.SetPrefix) && stored.Leaving == nil && s.app.Roster.Has(stored.Lineage.Parent) {
+		return child, stored, &cluster.Rejection{Reason: "it belongs to " + stored.Lineage.Parent + "; rename one of the two", Passing: true}
+	}
+	child = Child{Name: id, UID: cmp.Or(stored.UID, rand.Text()), Lineage: s.config.Lineage()}
 	child.Object, err = json.Marshal(want.Object)
 	return child, stored, err
 }
 
-// remove deletes an object unless spare objects. A child takes its own objects
-// with it only if it has Argo CD's finalizer.
+// remove deletes an object unless spare objects.
 func (s site) remove(ctx context.Context, ref cluster.Ref, propagation string, d Departure, spare func(*manifest.Object) bool) error {
 	if !isChild(ref.Key) {
 		return s.Delete(ctx, ref, propagation, spare)
@@ -137,12 +146,7 @@ func (s site) remove(ctx context.Context, ref cluster.Ref, propagation string, d
 	if err != nil || live == nil || spare(live) {
 		return err
 	}
-	if !slices.ContainsFunc(live.GetFinalizers(), func(name string) bool { return strings.HasPrefix(name, spec.CascadeFinalizer) }) {
-		return s.app.Children.Remove(ref.Key.Name)
-	}
-	child, _ := s.app.Children.Get(ref.Key.Name)
-	child.Leaving = &d
-	return s.app.Children.Put(child)
+	return s.app.Children.Dismiss(childID(ref.Key), d)
 }
 
 // option is the value of a sync option for an object, whose own wins.

@@ -62,7 +62,7 @@ func (s *survey) err() error {
 		if it.forbidden() {
 			return it.err
 		} else if it.err != nil {
-			return fmt.Errorf("%s; check the cluster, and reckon's permissions in it", clip(it.err.Error()))
+			return fmt.Errorf("%s; check the cluster, and reckon's permissions in it", Clip(it.err.Error()))
 		}
 	}
 	return nil

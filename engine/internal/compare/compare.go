@@ -38,7 +38,7 @@ var bookkeeping = map[string][]string{
 }
 
 // Content returns what matters of an object: no status, no bookkeeping, and
-// secret values replaced by mask's results. It shares the rest with o.
+// secret values replaced by mask's results, unless that is nil. It shares the rest with o.
 func Content(o *manifest.Object, mask func(string) string) map[string]any {
 	content := maps.Clone(o.Object)
 	delete(content, "status")
@@ -52,7 +52,9 @@ func Content(o *manifest.Object, mask func(string) string) map[string]any {
 			delete(entries, name)
 		}
 	}
-	secrets.MaskObject(&manifest.Object{Object: content}, mask)
+	if mask != nil {
+		secrets.MaskObject(&manifest.Object{Object: content}, mask)
+	}
 	return content
 }
 

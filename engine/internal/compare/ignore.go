@@ -18,7 +18,7 @@ import (
 // that neither a comparison nor an apply concerns them.
 func Respect(want, live *manifest.Object, rules []spec.Ignore) error {
 	// Secrets are not masked here: these values go back to the cluster.
-	content := Content(live, func(value string) string { return value })
+	content := Content(live, nil)
 	for _, rule := range rules {
 		kept, err := selected(rule, content)
 		if err != nil {

@@ -124,7 +124,9 @@ func write[T applicationFile | secretFile](file string, doc T, mode fs.FileMode)
 func RemoveApp(dir, name string) (string, error) {
 	objects := spec.Load(dir, nil)
 	a := objects.App(name)
-	if a == nil {
+	if set := objects.Set(name); a == nil && set != nil {
+		a = &spec.Application{File: set.File, Line: set.Line}
+	} else if a == nil {
 		return "", nil
 	}
 	if spec.Count(a.File, objects.Good[a.File]) > 1 {
@@ -142,7 +144,7 @@ func RemoveApp(dir, name string) (string, error) {
 func AdoptConfig(dir string, objects []byte, told bool) (string, error) {
 	file := filepath.Join(spec.Folder(dir), "bundle.yaml")
 	present := spec.Load(dir, nil)
-	if !told && (len(present.Apps) > 0 || len(present.Projects) > 0 || present.Problems.Err() != nil) {
+	if !told && (len(present.Apps)+len(present.Sets)+len(present.Projects) > 0 || present.Problems.Err() != nil) {
 		return "", nil
 	}
 	for _, app := range spec.Check(file, objects).Apps {

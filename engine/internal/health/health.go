@@ -43,6 +43,7 @@ var rules = map[string]func(fields) Result{
 	"PodDisruptionBudget.policy":          disruptionBudget,
 	"APIService.apiregistration.k8s.io":   apiService,
 	"Application.argoproj.io":             application,
+	"ApplicationSet.argoproj.io":          application,
 	"Workflow.argoproj.io":                workflow,
 
 	"CustomResourceDefinition.apiextensions.k8s.io": definition,

@@ -89,7 +89,7 @@ func Images(o *Object) (images []string) {
 			}
 		}
 	}
-	if o.GetKind() != "Application" && o.GetKind() != "CustomResourceDefinition" {
+	if !strings.HasPrefix(o.GetKind(), "Application") && o.GetKind() != "CustomResourceDefinition" {
 		search(o.Object, "")
 	}
 	return images

@@ -116,6 +116,19 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
 	}
+	conditions := func(of, name string, all []model.Condition) {
+		seen := map[model.ConditionType]bool{}
+		for _, c := range all {
+			if !seen[c.Type] {
+				emit(of+"_condition", "1 for each condition that it has.", 1, of, name, "type", string(c.Type))
+			}
+			seen[c.Type] = true
+		}
+	}
+	for _, set := range g.Sets {
+		emit("appset_passes_total", "Times that the ApplicationSet has been reconciled.", float64(set.Passes), "appset", set.Name)
+		conditions("appset", set.Name, set.Conditions)
+	}
 	one := map[bool]float64{true: 1}
 	for _, app := range g.Apps {
 		for _, status := range model.SyncStatuses {
@@ -124,13 +137,7 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		for _, health := range model.Healths {
 			emit("app_health_status", "1 for the application's health.", one[app.Health == health], "app", app.Name, "status", string(health))
 		}
-		seen := map[model.ConditionType]bool{}
-		for _, c := range app.Conditions {
-			if !seen[c.Type] {
-				emit("app_condition", "1 for each condition that the application has.", 1, "app", app.Name, "type", string(c.Type))
-			}
-			seen[c.Type] = true
-		}
+		conditions("app", app.Name, app.Conditions)
 		reconciled := cmp.Or(app.ReconciledAt, model.TimeOf(s.started)).Std()
 		emit("app_reconciled_age_seconds", "Time since reconciledAt, or since the start if there is none.", time.Since(reconciled).Seconds(), "app", app.Name)
 		emit("app_observed_age_seconds", "Time since observedAt.", time.Since(app.ObservedAt.Std()).Seconds(), "app", app.Name)

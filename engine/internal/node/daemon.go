@@ -2,12 +2,15 @@ package node
 
 import (
 	"context"
+	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -16,21 +19,27 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
+// runner is an application or a set.
+type runner interface {
+	Run(context.Context)
+	Queue() *schedule.Queue
+}
+
 // daemon runs applications on their schedules. A nil one does nothing.
 type daemon struct {
 	// start runs an application until the function that it returns is called.
-	start  func(*app.App) (stop func())
+	start  func(runner) (stop func())
 	ticker *schedule.Ticker
 
 	mu      sync.Mutex
-	running map[*app.App]func()
+	running map[runner]func()
 }
 
 // Serve runs the applications and answers on the socket until ctx ends. It
 // reloads when the configuration folder changes, and on each signal from hangups.
 func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	edits := watchFolder(ctx, n.options.ConfigDir, n.shared.Log)
-	d := &daemon{ticker: schedule.NewTicker(), running: map[*app.App]func(){}, start: func(a *app.App) func() {
+	d := &daemon{ticker: schedule.NewTicker(), running: map[runner]func(){}, start: func(a runner) func() {
 		ctx, cancel := context.WithCancel(ctx)
 		var run sync.WaitGroup
 		run.Go(func() { a.Run(ctx) })
@@ -47,7 +56,7 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	n.announce()
 	n.reloading.Lock()
 	n.daemon = d
-	d.follow(n.shared.Roster.All(), nil)
+	n.follow(nil, nil)
 	n.reloading.Unlock()
 
 	stop, err := control.Serve(ctx, statedir.Dir(n.options.StateDir).Socket(), n)
@@ -82,39 +91,53 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 func (n *Node) announce() {
 	names := n.shared.Roster.Names()
 	n.shared.Log.Info("started", "version", n.options.Version, "config", n.options.ConfigDir, "state", n.options.StateDir, "applications", len(names))
-	if len(names) == 0 {
+	if len(names)+len(n.allSets()) == 0 {
 		n.shared.Log.Warn("no application is defined; add one with 'reckon app add'", "folder", spec.Folder(n.options.ConfigDir))
 	}
 }
 
-// follow schedules the applications, and compares at once those that are new or changed.
-func (d *daemon) follow(all, changed []*app.App) {
+// follow schedules all that a daemon runs, and polls at once what is new or changed. reloading must be held.
+func (n *Node) follow(changed []*app.App, changedSets []*appset.Set) {
+	d := n.daemon
 	if d == nil {
 		return
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	entries, now := make([]schedule.Entry, len(all)), schedule.Now(model.Latest)
-	for i, a := range all {
-		polls := a.Config().Polls(a.Config().Settings.Schedules)
-		entries[i] = schedule.Entry{Git: polls.Git, Cluster: polls.Cluster, Queue: a.Queue()}
-		if d.running[a] == nil {
-			a.Queue().Add(now)
-			d.running[a] = d.start(a)
-		} else if slices.Contains(changed, a) {
-			a.Queue().Add(now)
+	var entries []schedule.Entry
+	now := schedule.Now(model.Latest)
+	add := func(r runner, polls spec.Schedules, changed bool) {
+		if entries = append(entries, schedule.Entry{Git: polls.Git, Cluster: polls.Cluster, Queue: r.Queue()}); changed || d.running[r] == nil {
+			r.Queue().Add(now)
 		}
+		if d.running[r] == nil {
+			d.running[r] = d.start(r)
+		}
+	}
+	for _, a := range n.shared.Roster.All() {
+		add(a, a.Config().Polls(a.Config().Settings.Schedules), slices.Contains(changed, a))
+	}
+	for _, set := range n.sets {
+		poll := set.Config().Poll()
+		add(set, spec.Schedules{Git: poll, Cluster: poll}, slices.Contains(changedSets, set))
 	}
 	d.ticker.Set(entries)
 }
 
-func (d *daemon) stop(a *app.App) {
+// pollAll has a daemon look at everything now.
+func (n *Node) pollAll() {
+	n.reloading.Lock()
+	defer n.reloading.Unlock()
+	n.follow(n.shared.Roster.All(), slices.Collect(maps.Values(n.sets)))
+}
+
+func (d *daemon) stop(r runner) {
 	if d == nil {
 		return
 	}
 	d.mu.Lock()
-	stop := d.running[a]
-	delete(d.running, a)
+	stop := d.running[r]
+	delete(d.running, r)
 	d.mu.Unlock()
 	if stop != nil {
 		stop()
@@ -123,21 +146,30 @@ func (d *daemon) stop(a *app.App) {
 
 // Once compares every application at the latest revision, runs the syncs that
 // this calls for, and compares again. It reports whether the configuration was free of errors.
-func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []model.Status, valid bool, err error) {
+func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []model.Status, sets []model.AppSet, valid bool, err error) {
 	limited, cancel := withTimeout(ctx, timeout)
 	defer cancel()
 	err = n.withChildren(limited, func() error {
 		n.reloading.Lock()
 		defer n.reloading.Unlock()
-		n.runOnce(n.shared.Roster.All())
+		// A set's children run once it has had its say, since it may be about to change them.
+		n.runOnce(slices.DeleteFunc(n.shared.Roster.All(), func(a *app.App) bool {
+			name, ofSet := strings.CutPrefix(a.Config().Parent, spec.SetPrefix)
+			return ofSet && n.sets[name] != nil
+		}))
+		for _, set := range n.sets {
+			n.inBackground(func(ctx context.Context) error { return n.setOnce(ctx, set) })
+		}
 		return nil
 	})
 	if err != nil {
-		return nil, false, err
+		return nil, nil, false, err
 	}
 	if err := n.shared.Store.Tidy(ctx, n.retention()); err != nil {
 		n.shared.Log.Warn("retention", "error", err)
 	}
-	statuses, err = n.statuses(ctx, "")
-	return statuses, n.problems.Err() == nil, err
+	if statuses, err = n.statuses(ctx, ""); err == nil {
+		sets, err = n.shared.Store.AppSets(ctx)
+	}
+	return statuses, sets, n.problems.Err() == nil, err
 }

@@ -3,39 +3,71 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"time"
+	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
-	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
-	"github.com/reckon-cd/reckon/store/model"
 )
 
-// configs returns every application's configuration: those of conf.d, then the children.
-func (n *Node) configs(objects *spec.Objects, settings spec.Settings) (configs []*app.Config, err error) {
-	byName := map[string]*app.Config{}
-	add := func(definition *spec.Application, origin string) *app.Config {
-		c := &app.Config{Application: definition, Settings: settings, Project: objects.Projects[definition.Spec.ProjectName()], Custom: objects.Custom, Origin: origin}
-		configs, byName[c.Name()] = append(configs, c), c
+// definitions is all that the node runs: what conf.d defines, then the children.
+type definitions struct {
+	apps []*app.Config
+	sets []*appset.Config
+}
+
+func (n *Node) definitions(objects *spec.Objects, settings spec.Settings) (all definitions, err error) {
+	// lineages holds what each gives its children, or nil if it has a mistake.
+	lineages, own := map[string]*spec.Lineage{}, []string{}
+	addApp := func(definition *spec.Application) *app.Config {
+		c := &app.Config{Application: definition, Settings: settings, Project: objects.Projects[definition.Spec.ProjectName()], Custom: objects.Custom}
+		if all.apps, lineages[c.Name()] = append(all.apps, c), nil; c.Problems.Err() == nil {
+			lineages[c.Name()] = new(c.Lineage())
+		}
+		return c
+	}
+	addSet := func(definition *spec.ApplicationSet) *appset.Config {
+		c := appset.NewConfig(definition, settings, objects)
+		if all.sets, lineages[c.ID()] = append(all.sets, c), nil; c.Problems.Err() == nil && c.Parent != "" {
+			lineages[c.ID()] = &c.Lineage
+		}
 		return c
 	}
 	for _, definition := range objects.Apps {
-		add(definition, "")
+		addApp(definition)
 	}
+	for _, definition := range objects.Sets {
+		own = append(own, addSet(definition).ID())
+	}
+	n.shared.Roster.SetOwn(own)
 	for _, child := range n.shared.Children.All() {
-		if parent := byName[child.Lineage.Parent]; parent != nil && parent.Problems.Err() == nil {
-			child.Lineage = parent.Lineage()
+		inherited, hasParent := lineages[child.Lineage.Parent]
+		if inherited != nil {
+			child.Lineage = *inherited
 		}
-		if byName[child.Name] != nil {
+		_, taken := lineages[child.Name]
+		switch origin := n.shared.Key.Hash(child.Object); {
+		case taken:
 			// conf.d has taken the name over, and with it the objects.
 			err = errors.Join(err, n.shared.Children.Remove(child.Name))
-		} else if definition, _ := spec.Child(child.Object, child.Lineage, objects.Projects); definition != nil {
-			add(definition, n.shared.Key.Hash(child.Object)).Leaving = child.Leaving
+		case !hasParent && strings.HasPrefix(child.Lineage.Parent, spec.SetPrefix) && !child.Orphan && child.Leaving == nil:
+			// Its set has left conf.d, and so neither is managed.
+		case child.IsSet():
+			if definition := spec.ChildSet(child.Object, child.Lineage); definition != nil {
+				c := addSet(definition)
+				c.Origin, c.Leaving = origin, child.Leaving
+			}
+		default:
+			if definition, _ := spec.Child(child.Object, child.Lineage, objects.Projects); definition != nil {
+				c := addApp(definition)
+				if c.Origin, c.Leaving, c.Staged = origin, child.Leaving, child.Staged; c.Staged && !c.Spec.SyncPolicy.Automated.On() {
+					// The rollout syncs it all the same.
+					c.Spec.SyncPolicy.Automated = &spec.Automated{}
+				}
+			}
 		}
 	}
-	return configs, err
+	return all, err
 }
 
 // followChildren reloads after each change of the children, until ctx ends.
@@ -50,81 +82,4 @@ func (n *Node) followChildren(ctx context.Context) {
 			n.shared.Log.Error("reload failed", "error", err)
 		}
 	}
-}
-
-// errand is a command that runs with no daemon, and so must itself run the children that it makes.
-type errand struct {
-	ctx context.Context //nolint:containedctx // It is the command's.
-	// pending counts the work that has not ended. reloading guards it and errs.
-	pending int
-	errs    []error
-}
-
-// inBackground runs work for as long as the node is open, or the errand lasts. reloading must be held.
-func (n *Node) inBackground(work func(context.Context) error) {
-	ctx, e := n.life, n.errand
-	if e != nil {
-		ctx, e.pending = e.ctx, e.pending+1
-	}
-	n.background.Go(func() {
-		if err := work(ctx); e != nil {
-			n.reloading.Lock()
-			defer n.reloading.Unlock()
-			e.pending, e.errs = e.pending-1, append(e.errs, err)
-		}
-	})
-}
-
-// runOnce gives applications their one pass of an errand. reloading must be held.
-func (n *Node) runOnce(apps []*app.App) {
-	req := schedule.Now(model.Latest)
-	for _, a := range apps {
-		n.inBackground(func(ctx context.Context) error {
-			if err := a.Once(ctx, req); err != nil && !errors.Is(err, app.ErrUnmanaged) {
-				return fmt.Errorf("%s: %w", a.Name(), err)
-			}
-			return nil
-		})
-	}
-}
-
-// withChildren calls do, and with no daemon sees through all that it sets off.
-func (n *Node) withChildren(ctx context.Context, do func() error) error {
-	if n.serving() {
-		return do()
-	}
-	e := &errand{ctx: ctx}
-	n.reloading.Lock()
-	n.errand = e
-	n.reloading.Unlock()
-	err := do()
-	for idle := 0; idle < 2; time.Sleep(5 * time.Millisecond) {
-		n.reloading.Lock()
-		if idle++; e.pending > 0 {
-			idle = 0
-		}
-		n.reloading.Unlock()
-		if idle == 1 {
-			// The last change of a child may not have been acted on yet.
-			err = errors.Join(err, n.Reload(ctx))
-		}
-	}
-	return errors.Join(err, n.compareParents(ctx), errors.Join(e.errs...))
-}
-
-// compareParents brings each parent's health up to date with its children's, deepest first.
-func (n *Node) compareParents(ctx context.Context) (err error) {
-	var parents []string
-	for _, child := range slices.Backward(n.shared.Children.All()) {
-		if !slices.Contains(parents, child.Lineage.Parent) {
-			parents = append(parents, child.Lineage.Parent)
-		}
-	}
-	for _, name := range parents {
-		if a := n.shared.Roster.Get(name); a != nil && ctx.Err() == nil && n.shared.Roster.Compared(name) {
-			_, problem := a.Compare(ctx, schedule.Now(model.Recent), false)
-			err = errors.Join(err, problem)
-		}
-	}
-	return err
 }

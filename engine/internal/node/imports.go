@@ -193,7 +193,5 @@ func (n *Node) importDrops(ctx context.Context, files []string) {
 			_ = n.shared.Store.Note(model.Notice{Type: model.BundleRefused, Message: message})
 		}
 	}
-	n.reloading.Lock()
-	defer n.reloading.Unlock()
-	n.daemon.follow(n.shared.Roster.All(), n.shared.Roster.All())
+	n.pollAll()
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/render"
@@ -57,6 +58,7 @@ type Node struct {
 	errand *errand
 	// names are the applications that the store knows to be managed.
 	names []string
+	sets  map[string]*appset.Set
 }
 
 // Open takes the state folder and loads the configuration. The error wraps
@@ -100,7 +102,7 @@ func share(ctx context.Context, dir statedir.Dir, options Options) (*app.Node, e
 	target.SetDoorbell(dir.Doorbell())
 	return &app.Node{
 		Metrics: monitor.NewMetrics(), Changed: make(chan struct{}, 1),
-		Store: db, Key: key, Log: options.Log, Roster: &app.Roster{}, Children: children, Renders: dir.Renders(),
+		Store: db, Key: key, Log: options.Log, Roster: app.NewRoster(), Children: children, Renders: dir.Renders(),
 		Sources:  source.New(dir.Private(""), source.DefaultDeadlines),
 		Renderer: render.New(options.Version, render.DefaultLimits),
 		Target:   target,
@@ -113,6 +115,9 @@ func (n *Node) Close(ctx context.Context) error {
 	n.background.Wait()
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
+	for _, set := range n.sets {
+		n.daemon.stop(set)
+	}
 	err := n.retire(ctx, n.shared.Roster.All())
 	n.shared.Target.Close()
 	n.shared.Renderer.Close()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -34,6 +35,9 @@ func (n *Node) find(ctx context.Context, name string) (*app.App, error) {
 	if a := n.shared.Roster.Get(name); a != nil {
 		return a, nil
 	}
+	if n.setNamed(name) != nil {
+		return nil, fmt.Errorf("%s is an ApplicationSet; name one of the applications that 'reckon appsets %s' lists", name, spec.SetName(name))
+	}
 	return nil, spec.NoSuchApp(n.options.ConfigDir, name, n.shared.Roster.Names())
 }
 
@@ -59,17 +63,16 @@ func (n *Node) serving() bool {
 // Refresh compares now. Only a daemon goes on to sync: a command that has run
 // by itself would not be there to see the sync through.
 func (n *Node) Refresh(ctx context.Context, r control.Refresh) ([]model.Status, error) {
-	a, err := n.find(ctx, r.App)
-	apps := []*app.App{a}
-	if r.App == "" {
-		apps, err = n.shared.Roster.All(), n.Reload(ctx)
-	}
-	if err != nil {
+	if err := n.Reload(ctx); err != nil {
 		return nil, err
 	}
 	req := schedule.Now(model.Latest)
 	if req.Hard = r.Hard; r.Level == model.Recent {
 		req.Level = model.Recent
+	}
+	apps, err := n.chosen(ctx, r.App, req)
+	if err != nil {
+		return nil, err
 	}
 	act := n.serving()
 	err = each(apps, func(a *app.App) error {
@@ -84,13 +87,34 @@ func (n *Node) Refresh(ctx context.Context, r control.Refresh) ([]model.Status, 
 	if err != nil {
 		return nil, err
 	}
-	return n.statuses(ctx, r.App)
+	statuses, err := n.statuses(ctx, "")
+	return slices.DeleteFunc(statuses, func(s model.Status) bool {
+		return r.App != "" && !slices.ContainsFunc(apps, func(a *app.App) bool { return a.Name() == s.Name })
+	}), err
+}
+
+// chosen returns the applications that a name means: itself, a set's children, or with "" all.
+// The sets look at their inputs first.
+func (n *Node) chosen(ctx context.Context, name string, req schedule.Request) ([]*app.App, error) {
+	if name == "" {
+		err := n.refreshSets(ctx, n.allSets(), req)
+		return n.shared.Roster.All(), err
+	} else if set := n.setNamed(name); set != nil {
+		err := n.refreshSets(ctx, []*appset.Set{set}, req)
+		return n.childrenOf(set), err
+	}
+	a, err := n.find(ctx, name)
+	return []*app.App{a}, err
 }
 
 // Sync makes one attempt to sync an application, or to roll it back.
 func (n *Node) Sync(ctx context.Context, r control.Sync) (sync model.Sync, err error) {
+	ctx, cancel := withTimeout(ctx, r.Timeout)
+	defer cancel()
 	a, err := n.find(ctx, r.App)
-	if err != nil {
+	if set := n.setNamed(r.App); set != nil {
+		return n.syncSet(ctx, set, r)
+	} else if err != nil {
 		return sync, err
 	}
 	request := app.SyncRequest{DryRun: r.DryRun, Only: r.Resources}
@@ -99,8 +123,6 @@ func (n *Node) Sync(ctx context.Context, r control.Sync) (sync model.Sync, err e
 	} else if r.Prune {
 		request.Consent = plan.Asked
 	}
-	ctx, cancel := withTimeout(ctx, r.Timeout)
-	defer cancel()
 	err = n.withChildren(ctx, func() (err error) {
 		if r.RollbackTo != 0 {
 			sync, err = a.Rollback(ctx, r.RollbackTo, request)
@@ -150,7 +172,7 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 		return nil, err
 	}
 	child, isChild := n.shared.Children.Get(r.App)
-	if parent := child.Lineage.Parent; isChild && child.Leaving == nil && n.shared.Roster.Get(parent) != nil {
+	if parent := child.Lineage.Parent; isChild && child.Leaving == nil && !child.Orphan && n.shared.Roster.Has(parent) {
 		return nil, fmt.Errorf("%s is rendered by %s; remove it from git, or remove %[2]s", r.App, parent)
 	} else if isChild {
 		if err := errors.Join(n.shared.Children.Remove(r.App), n.Reload(ctx)); err != nil {
@@ -164,7 +186,10 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains(names, r.App) {
+	isSet := !slices.Contains(names, r.App) && len(n.shared.Children.Of(spec.SetPrefix+spec.SetName(r.App))) > 0
+	if set := n.setNamed(r.App); set != nil && !slices.Contains(names, r.App) {
+		return nil, fmt.Errorf("%s is still defined (%s); remove it there", r.App, set.Config().File)
+	} else if !isSet && !slices.Contains(names, r.App) {
 		return nil, spec.NoSuchApp(n.options.ConfigDir, r.App, names)
 	}
 	if !r.Cascade {
@@ -174,7 +199,11 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 	defer cancel()
 	var sync model.Sync
 	err = n.withChildren(ctx, func() (err error) {
-		sync, err = app.Cascade(ctx, n.shared, r.App, n.currentSettings(), r.Force)
+		if isSet {
+			sync, err = n.removeSet(ctx, spec.SetName(r.App), r.Force)
+		} else {
+			sync, err = app.Cascade(ctx, n.shared, r.App, n.currentSettings(), r.Force)
+		}
 		return err
 	})
 	return &sync, err
@@ -192,9 +221,7 @@ func (n *Node) Accept(ctx context.Context, r control.Accept) (bool, error) {
 	changed, err := target.Accept(ctx)
 	if changed {
 		n.shared.Log.Info("accepted another cluster", "target", r.Target)
-		n.reloading.Lock()
-		defer n.reloading.Unlock()
-		n.daemon.follow(n.shared.Roster.All(), n.shared.Roster.All())
+		n.pollAll()
 	}
 	return changed, err
 }

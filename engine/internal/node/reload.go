@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
@@ -41,16 +42,20 @@ func (n *Node) Reload(ctx context.Context) error {
 		n.shared.Sources.Configure(objects.Credentials, settings)
 	}
 	n.shared.Target.SetKubeconfig(cmp.Or(n.options.Kubeconfig, settings.Kubeconfig))
-	configs, err := n.configs(objects, settings)
+	all, err := n.definitions(objects, settings)
 	if err != nil {
 		return err
 	}
-	changed, err := n.enrol(ctx, configs)
+	changed, err := n.enrol(ctx, all.apps)
+	if err != nil {
+		return err
+	}
+	changedSets, err := n.enrolSets(ctx, all.sets)
 	if err != nil {
 		return err
 	}
 	if !sameAccess {
-		changed = n.shared.Roster.All()
+		changed, changedSets = n.shared.Roster.All(), slices.Collect(maps.Values(n.sets))
 	}
 	if !reflect.DeepEqual(settings, n.settings) {
 		close(n.resettled)
@@ -58,8 +63,9 @@ func (n *Node) Reload(ctx context.Context) error {
 	}
 	schedule.Signal(n.shared.Changed)
 	n.settings, n.objects = settings, objects
-	n.daemon.follow(n.shared.Roster.All(), changed)
+	n.follow(changed, changedSets)
 	if n.errand != nil {
+		n.errand.setOff(slices.DeleteFunc(changedSets, func(set *appset.Set) bool { return set.Config().Parent == "" }))
 		n.runOnce(slices.DeleteFunc(changed, func(a *app.App) bool { return a.Config().Parent == "" }))
 	}
 	if sameFiles {
@@ -80,7 +86,7 @@ func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app
 	gone := slices.DeleteFunc(roster.All(), func(a *app.App) bool { return slices.Contains(names, a.Name()) })
 	err = n.retire(ctx, gone)
 	for _, a := range gone {
-		roster.Remove(a.Name())
+		roster.Remove(a)
 		n.shared.Log.Info("no longer managed", "app", a.Name())
 	}
 	if n.names == nil || !slices.Equal(names, n.names) {

@@ -24,6 +24,9 @@ type task struct {
 
 // build renders each source in turn.
 func build(job Job, all *files) (Output, error) {
+	if job.Set != nil {
+		return buildSet(job.Set, all)
+	}
 	out := &collector{job: job}
 	for i, src := range job.Sources {
 		if src.Path == "" && src.Chart == "" {

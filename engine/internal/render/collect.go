@@ -129,7 +129,7 @@ func (c *collector) admit(o *manifest.Object) (bool, error) {
 	case configures && !slices.Contains(c.job.Passthrough, "Application"):
 		c.warn(model.ExcludedResourceWarning, "skipped %s, since git may not configure the node; put it in conf.d/%s.yaml there", name, o.GetName())
 		return false, nil
-	case kind == "ApplicationSet.argoproj.io" || kind == "Canary.flagger.app":
+	case kind == "Canary.flagger.app":
 		if !slices.Contains(c.job.Passthrough, o.GetKind()) {
 			return false, fmt.Errorf("reckon does not run a rendered %s; to apply it to the cluster, add %[1]s to passthrough in reckon.yaml", o.GetKind())
 		}

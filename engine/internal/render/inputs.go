@@ -51,6 +51,7 @@ const (
 	opArchive
 	opChart
 	opDownload
+	opPlugin
 	opKubeVersion
 	opHasAPI
 	opAllAPIs
@@ -74,7 +75,7 @@ func (in Input) sumIn(world World) string {
 		return world.Variable(in.Place.Source, in.Path)
 	case opArchive:
 		return world.Variable(in.Place.Source, "ARGOCD_APP_SOURCE_REPO_URL") + " " + world.Variable(in.Place.Source, "ARGOCD_APP_REVISION")
-	case opChart, opDownload:
+	case opChart, opDownload, opPlugin:
 		// These are fetched when something else calls for a render.
 		return ""
 	case opKubeVersion, opHasAPI, opAllAPIs:
@@ -168,6 +169,10 @@ func (r *recorder) answer(q question) (a answer) {
 		a.Data, err = r.world.Chart(source, q.Place.URL, q.Path, q.Place.Ref)
 	case opDownload:
 		a.Data, err = r.world.Download(source, q.Path)
+	case opPlugin:
+		if plugins, ok := r.world.(Plugins); ok {
+			a.Data, err = plugins.Plugin(q.Place.URL, []byte(q.Path))
+		}
 	case opKubeVersion, opHasAPI, opAllAPIs:
 		var c model.Capabilities
 		c, err = r.world.Capabilities()

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -24,6 +25,8 @@ type Job struct {
 	// NamespaceMetadata, if it has any, makes the destination namespace an object.
 	NamespaceMetadata spec.NamespaceMetadata
 	LoadAnywhere      bool
+	// Set, in place of all else, is a generate.Job in JSON.
+	Set []byte `json:"-"`
 	// Manifests lists the files that held objects last time. If one of them no
 	// longer parses, that is an error and not a file to pass over.
 	Manifests []string `json:"-"`
@@ -57,7 +60,8 @@ type Output struct {
 	// Manifests lists the plain files that held objects.
 	Manifests []string
 	// Random is set when the same inputs would give other objects.
-	Random bool
+	Random   bool
+	Children []generate.Child
 }
 
 // Recipe is all that one render consulted. While it holds, so does the output.

@@ -80,7 +80,7 @@ func work(job Job, files *files) (done result) {
 		if cause := recover(); cause != nil {
 			done = result{Err: fmt.Sprintf("the renderer crashed on these files: %v", cause)}
 		}
-		if done.Err != "" {
+		if done.Err != "" && job.Set == nil {
 			done.Err = secrets.Redact(done.Err, files.secretValues(job))
 		}
 	}()

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -91,6 +92,24 @@ func (q *Queue) Serve(ctx context.Context, level model.Level, handle func(Reques
 		case <-l.ready:
 		}
 	}
+}
+
+// ServeAll serves every level until ctx ends. It complains of an error once, however often that is repeated.
+func (q *Queue) ServeAll(ctx context.Context, handle func(Request) error, complain func(error)) {
+	var lanes sync.WaitGroup
+	for _, level := range model.Levels {
+		lanes.Go(func() {
+			complaint := ""
+			q.Serve(ctx, level, func(req Request) {
+				err := handle(req)
+				if err != nil && ctx.Err() == nil && err.Error() != complaint {
+					complain(err)
+				}
+				complaint = fmt.Sprint(err)
+			})
+		})
+	}
+	lanes.Wait()
 }
 
 // Signal wakes whoever waits on a channel with room for one, and never blocks.

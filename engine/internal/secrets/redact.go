@@ -98,7 +98,7 @@ func MaskObject(o *manifest.Object, mask func(string) string) {
 
 // inputs matches the places where an Application hands values to a tool, which may make a Secret of any.
 var inputs = regexp.MustCompile(`\.(helm\.(values|valuesObject\..*|parameters\.value)|plugin\.(env\.value|parameters\.(string|array|map\..*))|` +
-	`jsonnet\.(extVars|tlas)\.value|kustomize\.patches\.patch)$`)
+	`jsonnet\.(extVars|tlas)\.value|kustomize\.patches\.patch|list\.elements\..*(?i:pass|secret|token).*)$`)
 
 // maskInputs returns a copy of the value at a path.
 func maskInputs(value any, path string, mask func(string) string) any {

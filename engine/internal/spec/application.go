@@ -21,6 +21,7 @@ const CascadeFinalizer = "resources-finalizer.argocd.argoproj.io"
 type Metadata struct {
 	open
 	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace"`
 	Labels      map[string]string `json:"labels"`
 	Annotations map[string]string `json:"annotations"`
 	Finalizers  []string          `json:"finalizers"`

@@ -7,10 +7,7 @@ package spec
 
 import (
 	"cmp"
-	"fmt"
-	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,10 +20,15 @@ import (
 type Objects struct {
 	// Apps is sorted by name.
 	Apps        []*Application
+	Sets        []*ApplicationSet
 	Credentials Credentials
-	Projects    Projects
-	Custom      Custom
-	Problems    Problems
+	// ConfigMaps and Secrets are those of plugin generators.
+	ConfigMaps, Secrets Values
+	// local is the labels of the default target.
+	local    Metadata
+	Projects Projects
+	Custom   Custom
+	Problems Problems
 	// Good is what to pass to the next Load.
 	Good Files
 }
@@ -37,6 +39,19 @@ func (o *Objects) App(name string) *Application {
 		return o.Apps[i]
 	}
 	return nil
+}
+
+// Set returns the named ApplicationSet, or nil.
+func (o *Objects) Set(name string) *ApplicationSet {
+	if i := slices.IndexFunc(o.Sets, func(s *ApplicationSet) bool { return s.Name() == SetName(name) }); i >= 0 {
+		return o.Sets[i]
+	}
+	return nil
+}
+
+// Clusters lists the targets.
+func (o *Objects) Clusters() []Cluster {
+	return []Cluster{{Name: DefaultTarget, Server: DefaultServer, Labels: o.local.Labels, Annotations: o.local.Annotations}}
 }
 
 // Names lists the applications.
@@ -78,7 +93,7 @@ type loader struct {
 }
 
 func newLoader() *loader {
-	return &loader{Objects: &Objects{Good: Files{}, Projects: Projects{}}, apps: map[string]*Application{}}
+	return &loader{Objects: &Objects{Good: Files{}, Projects: Projects{}, ConfigMaps: Values{}, Secrets: Values{}}, apps: map[string]*Application{}}
 }
 
 // keep loads the last good version of all that a problem makes unreadable.
@@ -200,6 +215,10 @@ func (l *loader) object(d *decoder, doc document) {
 		var values keyValues
 		d.decode(doc.node, &values)
 		l.keyValues(d, kind, values)
+	case kind == "ApplicationSet":
+		l.set(d, decodeSet(d, doc.node))
+	case kind == "SyncTarget" && doc.head.Metadata.Name == DefaultTarget && !d.has("spec"):
+		l.local = doc.head.Metadata
 	case kind == "AppProject":
 		l.Projects.add(d, doc)
 	case slices.Contains(knownKinds, kind):
@@ -227,18 +246,37 @@ func (l *loader) application(d *decoder, app *Application) {
 	}
 }
 
+func (l *loader) set(d *decoder, set *ApplicationSet) {
+	if set == nil {
+		return
+	}
+	switch first := l.Set(set.Name()); {
+	case first == nil:
+		if l.Sets = append(l.Sets, set); l.stale != nil {
+			set.Problems = append(set.Problems, *l.stale)
+		}
+	case l.stale == nil:
+		d.errorf("metadata.name", "%q is also defined at %s:%d; rename or remove one", set.Name(), first.File, first.Line)
+		first.Problems = append(first.Problems, d.problems[len(d.problems)-1])
+	}
+}
+
 func (l *loader) keyValues(d *decoder, kind string, v keyValues) {
 	switch role := v.Metadata.Labels[SecretTypeLabel]; {
 	case kind == "Secret" && (role == "repository" || role == "repo-creds"):
 		l.Credentials.addSecret(d, v, role == "repo-creds")
 	case kind == "Secret" && role == "cluster":
 		d.errorf("metadata.labels", "cluster Secrets are not supported in this release; remove it")
+	case kind == "Secret" && (v.Metadata.Name == "argocd-secret" || v.Metadata.Labels["app.kubernetes.io/part-of"] == "argocd"):
+		l.Secrets[v.Metadata.Name], _ = v.secretValues(d)
 	case kind == "Secret":
-		d.errorf("metadata.labels", "says nothing of what this Secret is for; label it '%s: repository' or 'repo-creds'", SecretTypeLabel)
+		d.errorf("metadata.labels", "says nothing of what this Secret is for; label it '%s: repository' or 'repo-creds', or for a generator's token 'app.kubernetes.io/part-of: argocd'", SecretTypeLabel)
 	case v.Metadata.Name == "argocd-ssh-known-hosts-cm":
 		l.Credentials.knownHosts += v.Data["ssh_known_hosts"] + "\n"
 	case v.Metadata.Name == "argocd-tls-certs-cm":
 		l.Credentials.addAuthorities(d, v.Data)
+	case v.Data["baseUrl"] != "":
+		l.ConfigMaps[v.Metadata.Name] = v.Data
 	case v.Metadata.Name == "argocd-cm":
 		l.Custom.add(d, v.Data)
 	default:
@@ -274,38 +312,4 @@ func Count(name string, data []byte) int {
 	nodes, _ := parseNodes(name, data)
 	docs, _ := identify(name, nodes)
 	return len(docs)
-}
-
-// credentialsInURL matches the part of an address that must not travel.
-var credentialsInURL = regexp.MustCompile(`(https?|oci)://[^/@"\s]+@`)
-
-// WritePortable writes, as YAML, the objects that another node can take over: all but credentials.
-func (o *Objects) WritePortable(w io.Writer) error {
-	for _, name := range slices.Sorted(maps.Keys(o.Good)) {
-		nodes, _ := parseNodes(name, o.Good[name])
-		docs, _ := identify(name, nodes)
-		for _, doc := range docs {
-			if kind := doc.head.Kind; kind == "Secret" || kind == "ConfigMap" && doc.head.Metadata.Name != "argocd-cm" {
-				continue
-			}
-			text, err := yaml.Marshal(expanded(doc.node))
-			if err == nil {
-				_, err = fmt.Fprintf(w, "---\n%s", credentialsInURL.ReplaceAll(text, []byte("$1://")))
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// expanded copies a tree without its comments, and with what its aliases stand for.
-func expanded(node *yaml.Node) *yaml.Node {
-	node = resolve(node)
-	whole := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value}
-	for _, child := range node.Content {
-		whole.Content = append(whole.Content, expanded(child))
-	}
-	return whole
 }

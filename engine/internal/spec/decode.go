@@ -39,6 +39,12 @@ type JSON string
 // MarshalJSON writes it as it is.
 func (j JSON) MarshalJSON() ([]byte, error) { return []byte(j), nil }
 
+// UnmarshalJSON keeps it as it is.
+func (j *JSON) UnmarshalJSON(data []byte) error {
+	*j = JSON(data)
+	return nil
+}
+
 // plain reads a value as Kubernetes would, for which yes and no are booleans.
 func (d *decoder) plain(node *yaml.Node, field string) any {
 	switch node = resolve(node); node.Kind {

@@ -25,6 +25,11 @@ type Source struct {
 	Tool
 }
 
+// Follows is the same for the sources that always have the same revision.
+func (s Source) Follows() string {
+	return strings.Join([]string{s.RepoURL.Identity(), s.Chart, s.TagPrefix, cmp.Or(s.TargetRevision, "HEAD")}, " ")
+}
+
 // Tool says how a source is rendered. At most one of its blocks is set.
 type Tool struct {
 	Directory Directory   `json:"directory,omitzero"`

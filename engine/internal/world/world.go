@@ -36,6 +36,8 @@ type Reach struct {
 	Asked time.Time
 	// Imported lets bundles answer for the remotes that have not been heard from since.
 	Imported bool
+	// Generating is set for an ApplicationSet, whose repositories no commit vouches for.
+	Generating bool
 	// Cluster returns zero values if Helm's defaults are to stand.
 	Cluster func(context.Context) (model.Capabilities, error)
 }
@@ -57,6 +59,17 @@ func (r Reach) Resolve(ctx context.Context) (revisions []string, err error) {
 	return revisions, nil
 }
 
+// ResolveBase returns the commit that a ref means in a repository which is none of the sources.
+func (r Reach) ResolveBase(ctx context.Context, u spec.RepoURL, ref string) (string, error) {
+	q := source.Question{Source: spec.Source{RepoURL: u, TargetRevision: ref}, Asked: r.Asked, Imported: r.Imported, Vouched: !r.Generating}
+	commit, err := r.Sources.Resolve(ctx, q)
+	if q.Imported = r.Generating && r.Sources.HasImports(); err != nil && q.Imported {
+		// With the remote away, an import is the newest known.
+		return r.Sources.Resolve(ctx, q)
+	}
+	return commit, err
+}
+
 func (r Reach) chart(i int) source.Chart {
 	src := r.App.Spec.Sources[i]
 	return source.Chart{Repo: src.RepoURL, Name: src.Chart, PassCredentials: src.Helm.PassCredentials && r.App.Parent == ""}
@@ -66,7 +79,7 @@ func (r Reach) chart(i int) source.Chart {
 // damaged, it is rebuilt and use is called again.
 func (r Reach) With(ctx context.Context, revisions []string, use func(*World) error) error {
 	for attempt := 1; ; attempt++ {
-		w := &World{Reach: r, ctx: ctx, revisions: revisions, trees: map[render.Place]opened{}}
+		w := &World{Reach: r, ctx: ctx, revisions: revisions, trees: map[render.Place]opened{}, Places: map[render.Place]string{}}
 		w.capabilities = sync.OnceValues(func() (model.Capabilities, error) { return r.Cluster(ctx) })
 		err := use(w)
 		var damage error
@@ -89,6 +102,8 @@ type World struct {
 	revisions    []string
 	trees        map[render.Place]opened
 	capabilities func() (model.Capabilities, error)
+	// Places holds the commit of each repository that was read besides the sources.
+	Places map[render.Place]string
 	// Unreachable is set once something could not be fetched, which may pass.
 	Unreachable bool
 }
@@ -124,12 +139,13 @@ func (w *World) open(place render.Place) (*source.Snapshot, error) {
 	case u.Scheme == "oci":
 		return nil, errors.New("a base in a registry is not supported; keep it in git")
 	case u.Local() && !own.Local():
-		return nil, errors.New("a remote repository may not name a folder of this node; give the base a remote URL")
+		return nil, errors.New("a remote repository may not name a folder of this node; give it a remote URL")
 	}
-	commit, err := w.Sources.Resolve(w.ctx, source.Question{Source: spec.Source{RepoURL: u, TargetRevision: place.Ref}, Asked: w.Asked, Imported: w.Imported, Vouched: true})
+	commit, err := w.ResolveBase(w.ctx, u, place.Ref)
 	if err != nil {
 		return nil, err
 	}
+	w.Places[place] = commit
 	return w.Sources.Open(w.ctx, u, commit, w.Asked)
 }
 

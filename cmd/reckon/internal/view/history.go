@@ -113,8 +113,10 @@ func (p *Printer) Sync(s model.Sync) {
 		return
 	}
 	id, changed := number(s.ID), changes(s)
-	if s.ID == 0 {
+	if s.StartedAt == 0 {
 		id, changed = "dry run", ""
+	} else if s.ID == 0 {
+		id = ""
 	}
 	staged := slices.ContainsFunc(s.Resources, func(step model.Step) bool { return step.Stage != model.SyncStage || step.Wave != 0 })
 	p.pairs("Sync", id, "App", s.App, "Trigger", string(s.Trigger), "Revision", s.Revision, "Phase", string(s.Phase),

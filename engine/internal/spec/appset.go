@@ -1,0 +1,255 @@
+package spec
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// SetPrefix tells an ApplicationSet from an Application where either can be meant.
+const SetPrefix = "ApplicationSet/"
+
+// SetName drops SetPrefix, in any case, from a name.
+func SetName(name string) string {
+	return strings.TrimPrefix(strings.ToLower(name), strings.ToLower(SetPrefix))
+}
+
+// ApplicationSet is an Argo CD ApplicationSet.
+type ApplicationSet struct {
+	Metadata  Metadata
+	Spec      SetSpec
+	Schedules Schedules
+	// Lineage is what its children inherit.
+	Lineage Lineage
+	// Parent is the application that renders it, if any.
+	Parent   string
+	File     string
+	Line     int
+	Problems Problems
+}
+
+// Name is the set's name.
+func (s *ApplicationSet) Name() string { return s.Metadata.Name }
+
+// ID is its name among applications.
+func (s *ApplicationSet) ID() string { return SetPrefix + s.Name() }
+
+// SetSpec is an ApplicationSet's spec.
+type SetSpec struct {
+	Recipe
+	SyncPolicy struct {
+		ApplicationsSync            string `json:"applicationsSync"`
+		PreserveResourcesOnDeletion bool   `json:"preserveResourcesOnDeletion"`
+	} `json:"syncPolicy"`
+	PreservedFields struct {
+		Annotations []string `json:"annotations"`
+		Labels      []string `json:"labels"`
+	} `json:"preservedFields"`
+	IgnoreApplicationDifferences []Ignore `json:"ignoreApplicationDifferences"`
+	Strategy                     Strategy `json:"strategy"`
+	ApplyNestedSelectors         bool     `json:"applyNestedSelectors"`
+}
+
+// Updates reports whether the set may change a child.
+func (s SetSpec) Updates() bool {
+	return s.SyncPolicy.ApplicationsSync != "create-only" && s.SyncPolicy.ApplicationsSync != "create-delete"
+}
+
+// Deletes reports whether the set may remove a child.
+func (s SetSpec) Deletes() bool {
+	return s.SyncPolicy.ApplicationsSync != "create-only" && s.SyncPolicy.ApplicationsSync != "create-update"
+}
+
+// Recipe is the part of a set that says what its children are.
+type Recipe struct {
+	Generators        []Generator `json:"generators"`
+	Template          JSON        `json:"template,omitempty"`
+	TemplatePatch     string      `json:"templatePatch"`
+	GoTemplate        bool        `json:"goTemplate"`
+	GoTemplateOptions []string    `json:"goTemplateOptions"`
+}
+
+// Strategy says how a change reaches the children.
+type Strategy struct {
+	Type        string `json:"type"`
+	RollingSync struct {
+		Steps []Step `json:"steps"`
+	} `json:"rollingSync"`
+	DeletionOrder string `json:"deletionOrder"`
+}
+
+// Steps is empty unless the strategy is RollingSync.
+func (s Strategy) Steps() []Step {
+	if s.Type != "RollingSync" {
+		return nil
+	}
+	return s.RollingSync.Steps
+}
+
+// Step is a group of children that are synced together.
+type Step struct {
+	MatchExpressions []Expression `json:"matchExpressions"`
+	MaxUpdate        string       `json:"maxUpdate"`
+}
+
+// Limit is how many of a step's children may be under way at once. A value that is not valid means one.
+func (s Step) Limit(children int) (limit int, valid bool) {
+	text, percent := strings.CutSuffix(s.MaxUpdate, "%")
+	switch n, err := strconv.Atoi(text); {
+	case s.MaxUpdate == "":
+		return children, true
+	case err != nil || n < 0:
+		return 1, false
+	case percent && n > 0:
+		return max(children*n/100, 1), true
+	default:
+		return n, true
+	}
+}
+
+// Selector picks things by their labels. Unlike Kubernetes' own, it allows any value.
+type Selector struct {
+	MatchLabels      map[string]string `json:"matchLabels,omitempty"`
+	MatchExpressions []Expression      `json:"matchExpressions,omitempty"`
+}
+
+// Expression is one condition of a Selector.
+type Expression struct {
+	Key      string   `json:"key"`
+	Operator string   `json:"operator"`
+	Values   []string `json:"values,omitempty"`
+}
+
+// Empty reports whether the selector picks everything.
+func (s Selector) Empty() bool { return len(s.MatchLabels)+len(s.MatchExpressions) == 0 }
+
+// Matches applies the selector. An unknown operator matches nothing.
+func (s Selector) Matches(set labels.Set) bool {
+	for key, want := range s.MatchLabels {
+		if got, has := set[key]; !has || got != want {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(s.MatchExpressions, func(e Expression) bool {
+		value, has := set[e.Key]
+		in := has && slices.Contains(e.Values, value)
+		return !map[string]bool{"In": in, "NotIn": !in, "Exists": has, "DoesNotExist": !has}[e.Operator]
+	})
+}
+
+var operators = []string{"In", "NotIn", "Exists", "DoesNotExist"}
+
+// Check says what is wrong with a selector.
+func (s Selector) Check() error {
+	keys := slices.Sorted(maps.Keys(s.MatchLabels))
+	for _, e := range s.MatchExpressions {
+		if keys = append(keys, e.Key); !slices.Contains(operators, e.Operator) {
+			return fmt.Errorf("%q is not an operator; %s", e.Operator, hint(e.Operator, operators))
+		} else if strings.HasSuffix(e.Operator, "In") != (len(e.Values) > 0) {
+			return fmt.Errorf("%s %s has %d values; give values to In and NotIn, and to no other", e.Key, e.Operator, len(e.Values))
+		}
+	}
+	for _, key := range keys {
+		if len(validation.IsQualifiedName(key)) > 0 {
+			return fmt.Errorf("%q is not a label's key; use letters, digits, '-', '_' and '.'", key)
+		}
+	}
+	return nil
+}
+
+func decodeSet(d *decoder, node *yaml.Node) *ApplicationSet {
+	var doc struct {
+		typeMeta
+		Metadata Metadata  `json:"metadata"`
+		Spec     SetSpec   `json:"spec"`
+		Status   yaml.Node `json:"status"`
+	}
+	d.decode(node, &doc)
+	if err := CheckName(doc.Metadata.Name); err != nil {
+		d.errorf("metadata.name", "%v", err)
+		return nil
+	}
+	s := &ApplicationSet{Metadata: doc.Metadata, Spec: doc.Spec, File: d.file, Line: node.Line}
+	annotated := Application{Metadata: doc.Metadata}
+	annotated.checkAnnotations(d)
+	s.Spec.check(d)
+	s.Schedules, s.Lineage = annotated.Schedules, Lineage{Parent: s.ID(), Free: true, Local: s.Spec.choosesItsOwnSources()}
+	s.Problems = d.problems
+	return s
+}
+
+// ChildSet reads an ApplicationSet that an application renders. It is nil if it has no usable name.
+func ChildSet(data []byte, from Lineage) *ApplicationSet {
+	d := newDecoder("rendered by " + from.Parent)
+	nodes, err := parseNodes("child.json", data)
+	if err != nil || len(nodes) != 1 {
+		return nil
+	}
+	s := decodeSet(d, nodes[0])
+	if s != nil {
+		s.Parent, s.Line, s.Lineage.Local, s.Lineage.Free = from.Parent, 0, from.Local, from.Free
+		for i := range s.Problems {
+			s.Problems[i].Line = 0
+		}
+	}
+	return s
+}
+
+var templatedSource = regexp.MustCompile(`"repoURL":"[^"]*\{\{`)
+
+// choosesItsOwnSources reports whether nothing from beyond the node can decide a child's repoURL.
+func (s SetSpec) choosesItsOwnSources() bool {
+	fed := false
+	Each(s.Generators, func(g Generator) {
+		fed = fed || g.Plugin != nil || g.Git != nil && !strings.HasPrefix(strings.TrimPrefix(g.Git.RepoURL, "file://"), "/")
+	})
+	all, _ := json.Marshal(s.Recipe) // It holds only plain values.
+	return !fed || !templatedSource.Match(all) && !strings.Contains(s.TemplatePatch, "repoURL")
+}
+
+func (s SetSpec) check(d *decoder) {
+	oneOf := func(field, value string, choices ...string) {
+		if value != "" && !slices.Contains(choices, value) {
+			d.errorf(field, "%q is not known; %s", value, hint(value, choices))
+		}
+	}
+	if len(s.Generators) == 0 {
+		d.errorf("spec.generators", "is missing; add one, such as list or git")
+	}
+	if s.Template == "" {
+		d.errorf("spec.template", "is missing; give it the metadata and spec of an Application")
+	}
+	for i, g := range s.Generators {
+		g.check(d, fmt.Sprintf("spec.generators[%d]", i), 0)
+	}
+	for _, option := range s.GoTemplateOptions {
+		oneOf("spec.goTemplateOptions", cmp.Or(option, " "), "missingkey=error", "missingkey=zero", "missingkey=default", "missingkey=invalid")
+	}
+	oneOf("spec.syncPolicy.applicationsSync", s.SyncPolicy.ApplicationsSync, "sync", "create-only", "create-update", "create-delete")
+	oneOf("spec.strategy.type", s.Strategy.Type, "AllAtOnce", "RollingSync")
+	oneOf("spec.strategy.deletionOrder", strings.ToLower(s.Strategy.DeletionOrder), "allatonce", "reverse")
+	if s.Strategy.Type == "RollingSync" && len(s.Strategy.Steps()) == 0 {
+		d.errorf("spec.strategy.rollingSync.steps", "is missing; add a step, or remove the strategy")
+	} else if s.Strategy.Type != "RollingSync" && len(s.Strategy.RollingSync.Steps) > 0 {
+		d.warnf("spec.strategy.rollingSync", "has no effect; add 'type: RollingSync'")
+	}
+	for i, step := range s.Strategy.Steps() {
+		// A step that matched nothing would let the next one open.
+		if err := (Selector{MatchExpressions: step.MatchExpressions}).Check(); err != nil {
+			d.errorf(fmt.Sprintf("spec.strategy.rollingSync.steps[%d].matchExpressions", i), "%v", err)
+		}
+	}
+	for i, rule := range s.IgnoreApplicationDifferences {
+		rule.Kind = "Application"
+		rule.check(d, fmt.Sprintf("spec.ignoreApplicationDifferences[%d]", i))
+	}
+}
