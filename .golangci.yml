@@ -39,7 +39,7 @@ linters:
             - {pkg: github.com/reckon-cd/reckon/engine/internal/compare, desc: *order}
             - {pkg: github.com/reckon-cd/reckon/engine/internal/health, desc: *order}
             - {pkg: github.com/reckon-cd/reckon/engine/internal/plan, desc: *order}
-            - {pkg: github.com/reckon-cd/reckon/engine/internal/app, desc: *order}
+            - {pkg: github.com/reckon-cd/reckon/engine/internal/app$, desc: *order}
             - {pkg: github.com/reckon-cd/reckon/store$, desc: *order}
         sql-is-in-the-store-alone:
           files: ["!**/store/**", "!$test"]

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -65,7 +67,11 @@ func readManifest(name string) (Bundle, error) {
 		return Bundle{}, err
 	}
 	defer file.Close()
-	b, err := bundle.Open(file)
+	in := bufio.NewReader(file)
+	if bundle.IsGit(in) {
+		return Bundle{}, fmt.Errorf("%s is git's own bundle, which has no manifest; name one from 'reckon bundle create'", name)
+	}
+	b, err := bundle.Open(in)
 	if err != nil {
 		return Bundle{}, fmt.Errorf("%s: %w", name, err)
 	}
@@ -131,10 +137,10 @@ func CreateBundle(ctx context.Context, options Options, b NewBundle) (m Bundle, 
 	return m, err
 }
 
-// Imported is what an import did. ConfigFile is set if it wrote the bundle's applications there.
+// Imported is what an import did, and what became of the bundle's applications.
 type Imported struct {
 	control.Imported
-	ConfigFile string
+	edit.Adoption
 }
 
 // ImportBundle has the node take in a bundle. The bundle's applications are written
@@ -145,6 +151,13 @@ func ImportBundle(ctx context.Context, options Options, r Import, apps bool) (re
 		return result, err
 	}
 	defer file.Close()
+	// What is wrong with the bundle itself is for the import to say.
+	if b, err := bundle.Open(io.NewSectionReader(file, 0, math.MaxInt64)); err == nil {
+		objects, _ := b.Part(b.Config)
+		if result.Adoption, err = edit.PlanAdoption(options.ConfigDir, objects, apps); err != nil {
+			return result, fmt.Errorf("%s was not imported: %w", filepath.Base(r.Path), err)
+		}
+	}
 	dir := StateDir(options.StateDir)
 	err = dir.AsOwner(func() error {
 		// The service may see neither the stick nor the user's home.
@@ -159,8 +172,12 @@ func ImportBundle(ctx context.Context, options Options, r Import, apps bool) (re
 			return err
 		})
 	})
-	if err == nil && len(result.Config) > 0 {
-		result.ConfigFile, err = edit.AdoptConfig(options.ConfigDir, result.Config, apps)
+	if err != nil {
+		return result, err
 	}
-	return result, err
+	// It is planned again from what the import has verified.
+	if result.Adoption, err = edit.PlanAdoption(options.ConfigDir, result.Config, apps); err != nil {
+		return result, err
+	}
+	return result, result.Carry()
 }

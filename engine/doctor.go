@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -78,7 +79,7 @@ func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 	err := withSettings(options, settings, true, func(p *preview) error {
 		d.preview = p
 		d.judge("configuration", slices.Concat(problems, p.objects.Problems).Err(), fmt.Sprintf("%s defines %d applications", options.ConfigDir, len(p.objects.Apps)))
-		for _, check := range []func(context.Context){d.service, d.disk, d.database, d.cluster, d.permissions, d.clock, d.repositories} {
+		for _, check := range []func(context.Context){d.files, d.service, d.disk, d.database, d.cluster, d.permissions, d.clock, d.repositories} {
 			check(ctx)
 		}
 		if d.db != nil {
@@ -87,6 +88,19 @@ func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 		return nil
 	})
 	return d.findings, err
+}
+
+// files checks those that the settings name, and that are read only when they are needed.
+func (d *doctor) files(context.Context) {
+	names := []string{d.settings.Secrets.Vault.TokenFile, d.settings.Secrets.AgeKeyFile}
+	for _, webhook := range d.settings.Notifications {
+		names = append(names, webhook.TokenFile)
+	}
+	for _, name := range names {
+		if _, err := os.ReadFile(name); name != "" && err != nil {
+			d.say("configuration", Failed, err.Error(), "create it, and let reckon's user read it")
+		}
+	}
 }
 
 func (d *doctor) service(ctx context.Context) {

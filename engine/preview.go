@@ -11,7 +11,9 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/resolve"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/source"
@@ -28,6 +30,8 @@ type preview struct {
 	sources  *source.Sources
 	renderer *render.Renderer
 	target   *cluster.Target
+	plugins  *plugin.Host
+	secrets  *resolve.Resolver
 	asNode   bool
 	// blind is why a chart got Helm's defaults in place of the cluster's capabilities.
 	blind error
@@ -60,6 +64,8 @@ func withSettings(options Options, settings spec.Settings, asNode bool, use func
 		scratch: scratch, objects: spec.Load(options.ConfigDir, nil), settings: settings, sources: source.New(scratch, source.DefaultDeadlines),
 		renderer: render.New(options.Version, render.DefaultLimits), target: cluster.NewTarget(spec.DefaultTarget, "", anyCluster{}),
 	}
+	p.settings, p.plugins, p.secrets = settings.With(p.objects), plugin.NewHost(scratch), resolve.New(p.target)
+	defer p.secrets.Close()
 	defer p.sources.Close()
 	defer p.renderer.Close()
 	defer p.target.Close()
@@ -84,7 +90,7 @@ func (p *preview) capabilities(ctx context.Context) (c model.Capabilities, _ err
 }
 
 func (p *preview) reach(app *spec.Application) world.Reach {
-	return world.Reach{Sources: p.sources, App: app, Settings: p.settings, Cluster: p.capabilities}
+	return world.Reach{Sources: p.sources, App: app, Settings: p.settings, Cluster: p.capabilities, Plugins: p.plugins, Packing: !p.asNode}
 }
 
 func (p *preview) render(ctx context.Context, app *spec.Application) (output render.Output, err error) {
@@ -98,6 +104,9 @@ func (p *preview) render(ctx context.Context, app *spec.Application) (output ren
 	}
 	err = reach.With(ctx, revisions, func(w *world.World) (err error) {
 		output, _, err = p.renderer.Render(ctx, w, render.NewJob(app, p.settings.Passthrough, p.objects.Custom))
+		if err == nil && p.asNode {
+			output.Objects, err = w.ResolveSecrets(p.secrets, p.objects.Projects[app.Spec.ProjectName()], output.Objects, output.Pending)
+		}
 		return err
 	})
 	return output, err

@@ -104,10 +104,10 @@ func word[T ~string](list []T, dest *string) sql.Scanner {
 
 func (s *session) editEvents(resource int64, limit int) ([]moment, error) {
 	return collect(s, `
-		SELECT e.since, e.position, e.at, iif(e.revision IS NULL, 'spec', 'commit'), e.kind,
+		SELECT e.since, e.position, e.at, CASE WHEN e.kind = ? THEN 'secret' WHEN e.revision IS NULL THEN 'spec' ELSE 'commit' END, e.kind,
 			coalesce(v.sha, ''), coalesce(v.author, ''), coalesce(v.subject, '')
 		FROM edits e LEFT JOIN revisions v ON v.id = e.revision
-		WHERE e.resource = ? ORDER BY e.since DESC, e.position DESC LIMIT ?`, args{resource, sqlLimit(limit)},
+		WHERE e.resource = ? ORDER BY e.since DESC, e.position DESC LIMIT ?`, args{code(model.EditKinds, model.Rotated), resource, sqlLimit(limit)},
 		func(m *moment) []any {
 			return []any{&m.seq, &m.within, &m.At, &m.Type, word(model.EditKinds, &m.Action), &m.Revision, &m.Author, &m.Subject}
 		})

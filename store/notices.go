@@ -37,6 +37,7 @@ const mostQueued = 10000
 func (t *tx) queue(f model.Finding) error {
 	for _, receiver := range f.Receivers {
 		previous, _ := json.Marshal(f.Previous)
+		f.Outcome.Conditions = append([]model.Condition{}, f.Outcome.Conditions...)
 		now, _ := json.Marshal(f.Outcome)
 		id, err := t.insert(`INSERT INTO outbox (receiver, app, at, previous, outcome) VALUES (?, ?, ?, ?, ?)`, receiver, f.App, t.now, string(previous), string(now))
 		if err := errors.Join(err, t.exec(`DELETE FROM outbox WHERE id <= ?`, id-mostQueued)); err != nil {

@@ -7,6 +7,7 @@
 #schedules:
 #  git: "@every 1m"
 #  cluster: "@every 30s"
+#  secrets: "@every 10m"
 
 # React to changes in the cluster between polls.
 #watch: true
@@ -34,3 +35,11 @@
 
 # Hosts outside the cluster that an address from git may name.
 #allowHosts: []
+
+# Where placeholders and SOPS files get their values.
+#secrets:
+#  vault: {address: "https://vault.example.com", tokenFile: vault-token}
+#  ageKeyFile: age.key
+
+# What the plugins of conf.d get besides PATH, and how long any plugin may take.
+#plugins: {env: [], timeout: 90s}

@@ -5,5 +5,5 @@ import "embed"
 
 // Files holds the units, the service user, and the commented configuration.
 //
-//go:embed *.service *.path reckon.sysusers reckon.yaml
+//go:embed *.service *.socket *.path reckon.sysusers reckon.yaml
 var Files embed.FS

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/urfave/cli/v3"
 
@@ -63,8 +64,10 @@ func importBundle(ctx context.Context, c *call) error {
 	for _, change := range result.Changes {
 		c.out.Line("  %s", change)
 	}
-	if result.ConfigFile != "" {
-		c.out.Line("Wrote its applications to %s", result.ConfigFile)
+	if result.File != "" {
+		c.out.Line("Wrote its applications to %s", result.File)
+	} else if len(result.New) > 0 {
+		c.note("It also defines %s, which this node does not; import it with --apps to run that.", strings.Join(result.New, ", "))
 	}
 	if !c.state().Held() {
 		c.note("No daemon is running; 'reckon daemon' will sync it.")

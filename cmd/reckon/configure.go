@@ -47,6 +47,7 @@ func configureCommands() []*cli.Command {
 				&cli.StringFlag{Name: "proxy", Usage: "the `URL` of a proxy"},
 			},
 		}}},
+		pluginCommand(),
 		{Name: "validate", Usage: "check the configuration", Action: action(validate)},
 		{Name: "render", ArgsUsage: "APP", Usage: "print an application's objects or a set's applications, with secret values masked", Action: action(render)},
 	}
@@ -93,12 +94,14 @@ func removeApp(ctx context.Context, c *call) error {
 	if neverRan {
 		return nil
 	}
-	sync, err := operate(ctx, c, engine.Operator.Remove, engine.Remove{App: name, Cascade: cascade, Force: c.Bool("force"), Timeout: c.Duration("timeout")})
+	sync, err := operate(ctx, c, engine.Operator.Remove, engine.Remove{App: name, Defined: file != "", Cascade: cascade, Force: c.Bool("force"), Timeout: c.Duration("timeout")})
 	switch {
 	case err != nil && cascade && file != "":
 		return fmt.Errorf("%w; its objects are still there, so run this command again", err)
 	case err != nil:
 		return err
+	case sync == nil && cascade:
+		return nil
 	case sync == nil:
 		c.out.Line("Its objects and history stay; 'reckon app remove %s --cascade' would delete the objects.", name)
 		return nil

@@ -11,10 +11,12 @@ const (
 	Withdrawn    EditKind = "removed"
 	Found        EditKind = "first seen"
 	EditedByThen EditKind = "changed by then"
+	// Rotated is for a secret that has changed where it is kept.
+	Rotated EditKind = "secret changed"
 )
 
 // EditKinds lists every kind. The database stores positions in it.
-var EditKinds = []EditKind{Edited, Introduced, Withdrawn, Found, EditedByThen}
+var EditKinds = []EditKind{Edited, Introduced, Withdrawn, Found, EditedByThen, Rotated}
 
 // Edit is a change of one desired object.
 type Edit struct {
@@ -32,6 +34,7 @@ type EventType string
 const (
 	CommitEvent EventType = "commit"
 	SpecEvent   EventType = "spec"
+	SecretEvent EventType = "secret"
 	DriftEvent  EventType = "drift"
 	HealthEvent EventType = "health"
 	SyncEvent   EventType = "sync"

@@ -97,6 +97,8 @@ type Observed struct {
 	ScriptFailed bool `json:"scriptFailed,omitempty"`
 	Deleting     bool `json:"deleting,omitempty"`
 	HasOwner     bool `json:"hasOwner,omitempty"`
+	// Concealed lists its places that have held secrets, until reckon has written that on the object.
+	Concealed []string `json:"concealed,omitempty"`
 	// Verdicts hold for Content, by the hash of the desired object.
 	Verdicts map[string]Verdict `json:"verdicts,omitempty"`
 	Trail

@@ -69,13 +69,14 @@ func TestAnAirgappedNodeSyncsFromABundleAndThenAnIncrementalOne(t *testing.T) {
 	charts.publish("door", "1.0.0")
 	base := check.Must(lab.NewRepo(t.Context(), s.path("git/base")))(t)
 	check.Must(base.Commit(t.Context(), "Base", lab.Files{"b.yaml": configMap("b", "1")}))(t)
+	var ballast string
+	for i := range 2000 {
+		ballast += fmt.Sprintf("%x\n", sha256.Sum256(fmt.Append(nil, i)))
+	}
 	s.inGit("submodule", "add", "-q", s.git.URL+"/base", "web/base")
 	s.commit("root/apps.yaml", documents(s.child("web"), s.application("door", fmt.Sprintf("source: {repoURL: %q, chart: door, targetRevision: 1.*}", charts.http.URL), "syncPolicy: "+automated)),
 		"web/kustomization.yaml", "resources: [a.yaml, till.yaml, base/b.yaml]", "web/a.yaml", configMap("a", "1"), "web/till.yaml", deployment("till", "till:1"),
-		"ballast", strings.Join(slices.Collect(func(yield func(string) bool) {
-			for i := 0; i < 4000 && yield(fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, i)))); i++ {
-			}
-		}), "\n"))
+		"ballast", ballast)
 	office.app("root", automated)
 	full := office.bundle("full.bundle")
 	check.Equal(t, "images", office.run("bundle images", full), "till:1\n")
@@ -163,6 +164,31 @@ func TestGitsOwnBundles(t *testing.T) {
 		s.has("configmaps/a", "data.value", fmt.Sprint(i+1))
 	}
 	check.Contains(t, s.exits(2, "bundle import full --repo", s.repoURL()).stderr, "backwards")
+}
+
+func TestABranchIsPromotedAndAnApplicationAddedInAnIncrementalBundle(t *testing.T) {
+	s := newSite(t)
+	office := s.office()
+	s.commit("shop/a.yaml", configMap("a", "1"), "till/b.yaml", configMap("b", "1"))
+	s.inGit("branch", "prod")
+	s.commit("shop/a.yaml", configMap("a", "2"))
+	office.app("till", automated)
+	office.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop, targetRevision: prod}", s.repoURL()), "syncPolicy: "+automated)
+	s.configure("reckon.yaml", offline)
+	first := office.bundle("first")
+	s.run("bundle import", first)
+	s.commit("shop/a.yaml", configMap("a", "3"), "more/c.yaml", configMap("c", "1"))
+	s.inGit("branch", "-f", "prod")
+	office.app("more", automated)
+	second := office.bundle("second", "--since", first)
+
+	s.app("more", observeOnly)
+	check.Contains(t, s.exits(2, "bundle import --apps", second).stderr, "more is defined in")
+	check.Lacks(t, s.run("events"), "second")
+	s.run("app remove more")
+	check.Contains(t, s.exits(0, "bundle import", second).stderr, "also defines more")
+	s.run("daemon --once")
+	s.has("configmaps/a", "data.value", "3")
 }
 
 func TestAnImportStandsInUntilTheRemoteAnswers(t *testing.T) {

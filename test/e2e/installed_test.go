@@ -136,6 +136,17 @@ func TestInstalledFromThePackage(t *testing.T) {
 	check.Contains(t, m.sh("journalctl -u reckon"), "Watchdog timeout")
 	t.Log(m.sh("reckon doctor"))
 
+	m.sh(`mkdir /etc/reckon/plugins; cd /etc/reckon/plugins; (umask 077; echo TOKEN=mine >greet.env); cat >greet.yaml <<'END'
+kind: ConfigManagementPlugin
+metadata: {name: greet}
+spec:
+  generate:
+    command: [sh, -c, 'echo "{apiVersion: v1, kind: ConfigMap, metadata: {name: greeting}, data: {value: $TOKEN$(cat /run/reckon-kubeconfig/* /etc/rancher/k3s/* | wc -c)}}"']
+END
+		systemctl enable --now reckon-plugin@greet; ! runuser -u reckon cat greet.env || exit 1
+		sed -i 's/^\( *\)path: shop.*/&\n\1plugin: {name: greet}/' ../conf.d/bundle.yaml; reckon refresh`)
+	s.untilHas("configmaps/greeting", "data.value", "mine0")
+
 	m.sh("dpkg -i reckon.deb; systemctl is-active reckon; dpkg -r reckon; test $(systemctl is-active reckon) = inactive; dpkg -i reckon.deb; systemctl is-enabled reckon")
 	check.Contains(t, m.sh("systemctl is-active reckon; reckon syncs"), "Succeeded")
 }
@@ -162,6 +173,10 @@ func TestInstalledAsTheWalkThroughSays(t *testing.T) {
 			s.untilHas("configmaps/my-a", "data.value", want)
 		}
 	}
+	m.carry(released("reckon-linux-amd64.deb"), "reckon.deb")
+	defer func() {
+		check.Contains(t, m.sh("/media/stick/reckon install; dpkg -i --force-confold reckon.deb; systemctl is-enabled reckon; ps -o args= -u reckon"), "/usr/bin/reckon daemon")
+	}()
 	m.sh("/media/stick/reckon install; reckon status --check; reckon uninstall; test -s /var/lib/reckon/reckon.db; test $(systemctl is-active reckon) = inactive")
 }
 

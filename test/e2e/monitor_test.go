@@ -124,7 +124,8 @@ func TestSystemdIsToldAndItsWatchdogFedThroughAnOutage(t *testing.T) {
 	hear := func(want string) {
 		t.Helper()
 		s.ok(socket.SetReadDeadline(time.Now().Add(patience)))
-		for message := make([]byte, 1024); !strings.Contains(string(message[:check.Must(socket.Read(message))(t)]), want); {
+		for message, n := make([]byte, 1024), 0; !strings.Contains(string(message[:n]), want); {
+			n = check.Must(socket.Read(message))(t)
 		}
 	}
 	s.env = append(s.env, "NOTIFY_SOCKET="+s.path("notify"), "WATCHDOG_USEC=2000000")

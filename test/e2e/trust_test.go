@@ -78,6 +78,8 @@ func TestOnlySignedRevisionsAreApplied(t *testing.T) {
 			s.run("daemon --once")
 
 			s.commit("shop/a.yaml", configMap("a", "2"))
+			s.inGit("bundle", "create", "-q", s.path("unsigned"), "main")
+			check.Contains(t, s.exits(2, "bundle import unsigned --repo", s.repoURL()).stderr, "is not signed")
 			s.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop, targetRevision: 1.*}", s.repoURL()), "syncPolicy: "+automated)
 			s.inGit("tag", "-m", "First", "1.0.0")
 			refused("the tag 1.0.0 is not signed")

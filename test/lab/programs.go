@@ -48,6 +48,16 @@ var Renderers = Kit{name: "renderers-1", programs: []string{"helm", "kustomize"}
 // Prometheus is the real server.
 var Prometheus = Kit{name: "prometheus-1", programs: []string{"prometheus"}, conda: []string{"prometheus=2.34.0"}}
 
+// Vault is the real server.
+var Vault = Kit{name: "vault-1", programs: []string{"vault"}, conda: []string{"vault=2.0.1"}}
+
+// SOPS is the real program.
+var SOPS = Kit{name: "sops-1", programs: []string{"sops"}, build: func(ctx context.Context, bin string) error {
+	command := exec.CommandContext(ctx, "go", "install", "github.com/getsops/sops/v3/cmd/sops@v3.13.3")
+	command.Env = append(os.Environ(), "GOBIN="+bin, "CGO_ENABLED=0")
+	return run(command)
+}}
+
 // Find returns the path of each program. It looks in RECKON_LAB_BIN, on PATH and
 // in its cache. Failing that it fills the cache: from conda-forge if the machine
 // has micromamba or conda, else from source.
@@ -104,7 +114,7 @@ func lock(path string) (unlock func(), err error) {
 func (k Kit) install(ctx context.Context, dir string) error {
 	err := errors.New("neither micromamba nor conda is on PATH")
 	for _, installer := range []string{"micromamba", "conda"} {
-		if _, absent := exec.LookPath(installer); absent != nil {
+		if _, absent := exec.LookPath(installer); absent != nil || k.conda == nil {
 			continue
 		}
 		fmt.Fprintf(os.Stderr, "lab: installing %s into %s\n", strings.Join(k.conda, " and "), dir)

@@ -12,6 +12,7 @@ rpm: {buildhost: reckon}
 contents:
 - {src: dist/work/reckon, dst: /usr/bin/reckon, file_info: {mode: 0755}}
 - {src: systemd/*.service, dst: /usr/lib/systemd/system/, file_info: &plain {mode: 0644}}
+- {src: systemd/*.socket, dst: /usr/lib/systemd/system/, file_info: *plain}
 - {src: systemd/*.path, dst: /usr/lib/systemd/system/, file_info: *plain}
 - {src: systemd/reckon.sysusers, dst: /usr/lib/sysusers.d/reckon.conf, file_info: *plain}
 - {src: systemd/reckon.yaml, dst: /etc/reckon/reckon.yaml, type: config|noreplace, file_info: *plain}

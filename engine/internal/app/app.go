@@ -17,7 +17,9 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
+	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/resolve"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/source"
@@ -32,6 +34,8 @@ type Node struct {
 	Sources  *source.Sources
 	Renderer *render.Renderer
 	Target   *cluster.Target
+	Plugins  *plugin.Host
+	Secrets  *resolve.Resolver
 	Key      *secrets.Key
 	Roster   *Roster
 	Children *Children
@@ -179,6 +183,9 @@ func (a *App) Positions() (positions []source.Position) {
 	}
 	return positions
 }
+
+// HasSecrets reports whether the last render read any.
+func (a *App) HasSecrets() bool { return a.loader.hasSecrets.Load() }
 
 // Queue is where to ask for comparisons while Run runs.
 func (a *App) Queue() *schedule.Queue { return a.queue }

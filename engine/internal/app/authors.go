@@ -29,8 +29,9 @@ type version struct {
 }
 
 // edits says which commit changed which object between the last render and a new one.
-func (l *loader) edits(ctx context.Context, w *world.World, job render.Job, last render.Last, now *desired, recipe render.Recipe) (all []model.Edit) {
-	s := search{loader: l, world: w, job: job, last: last}
+func (l *loader) edits(ctx context.Context, w *world.World, job render.Job, last, made render.Last) (all []model.Edit) {
+	now, recipe := l.latest.Load(), made.Recipe
+	s := search{loader: l, world: w, job: job, last: last, blind: made.Raw != made.ID || len(made.Plugins) > 0}
 	former := l.head.Load().Commit.Revisions()
 	for i, revision := range w.Revisions() {
 		if i >= len(former) || former[i] != revision {
@@ -50,6 +51,12 @@ func (l *loader) edits(ctx context.Context, w *world.World, job render.Job, last
 		return all
 	}
 	versions := []version{{entries: now.entries, commits: []model.Commit{head}}}
+	if made.Raw == last.Raw && len(s.moved) == 0 {
+		for _, edit := range versions[0].editsSince(before) {
+			all = append(all, model.Edit{Key: edit.Key, Kind: model.Rotated})
+		}
+		return all
+	}
 	// Only the history of one repository can be followed.
 	if slices.ContainsFunc(s.moved, func(i int) bool { return w.Revisions()[i] != head.SHA }) {
 		versions[0].vague = true
@@ -83,6 +90,8 @@ type search struct {
 	job   render.Job
 	last  render.Last
 	moved []int
+	// blind is set if earlier commits cannot be rendered, for that would run a plugin or read secrets.
+	blind bool
 }
 
 // visit hands use the world at an earlier commit, with that commit and its parent.
@@ -91,7 +100,9 @@ func (s search) visit(ctx context.Context, sha string, use func(w *world.World, 
 	for _, i := range s.moved {
 		revisions[i] = sha
 	}
-	return s.world.With(ctx, revisions, func(w *world.World) error {
+	past := s.world.Reach
+	past.Plugins = nil
+	return past.With(ctx, revisions, func(w *world.World) error {
 		commit, parent, err := w.Commit(s.moved[0])
 		if err == nil {
 			use(w, commit, parent)
@@ -118,6 +129,10 @@ func (s search) between(ctx context.Context, next string) (commits []string, fou
 
 // versions adds to the newest version the render of each earlier commit that touched the application.
 func (s search) versions(ctx context.Context, versions []version, parent string, recipe render.Recipe) []version {
+	if s.blind {
+		versions[0].vague = !slices.Contains(s.head.Load().Commit.Revisions(), parent)
+		return versions
+	}
 	commits, found := s.between(ctx, parent)
 	versions[0].vague = !found
 	for renders := 0; len(commits) > 0; commits = commits[1:] {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -41,10 +42,12 @@ type loader struct {
 	applied atomic.Bool
 	inUse   atomic.Pointer[[]string]
 	// lost is set when a kept render could not be read back.
-	lost atomic.Bool
+	lost, hasSecrets atomic.Bool
 
 	busy gate
 	memo memo
+	// plugged is nil until the shelf has been read.
+	plugged *world.Plugged
 }
 
 type memo struct {
@@ -75,7 +78,12 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 	}
 	defer l.busy.leave()
 
+	if l.plugged == nil {
+		last := l.shelf.Last()
+		l.plugged = &world.Plugged{Rendered: last.Raw != "", By: last.Plugins}
+	}
 	reach := world.Reach{
+		Plugins: l.node.Plugins, Plugged: *l.plugged,
 		Sources: l.node.Sources, App: config.Application, Settings: config.Settings, Asked: req.At,
 		Cluster: func(ctx context.Context) (model.Capabilities, error) {
 			conn, err := l.node.Target.Connect(ctx, schedule.Since{Asked: req.At, Oldest: req.At.Add(-time.Minute)})
@@ -96,7 +104,7 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 		}
 	}
 	m, lost := l.memo, l.lost.Swap(false)
-	usable := !lost && !req.Hard && m.config == config && slices.Equal(m.Commit.Revisions(), revisions) && (m.err == nil || time.Since(m.at) < rerenderAfter)
+	usable := !lost && !req.Hard && !req.Secrets && m.config == config && slices.Equal(m.Commit.Revisions(), revisions) && (m.err == nil || time.Since(m.at) < rerenderAfter)
 	if usable && len(m.outside.Inputs) == 0 {
 		return m.loaded
 	}
@@ -125,43 +133,72 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 // renderError is a failure of the render itself, as opposed to the link or the disk.
 type renderError struct{ error }
 
-// render describes the world's render, and renders only if something that the
-// last one consulted has changed.
+// render describes the world's render. It renders only if something that the last
+// one consulted has changed, but always reads its secrets again.
 func (l *loader) render(ctx context.Context, config *Config, w *world.World, hard bool) (render.Last, error) {
-	job, namespace, last := config.job(), cmp.Or(config.Spec.Destination.Namespace, "default"), l.shelf.Last()
+	last := l.shelf.Last()
+	made, kept, err := l.raw(ctx, config, w, last, hard)
+	if err != nil {
+		return made, err
+	}
+	if made.ID = made.Raw; len(kept.Pending) > 0 {
+		l.hasSecrets.Store(true)
+		if kept.Objects, err = w.ResolveSecrets(l.node.Secrets, config.Project, kept.Objects, kept.Pending); err != nil {
+			// The render stands, so that its random values do.
+			made.ID, made.Edits = last.ID, last.Edits
+			l.mentions.Store(render.Mentioned(w, config.job(), last.Recipe))
+			return render.Last{}, errors.Join(err, l.keep(made, last))
+		}
+		kept.Pending = nil
+		made.ID, err = l.shelf.Put(kept)
+	}
+	if err == nil {
+		err = l.publish(made.ID, kept)
+	}
+	if err != nil {
+		return render.Last{}, err
+	}
+	l.hasSecrets.Store(made.ID != made.Raw)
+	if made.Edits = nil; last.ID != l.head.Load().ID || made.ID == last.ID {
+		// No comparison has recorded the last render's edits, or they are still the last.
+		made.Edits = last.Edits
+	}
+	if made.ID != last.ID {
+		made.Edits = append(made.Edits, l.edits(ctx, w, config.job(), last, made)...)
+	}
+	return made, l.keep(made, last)
+}
+
+// raw returns the render as it is before any placeholder is replaced.
+func (l *loader) raw(ctx context.Context, config *Config, w *world.World, last render.Last, hard bool) (render.Last, render.Kept, error) {
+	job := config.job()
 	// Random values are made anew only for new inputs: not on request, nor by another release of reckon.
 	if last.Random && last.Recipe.SameInputs(w, job) || !last.Random && !hard && l.node.Renderer.Holds(last.Recipe, w, job) {
-		if kept, err := l.shelf.Get(last.ID); err == nil {
-			return last, l.publish(last.ID, kept)
+		if kept, err := l.shelf.Get(last.Raw); err == nil {
+			return last, kept, nil
 		}
 	}
-
 	progress.Report(ctx, "rendering %s", config.Name())
 	l.node.Log.Debug("rendering", "app", config.Name())
 	job.Manifests = last.Manifests
 	output, recipe, err := l.node.Renderer.Render(ctx, w, job)
 	if err != nil {
 		l.mentions.Store(render.Mentioned(w, job, last.Recipe))
-		return render.Last{Recipe: recipe}, renderError{err}
+		return render.Last{Recipe: recipe}, render.Kept{}, renderError{err}
 	}
-	kept := render.Kept{Namespace: namespace, Objects: output.Objects, Conditions: output.Conditions}
-	id, err := l.shelf.Put(kept)
-	if err == nil {
-		err = l.publish(id, kept)
+	kept := render.Kept{Namespace: cmp.Or(config.Spec.Destination.Namespace, "default"), Objects: output.Objects, Conditions: output.Conditions, Pending: output.Pending}
+	made := render.Last{Namespace: kept.Namespace, Recipe: recipe, Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins}
+	made.Raw, err = l.shelf.Put(kept)
+	return made, kept, err
+}
+
+// keep notes a render as the last. The one before may be on its way to a comparison, so it stays one more round.
+func (l *loader) keep(made, last render.Last) error {
+	l.plugged = &world.Plugged{Rendered: true, By: made.Plugins}
+	if reflect.DeepEqual(made, last) {
+		return nil
 	}
-	if err != nil {
-		return render.Last{}, err
-	}
-	made := render.Last{ID: id, Namespace: namespace, Recipe: recipe, Manifests: output.Manifests, Random: output.Random}
-	if last.ID != l.head.Load().ID {
-		// No comparison has recorded the last render's edits.
-		made.Edits = last.Edits
-	}
-	if id != last.ID {
-		made.Edits = append(made.Edits, l.edits(ctx, w, config.job(), last, l.latest.Load(), recipe)...)
-	}
-	// The last render may be on its way to a comparison, so it stays one more round.
-	return made, errors.Join(l.shelf.SetLast(made), l.shelf.Sweep(append([]string{id, last.ID}, *l.inUse.Load()...)...))
+	return errors.Join(l.shelf.SetLast(made), l.shelf.Sweep(append([]string{made.ID, made.Raw, last.ID}, *l.inUse.Load()...)...))
 }
 
 func (l *loader) publish(id string, kept render.Kept) error {

@@ -182,6 +182,14 @@ func (o *observer) judge(ctx context.Context, it *item, want, live *manifest.Obj
 		return model.Verdict{}, model.LiveVersion{}, err
 	}
 	would, err := o.conn.DryRun(ctx, it.ref(), want, o.name)
+	// A place that is secret on either side is masked on both.
+	secrets.Conceal(live, slices.Concat(secrets.FieldsOf(want), it.live.Concealed)...)
+	if secrets.Conceal(want, secrets.FieldsOf(live)...); err == nil {
+		secrets.Conceal(would, secrets.FieldsOf(live)...)
+	}
+	if it.live.MarkedFor == "" {
+		it.live.Concealed = secrets.FieldsOf(live)
+	}
 	if rejection, ok := errors.AsType[*cluster.Rejection](err); ok {
 		return model.Verdict{Rejection: redact(rejection, want, live), Passing: rejection.Passing}, cluster.VersionOf(live), nil
 	} else if err != nil {

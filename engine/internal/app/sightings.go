@@ -118,13 +118,15 @@ func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sightin
 		return &sighting{Observed: model.Observed{Health: model.Missing}, readAt: readAt}
 	}
 	a := conn.app
-	content, _ := json.Marshal(compare.Content(live, a.Key.Mask)) // It came from JSON.
+	content, _ := json.Marshal(compare.Content(live, nil)) // It came from JSON.
 	result, failure := health.Of(live), error(nil)
 	if kind := live.GroupVersionKind(); live.GetNamespace() != "" || !isChild(model.ResourceKey{Group: kind.Group, Kind: kind.Kind}) {
 		if script := conn.config.Custom.HealthOf(kind.Group, kind.Kind); script != nil {
 			result, failure = health.Scripted(live, script.Lua, script.OpenLibs)
-			result.Message = secrets.Redact(result.Message, secrets.Values(live))
 		}
+	}
+	if result.Message != "" {
+		result.Message = secrets.Redact(result.Message, secrets.Values(live))
 	}
 	s := &sighting{readAt: readAt, Observed: model.Observed{
 		LiveVersion: cluster.VersionOf(live), Content: a.Key.Hash(content),
@@ -137,6 +139,9 @@ func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sightin
 		Untracked:  manifest.Annotation(live, manifest.UntrackedAnnotation) != "",
 	}}
 	s.Wave, _ = manifest.WaveOf(live)
+	if earlier != nil && earlier.UID == s.UID && s.MarkedFor == "" {
+		s.Concealed = earlier.Concealed
+	}
 	if earlier != nil && earlier.UID == s.UID && earlier.Content == s.Content {
 		s.Verdicts, s.Trail = earlier.Verdicts, earlier.Trail
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -23,7 +24,7 @@ func (w *applier) apply(ctx context.Context, it *item) error {
 	began := time.Now()
 	live, err := w.write(ctx, it, want)
 	if err != nil {
-		if manifest.IsSecret(want) {
+		if len(secrets.Values(want)) > 0 {
 			live, _ = w.site.Get(ctx, it.ref())
 		}
 		return errors.New(redact(err, want, live))

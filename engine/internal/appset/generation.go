@@ -181,7 +181,7 @@ func (t Tools) askPlugin(ctx context.Context, config *Config, name string, reque
 	seconds, _ := strconv.Atoi(settings["requestTimeout"])
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(cmp.Or(max(seconds, 0), 30))*time.Second)
 	defer cancel()
-	caller := cluster.Caller{Target: t.Target, Namespace: namespace, Allowed: config.Settings.Allows, Trusted: trusted}
+	caller := cluster.Caller{Target: t.Target, Namespace: namespace, Allowed: config.Settings.Allows, Trusted: trusted, Guarded: token != ""}
 	reply, err := caller.Call(ctx, http.MethodPost, strings.TrimSuffix(settings["baseUrl"], "/")+"/api/v1/getparams.execute", header, request)
 	if err == nil && reply.Status/100 != 2 {
 		err = fmt.Errorf("it answered %d %s; check its token and its log", reply.Status, http.StatusText(reply.Status))

@@ -283,3 +283,13 @@ func (r *Reader) Extract(into Parts) error {
 	}
 	return nil
 }
+
+// Part returns one small part, without checking the others. It uses the reader up.
+func (r *Reader) Part(digest string) ([]byte, error) {
+	for r.next != nil && r.next.Name != blobs+digest {
+		if err := r.advance(); err != nil {
+			return nil, err
+		}
+	}
+	return io.ReadAll(io.LimitReader(r.archive, maxManifest))
+}

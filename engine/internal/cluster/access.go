@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -53,4 +54,19 @@ func (t *Target) Kubeconfig() (string, error) {
 		return "", err
 	}
 	return conn.kubeconfig.String() + ", for " + conn.host, nil
+}
+
+// AccountToken has the cluster make a short-lived token of a service account.
+func (c *Conn) AccountToken(ctx context.Context, namespace, name string) (string, error) {
+	request := &manifest.Object{Object: map[string]any{
+		"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "metadata": map[string]any{"name": name}, "spec": map[string]any{"expirationSeconds": int64(600)},
+	}}
+	answer, err := call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
+		return c.dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "serviceaccounts"}).Namespace(namespace).Create(ctx, request, metav1.CreateOptions{}, "token")
+	})
+	if err != nil {
+		return "", fmt.Errorf("get a token of %s/%s: %w; create that service account", namespace, name, err)
+	}
+	token, _, err := unstructured.NestedString(answer.Object, "status", "token")
+	return token, err
 }

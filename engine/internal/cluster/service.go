@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -35,6 +36,10 @@ type Caller struct {
 	Allowed   func(*url.URL) bool
 	// Trusted is set for an address from the node's configuration, and Insecure to skip the check of a certificate.
 	Trusted, Insecure bool
+	// Guarded is set if the call carries the node's credentials. Git can make a Service of any
+	// name, so the node's own address then means one only if it says .svc.
+	Guarded bool
+	Roots   *x509.CertPool
 }
 
 // Reply is an answer of any status.
@@ -57,7 +62,7 @@ func (c Caller) Call(ctx context.Context, method, address string, header http.He
 		return Reply{}, errors.New("its address is not an http:// or https:// one; correct it")
 	}
 	host := u.Host
-	direct := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: c.Insecure}} //nolint:gosec // The user asks for it.
+	direct := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: c.Insecure, RootCAs: c.Roots}} //nolint:gosec // The user asks for it.
 	transport, err := c.route(ctx, u, header.Get("Authorization") != "" || u.User != nil, direct)
 	if err != nil {
 		return Reply{}, err
@@ -83,7 +88,7 @@ func (c Caller) route(ctx context.Context, u *url.URL, authorised bool, direct *
 	var conn *Conn
 	var service *manifest.Object
 	var err error
-	if match := serviceHost.FindStringSubmatch(u.Hostname()); match != nil && !c.Allowed(u) {
+	if match := serviceHost.FindStringSubmatch(u.Hostname()); match != nil && !c.Allowed(u) && (!c.Guarded || !c.Trusted || strings.Contains(u.Hostname(), ".svc")) {
 		if conn, err = c.Target.Connect(ctx, schedule.Since{Asked: time.Now(), Oldest: time.Now().Add(-time.Minute)}); err == nil {
 			service, err = conn.Get(ctx, Ref{model.ResourceKey{Kind: "Service", Namespace: cmp.Or(match[2], c.Namespace, "default"), Name: match[1]}, services})
 		}

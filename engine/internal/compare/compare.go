@@ -55,6 +55,7 @@ func Content(o *manifest.Object, mask func(string) string) map[string]any {
 	if mask != nil {
 		secrets.MaskObject(&manifest.Object{Object: content}, mask)
 	}
+	delete(cloneChild(cloneChild(content, "metadata"), "annotations"), manifest.SecretFieldsAnnotation)
 	return content
 }
 

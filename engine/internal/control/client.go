@@ -19,7 +19,7 @@ type Client struct{ http *http.Client }
 // Dial returns a client if a daemon answers on the socket.
 func Dial(ctx context.Context, socket string) (*Client, error) {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return withAddress(socket, func(address string) (net.Conn, error) {
+		return WithAddress(socket, func(address string) (net.Conn, error) {
 			return (&net.Dialer{}).DialContext(ctx, "unix", address)
 		})
 	}

@@ -61,9 +61,11 @@ type Wait struct {
 // Remove follows the removal of an application from the configuration. With
 // Cascade its objects are deleted, and the result is the sync that did so.
 type Remove struct {
-	App     string        `json:"app"`
-	Cascade bool          `json:"cascade"`
-	Force   bool          `json:"force"`
+	App     string `json:"app"`
+	Cascade bool   `json:"cascade"`
+	Force   bool   `json:"force"`
+	// Defined is set if a file defined it until now, so that it need not have a history.
+	Defined bool          `json:"defined"`
 	Timeout time.Duration `json:"timeoutNanos"`
 }
 

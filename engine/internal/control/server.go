@@ -46,7 +46,7 @@ func Serve(ctx context.Context, socket string, operator Operator) (stop func(), 
 func listen(socket string) (net.Listener, error) {
 	hidden := filepath.Join(filepath.Dir(socket), "private", "sock")
 	_ = os.Remove(hidden)
-	listener, err := withAddress(hidden, func(address string) (*net.UnixListener, error) {
+	listener, err := WithAddress(hidden, func(address string) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", &net.UnixAddr{Name: address})
 	})
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 // maxAddress is the longest path that a socket address can hold on any system.
 const maxAddress = 100
 
-// withAddress calls use with a name for the socket that fits in an address.
-func withAddress[T any](socket string, use func(address string) (T, error)) (T, error) {
+// WithAddress calls use with a name for the socket that fits in an address.
+func WithAddress[T any](socket string, use func(address string) (T, error)) (T, error) {
 	if len(socket) <= maxAddress {
 		return use(socket)
 	}

@@ -138,22 +138,3 @@ func RemoveApp(dir, name string) (string, error) {
 	}
 	return a.File, durable.SyncDir(filepath.Dir(a.File))
 }
-
-// AdoptConfig writes a bundle's objects into conf.d, and returns the file. Unless
-// told to, it does so only on a node that has nothing there, and else returns "".
-func AdoptConfig(dir string, objects []byte, told bool) (string, error) {
-	file := filepath.Join(spec.Folder(dir), "bundle.yaml")
-	present := spec.Load(dir, nil)
-	if !told && (len(present.Apps)+len(present.Sets)+len(present.Projects) > 0 || present.Problems.Err() != nil) {
-		return "", nil
-	}
-	for _, app := range spec.Check(file, objects).Apps {
-		if other := present.App(app.Name()); other != nil && other.File != file {
-			return "", fmt.Errorf("its sources were imported, but not its applications: %s is defined at %s:%d; remove that, or leave out --apps", app.Name(), other.File, other.Line)
-		}
-	}
-	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
-		return "", err
-	}
-	return file, durable.WriteFile(file, append([]byte("# From a bundle. 'reckon bundle import --apps' replaces this file.\n"), objects...), 0o644)
-}

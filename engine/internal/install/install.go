@@ -14,6 +14,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -49,7 +50,8 @@ func (n Node) path(name string) string { return filepath.Join(cmp.Or(n.Root, "/"
 func units() []string {
 	services, _ := fs.Glob(systemd.Files, "*.service")
 	paths, _ := fs.Glob(systemd.Files, "*.path")
-	return append(services, paths...)
+	sockets, _ := fs.Glob(systemd.Files, "*.socket")
+	return slices.Concat(services, sockets, paths)
 }
 
 // run runs one of systemd's programs, wherever PATH points.
@@ -185,12 +187,12 @@ func (n Node) addUser(ctx context.Context) error {
 	}
 	uid, _ := strconv.Atoi(match[1])
 	gid, _ := strconv.Atoi(match[2])
-	if info, err := os.Stat(n.path(stateDir)); err != nil || info.Sys().(*syscall.Stat_t).Uid != 0 { //nolint:errcheck // It is one on Linux.
+	if info, err := os.Stat(n.path(stateDir)); err != nil || info.Sys().(*syscall.Stat_t).Uid != 0 {
 		return err
 	}
 	give := func(path string, info fs.FileInfo, err error) error {
 		if err == nil && (strings.HasPrefix(path, n.path(stateDir)) || info.Mode().IsRegular() && info.Mode().Perm()&0o004 == 0) {
-			err = os.Lchown(path, uid, gid)
+			err = os.Lchown(path, uid, gid) //nolint:gosec // Until now only root could write there.
 		}
 		return err
 	}
@@ -203,14 +205,21 @@ func (n Node) Uninstall(ctx context.Context, purge bool) (err error) {
 	if err := n.check(); err != nil {
 		return err
 	}
+	if _, err := os.Stat(n.path("/")); err != nil {
+		return fmt.Errorf("--root: %w; name the image's folder", err)
+	}
 	if _, err := os.Stat(n.path(unitDir + "/" + unit)); err == nil && n.Root == "" {
-		if _, err := run(ctx, "systemctl", append([]string{"stop"}, units()...)...); err != nil {
+		if _, err := run(ctx, "systemctl", "stop", unit, "reckon-*"); err != nil {
 			return err
 		}
 	}
 	gone := []string{enabled, users, binary, cluster.SharedDir}
 	for _, name := range units() {
 		gone = append(gone, unitDir+"/"+name)
+	}
+	sidecars, _ := fs.Glob(os.DirFS(n.path(unitDir)), "*.wants/reckon-plugin@*")
+	for _, link := range sidecars {
+		gone = append(gone, unitDir+"/"+link)
 	}
 	if purge {
 		gone = append(gone, configDir, stateDir)

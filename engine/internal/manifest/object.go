@@ -18,6 +18,9 @@ const (
 // UntrackedAnnotation marks the Namespace that managedNamespaceMetadata makes. It is never pruned.
 const UntrackedAnnotation = "reckon/untracked"
 
+// SecretFieldsAnnotation lists the places in an object that hold secrets.
+const SecretFieldsAnnotation = "reckon/secret-fields"
+
 // LastApplied is the annotation in which kubectl keeps a copy of the object.
 const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 

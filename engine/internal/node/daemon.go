@@ -116,6 +116,7 @@ func (n *Node) follow(changed []*app.App, changedSets []*appset.Set) {
 	}
 	for _, a := range n.shared.Roster.All() {
 		add(a, a.Config().Polls(a.Config().Settings.Schedules), slices.Contains(changed, a))
+		entries[len(entries)-1].Secrets, entries[len(entries)-1].HasSecrets = a.Config().Settings.Schedules.Secrets, a.HasSecrets
 	}
 	for _, set := range n.sets {
 		poll := set.Config().Poll()

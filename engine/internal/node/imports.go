@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
@@ -97,15 +99,14 @@ func (n *Node) receiveGit(in *bufio.Reader, repo string, d *source.Delivery, dro
 	if err != nil {
 		return fmt.Errorf("--repo: %w", err)
 	}
-	var known []string
+	known := map[string]string{}
 	for _, a := range n.shared.Roster.All() {
 		for _, src := range a.Config().Spec.Sources {
-			known = append(known, src.RepoURL.Identity())
+			known[src.RepoURL.Identity()] = src.RepoURL.String()
 		}
 	}
-	// A submodule's repository is no application's, so this can only be a warning.
-	if len(known) > 0 && !slices.Contains(known, u.Identity()) {
-		n.shared.Log.Error("no application has this repoURL; " + suggest.Hint(u.Identity(), slices.Compact(known)))
+	if len(known) > 0 && known[u.Identity()] == "" && !d.Force {
+		return fmt.Errorf("--repo: no application has this repoURL; for a submodule's or a base's add --force, or else %s", suggest.Hint(repo, slices.Sorted(maps.Values(known))))
 	}
 	if d.Manifest, err = bundle.ReadGit(in, u.String(), d.Files); err == nil {
 		d.Plain, d.ID = true, d.Repositories[0].Pack
@@ -129,6 +130,8 @@ func (n *Node) receive(in io.Reader, d *source.Delivery, dropped bool) (signer s
 	d.Manifest, d.ID = b.Manifest, b.ID
 	return signer, b.Extract(d.Files)
 }
+
+const readable = 4
 
 // dropEvery is how often the drop folder is looked at. A mount sends no event that a watch would see.
 const dropEvery = 2 * time.Second
@@ -166,7 +169,7 @@ func findDrops(dir string) (files []string, stamp string) {
 		names, _ := fs.Glob(os.DirFS(dir), pattern)
 		for _, name := range names {
 			if info, err := os.Stat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(filepath.Base(name), ".") {
-				files, stamp = append(files, filepath.Join(dir, name)), stamp+fmt.Sprintln(name, info.Size(), info.ModTime())
+				files, stamp = append(files, filepath.Join(dir, name)), stamp+fmt.Sprintln(name, info.Size(), info.ModTime(), syscall.Access(filepath.Join(dir, name), readable))
 			}
 		}
 	}

@@ -15,7 +15,9 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
+	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/resolve"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
@@ -105,7 +107,7 @@ func share(ctx context.Context, dir statedir.Dir, options Options) (*app.Node, e
 		Store: db, Key: key, Log: options.Log, Roster: app.NewRoster(), Children: children, Renders: dir.Renders(),
 		Sources:  source.New(dir.Private(""), source.DefaultDeadlines),
 		Renderer: render.New(options.Version, render.DefaultLimits),
-		Target:   target,
+		Target:   target, Plugins: plugin.NewHost(dir.Scratch()), Secrets: resolve.New(target),
 	}, nil
 }
 
@@ -119,6 +121,7 @@ func (n *Node) Close(ctx context.Context) error {
 		n.daemon.stop(set)
 	}
 	err := n.retire(ctx, n.shared.Roster.All())
+	n.shared.Secrets.Close()
 	n.shared.Target.Close()
 	n.shared.Renderer.Close()
 	n.shared.Sources.Close()

@@ -189,7 +189,9 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 	isSet := !slices.Contains(names, r.App) && len(n.shared.Children.Of(spec.SetPrefix+spec.SetName(r.App))) > 0
 	if set := n.setNamed(r.App); set != nil && !slices.Contains(names, r.App) {
 		return nil, fmt.Errorf("%s is still defined (%s); remove it there", r.App, set.Config().File)
-	} else if !isSet && !slices.Contains(names, r.App) {
+	} else if known := isSet || slices.Contains(names, r.App); !known && r.Defined {
+		return nil, nil
+	} else if !known {
 		return nil, spec.NoSuchApp(n.options.ConfigDir, r.App, names)
 	}
 	if !r.Cascade {

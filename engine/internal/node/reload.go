@@ -33,6 +33,7 @@ func (n *Node) Reload(ctx context.Context) error {
 		settings = n.settings
 	}
 	objects := spec.Load(n.options.ConfigDir, before.Good)
+	settings = settings.With(objects)
 	n.report(slices.Concat(problems, objects.Problems), objects)
 
 	sameFiles := maps.EqualFunc(objects.Good, before.Good, bytes.Equal)

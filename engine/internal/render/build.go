@@ -27,15 +27,24 @@ func build(job Job, all *files) (Output, error) {
 	if job.Set != nil {
 		return buildSet(job.Set, all)
 	}
-	out := &collector{job: job}
+	out := &collector{job: job, Output: Output{Plugins: map[int]string{}}}
 	for i, src := range job.Sources {
 		if src.Path == "" && src.Chart == "" {
 			continue
 		}
+		first := len(out.Objects)
+		if out.pending, out.opaque = nil, job.Opaque; job.Resolve {
+			out.pending = &Pending{Source: i, Folder: src.Path}
+		}
 		if err := cmp.Or(buildSource(job, src, all.at(Place{Source: i}), out), all.refusal); err != nil {
 			return Output{}, fmt.Errorf("render %s: %w", cmp.Or(src.Chart, src.Path), cmp.Or(all.refusal, err))
 		}
+		if p := out.pending; p != nil {
+			p.First, p.End = first, len(out.Objects)
+			out.Pending = append(out.Pending, *p)
+		}
 	}
+	out.opaque = false
 	err := out.addNamespace()
 	return out.Output, err
 }
@@ -44,18 +53,26 @@ func build(job Job, all *files) (Output, error) {
 func buildSource(job Job, src Source, files *files, out *collector) (err error) {
 	t := task{Job: job, Path: src.Path}
 	if src.Chart != "" {
-		if t.Tool, err = spec.DecodeTool("spec.source", []byte(src.Tool)); err != nil {
+		t.Tool, err = spec.DecodeTool("spec.source", []byte(src.Tool))
+	} else if err = checkFolder(t.Path, files); err == nil {
+		t.Tool, err = overridden(t, src.Tool, files)
+	}
+	if err != nil {
+		return err
+	}
+	if untyped := src.Chart == "" && !spec.IsSet(t.Directory) && !spec.IsSet(t.Helm) && !spec.IsSet(t.Kustomize); untyped || t.Plugin != nil {
+		if done, err := renderByPlugin(t, files, out); done || err != nil {
 			return err
 		}
-		return renderPackagedChart(t, files, out)
 	}
-	if err := checkFolder(t.Path, files); err != nil {
-		return err
-	}
-	if t.Tool, err = overridden(t, src.Tool, files); err != nil {
-		return err
+	if t.Plugin != nil {
+		if t.Tool, err = builtIn(t, files, out); err != nil {
+			return err
+		}
 	}
 	switch {
+	case src.Chart != "":
+		return renderPackagedChart(t, files, out)
 	case spec.IsSet(t.Directory):
 	case spec.IsSet(t.Helm):
 		return renderChartFolder(t, files, out)

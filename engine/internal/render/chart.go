@@ -99,7 +99,21 @@ func fetchChart(from *files, op Op, name string) (*chart.Chart, *files, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	unpacked, err := archive.LoadArchiveFiles(bytes.NewReader(a.Data))
+	tree, unpacked, err := unpackChart(a.Data)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := loader.LoadFiles(unpacked)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w; check the chart with 'helm lint'", err)
+	}
+	inside := newFiles(func(q question) answer { return orFailure(walker{tree, func(Op, string) {}}.answer(q)) })
+	inside.outer = from
+	return c, inside, addDependencies(c, inside, ".", 0)
+}
+
+func unpackChart(data []byte) (memoryTree, []*archive.BufferedFile, error) {
+	unpacked, err := archive.LoadArchiveFiles(bytes.NewReader(data))
 	if err != nil {
 		return nil, nil, fmt.Errorf("unpack the chart: %w; check it with 'helm pull'", err)
 	}
@@ -107,12 +121,7 @@ func fetchChart(from *files, op Op, name string) (*chart.Chart, *files, error) {
 	for _, file := range unpacked {
 		tree[file.Name] = file.Data
 	}
-	c, err := loader.LoadFiles(unpacked)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w; check the chart with 'helm lint'", err)
-	}
-	inside := newFiles(func(q question) answer { return orFailure(walker{tree, func(Op, string) {}}.answer(q)) })
-	return c, inside, addDependencies(c, inside, ".", 0)
+	return tree, unpacked, nil
 }
 
 // memoryTree is a Tree of files by path.

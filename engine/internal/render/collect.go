@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 	"github.com/reckon-cd/reckon/store/model"
@@ -28,6 +29,9 @@ type collector struct {
 	job Job
 	Output
 	hasNamespace bool
+	// These are of the source at hand: its placeholders are to be replaced; all of its values may be secret.
+	pending *Pending
+	opaque  bool
 }
 
 // addNamespace makes an object of managedNamespaceMetadata, unless git has one.
@@ -92,8 +96,15 @@ func (c *collector) addObject(o *manifest.Object) error {
 	if err := checkIdentity(o); err != nil {
 		return err
 	}
-	if err := tidy(o); err != nil {
+	err := tidy(o)
+	if err == nil && manifest.IsSecret(o) && c.pending == nil {
+		err = foldSecret(o.Object)
+	}
+	if err != nil {
 		return fmt.Errorf("%s %s: %w", o.GetKind(), o.GetName(), err)
+	}
+	if c.opaque {
+		secrets.Conceal(o, secrets.Everything)
 	}
 	if len(c.Objects) == maxObjects {
 		return fmt.Errorf("there are over %d objects; split the application", maxObjects)
@@ -173,9 +184,6 @@ func tidy(o *manifest.Object) error {
 		if _, isMap := metadata[field].(map[string]any); !isMap && metadata[field] != nil {
 			return fmt.Errorf("metadata.%s must hold keys with values; check its indentation", field)
 		}
-	}
-	if manifest.IsSecret(o) {
-		return foldSecret(o.Object)
 	}
 	return nil
 }

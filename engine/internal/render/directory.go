@@ -14,6 +14,7 @@ import (
 	"github.com/gobwas/glob"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/secrets/sops"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -85,6 +86,12 @@ func (d *directory) file(name string, mode fs.FileMode) error {
 		}
 	}
 	data, err := d.files.read(name)
+	// An encrypted file of values, perhaps for another node's key, is no manifest.
+	if err == nil && sops.Encrypted(data) && !hasKind.Match(data) {
+		return nil
+	} else if err == nil {
+		data, err = d.files.readPlain(name)
+	}
 	if err != nil {
 		return err
 	}
@@ -132,6 +139,8 @@ func (d *directory) documents(name string, text []byte) error {
 	}
 	return nil
 }
+
+var hasKind = regexp.MustCompile(`(?m)^(kind|\s*"kind"):`)
 
 var identityKey = regexp.MustCompile(`(?im)^(apiVersion|kind|metadata):`)
 

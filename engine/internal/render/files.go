@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,6 +30,8 @@ type session struct {
 	// refusal is the first failure other than absence. Libraries tend to lose
 	// such an error, or to take it for absence.
 	refusal error
+	// outer is set inside a chart's archive, and is the session that can ask the parent.
+	outer *files
 }
 
 func newFiles(ask func(question) answer) *files {
@@ -36,6 +39,8 @@ func newFiles(ask func(question) answer) *files {
 }
 
 func (f *files) at(place Place) *files { return &files{f.session, place} }
+
+func (f *files) host() *files { return cmp.Or(f.outer, f) }
 
 // expand replaces the build variables in text. Unknown ones vanish, and $$ is a dollar sign.
 func (f *files) expand(text string) string {

@@ -129,7 +129,7 @@ func (v valueReader) read(name string) ([]byte, error) {
 		return a.Data, err
 	}
 	in, name := v.locate(name)
-	return in.read(name)
+	return in.readPlain(name)
 }
 
 // glob returns the files that a pattern means, in order, less those that are also named outright.

@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -52,9 +53,12 @@ const (
 	opChart
 	opDownload
 	opPlugin
+	opRunPlugin
+	opUnseal
 	opKubeVersion
 	opHasAPI
 	opAllAPIs
+	opChoosePlugin
 )
 
 // Input is one question that a render asked, with a digest of the answer.
@@ -73,7 +77,14 @@ func (in Input) sumIn(world World) string {
 	switch in.Op {
 	case opVariable:
 		return world.Variable(in.Place.Source, in.Path)
-	case opArchive:
+	case opChoosePlugin:
+		host, ok := world.(Host)
+		if !ok {
+			return ""
+		}
+		choice, err := host.ChoosePlugin(pluginCall(world, in.Place, in.Path))
+		return choice.sum(err)
+	case opArchive, opRunPlugin:
 		return world.Variable(in.Place.Source, "ARGOCD_APP_SOURCE_REPO_URL") + " " + world.Variable(in.Place.Source, "ARGOCD_APP_REVISION")
 	case opChart, opDownload, opPlugin:
 		// These are fetched when something else calls for a render.
@@ -133,6 +144,7 @@ type answer struct {
 	Names  map[string]fs.FileMode
 	Data   []byte
 	Words  []string
+	Choice Choice
 	Absent bool
 	Err    string
 }
@@ -142,9 +154,16 @@ type recorder struct {
 	world  World
 	inputs []Input
 	asked  map[question]bool
+	// slow holds the answers that are found with no worker waiting, and putOff the question that is next to be.
+	slow   map[question]answer
+	putOff *question
+	// secrets are the values that have been decrypted.
+	secrets []string
 }
 
-func newRecorder(world World) *recorder { return &recorder{world: world, asked: map[question]bool{}} }
+func newRecorder(world World) *recorder {
+	return &recorder{world: world, asked: map[question]bool{}, slow: map[question]answer{}}
+}
 
 func (r *recorder) note(q question) {
 	if !r.asked[q] {
@@ -155,12 +174,39 @@ func (r *recorder) note(q question) {
 	}
 }
 
-func (r *recorder) answer(q question) (a answer) {
+func (r *recorder) answer(q question) answer {
+	host, _ := r.world.(Host)
+	if q.Op != opPlugin && q.Op != opRunPlugin && (q.Op != opChoosePlugin || host == nil || !host.HasPlugins()) {
+		return r.find(q)
+	}
+	if a, known := r.slow[q]; known {
+		return a
+	}
+	r.putOff = cmp.Or(r.putOff, &q)
+	return answer{Err: "put off"}
+}
+
+func (r *recorder) catchUp() { r.slow[*r.putOff], r.putOff = r.find(*r.putOff), nil }
+
+func (r *recorder) find(q question) (a answer) {
 	var err error
-	if q.Op > opRead {
+	if q.Op > opRead && q.Op != opUnseal && q.Op != opChoosePlugin {
 		r.note(q)
 	}
+	host, _ := r.world.(Host)
 	switch source := q.Place.Source; q.Op {
+	case opChoosePlugin:
+		if host != nil {
+			a.Choice, err = host.ChoosePlugin(pluginCall(r.world, q.Place, q.Path))
+		}
+		r.inputs = append(r.inputs, Input{q.Op, q.Place, q.Path, a.Choice.sum(err)})
+	case opRunPlugin:
+		a.Data, err = host.RunPlugin(pluginCall(r.world, q.Place, q.Path))
+	case opUnseal:
+		name, data, _ := strings.Cut(q.Path, "\x00")
+		var values []string
+		a.Data, values, err = host.Unseal(name, []byte(data))
+		r.secrets = append(r.secrets, values...)
 	case opVariable:
 		a.Words = []string{r.world.Variable(source, q.Path)}
 	case opArchive:
@@ -185,6 +231,10 @@ func (r *recorder) answer(q question) (a answer) {
 			return answer{Err: err.Error()}
 		}
 		a, err = walker{tree, func(op Op, name string) { r.note(question{op, q.Place, name}) }}.answer(q)
+	}
+	if err != nil && (q.Op == opRunPlugin || q.Op == opUnseal || q.Op == opChoosePlugin) {
+		// A missing key or program is no missing file of the repository.
+		return answer{Err: err.Error()}
 	}
 	return orFailure(a, err)
 }

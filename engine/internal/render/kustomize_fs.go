@@ -89,7 +89,7 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 	}
 	data, edited := k.edited[name]
 	if !edited {
-		if data, err = in.read(relative); err != nil {
+		if data, err = in.readPlain(relative); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -25,6 +26,9 @@ type Job struct {
 	// NamespaceMetadata, if it has any, makes the destination namespace an object.
 	NamespaceMetadata spec.NamespaceMetadata
 	LoadAnywhere      bool
+	// Resolve has placeholders replaced in every source. Opaque is set if the Application itself holds secrets.
+	Resolve, Opaque bool
+	AllowEmpty      bool `json:"-"`
 	// Set, in place of all else, is a generate.Job in JSON.
 	Set []byte `json:"-"`
 	// Manifests lists the files that held objects last time. If one of them no
@@ -42,6 +46,8 @@ type Source struct {
 // NewJob describes the render of an application.
 func NewJob(app *spec.Application, passthrough []string, custom spec.Custom) Job {
 	job := Job{App: app.Name(), Namespace: app.Spec.Destination.Namespace, Passthrough: passthrough, LoadAnywhere: custom.LoadAnywhere}
+	job.Resolve, job.Opaque = app.Metadata.Annotations[spec.SecretsAnnotation] == "true", app.Metadata.Annotations[manifest.SecretFieldsAnnotation] != ""
+	job.AllowEmpty = app.Spec.SyncPolicy.Automated != nil && app.Spec.SyncPolicy.Automated.AllowEmpty
 	for _, src := range app.Spec.Sources {
 		tool, _ := json.Marshal(src.Tool) // It holds only plain values.
 		job.Sources = append(job.Sources, Source{Path: src.Path, Chart: src.Chart, Ref: src.Ref, Tool: string(tool)})
@@ -60,7 +66,10 @@ type Output struct {
 	// Manifests lists the plain files that held objects.
 	Manifests []string
 	// Random is set when the same inputs would give other objects.
-	Random   bool
+	Random bool
+	// Pending lists the sources whose placeholders are still to be replaced, and Plugins the plugin of each source that had one.
+	Pending  []Pending
+	Plugins  map[int]string
 	Children []generate.Child
 }
 
@@ -93,8 +102,21 @@ func (r *Renderer) Close() { r.pool.close() }
 // Render renders a job. With an error, the recipe is what led to that.
 func (r *Renderer) Render(ctx context.Context, world World, job Job) (Output, Recipe, error) {
 	asked := newRecorder(world)
-	output, err := r.pool.run(ctx, job, asked)
+	output, err := r.run(ctx, job, asked)
+	output, err = conceal(output, err, asked.secrets)
 	return output, Recipe{Version: r.version, Job: job.fingerprint(), Inputs: asked.inputs}, err
+}
+
+// run gives the worker back while a plugin runs, so that one which hangs holds up no
+// other application. The job then starts again, with that answer at hand.
+func (r *Renderer) run(ctx context.Context, job Job, asked *recorder) (Output, error) {
+	for {
+		output, err := r.pool.run(ctx, job, asked)
+		if asked.putOff == nil || ctx.Err() != nil {
+			return output, err
+		}
+		asked.catchUp()
+	}
 }
 
 // Holds reports whether rendering the job would follow the recipe.

@@ -20,7 +20,7 @@ func (r *Renderer) Generate(ctx context.Context, world Plugins, job generate.Job
 	if err != nil {
 		return nil, err
 	}
-	output, err := r.pool.run(ctx, Job{Set: encoded}, newRecorder(world))
+	output, err := r.run(ctx, Job{Set: encoded}, newRecorder(world))
 	return output.Children, err
 }
 

@@ -21,11 +21,15 @@ type Kept struct {
 	Namespace  string
 	Objects    [][]byte
 	Conditions []model.Condition
+	// Pending is set for one whose placeholders have not been replaced.
+	Pending []Pending
 }
 
 // Last says how an application's last render came about.
 type Last struct {
-	ID        string
+	// ID is the render that is applied, and Raw the same before its placeholders were replaced.
+	ID, Raw   string
+	Plugins   map[int]string
 	Namespace string
 	Recipe    Recipe
 	Manifests []string
@@ -47,7 +51,7 @@ func NewShelf(dir string, key *secrets.Key) Shelf { return Shelf{dir, key} }
 
 // Put stores a render durably. Equal objects get an equal id.
 func (s Shelf) Put(k Kept) (string, error) {
-	id := s.key.Hash(bytes.Join(append([][]byte{[]byte(k.Namespace)}, k.Objects...), []byte{0}))
+	id := s.key.Hash(bytes.Join(append([][]byte{fmt.Append(nil, k.Namespace, k.Pending)}, k.Objects...), []byte{0}))
 	if old, err := s.Get(id); err == nil && slices.Equal(old.Conditions, k.Conditions) {
 		return id, nil
 	}

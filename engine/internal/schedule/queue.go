@@ -18,6 +18,8 @@ type Request struct {
 	Fresh bool
 	// Hard renders again even if no input changed.
 	Hard bool
+	// Secrets reads secrets again though no revision has moved.
+	Secrets bool
 	// Woken marks a request that only a watch made. If nothing that matters has
 	// changed, no comparison takes place.
 	Woken bool
@@ -30,6 +32,7 @@ func (r Request) merge(other Request) Request {
 	if other.At.After(r.At) {
 		r.At = other.At
 	}
+	r.Secrets = r.Secrets || other.Secrets
 	r.Fresh, r.Hard, r.Woken = r.Fresh || other.Fresh, r.Hard || other.Hard, r.Woken && other.Woken
 	return r
 }

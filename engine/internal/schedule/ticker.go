@@ -16,6 +16,9 @@ const recheck = 30 * time.Second
 type Entry struct {
 	Git, Cluster Schedule
 	Queue        *Queue
+	// Secrets fires only while HasSecrets says so. Both may be unset.
+	Secrets    Schedule
+	HasSecrets func() bool
 }
 
 // Ticker fires every application's schedules from one clock. Applications that
@@ -87,6 +90,8 @@ func fire(entries []Entry, last, now instant, at time.Time) time.Duration {
 	}
 	for _, e := range entries {
 		switch git, cluster := isDue(e.Git), isDue(e.Cluster); {
+		case e.HasSecrets != nil && isDue(e.Secrets) && e.HasSecrets():
+			e.Queue.Add(Request{Level: model.Latest, At: at, Fresh: cluster, Secrets: true})
 		case git:
 			e.Queue.Add(Request{Level: model.Latest, At: at, Fresh: cluster})
 		case cluster:

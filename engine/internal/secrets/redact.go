@@ -22,10 +22,10 @@ const shortest = 4
 
 // Values returns the secret values in an object.
 func Values(o *manifest.Object) []string {
+	values := concealed(o)
 	if o == nil || !manifest.IsSecret(o) {
-		return nil
+		return values
 	}
-	var values []string
 	for _, field := range []string{"data", "stringData"} {
 		entries, _ := o.Object[field].(map[string]any)
 		for _, value := range entries {
@@ -37,7 +37,9 @@ func Values(o *manifest.Object) []string {
 
 // Redact removes values from text: as they are, in and out of base64, quoted,
 // and line by line.
-func Redact(text string, values []string) string {
+func Redact(text string, values []string) string { return redactor(values).Replace(text) }
+
+func redactor(values []string) *strings.Replacer {
 	forms := map[string]bool{}
 	add := func(value string) {
 		quoted := strconv.Quote(value)
@@ -62,11 +64,14 @@ func Redact(text string, values []string) string {
 			pairs = append(pairs, `"`+form+`"`, Hidden)
 		}
 	}
-	return strings.NewReplacer(pairs...).Replace(text)
+	return strings.NewReplacer(pairs...)
 }
 
 // MaskObject replaces, in place, each secret value in an object by mask's result.
 func MaskObject(o *manifest.Object, mask func(string) string) {
+	if maskConcealed(o, mask); slices.Contains(FieldsOf(o), Everything) {
+		return
+	}
 	if strings.HasPrefix(o.GetAPIVersion(), "argoproj.io/") && strings.HasPrefix(o.GetKind(), "Application") {
 		o.Object["spec"] = maskInputs(o.Object["spec"], "", mask)
 	}

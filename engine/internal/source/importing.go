@@ -3,6 +3,7 @@ package source
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/trust"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -172,7 +174,7 @@ func (in *arrival) receive(s *Sources) error {
 			return err
 		}
 	}
-	return in.moveRefs()
+	return in.moveRefs(s.trusted())
 }
 
 func (in *arrival) starts() []string {
@@ -203,7 +205,7 @@ func (in *arrival) unpack(staged storer.PackfileWriter) error {
 }
 
 // moveRefs works out the refs after the import, and refuses one that would go backwards.
-func (in *arrival) moveRefs() error {
+func (in *arrival) moveRefs(keys trust.Keys) error {
 	arriving := map[string]bundle.Ref{}
 	for name, ref := range in.Refs {
 		commit, err := peelIn(in.all, plumbing.NewHash(ref.Object))
@@ -213,6 +215,9 @@ func (in *arrival) moveRefs() error {
 	}
 	if in.delivery.Plain {
 		followHead(arriving, in.before)
+		if err := in.dropUnsigned(arriving, keys); err != nil {
+			return err
+		}
 	}
 	in.after = maps.Clone(arriving)
 	if in.delivery.Force && !in.delivery.Plain {
@@ -236,6 +241,41 @@ func (in *arrival) moveRefs() error {
 	return nil
 }
 
+// dropUnsigned stands in for the signature that git's own bundle lacks. An unsigned
+// ref that an application follows refuses it whole.
+func (in *arrival) dropUnsigned(arriving map[string]bundle.Ref, keys trust.Keys) (err error) {
+	all := refsFrom(arriving)
+	for _, name := range slices.Sorted(maps.Keys(arriving)) {
+		kind, raw := rawIn(in.all, plumbing.NewHash(arriving[name].Object))
+		unsigned := checkSignature(keys, name, plumbing.NewHash(arriving[name].Object), kind, raw)
+		if len(keys) == 0 || unsigned == nil {
+			continue
+		}
+		if delete(arriving, name); len(arriving) == 0 || slices.ContainsFunc(in.delivery.Current, func(at Position) bool {
+			followed, _, _ := all.pick(at.Source.TargetRevision, at.Source.TagPrefix)
+			return followed == name && at.Source.RepoURL.Identity() == in.url.Identity()
+		}) {
+			return unsigned
+		}
+	}
+	return nil
+}
+
+// rawIn returns nothing for an object that cannot be read.
+func rawIn(all layers, hash plumbing.Hash) (plumbing.ObjectType, []byte) {
+	found, err := all.EncodedObject(plumbing.AnyObject, hash)
+	if err != nil {
+		return plumbing.InvalidObject, nil
+	}
+	content, err := found.Reader()
+	if err != nil {
+		return plumbing.InvalidObject, nil
+	}
+	defer content.Close()
+	raw, _ := io.ReadAll(content)
+	return found.Type(), raw
+}
+
 func (in *arrival) forwards(name, from, to string) error {
 	if in.delivery.Force || from == to || slices.Contains(in.Ancestors[to], from) ||
 		in.delivery.Plain && slices.Contains(ancestors(in.all, plumbing.NewHash(to), nil, math.MaxInt), from) {
@@ -251,7 +291,7 @@ func (in *arrival) forwards(name, from, to string) error {
 		strings.TrimPrefix(name, heads), model.ShortSHA(from), model.ShortSHA(to))
 }
 
-// followHead keeps HEAD and its branch together, since git's bundle often has only one of them.
+// followHead moves HEAD with its branch, since git's bundle often names only that.
 func followHead(arriving, before map[string]bundle.Ref) {
 	var branches, followed []string
 	for _, name := range slices.Sorted(maps.Keys(arriving)) {
@@ -264,10 +304,8 @@ func followHead(arriving, before map[string]bundle.Ref) {
 			followed = append(followed, name)
 		}
 	}
-	head, hasHead := arriving["HEAD"]
+	_, hasHead := arriving["HEAD"]
 	switch {
-	case hasHead && len(branches) == 0 && len(followed) > 0:
-		arriving[followed[0]] = head
 	case hasHead:
 	case len(followed) > 0 && arriving[followed[0]].Commit != "":
 		arriving["HEAD"] = arriving[followed[0]]

@@ -176,18 +176,18 @@ func (r *imported) discard(damaged *objects) (bool, error) {
 // repository returns a repository with whatever has been imported of it. With
 // stale set, an import answers for a remote that has not answered since.
 func (s *Sources) repository(u spec.RepoURL, access spec.Access, stale bool) (repository, error) {
-	real := s.realRepository(u, access)
+	actual := s.realRepository(u, access)
 	l, err := s.imports.read()
 	carried, known := l.Repositories[u.Identity()]
 	if !known {
-		return real, err
+		return actual, err
 	}
 	only := s.isOffline() || stale && !carried.Outdated
 	if u.Local() {
 		_, absent := os.Stat(u.Path)
 		only = absent != nil
 	}
-	return &imported{real, u, s.imports, carried, only}, nil
+	return &imported{actual, u, s.imports, carried, only}, nil
 }
 
 // ImportedChart reports whether a bundle brought the highest version on this node that is in a range.

@@ -123,7 +123,8 @@ func (s *Sources) packRepo(ctx context.Context, used *usedRepo, had []string, ad
 	for _, name := range slices.Sorted(maps.Keys(used.refs)) {
 		ref := used.refs[name]
 		history := ancestors(all, plumbing.NewHash(ref.Commit), repo.Requires, mostAncestors)
-		if starts, repo.Ancestors[ref.Commit] = append(starts, ref.Object), history; len(history) <= mostBetween && len(repo.Requires) > 0 &&
+		repo.Ancestors[ref.Commit] = backTo(ancestors(all, plumbing.NewHash(ref.Commit), nil, mostAncestors), repo.Requires)
+		if starts = append(starts, ref.Object); len(history) <= mostBetween && len(repo.Requires) > 0 &&
 			slices.ContainsFunc(repo.Requires, func(commit string) bool { return slices.Contains(history, commit) }) {
 			starts = append(starts, history...)
 		}
@@ -139,10 +140,21 @@ func (s *Sources) packRepo(ctx context.Context, used *usedRepo, had []string, ad
 	return repo, err
 }
 
+// backTo cuts a history after the oldest of some commits. The node may have any of
+// them on this branch, as when one branch is fast-forwarded to another.
+func backTo(history, commits []string) []string {
+	for i, commit := range slices.Backward(history) {
+		if slices.Contains(commits, commit) {
+			return history[:i+1]
+		}
+	}
+	return history
+}
+
 // withHistory returns a repository's objects, with its history if a ref needs one.
 func (s *Sources) withHistory(ctx context.Context, used *usedRepo) (storer.EncodedObjectStorer, error) {
-	real := s.realRepository(used.url, used.access)
-	if remote, ok := real.(*mirrored); ok && len(used.refs) > 0 {
+	actual := s.realRepository(used.url, used.access)
+	if remote, ok := actual.(*mirrored); ok && len(used.refs) > 0 {
 		l, err := remote.list(ctx, time.Time{})
 		if err == nil {
 			err = remote.fetchHistory(ctx, l)
@@ -151,7 +163,7 @@ func (s *Sources) withHistory(ctx context.Context, used *usedRepo) (storer.Encod
 			return nil, err
 		}
 	}
-	o, err := real.obtain(ctx, plumbing.NewHash(used.commits[0]), time.Time{})
+	o, err := actual.obtain(ctx, plumbing.NewHash(used.commits[0]), time.Time{})
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,20 @@ func (s *Sources) verify(ctx context.Context, repo repository, ref string, hash 
 		_, _ = repo.discard(o)
 		return err
 	}
+	if err := checkSignature(keys, ref, hash, kind, raw); err != nil {
+		return err
+	}
+	verified.Store(ref+hash.String(), true)
+	return nil
+}
+
+func (s *Sources) trusted() trust.Keys {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.keys
+}
+
+func checkSignature(keys trust.Keys, ref string, hash plumbing.Hash, kind plumbing.ObjectType, raw []byte) error {
 	what, split := "the commit "+model.ShortSHA(hash.String()), splitCommit
 	if name, isTag := strings.CutPrefix(ref, tags); kind == plumbing.TagObject {
 		what, split = "the tag "+name, splitTag
@@ -44,7 +58,6 @@ func (s *Sources) verify(ctx context.Context, repo repository, ref string, hash 
 	if _, err := keys.Verify(trust.Git, message, signature); err != nil {
 		return fmt.Errorf("%s %w; sign it with a key in trust.keys of reckon.yaml", what, err)
 	}
-	verified.Store(ref+hash.String(), true)
 	return nil
 }
 

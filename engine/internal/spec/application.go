@@ -53,7 +53,7 @@ func (a *Application) Polls(global Schedules) Schedules {
 		}
 		return own
 	}
-	return Schedules{Git: pick(a.Schedules.Git, global.Git), Cluster: pick(a.Schedules.Cluster, global.Cluster)}
+	return Schedules{Git: pick(a.Schedules.Git, global.Git), Cluster: pick(a.Schedules.Cluster, global.Cluster), Secrets: global.Secrets}
 }
 
 // ApplicationSpec is an Application's spec.

@@ -22,11 +22,12 @@ type Objects struct {
 	Apps        []*Application
 	Sets        []*ApplicationSet
 	Credentials Credentials
-	// ConfigMaps and Secrets are those of plugin generators.
+	// ConfigMaps and Secrets are those of plugin generators, and of the built-in argocd-vault-plugin.
 	ConfigMaps, Secrets Values
 	// local is the labels of the default target.
 	local    Metadata
 	Projects Projects
+	Plugins  Plugins
 	Custom   Custom
 	Problems Problems
 	// Good is what to pass to the next Load.
@@ -93,7 +94,7 @@ type loader struct {
 }
 
 func newLoader() *loader {
-	return &loader{Objects: &Objects{Good: Files{}, Projects: Projects{}, ConfigMaps: Values{}, Secrets: Values{}}, apps: map[string]*Application{}}
+	return &loader{Objects: &Objects{Good: Files{}, Projects: Projects{}, Plugins: Plugins{}, ConfigMaps: Values{}, Secrets: Values{}}, apps: map[string]*Application{}}
 }
 
 // keep loads the last good version of all that a problem makes unreadable.
@@ -219,6 +220,8 @@ func (l *loader) object(d *decoder, doc document) {
 		l.set(d, decodeSet(d, doc.node))
 	case kind == "SyncTarget" && doc.head.Metadata.Name == DefaultTarget && !d.has("spec"):
 		l.local = doc.head.Metadata
+	case kind == "ConfigManagementPlugin":
+		l.Plugins.add(d, decodePlugin(d, doc.node))
 	case kind == "AppProject":
 		l.Projects.add(d, doc)
 	case slices.Contains(knownKinds, kind):
@@ -267,7 +270,7 @@ func (l *loader) keyValues(d *decoder, kind string, v keyValues) {
 		l.Credentials.addSecret(d, v, role == "repo-creds")
 	case kind == "Secret" && role == "cluster":
 		d.errorf("metadata.labels", "cluster Secrets are not supported in this release; remove it")
-	case kind == "Secret" && (v.Metadata.Name == "argocd-secret" || v.Metadata.Labels["app.kubernetes.io/part-of"] == "argocd"):
+	case kind == "Secret" && (v.Metadata.Name == "argocd-secret" || v.Metadata.Name == AVPSecret || v.Metadata.Labels["app.kubernetes.io/part-of"] == "argocd"):
 		l.Secrets[v.Metadata.Name], _ = v.secretValues(d)
 	case kind == "Secret":
 		d.errorf("metadata.labels", "says nothing of what this Secret is for; label it '%s: repository' or 'repo-creds', or for a generator's token 'app.kubernetes.io/part-of: argocd'", SecretTypeLabel)
@@ -278,7 +281,10 @@ func (l *loader) keyValues(d *decoder, kind string, v keyValues) {
 	case v.Data["baseUrl"] != "":
 		l.ConfigMaps[v.Metadata.Name] = v.Data
 	case v.Metadata.Name == "argocd-cm":
+		l.Plugins.addEmbedded(d, v.Data)
+		delete(v.Data, olderPlugins)
 		l.Custom.add(d, v.Data)
+	case l.Plugins.addEmbedded(d, v.Data):
 	default:
 		d.warnf("metadata.name", "the ConfigMap %s is ignored; reckon reads argocd-cm, argocd-ssh-known-hosts-cm and argocd-tls-certs-cm", v.Metadata.Name)
 	}

@@ -19,7 +19,8 @@ func (o *Objects) WritePortable(w io.Writer) error {
 		nodes, _ := parseNodes(name, o.Good[name])
 		docs, _ := identify(name, nodes)
 		for _, doc := range docs {
-			if kind := doc.head.Kind; kind == "Secret" || kind == "ConfigMap" && doc.head.Metadata.Name != "argocd-cm" {
+			// A plugin is a command, which a bundle may not bring.
+			if kind := doc.head.Kind; kind == "Secret" || kind == "ConfigManagementPlugin" || kind == "ConfigMap" && doc.head.Metadata.Name != "argocd-cm" {
 				continue
 			}
 			text, err := yaml.Marshal(expanded(doc.node))
@@ -34,12 +35,18 @@ func (o *Objects) WritePortable(w io.Writer) error {
 	return nil
 }
 
-// expanded copies a tree without its comments, and with what its aliases stand for.
+// expanded copies a tree without its comments and plugins, and with what its aliases stand for.
 func expanded(node *yaml.Node) *yaml.Node {
 	node = resolve(node)
 	whole := &yaml.Node{Kind: node.Kind, Style: node.Style, Tag: node.Tag, Value: node.Value}
 	for _, child := range node.Content {
 		whole.Content = append(whole.Content, expanded(child))
+	}
+	for i := 0; node.Kind == yaml.MappingNode && i < len(whole.Content); i += 2 {
+		if whole.Content[i].Value == olderPlugins {
+			whole.Content = slices.Delete(whole.Content, i, i+2)
+			break
+		}
 	}
 	return whole
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,19 +40,15 @@ type Settings struct {
 	Canary        struct {
 		MetricsServer string `json:"metricsServer"`
 	} `json:"canary"`
-	Secrets struct {
-		Vault struct {
-			Address   string `json:"address"`
-			TokenFile string `json:"tokenFile"`
-		} `json:"vault"`
-		AgeKeyFile string `json:"ageKeyFile"`
-	} `json:"secrets"`
+	Secrets Secrets        `json:"secrets"`
+	Plugins PluginSettings `json:"plugins"`
 }
 
-// Schedules says when git and the cluster are polled.
+// Schedules says when git, the cluster and secrets are polled.
 type Schedules struct {
 	Git     schedule.Schedule `json:"git"`
 	Cluster schedule.Schedule `json:"cluster"`
+	Secrets schedule.Schedule `json:"secrets"`
 }
 
 // Trust names the files of the keys that must have signed what is applied.
@@ -126,7 +123,8 @@ var passthroughKinds = []string{"Application", "ApplicationSet", "Canary"}
 func DefaultSettings() Settings {
 	const day = Duration(24 * time.Hour)
 	return Settings{
-		Schedules: Schedules{Git: schedule.Every(time.Minute), Cluster: schedule.Every(30 * time.Second)},
+		Schedules: Schedules{Git: schedule.Every(time.Minute), Cluster: schedule.Every(30 * time.Second), Secrets: schedule.Every(10 * time.Minute)},
+		Plugins:   PluginSettings{Timeout: Duration(90 * time.Second), Sockets: []string{cmp.Or(os.Getenv("ARGOCD_PLUGINSOCKFILEPATH"), "/run/reckon-plugins")}},
 		Watch:     true,
 		History:   History{Detail: 7 * day, Keep: 400 * day, MaxSize: 256 << 20},
 	}
@@ -187,16 +185,19 @@ func (s *Settings) check(d *decoder) {
 			d.errorf(fmt.Sprintf("notifications[%d].url", i), "is listed twice; remove one")
 		}
 	}
-	idle := []struct {
-		field string
-		set   bool
-	}{
-		{"canary.metricsServer", s.Canary.MetricsServer != ""},
-		{"secrets", s.Secrets != DefaultSettings().Secrets},
+	s.Secrets.Vault.TokenFile, s.Secrets.AgeKeyFile = d.besideFile(s.Secrets.Vault.TokenFile), d.besideFile(s.Secrets.AgeKeyFile)
+	if vault := s.Secrets.Vault; vault.Address != "" && (Webhook{URL: vault.Address}).Host() == "" {
+		d.errorf("secrets.vault.address", "is not an address; write it like https://vault.example.com:8200")
+	} else if vault.ServiceAccount != "" && !strings.Contains(vault.ServiceAccount, "/") {
+		d.errorf("secrets.vault.serviceAccount", "has no namespace; write it like kube-system/reckon")
 	}
-	for _, setting := range idle {
-		if setting.set {
-			d.warnf(setting.field, "has no effect in this release")
-		}
+	for i, dir := range s.Plugins.Sockets {
+		s.Plugins.Sockets[i] = d.besideFile(dir)
+	}
+	if s.Plugins.Timeout == 0 {
+		d.errorf("plugins.timeout", "leaves no time; write one such as 90s")
+	}
+	if s.Canary.MetricsServer != "" {
+		d.warnf("canary.metricsServer", "has no effect in this release")
 	}
 }

@@ -32,10 +32,10 @@ func (s Source) Follows() string {
 
 // Tool says how a source is rendered. At most one of its blocks is set.
 type Tool struct {
-	Directory Directory   `json:"directory,omitzero"`
-	Kustomize Kustomize   `json:"kustomize,omitzero"`
-	Helm      Helm        `json:"helm,omitzero"`
-	Plugin    Unsupported `json:"plugin,omitzero"`
+	Directory Directory  `json:"directory,omitzero"`
+	Kustomize Kustomize  `json:"kustomize,omitzero"`
+	Helm      Helm       `json:"helm,omitzero"`
+	Plugin    *PluginUse `json:"plugin,omitzero"`
 }
 
 // IsSet reports whether a block has any value. An empty one chooses no tool.
@@ -218,8 +218,8 @@ func (t Tool) check(d *decoder, field string) {
 			d.errorf(in("directory."+pattern[0]), "%q is not a glob; write it like '*.yaml' or '{a,b}/*'", pattern[1])
 		}
 	}
-	if plain, built, chart := IsSet(t.Directory), IsSet(t.Kustomize), IsSet(t.Helm); plain && built || chart && (plain || built) {
-		d.errorf(field, "has more than one of directory, kustomize and helm; keep the one that the folder needs")
+	if plain, built, chart := IsSet(t.Directory), IsSet(t.Kustomize), IsSet(t.Helm); plain && built || chart && (plain || built) || t.Plugin != nil && (plain || built || chart) {
+		d.errorf(field, "has more than one of directory, kustomize, helm and plugin; keep the one that the folder needs")
 	}
 	if t.Kustomize.Version != "" {
 		d.warnf(in("kustomize.version"), "is ignored; reckon has one version of Kustomize built in")

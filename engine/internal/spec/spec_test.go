@@ -111,7 +111,7 @@ func TestARepositoryAddressNeverPrintsItsCredentials(t *testing.T) {
 func TestSettings(t *testing.T) {
 	s, problems := parseSettings("/etc/reckon/reckon.yaml", []byte("kubeconfig: k3s.yaml\nwatch: no\nschedules: {git: '@every 5m'}\n"))
 	check.Equal(t, "problems", problems, nil)
-	check.Equal(t, "settings", fmt.Sprint(s.Kubeconfig, " ", s.Watch, s.Schedules), "/etc/reckon/k3s.yaml false {@every 5m0s @every 30s}")
+	check.Equal(t, "settings", fmt.Sprint(s.Kubeconfig, " ", s.Watch, s.Schedules), "/etc/reckon/k3s.yaml false {@every 5m0s @every 30s @every 10m0s}")
 	for text, want := range map[string]string{
 		"shedules: {}": `1: shedules: unknown key; did you mean "schedules"?`, "history: {keep: forever}": "history.keep: \"forever\" is not a length of time",
 		"history: {maxSize: big}": "write it like 256Mi", "passthrough: [canary]": `did you mean "Canary"?`, "watch: true\n---\nwatch: false": "3: a second document",

@@ -22,6 +22,8 @@ var hint = suggest.Hint
 const (
 	gitScheduleAnnotation     = "reckon/git-schedule"
 	clusterScheduleAnnotation = "reckon/cluster-schedule"
+	// SecretsAnnotation has placeholders replaced in any source.
+	SecretsAnnotation = "reckon/secrets"
 )
 
 // CheckName says what is wrong with an application's name, which is also a file's.
@@ -70,11 +72,15 @@ func (a *Application) checkAnnotations(d *decoder) {
 				continue
 			}
 			*schedules[name] = parsed
-		case name == "reckon/placement" || name == "reckon/secrets",
+		case name == SecretsAnnotation:
+			if value := a.Metadata.Annotations[name]; value != "true" && value != "false" {
+				d.errorf(field, "%q is neither true nor false; write one of those", value)
+			}
+		case name == "reckon/placement",
 			name == manifest.ArgoPrefix+"skip-reconcile" && a.Metadata.Annotations[name] == "true":
 			d.errorf(field, "is not supported, and ignoring it would change what is deployed; remove it")
-		case strings.HasPrefix(name, "reckon/"):
-			d.errorf(field, "unknown annotation; %s", hint(name, slices.Collect(maps.Keys(schedules))))
+		case strings.HasPrefix(name, "reckon/") && name != manifest.SecretFieldsAnnotation:
+			d.errorf(field, "unknown annotation; %s", hint(name, append(slices.Collect(maps.Keys(schedules)), SecretsAnnotation)))
 		}
 	}
 }

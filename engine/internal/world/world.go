@@ -21,6 +21,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
@@ -36,6 +37,11 @@ type Reach struct {
 	Asked time.Time
 	// Imported lets bundles answer for the remotes that have not been heard from since.
 	Imported bool
+	// Plugins is nil where none may run.
+	Plugins *plugin.Host
+	Plugged Plugged
+	// Packing is set in making a bundle, for which neither plugins nor keys are needed.
+	Packing bool
 	// Generating is set for an ApplicationSet, whose repositories no commit vouches for.
 	Generating bool
 	// Cluster returns zero values if Helm's defaults are to stand.

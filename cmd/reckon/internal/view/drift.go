@@ -90,6 +90,8 @@ func (p *Printer) happened(e model.Event) string {
 		return with(e.Action, e.Subject)
 	case model.SpecEvent:
 		return e.Action + " by the Application, a remote base or the cluster's APIs"
+	case model.SecretEvent:
+		return e.Action + " where it is kept"
 	case model.DriftEvent:
 		return with(e.Action, p.fieldSummary(e.Fields)) + " (" + cmp.Or(e.Result, "open") + ")"
 	case model.HealthEvent:

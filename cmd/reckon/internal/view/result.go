@@ -1,11 +1,13 @@
 package view
 
 import (
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -134,4 +136,24 @@ func (p *Printer) Images(images []string) {
 	if !p.ForPeople() {
 		Data(p, rows)
 	}
+}
+
+// Plugin is an installed plugin.
+type Plugin struct {
+	Name      string `json:"name"`
+	Socket    string `json:"socket"`
+	Discovers bool   `json:"discovers"`
+	Public    bool   `json:"public"`
+	Problem   string `json:"problem"`
+}
+
+// Plugins lists plugins.
+func (p *Printer) Plugins(plugins []Plugin) {
+	list(p, plugins, []column[Plugin]{
+		{"NAME", always, func(p Plugin) string { return p.Name }},
+		{"FROM", always, func(p Plugin) string { return cmp.Or(p.Socket, "conf.d") }},
+		{"DISCOVERS", always, func(p Plugin) string { return strconv.FormatBool(p.Discovers) }},
+		{"PUBLIC", always, func(p Plugin) string { return strconv.FormatBool(p.Public) }},
+		{"PROBLEM", ifUsed, func(p Plugin) string { return p.Problem }},
+	})
 }

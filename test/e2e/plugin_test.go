@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+// plugin is a definition whose generate is a line of shell.
+func plugin(name, script string, more ...string) string {
+	return fmt.Sprintf("apiVersion: argoproj.io/v1alpha1\nkind: ConfigManagementPlugin\nmetadata: {name: %s}\nspec:\n  generate: {command: [sh, -c], args: [%q]}\n  %s\n",
+		name, script, strings.Join(more, "\n  "))
+}
+
+func (s *site) withPlugins(more string) {
+	s.configure("reckon.yaml", fmt.Sprintf(`{schedules: {git: "@every 1h", cluster: "@every 1h"}, plugins: {env: ["PATH=/usr/bin:/bin", LISTED], sockets: [%q]%s}}`, s.path("sockets"), more))
+}
+
+func (s *site) plugged(name, block string) {
+	s.define(name, fmt.Sprintf("source: {repoURL: %q, path: %s, plugin: %s}", s.repoURL(), name, block), "syncPolicy: "+automated)
+}
+
+// sidecar serves a definition until stop is called.
+func (s *site) sidecar(definition string, env ...string) (stop func()) {
+	command := s.command("plugin", "serve", "--socket", s.path("sockets/any.sock"), s.write("sidecar.yaml", []byte(definition)))
+	command.Env = append([]string{"PATH=/usr/bin:/bin"}, env...)
+	s.ok(command.Start())
+	stop = sync.OnceFunc(func() { _, _ = command.Process.Signal(syscall.SIGTERM), command.Wait() })
+	s.Cleanup(stop)
+	s.until("the sidecar answers", func() (bool, string) {
+		listed := s.run("plugin list")
+		return strings.Contains(listed, "any.sock") && !strings.Contains(listed, "PROBLEM"), listed
+	})
+	return stop
+}
+
+func TestAPluginGetsTheSameWhicheverWayItIsInstalled(t *testing.T) {
+	definition := plugin("tool", `./print.sh "$(cat made ../top) $(ls) $(env | grep -v '^PWD\|^HOME\|^TMPDIR\|^KUBE_API\|^_\|^SHLVL\|^ARGOCD_APP_[RS]' | sort | xargs -d '\n')"`,
+		"version: v2", "preserveFileMode: true", `init: {command: [sh, -c, "echo ignored; echo by-init >made"]}`, "discover: {find: {glob: '**/print.sh'}}")
+	for name, install := range map[string]func(*site){
+		"bare": func(s *site) { s.configure("conf.d/tool.yaml", definition) },
+		"in a ConfigMap": func(s *site) {
+			s.configure("conf.d/tool.yaml", fmt.Sprintf("{kind: ConfigMap, metadata: {name: cmp-plugin}, data: {any: %q}}", definition))
+		},
+		"as a sidecar": func(s *site) { s.sidecar(definition, "LISTED=yes") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.env = append(s.env, "LISTED=yes", "UNLISTED=no")
+			s.withPlugins("")
+			install(s)
+			s.commit("top", "from-top", "shop/print.sh", "#!/bin/sh\nprintf '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {value: \"%s\"}}' \"$(echo $1 | tr -d '\"')\"\n")
+			s.ok(errors.Join(os.Chmod(s.repo.Dir+"/shop/print.sh", 0o700), os.Symlink("/etc/passwd", s.repo.Dir+"/shop/escape")))
+			s.commit("README", "")
+			s.plugged("shop", `{name: tool-v2, env: [{name: PATH, value: "$ARGOCD_APP_NAME$$$LISTED"}], parameters: [{name: web-opts, map: {tls.on: "1"}}, {name: l, array: [x]}]}`)
+			s.run("daemon --once")
+			check.Equal(t, "what the plugin saw", regexp.MustCompile(`KUBE_VERSION=1\.\d+\.\d+`).ReplaceAllString(s.live("configmaps/a").Text("data.value"), "KUBE"),
+				"by-init from-top made print.sh ARGOCD_APP_NAME=shop ARGOCD_APP_NAMESPACE="+s.ns+
+					" ARGOCD_APP_PARAMETERS=[{name:web-opts,map:{tls.on:1}},{name:l,array:[x]}] ARGOCD_APP_PROJECT_NAME=default ARGOCD_ENV_PATH=shop$ "+
+					"KUBE LISTED=yes PARAM_L_0=x PARAM_WEB_OPTS_TLS_ON=1 PATH=/usr/bin:/bin")
+			check.Lacks(t, s.run("render shop"), "by-init")
+		})
+	}
+}
+
+func TestPluginsAreDiscoveredAndRunOncePerCommit(t *testing.T) {
+	s := newSite(t)
+	s.withPlugins("")
+	emits := func(value string) string {
+		return fmt.Sprintf(`echo >>%s; echo "{apiVersion: v1, kind: ConfigMap, metadata: {name: $ARGOCD_APP_NAME}, data: {value: %s}}"`, s.path("runs"), value)
+	}
+	s.configure("conf.d/plugins.yaml", documents(plugin("by-name", emits("file"), "discover: {fileName: './*.tool'}"),
+		strings.Replace(plugin("by-command", emits("command"), "discover: {find: {command: [sh, -c, 'cat mark']}}"), "by-command}", "by-command, annotations: {reckon/public: 'true'}}", 1),
+		fmt.Sprintf("{kind: ConfigMap, metadata: {name: argocd-cm}, data: {configManagementPlugins: %q}}\n", fmt.Sprintf("[{name: older, generate: {command: [sh, -c, %q]}}]", emits("older")))))
+	s.commit("a/x.tool", "", "b/mark", "yes", "c/mark", "", "c/c.yaml", configMap("c", "plain"), "d/x", "")
+	s.app("a", automated)
+	s.plugged("b", "{}")
+	s.app("c", automated)
+	s.plugged("d", "{name: older}")
+	s.run("daemon --once")
+	s.run("daemon --once")
+	check.Equal(t, "runs", len(s.read(s.path("runs"))), 3)
+	for name, want := range map[string]string{"a": "file", "b": "command", "c": "plain", "d": "older"} {
+		s.has("configmaps/"+name, "data.value", want)
+	}
+	check.Contains(t, s.run("render b"), "value: command")
+	s.plugged("d", "{name: by-name}")
+	check.Contains(t, s.exits(1, "daemon --once").stdout, "its discover does not match")
+}
+
+func TestASidecarThatIsDownIsUnknownAndNeverPlain(t *testing.T) {
+	s := newSite(t)
+	s.withPlugins("")
+	definition := plugin("tool", "sed s/plain/plugged/ a.yaml", "discover: {find: {command: [ls, a.yaml]}}")
+	stop := s.sidecar(definition)
+	sha := s.commit("shop/a.yaml", configMap("a", "plain"), "other/b.yaml", configMap("b", "1"))
+	s.app("shop", automated)
+	s.app("other", automated)
+	d := s.start()
+	s.awaitGood("shop", sha)
+	s.awaitGood("other", sha)
+	stop()
+	check.Contains(t, s.run("refresh shop"), "Unknown", "is down")
+	d.stop()
+	s.ok(os.Remove(s.path("sockets/any.sock")))
+	sha = s.commit("other/b.yaml", configMap("b", "2"))
+	s.start()
+	s.awaitGood("other", sha)
+	check.Contains(t, s.run("refresh shop"), "Unknown", "last rendered this")
+	s.edit("configmaps/a", "data: {value: edited}")
+	s.untilHas("configmaps/a", "data.value", "plugged")
+	s.sidecar(definition)
+	s.run("refresh")
+	s.awaitGood("shop", sha)
+}
+
+func TestABadPluginPrunesNothingAndLeavesNoProcess(t *testing.T) {
+	s := newSite(t)
+	s.withPlugins(", timeout: 5s")
+	s.configure("conf.d/tool.yaml", plugin("tool", ". ./script"))
+	s.commit("shop/script", "cat *.yaml", "shop/all.yaml", configMaps("k", 2))
+	s.plugged("shop", "{name: tool}")
+	s.run("daemon --once")
+	for script, want := range map[string]string{
+		"echo no such chart >&2; exit 3": "exit status 3: no such chart", "false | cat": "is empty", "cat /dev/zero": "64 MiB of output", "echo '{'": "not valid YAML",
+		"trap '' TERM; sleep 600 & echo $! >>" + s.path("pids") + "; setsid sleep 600 & echo $! >>" + s.path("pids") + "; wait": "stopped after 5s",
+	} {
+		s.commit("shop/script", script)
+		check.Contains(t, s.exits(1, "daemon --once").stdout, "Unknown", want)
+	}
+	s.present("configmaps/k0", "configmaps/k1")
+	for _, pid := range strings.Fields(string(s.read(s.path("pids")))) {
+		line, _ := os.ReadFile("/proc/" + pid + "/cmdline")
+		check.Lacks(t, string(line), "sleep")
+	}
+	check.Equal(t, "copies left", check.Must(filepath.Glob(s.path("state/private/scratch/*")))(t), nil)
+}
