@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/edit"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // The values of the configuration commands.
@@ -61,3 +62,8 @@ func Hint(word string, choices []string) string { return suggest.Hint(word, choi
 
 // ParseDuration reads a length of time as the configuration does: 90m, 12h, 7d.
 func ParseDuration(text string) (time.Duration, error) { return spec.ParseDuration(text) }
+
+// FindCanary picks the one among some canaries that a key with blanks means.
+func FindCanary(all []model.CanaryKey, wanted model.CanaryKey) (model.CanaryKey, error) {
+	return spec.FindCanary(all, wanted)
+}

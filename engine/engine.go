@@ -30,6 +30,7 @@ type (
 	Sync         = control.Sync
 	Suspend      = control.Suspend
 	Import       = control.Import
+	Canary       = control.Canary
 	Installation = install.Node
 	Wait         = control.Wait
 	Remove       = control.Remove

@@ -55,6 +55,17 @@ CREATE TABLE appsets (
     state   TEXT NOT NULL DEFAULT '{}'
 );
 
+CREATE TABLE canaries (
+    id        INTEGER PRIMARY KEY,
+    target    TEXT NOT NULL,
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    app       TEXT NOT NULL,
+    managed   INTEGER NOT NULL DEFAULT 1,
+    state     TEXT NOT NULL,
+    UNIQUE (target, namespace, name)
+);
+
 -- Changes of state that a webhook has not had yet. A receiver is a hash of its URL.
 CREATE TABLE outbox (
     id       INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -248,6 +259,23 @@ CREATE TABLE notices (
     subject TEXT NOT NULL,
     message TEXT NOT NULL
 );
+
+CREATE TABLE canary_steps (
+    id       INTEGER PRIMARY KEY,
+    canary   INTEGER NOT NULL,
+    after    INTEGER NOT NULL,
+    at       INTEGER NOT NULL,
+    run      INTEGER NOT NULL,
+    revision TEXT NOT NULL,
+    phase    TEXT NOT NULL,
+    weight   INTEGER NOT NULL,
+    -- A metric or webhook, if the step is a check.
+    subject  TEXT NOT NULL,
+    passed   INTEGER,
+    value    REAL,
+    message  TEXT NOT NULL
+);
+CREATE INDEX canary_steps_by_run ON canary_steps (canary, run);
 
 -- Runs with their words, open ones included.
 CREATE VIEW _runs AS

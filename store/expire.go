@@ -35,6 +35,7 @@ var expiries = []string{
 	`DELETE FROM operations WHERE id IN (` + expiredOperations + `)`,
 	`DELETE FROM drifts WHERE id < ` + firstAbove("drifts", "since") + ` AND until <= ?1`,
 	`DELETE FROM notices WHERE id < ` + firstAbove("notices", "after + 1"),
+	`DELETE FROM canary_steps WHERE id < ` + firstAbove("canary_steps", "after + 1"),
 	`DELETE FROM edits WHERE resource IN (SELECT id FROM resources) AND since <= ?1`,
 	// A state stays while it is the one that held as the application's oldest run began.
 	`DELETE FROM states WHERE (resource, since) IN (

@@ -81,9 +81,10 @@ func (s *Store) KeepReceivers(receivers []string) error {
 
 // Gauges is the state that a monitor reads.
 type Gauges struct {
-	Apps   []AppGauges
-	Sets   []model.AppSet
-	Queued int
+	Apps     []AppGauges
+	Sets     []model.AppSet
+	Canaries []model.Canary
+	Queued   int
 }
 
 // AppGauges is one application's.
@@ -109,6 +110,9 @@ func (r *Reader) Gauges(ctx context.Context) (Gauges, error) {
 			})
 		if err == nil {
 			g.Sets, err = s.appSets()
+		}
+		if err == nil {
+			g.Canaries, err = s.canaries()
 		}
 		return g, errors.Join(err, s.scan(`SELECT count(*) FROM outbox`, nil, &g.Queued))
 	})

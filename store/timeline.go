@@ -45,7 +45,11 @@ func (r *Reader) Timelines(ctx context.Context, name string, period model.Period
 				return nil, err
 			}
 			if life = life.Within(period); life.Length() > 0 {
-				timelines = append(timelines, model.NewTimeline(app.name, life, spans))
+				timeline := model.NewTimeline(app.name, life, spans)
+				if timeline.Canaries, err = s.canaryRuns(app.name, period); err != nil {
+					return nil, err
+				}
+				timelines = append(timelines, timeline)
 			}
 		}
 		return timelines, err

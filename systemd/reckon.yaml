@@ -36,6 +36,9 @@
 # Hosts outside the cluster that an address from git may name.
 #allowHosts: []
 
+# The Prometheus of canaries that name none.
+#canary: {metricsServer: "http://prometheus.monitoring:9090"}
+
 # Where placeholders and SOPS files get their values.
 #secrets:
 #  vault: {address: "https://vault.example.com", tokenFile: vault-token}

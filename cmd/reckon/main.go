@@ -79,7 +79,7 @@ func root() *cli.Command {
 		{"Configure", configureCommands()},
 		{"Look", lookCommands()},
 		{"Look", pastCommands()},
-		{"Look", []*cli.Command{appsetsCommand()}},
+		{"Look", []*cli.Command{appsetsCommand(), canariesCommand()}},
 		{"Operate", operateCommands()},
 		{"Look after the node", nodeCommands()},
 	} {

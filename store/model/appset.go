@@ -36,6 +36,8 @@ type SetEntry struct {
 	Revisions map[string]string `json:"revisions,omitempty"`
 	// After is the sequence number of the child's last sync before it became Pending.
 	After int64 `json:"after,omitempty"`
+	// Again is set if it was under way when its revision changed, so that a fix goes to it first.
+	Again bool `json:"again,omitempty"`
 }
 
 // Started reports whether the child takes up one of its step's places.

@@ -45,10 +45,11 @@ type Timeline struct {
 	// GoodShare is the part of the period spent Synced and Healthy. A gap is not.
 	GoodShare float64 `json:"goodShare"`
 	// LongestOutage is the longest time that it was seen to be anything else.
-	LongestOutage        *Period `json:"longestOutage"`
-	LongestOutageSeconds float64 `json:"longestOutageSeconds"`
-	GapSeconds           float64 `json:"gapSeconds"`
-	Spans                []Span  `json:"spans"`
+	LongestOutage        *Period     `json:"longestOutage"`
+	LongestOutageSeconds float64     `json:"longestOutageSeconds"`
+	GapSeconds           float64     `json:"gapSeconds"`
+	Spans                []Span      `json:"spans"`
+	Canaries             []CanaryRun `json:"canaries"`
 }
 
 // NewTimeline sums up spans that are in order, and makes gaps of the time that they leave open.

@@ -145,6 +145,7 @@ spec:
 END
 		systemctl enable --now reckon-plugin@greet; ! runuser -u reckon cat greet.env || exit 1
 		sed -i 's/^\( *\)path: shop.*/&\n\1plugin: {name: greet}/' ../conf.d/bundle.yaml; reckon refresh`)
+	m.shows("reckon refresh; reckon plugin list; cat /etc/reckon/conf.d/*", "Synced")
 	s.untilHas("configmaps/greeting", "data.value", "mine0")
 
 	m.sh("dpkg -i reckon.deb; systemctl is-active reckon; dpkg -r reckon; test $(systemctl is-active reckon) = inactive; dpkg -i reckon.deb; systemctl is-enabled reckon")

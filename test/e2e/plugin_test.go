@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
 )
 
 // plugin is a definition whose generate is a line of shell.
@@ -122,6 +123,21 @@ func TestASidecarThatIsDownIsUnknownAndNeverPlain(t *testing.T) {
 	s.awaitGood("shop", sha)
 }
 
+func TestTheBuiltInPluginTakesOverOnlyWhenTold(t *testing.T) {
+	s := newSite(t)
+	s.withPlugins("")
+	s.configure("conf.d/avp.yaml", plugin("argocd-vault-plugin", "cat a.yaml; echo ---; cat b.txt"))
+	s.commit("shop/a.yaml", configMap("a", "1"), "shop/b.txt", configMap("b", "1"))
+	s.plugged("shop", "{name: argocd-vault-plugin}")
+	s.run("daemon --once")
+	s.configure("conf.d/avp.yaml", lab.Gone)
+	check.Contains(t, s.exits(1, "daemon --once").stdout, "plugins.retired")
+	s.present("configmaps/b")
+	s.withPlugins(", retired: [argocd-vault-plugin]")
+	s.run("daemon --once")
+	s.absent("configmaps/b")
+}
+
 func TestABadPluginPrunesNothingAndLeavesNoProcess(t *testing.T) {
 	s := newSite(t)
 	s.withPlugins(", timeout: 5s")
@@ -131,7 +147,7 @@ func TestABadPluginPrunesNothingAndLeavesNoProcess(t *testing.T) {
 	s.run("daemon --once")
 	for script, want := range map[string]string{
 		"echo no such chart >&2; exit 3": "exit status 3: no such chart", "false | cat": "is empty", "cat /dev/zero": "64 MiB of output", "echo '{'": "not valid YAML",
-		"trap '' TERM; sleep 600 & echo $! >>" + s.path("pids") + "; setsid sleep 600 & echo $! >>" + s.path("pids") + "; wait": "stopped after 5s",
+		"trap '' TERM; sleep 600 & echo $! >>" + s.path("pids") + "; (cd /; exec setsid sleep 600) & echo $! >>" + s.path("pids") + "; wait": "stopped after 5s",
 	} {
 		s.commit("shop/script", script)
 		check.Contains(t, s.exits(1, "daemon --once").stdout, "Unknown", want)

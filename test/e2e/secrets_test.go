@@ -85,7 +85,7 @@ func TestPlaceholdersAreResolvedFromVault(t *testing.T) {
 	s.commit(slices.Concat(chartFiles("chart", "chart", "1.0.0", "chart/prod.yaml", "value: <path:secret/data/shop#pw#1>"), []string{
 		"plain/deep/all.yaml", documents(
 			"apiVersion: v1\nkind: Secret\n"+metadata("a", avpPath, "avp.kubernetes.io/remove-missing: 'true'")+
-				"stringData: {url: 'db://<db | jsonPath {.user}>:<pw>', none: <none>}\ndata: {raw: <pw | base64encode>, packed: "+base64.StdEncoding.EncodeToString([]byte("x=<pw>"))+"}\n",
+				"stringData: {url: 'db://<db | jsonPath {.user}>:<pw>', zero: <none>}\ndata: {raw: <pw | base64encode>, packed: "+base64.StdEncoding.EncodeToString([]byte("x=<pw>"))+"}\n",
 			deployment("till", "till:1", avpPath)+"  replicas: <replicas>\n",
 			configMap("old", "<path:old/shop#pw>", "avp.kubernetes.io/kv-version: '1'"), configMap("left", "<pw>", avpPath, "avp.kubernetes.io/ignore: 'true'")),
 		"built/kustomization.yaml", "secretGenerator: [{name: b, literals: ['password=<path:secret/data/shop#pw>'], options: {disableNameSuffixHash: true}}]",
@@ -98,7 +98,7 @@ func TestPlaceholdersAreResolvedFromVault(t *testing.T) {
 	s.holds("a", "url", "db://till:second")
 	s.holds("a", "raw", "second")
 	s.holds("a", "packed", "x=second")
-	s.has("secrets/a", "data.none", "")
+	s.has("secrets/a", "data.zero", "")
 	s.has("deployments/till", "spec.replicas", "2")
 	s.has("configmaps/old", "data.value", "older")
 	s.has("configmaps/left", "data.value", "<pw>")

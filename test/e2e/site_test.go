@@ -52,7 +52,12 @@ type site struct {
 func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
-	s := &site{T: t, ns: fmt.Sprint("site-", sites.Add(1)), binary: check.Must(builtBinary())(t), cluster: check.Must(mainCluster())(t)}
+	return siteOn(t, check.Must(mainCluster())(t))
+}
+
+func siteOn(t *testing.T, cluster *lab.Cluster) *site {
+	t.Helper()
+	s := &site{T: t, ns: fmt.Sprint("site-", sites.Add(1)), binary: check.Must(builtBinary())(t), cluster: cluster}
 	s.dir, s.user = filepath.Join(scratch, s.ns), s.cluster.NewUser()
 	s.repo = check.Must(lab.NewRepo(t.Context(), s.path("git/repo")))(t)
 	s.git = check.Must(lab.ServeHTTP(s.path("git"), false))(t)
@@ -137,6 +142,8 @@ func (s *site) at(object string) string {
 	resource, _, _ := strings.Cut(object, "/")
 	group := map[string]string{
 		"deployments": "/apis/apps/v1", "daemonsets": "/apis/apps/v1", "statefulsets": "/apis/apps/v1", "jobs": "/apis/batch/v1",
+		"horizontalpodautoscalers": "/apis/autoscaling/v2", "ingresses": "/apis/networking.k8s.io/v1",
+		"httproutes": "/apis/gateway.networking.k8s.io/v1", "traefikservices": "/apis/traefik.io/v1alpha1",
 		"roles": "/apis/rbac.authorization.k8s.io/v1", "rolebindings": "/apis/rbac.authorization.k8s.io/v1",
 	}[resource]
 	if group == "" {

@@ -38,6 +38,7 @@ type Cluster struct {
 	// Kubeconfig is an administrator's.
 	Kubeconfig string
 
+	island    *Island
 	dir       string
 	secret    string
 	programs  map[string]string
@@ -52,8 +53,13 @@ type Cluster struct {
 
 // StartCluster starts etcd and an API server with their files in dir. With
 // running set it adds the controllers and the stand-in for a node.
-func StartCluster(ctx context.Context, dir string, running bool) (_ *Cluster, err error) {
-	c := &Cluster{dir: dir, secret: rand.Text(), stopNode: func() {}}
+func StartCluster(ctx context.Context, dir string, running bool) (*Cluster, error) {
+	return (*Island)(nil).StartCluster(ctx, dir, running)
+}
+
+// StartCluster starts one in the island's network.
+func (i *Island) StartCluster(ctx context.Context, dir string, running bool) (_ *Cluster, err error) {
+	c := &Cluster{island: i, dir: dir, secret: rand.Text(), stopNode: func() {}}
 	defer func() {
 		if err != nil {
 			c.Stop()
@@ -139,7 +145,7 @@ func (c *Cluster) startStorageAndAPI(ctx context.Context, etcd, peer string) err
 		return err
 	}
 	config := &rest.Config{
-		Host: "https://" + c.Address, BearerToken: c.token("admin"), QPS: -1,
+		Host: "https://" + c.Address, BearerToken: c.token("admin"), QPS: -1, Dial: c.island.Dial,
 		TLSClientConfig: rest.TLSClientConfig{CAFile: c.path("cert.pem")}, WarningHandlerWithContext: rest.NoWarnings{},
 	}
 	if c.rest, err = rest.UnversionedRESTClientFor(dynamic.ConfigFor(config)); err != nil {
@@ -163,7 +169,7 @@ func (c *Cluster) start(name string, arguments ...string) error {
 	}
 	defer log.Close()
 	command := &exec.Cmd{Path: c.programs[name], Args: append([]string{name}, arguments...), Stdout: log, Stderr: log, SysProcAttr: Tethered()}
-	if err := command.Start(); err != nil {
+	if err := c.island.Do(command.Start); err != nil {
 		return err
 	}
 	c.processes = append(c.processes, command)

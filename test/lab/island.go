@@ -1,7 +1,10 @@
 package lab
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"runtime"
 
@@ -9,7 +12,10 @@ import (
 )
 
 // Island is a network namespace. What is started or opened in Do stays in it. A nil one is the host's network.
-type Island struct{ work chan func() }
+type Island struct {
+	work   chan func()
+	closed chan struct{}
+}
 
 // NewIsland makes a network that has only loopback.
 func NewIsland() (*Island, error) {
@@ -28,6 +34,28 @@ func NewIsland() (*Island, error) {
 	})
 }
 
+// AddAddress gives the island's loopback one more address.
+func (i *Island) AddAddress(ip string) error {
+	return i.Do(func() error {
+		socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(socket)
+		request, _ := unix.NewIfreq("lo:1")
+		return errors.Join(request.SetInet4Addr(net.ParseIP(ip).To4()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request))
+	})
+}
+
+// Dial connects from within the island.
+func (i *Island) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = i.Do(func() (err error) {
+		conn, err = (&net.Dialer{}).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
 // IslandOf joins the network of a process that the test has started.
 func IslandOf(pid int) (*Island, error) {
 	return settle(func() error {
@@ -41,12 +69,17 @@ func IslandOf(pid int) (*Island, error) {
 }
 
 func settle(enter func() error) (*Island, error) {
-	i := &Island{make(chan func())}
+	i := &Island{make(chan func()), make(chan struct{})}
 	go func() {
 		// A namespace belongs to a thread. This one is never unlocked, and so ends with the goroutine.
 		runtime.LockOSThread()
-		for do := range i.work {
-			do()
+		for {
+			select {
+			case do := <-i.work:
+				do()
+			case <-i.closed:
+				return
+			}
 		}
 	}()
 	return i, i.Do(enter)
@@ -58,9 +91,13 @@ func (i *Island) Do(do func() error) error {
 		return do()
 	}
 	done := make(chan error)
-	i.work <- func() { done <- do() }
-	return <-done
+	select {
+	case i.work <- func() { done <- do() }:
+		return <-done
+	case <-i.closed:
+		return net.ErrClosed
+	}
 }
 
 // Close ends the thread, and so the tethered processes that it has started.
-func (i *Island) Close() { close(i.work) }
+func (i *Island) Close() { close(i.closed) }

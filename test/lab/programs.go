@@ -1,7 +1,9 @@
 package lab
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -155,6 +157,18 @@ func buildProgram(ctx context.Context, bin, name, pkg string) error {
 	command := exec.CommandContext(ctx, "go", "build", "-ldflags", stamp, "-o", filepath.Join(bin, name), pkg)
 	command.Dir, command.Env = filepath.Join(Root(), "test", "lab", "controlplane"), append(os.Environ(), "CGO_ENABLED=0")
 	return run(command)
+}
+
+// ModuleFile reads a file of a Go module, given as path@version, that the project does not depend on.
+func ModuleFile(ctx context.Context, module, name string) ([]byte, error) {
+	command := exec.CommandContext(ctx, "go", "mod", "download", "-json", module)
+	command.Dir = os.TempDir()
+	output, err := command.Output()
+	var found struct{ Dir string }
+	if err = cmp.Or(err, json.Unmarshal(output, &found)); err != nil {
+		return nil, fmt.Errorf("%w: download %s: %w", ErrMissing, module, err)
+	}
+	return os.ReadFile(filepath.Join(found.Dir, name))
 }
 
 // Root is the top folder of the project's source.

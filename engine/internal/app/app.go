@@ -83,6 +83,8 @@ type App struct {
 	config atomic.Pointer[Config]
 	loader *loader
 	news   news
+	// shown is a copy of state for those who do not hold the gate.
+	shown atomic.Pointer[model.AppState]
 	// nudge tells a sync that waits to look again.
 	nudge chan struct{}
 	// busySince is when the comparison in progress began.
@@ -145,6 +147,7 @@ func New(ctx context.Context, node *Node, config *Config) (*App, error) {
 		inventory: inventory{version: -1}, pace: pace{heals: map[model.ResourceKey]streak{}},
 	}
 	a.config.Store(config)
+	a.shown.Store(&memory.State)
 	if a.state.Head.ID != "" {
 		a.comparedFor = config.Origin
 	}

@@ -105,7 +105,7 @@ func (w *applier) runWave(ctx context.Context, wave plan.Wave) error {
 			return context.Cause(ctx)
 		}
 	}
-	if !wave.Gated {
+	if w.stirCanaries(); !wave.Gated {
 		w.awaitDeletions(ctx, slices.Concat(wave.Tiers...))
 	}
 	return nil

@@ -20,9 +20,9 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Child is an Application or ApplicationSet that another has made.
+// Child is an object that reckon runs itself, and that an application or a set has made.
 type Child struct {
-	// Name starts with spec.SetPrefix for a set.
+	// Name is its ChildID.
 	Name, UID string
 	Object    json.RawMessage
 	Lineage   spec.Lineage
@@ -38,7 +38,7 @@ func (c Child) IsSet() bool { return strings.HasPrefix(c.Name, spec.SetPrefix) }
 // Cascades reports whether it takes what it has made with it. An Application needs Argo CD's finalizer for that.
 func (c Child) Cascades() bool {
 	o, _ := parse(c.Object)
-	return c.IsSet() || slices.ContainsFunc(o.GetFinalizers(), func(name string) bool { return strings.HasPrefix(name, spec.CascadeFinalizer) })
+	return c.IsSet() || strings.HasPrefix(c.Name, "Canary/") || slices.ContainsFunc(o.GetFinalizers(), func(name string) bool { return strings.HasPrefix(name, spec.CascadeFinalizer) })
 }
 
 // Names lists the names of children.
@@ -65,6 +65,8 @@ type Children struct {
 
 	mu  sync.Mutex
 	all map[string]Child
+	// holds is worked out from all when it is needed.
+	holds map[heldObject]hold
 }
 
 // OpenChildren reads the children in dir. One that is unreadable is left for its parent to make again.
@@ -170,6 +172,7 @@ func (c *Children) change(err error, do func()) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	do()
+	c.holds = nil
 	schedule.Signal(c.changed)
 	return nil
 }

@@ -34,6 +34,12 @@ func (p *pass) decide(ctx context.Context) move {
 		granted := current && p.granted()
 		current, isNew = current && (granted || !isNew), granted
 	}
+	switch revisions, heals := p.canaryHolds(); {
+	case revisions && isNew:
+		current, isNew = false, false
+	case heals && !isNew:
+		return skip("a canary is handing its target back", 0)
+	}
 	if op := p.running; op != nil {
 		if isNew && p.head.refusal == "" {
 			op.supersede(byRevision)

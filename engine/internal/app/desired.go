@@ -159,7 +159,7 @@ func (a *App) place(ctx context.Context, s site, d *desired, entries []entry, as
 			it.key = bare
 		}
 		if isChild(it.key) {
-			if why := a.Barred(a.name, childID(it.key)); why != "" {
+			if why := a.Barred(a.name, ChildID(it.key, "")); why != "" {
 				warnings = append(warnings, model.Condition{Type: model.ExcludedResourceWarning, Message: fmt.Sprintf("skipped %s, since %s", it.key, why)})
 				continue
 			}

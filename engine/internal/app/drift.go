@@ -12,7 +12,7 @@ import (
 
 // trace brings an object's drift up to date after a dry run. earlier may be nil.
 func (o *observer) trace(ctx context.Context, it *item, want, live *manifest.Object, earlier *sighting) error {
-	if isChild(it.key) {
+	if inside(it.ref()) {
 		// Only its parent writes it.
 		return nil
 	} else if earlier == nil {

@@ -109,12 +109,16 @@ func (p *pass) waitConditions() (conditions []model.Condition) {
 	if op := p.running; op != nil && op.resting {
 		conditions = append(conditions, model.Condition{Type: model.SyncWaiting, Message: fmt.Sprintf("sync %d is %s", op.sync.ID, op.sync.Message)})
 	}
-	for i := 0; p.head != nil && i < len(p.head.extras); i++ {
-		if key := p.head.extras[i].key; isChild(key) {
-			if s := p.Roster.Standing(childID(key)); s != nil && s.Stuck != "" {
-				conditions = append(conditions, model.Condition{Type: model.DeletionError, Message: s.Stuck})
-			}
+	if p.head == nil {
+		return conditions
+	}
+	for _, it := range slices.Concat(p.head.wanted, p.head.extras) {
+		if s := p.Roster.Standing(ChildID(it.key, p.Target.Name())); inside(it.ref()) && s != nil && s.Alarm.Type != "" {
+			conditions = append(conditions, s.Alarm)
 		}
+	}
+	if held, _ := p.canaryHolds(); held && p.next.Head.ID != p.next.Taken.ID {
+		conditions = append(conditions, model.Condition{Type: model.SyncWaiting, Message: "revision " + model.ShortSHA(p.next.Head.Commit.SHA) + " waits for a canary's promotion to end"})
 	}
 	return conditions
 }

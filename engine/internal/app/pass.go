@@ -235,6 +235,7 @@ func (p *pass) tidy(m *model.Memory) {
 // commit makes what the store has accepted the application's own.
 func (a *App) commit(m model.Memory) {
 	a.state = m.State
+	a.shown.Store(&m.State)
 	a.sightings.markSaved(m.Observed)
 	a.loader.protect(a.state)
 }

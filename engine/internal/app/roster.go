@@ -24,7 +24,8 @@ type Roster struct {
 // NewRoster returns an empty roster.
 func NewRoster() *Roster {
 	return &Roster{apps: map[string]*App{}, family: family{
-		standings: map[string]*rollout.Child{}, grants: map[string]Grant{}, listeners: map[string]func(old, now *rollout.Child){},
+		standings: map[string]*rollout.Child{}, grants: map[string]Grant{}, stirs: map[string]func(bool){},
+		listeners: map[string]func(old, now *rollout.Child){},
 	}}
 }
 

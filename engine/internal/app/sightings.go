@@ -120,7 +120,8 @@ func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sightin
 	a := conn.app
 	content, _ := json.Marshal(compare.Content(live, nil)) // It came from JSON.
 	result, failure := health.Of(live), error(nil)
-	if kind := live.GroupVersionKind(); live.GetNamespace() != "" || !isChild(model.ResourceKey{Group: kind.Group, Kind: kind.Kind}) {
+	kind := live.GroupVersionKind()
+	if key := (model.ResourceKey{Group: kind.Group, Kind: kind.Kind, Namespace: live.GetNamespace()}); !isChild(key) && !conn.runsCanary(key) {
 		if script := conn.config.Custom.HealthOf(kind.Group, kind.Kind); script != nil {
 			result, failure = health.Scripted(live, script.Lua, script.OpenLibs)
 		}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,7 +26,7 @@ import (
 )
 
 // site is where an application's objects are: in the cluster, or, for a child
-// Application, in reckon itself. The steps treat both alike.
+// Application or a Canary, in reckon itself. The steps treat both alike.
 type site struct {
 	*cluster.Conn
 	app    *App
@@ -39,23 +40,33 @@ func isChild(key model.ResourceKey) bool {
 	return key.Group == "argoproj.io" && key.Namespace == "" && (key.Kind == "Application" || key.Kind == "ApplicationSet")
 }
 
-// childID is the name under which a child is kept.
-func childID(key model.ResourceKey) string {
-	if key.Kind == "ApplicationSet" {
+// inside reports whether an object is kept by reckon itself.
+func inside(ref cluster.Ref) bool { return ref.Resource == childResource }
+
+// ChildID is the name under which a child is kept. Only a Canary and its templates belong to a target.
+func ChildID(key model.ResourceKey, target string) string {
+	switch {
+	case isFlaggers(key):
+		return path.Join(key.Kind, target, key.Namespace, key.Name)
+	case key.Kind == "ApplicationSet":
 		return spec.SetPrefix + key.Name
 	}
 	return key.Name
 }
 
+func (s site) runsCanary(key model.ResourceKey) bool {
+	return isFlaggers(key) && !slices.Contains(s.config.Settings.Passthrough, "Canary")
+}
+
 func (s site) kind(ctx context.Context, e entry, asked time.Time) (cluster.Kind, error) {
-	if e.key.Namespace = ""; isChild(e.key) && !slices.Contains(s.config.Settings.Passthrough, e.key.Kind) {
-		return cluster.Kind{Resource: childResource}, nil
+	if e.key.Namespace = ""; isChild(e.key) && !slices.Contains(s.config.Settings.Passthrough, e.key.Kind) || s.runsCanary(e.key) {
+		return cluster.Kind{Resource: childResource, Namespaced: isFlaggers(e.key)}, nil
 	}
 	return s.Kind(ctx, e.kind(), asked)
 }
 
 func (s site) Listed(ctx context.Context, i cluster.Interest, since schedule.Since) (model.LiveVersion, time.Time, error) {
-	if !isChild(i.Key) {
+	if !inside(i.Ref) {
 		return s.Conn.Listed(ctx, i, since)
 	}
 	live, err := s.Get(ctx, i.Ref)
@@ -63,10 +74,10 @@ func (s site) Listed(ctx context.Context, i cluster.Interest, since schedule.Sin
 }
 
 func (s site) Get(ctx context.Context, ref cluster.Ref) (*manifest.Object, error) {
-	if !isChild(ref.Key) {
+	if !inside(ref) {
 		return s.Conn.Get(ctx, ref)
 	}
-	if child, ok := s.app.Children.Get(childID(ref.Key)); ok {
+	if child, ok := s.app.Children.Get(ChildID(ref.Key, s.app.Target.Name())); ok {
 		return s.present(child, child)
 	}
 	return nil, nil
@@ -89,7 +100,8 @@ func (s site) present(child, stored Child) (*manifest.Object, error) {
 		"sync": map[string]any{"status": string(now.Sync)}, "health": map[string]any{"status": string(now.Health), "message": now.Message},
 	}
 	s.Mark(o, child.Lineage.Parent)
-	o.SetNamespace("")
+	key, _, _ := child.Flagger()
+	o.SetNamespace(key.Namespace)
 	o.SetOwnerReferences(nil)
 	o.SetUID(types.UID(child.UID))
 	o.SetResourceVersion(s.app.Key.Hash(fmt.Append(nil, stored.Object, stored.Lineage, stored.Leaving != nil, shown(now))))
@@ -100,10 +112,10 @@ func (s site) present(child, stored Child) (*manifest.Object, error) {
 }
 
 func (s site) DryRun(ctx context.Context, ref cluster.Ref, want *manifest.Object, app string) (*manifest.Object, error) {
-	if !isChild(ref.Key) {
+	if !inside(ref) {
 		return s.Conn.DryRun(ctx, ref, want, app)
 	}
-	child, stored, err := s.conceive(want)
+	child, stored, err := s.conceive(ref.Key, want)
 	if err != nil {
 		return nil, err
 	}
@@ -111,10 +123,10 @@ func (s site) DryRun(ctx context.Context, ref cluster.Ref, want *manifest.Object
 }
 
 func (s site) Apply(ctx context.Context, ref cluster.Ref, want *manifest.Object, app string) (*manifest.Object, error) {
-	if !isChild(ref.Key) {
+	if !inside(ref) {
 		return s.Conn.Apply(ctx, ref, want, app)
 	}
-	child, _, err := s.conceive(want)
+	child, _, err := s.conceive(ref.Key, want)
 	if err == nil {
 		err = s.app.Children.Put(child)
 	}
@@ -124,11 +136,11 @@ func (s site) Apply(ctx context.Context, ref cluster.Ref, want *manifest.Object,
 	return s.present(child, child)
 }
 
-func (s site) conceive(want *manifest.Object) (child, stored Child, err error) {
-	if err := spec.CheckName(want.GetName()); err != nil {
+func (s site) conceive(key model.ResourceKey, want *manifest.Object) (child, stored Child, err error) {
+	if err := cmp.Or(spec.CheckName(key.Name), spec.CheckName(cmp.Or(key.Namespace, "none"))); err != nil {
 		return child, stored, &cluster.Rejection{Reason: err.Error()}
 	}
-	id := childID(model.ResourceKey{Kind: want.GetKind(), Name: want.GetName()})
+	id := ChildID(key, s.app.Target.Name())
 	if stored, _ = s.app.Children.Get(id); strings.HasPrefix(stored.Lineage.Parent, spec.SetPrefix) && stored.Leaving == nil && s.app.Roster.Has(stored.Lineage.Parent) {
 		return child, stored, &cluster.Rejection{Reason: "it belongs to " + stored.Lineage.Parent + "; rename one of the two", Passing: true}
 	}
@@ -139,14 +151,14 @@ func (s site) conceive(want *manifest.Object) (child, stored Child, err error) {
 
 // remove deletes an object unless spare objects.
 func (s site) remove(ctx context.Context, ref cluster.Ref, propagation string, d Departure, spare func(*manifest.Object) bool) error {
-	if !isChild(ref.Key) {
+	if !inside(ref) {
 		return s.Delete(ctx, ref, propagation, spare)
 	}
 	live, err := s.Get(ctx, ref)
 	if err != nil || live == nil || spare(live) {
 		return err
 	}
-	return s.app.Children.Dismiss(childID(ref.Key), d)
+	return s.app.Children.Dismiss(ChildID(ref.Key, s.app.Target.Name()), d)
 }
 
 // option is the value of a sync option for an object, whose own wins.
@@ -155,16 +167,20 @@ func (s site) option(o *manifest.Object, name string) string {
 }
 
 func (s site) ignored(key model.ResourceKey) []spec.Ignore {
-	return slices.DeleteFunc(slices.Concat(s.config.Spec.IgnoreDifferences, s.config.Custom.Ignore), func(rule spec.Ignore) bool { return !rule.Selects(key) })
+	rules := slices.DeleteFunc(slices.Concat(s.config.Spec.IgnoreDifferences, s.config.Custom.Ignore), func(rule spec.Ignore) bool { return !rule.Selects(key) })
+	if held, _ := s.app.Children.held(s.app.Target.Name(), key); held != nil {
+		rules = append(rules, spec.Ignore{JSONPointers: held})
+	}
+	return rules
 }
 
 // prepare makes of a desired object what is to be applied. live may be nil.
 func (s site) prepare(ctx context.Context, ref cluster.Ref, want, live *manifest.Object) error {
-	if s.option(want, "Validate") == "false" && !isChild(ref.Key) {
+	if s.option(want, "Validate") == "false" && !inside(ref) {
 		s.DropUnknown(ctx, ref, want)
 	}
 	// Nothing but its parent writes a child, so it has no live values to respect.
-	if rules := s.ignored(ref.Key); live != nil && len(rules) > 0 && !isChild(ref.Key) {
+	if rules := s.ignored(ref.Key); live != nil && len(rules) > 0 && !inside(ref) {
 		if err := compare.Respect(want, live, rules); err != nil {
 			return fmt.Errorf("ignoreDifferences: %w", err)
 		}

@@ -24,6 +24,7 @@ type family struct {
 	standings map[string]*rollout.Child
 	grants    map[string]Grant
 	listeners map[string]func(old, now *rollout.Child)
+	stirs     map[string]func(newRevision bool)
 	// own holds the sets of conf.d.
 	own []string
 }
@@ -80,7 +81,7 @@ func (r *Roster) Publish(parent, id string, now rollout.Child) {
 
 // shown is the part of a child's standing that an application makes anything of.
 func shown(c rollout.Child) string {
-	return fmt.Sprintln(c.Origin, c.Sync, c.Health, c.Message, c.Stuck)
+	return fmt.Sprintln(c.Origin, c.Sync, c.Health, c.Message, c.Alarm, c.HoldsRevisions, c.HoldsHeals)
 }
 
 // Grant replaces what a child may take up.
@@ -143,7 +144,7 @@ func (a *App) tellParent() {
 		}
 	}
 	if i := slices.IndexFunc(o.Conditions, func(c model.Condition) bool { return c.Type == model.DeletionError }); i >= 0 {
-		now.Stuck = o.Conditions[i].Message
+		now.Alarm = o.Conditions[i]
 	}
 	behind := config.Spec.SyncPolicy.Automated.On() && !a.state.Pinned && !config.Staged && !now.Applied
 	if (syncing || behind && o.Error == "") && o.Health != model.Degraded {
@@ -155,7 +156,7 @@ func (a *App) tellParent() {
 // weight is what an object counts for in a prune.
 func (a *App) weight(key model.ResourceKey) int {
 	if isChild(key) {
-		return a.Weight(childID(key))
+		return a.Weight(ChildID(key, ""))
 	}
 	return 1
 }

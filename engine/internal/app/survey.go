@@ -121,7 +121,13 @@ func (p *pass) lens() string {
 		settings, _ := json.Marshal([]any{p.config.Spec.IgnoreDifferences, p.config.Custom, p.config.Spec.SyncPolicy.SyncOptions})
 		a.lensFor, a.lensSum = p.config, p.Key.Hash(settings)
 	}
-	return p.lensSum
+	sum := p.lensSum
+	for _, key := range slices.SortedFunc(maps.Keys(p.inventory.owned), model.ResourceKey.Compare) {
+		if _, canary := p.Children.held(p.Target.Name(), key); canary != "" {
+			sum = p.Key.Hash([]byte(sum + key.String()))
+		}
+	}
+	return sum
 }
 
 func (p *pass) leftovers(ctx context.Context, s *survey, d *desired) (items []*item) {
@@ -135,7 +141,7 @@ func (p *pass) leftovers(ctx context.Context, s *survey, d *desired) (items []*i
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(left), model.ResourceKey.Compare) {
 		kind, err := cluster.Kind{Resource: childResource}, error(nil)
-		if !isChild(key) {
+		if !isChild(key) && !s.site.runsCanary(key) {
 			kind, err = s.site.AnyVersion(ctx, kindOf(key, left[key].Version), p.req.At)
 		}
 		items = append(items, &item{entry: entry{key: key}, resource: kind.Resource, err: err})

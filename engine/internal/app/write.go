@@ -39,7 +39,7 @@ func (w *applier) apply(ctx context.Context, it *item) error {
 // write applies an object, and first clears from its way what the options allow.
 func (w *applier) write(ctx context.Context, it *item, want *manifest.Object) (live *manifest.Object, err error) {
 	switch absent := it.live != nil && !it.exists(); {
-	case absent || isChild(it.key):
+	case absent || inside(it.ref()):
 	case w.site.option(want, "Replace") == "true":
 		err = w.site.ClaimAll(ctx, it.ref())
 	case w.op.lines[it.key].UID == "":
@@ -69,7 +69,7 @@ func (w *applier) write(ctx context.Context, it *item, want *manifest.Object) (l
 // they move in between. It leaves want as it was last applied.
 func (w *applier) applyRespecting(ctx context.Context, it *item, want *manifest.Object) (live *manifest.Object, err error) {
 	const attempts = 8
-	respects := len(w.site.ignored(it.key)) > 0 && !isChild(it.key)
+	respects := len(w.site.ignored(it.key)) > 0 && !inside(it.ref())
 	for attempt := 1; ; attempt++ {
 		if respects {
 			fresh, err := w.op.survey.objects(it.entry)

@@ -29,7 +29,8 @@ type Wanted struct {
 	Object *manifest.Object
 	From   string
 	// Problem is why it is neither made nor changed.
-	Problem string
+	Problem  string
+	Unplaced bool
 }
 
 // Check completes generated children, and finds those that cannot be used. They come
@@ -37,7 +38,7 @@ type Wanted struct {
 func (c *Config) Check(children []generate.Child) (all []Wanted) {
 	from := map[string][]string{}
 	for _, child := range children {
-		w := Wanted{Object: &manifest.Object{}, From: child.From, Problem: child.Problem}
+		w := Wanted{Object: &manifest.Object{}, From: child.From, Problem: child.Problem, Unplaced: child.Unplaced}
 		_ = kjson.Unmarshal(child.Object, &w.Object.Object) // It is an object.
 		if len(w.Object.GetFinalizers()) == 0 && !c.Spec.SyncPolicy.PreserveResourcesOnDeletion {
 			w.Object.SetFinalizers([]string{spec.CascadeFinalizer})
@@ -99,7 +100,7 @@ func (p *pass) write(all []Wanted) (members []rollout.Member, err error) {
 		}
 		if w.Problem != "" {
 			// It holds up the steps after its own.
-			p.problems, members = append(p.problems, w.From+": "+w.Problem), append(members, rollout.Member{Name: name, Labels: w.Object.GetLabels()})
+			p.problems, members = append(p.problems, w.From+": "+w.Problem), append(members, rollout.Member{Name: name, Labels: w.Object.GetLabels(), Unplaced: w.Unplaced})
 			continue
 		}
 		child := app.Child{Name: name, UID: cmp.Or(old.UID, rand.Text()), Lineage: p.config.Lineage, Staged: p.config.rolling()}

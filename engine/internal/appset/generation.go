@@ -56,6 +56,15 @@ func (c *Config) requeue(kind string, usual time.Duration) (shortest time.Durati
 	return shortest
 }
 
+func (c *Config) stepLabels() (keys []string) {
+	for _, step := range c.Spec.Strategy.Steps() {
+		for _, e := range step.MatchExpressions {
+			keys = append(keys, e.Key)
+		}
+	}
+	return keys
+}
+
 func (c *Config) pluginsEvery() time.Duration { return c.requeue("plugin", 30*time.Minute) }
 
 // Poll is when the generators' inputs are looked at. By default that is with the
@@ -107,7 +116,7 @@ func (t Tools) Generate(ctx context.Context, config *Config, asked time.Time) (g
 				err = fmt.Errorf("the plugin %s: %w", configMap, err)
 			}
 			return reply, err
-		}}, generate.Job{Set: config.Name(), Recipe: config.Spec.Recipe, Clusters: config.Clusters})
+		}}, generate.Job{Set: config.Name(), Recipe: config.Spec.Recipe, Clusters: config.Clusters, StepLabels: config.stepLabels()})
 		g.places, g.passing = w.Places, w.Unreachable || ctx.Err() != nil
 		return err
 	})

@@ -24,6 +24,8 @@ type pass struct {
 	problems []string
 	// unsure names the children that must ask git again before a step can open.
 	unsure []string
+	// asked names those that just have.
+	asked []string
 }
 
 func (p *pass) condition(kind model.ConditionType, format string, values ...any) {
@@ -70,7 +72,7 @@ func (p *pass) reconcile() error {
 	}
 	var entries []model.SetEntry
 	if p.config.rolling() {
-		d := rollout.Advance(rollout.Facts{Steps: p.config.Spec.Strategy.Steps(), Members: members, Entries: p.next.Entries, Inputs: p.generation.revisions()})
+		d := rollout.Advance(rollout.Facts{Steps: p.config.Spec.Strategy.Steps(), Members: members, Entries: p.next.Entries, Inputs: p.generation.revisions(), Asked: p.asked})
 		if entries, p.unsure = d.Entries, d.Unsure; d.Waiting != "" {
 			p.condition(model.RolloutProgressing, "%s", d.Waiting)
 		}

@@ -118,6 +118,7 @@ func (s *Set) Reconcile(ctx context.Context, req schedule.Request, approved bool
 	done = model.Sync{App: s.Config().ID(), Trigger: model.Manual, Phase: model.Succeeded, StartedAt: model.TimeOf(time.Now()), Resources: []model.Step{}}
 	// If commits keep coming, the next poll goes on.
 	const rounds = 3
+	var asked []string
 	for round := 1; ; round++ {
 		config := s.Config()
 		changed := s.regenerate(ctx, config, req)
@@ -126,7 +127,7 @@ func (s *Set) Reconcile(ctx context.Context, req schedule.Request, approved bool
 		} else if !s.due.Swap(false) && !changed && !approved {
 			break
 		}
-		p := &pass{Set: s, config: config, approved: approved, next: s.state}
+		p := &pass{Set: s, config: config, approved: approved, next: s.state, asked: asked}
 		if err := p.run(); err != nil {
 			s.due.Store(true)
 			return done, err
@@ -138,7 +139,8 @@ func (s *Set) Reconcile(ctx context.Context, req schedule.Request, approved bool
 			break
 		}
 		req = schedule.Request{Level: model.Latest, At: time.Now()}
-		s.ask(ctx, p.unsure, req)
+		asked = p.unsure
+		s.ask(ctx, asked, req)
 	}
 	if i := slices.IndexFunc(s.state.Conditions, func(c model.Condition) bool { return c.Type == model.ErrorOccurred || c.Type == model.PruneHeld }); i >= 0 {
 		done.Phase, done.Message = model.Failed, s.state.Conditions[i].Message

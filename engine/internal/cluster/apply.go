@@ -171,8 +171,37 @@ func (c *Conn) RemoveFinalizers(ctx context.Context, ref Ref, names ...string) e
 }
 
 func (c *Conn) patch(ctx context.Context, ref Ref, patch []byte) error {
+	return c.PatchAs(ctx, ref, manifest.Manager, patch)
+}
+
+// Rewrite creates or replaces an object with what change makes of the live one, which
+// may be nil. change returns nil if there is nothing to write.
+func (c *Conn) Rewrite(ctx context.Context, ref Ref, manager string, change func(live *manifest.Object) *manifest.Object) error {
+	for attempt := 1; ; attempt++ {
+		live, err := c.Get(ctx, ref)
+		if err != nil {
+			return err
+		}
+		next := change(live)
+		if next == nil {
+			return nil
+		}
+		_, err = call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
+			if live == nil {
+				return c.objects(ref).Create(ctx, next, metav1.CreateOptions{FieldManager: manager})
+			}
+			return c.objects(ref).Update(ctx, next, metav1.UpdateOptions{FieldManager: manager})
+		})
+		if attempt == conflictRetries || !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+	}
+}
+
+// PatchAs merges a patch into an object.
+func (c *Conn) PatchAs(ctx context.Context, ref Ref, manager string, patch []byte) error {
 	_, err := call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
-		return c.objects(ref).Patch(ctx, ref.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manifest.Manager})
+		return c.objects(ref).Patch(ctx, ref.Key.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager})
 	})
 	return err
 }

@@ -50,6 +50,11 @@ func (c *Client) Import(ctx context.Context, r Import) (Imported, error) {
 	return post[Imported](ctx, c, routeImport, r)
 }
 
+// Canary is Operator's.
+func (c *Client) Canary(ctx context.Context, r Canary) (model.Canary, error) {
+	return post[model.Canary](ctx, c, routeCanary, r)
+}
+
 // Wait is Operator's.
 func (c *Client) Wait(ctx context.Context, r Wait) (model.Status, error) {
 	return post[model.Status](ctx, c, routeWait, r)

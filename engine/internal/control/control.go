@@ -20,6 +20,7 @@ type Operator interface {
 	Wait(context.Context, Wait) (model.Status, error)
 	Remove(context.Context, Remove) (*model.Sync, error)
 	Accept(context.Context, Accept) (changed bool, err error)
+	Canary(context.Context, Canary) (model.Canary, error)
 	Import(context.Context, Import) (Imported, error)
 	Compact(context.Context, Compact) (Compacted, error)
 }
@@ -74,6 +75,12 @@ type Accept struct {
 	Target string `json:"target"`
 }
 
+// Canary promotes, aborts or retries one. Blanks in its key stand for any.
+type Canary struct {
+	model.CanaryKey
+	Command string `json:"command"`
+}
+
 // Import takes in the bundle at Path, which people know as Name. Repo is for git's own bundle.
 type Import struct {
 	Path  string `json:"path"`
@@ -100,6 +107,7 @@ type Compacted struct {
 
 const (
 	routeSuspend = "/v1/suspend"
+	routeCanary  = "/v1/canaries"
 	routeImport  = "/v1/bundle/import"
 	routeCompact = "/v1/db/compact"
 	routeRefresh = "/v1/refresh"

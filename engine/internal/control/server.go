@@ -27,6 +27,7 @@ func Serve(ctx context.Context, socket string, operator Operator) (stop func(), 
 	route(mux, routeSync, operator.Sync)
 	route(mux, routeSuspend, operator.Suspend)
 	route(mux, routeImport, operator.Import)
+	route(mux, routeCanary, operator.Canary)
 	route(mux, routeWait, operator.Wait)
 	route(mux, routeRemove, operator.Remove)
 	route(mux, routeAccept, operator.Accept)

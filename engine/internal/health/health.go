@@ -44,6 +44,7 @@ var rules = map[string]func(fields) Result{
 	"APIService.apiregistration.k8s.io":   apiService,
 	"Application.argoproj.io":             application,
 	"ApplicationSet.argoproj.io":          application,
+	"Canary.flagger.app":                  canary,
 	"Workflow.argoproj.io":                workflow,
 
 	"CustomResourceDefinition.apiextensions.k8s.io": definition,
@@ -82,6 +83,20 @@ func application(o fields) Result {
 		return Result{health, o.text("status", "health", "message")}
 	}
 	return healthy
+}
+
+// canary reads the health that reckon gives one of its own, or else Flagger's phase.
+func canary(o fields) Result {
+	switch phase := model.CanaryPhase(o.text("status", "phase")); {
+	case o.text("status", "health", "status") != "":
+		return application(o)
+	case phase == model.RolledBack:
+		return is(model.Degraded, "its last run failed")
+	case phase.Idle():
+		return healthy
+	default:
+		return is(model.Progressing, "%s", phase)
+	}
 }
 
 // conventional reads the conditions that most controllers have agreed on.

@@ -11,6 +11,9 @@ import (
 // Manager is reckon's name in managedFields.
 const Manager = "reckon"
 
+// CanaryManager is the name under which canaries write.
+const CanaryManager = "reckon-canary"
+
 // ClientSideApply is the manager of a plain kubectl apply.
 const ClientSideApply = "kubectl-client-side-apply"
 
@@ -23,7 +26,7 @@ var Predecessors = []string{
 
 // controllerName matches the managers of Kubernetes itself, and the names that
 // controllers commonly go by. Any other manager is taken for a person or a script.
-var controllerName = regexp.MustCompile(`(?i)^(kube-|kubelet|k3s|rke2|k0s|microshift|keda|flagger|metallb|rancher|deploy@|before-first-apply$)|` +
+var controllerName = regexp.MustCompile(`(?i)^(kube-|kubelet|k3s|rke2|k0s|microshift|keda|flagger|reckon-canary$|metallb|rancher|deploy@|before-first-apply$)|` +
 	`controller|autoscaler|injector|scheduler|provisioner|reloader|cert-manager|^manager$|.[-_]operator|external-secrets`)
 
 // IsController reports whether a manager is, by its name, a controller.

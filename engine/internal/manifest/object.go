@@ -21,6 +21,9 @@ const UntrackedAnnotation = "reckon/untracked"
 // SecretFieldsAnnotation lists the places in an object that hold secrets.
 const SecretFieldsAnnotation = "reckon/secret-fields"
 
+// ReplicasAnnotation holds the replicas that git gives the target of a Canary.
+const ReplicasAnnotation = "reckon/replicas"
+
 // LastApplied is the annotation in which kubectl keeps a copy of the object.
 const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 

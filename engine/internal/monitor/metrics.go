@@ -129,6 +129,11 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		emit("appset_passes_total", "Times that the ApplicationSet has been reconciled.", float64(set.Passes), "appset", set.Name)
 		conditions("appset", set.Name, set.Conditions)
 	}
+	for _, c := range g.Canaries {
+		labels := []string{"canary", c.Name, "namespace", c.Namespace, "target", c.Target}
+		emit("canary_weight", "Percent of the traffic that the canary has.", float64(c.Weight), labels...)
+		emit("canary_phase", "1 for the canary's phase.", 1, append(labels, "phase", string(c.Phase))...)
+	}
 	one := map[bool]float64{true: 1}
 	for _, app := range g.Apps {
 		for _, status := range model.SyncStatuses {

@@ -39,15 +39,7 @@ type daemon struct {
 // reloads when the configuration folder changes, and on each signal from hangups.
 func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	edits := watchFolder(ctx, n.options.ConfigDir, n.shared.Log)
-	d := &daemon{ticker: schedule.NewTicker(), running: map[runner]func(){}, start: func(a runner) func() {
-		ctx, cancel := context.WithCancel(ctx)
-		var run sync.WaitGroup
-		run.Go(func() { a.Run(ctx) })
-		return func() {
-			cancel()
-			run.Wait()
-		}
-	}}
+	d := &daemon{ticker: schedule.NewTicker(), running: map[runner]func(){}, start: func(r runner) func() { return runUntilStopped(ctx, r.Run) }}
 	go d.ticker.Run(ctx)
 	// This covers an edit made before the watch began.
 	if err := n.Reload(ctx); err != nil {
@@ -57,6 +49,7 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	n.reloading.Lock()
 	n.daemon = d
 	n.follow(nil, nil)
+	n.startCanaries()
 	n.reloading.Unlock()
 
 	stop, err := control.Serve(ctx, statedir.Dir(n.options.StateDir).Socket(), n)

@@ -13,6 +13,9 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
+// settleWait is how long an errand waits for a canary to be set up or removed.
+const settleWait = 30 * time.Second
+
 // errand is a command that runs with no daemon, and so must itself run the children that it makes.
 type errand struct {
 	ctx context.Context //nolint:containedctx // It is the command's.
@@ -101,13 +104,17 @@ func (n *Node) withChildren(ctx context.Context, do func() error) error {
 	e := &errand{ctx: ctx, sets: map[*appset.Set]bool{}, tried: map[attempt]bool{}}
 	n.reloading.Lock()
 	n.errand = e
+	n.startCanaries()
 	n.inBackground(func(context.Context) error { return do() })
 	n.reloading.Unlock()
 	var err error
+	lastWork := time.Now()
 	for idle := 0; idle < 2; time.Sleep(5 * time.Millisecond) {
 		n.reloading.Lock()
 		n.runSets(e)
 		if idle++; e.pending > 0 {
+			idle, lastWork = 0, time.Now()
+		} else if !n.canariesSettled() && time.Since(lastWork) < settleWait && ctx.Err() == nil {
 			idle = 0
 		}
 		n.reloading.Unlock()

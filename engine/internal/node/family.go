@@ -7,13 +7,15 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
+	"github.com/reckon-cd/reckon/engine/internal/canary"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // definitions is all that the node runs: what conf.d defines, then the children.
 type definitions struct {
-	apps []*app.Config
-	sets []*appset.Config
+	apps     []*app.Config
+	sets     []*appset.Config
+	canaries []*canary.Config
 }
 
 func (n *Node) definitions(objects *spec.Objects, settings spec.Settings) (all definitions, err error) {
@@ -41,6 +43,12 @@ func (n *Node) definitions(objects *spec.Objects, settings spec.Settings) (all d
 	}
 	n.shared.Roster.SetOwn(own)
 	for _, child := range n.shared.Children.All() {
+		if _, _, is := child.Flagger(); is {
+			if c := n.canaryConfig(child, all, settings); c != nil {
+				all.canaries = append(all.canaries, c)
+			}
+			continue
+		}
 		inherited, hasParent := lineages[child.Lineage.Parent]
 		if inherited != nil {
 			child.Lineage = *inherited

@@ -59,8 +59,9 @@ type Node struct {
 	daemon *daemon
 	errand *errand
 	// names are the applications that the store knows to be managed.
-	names []string
-	sets  map[string]*appset.Set
+	names    []string
+	sets     map[string]*appset.Set
+	canaries map[string]*runningCanary
 }
 
 // Open takes the state folder and loads the configuration. The error wraps
@@ -117,6 +118,9 @@ func (n *Node) Close(ctx context.Context) error {
 	n.background.Wait()
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
+	for _, c := range n.canaries {
+		c.halt()
+	}
 	for _, set := range n.sets {
 		n.daemon.stop(set)
 	}
@@ -136,6 +140,17 @@ func (n *Node) retire(ctx context.Context, apps []*app.App) error {
 		n.daemon.stop(a)
 		return a.Close(grace)
 	})
+}
+
+// runUntilStopped runs something in the background. stop returns once it has ended.
+func runUntilStopped(ctx context.Context, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // each works on all applications at once, so that a slow one holds up no other.

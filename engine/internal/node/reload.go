@@ -52,6 +52,9 @@ func (n *Node) Reload(ctx context.Context) error {
 		return err
 	}
 	changedSets, err := n.enrolSets(ctx, all.sets)
+	if err == nil {
+		err = n.enrolCanaries(ctx, all.canaries)
+	}
 	if err != nil {
 		return err
 	}

@@ -141,6 +141,9 @@ func (h *Host) Choose(ctx context.Context, r Request) (Installed, error) {
 	if err != nil {
 		return Installed{}, err
 	}
+	if slices.Contains(r.Settings.Retired, r.Was) {
+		r.Was = ""
+	}
 	named := func(name string) int { return slices.IndexFunc(all, func(p Installed) bool { return p.Name == name }) }
 	if r.Use != nil && r.Use.Name != "" {
 		if i := named(r.Use.Name); i >= 0 {
@@ -149,10 +152,12 @@ func (h *Host) Choose(ctx context.Context, r Request) (Installed, error) {
 		if i := slices.IndexFunc(all, func(p Installed) bool { return p.unseen }); i >= 0 && (r.Was == r.Use.Name || !r.Rendered) {
 			return Installed{}, fmt.Errorf("the plugin %s may be %s: %s", r.Use.Name, all[i].Name, all[i].Problem)
 		}
-		return Installed{}, nil
+		if r.Was != r.Use.Name {
+			return Installed{}, nil
+		}
 	}
 	if r.Was != "" && named(r.Was) < 0 {
-		return Installed{}, fmt.Errorf("the plugin %s last rendered this, and is gone or down; bring it back, or give the source a directory, kustomize or helm block", r.Was)
+		return Installed{}, fmt.Errorf("the plugin %s last rendered this, and is gone or down; bring it back, or list it under plugins.retired in reckon.yaml", r.Was)
 	}
 	for _, p := range all {
 		if !p.Discover.IsSet() && !p.unseen {

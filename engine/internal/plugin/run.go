@@ -58,7 +58,9 @@ func (r Runner) Run(ctx context.Context, order Order, archive io.Reader) (output
 	if err := errors.Join(os.Mkdir(dir+"/home", 0o700), os.Mkdir(dir+"/repository", 0o700), unpack(archive, dir+"/repository", r.PreserveFileMode)); err != nil {
 		return nil, fmt.Errorf("copy the repository: %w", err)
 	}
-	p := process{dir: filepath.Join(dir, "repository", filepath.Clean("/"+order.Folder)), own: r.Env}
+	p := process{dir: filepath.Join(dir, "repository", filepath.Clean("/"+order.Folder)), own: slices.Concat(r.Env, slices.DeleteFunc(slices.Clone(order.Env), func(variable string) bool {
+		return !strings.HasPrefix(variable, "ARGOCD_ENV_") && !strings.HasPrefix(variable, "PARAM_")
+	}))}
 	p.env = slices.Concat([]string{"HOME=" + dir + "/home", "TMPDIR=" + dir + "/home"}, r.Env, order.Env)
 	if order.Match {
 		output, err = p.run(ctx, "discover", r.Discover.Command)
@@ -75,14 +77,16 @@ func (r Runner) Run(ctx context.Context, order Order, archive io.Reader) (output
 	return p.run(ctx, "generate", r.Generate)
 }
 
-// discard ends whatever still runs in a scratch folder, having left its process group, and removes the folder.
+// discard ends whatever a run has started, having left its process group, and removes the folder.
 func discard(dir string) {
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = resolved
 	}
 	links, _ := filepath.Glob("/proc/[0-9]*/cwd")
 	for _, link := range links {
-		if cwd, err := os.Readlink(link); err == nil && strings.HasPrefix(cwd, dir+"/") {
+		cwd, _ := os.Readlink(link)
+		// A daemon leaves its folder, but keeps its environment.
+		if env, _ := os.ReadFile(filepath.Dir(link) + "/environ"); strings.HasPrefix(cwd, dir+"/") || bytes.Contains(env, []byte("/"+filepath.Base(dir)+"/home\x00")) {
 			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(link)))
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}

@@ -45,7 +45,7 @@ func build(job Job, all *files) (Output, error) {
 		}
 	}
 	out.opaque = false
-	err := out.addNamespace()
+	err := errors.Join(out.addNamespace(), out.noteReplicas())
 	return out.Output, err
 }
 

@@ -29,6 +29,8 @@ type collector struct {
 	job Job
 	Output
 	hasNamespace bool
+	// targets are those of the Canaries.
+	targets []model.ResourceKey
 	// These are of the source at hand: its placeholders are to be replaced; all of its values may be secret.
 	pending *Pending
 	opaque  bool
@@ -140,10 +142,12 @@ func (c *collector) admit(o *manifest.Object) (bool, error) {
 	case configures && !slices.Contains(c.job.Passthrough, "Application"):
 		c.warn(model.ExcludedResourceWarning, "skipped %s, since git may not configure the node; put it in conf.d/%s.yaml there", name, o.GetName())
 		return false, nil
+	case slices.Contains(c.job.Passthrough, "Canary"):
+	case kind == "AlertProvider.flagger.app":
+		c.warn(model.ExcludedResourceWarning, "skipped %s, since reckon has notifications of its own; set those in reckon.yaml", name)
+		return false, nil
 	case kind == "Canary.flagger.app":
-		if !slices.Contains(c.job.Passthrough, o.GetKind()) {
-			return false, fmt.Errorf("reckon does not run a rendered %s; to apply it to the cluster, add %[1]s to passthrough in reckon.yaml", o.GetKind())
-		}
+		c.noteTarget(o)
 	}
 	c.checkAnnotations(o, name)
 	return true, nil

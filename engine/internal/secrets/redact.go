@@ -3,8 +3,10 @@ package secrets
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -35,7 +37,7 @@ func Values(o *manifest.Object) []string {
 	return values
 }
 
-// Redact removes values from text: as they are, in and out of base64, quoted,
+// Redact removes values from text: as they are, in and out of base64, quoted, escaped,
 // and line by line.
 func Redact(text string, values []string) string { return redactor(values).Replace(text) }
 
@@ -44,6 +46,9 @@ func redactor(values []string) *strings.Replacer {
 	add := func(value string) {
 		quoted := strconv.Quote(value)
 		forms[value], forms[quoted[1:len(quoted)-1]] = true, true
+		escaped, _ := json.Marshal(value)
+		forms[string(escaped[1:len(escaped)-1])], forms[url.QueryEscape(value)], forms[url.PathEscape(value)] = true, true, true
+		forms[strings.ReplaceAll(value, "'", "''")] = true
 		for line := range strings.Lines(value) {
 			forms[strings.TrimSpace(line)] = true
 		}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/test/check"
 )
 
@@ -35,4 +36,11 @@ func TestTheKeyLastsAndIsTheNodesOwn(t *testing.T) {
 	check.OK(t, os.Truncate(filepath.Join(dir, "a"), 3))
 	_, err = LoadKey(filepath.Join(dir, "a"))
 	check.Fails(t, err, "is damaged", "restore it")
+}
+
+func TestAValueIsFoundHoweverATemplateEscapesIt(t *testing.T) {
+	o := &manifest.Object{Object: map[string]any{"data": map[string]any{"json": `{"pw":"a\u0026b@c"}`, "url": "db://u:a%26b%40c@host", "other": "plain"}}}
+	o.SetName("settings")
+	ConcealValues(o, []string{"a&b@c"})
+	check.Equal(t, "the secret fields", FieldsOf(o), Fields{"data/json", "data/url"})
 }

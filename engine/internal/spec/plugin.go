@@ -162,6 +162,8 @@ type PluginSettings struct {
 	Timeout Duration `json:"timeout"`
 	// Sockets lists the folders in which sidecars listen.
 	Sockets []string `json:"sockets"`
+	// Retired lists those whose applications may now be rendered by another tool.
+	Retired []string `json:"retired"`
 	// Defined holds those of conf.d.
 	Defined Plugins `json:"-"`
 }

@@ -197,7 +197,4 @@ func (s *Settings) check(d *decoder) {
 	if s.Plugins.Timeout == 0 {
 		d.errorf("plugins.timeout", "leaves no time; write one such as 90s")
 	}
-	if s.Canary.MetricsServer != "" {
-		d.warnf("canary.metricsServer", "has no effect in this release")
-	}
 }

@@ -25,9 +25,9 @@ type Source struct {
 	Tool
 }
 
-// Follows is the same for the sources that always have the same revision.
+// Follows is the same for the sources that always have the same revision. Its first line is the repository.
 func (s Source) Follows() string {
-	return strings.Join([]string{s.RepoURL.Identity(), s.Chart, s.TagPrefix, cmp.Or(s.TargetRevision, "HEAD")}, " ")
+	return strings.Join([]string{s.RepoURL.Identity(), s.Chart, s.TagPrefix, cmp.Or(s.TargetRevision, "HEAD")}, "\n")
 }
 
 // Tool says how a source is rendered. At most one of its blocks is set.

@@ -100,6 +100,11 @@ func (r Report) Apps() (names []string) {
 	return slices.Compact(names)
 }
 
+// HasCanaries reports whether any canary has run.
+func (r Report) HasCanaries() bool {
+	return slices.ContainsFunc(r.Timelines, func(t model.Timeline) bool { return len(t.Canaries) > 0 })
+}
+
 // Tally is the summary's figures.
 type Tally struct {
 	Good, Failed, Heals, Open int

@@ -132,6 +132,7 @@ func (p *Printer) Timelines(timelines []model.Timeline, period model.Period, wid
 	p.Line("")
 	p.legend(used, width)
 	p.Line("GOOD: time Synced and Healthy. OUTAGE: longest otherwise.")
+	p.canaryRuns(timelines, width)
 }
 
 func (p *Printer) legend(used map[int]bool, width int) {

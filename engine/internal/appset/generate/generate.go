@@ -26,6 +26,8 @@ type Job struct {
 	Set      string
 	Recipe   spec.Recipe
 	Clusters []spec.Cluster
+	// StepLabels are those that say which step a child is in.
+	StepLabels []string
 }
 
 // Inputs is what generators consult.
@@ -43,6 +45,8 @@ type Child struct {
 	From string
 	// Problem is why it is not to be used.
 	Problem string
+	// Unplaced is set if that leaves its step unknown.
+	Unplaced bool
 }
 
 type generation struct {
@@ -111,7 +115,9 @@ func (g generation) child(base, p params) (child Child, err error) {
 	flat := flatten(fields)
 	for _, field := range slices.Sorted(maps.Keys(flat)) {
 		// Elsewhere a key that is missing stays, as in Argo CD: it may be meant for Helm.
-		if value := flat[field]; locates.MatchString(field) && (legacyKey.MatchString(value) || strings.Contains(value, "<no value>")) {
+		label, isLabel := strings.CutPrefix(field, "metadata.labels.")
+		if value, places := flat[field], isLabel && slices.Contains(g.StepLabels, label); (places || locates.MatchString(field)) && unfilled(value) {
+			child.Unplaced = child.Unplaced || places
 			child.Problem = fmt.Sprintf("%s is %q, since a key is missing; give the parameters that key", field, value)
 		}
 	}
@@ -139,6 +145,31 @@ func (g generation) patch(data []byte, p params) ([]byte, error) {
 		own, _, _ := unstructured.NestedStringSlice(object(spec.JSON(data)), "metadata", "finalizers")
 		_ = unstructured.SetNestedStringSlice(patch, slices.Compact(slices.Sorted(slices.Values(append(own, more...)))), "metadata", "finalizers")
 	}
-	encoded, _ := json.Marshal(patch) // It came from JSON.
-	return jsonpatch.MergePatch(data, encoded)
+	for _, step := range []params{directives(patch), patch} {
+		encoded, _ := json.Marshal(step) // It came from JSON.
+		if data, err = jsonpatch.MergePatch(data, encoded); err != nil {
+			break
+		}
+	}
+	return data, err
+}
+
+// directives takes $patch out of a strategic merge patch, and returns the merge patch that clears what those name.
+func directives(patch params) params {
+	cleared := params{}
+	for key, value := range patch {
+		inner, _ := value.(params)
+		switch directive := inner["$patch"]; {
+		case directive == "delete":
+			patch[key] = nil
+		case directive == "replace":
+			cleared[key] = nil
+		default:
+			if within := directives(inner); len(within) > 0 {
+				cleared[key] = within
+			}
+		}
+		delete(inner, "$patch")
+	}
+	return cleared
 }

@@ -80,6 +80,9 @@ func TestGenerators(t *testing.T) {
 		{false, `{list: {elements: [{k: a}], template: {is: "own {{k}}"}}}`, `shared`, "own a"},
 		{false, `{list: {elements: [{k: a}], template: {is: ""}}}`, `shared`, "shared"},
 
+		{true, `{list: {elements: [{k: a}], template: {also: "{{.k}}"}}}`, `{{/* none */}}`, ""},
+		{false, `{matrix: {generators: [{list: {elements: [{evn: a}]}}, {git: {directories: [{path: "{{env}}/*"}]}}]}}`, ``,
+			`generators[0].matrix: generators[1] with {evn=a}: git.directories.0.path is "{{env}}/*", since a key is missing; give the parameters that key`},
 		{false, `{list: {elements: [{k: 1}]}}`, ``, "generators[0].list: elements[0].k is not text; quote it, or set goTemplate: true"},
 		{false, `{git: {files: [{path: bad.yaml}]}}`, ``, "generators[0].git: bad.yaml holds neither keys with values nor a list of those; correct it, or exclude it"},
 		{false, `{matrix: {generators: [` + ab + `, ` + ab + `]}}`, ``, "generators[0].matrix: both generators set k, with {k=a, v=1}; rename one, or use pathParamPrefix"},
@@ -96,6 +99,7 @@ func TestTemplates(t *testing.T) {
 	const one = "generators: [{list: {elements: [{k: a}]}}]\n"
 	check.Contains(t, generated(t, one+`template: {metadata: {name: "{{site}}-shop"}}`), `metadata.name is "{{site}}-shop", since a key is missing`)
 	check.Contains(t, generated(t, one+"goTemplate: true\ngoTemplateOptions: [missingkey=error]\ntemplate: {is: '{{.site}}'}"), "with {k=a}", `no entry for key "site"`)
+	check.Equal(t, "replaced", generated(t, one+"template: {is: {a: 1}}\ntemplatePatch: 'is: {$patch: replace, b: 2}'"), "map[b:2]")
 	check.Equal(t, "patched", generated(t, one+"goTemplate: true\ntemplate: {is: {'{{.k}}': [1], kept: 1}}\ntemplatePatch: 'is: {a: [{{ len .k | add 1 }}]}'"), "map[a:[2] kept:1]")
 }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -184,6 +185,13 @@ func (g generation) interpolate(generator spec.Generator, p params) (filled spec
 	unstructured.RemoveNestedField(fields, kind, "values")
 	unstructured.RemoveNestedField(fields, kind, "template")
 	value, err := g.value(fields, p, "generator")
+	flat := flatten(params{"": value})
+	for _, field := range slices.Sorted(maps.Keys(flat)) {
+		// It would match nothing, and so remove children.
+		if err == nil && unfilled(flat[field]) && !strings.HasPrefix(field, ".list.") {
+			err = fmt.Errorf("%s is %q, since a key is missing; give the parameters that key", field[1:], flat[field])
+		}
+	}
 	if err == nil {
 		data, _ = json.Marshal(value)
 		err = json.Unmarshal(data, &filled)

@@ -66,7 +66,8 @@ func (f filler) text(text string, p params) (string, error) {
 		}), nil
 	}
 	var out strings.Builder
-	parsed, err := f.base.Parse(text)
+	// A template with no content would not replace the last.
+	parsed, err := template.Must(f.base.Clone()).Parse(text)
 	if err == nil {
 		err = parsed.Execute(&out, p)
 	}
@@ -105,6 +106,11 @@ func (f filler) value(value any, p params, field string) (_ any, err error) {
 		return entries, nil
 	}
 	return value, nil
+}
+
+// unfilled reports whether a key was missing when text was filled in.
+func unfilled(text string) bool {
+	return legacyKey.MatchString(text) || strings.Contains(text, "<no value>")
 }
 
 func normalize(text string) string {

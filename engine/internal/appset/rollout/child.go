@@ -22,9 +22,11 @@ type Child struct {
 	Revisions                map[string]string
 	ReconciledAt, ObservedAt model.Time
 	Message                  string
-	// Stuck is why it cannot be deleted, and Size how many objects it has, its children's included.
-	Stuck string
+	// Alarm is a condition that its parent is to show too, and Size how many objects it has, its children's included.
+	Alarm model.Condition
 	Size  int
+	// These are set while a canary keeps its application from applying new revisions, or from healing.
+	HoldsRevisions, HoldsHeals bool
 }
 
 // Good reports whether the child is Synced and Healthy with what it now wants.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
@@ -16,7 +17,9 @@ type Member struct {
 	Name   string
 	Labels map[string]string
 	// Origin is the digest of its definition as the set now has it.
-	Origin string
+	// It is empty if that has a mistake, and Unplaced is set if that leaves its step unknown.
+	Origin   string
+	Unplaced bool
 	// Child is nil until it has been compared.
 	Child *Child
 }
@@ -29,6 +32,8 @@ type Facts struct {
 	Entries []model.SetEntry
 	// Inputs holds the revisions that the generators read, keyed as a child's are.
 	Inputs map[string]string
+	// Asked names the children that have just asked git, together with the generators.
+	Asked []string
 }
 
 // Decision is the rollout after a pass.
@@ -71,20 +76,24 @@ func Advance(f Facts) (d Decision) {
 func follow(e model.SetEntry, m Member) model.SetEntry {
 	c := m.Child
 	if e.Status == "" || e.Origin != m.Origin {
-		e = model.SetEntry{Name: m.Name, Status: model.StepWaiting, Origin: m.Origin}
+		e = model.SetEntry{Name: m.Name, Status: model.StepWaiting, Origin: m.Origin, Again: e.Started() || e.Again}
 	}
 	if c == nil {
 		return e
 	}
 	// While git is away a child has no revision, which is no new one.
 	if c.Render != "" && c.Render != e.Render || len(c.Revisions) > 0 && !maps.Equal(c.Revisions, e.Revisions) {
-		e.Status, e.Render, e.Revisions = model.StepWaiting, c.Render, c.Revisions
+		// One that is stuck keeps its place through a commit that changes nothing for it.
+		if !e.Started() || c.Render != e.Render {
+			e.Status, e.Again = model.StepWaiting, e.Again || e.Started()
+		}
+		e.Render, e.Revisions = c.Render, c.Revisions
 	}
 	if e.Status == model.StepWaiting && c.synced() || e.Status == model.StepPending && c.Attempts > e.After {
 		e.Status = model.StepProgressing
 	}
 	if e.Status == model.StepProgressing && c.Good() {
-		e.Status = model.StepHealthy
+		e.Status, e.Again = model.StepHealthy, false
 	}
 	return e
 }
@@ -96,7 +105,7 @@ func (d *Decision) assign(f Facts) [][]int {
 		e := &d.Entries[i]
 		e.Step = -1
 		for n, step := range f.Steps {
-			if !(spec.Selector{MatchExpressions: step.MatchExpressions}).Matches(m.Labels) {
+			if m.Unplaced && n > 0 || !m.Unplaced && !(spec.Selector{MatchExpressions: step.MatchExpressions}).Matches(m.Labels) {
 				continue
 			}
 			if steps[n] = append(steps[n], i); e.Step < 0 {
@@ -124,39 +133,63 @@ func (d *Decision) assign(f Facts) [][]int {
 func (d *Decision) start(f Facts, n int, members, earlier []int) {
 	own := slices.DeleteFunc(slices.Clone(members), func(i int) bool { return d.Entries[i].Step != n+1 })
 	free, _ := f.Steps[n].Limit(len(own))
+	if free < len(own) {
+		// Who is first must not depend on who hears of a commit first.
+		earlier = slices.Concat(earlier, own)
+	}
+	var again, others []int
 	for _, i := range own {
-		if d.Entries[i].Started() {
+		switch e := d.Entries[i]; {
+		case e.Started():
 			free--
+		case e.Status != model.StepWaiting || e.Origin == "":
+		case e.Again:
+			again = append(again, i)
+		default:
+			others = append(others, i)
 		}
 	}
-	for _, i := range own {
+	for _, i := range slices.Concat(again, others) {
+		// One that cannot start yet keeps its turn.
 		e, c := &d.Entries[i], f.Members[i].Child
-		if e.Status != model.StepWaiting || c == nil || c.Render == "" || free <= 0 {
-			continue
-		}
-		// Children learn of a commit one by one. A success at another revision vouches for nothing.
-		agreed := !disagree(c.Revisions, f.Inputs)
-		for _, j := range earlier {
-			if other := f.Members[j]; disagree(c.Revisions, other.Child.Revisions) {
-				agreed, d.Unsure = false, append(d.Unsure, other.Name)
-			}
-		}
-		if free--; agreed {
+		if free--; free >= 0 && c != nil && c.Render != "" && d.sure(f, i, earlier) {
 			e.Status, e.After = model.StepPending, c.Attempts
-		} else {
-			d.Unsure = append(d.Unsure, e.Name)
 		}
 	}
 	d.Unsure = slices.Compact(slices.Sorted(slices.Values(d.Unsure)))
 }
 
-func disagree(a, b map[string]string) bool {
-	for source, revision := range a {
-		if other, shared := b[source]; shared && other != revision {
-			return true
+// sure reports whether a child, some others and the generators all speak of one commit.
+// Children learn of a commit one by one, and a success at another vouches for nothing.
+func (d *Decision) sure(f Facts, i int, others []int) bool {
+	m, before := f.Members[i], len(d.Unsure)
+	doubt := func(name string, revisions map[string]string) {
+		same, related := agreement(m.Child.Revisions, revisions)
+		if !same || related && (!slices.Contains(f.Asked, m.Name) || !slices.Contains(f.Asked, name)) {
+			d.Unsure = append(d.Unsure, m.Name, name)
 		}
 	}
-	return false
+	doubt(m.Name, f.Inputs)
+	for _, j := range others {
+		if other := f.Members[j]; other.Child != nil && other.Child.Render != "" {
+			doubt(other.Name, other.Child.Revisions)
+		}
+	}
+	return len(d.Unsure) == before
+}
+
+// agreement compares the revisions of the sources that two have in common. related is set
+// if they differ in a repository that they name by different refs, which may be one branch.
+func agreement(a, b map[string]string) (same, related bool) {
+	same = true
+	for source, revision := range a {
+		for other, theirs := range b {
+			repository, _, _ := strings.Cut(source, "\n")
+			same = same && (source != other || revision == theirs)
+			related = related || source != other && revision != theirs && strings.HasPrefix(other, repository+"\n")
+		}
+	}
+	return same, related
 }
 
 func (d *Decision) waitsFor(f Facts, n int, members []int) string {
@@ -165,6 +198,8 @@ func (d *Decision) waitsFor(f Facts, n int, members []int) string {
 		e, c := d.Entries[i], f.Members[i].Child
 		switch {
 		case e.Status == model.StepHealthy && c.Good():
+		case f.Members[i].Origin == "":
+			causes = append(causes, e.Name+", which has a mistake")
 		case c == nil:
 			causes = append(causes, e.Name+" to be compared")
 		case e.Status == model.StepWaiting && c.Render != "" && f.Steps[n].MaxUpdate != "":
@@ -173,6 +208,8 @@ func (d *Decision) waitsFor(f Facts, n int, members []int) string {
 			cause := fmt.Sprintf("%s, which is %s and %s", e.Name, c.Sync, c.Health)
 			if c.Phase == model.Failed {
 				cause += " after a failed sync"
+			} else if c.Applied && c.Sync == model.OutOfSync && e.Status != model.StepPending {
+				cause += " until 'reckon sync " + e.Name + " --prune'"
 			}
 			causes = slices.Insert(causes, 0, cause)
 		}

@@ -51,7 +51,7 @@ func TestMaxUpdate(t *testing.T) {
 	for limit, want := range map[string]int{"": 7, "2": 2, "25%": 1, "50%": 3, "1%": 1, "0": 0, "0%": 0, "few": 1} {
 		f := Facts{Steps: steps(limit)}
 		for i := range 7 {
-			f.Members = append(f.Members, Member{Name: fmt.Sprint(i), Labels: map[string]string{"step": "1"}, Child: &Child{Render: "new"}})
+			f.Members = append(f.Members, Member{Name: fmt.Sprint(i), Labels: map[string]string{"step": "1"}, Origin: "o", Child: &Child{Origin: "o", Render: "new"}})
 		}
 		check.Equal(t, "started with "+limit, len(slices.DeleteFunc(Advance(f).Entries, func(e model.SetEntry) bool { return !e.Started() })), want)
 	}
@@ -74,6 +74,34 @@ func TestASuccessFromBeforeDoesNotCount(t *testing.T) {
 	advance(model.StepPending)
 	good.Attempts++
 	advance(model.StepHealthy)
+}
+
+func member(name, step, ref, revision, render string, applied bool) Member {
+	return Member{Name: name, Origin: "o", Labels: map[string]string{"step": step}, Child: &Child{
+		Origin: "o", Render: render, Applied: applied, Sync: model.Synced, Health: model.Healthy, Revisions: map[string]string{"repo\n" + ref: revision},
+	}}
+}
+
+func TestOneBranchUnderTwoNamesIsAskedAgain(t *testing.T) {
+	f := Facts{Steps: steps("", ""), Members: []Member{member("a", "1", "HEAD", "old", "1", true), member("b", "2", "main", "new", "2", false)}}
+	d := Advance(f)
+	check.Equal(t, "before", fmt.Sprint(d.Entries[1].Status, d.Unsure), "Waiting[a b]")
+	f.Asked = d.Unsure
+	check.Equal(t, "once they are known to be two branches", Advance(f).Entries[1].Status, model.StepPending)
+}
+
+func TestAFailedChildKeepsItsPlace(t *testing.T) {
+	f := Facts{Steps: steps("1"), Entries: []model.SetEntry{{Name: "b", Origin: "o", Status: model.StepProgressing, Render: "bad"}}}
+	for _, tt := range [][2]string{{"bad", "WaitingProgressing"}, {"fixed", "WaitingPending"}} {
+		f.Members = []Member{member("a", "1", "main", tt[0], tt[0], false), member("b", "1", "main", tt[0], tt[0], false)}
+		f.Entries = Advance(f).Entries
+		check.Equal(t, "at "+tt[0], string(f.Entries[0].Status+f.Entries[1].Status), tt[1])
+	}
+}
+
+func TestAChildWhoseStepIsUnknownHoldsAllLaterOnes(t *testing.T) {
+	d := Advance(Facts{Steps: steps("", ""), Members: []Member{{Name: "a", Unplaced: true}, member("b", "2", "main", "new", "2", false)}})
+	check.Equal(t, "the rollout", fmt.Sprint(d.Entries[1].Status, ": ", d.Waiting), "Waiting: step 1 waits for a, which has a mistake")
 }
 
 // site is a set with children that learn of commits and specs in their own time.

@@ -85,6 +85,7 @@ func (r *replacer) value(value any, field, place string) (_ any, err error) {
 			value[key], err = r.value(value[key], strings.TrimPrefix(field+"."+key, "."), strings.TrimPrefix(place+"/"+key, "/"))
 			if isText && r.lenient && errors.Is(err, errMissing) {
 				delete(value, key)
+				err = nil
 			} else if err != nil {
 				return nil, err
 			}

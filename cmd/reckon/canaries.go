@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/reckon-cd/reckon/engine"
+	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+func canariesCommand() *cli.Command {
+	act := func(name, usage string) *cli.Command {
+		return &cli.Command{Name: name, ArgsUsage: "NAME", Usage: usage, Action: action(steerCanary)}
+	}
+	return &cli.Command{
+		Name: "canaries", ArgsUsage: "[NAME]", Usage: "show the canaries, or one's run step by step", Action: reading(canaries),
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "its `NAMESPACE`, if the name is in several"},
+			&cli.StringFlag{Name: "target", Usage: "its `TARGET`, if the name is in several"},
+			&cli.Int64Flag{Name: "run", Usage: "show the run with this `NUMBER`", DefaultText: "the last", Local: true},
+			&cli.BoolFlag{Name: "all", Usage: "show every run", Local: true},
+		},
+		Commands: []*cli.Command{
+			act("promote", "promote the target's version now, whatever its analysis says"),
+			act("abort", "end a run as Failed, with all traffic on the primary"),
+			act("retry", "analyse a version that has failed again"),
+		},
+	}
+}
+
+func (c *call) canaryKey() model.CanaryKey {
+	return model.CanaryKey{Name: c.Args().First(), Namespace: c.String("namespace"), Target: c.String("target")}
+}
+
+func canaries(ctx context.Context, c *call, db *store.Reader) error {
+	all, err := db.Canaries(ctx)
+	if err != nil {
+		return err
+	} else if !c.Args().Present() {
+		c.out.Canaries(slices.DeleteFunc(all, func(one model.Canary) bool { return !c.canaryKey().Selects(one.CanaryKey) }))
+		return nil
+	}
+	var keys []model.CanaryKey
+	for _, one := range all {
+		keys = append(keys, one.CanaryKey)
+	}
+	key, err := engine.FindCanary(keys, c.canaryKey())
+	if err != nil {
+		return err
+	}
+	found := all[slices.Index(keys, key)]
+	run := found.Run
+	if c.Bool("all") {
+		run = -1
+	} else if c.IsSet("run") {
+		run = c.Int64("run")
+	}
+	if found.Steps, err = db.CanarySteps(ctx, key, run); err == nil {
+		c.out.Canary(found)
+	}
+	return err
+}
+
+func steerCanary(ctx context.Context, c *call) error {
+	state, err := operate(ctx, c, engine.Operator.Canary, engine.Canary{CanaryKey: c.canaryKey(), Command: c.Name})
+	if err != nil {
+		return err
+	}
+	if c.out.Canaries([]model.Canary{state}); !state.Phase.Idle() && !c.state().Held() {
+		c.note("No daemon is running; 'reckon daemon' will see it through.")
+	}
+	return nil
+}

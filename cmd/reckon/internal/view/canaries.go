@@ -1,0 +1,81 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+func pending(c model.Canary) string { return map[bool]string{true: "yes"}[c.Pending] }
+
+// Canaries lists canaries, and under the table their conditions.
+func (p *Printer) Canaries(canaries []model.Canary) {
+	type row = model.Canary
+	list(p, canaries, []column[row]{
+		{"NAME", always, func(c row) string { return c.Name }},
+		{"NAMESPACE", always, func(c row) string { return c.Namespace }},
+		{"TARGET", ifWide, func(c row) string { return c.Target }},
+		{"APP", always, func(c row) string { return c.App }},
+		{"PHASE", always, func(c row) string { return string(c.Phase) }},
+		{"WEIGHT", always, func(c row) string { return number(c.Weight) }},
+		{"FAILED", always, func(c row) string { return number(c.FailedChecks) }},
+		{"REVISION", always, func(c row) string { return p.revision(c.Revision) }},
+		{"PENDING", ifUsed, pending},
+		{"MESSAGE", ifUsed, func(c row) string { return p.shorten(c.Message) }},
+	})
+	var statuses []model.Status
+	for _, c := range canaries {
+		statuses = append(statuses, model.Status{Name: c.Name, Outcome: model.Outcome{Conditions: c.Conditions}})
+	}
+	if p.ForPeople() {
+		p.sharedConditions(statuses)
+	}
+}
+
+// Canary shows one with its steps.
+func (p *Printer) Canary(c model.Canary) {
+	if !p.ForPeople() {
+		Data(p, []model.Canary{c})
+		return
+	}
+	p.pairs("Name", c.Namespace+"/"+c.Name, "App", c.App, "Phase", string(c.Phase), "Weight", number(c.Weight), "Failed checks", number(c.FailedChecks),
+		"Revision", c.Revision, "Pending", pending(c), "Message", c.Message)
+	for _, condition := range c.Conditions {
+		p.Line("%s: %s", condition.Type, condition.Message)
+	}
+	p.Line("")
+	type row = model.CanaryStep
+	list(p, c.Steps, []column[row]{
+		{"TIME", always, func(s row) string { return p.When(s.At) }},
+		{"RUN", always, func(s row) string { return number(s.Run) }},
+		{"REVISION", always, func(s row) string { return p.revision(s.Revision) }},
+		{"PHASE", always, func(s row) string { return string(s.Phase) }},
+		{"WEIGHT", always, func(s row) string { return number(s.Weight) }},
+		{"CHECK", ifUsed, func(s row) string {
+			if s.Passed == nil {
+				return ""
+			}
+			return map[bool]string{true: "passed", false: string(model.Refused)}[*s.Passed]
+		}},
+		{"WHAT", always, func(s row) string { return s.Message }},
+	})
+}
+
+// canaryRuns lists the last runs of some timelines, within a number of columns.
+func (p *Printer) canaryRuns(timelines []model.Timeline, width int) {
+	const most = 10
+	var runs []model.CanaryRun
+	for _, t := range timelines {
+		runs = append(runs, t.Canaries...)
+	}
+	slices.SortStableFunc(runs, func(a, b model.CanaryRun) int { return cmp.Compare(a.Since, b.Since) })
+	for i, r := range runs[max(0, len(runs)-most):] {
+		if i == 0 {
+			p.Line("")
+			p.Line("Canary runs%s:", map[bool]string{true: fmt.Sprintf(", the last %d of %d", most, len(runs))}[len(runs) > most])
+		}
+		p.Line("%s", p.cut(fmt.Sprintf("%s  %s %s  %s: %s", p.When(r.Since), r.Name, model.ShortSHA(r.Revision), r.Phase, r.Message), width))
+	}
+}
