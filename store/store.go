@@ -63,21 +63,41 @@ func prepare(ctx context.Context, path string) error {
 		}
 		return r.Close()
 	}
+	if err := create(ctx, path); err != nil {
+		return fmt.Errorf("create the database %s: %w", path, err)
+	}
+	return nil
+}
+
+// create builds a database beside path and then moves it there, so that neither a
+// reader nor a restart ever meets half of one.
+func create(ctx context.Context, path string) error {
+	staged := path + ".new"
 	// SQLite gives the side files this mode too, so the group can read all three.
-	if err := os.WriteFile(path, nil, 0o640); err != nil {
-		return fmt.Errorf("create the database: %w", err)
+	if err := errors.Join(removeSideFiles(staged), os.WriteFile(staged, nil, 0o640), os.Chmod(staged, 0o640)); err != nil {
+		return err
 	}
-	if err := os.Chmod(path, 0o640); err != nil {
-		return fmt.Errorf("create the database: %w", err)
-	}
-	db, err := sql.Open("sqlite", dsn(path))
+	// The file counts for nothing until it has been moved, so it needs no journal.
+	db, err := sql.Open("sqlite", dsn(staged, "_pragma=journal_mode(MEMORY)"))
 	if err != nil {
-		return fmt.Errorf("create %s: %w", path, err)
+		return err
 	}
-	// Set before WAL mode, the id is in the main file's header from the start.
-	_, err = db.ExecContext(ctx, fmt.Sprintf(
-		"PRAGMA auto_vacuum = INCREMENTAL; PRAGMA application_id = %d", applicationID))
-	return errors.Join(err, db.Close())
+	db.SetMaxOpenConns(1)
+	if _, err = db.ExecContext(ctx, fmt.Sprintf("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA application_id = %d", applicationID)); err == nil {
+		err = migrate(ctx, db)
+	}
+	if err == nil {
+		_, err = db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
+	}
+	if err := errors.Join(err, db.Close(), removeSideFiles(path)); err != nil {
+		return err
+	}
+	return rename(staged, path)
+}
+
+// removeSideFiles is for a path that is to get another file, which an old log must never meet.
+func removeSideFiles(path string) error {
+	return errors.Join(os.RemoveAll(path+"-wal"), os.RemoveAll(path+"-shm"), os.RemoveAll(path+"-journal"))
 }
 
 func (s *Store) start(ctx context.Context, db *sql.DB, path string, clock Clock) error {

@@ -78,8 +78,7 @@ func Replace(ctx context.Context, path, backup string, clock Clock) (aside strin
 			return "", err
 		}
 	}
-	// The old log must never meet the new file.
-	if err := errors.Join(os.RemoveAll(path+"-wal"), os.RemoveAll(path+"-shm")); err != nil {
+	if err := removeSideFiles(path); err != nil {
 		return aside, err
 	}
 	if err := rename(backup, path); err != nil {

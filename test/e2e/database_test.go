@@ -96,7 +96,7 @@ func TestHistoryFollows(t *testing.T) {
 	out := check.Must(os.Create(s.path("followed")))(t)
 	defer out.Close()
 	follower := s.command("history", "--follow")
-	follower.Stdout = out
+	follower.Stdout, follower.Stderr = out, out
 	s.ok(follower.Start())
 	defer func() { _ = follower.Process.Kill() }()
 	sees := func(text string) (seen string) {
