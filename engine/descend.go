@@ -61,7 +61,7 @@ func (p *preview) child(parent definition, o *manifest.Object, data []byte) (d d
 	}
 	switch o.GroupVersionKind().GroupKind().String() {
 	case "Application.argoproj.io":
-		d.app, _ = spec.Child(data, from, p.objects.Projects)
+		d.app, _ = spec.Child(data, from, p.objects.Projects, p.objects.Targets)
 	case "ApplicationSet.argoproj.io":
 		d.set = spec.ChildSet(data, from)
 	}

@@ -79,7 +79,7 @@ func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 	err := withSettings(options, settings, true, func(p *preview) error {
 		d.preview = p
 		d.judge("configuration", slices.Concat(problems, p.objects.Problems).Err(), fmt.Sprintf("%s defines %d applications", options.ConfigDir, len(p.objects.Apps)))
-		for _, check := range []func(context.Context){d.files, d.service, d.disk, d.database, d.cluster, d.permissions, d.clock, d.repositories} {
+		for _, check := range []func(context.Context){d.files, d.service, d.disk, d.database, d.clusters, d.clock, d.repositories} {
 			check(ctx)
 		}
 		if d.db != nil {
@@ -159,27 +159,45 @@ func (d *doctor) database(ctx context.Context) {
 	d.judge("database", err, fmt.Sprintf("%s is whole, and has %d KiB", path, store.DiskUse(path)>>10))
 }
 
-func (d *doctor) cluster(ctx context.Context) {
-	file, err := d.target.Kubeconfig()
+// clusters checks each target. A gateway that only looks after others need not have one of its own.
+func (d *doctor) clusters(ctx context.Context) {
+	for _, t := range d.objects.Targets {
+		first, target := len(d.findings), d.targets[t.ID]
+		_, absent := target.Kubeconfig()
+		if absent != nil && t.File == "" && len(d.targets) > 1 && !slices.ContainsFunc(d.objects.Apps, func(a *spec.Application) bool { return a.Target == t.ID }) {
+			continue
+		}
+		conn := d.cluster(ctx, target)
+		d.permissions(ctx, target, conn)
+		d.conn = cmp.Or(d.conn, conn)
+		for i := first; i < len(d.findings) && len(d.targets) > 1; i++ {
+			d.findings[i].Message = t.ID + ": " + d.findings[i].Message
+		}
+	}
+}
+
+func (d *doctor) cluster(ctx context.Context, target *cluster.Target) (conn *cluster.Conn) {
+	file, err := target.Kubeconfig()
 	if !d.judge("kubeconfig", err, file) {
 		d.say("cluster", Skipped, "there is no kubeconfig", "")
-		return
+		return nil
 	}
 	progress.Report(ctx, "asking the cluster")
-	if d.conn, err = d.target.Connect(ctx, schedule.Since{}); err == nil && d.db != nil {
-		if bound, _ := d.db.ClusterUID(ctx, d.target.Name()); bound != "" && bound != d.target.UID() {
-			err = fmt.Errorf("%w; put the kubeconfig right, or run 'reckon targets accept %s'", cluster.ErrChanged, d.target.Name())
+	if conn, err = target.Connect(ctx, schedule.Since{}); err == nil && d.db != nil {
+		if bound, _ := d.db.ClusterUID(ctx, target.Name()); bound != "" && bound != target.UID() {
+			err = fmt.Errorf("%w; put the kubeconfig right, or run 'reckon targets accept %s'", cluster.ErrChanged, target.Name())
 		}
 	}
 	d.judge("cluster", err, "it answers")
+	return conn
 }
 
-func (d *doctor) permissions(ctx context.Context) {
-	if d.conn == nil {
+func (d *doctor) permissions(ctx context.Context, target *cluster.Target, conn *cluster.Conn) {
+	if conn == nil {
 		d.say("permissions", Skipped, "the cluster cannot be asked", "")
 		return
 	}
-	if all, err := d.conn.May(ctx, "*", schema.GroupResource{Group: "*", Resource: "*"}, ""); all || err != nil {
+	if all, err := conn.May(ctx, "*", schema.GroupResource{Group: "*", Resource: "*"}, ""); all || err != nil {
 		d.judge("permissions", err, "reckon may do anything in the cluster")
 		return
 	}
@@ -187,11 +205,11 @@ func (d *doctor) permissions(ctx context.Context) {
 	// An application that does not render has its own line.
 	_, _ = d.descend(ctx, func(found definition, objects []*manifest.Object, _ error) error {
 		app := found.app
-		if app == nil {
+		if app == nil || d.targetOf(app) != target {
 			return nil
 		}
 		for _, o := range objects {
-			kind, _ := d.conn.Kind(ctx, o.GroupVersionKind(), time.Time{})
+			kind, _ := conn.Kind(ctx, o.GroupVersionKind(), time.Time{})
 			namespace := cmp.Or(o.GetNamespace(), app.Spec.Destination.Namespace, "default")
 			if !kind.Namespaced {
 				namespace = ""
@@ -204,7 +222,7 @@ func (d *doctor) permissions(ctx context.Context) {
 			}
 			for _, verb := range verbs {
 				if kind.Served() && !asked[verb+place] {
-					if may, _ := d.conn.May(ctx, verb, kind.Resource.GroupResource(), namespace); !may {
+					if may, _ := conn.May(ctx, verb, kind.Resource.GroupResource(), namespace); !may {
 						denied = append(denied, verb+" "+place)
 					}
 				}

@@ -35,6 +35,7 @@ type (
 	Wait         = control.Wait
 	Remove       = control.Remove
 	Accept       = control.Accept
+	Cordon       = control.Cordon
 	Compact      = control.Compact
 )
 

@@ -29,10 +29,12 @@ type preview struct {
 	settings spec.Settings
 	sources  *source.Sources
 	renderer *render.Renderer
-	target   *cluster.Target
-	plugins  *plugin.Host
-	secrets  *resolve.Resolver
-	asNode   bool
+	// targets is by ID, and target is the default one.
+	targets map[string]*cluster.Target
+	target  *cluster.Target
+	plugins *plugin.Host
+	secrets *resolve.Resolver
+	asNode  bool
 	// blind is why a chart got Helm's defaults in place of the cluster's capabilities.
 	blind error
 }
@@ -62,26 +64,40 @@ func withSettings(options Options, settings spec.Settings, asNode bool, use func
 	defer os.RemoveAll(scratch)
 	p := &preview{
 		scratch: scratch, objects: spec.Load(options.ConfigDir, nil), settings: settings, sources: source.New(scratch, source.DefaultDeadlines),
-		renderer: render.New(options.Version, render.DefaultLimits), target: cluster.NewTarget(spec.DefaultTarget, "", anyCluster{}),
+		renderer: render.New(options.Version, render.DefaultLimits), targets: map[string]*cluster.Target{},
 	}
+	for _, t := range p.objects.Targets {
+		p.targets[t.ID] = cluster.NewTarget(t.ID, "", anyCluster{})
+		p.targets[t.ID].SetKubeconfig(t.Credentials(cmp.Or(options.Kubeconfig, settings.Kubeconfig)))
+		defer p.targets[t.ID].Close()
+	}
+	p.target = p.targets[spec.DefaultTarget]
 	p.settings, p.plugins, p.secrets = settings.With(p.objects), plugin.NewHost(scratch), resolve.New(p.target)
 	defer p.secrets.Close()
 	defer p.sources.Close()
 	defer p.renderer.Close()
-	defer p.target.Close()
 	p.sources.Configure(p.objects.Credentials, settings)
-	p.target.SetKubeconfig(cmp.Or(options.Kubeconfig, settings.Kubeconfig))
 	if p.asNode = asNode; asNode {
 		p.sources.Borrow(StateDir(options.StateDir).Private(""))
 	}
 	return use(p)
 }
 
-func (p *preview) capabilities(ctx context.Context) (c model.Capabilities, _ error) {
+// targetOf is an application's target, or the first on which it could be placed.
+func (p *preview) targetOf(app *spec.Application) *cluster.Target {
+	for _, t := range p.objects.Targets {
+		if t.ID == app.Target || app.Placement != nil && t.Fits(*app.Placement) {
+			return p.targets[t.ID]
+		}
+	}
+	return p.target
+}
+
+func (p *preview) capabilities(ctx context.Context, target *cluster.Target) (c model.Capabilities, _ error) {
 	if !p.asNode {
 		return c, nil
 	}
-	conn, err := p.target.Connect(ctx, schedule.Since{})
+	conn, err := target.Connect(ctx, schedule.Since{})
 	if err == nil {
 		c, err = conn.Capabilities(ctx, time.Time{})
 	}
@@ -90,7 +106,8 @@ func (p *preview) capabilities(ctx context.Context) (c model.Capabilities, _ err
 }
 
 func (p *preview) reach(app *spec.Application) world.Reach {
-	return world.Reach{Sources: p.sources, App: app, Settings: p.settings, Cluster: p.capabilities, Plugins: p.plugins, Packing: !p.asNode}
+	capabilities := func(ctx context.Context) (model.Capabilities, error) { return p.capabilities(ctx, p.targetOf(app)) }
+	return world.Reach{Sources: p.sources, App: app, Settings: p.settings, Cluster: capabilities, Plugins: p.plugins, Packing: !p.asNode}
 }
 
 func (p *preview) render(ctx context.Context, app *spec.Application) (output render.Output, err error) {

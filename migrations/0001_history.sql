@@ -8,13 +8,46 @@
 CREATE TABLE node (
     instance TEXT NOT NULL,
     -- Retention has dropped the changes up to this sequence number.
-    dropped  INTEGER NOT NULL DEFAULT 0
+    dropped  INTEGER NOT NULL DEFAULT 0,
+    -- And the copies that had been replaced by the one with this id, epoch and time.
+    dropped_copies INTEGER NOT NULL DEFAULT 0,
+    dropped_epoch  INTEGER NOT NULL DEFAULT 0,
+    dropped_at     INTEGER NOT NULL DEFAULT 0
 );
 INSERT INTO node (instance) VALUES (lower(hex(randomblob(8))));
 
 CREATE TABLE clusters (
     target TEXT PRIMARY KEY,
-    uid    TEXT NOT NULL
+    uid    TEXT NOT NULL,
+    -- Cleared when the target is removed, so that its name is free for another cluster.
+    bound  INTEGER NOT NULL DEFAULT 1
+) WITHOUT ROWID;
+
+CREATE TABLE targets (
+    name     TEXT PRIMARY KEY,
+    state    TEXT NOT NULL,
+    -- When it was last saved, which is a sign that reckon was running.
+    epoch    INTEGER NOT NULL,
+    saved_at INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE placements (
+    app    TEXT PRIMARY KEY,
+    target TEXT NOT NULL,
+    chosen INTEGER NOT NULL
+) WITHOUT ROWID;
+
+-- What is to be deleted is the application's inventory in that target.
+CREATE TABLE removals (
+    app    TEXT NOT NULL,
+    target TEXT NOT NULL,
+    held   INTEGER NOT NULL,
+    PRIMARY KEY (app, target)
+) WITHOUT ROWID;
+
+CREATE TABLE upsyncs (
+    name  TEXT PRIMARY KEY,
+    state TEXT NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE apps (
@@ -25,6 +58,7 @@ CREATE TABLE apps (
     state   TEXT NOT NULL DEFAULT '{}'
 );
 
+-- The target of a child Application or ApplicationSet is empty: it is in no cluster.
 CREATE TABLE inventory (
     target    TEXT NOT NULL,
     api_group TEXT NOT NULL,
@@ -276,6 +310,31 @@ CREATE TABLE canary_steps (
     message  TEXT NOT NULL
 );
 CREATE INDEX canary_steps_by_run ON canary_steps (canary, run);
+
+-- An object born in a cluster. The row with no name stands for the faults of its kind.
+CREATE TABLE mirrors (
+    id        INTEGER PRIMARY KEY,
+    target    TEXT NOT NULL,
+    api_group TEXT NOT NULL,
+    kind      TEXT NOT NULL,
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    UNIQUE (target, api_group, kind, namespace, name)
+);
+
+-- A copy holds until the mirror's next. Copies come without comparisons, so their
+-- own id orders them. NULL body: gone.
+CREATE TABLE copies (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    mirror  INTEGER NOT NULL,
+    epoch   INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    version TEXT NOT NULL,
+    digest  INTEGER NOT NULL,
+    body    BLOB
+);
+CREATE INDEX copies_by_mirror ON copies (mirror);
+CREATE INDEX copies_by_time ON copies (epoch, at);
 
 -- Runs with their words, open ones included.
 CREATE VIEW _runs AS

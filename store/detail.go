@@ -52,15 +52,27 @@ func (d detail) encode() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return deflate(plain)
+}
+
+// deflate packs JSON, if that makes it shorter.
+func deflate(plain []byte) ([]byte, error) {
 	packed := bytes.NewBuffer([]byte{deflated})
 	w, _ := compressors.Get().(*flate.Writer)
 	defer compressors.Put(w)
 	w.Reset(packed)
-	_, err = w.Write(plain)
+	_, err := w.Write(plain)
 	if err = errors.Join(err, w.Close()); err != nil || packed.Len() >= len(plain) {
 		return plain, err
 	}
 	return bytes.TrimSuffix(packed.Bytes(), streamEnd), nil
+}
+
+func inflate(data []byte) ([]byte, error) {
+	if len(data) == 0 || data[0] != deflated {
+		return data, nil
+	}
+	return io.ReadAll(flate.NewReaderDict(bytes.NewReader(slices.Concat(data[1:], streamEnd)), []byte(dictionary)))
 }
 
 // Scan reads what encode wrote.
@@ -70,10 +82,8 @@ func (d *detail) Scan(src any) (err error) {
 	if len(data) == 0 {
 		return nil
 	}
-	if data[0] == deflated {
-		if data, err = io.ReadAll(flate.NewReaderDict(bytes.NewReader(slices.Concat(data[1:], streamEnd)), []byte(dictionary))); err != nil {
-			return fmt.Errorf("inflate a stored diff: %w", err)
-		}
+	if data, err = inflate(data); err != nil {
+		return fmt.Errorf("inflate a stored diff: %w", err)
 	}
 	var parts []json.RawMessage
 	if err := json.Unmarshal(data, &parts); err != nil || len(parts)%3 != 1 {

@@ -9,7 +9,7 @@ import (
 
 // epoch is a row of epochs. Its comparisons have the ids first to last.
 type epoch struct {
-	first, last        int64
+	id, first, last    int64
 	startedAt, endedAt model.Time
 	// open is set on an epoch whose process is running, or was killed. Its
 	// endedAt is the last sign of it.
@@ -20,8 +20,8 @@ type epoch struct {
 type epochs []epoch
 
 func (s *session) epochs() (epochs, error) {
-	all, err := collect(s, `SELECT first, started_at, coalesce(ended_at, `+lastSign+`), ended_at IS NULL, stepped FROM epochs ORDER BY id`,
-		nil, func(e *epoch) []any { return []any{&e.first, &e.startedAt, &e.endedAt, &e.open, &e.stepped} })
+	all, err := collect(s, `SELECT id, first, started_at, coalesce(ended_at, `+lastSign+`), ended_at IS NULL, stepped FROM epochs ORDER BY id`,
+		nil, func(e *epoch) []any { return []any{&e.id, &e.first, &e.startedAt, &e.endedAt, &e.open, &e.stepped} })
 	if err != nil {
 		return nil, err
 	}

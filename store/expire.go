@@ -50,7 +50,8 @@ var expiries = []string{
 	`DELETE FROM revisions WHERE id < ` + firstAbove("revisions", "after + 1") + ` - ` + sharedRows + ` AND id NOT IN (
 		SELECT coalesce(revision, 0) FROM runs WHERE id <= ?1 UNION SELECT coalesce(last_good, 0) FROM runs WHERE id <= ?1
 		UNION SELECT coalesce(revision, 0) FROM operations WHERE id < ` + firstAbove("operations", "after") + `)`,
-	`DELETE FROM epochs WHERE id < ` + firstAbove("epochs", "first") + ` - 1 AND NOT EXISTS (
+	`DELETE FROM epochs WHERE id < ` + firstAbove("epochs", "first") + ` - 1
+		AND NOT EXISTS (SELECT 1 FROM copies WHERE epoch = epochs.id) AND NOT EXISTS (
 		SELECT 1 FROM runs WHERE id >= epochs.first AND id < (SELECT first FROM epochs next WHERE next.id > epochs.id ORDER BY id LIMIT 1))`,
 }
 
@@ -65,4 +66,14 @@ func (t *tx) drop(done, limit, batch int64) error {
 		err = t.exec(expiries[i], to)
 	}
 	return err
+}
+
+// dropCopies forgets what the copies after done, up to to, have replaced.
+func (t *tx) dropCopies(done, to int64) error {
+	const batch = `SELECT mirror FROM copies WHERE id > ?1 AND id <= ?2`
+	return errors.Join(
+		t.exec(`UPDATE node SET (dropped_copies, dropped_epoch, dropped_at) = (SELECT id, epoch, at FROM copies WHERE id = ?)`, to),
+		t.exec(`DELETE FROM copies WHERE mirror IN (`+batch+`) AND id < (SELECT max(id) FROM copies later WHERE later.mirror = copies.mirror AND later.id <= ?2)`, done, to),
+		t.exec(`DELETE FROM mirrors WHERE id IN (`+batch+` AND body IS NULL) AND NOT EXISTS (SELECT 1 FROM copies WHERE mirror = mirrors.id AND id > ?2)`, done, to),
+		t.exec(`DELETE FROM copies WHERE id > ?1 AND id <= ?2 AND body IS NULL`, done, to))
 }

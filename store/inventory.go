@@ -17,7 +17,7 @@ func (s *Store) Inventory(ctx context.Context, app, target string) ([]model.Owne
 		return collect(s, `
 			SELECT i.api_group, i.kind, i.namespace, i.name, i.version, i.uid, i.hook
 			FROM inventory i INDEXED BY inventory_by_app
-			WHERE i.app = (SELECT id FROM apps WHERE name = ?) AND i.target = ?`, args{app, target},
+			WHERE i.app = (SELECT id FROM apps WHERE name = ?) AND i.target IN (?, '')`, args{app, target},
 			func(o *model.Owned) []any { return append(keyColumns(&o.Key), &o.Version, &o.UID, &o.Hook) })
 	})
 }
@@ -28,23 +28,41 @@ func (s *Store) Owner(ctx context.Context, target string, k model.ResourceKey) (
 		err = s.scan(`
 			SELECT coalesce(max(a.name), '') FROM inventory i JOIN apps a ON a.id = i.app
 			WHERE (i.target, i.api_group, i.kind, i.namespace, i.name) = (?, ?, ?, ?, ?)`,
-			args{target, k.Group, k.Kind, k.Namespace, k.Name}, &name)
+			args{home(target, k), k.Group, k.Kind, k.Namespace, k.Name}, &name)
 		return name, err
 	})
+}
+
+// Managed lists the objects of a feed's kind and target that a managed application owns.
+func (s *Store) Managed(ctx context.Context, f model.Feed) ([]model.MirrorName, error) {
+	return read(ctx, s.Reader, "the inventory", func(s *session) ([]model.MirrorName, error) {
+		return collect(s, `
+			SELECT i.namespace, i.name FROM inventory i JOIN apps a ON a.id = i.app
+			WHERE (i.target, i.api_group, i.kind) = (?, ?, ?) AND a.managed`, feedArgs(f),
+			func(n *model.MirrorName) []any { return []any{&n.Namespace, &n.Name} })
+	})
+}
+
+// home is the target under which an object is listed.
+func home(target string, k model.ResourceKey) string {
+	if k.IsChild() {
+		return ""
+	}
+	return target
 }
 
 func (t *tx) changeInventory(app int64, m model.Memory) error {
 	for _, o := range m.Own {
 		k := o.Key
 		err := t.exec(`INSERT OR REPLACE INTO inventory VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			m.Target, k.Group, k.Kind, k.Namespace, k.Name, app, o.Version, o.UID, o.Hook)
+			home(m.Target, k), k.Group, k.Kind, k.Namespace, k.Name, app, o.Version, o.UID, o.Hook)
 		if err != nil {
 			return err
 		}
 	}
 	for _, k := range m.Release {
 		err := t.exec(`DELETE FROM inventory WHERE (target, api_group, kind, namespace, name, app) = (?, ?, ?, ?, ?, ?)`,
-			m.Target, k.Group, k.Kind, k.Namespace, k.Name, app)
+			home(m.Target, k), k.Group, k.Kind, k.Namespace, k.Name, app)
 		if err != nil {
 			return err
 		}
@@ -55,7 +73,7 @@ func (t *tx) changeInventory(app int64, m model.Memory) error {
 // ClusterUID returns the cluster that a target is known to lead to, or "".
 func (r *Reader) ClusterUID(ctx context.Context, target string) (string, error) {
 	return read(ctx, r, "target "+target, func(s *session) (uid string, err error) {
-		err = s.scan(`SELECT coalesce(max(uid), '') FROM clusters WHERE target = ?`, args{target}, &uid)
+		err = s.scan(`SELECT coalesce(max(uid), '') FROM clusters WHERE target = ? AND bound`, args{target}, &uid)
 		return uid, err
 	})
 }
@@ -67,6 +85,6 @@ func (s *Store) SetClusterUID(target, uid string) error {
 	return s.writer.commit(func(t *tx) error {
 		return errors.Join(
 			t.exec(`DELETE FROM inventory WHERE target IN (SELECT target FROM clusters WHERE target = ? AND uid <> ?)`, target, uid),
-			t.exec(`INSERT OR REPLACE INTO clusters VALUES (?, ?)`, target, uid))
+			t.exec(`INSERT OR REPLACE INTO clusters VALUES (?, ?, 1)`, target, uid))
 	})
 }

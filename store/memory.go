@@ -13,6 +13,7 @@ import (
 // SetManaged says which applications the configuration holds. The others keep
 // their history, state and inventory.
 func (s *Store) SetManaged(names []string) error {
+	defer s.inventory.Add(1)
 	return s.writer.commit(func(t *tx) error {
 		apps, err := t.apps()
 		if err != nil {
@@ -56,6 +57,9 @@ func (s *Store) remembering(name string, m model.Memory, also func(t *tx, app in
 		app, err := t.appID(name)
 		if err != nil {
 			return err
+		}
+		if m.Elsewhere {
+			return errors.Join(also(t, app), t.changeInventory(app, m))
 		}
 		state, err := json.Marshal(m.State)
 		if err != nil {

@@ -26,9 +26,21 @@ func (r *Reader) Notices(ctx context.Context, p model.Period, limit int) ([]mode
 		var w where
 		w.and(p.Since != 0, `at >= ?`, p.Since)
 		w.and(p.Until != 0, `at <= ?`, p.Until)
-		return collect(s, `SELECT id, at, type, subject, message FROM notices `+w.String()+` ORDER BY id DESC LIMIT ?`, append(w.values, sqlLimit(limit)),
-			func(n *model.Notice) []any { return []any{&n.ID, &n.At, &n.Type, &n.Subject, &n.Message} })
+		return collect(s, `SELECT id, at, type, subject, message FROM notices `+w.String()+` ORDER BY id DESC LIMIT ?`, append(w.values, sqlLimit(limit)), noticeColumns)
 	})
+}
+
+// targetEvents lists an application's moves, and what happened to the targets that it ran on, oldest first.
+func (s *session) targetEvents(app storedApp, w window) ([]model.Notice, error) {
+	return collect(s, `
+		SELECT id, at, type, subject, message FROM notices WHERE at BETWEEN ?1 AND ?2 AND (type = ?3 AND subject = ?4 OR type = ?5 AND subject IN (
+			SELECT n.target FROM runs r JOIN notes n ON n.id = r.note
+			WHERE r.app = ?6 AND r.id BETWEEN coalesce((SELECT max(id) FROM runs WHERE app = ?6 AND id < ?7), 0) AND ?8)) ORDER BY id`,
+		args{w.since, w.until, model.AppMoved, app.name, model.TargetMoved, app.id, w.first, w.last}, noticeColumns)
+}
+
+func noticeColumns(n *model.Notice) []any {
+	return []any{&n.ID, &n.At, &n.Type, &n.Subject, &n.Message}
 }
 
 // mostQueued bounds the outbox. Beyond it the oldest go.
@@ -84,6 +96,7 @@ type Gauges struct {
 	Apps     []AppGauges
 	Sets     []model.AppSet
 	Canaries []model.Canary
+	Targets  []model.Target
 	Queued   int
 }
 
@@ -113,6 +126,9 @@ func (r *Reader) Gauges(ctx context.Context) (Gauges, error) {
 		}
 		if err == nil {
 			g.Canaries, err = s.canaries()
+		}
+		if err == nil {
+			g.Targets, err = s.targets()
 		}
 		return g, errors.Join(err, s.scan(`SELECT count(*) FROM outbox`, nil, &g.Queued))
 	})

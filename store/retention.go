@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Retention bounds the history. Ages count the time that has passed while reckon
@@ -66,6 +68,8 @@ type tidying struct {
 	Retention
 	// foldTo and dropTo are the last sequence numbers that age has made due.
 	foldTo, dropTo int64
+	// copiesTo is the same for the copies of mirrors, and copiesOver how many bytes their past has beyond its share.
+	copiesTo, copiesOver int64
 	// squeezing is set when the size, too, is to come down.
 	squeezing           bool
 	more, shrunk, stuck bool
@@ -96,24 +100,61 @@ func (r *tidying) plan(t *tx) error {
 	}
 	used, free, err := t.size()
 	r.foldTo, r.squeezing = max(r.foldTo, r.dropTo), used > r.room()
-	r.more = r.foldTo > 0 || used+free > r.room()
+	if err == nil {
+		err = r.planCopies(t, all)
+	}
+	r.more = r.foldTo > 0 || r.copiesTo > 0 || used+free > r.room()
 	return err
+}
+
+// copiesSize allows for the part of a page that large rows leave empty.
+const copiesSize = `coalesce(sum(length(body) * 3 / 2 + 80), 0) FROM copies`
+
+// planCopies keeps busy mirrors from crowding out the rest: when room is short, their past gets a quarter of it.
+func (r *tidying) planCopies(t *tx, all epochs) (err error) {
+	dropped, _, err := t.copiesKept()
+	if err != nil {
+		return err
+	}
+	if overdue, err := t.copyAt(all.aged(r.Keep + min(r.Keep/20, time.Hour))); err != nil {
+		return err
+	} else if overdue > dropped {
+		r.copiesTo, err = t.copyAt(all.aged(r.Keep))
+		if err != nil {
+			return err
+		}
+	}
+	if r.squeezing {
+		err = t.scan(`SELECT -? + `+copiesSize+` WHERE id NOT IN (SELECT max(id) FROM copies GROUP BY mirror)`, args{r.MaxSize / 4}, &r.copiesOver)
+	}
+	return err
+}
+
+// copiesKept returns the last copy whose predecessors have been dropped, and the newest.
+func (s *session) copiesKept() (dropped, last int64, err error) {
+	err = s.scan(`SELECT dropped_copies, coalesce((SELECT max(id) FROM copies), 0) FROM node`, nil, &dropped, &last)
+	return dropped, last, err
 }
 
 // longestStop is the most that a time without reckon adds to an age. The clock
 // may have been set meanwhile, and nothing can tell.
 const longestStop = 24 * time.Hour
 
-// olderThan returns the last sequence number that has reached an age, or 0.
-func (s *session) olderThan(all epochs, age time.Duration) (int64, error) {
+// aged returns the moment that has reached an age, and its epoch. That has no id if there is none.
+func (all epochs) aged(age time.Duration) (epoch, model.Time) {
 	for i, e := range slices.Backward(all) {
 		if length := e.endedAt.Sub(e.startedAt); age <= length {
-			return s.seqAt(e, e.endedAt.Add(-max(age, 0)))
+			return e, e.endedAt.Add(-max(age, 0))
 		} else if age -= length; i > 0 && !e.stepped {
 			age -= min(max(e.startedAt.Sub(all[i-1].endedAt), 0), longestStop)
 		}
 	}
-	return 0, nil
+	return epoch{}, 0
+}
+
+// olderThan returns the last sequence number that has reached an age, or 0.
+func (s *session) olderThan(all epochs, age time.Duration) (int64, error) {
+	return s.seqAt(all.aged(age))
 }
 
 // retained returns the oldest comparison that is a row, and the last change that was dropped.
@@ -135,7 +176,8 @@ func (r *tidying) step(t *tx) error {
 	horizon, dropped, retainedErr := t.retained()
 	used, free, sizeErr := t.size()
 	last, err := t.lastCheck()
-	if err := errors.Join(retainedErr, sizeErr, err); err != nil {
+	droppedCopies, lastCopy, copiesErr := t.copiesKept()
+	if err := errors.Join(retainedErr, sizeErr, copiesErr, err); err != nil {
 		return err
 	}
 	const checksPerChange, spare = 8, 1 << 20
@@ -145,6 +187,13 @@ func (r *tidying) step(t *tx) error {
 		return t.fold(min(r.foldTo, horizon+checksPerChange*r.batch()))
 	case dropped < r.dropTo:
 		return t.drop(dropped, r.dropTo, r.batch())
+	case droppedCopies < r.copiesTo:
+		return t.dropCopies(droppedCopies, min(r.copiesTo, droppedCopies+r.batch()))
+	case r.squeezing && droppedCopies < lastCopy && (r.copiesOver > 0 || dropped >= last):
+		// Each of these frees the one before it, which is about as large.
+		to := min(lastCopy, droppedCopies+r.batch())
+		err := t.scan(`SELECT ? - `+copiesSize+` WHERE id > ? AND id <= ?`, args{r.copiesOver, droppedCopies, to}, &r.copiesOver)
+		return errors.Join(err, t.dropCopies(droppedCopies, to))
 	case r.squeezing && horizon <= last:
 		return t.fold(horizon + checksPerChange*r.batch())
 	case r.squeezing && dropped < last:

@@ -55,8 +55,8 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 	}
 	state := check.Must(f.Recall(f.ctx, node.apps[0].name))(t)
 	rows, syncs := tidy(1 << 30)
-	fewerRows, sameSyncs := tidy(800 << 10)
-	_, fewerSyncs := tidy(420 << 10)
+	fewerRows, sameSyncs := tidy(850 << 10)
+	_, fewerSyncs := tidy(470 << 10)
 	if fewerRows >= rows || sameSyncs != syncs || fewerSyncs >= syncs || fewerSyncs == 0 {
 		t.Fatalf("rows went from %d to %d, and syncs from %d to %d and %d", rows, fewerRows, syncs, sameSyncs, fewerSyncs)
 	}

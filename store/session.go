@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"slices"
 
@@ -160,4 +161,23 @@ func (c coded[T]) Scan(src any) error {
 func nullable[T comparable](value T) sql.Null[T] {
 	var zero T
 	return sql.Null[T]{V: value, Valid: value != zero}
+}
+
+// fromJSON scans JSON, which may be deflated, into a new value. NULL gives the zero one.
+func fromJSON[T any](dest *T) sql.Scanner { return jsonColumn[T]{dest} }
+
+type jsonColumn[T any] struct{ dest *T }
+
+func (c jsonColumn[T]) Scan(src any) error {
+	var value T
+	data, _ := src.([]byte)
+	if text, ok := src.(string); ok {
+		data = []byte(text)
+	}
+	data, err := inflate(data)
+	if err == nil && len(data) > 0 {
+		err = json.Unmarshal(data, &value)
+	}
+	*c.dest = value
+	return err
 }

@@ -49,6 +49,9 @@ func (r *Reader) Timelines(ctx context.Context, name string, period model.Period
 				if timeline.Canaries, err = s.canaryRuns(app.name, period); err != nil {
 					return nil, err
 				}
+				if timeline.Events, err = s.targetEvents(app, w); err != nil {
+					return nil, err
+				}
 				timelines = append(timelines, timeline)
 			}
 		}
@@ -85,9 +88,9 @@ func (s *session) spans(app storedApp, all epochs, shown [][]model.Period, w win
 	}
 	var id int64
 	var row, open model.Span
-	openEpoch := -1
+	lastEpoch := -1
 	closeOpen := func() {
-		for _, part := range shown[openEpoch] {
+		for _, part := range shown[lastEpoch] {
 			if part = part.Within(open.Period); part.Length() > 0 {
 				spans = append(spans, model.Span{Period: part, State: open.State})
 				// After a jump of the clock, the first run need not be the earliest.
@@ -104,16 +107,16 @@ func (s *session) spans(app storedApp, all epochs, shown [][]model.Period, w win
 		[]any{&id, &row.Since, &row.Until, decoded(model.SyncStatuses, &row.Sync), decoded(model.Healths, &row.Health), decoded(model.SyncStatuses, &row.LastGoodSync)},
 		func() error {
 			epoch := all.of(id)
-			if epoch == openEpoch {
+			if epoch == lastEpoch {
 				open.Until = min(open.Until, row.Since)
 			}
-			if openEpoch >= 0 {
+			if lastEpoch >= 0 {
 				closeOpen()
 			}
-			open, openEpoch = row, epoch
+			open, lastEpoch = row, epoch
 			return nil
 		})
-	if openEpoch >= 0 {
+	if lastEpoch >= 0 {
 		closeOpen()
 	}
 	slices.SortFunc(spans, func(a, b model.Span) int { return cmp.Compare(a.Since, b.Since) })

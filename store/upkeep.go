@@ -103,6 +103,7 @@ var orphans = map[string]string{
 	"steps without their sync or object":        `steps WHERE operation NOT IN (SELECT id FROM operations) OR resource NOT IN (SELECT id FROM resources)`,
 	"edits without their object or revision":    `edits WHERE resource NOT IN (SELECT id FROM resources) OR revision NOT IN (SELECT id FROM revisions)`,
 	"drift records without their object":        `drifts WHERE resource NOT IN (SELECT id FROM resources)`,
+	"copies without their mirror":               `copies WHERE mirror NOT IN (SELECT id FROM mirrors)`,
 	"inventory lines without their application": `inventory WHERE app NOT IN (SELECT id FROM apps)`,
 }
 

@@ -193,7 +193,10 @@ func (w *writer) transact(batch []job) (err error) {
 
 // lastSign is when the open epoch last recorded anything, which is as far as it
 // is known to have lasted if its process was killed.
-const lastSign = `max(started_at, coalesce((SELECT max(observed_at) FROM heads WHERE run >= first), 0))`
+const lastSign = `max(started_at, coalesce((SELECT max(observed_at) FROM heads WHERE run >= first), 0),
+	coalesce((SELECT max(saved_at) FROM targets WHERE epoch = epochs.id), 0))`
+
+const openEpoch = `(SELECT max(id) FROM epochs)`
 
 func (t *tx) beginEpoch(stepped bool) error {
 	err := t.exec(`UPDATE epochs SET ended_at = coalesce(?, `+lastSign+`) WHERE ended_at IS NULL`, nullable(int64(t.before)))

@@ -132,10 +132,14 @@ func (c *call) statuses(ctx context.Context, db *store.Reader) ([]model.Status, 
 	if err == nil && name != "" && len(statuses) == 0 {
 		err = fmt.Errorf("%s is no longer in the configuration; 'reckon history %[1]s' has its past", name)
 	}
-	if len(statuses) > 0 && !c.IsSet("db") && !c.state().Held() && c.out.ForPeople() {
+	c.noteIfStopped(len(statuses))
+	return statuses, err
+}
+
+func (c *call) noteIfStopped(rows int) {
+	if rows > 0 && !c.IsSet("db") && !c.state().Held() && c.out.ForPeople() {
 		c.note("The daemon is not running, so this is the last state that was recorded.")
 	}
-	return statuses, err
 }
 
 func status(ctx context.Context, c *call, db *store.Reader) error {

@@ -80,6 +80,7 @@ func root() *cli.Command {
 		{"Look", lookCommands()},
 		{"Look", pastCommands()},
 		{"Look", []*cli.Command{appsetsCommand(), canariesCommand()}},
+		{"Look", mirrorCommands()},
 		{"Operate", operateCommands()},
 		{"Look after the node", nodeCommands()},
 	} {

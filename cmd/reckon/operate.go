@@ -33,9 +33,7 @@ func operateCommands() []*cli.Command {
 		},
 		{Name: "resume", ArgsUsage: "APP", Usage: "end a suspension, and a rollback's pin", Action: action(suspend)},
 		{Name: "wait", ArgsUsage: "APP", Usage: "wait until an application is Synced and Healthy", Action: action(wait), Flags: []cli.Flag{timeoutFlag(engine.DefaultTimeout)}},
-		{Name: "targets", Usage: "look after the clusters that reckon syncs to", Commands: []*cli.Command{
-			{Name: "accept", ArgsUsage: "NAME", Usage: "accept that a target's kubeconfig now leads to another cluster", Action: action(accept)},
-		}},
+		targetsCommand(),
 	}
 }
 
@@ -135,15 +133,4 @@ func wait(ctx context.Context, c *call) error {
 		c.note("%s is not Synced and Healthy after %s; see 'reckon status %[1]s'", status.Name, c.Duration("timeout"))
 	}
 	return answer(status.Good())
-}
-
-func accept(ctx context.Context, c *call) error {
-	name := c.Args().First()
-	changed, err := operate(ctx, c, engine.Operator.Accept, engine.Accept{Target: name})
-	if changed {
-		c.out.Line("%s is now the cluster that its kubeconfig leads to. Automated applications will be synced to it.", name)
-	} else if err == nil {
-		c.out.Line("%s still leads to the same cluster; there was nothing to accept.", name)
-	}
-	return err
 }

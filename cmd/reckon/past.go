@@ -48,22 +48,31 @@ func pastCommands() []*cli.Command {
 }
 
 func (c *call) statusesAt(ctx context.Context, db *store.Reader) ([]model.Status, error) {
-	at, err := c.time("at")
+	at, err := c.moment(ctx, db)
 	if err != nil {
 		return nil, err
+	}
+	return db.StatusesAt(ctx, c.Args().First(), at)
+}
+
+// moment reads --at, and is zero without it.
+func (c *call) moment(ctx context.Context, db *store.Reader) (model.Time, error) {
+	at, err := c.time("at")
+	if err != nil || at == 0 {
+		return 0, err
 	}
 	recorded, err := db.Recorded(ctx)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	if at > max(model.TimeOf(c.out.Now), recorded.Until) {
-		return nil, fmt.Errorf("--at: %s has not come yet; give a time in the past, or an age such as 90m", c.out.When(at))
+		return 0, fmt.Errorf("--at: %s has not come yet; give a time in the past, or an age such as 90m", c.out.When(at))
 	}
 	if at < recorded.Since {
 		c.note("The history begins at %s.", c.out.When(recorded.Since))
 	}
 	c.out.Past = true
-	return db.StatusesAt(ctx, c.Args().First(), at)
+	return at, nil
 }
 
 // pause waits before a command looks again, and reports whether it should.
@@ -186,7 +195,16 @@ func timeline(ctx context.Context, c *call, db *store.Reader) error {
 		width = min(max(columns, 60), 160)
 	}
 	c.out.Timelines(timelines, period, width)
-	return nil
+	if !c.out.ForPeople() {
+		return nil
+	}
+	// A target may have no application.
+	notices, err := db.Notices(ctx, period, 0)
+	c.out.TargetEvents(slices.DeleteFunc(notices, func(n model.Notice) bool {
+		return n.Type != model.TargetMoved && n.Type != model.AppMoved ||
+			c.Args().Present() && !slices.ContainsFunc(timelines, func(t model.Timeline) bool { return slices.Contains(t.Events, n) })
+	}), width)
+	return err
 }
 
 func report(ctx context.Context, c *call, db *store.Reader) error {

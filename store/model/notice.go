@@ -13,6 +13,8 @@ const (
 	BundleImported NoticeType = "import"
 	BundleRefused  NoticeType = "import-refused"
 	SetChanged     NoticeType = "appset"
+	TargetMoved    NoticeType = "target"
+	AppMoved       NoticeType = "placement"
 	RolloutMoved   NoticeType = "rollout"
 )
 

@@ -21,6 +21,12 @@ func (k ResourceKey) String() string {
 	return k.Kind + " " + k.Namespace + "/" + k.Name
 }
 
+// IsChild reports whether the key is that of an Application or ApplicationSet that reckon runs
+// itself. It has no namespace, since its name is the node's to give out.
+func (k ResourceKey) IsChild() bool {
+	return k.Group == "argoproj.io" && k.Namespace == "" && (k.Kind == "Application" || k.Kind == "ApplicationSet")
+}
+
 // Compare orders keys for display.
 func (k ResourceKey) Compare(other ResourceKey) int {
 	return cmp.Or(

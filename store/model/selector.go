@@ -38,7 +38,7 @@ var shortKinds = map[string]string{
 	"cm": "configmap", "crd": "customresourcedefinition", "cj": "cronjob", "deploy": "deployment", "ds": "daemonset",
 	"hpa": "horizontalpodautoscaler", "ing": "ingress", "netpol": "networkpolicy", "ns": "namespace", "pdb": "poddisruptionbudget",
 	"po": "pod", "pv": "persistentvolume", "pvc": "persistentvolumeclaim", "rs": "replicaset", "sa": "serviceaccount",
-	"sc": "storageclass", "sts": "statefulset", "svc": "service", "app": "application",
+	"sc": "storageclass", "sts": "statefulset", "svc": "service", "app": "application", "no": "node", "ev": "event", "ep": "endpoints",
 }
 
 // SelectsKind reports whether an object is of the selector's kind.

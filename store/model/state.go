@@ -39,6 +39,8 @@ type AppState struct {
 	Told *Standing `json:"told,omitempty"`
 	// Lens is a digest of the settings under which the observations were made.
 	Lens string `json:"lens,omitempty"`
+	// Target is the one that Complete and Failure speak of.
+	Target string `json:"target,omitempty"`
 	// Cluster is the UID of the cluster that the observations are of.
 	Cluster string `json:"cluster,omitempty"`
 	// Removal holds the sync options that must still hold once its definition has gone.
@@ -122,6 +124,8 @@ func (v Verdict) Matches() bool { return len(v.Fields) == 0 && v.Rejection == ""
 // Memory is a change to what is remembered of an application.
 type Memory struct {
 	State AppState
+	// Elsewhere is set for a target that the application has left. Only the inventory then changes.
+	Elsewhere bool
 	// Observed holds the objects seen to change; nil forgets one.
 	Observed map[ResourceKey]*Observed
 	// Edits are the changes of desired objects that came with State.Head, oldest first.

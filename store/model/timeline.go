@@ -50,6 +50,8 @@ type Timeline struct {
 	GapSeconds           float64     `json:"gapSeconds"`
 	Spans                []Span      `json:"spans"`
 	Canaries             []CanaryRun `json:"canaries"`
+	// Events are its moves, and what happened to the targets that it ran on.
+	Events []Notice `json:"events"`
 }
 
 // NewTimeline sums up spans that are in order, and makes gaps of the time that they leave open.

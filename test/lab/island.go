@@ -71,15 +71,11 @@ func IslandOf(pid int) (*Island, error) {
 func settle(enter func() error) (*Island, error) {
 	i := &Island{make(chan func()), make(chan struct{})}
 	go func() {
-		// A namespace belongs to a thread. This one is never unlocked, and so ends with the goroutine.
+		// A namespace belongs to a thread. This one is never unlocked and never ends: it may
+		// have started tethered processes for other tests before, which would end with it.
 		runtime.LockOSThread()
-		for {
-			select {
-			case do := <-i.work:
-				do()
-			case <-i.closed:
-				return
-			}
+		for do := range i.work {
+			do()
 		}
 	}()
 	return i, i.Do(enter)
@@ -90,14 +86,15 @@ func (i *Island) Do(do func() error) error {
 	if i == nil {
 		return do()
 	}
-	done := make(chan error)
 	select {
-	case i.work <- func() { done <- do() }:
-		return <-done
 	case <-i.closed:
 		return net.ErrClosed
+	default:
 	}
+	done := make(chan error)
+	i.work <- func() { done <- do() }
+	return <-done
 }
 
-// Close ends the thread, and so the tethered processes that it has started.
+// Close refuses further work.
 func (i *Island) Close() { close(i.closed) }

@@ -6,16 +6,19 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/fleet"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
@@ -33,7 +36,7 @@ type Node struct {
 	Store    *store.Store
 	Sources  *source.Sources
 	Renderer *render.Renderer
-	Target   *cluster.Target
+	Fleet    *fleet.Fleet
 	Plugins  *plugin.Host
 	Secrets  *resolve.Resolver
 	Key      *secrets.Key
@@ -62,6 +65,9 @@ type Config struct {
 	Settings spec.Settings
 	Project  *spec.Project
 	Custom   spec.Custom
+	// Target is nil if it has none, and Unplaced says why no target is eligible.
+	Target   *cluster.Target
+	Unplaced string
 	// Origin is a digest of a child's definition.
 	Origin  string
 	Leaving *Departure
@@ -74,15 +80,19 @@ func (c *Config) automated() bool { return c.Spec.SyncPolicy.Automated.On() || c
 // Lineage is what the application's children inherit.
 func (c *Config) Lineage() spec.Lineage { return c.Application.Lineage(c.Project) }
 
-// App is one application. It is safe for concurrent use.
+// App is one application on one target. When it moves, another App takes its place. It is safe for concurrent use.
 type App struct {
 	*Node
-	name   string
-	log    *slog.Logger
-	queue  *schedule.Queue
-	config atomic.Pointer[Config]
-	loader *loader
-	news   news
+	Target *cluster.Target
+	// elsewhere is set for one that only deletes what the application has left on a target.
+	elsewhere bool
+	debts     debts
+	name      string
+	log       *slog.Logger
+	queue     *schedule.Queue
+	config    atomic.Pointer[Config]
+	loader    *loader
+	news      news
 	// shown is a copy of state for those who do not hold the gate.
 	shown atomic.Pointer[model.AppState]
 	// nudge tells a sync that waits to look again.
@@ -134,15 +144,25 @@ func (g gate) leave() { <-g }
 
 // New returns an application with what the store remembers of it.
 func New(ctx context.Context, node *Node, config *Config) (*App, error) {
-	name := config.Name()
-	memory, err := node.Store.Recall(ctx, name)
+	memory, err := node.Store.Recall(ctx, config.Name())
 	if err != nil {
 		return nil, err
 	}
+	a := newApp(node, config, memory)
+	return a, a.ReadDebts(ctx)
+}
+
+func newApp(node *Node, config *Config, memory model.Memory) *App {
+	name, target := config.Name(), config.Target
+	if target == nil {
+		target = cluster.Nowhere(cmp.Or(config.Unplaced, "its target is no longer defined; add it to conf.d"))
+	}
+	memory.State = arrive(memory.State, target.Name())
 	a := &App{
-		Node: node, name: name, log: node.Log.With("app", name), queue: schedule.NewQueue(),
+		debts: debts{due: make(chan struct{}, 1), paying: make(gate, 1), failures: map[string]string{}},
+		Node:  node, Target: target, name: name, log: node.Log.With("app", name), queue: schedule.NewQueue(),
 		loading: make(gate, 1), comparing: make(gate, 1), nudge: make(chan struct{}, 1),
-		loader: &loader{node: node, shelf: render.NewShelf(filepath.Join(node.Renders, name), node.Key), busy: make(gate, 1)},
+		loader: &loader{node: node, target: target, shelf: render.NewShelf(filepath.Join(node.Renders, name), node.Key), busy: make(gate, 1)},
 		state:  memory.State, renders: map[string]*desired{}, sightings: recall(memory.Observed),
 		inventory: inventory{version: -1}, pace: pace{heals: map[model.ResourceKey]streak{}},
 	}
@@ -156,7 +176,7 @@ func New(ctx context.Context, node *Node, config *Config) (*App, error) {
 	if head, err := a.desired(a.state.Head.ID); err == nil {
 		a.loader.latest.Store(head)
 	}
-	return a, nil
+	return a
 }
 
 // Name is the application's name.
@@ -164,6 +184,11 @@ func (a *App) Name() string { return a.name }
 
 // Config returns the configuration in force.
 func (a *App) Config() *Config { return a.config.Load() }
+
+// Suits reports whether a configuration is for the same target.
+func (a *App) Suits(config *Config) bool {
+	return config.Target == a.Config().Target && (config.Target != nil || config.Unplaced == a.Config().Unplaced)
+}
 
 // Configure replaces the configuration from the next comparison on.
 func (a *App) Configure(config *Config) { a.config.Store(config) }
@@ -196,6 +221,9 @@ func (a *App) Queue() *schedule.Queue { return a.queue }
 // Run serves the queue until ctx ends.
 func (a *App) Run(ctx context.Context) {
 	a.served.Store(true)
+	var paying sync.WaitGroup
+	defer paying.Wait()
+	paying.Go(func() { a.payDebts(ctx) })
 	a.queue.ServeAll(ctx, func(req schedule.Request) error {
 		_, err := a.Compare(ctx, req, true)
 		return err
@@ -215,7 +243,12 @@ func (a *App) Close(ctx context.Context) error {
 	a.served.Store(false)
 	op := a.running
 	a.pace.wakeIn(0, nil)
+	if a.debts.abort != nil {
+		a.debts.abort(errStopped)
+	}
 	a.comparing.leave()
+	a.debts.paying.lock()
+	a.debts.paying.leave()
 	if op != nil {
 		defer context.AfterFunc(ctx, func() { op.cancel(errStopped) })()
 		<-op.done

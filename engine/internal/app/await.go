@@ -135,7 +135,7 @@ func (w *applier) awaitWave(ctx context.Context, wave plan.Wave) error {
 			}
 			return note(w.gone(ctx, i))
 		})
-		if slices.ContainsFunc(watch, func(it *item) bool { return isChild(it.key) }) {
+		if slices.ContainsFunc(watch, func(it *item) bool { return it.key.IsChild() }) {
 			w.refreshChildren(ctx)
 		}
 		watch = slices.DeleteFunc(watch, func(it *item) bool {
@@ -170,7 +170,7 @@ func (w *applier) healthy(ctx context.Context, planned *item) (waitingFor string
 		return it.key.String() + " was deleted before it was Healthy", true, nil
 	}
 	now := w.site.sight(live, time.Time{}, nil)
-	if compared, _, _ := unstructured.NestedString(live.Object, "status", "sync", "status"); isChild(it.key) && compared == string(model.SyncUnknown) {
+	if compared, _, _ := unstructured.NestedString(live.Object, "status", "sync", "status"); it.key.IsChild() && compared == string(model.SyncUnknown) {
 		now.Health = model.HealthUnknown
 	}
 	switch {

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 
@@ -16,7 +17,8 @@ func isFlaggers(key model.ResourceKey) bool {
 // Flagger returns the key of a child that is a Canary or a MetricTemplate, and its target.
 func (c Child) Flagger() (key model.ResourceKey, target string, ok bool) {
 	if parts := strings.Split(c.Name, "/"); len(parts) == 4 {
-		return model.ResourceKey{Group: spec.FlaggerGroup, Kind: parts[0], Namespace: parts[2], Name: parts[3]}, parts[1], true
+		target, _ = url.PathUnescape(parts[1])
+		return model.ResourceKey{Group: spec.FlaggerGroup, Kind: parts[0], Namespace: parts[2], Name: parts[3]}, target, true
 	}
 	return key, "", false
 }

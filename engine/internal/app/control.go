@@ -49,6 +49,10 @@ func (a *App) Once(ctx context.Context, req schedule.Request) error {
 		a.comparing.lock()
 		other := a.running
 		a.comparing.leave()
+		if err == nil && (op != nil || other == nil) {
+			// A failure shows in the conditions.
+			_ = a.Vacate(ctx)
+		}
 		if err != nil || op != nil || other == nil {
 			return err
 		}
@@ -67,8 +71,10 @@ func (a *App) Wait(ctx context.Context) error {
 		if err := a.comparing.enter(ctx); err != nil {
 			return err
 		}
-		last, busy, untried := a.recorded, a.running != nil, a.state.Head.ID == "" || a.state.LoadError != ""
-		a.comparing.leave()
+		last, busy, untried, closed := a.recorded, a.running != nil, a.state.Head.ID == "" || a.state.LoadError != "", a.closed
+		if a.comparing.leave(); closed {
+			return ErrUnmanaged
+		}
 		if last != nil && !looked.IsZero() {
 			if last.Outcome.Good() && !busy {
 				return nil

@@ -157,7 +157,7 @@ func (p *pass) facts(s *survey) []plan.Object {
 
 // keep says why an extra object must stay, or returns "".
 func (p *pass) keep(it *item, consent plan.Consent) string {
-	if forbidden := p.config.Project.Forbids(it.key, isChild(it.key)); forbidden != "" {
+	if forbidden := p.config.Project.Forbids(it.key, it.key.IsChild()); forbidden != "" {
 		return "kept, since " + forbidden
 	}
 	return cmp.Or(it.rival.keeps(consent), plan.Keep(it.key, it.live.PruneOption, p.config.Spec.SyncPolicy.SyncOptions.Get("Prune"), consent))

@@ -158,13 +158,13 @@ func (a *App) place(ctx context.Context, s site, d *desired, entries []entry, as
 		if !namespaced {
 			it.key = bare
 		}
-		if isChild(it.key) {
+		if it.key.IsChild() {
 			if why := a.Barred(a.name, ChildID(it.key, "")); why != "" {
 				warnings = append(warnings, model.Condition{Type: model.ExcludedResourceWarning, Message: fmt.Sprintf("skipped %s, since %s", it.key, why)})
 				continue
 			}
 		}
-		if why := s.config.Project.Forbids(it.key, isChild(it.key)); why != "" && err == nil {
+		if why := s.config.Project.Forbids(it.key, it.key.IsChild()); why != "" && err == nil {
 			it.err = forbiddenError(why)
 		}
 		if i, seen := places[it.key]; seen && it.key.Name != "" {

@@ -50,6 +50,7 @@ func (p *pass) finding() model.Finding {
 	} else {
 		o.Conditions = slices.Concat(o.Conditions, p.holdConditions(compared), p.waitConditions(), p.otherConditions(compared))
 	}
+	o.Conditions = append(o.Conditions, p.placementConditions(o.Health)...)
 	f.Reconciled = p.req.Level == model.Latest && o.Error == "" && p.next.LoadError == ""
 	return f
 }
@@ -70,6 +71,8 @@ func (p *pass) errorConditions() (conditions []model.Condition) {
 	switch {
 	case errors.Is(p.blind, cluster.ErrChanged):
 		add(model.TargetChanged, p.blind.Error())
+	case p.blind != nil && p.Target.Name() == "":
+		add(model.NoValidTarget, p.blind.Error())
 	case p.blind != nil:
 		add(model.ComparisonError, Clip(p.blind.Error()))
 	case p.head != nil && p.head.err() != nil:

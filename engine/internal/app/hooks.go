@@ -188,7 +188,7 @@ func (w *applier) runSyncFail(ctx context.Context) {
 		return
 	}
 	w.comparing.lock()
-	first, intent := len(w.steps()), model.Memory{State: w.state, Target: w.Target.Name()}
+	first, intent := len(w.steps()), w.memory()
 	w.op.add(steps, w.inventory.owned, &intent)
 	err := w.Store.UpdateSync(&w.op.sync, intent)
 	w.comparing.leave()

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -31,8 +32,9 @@ type loaded struct {
 // loader gets from a source to a kept render. It changes nothing of the
 // application's state, so another application may call it to see what is coming.
 type loader struct {
-	node  *Node
-	shelf render.Shelf
+	node   *Node
+	target *cluster.Target
+	shelf  render.Shelf
 	// latest is the newest render, whether or not a comparison has seen it yet.
 	latest atomic.Pointer[desired]
 	// mentions is set while the newest revision does not render.
@@ -86,7 +88,7 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 		Plugins: l.node.Plugins, Plugged: *l.plugged,
 		Sources: l.node.Sources, App: config.Application, Settings: config.Settings, Asked: req.At,
 		Cluster: func(ctx context.Context) (model.Capabilities, error) {
-			conn, err := l.node.Target.Connect(ctx, schedule.Since{Asked: req.At, Oldest: req.At.Add(-time.Minute)})
+			conn, err := l.target.Connect(ctx, schedule.Since{Asked: req.At, Oldest: req.At.Add(-time.Minute)})
 			if err != nil {
 				return model.Capabilities{}, err
 			}

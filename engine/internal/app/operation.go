@@ -105,7 +105,7 @@ func (p *pass) begin(ctx context.Context, m move) (*Operation, error) {
 	if m.refusal != "" {
 		m.Steps, m.hooks, m.Whole, m.pin = nil, nil, false, false
 	}
-	op, intent := p.newOperation(m), model.Memory{State: p.state, Target: p.Target.Name()}
+	op, intent := p.newOperation(m), p.memory()
 	if state := &intent.State; m.Whole {
 		if m.rendered.ID != state.Taken.ID {
 			state.Failure = model.Failure{}
@@ -156,7 +156,7 @@ func (a *App) carryOut(ctx context.Context, op *Operation) {
 	defer a.comparing.leave()
 	defer a.contain(&op.err)
 	a.running = nil
-	if op.err = a.finish(op, err); op.err == nil && op.config.Leaving != nil && op.sync.Phase == model.Succeeded {
+	if op.err = a.finish(op, err); op.err == nil && op.config.Leaving != nil && op.sync.Phase == model.Succeeded && !a.Owes() {
 		op.err = a.depart()
 		return
 	}
@@ -172,9 +172,15 @@ func (a *App) carryOut(ctx context.Context, op *Operation) {
 	a.wake()
 }
 
+// memory is a change of what is remembered that changes nothing yet.
+func (a *App) memory() model.Memory {
+	return model.Memory{State: a.state, Target: a.Target.Name(), Elsewhere: a.elsewhere}
+}
+
 // absorb takes in what the steps have done since it was last called.
 func (a *App) absorb(op *Operation) model.Memory {
-	m := model.Memory{State: a.state, Target: a.Target.Name(), Release: op.goneHooks}
+	m := a.memory()
+	m.Release = op.goneHooks
 	for i, step := range op.sync.Resources {
 		it := op.items[i]
 		if !it.tried || it.absorbed || it.live == nil {
@@ -203,6 +209,9 @@ func (a *App) absorb(op *Operation) model.Memory {
 func (a *App) finish(op *Operation, cut error) error {
 	m := a.absorb(op)
 	op.sync.Phase, op.sync.Message = conclude(op.sync.Resources, cut)
+	if a.elsewhere && op.sync.Phase == model.Succeeded {
+		op.sync.Message = "removed from " + a.Target.Name()
+	}
 	for i, it := range op.items {
 		if step := &op.sync.Resources[i]; !it.tried && step.Result == model.Pending && op.sync.Phase != model.Interrupted {
 			step.Result, step.Message = model.Skipped, "not reached"
@@ -214,7 +223,7 @@ func (a *App) finish(op *Operation, cut error) error {
 		backoff := plan.Backoff{First: time.Duration(b.Duration), Longest: time.Duration(b.MaxDuration), Factor: b.Factor}
 		a.pace.retryAt = time.Now().Add(max(time.Second, backoff.After(m.State.Failure.Count)))
 	}
-	if err := a.Store.FinishSync(&op.sync, (op.removal && op.sync.Revision == "" || op.Whole) && op.sync.Phase == model.Succeeded, m); err != nil {
+	if err := a.Store.FinishSync(&op.sync, (op.removal && op.sync.Revision == "" && !a.elsewhere || op.Whole) && op.sync.Phase == model.Succeeded, m); err != nil {
 		return err
 	}
 	a.commit(m)

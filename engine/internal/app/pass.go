@@ -207,7 +207,9 @@ func (p *pass) record(ctx context.Context) (err error) {
 	f.Memory = model.Memory{}
 	p.recorded = &f
 	p.watch()
-	p.tellParent()
+	if p.tellParent(); len(p.payable()) > 0 {
+		schedule.Signal(p.debts.due)
+	}
 	return nil
 }
 
@@ -216,6 +218,8 @@ func (p *pass) tidy(m *model.Memory) {
 	p.next.Removal = "Delete=" + p.config.Spec.SyncPolicy.SyncOptions.Get("Delete")
 	if slices.Contains(p.config.Metadata.Finalizers, spec.CascadeFinalizer+"/background") {
 		p.next.Removal += " PrunePropagationPolicy=background"
+	} else if policy := p.config.Spec.SyncPolicy.SyncOptions.Get("PrunePropagationPolicy"); policy != "" {
+		p.next.Removal += " PrunePropagationPolicy=" + policy
 	}
 	// A running sync's inventory lines may mean objects that it is about to create.
 	if p.head != nil && p.running == nil && !p.next.Pinned {

@@ -18,6 +18,16 @@ import (
 // its PreDelete and PostDelete hooks. confirmed lifts Delete=confirm.
 func Cascade(ctx context.Context, node *Node, name string, settings spec.Settings, confirmed bool) (model.Sync, error) {
 	config := &Config{Application: &spec.Application{Metadata: spec.Metadata{Name: name}}, Settings: settings}
+	placements, err := node.Store.Placements(ctx)
+	if err != nil {
+		return model.Sync{}, err
+	}
+	config.Target = node.Fleet.Home()
+	if i := slices.IndexFunc(placements, func(p model.Placement) bool { return p.App == name }); i >= 0 {
+		if config.Target = nil; node.Fleet.Get(placements[i].Target) != nil {
+			config.Target = node.Fleet.Get(placements[i].Target).Target
+		}
+	}
 	a, err := New(ctx, node, config)
 	if err != nil {
 		return model.Sync{}, err
@@ -26,6 +36,11 @@ func Cascade(ctx context.Context, node *Node, name string, settings spec.Setting
 	sync, err := a.operate(ctx, model.Recent, false, func(p *pass) (move, error) {
 		return p.removal(ctx, Departure{Confirmed: confirmed}, model.Manual)
 	})
+	for _, r := range a.debts.owed {
+		if _, problem := a.vacate(ctx, r.Target, confirmed); problem != nil {
+			err = errors.Join(err, fmt.Errorf("delete what %s has left on %s: %w", name, r.Target, problem))
+		}
+	}
 	return sync, errors.Join(err, a.Close(ctx))
 }
 
@@ -95,7 +110,7 @@ func (p *pass) leave(ctx context.Context) (*Operation, error) {
 	switch op := p.running; {
 	case op != nil && (!op.removal || op.hooksOf.id != m.hooksOf.id):
 		op.supersede(byRevision)
-	case op != nil:
+	case op != nil, len(m.Steps) == 0 && p.Owes():
 	case hold != "":
 		p.wakeIn(wake)
 	case p.next.Failure.Removal && retryIn > 0 && p.pace.failedHooks == m.hooksOf.id:

@@ -34,6 +34,8 @@ func (r *Roster) Add(a *App) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.apps[a.name] = a
+	// How it stood on another target says nothing of this one.
+	delete(r.standings, a.name)
 }
 
 // Remove takes an application off the roster.
@@ -91,9 +93,14 @@ func (r *Roster) Compared(children *Children, parent string) bool {
 	return slices.ContainsFunc(children.Of(parent), func(c Child) bool { return r.Standing(c.Name) != nil })
 }
 
-func (r *Roster) wants(name string, key model.ResourceKey) bool {
+// meets reports whether a key means the same object to two applications.
+func (a *App) meets(other *App, key model.ResourceKey) bool {
+	return key.IsChild() || a.Target == other.Target || a.Target.UID() != "" && a.Target.UID() == other.Target.UID()
+}
+
+func (r *Roster) wants(name string, self *App, key model.ResourceKey) bool {
 	a := r.Get(name)
-	return a != nil && a.Config().Leaving == nil && a.loader.latest.Load().wants(key)
+	return a != nil && a.meets(self, key) && a.Config().Leaving == nil && a.loader.latest.Load().wants(key)
 }
 
 // claim is another application's wish for an object.
@@ -118,10 +125,10 @@ func (c claim) keeps(consent plan.Consent) string {
 }
 
 // claim finds an application other than self that wants an object.
-func (r *Roster) claim(self string, key model.ResourceKey) (found claim) {
+func (r *Roster) claim(self *App, key model.ResourceKey) (found claim) {
 	for _, a := range r.All() {
 		switch wants := a.loader.latest.Load().wants(key); {
-		case a.name == self, a.Config().Leaving != nil:
+		case a.name == self.name, a.Config().Leaving != nil, !a.meets(self, key):
 		case wants && a.Config().Spec.SyncPolicy.Automated.On():
 			return claim{app: a.name, imminent: true}
 		case wants, a.loader.mentions.Load().Name(key):
@@ -136,7 +143,7 @@ func (r *Roster) claim(self string, key model.ResourceKey) (found claim) {
 // and their own schedules may not have shown it to them yet.
 func (r *Roster) catchUp(ctx context.Context, self *App, asked time.Time) {
 	for _, a := range r.All() {
-		if config := a.Config(); a != self && config.Problems.Err() == nil && config.sharesRepository(self.Config()) {
+		if config := a.Config(); a != self && a.Target == self.Target && config.Problems.Err() == nil && config.sharesRepository(self.Config()) {
 			// A failure is that application's own to report.
 			a.loader.load(ctx, config, schedule.Request{Level: model.Latest, At: asked})
 		}
@@ -154,7 +161,7 @@ func (c *Config) sharesRepository(other *Config) bool {
 func (r *Roster) meetNewcomers(ctx context.Context, self *App, asked time.Time) string {
 	for _, a := range r.All() {
 		config := a.Config()
-		if config.Leaving != nil || config.Problems.Err() != nil || a.loader.latest.Load() != nil {
+		if config.Leaving != nil || config.Problems.Err() != nil || config.Target != nil && a.Target != self.Target || a.loader.latest.Load() != nil {
 			continue
 		}
 		result := a.loader.load(ctx, config, schedule.Request{Level: model.Latest, At: asked})

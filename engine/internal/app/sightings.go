@@ -121,7 +121,7 @@ func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sightin
 	content, _ := json.Marshal(compare.Content(live, nil)) // It came from JSON.
 	result, failure := health.Of(live), error(nil)
 	kind := live.GroupVersionKind()
-	if key := (model.ResourceKey{Group: kind.Group, Kind: kind.Kind, Namespace: live.GetNamespace()}); !isChild(key) && !conn.runsCanary(key) {
+	if key := (model.ResourceKey{Group: kind.Group, Kind: kind.Kind, Namespace: live.GetNamespace()}); !key.IsChild() && !conn.runsCanary(key) {
 		if script := conn.config.Custom.HealthOf(kind.Group, kind.Kind); script != nil {
 			result, failure = health.Scripted(live, script.Lua, script.OpenLibs)
 		}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -35,11 +36,6 @@ type site struct {
 
 var childResource = schema.GroupVersionResource{Group: "reckon", Resource: "applications"}
 
-// isChild relies on a child having no namespace: its name is the node's to give out.
-func isChild(key model.ResourceKey) bool {
-	return key.Group == "argoproj.io" && key.Namespace == "" && (key.Kind == "Application" || key.Kind == "ApplicationSet")
-}
-
 // inside reports whether an object is kept by reckon itself.
 func inside(ref cluster.Ref) bool { return ref.Resource == childResource }
 
@@ -47,7 +43,7 @@ func inside(ref cluster.Ref) bool { return ref.Resource == childResource }
 func ChildID(key model.ResourceKey, target string) string {
 	switch {
 	case isFlaggers(key):
-		return path.Join(key.Kind, target, key.Namespace, key.Name)
+		return path.Join(key.Kind, url.PathEscape(target), key.Namespace, key.Name)
 	case key.Kind == "ApplicationSet":
 		return spec.SetPrefix + key.Name
 	}
@@ -59,7 +55,7 @@ func (s site) runsCanary(key model.ResourceKey) bool {
 }
 
 func (s site) kind(ctx context.Context, e entry, asked time.Time) (cluster.Kind, error) {
-	if e.key.Namespace = ""; isChild(e.key) && !slices.Contains(s.config.Settings.Passthrough, e.key.Kind) || s.runsCanary(e.key) {
+	if e.key.Namespace = ""; e.key.IsChild() && !slices.Contains(s.config.Settings.Passthrough, e.key.Kind) || s.runsCanary(e.key) {
 		return cluster.Kind{Resource: childResource, Namespaced: isFlaggers(e.key)}, nil
 	}
 	return s.Kind(ctx, e.kind(), asked)

@@ -155,7 +155,7 @@ func (a *App) tellParent() {
 
 // weight is what an object counts for in a prune.
 func (a *App) weight(key model.ResourceKey) int {
-	if isChild(key) {
+	if key.IsChild() {
 		return a.Weight(ChildID(key, ""))
 	}
 	return 1
@@ -173,7 +173,10 @@ func (n *Node) Weight(id string) (weight int) {
 		weight = s.Size
 	}
 	// A standing is as old as the last comparison.
-	owned, _ := n.Store.Inventory(context.Background(), id, n.Target.Name())
+	var owned []model.Owned
+	if a := n.Roster.Get(id); a != nil {
+		owned, _ = n.Store.Inventory(context.Background(), id, a.Target.Name())
+	}
 	return 1 + max(weight, len(slices.DeleteFunc(owned, func(line model.Owned) bool { return line.Hook })))
 }
 

@@ -134,14 +134,14 @@ func (p *pass) leftovers(ctx context.Context, s *survey, d *desired) (items []*i
 	left := maps.Clone(p.inventory.owned)
 	// A hook is never pruned, even if it was an ordinary object once.
 	maps.DeleteFunc(left, func(key model.ResourceKey, line model.Owned) bool {
-		return !p.removing && (line.Hook || (&desired{entries: d.hooks}).wants(key))
+		return p.elsewhere && key.IsChild() || !p.removing && (line.Hook || (&desired{entries: d.hooks}).wants(key))
 	})
 	for _, it := range s.wanted {
 		delete(left, it.key)
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(left), model.ResourceKey.Compare) {
 		kind, err := cluster.Kind{Resource: childResource}, error(nil)
-		if !isChild(key) && !s.site.runsCanary(key) {
+		if !key.IsChild() && !s.site.runsCanary(key) {
 			kind, err = s.site.AnyVersion(ctx, kindOf(key, left[key].Version), p.req.At)
 		}
 		items = append(items, &item{entry: entry{key: key}, resource: kind.Resource, err: err})
@@ -184,7 +184,7 @@ func (p *pass) findRivals(ctx context.Context, s *survey) error {
 		p.peersAt = commit
 	}
 	for _, it := range s.wanted {
-		if owner := owners[it]; owner != "" && p.Roster.wants(owner, it.key) {
+		if owner := owners[it]; owner != "" && p.Roster.wants(owner, p.App, it.key) {
 			if it.rival.app = owner; p.config.Spec.SyncPolicy.SyncOptions.Get("FailOnSharedResource") == "true" {
 				s.refusal = cmp.Or(s.refusal, fmt.Sprintf("%s belongs to the application %s, and FailOnSharedResource is set; remove it from one of the two", it.key, owner))
 			}
@@ -195,7 +195,7 @@ func (p *pass) findRivals(ctx context.Context, s *survey) error {
 		}
 	}
 	for _, it := range s.extras {
-		it.rival = p.Roster.claim(p.name, it.key)
+		it.rival = p.Roster.claim(p.App, it.key)
 	}
 	s.extras = slices.DeleteFunc(s.extras, func(it *item) bool { return it.rival.imminent })
 	return nil

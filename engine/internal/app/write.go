@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,7 +123,7 @@ func (w *applier) prune(ctx context.Context, it *item) (skipped string, err erro
 	departure := Departure{Commit: w.op.rendered.Commit, Confirmed: w.op.consent > plan.Unattended}
 	err = w.site.remove(ctx, it.ref(), options.Get("PrunePropagationPolicy"), departure, func(live *manifest.Object) bool {
 		now := w.site.sight(live, time.Time{}, nil)
-		switch claim := w.Roster.claim(w.name, it.key); {
+		switch claim := w.Roster.claim(w.App, it.key); {
 		case !wrote(w.name, w.op.lines[it.key], now.Observed) || now.HasOwner:
 			skipped = "kept, since it is no longer the object that reckon made"
 		case claim.keeps(w.op.consent) != "":
@@ -131,6 +132,10 @@ func (w *applier) prune(ctx context.Context, it *item) (skipped string, err erro
 			skipped = plan.KeepOnRemoval(it.key, plan.Marks{
 				Prune: now.PruneOption, Delete: w.site.option(live, "Delete"), HelmKeep: manifest.Annotation(live, "helm.sh/resource-policy") == "keep",
 			}, w.op.consent)
+			if w.elsewhere {
+				// A move is a prune as much as a deletion, so either guard holds.
+				skipped = cmp.Or(skipped, plan.Keep(it.key, now.PruneOption, options.Get("Prune"), w.op.consent))
+			}
 		default:
 			skipped = plan.Keep(it.key, now.PruneOption, options.Get("Prune"), w.op.consent)
 		}

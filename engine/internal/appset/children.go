@@ -45,7 +45,7 @@ func (c *Config) Check(children []generate.Child) (all []Wanted) {
 		}
 		data, _ := json.Marshal(w.Object.Object)
 		var problems spec.Problems
-		if w.Application, problems = spec.Child(data, c.Lineage, c.Projects); problems.Err() != nil {
+		if w.Application, problems = spec.Child(data, c.Lineage, c.Projects, c.Targets); problems.Err() != nil {
 			first := problems.Of(spec.Error)[0]
 			w.Problem = cmp.Or(w.Problem, first.Field+": "+first.Message)
 		}

@@ -25,7 +25,7 @@ type Config struct {
 	*spec.ApplicationSet
 	Settings spec.Settings
 	Projects spec.Projects
-	Clusters []spec.Cluster
+	Targets  spec.Targets
 	// ConfigMaps and Secrets are conf.d's, for plugin generators.
 	ConfigMaps, Secrets spec.Values
 	// Origin and Leaving are those of a set that an application renders.
@@ -36,7 +36,7 @@ type Config struct {
 // NewConfig gives a set what it needs of conf.d.
 func NewConfig(set *spec.ApplicationSet, settings spec.Settings, objects *spec.Objects) *Config {
 	return &Config{
-		ApplicationSet: set, Settings: settings, Projects: objects.Projects, Clusters: objects.Clusters(),
+		ApplicationSet: set, Settings: settings, Projects: objects.Projects, Targets: objects.Targets,
 		ConfigMaps: objects.ConfigMaps, Secrets: objects.Secrets,
 	}
 }
@@ -54,6 +54,18 @@ func (c *Config) requeue(kind string, usual time.Duration) (shortest time.Durati
 		}
 	})
 	return shortest
+}
+
+// doubtTargets returns an error if a generator would read the labels of a target that has a mistake.
+func (c *Config) doubtTargets() (err error) {
+	spec.Each(c.Spec.Generators, func(g spec.Generator) {
+		for _, target := range c.Targets {
+			if g.Clusters != nil {
+				err = cmp.Or(err, target.Problems.Err())
+			}
+		}
+	})
+	return err
 }
 
 func (c *Config) stepLabels() (keys []string) {
@@ -100,7 +112,7 @@ type Generation struct {
 
 // Generate runs a set's generators and templates.
 func (t Tools) Generate(ctx context.Context, config *Config, asked time.Time) (g Generation, err error) {
-	if err := config.Problems.Err(); err != nil {
+	if err := cmp.Or(config.Problems.Err(), config.doubtTargets()); err != nil {
 		return g, err
 	}
 	// A generator's repository stands where a remote base would.
@@ -116,7 +128,7 @@ func (t Tools) Generate(ctx context.Context, config *Config, asked time.Time) (g
 				err = fmt.Errorf("the plugin %s: %w", configMap, err)
 			}
 			return reply, err
-		}}, generate.Job{Set: config.Name(), Recipe: config.Spec.Recipe, Clusters: config.Clusters, StepLabels: config.stepLabels()})
+		}}, generate.Job{Set: config.Name(), Recipe: config.Spec.Recipe, Clusters: config.Targets.Clusters(), StepLabels: config.stepLabels()})
 		g.places, g.passing = w.Places, w.Unreachable || ctx.Err() != nil
 		return err
 	})

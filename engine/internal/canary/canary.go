@@ -87,6 +87,8 @@ func (c *Canary) Config() *Config { return c.config.Load() }
 
 // Configure replaces the configuration, and has the canary look at once.
 func (c *Canary) Configure(config *Config) {
+	c.telling.Lock()
+	defer c.telling.Unlock()
 	c.config.Store(config)
 	c.settled.Store(false)
 	schedule.Signal(c.wake)
@@ -195,7 +197,11 @@ func (c *Canary) tick(ctx context.Context, command machine.Command) (wait time.D
 	}
 	c.publish(t.config, t.primaryReady, stirs)
 	hurried := c.state.Phase == model.Initializing || c.state.Phase == model.Terminating
-	if c.settled.Store(!hurried || err != nil || t.paused); hurried && !t.paused {
+	c.telling.Lock()
+	// What has come during the tick has not been looked at.
+	c.settled.Store((!hurried || err != nil || t.paused) && c.stirs == stirs && c.Config() == t.config)
+	c.telling.Unlock()
+	if hurried && !t.paused {
 		return min(interval, time.Second/2+c.state.Waited/10), err
 	}
 	if err != nil && !t.primaryReady || c.state.Phase.Idle() && (!t.primaryReady || c.state.Pending) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/reckon-cd/reckon/engine/internal/kubeconfig"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -40,7 +42,7 @@ type Ref struct {
 
 // Conn is a client for one kubeconfig. It is safe for concurrent use.
 type Conn struct {
-	kubeconfig     kubeconfig
+	kubeconfig     kubeconfig.Found
 	host, instance string
 	client         *http.Client
 	rest           *rest.RESTClient
@@ -61,8 +63,8 @@ type Conn struct {
 	listings map[selection]*sharedListing
 }
 
-func newConn(k kubeconfig, instance string) (*Conn, error) {
-	config, err := k.load()
+func newConn(k kubeconfig.Found, instance string) (*Conn, error) {
+	config, err := k.Load()
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +86,9 @@ func newConn(k kubeconfig, instance string) (*Conn, error) {
 	c.open, c.cancel = context.WithCancel(context.Background())
 	return c, nil
 }
+
+// Server is the API server's address.
+func (c *Conn) Server() string { return strings.TrimSuffix(c.host, "/") }
 
 func (c *Conn) close() {
 	c.cancel()

@@ -87,13 +87,7 @@ func (c *Conn) listing(ctx context.Context, s selection, since schedule.Since) (
 	shared.used = time.Now()
 	c.mu.Unlock()
 	return shared.Get(ctx, since, func(ctx context.Context) (listing, error) {
-		l, err := c.list(ctx, s)
-		if apierrors.IsResourceExpired(err) {
-			// The pages so far belong to a state that has gone.
-			l, err = c.list(ctx, s)
-		}
-		c.doubtDiscovery(s.resource, err)
-		return l, err
+		return c.list(ctx, c.scope(s))
 	})
 }
 
@@ -103,19 +97,30 @@ func (c *Conn) dropIdleListings() {
 	maps.DeleteFunc(c.listings, func(_ selection, l *sharedListing) bool { return time.Since(l.used) > listingLife })
 }
 
-func (c *Conn) options(s selection) (options metav1.ListOptions) {
+func (c *Conn) scope(s selection) Scope {
+	scope := Scope{Resource: s.resource, Namespace: s.namespace}
 	if s.labelled {
-		options.LabelSelector = manifest.InstanceLabel + "=" + c.instance
+		scope.Selector = manifest.InstanceLabel + "=" + c.instance
 	}
-	return options
+	return scope
 }
 
-func (c *Conn) list(ctx context.Context, s selection) (listing, error) {
+func (c *Conn) list(ctx context.Context, s Scope) (listing, error) {
+	l, err := c.pages(ctx, s)
+	if apierrors.IsResourceExpired(err) {
+		// The pages so far belong to a state that has gone.
+		l, err = c.pages(ctx, s)
+	}
+	c.doubtDiscovery(s.Resource, err)
+	return l, err
+}
+
+func (c *Conn) pages(ctx context.Context, s Scope) (listing, error) {
 	l := listing{versions: map[types.NamespacedName]model.LiveVersion{}}
-	options := c.options(s)
+	options := metav1.ListOptions{LabelSelector: s.Selector}
 	for options.Limit = pageSize; ; {
 		page, err := call(ctx, c, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
-			return c.metadata.Resource(s.resource).Namespace(s.namespace).List(ctx, options)
+			return c.metadata.Resource(s.Resource).Namespace(s.Namespace).List(ctx, options)
 		})
 		if err != nil {
 			return listing{}, err

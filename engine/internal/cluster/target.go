@@ -7,8 +7,10 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/reckon-cd/reckon/engine/internal/kubeconfig"
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 )
@@ -40,7 +43,7 @@ type Target struct {
 	watches                  *watches
 
 	mu     sync.Mutex
-	chosen string
+	source kubeconfig.Source
 	conn   *Conn
 	// uid is the cluster that the target is bound to, once that has been read.
 	uid string
@@ -58,6 +61,13 @@ func NewTarget(name, instance string, bindings Bindings) *Target {
 	return t
 }
 
+// Nowhere returns a target with no name that never connects, for a reason.
+func Nowhere(why string) *Target {
+	t := NewTarget("", "", nil)
+	t.source.Problem = why
+	return t
+}
+
 // Name is the target's name.
 func (t *Target) Name() string { return t.name }
 
@@ -68,15 +78,16 @@ func (t *Target) UID() string {
 	return t.uid
 }
 
-// SetKubeconfig names the kubeconfig; with "" it is looked for.
-func (t *Target) SetKubeconfig(path string) {
+// SetKubeconfig says where the credentials are.
+func (t *Target) SetKubeconfig(source kubeconfig.Source) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.chosen = path
+	t.source = source
 }
 
-// Close ends the watches and the connection.
+// Close ends the watches and the connection for good.
 func (t *Target) Close() {
+	t.SetKubeconfig(kubeconfig.Source{Problem: "the target " + t.name + " is no longer defined; add it to conf.d"})
 	t.watches.close()
 	t.disconnect()
 }
@@ -110,11 +121,11 @@ func (t *Target) Connect(ctx context.Context, since schedule.Since) (*Conn, erro
 func (t *Target) current() (*Conn, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	k, err := locate(t.chosen)
+	k, err := t.source.Locate()
 	if err != nil {
 		return nil, err
 	}
-	if t.conn != nil && t.conn.kubeconfig.stamp == k.stamp {
+	if t.conn != nil && t.conn.kubeconfig.Stamp == k.Stamp {
 		return t.conn, nil
 	}
 	if t.conn != nil {
@@ -157,7 +168,15 @@ func (t *Target) identify(ctx context.Context) (*Conn, string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
-	system, err := conn.metadata.Resource(namespaces).Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	// The library would try a dropped connection ten times, and so hide the cause.
+	var system metav1.PartialObjectMetadata
+	result := conn.rest.Get().AbsPath("/api/v1/namespaces", metav1.NamespaceSystem).MaxRetries(1).Do(ctx)
+	if err = result.Error(); err == nil {
+		data, _ := result.Raw()
+		if json.Unmarshal(data, &system) != nil || system.UID == "" {
+			err = errors.New("what answers is no Kubernetes API server")
+		}
+	}
 	if err == nil {
 		return conn, string(system.UID), nil
 	}
@@ -195,3 +214,15 @@ func (t *Target) Accept(ctx context.Context) (changed bool, err error) {
 	t.uid = uid
 	return true, nil
 }
+
+// askForCopy touches the file that has root share the kubeconfig again, at most twice a minute.
+func (t *Target) askForCopy() {
+	if info, err := os.Stat(t.doorbell); t.doorbell != "" && (err != nil || time.Since(info.ModTime()).Abs() > 30*time.Second) {
+		if _, err := os.Stat(kubeconfig.SharedDir); err == nil {
+			_ = os.WriteFile(t.doorbell, nil, 0o600)
+		}
+	}
+}
+
+// SetDoorbell names the file that a systemd path unit watches.
+func (t *Target) SetDoorbell(path string) { t.doorbell = path }

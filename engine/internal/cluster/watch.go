@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"math/rand/v2"
 	"sync"
@@ -10,7 +9,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/store/model"
@@ -146,7 +144,9 @@ func (w *watches) follow(ctx context.Context, s selection, watcher *watcher, sin
 
 	for from := l.resourceVersion; ; {
 		began := time.Now()
-		from, err = conn.watch(ctx, s, from, func(name types.NamespacedName, version model.LiveVersion) { w.changed(watcher, name, version) })
+		from, err = stream(ctx, conn.metadata.Resource(s.resource).Namespace(s.namespace).Watch, conn.scope(s), from, func(o *metav1.PartialObjectMetadata, left bool) {
+			w.changed(watcher, nameOf(o), map[bool]model.LiveVersion{false: versionOf(o)}[left])
+		})
 		if err != nil || time.Since(began) < longestPause {
 			return err
 		}
@@ -164,31 +164,4 @@ func (w *watches) changed(watcher *watcher, name types.NamespacedName, version m
 			sub.notify(key, version)
 		}
 	}
-}
-
-// watch streams changes after a resource version, and returns the last that it saw.
-func (c *Conn) watch(ctx context.Context, s selection, from string, changed func(types.NamespacedName, model.LiveVersion)) (string, error) {
-	life := watchLife + rand.N(watchLife) //nolint:gosec // Jitter.
-	ctx, cancel := context.WithTimeout(ctx, life+callTimeout)
-	defer cancel()
-	options := c.options(s)
-	options.ResourceVersion, options.AllowWatchBookmarks, options.TimeoutSeconds = from, true, new(int64(life.Seconds()))
-	stream, err := c.metadata.Resource(s.resource).Namespace(s.namespace).Watch(ctx, options)
-	if err != nil {
-		return from, err
-	}
-	defer stream.Stop()
-	for event := range stream.ResultChan() {
-		o, ok := event.Object.(*metav1.PartialObjectMetadata)
-		if !ok {
-			return from, errors.New("the watch has expired")
-		}
-		switch from = o.ResourceVersion; event.Type {
-		case watch.Added, watch.Modified:
-			changed(nameOf(o), versionOf(o))
-		case watch.Deleted:
-			changed(nameOf(o), model.LiveVersion{})
-		}
-	}
-	return from, ctx.Err()
 }

@@ -70,6 +70,11 @@ func (c *Client) Accept(ctx context.Context, r Accept) (bool, error) {
 	return post[bool](ctx, c, routeAccept, r)
 }
 
+// Cordon is Operator's.
+func (c *Client) Cordon(ctx context.Context, r Cordon) ([]model.Target, error) {
+	return post[[]model.Target](ctx, c, routeCordon, r)
+}
+
 // Compact is Operator's.
 func (c *Client) Compact(ctx context.Context, r Compact) (Compacted, error) {
 	return post[Compacted](ctx, c, routeCompact, r)

@@ -20,6 +20,7 @@ type Operator interface {
 	Wait(context.Context, Wait) (model.Status, error)
 	Remove(context.Context, Remove) (*model.Sync, error)
 	Accept(context.Context, Accept) (changed bool, err error)
+	Cordon(context.Context, Cordon) ([]model.Target, error)
 	Canary(context.Context, Canary) (model.Canary, error)
 	Import(context.Context, Import) (Imported, error)
 	Compact(context.Context, Compact) (Compacted, error)
@@ -75,6 +76,12 @@ type Accept struct {
 	Target string `json:"target"`
 }
 
+// Cordon cordons or drains a target, or with an empty Cordon ends that.
+type Cordon struct {
+	Target string       `json:"target"`
+	Cordon model.Cordon `json:"cordon"`
+}
+
 // Canary promotes, aborts or retries one. Blanks in its key stand for any.
 type Canary struct {
 	model.CanaryKey
@@ -114,6 +121,7 @@ const (
 	routeSync    = "/v1/sync"
 	routeWait    = "/v1/wait"
 	routeRemove  = "/v1/remove"
+	routeCordon  = "/v1/targets/cordon"
 	routeAccept  = "/v1/targets/accept"
 )
 

@@ -31,6 +31,7 @@ func Serve(ctx context.Context, socket string, operator Operator) (stop func(), 
 	route(mux, routeWait, operator.Wait)
 	route(mux, routeRemove, operator.Remove)
 	route(mux, routeAccept, operator.Accept)
+	route(mux, routeCordon, operator.Cordon)
 	route(mux, routeCompact, operator.Compact)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
 	go func() { _ = server.Serve(listener) }()

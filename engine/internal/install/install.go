@@ -19,8 +19,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/kubeconfig"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/systemd"
 )
@@ -213,7 +213,7 @@ func (n Node) Uninstall(ctx context.Context, purge bool) (err error) {
 			return err
 		}
 	}
-	gone := []string{enabled, users, binary, cluster.SharedDir}
+	gone := []string{enabled, users, binary, kubeconfig.SharedDir}
 	for _, name := range units() {
 		gone = append(gone, unitDir+"/"+name)
 	}
@@ -248,7 +248,7 @@ func Status(ctx context.Context, dir string) (isEnabled bool, state string, inst
 	return values.Get("UnitFileState") == "enabled", values.Get("ActiveState"), values.Get("LoadState") == "loaded"
 }
 
-// ShareKubeconfig copies the kubeconfig that a configuration means, for the service's user.
+// ShareKubeconfig copies the kubeconfigs that a configuration means, for the service's user.
 func ShareKubeconfig(dir string) error {
 	// A mistake elsewhere in the settings is the daemon's to report.
 	settings, _ := spec.LoadSettings(dir)
@@ -257,5 +257,11 @@ func ShareKubeconfig(dir string) error {
 		return err
 	}
 	uid, _ := strconv.Atoi(account.Uid)
-	return cluster.Share(settings.Kubeconfig, cluster.SharedDir, uid)
+	var files []string
+	for _, target := range spec.Load(dir, nil).Targets {
+		if source := target.Credentials(settings.Kubeconfig); source.Inline == "" && source.Problem == "" {
+			files = append(files, source.File)
+		}
+	}
+	return kubeconfig.Share(files, kubeconfig.SharedDir, uid)
 }

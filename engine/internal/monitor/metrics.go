@@ -135,6 +135,10 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		emit("canary_phase", "1 for the canary's phase.", 1, append(labels, "phase", string(c.Phase))...)
 	}
 	one := map[bool]float64{true: 1}
+	for _, t := range g.Targets {
+		emit("target_ready", "1 while the target is Ready.", one[t.Ready], "target", t.Name)
+		emit("target_removals_owed", "Applications that have left the target, and whose objects are still there.", float64(len(t.Removals)), "target", t.Name)
+	}
 	for _, app := range g.Apps {
 		for _, status := range model.SyncStatuses {
 			emit("app_sync_status", "1 for the application's sync status.", one[app.Sync == status], "app", app.Name, "status", string(status))

@@ -23,19 +23,19 @@ type runningCanary struct {
 }
 
 // canaryConfig returns nil for a child that is not to be run.
-func (n *Node) canaryConfig(child app.Child, all definitions, settings spec.Settings) *canary.Config {
-	key, _, _ := child.Flagger()
+func (n *Node) canaryConfig(child app.Child, all definitions, targets spec.Targets, settings spec.Settings) *canary.Config {
+	key, target, _ := child.Flagger()
 	owner := slices.IndexFunc(all.apps, func(c *app.Config) bool { return c.Name() == child.Lineage.Parent })
 	// With passthrough, Flagger is to take it over as it stands.
-	if key.Kind != "Canary" || owner < 0 && child.Leaving == nil || slices.Contains(settings.Passthrough, "Canary") {
+	if key.Kind != "Canary" || targets.Get(target) == nil || owner < 0 && child.Leaving == nil || slices.Contains(settings.Passthrough, "Canary") {
 		return nil
 	}
 	c := &canary.Config{
 		Canary: spec.ReadCanary(child.Object, key.Namespace), ID: child.Name, App: child.Lineage.Parent, Origin: n.shared.Key.Hash(child.Object),
-		Target: n.shared.Target, Settings: settings, Leaving: child.Leaving != nil,
+		Target: n.shared.Fleet.Get(target).Target, Settings: settings, Leaving: child.Leaving != nil,
 	}
 	if owner >= 0 {
-		c.Project = all.apps[owner].Project
+		c.Project = all.apps[owner].Project.In(targets.Get(target))
 	}
 	return c
 }

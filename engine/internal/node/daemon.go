@@ -19,7 +19,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// runner is an application or a set.
+// runner is an application, a set, a target or a feed of mirrors.
 type runner interface {
 	Run(context.Context)
 	Queue() *schedule.Queue
@@ -45,8 +45,8 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	if err := n.Reload(ctx); err != nil {
 		return err
 	}
-	n.announce()
 	n.reloading.Lock()
+	n.announce()
 	n.daemon = d
 	n.follow(nil, nil)
 	n.startCanaries()
@@ -84,7 +84,7 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 func (n *Node) announce() {
 	names := n.shared.Roster.Names()
 	n.shared.Log.Info("started", "version", n.options.Version, "config", n.options.ConfigDir, "state", n.options.StateDir, "applications", len(names))
-	if len(names)+len(n.allSets()) == 0 {
+	if len(names)+len(n.sets)+len(n.mirrors.Feeds()) == 0 {
 		n.shared.Log.Warn("no application is defined; add one with 'reckon app add'", "folder", spec.Folder(n.options.ConfigDir))
 	}
 }
@@ -97,6 +97,7 @@ func (n *Node) follow(changed []*app.App, changedSets []*appset.Set) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	n.followTargets()
 	var entries []schedule.Entry
 	now := schedule.Now(model.Latest)
 	add := func(r runner, polls spec.Schedules, changed bool) {
@@ -114,6 +115,13 @@ func (n *Node) follow(changed []*app.App, changedSets []*appset.Set) {
 	for _, set := range n.sets {
 		poll := set.Config().Poll()
 		add(set, spec.Schedules{Git: poll, Cluster: poll}, slices.Contains(changedSets, set))
+	}
+	everyPoll := spec.Schedules{Git: n.settings.Schedules.Cluster, Cluster: n.settings.Schedules.Cluster}
+	for _, m := range n.shared.Fleet.All() {
+		add(m, everyPoll, false)
+	}
+	for _, f := range n.mirrors.Feeds() {
+		add(f, everyPoll, false)
 	}
 	d.ticker.Set(entries)
 }
@@ -143,9 +151,13 @@ func (d *daemon) stop(r runner) {
 func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []model.Status, sets []model.AppSet, valid bool, err error) {
 	limited, cancel := withTimeout(ctx, timeout)
 	defer cancel()
+	if err := n.soundFor(limited, n.shared.Roster.All()...); err != nil {
+		return nil, nil, false, err
+	}
 	err = n.withChildren(limited, func() error {
 		n.reloading.Lock()
 		defer n.reloading.Unlock()
+		n.inBackground(func(ctx context.Context) error { return n.sound(ctx, n.opened) })
 		// A set's children run once it has had its say, since it may be about to change them.
 		n.runOnce(slices.DeleteFunc(n.shared.Roster.All(), func(a *app.App) bool {
 			name, ofSet := strings.CutPrefix(a.Config().Parent, spec.SetPrefix)
@@ -156,6 +168,10 @@ func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []mode
 		}
 		return nil
 	})
+	if err == nil && limited.Err() == nil {
+		// What the syncs have set off belongs in the mirrors too.
+		err = n.pollMirrors(limited, time.Now())
+	}
 	if err != nil {
 		return nil, nil, false, err
 	}

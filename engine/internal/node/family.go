@@ -18,7 +18,7 @@ type definitions struct {
 	canaries []*canary.Config
 }
 
-func (n *Node) definitions(objects *spec.Objects, settings spec.Settings) (all definitions, err error) {
+func (n *Node) definitions(ctx context.Context, objects *spec.Objects, settings spec.Settings) (all definitions, err error) {
 	// lineages holds what each gives its children, or nil if it has a mistake.
 	lineages, own := map[string]*spec.Lineage{}, []string{}
 	addApp := func(definition *spec.Application) *app.Config {
@@ -42,11 +42,10 @@ func (n *Node) definitions(objects *spec.Objects, settings spec.Settings) (all d
 		own = append(own, addSet(definition).ID())
 	}
 	n.shared.Roster.SetOwn(own)
+	var flaggers []app.Child
 	for _, child := range n.shared.Children.All() {
 		if _, _, is := child.Flagger(); is {
-			if c := n.canaryConfig(child, all, settings); c != nil {
-				all.canaries = append(all.canaries, c)
-			}
+			flaggers = append(flaggers, child)
 			continue
 		}
 		inherited, hasParent := lineages[child.Lineage.Parent]
@@ -66,7 +65,7 @@ func (n *Node) definitions(objects *spec.Objects, settings spec.Settings) (all d
 				c.Origin, c.Leaving = origin, child.Leaving
 			}
 		default:
-			if definition, _ := spec.Child(child.Object, child.Lineage, objects.Projects); definition != nil {
+			if definition, _ := spec.Child(child.Object, child.Lineage, objects.Projects, objects.Targets); definition != nil {
 				c := addApp(definition)
 				if c.Origin, c.Leaving, c.Staged = origin, child.Leaving, child.Staged; c.Staged && !c.Spec.SyncPolicy.Automated.On() {
 					// The rollout syncs it all the same.
@@ -75,16 +74,32 @@ func (n *Node) definitions(objects *spec.Objects, settings spec.Settings) (all d
 			}
 		}
 	}
+	if err := errors.Join(err, n.place(ctx, all.apps, objects.Targets)); err != nil {
+		return all, err
+	}
+	for _, c := range all.apps {
+		if c.Leaving != nil && c.Target == nil {
+			// Its target has been removed, and that cleans nothing in the cluster.
+			err = errors.Join(err, n.shared.Children.Forget(c.Name()))
+			n.shared.Roster.Wake(c.Parent)
+		}
+	}
+	for _, child := range flaggers {
+		if c := n.canaryConfig(child, all, objects.Targets, settings); c != nil {
+			all.canaries = append(all.canaries, c)
+		}
+	}
 	return all, err
 }
 
-// followChildren reloads after each change of the children, until ctx ends.
-func (n *Node) followChildren(ctx context.Context) {
+// followChanges reloads after each change of the children or the targets, until ctx ends.
+func (n *Node) followChanges(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-n.shared.Children.Changed():
+		case <-n.shared.Fleet.Changed():
 		}
 		if err := n.Reload(ctx); err != nil && ctx.Err() == nil {
 			n.shared.Log.Error("reload failed", "error", err)

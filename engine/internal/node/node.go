@@ -13,7 +13,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
-	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/fleet"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
@@ -22,6 +22,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
+	"github.com/reckon-cd/reckon/engine/internal/upsync"
 	"github.com/reckon-cd/reckon/store"
 )
 
@@ -43,6 +44,7 @@ type Node struct {
 	options Options
 	lock    io.Closer
 	shared  *app.Node
+	opened  time.Time
 	// life ends as the node closes, and with it the work in background.
 	life       context.Context //nolint:containedctx // It is the node's lifetime, not a call's.
 	end        context.CancelFunc
@@ -62,6 +64,7 @@ type Node struct {
 	names    []string
 	sets     map[string]*appset.Set
 	canaries map[string]*runningCanary
+	mirrors  *upsync.Mirrors
 }
 
 // Open takes the state folder and loads the configuration. The error wraps
@@ -72,18 +75,19 @@ func Open(ctx context.Context, options Options) (_ *Node, err error) {
 		return nil, err
 	}
 	dir := statedir.Dir(options.StateDir)
-	n := &Node{options: options, settings: settings, resettled: make(chan struct{})}
+	n := &Node{options: options, opened: time.Now(), settings: settings, resettled: make(chan struct{})}
 	if n.lock, err = dir.Lock(); err != nil {
 		return nil, err
 	}
 	if n.shared, err = share(ctx, dir, options); err != nil {
 		return nil, errors.Join(err, n.lock.Close())
 	}
+	n.mirrors = &upsync.Mirrors{Store: n.shared.Store, Key: n.shared.Key, Log: options.Log, Stop: func(f *upsync.Feed) { n.daemon.stop(f) }}
 	n.life, n.end = context.WithCancel(context.WithoutCancel(ctx))
 	if err := n.Reload(ctx); err != nil {
 		return nil, errors.Join(err, n.Close(ctx))
 	}
-	n.background.Go(func() { n.followChildren(n.life) })
+	n.background.Go(func() { n.followChanges(n.life) })
 	return n, nil
 }
 
@@ -101,14 +105,16 @@ func share(ctx context.Context, dir statedir.Dir, options Options) (*app.Node, e
 		return nil, err
 	}
 	dir.Sweep()
-	target := cluster.NewTarget(spec.DefaultTarget, db.Instance(), db)
-	target.SetDoorbell(dir.Doorbell())
+	targets, err := fleet.Open(ctx, db, options.Log, dir.Doorbell())
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	return &app.Node{
 		Metrics: monitor.NewMetrics(), Changed: make(chan struct{}, 1),
 		Store: db, Key: key, Log: options.Log, Roster: app.NewRoster(), Children: children, Renders: dir.Renders(),
 		Sources:  source.New(dir.Private(""), source.DefaultDeadlines),
 		Renderer: render.New(options.Version, render.DefaultLimits),
-		Target:   target, Plugins: plugin.NewHost(dir.Scratch()), Secrets: resolve.New(target),
+		Fleet:    targets, Plugins: plugin.NewHost(dir.Scratch()), Secrets: resolve.New(targets.Home()),
 	}, nil
 }
 
@@ -124,17 +130,23 @@ func (n *Node) Close(ctx context.Context) error {
 	for _, set := range n.sets {
 		n.daemon.stop(set)
 	}
-	err := n.retire(ctx, n.shared.Roster.All())
+	for _, f := range n.mirrors.Feeds() {
+		n.daemon.stop(f)
+	}
+	for _, m := range n.shared.Fleet.All() {
+		n.daemon.stop(m)
+	}
+	err := n.retire(ctx, n.shared.Roster.All(), stopGrace)
 	n.shared.Secrets.Close()
-	n.shared.Target.Close()
+	n.shared.Fleet.Close()
 	n.shared.Renderer.Close()
 	n.shared.Sources.Close()
 	return errors.Join(err, n.shared.Store.Close(), n.lock.Close())
 }
 
 // retire stops applications, and gives their running syncs a moment to end.
-func (n *Node) retire(ctx context.Context, apps []*app.App) error {
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+func (n *Node) retire(ctx context.Context, apps []*app.App, moment time.Duration) error {
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), moment)
 	defer cancel()
 	return each(apps, func(a *app.App) error {
 		n.daemon.stop(a)

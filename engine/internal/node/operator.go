@@ -7,13 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
-	"github.com/reckon-cd/reckon/engine/internal/suggest"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -29,7 +30,7 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 
 // find reloads first, so that a command sees an edit made the moment before it.
 func (n *Node) find(ctx context.Context, name string) (*app.App, error) {
-	if err := n.Reload(ctx); err != nil {
+	if err := errors.Join(n.Reload(ctx), n.soundFor(ctx, n.shared.Roster.Get(name))); err != nil {
 		return nil, err
 	}
 	if a := n.shared.Roster.Get(name); a != nil {
@@ -75,13 +76,18 @@ func (n *Node) Refresh(ctx context.Context, r control.Refresh) ([]model.Status, 
 		return nil, err
 	}
 	act := n.serving()
+	var rest errgroup.Group
+	if r.App == "" {
+		rest.Go(func() error { return n.sound(ctx, req.At) })
+		rest.Go(func() error { return n.pollMirrors(ctx, req.At) })
+	}
 	err = each(apps, func(a *app.App) error {
 		if _, err := a.Compare(ctx, req, act); !errors.Is(err, app.ErrUnmanaged) {
 			return err
 		}
 		return nil
 	})
-	if err == nil && !act {
+	if err = errors.Join(err, rest.Wait()); err == nil && !act {
 		err = n.compareParents(ctx)
 	}
 	if err != nil {
@@ -97,7 +103,7 @@ func (n *Node) Refresh(ctx context.Context, r control.Refresh) ([]model.Status, 
 // The sets look at their inputs first.
 func (n *Node) chosen(ctx context.Context, name string, req schedule.Request) ([]*app.App, error) {
 	if name == "" {
-		err := n.refreshSets(ctx, n.allSets(), req)
+		err := errors.Join(n.refreshSets(ctx, n.allSets(), req), n.soundFor(ctx, n.shared.Roster.All()...))
 		return n.shared.Roster.All(), err
 	} else if set := n.setNamed(name); set != nil {
 		err := n.refreshSets(ctx, []*appset.Set{set}, req)
@@ -129,6 +135,13 @@ func (n *Node) Sync(ctx context.Context, r control.Sync) (sync model.Sync, err e
 		} else {
 			sync, err = a.Sync(ctx, request)
 		}
+		if err == nil && sync.Phase == model.Succeeded && !r.DryRun && a.Owes() {
+			if r.Prune && len(r.Resources) == 0 {
+				err = errors.Join(n.shared.Store.AllowRemovals(a.Name()), a.ReadDebts(ctx))
+			}
+			// A failure shows in the conditions.
+			_ = a.Vacate(ctx)
+		}
 		return err
 	})
 	return sync, errors.Join(err, n.shared.Store.Flush())
@@ -156,7 +169,13 @@ func (n *Node) Wait(ctx context.Context, r control.Wait) (model.Status, error) {
 	}
 	limited, cancel := withTimeout(ctx, r.Timeout)
 	defer cancel()
-	if err := a.Wait(limited); err != nil && !errors.Is(limited.Err(), context.DeadlineExceeded) {
+	for err = a.Wait(limited); errors.Is(err, app.ErrUnmanaged); {
+		// It may have moved.
+		if a, err = n.find(limited, r.App); err == nil {
+			err = a.Wait(limited)
+		}
+	}
+	if err != nil && !errors.Is(limited.Err(), context.DeadlineExceeded) {
 		return model.Status{}, err
 	}
 	statuses, err := n.statuses(ctx, r.App)
@@ -209,21 +228,4 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 		return err
 	})
 	return &sync, err
-}
-
-// Accept binds a target to the cluster that its kubeconfig now leads to.
-func (n *Node) Accept(ctx context.Context, r control.Accept) (bool, error) {
-	target := n.shared.Target
-	if r.Target != target.Name() {
-		return false, fmt.Errorf("no target is called %q; %s", r.Target, suggest.Hint(r.Target, []string{target.Name()}))
-	}
-	if err := n.Reload(ctx); err != nil {
-		return false, err
-	}
-	changed, err := target.Accept(ctx)
-	if changed {
-		n.shared.Log.Info("accepted another cluster", "target", r.Target)
-		n.pollAll()
-	}
-	return changed, err
 }

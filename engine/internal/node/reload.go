@@ -2,7 +2,6 @@ package node
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Reload reads the configuration again, and acts on what has changed in it. A
@@ -42,12 +42,15 @@ func (n *Node) Reload(ctx context.Context) error {
 	if !sameAccess {
 		n.shared.Sources.Configure(objects.Credentials, settings)
 	}
-	n.shared.Target.SetKubeconfig(cmp.Or(n.options.Kubeconfig, settings.Kubeconfig))
-	all, err := n.definitions(objects, settings)
+	rekeyed, undefined, err := n.enrolTargets(ctx, objects, settings)
 	if err != nil {
 		return err
 	}
-	changed, err := n.enrol(ctx, all.apps)
+	all, err := n.definitions(ctx, objects, settings)
+	if err != nil {
+		return err
+	}
+	changed, moved, err := n.enrol(ctx, all.apps)
 	if err != nil {
 		return err
 	}
@@ -55,11 +58,18 @@ func (n *Node) Reload(ctx context.Context) error {
 	if err == nil {
 		err = n.enrolCanaries(ctx, all.canaries)
 	}
+	if err == nil {
+		err = n.dropTargets(undefined)
+	}
 	if err != nil {
 		return err
 	}
 	if !sameAccess {
 		changed, changedSets = n.shared.Roster.All(), slices.Collect(maps.Values(n.sets))
+	}
+	for _, m := range rekeyed {
+		m.Queue().Add(schedule.Now(model.Recent))
+		changed = append(changed, slices.DeleteFunc(n.shared.Roster.All(), func(a *app.App) bool { return a.Target != m.Target })...)
 	}
 	if !reflect.DeepEqual(settings, n.settings) {
 		close(n.resettled)
@@ -70,7 +80,7 @@ func (n *Node) Reload(ctx context.Context) error {
 	n.follow(changed, changedSets)
 	if n.errand != nil {
 		n.errand.setOff(slices.DeleteFunc(changedSets, func(set *appset.Set) bool { return set.Config().Parent == "" }))
-		n.runOnce(slices.DeleteFunc(changed, func(a *app.App) bool { return a.Config().Parent == "" }))
+		n.runOnce(slices.DeleteFunc(changed, func(a *app.App) bool { return a.Config().Parent == "" && !slices.Contains(moved, a.Name()) }))
 	}
 	if sameFiles {
 		return nil
@@ -81,14 +91,19 @@ func (n *Node) Reload(ctx context.Context) error {
 	return n.saveGood(objects.Good)
 }
 
-// enrol makes the roster match the configuration, and returns who is new or changed.
-func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app.App, err error) {
+// enrol makes the roster match the configuration, and returns who is new or changed, and who of those has moved.
+func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app.App, moved []string, err error) {
 	roster, names := n.shared.Roster, []string{}
+	var left []*app.App
 	for _, config := range configs {
 		names = append(names, config.Name())
+		if a := roster.Get(config.Name()); a != nil && !a.Suits(config) {
+			left, moved = append(left, a), append(moved, a.Name())
+		}
 	}
 	gone := slices.DeleteFunc(roster.All(), func(a *app.App) bool { return slices.Contains(names, a.Name()) })
-	err = n.retire(ctx, gone)
+	// A sync on a target that has been left is not worth waiting for.
+	err = errors.Join(n.retire(ctx, left, 0), n.retire(ctx, gone, stopGrace))
 	for _, a := range gone {
 		roster.Remove(a)
 		n.shared.Log.Info("no longer managed", "app", a.Name())
@@ -97,14 +112,14 @@ func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app
 		err = errors.Join(err, n.shared.Store.SetManaged(names))
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	n.names = names
 	for _, config := range configs {
-		if roster.Get(config.Name()) == nil {
+		if old := roster.Get(config.Name()); old == nil || !old.Suits(config) {
 			a, err := app.New(ctx, n.shared, config)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			roster.Add(a)
 			changed = append(changed, a)
@@ -117,7 +132,7 @@ func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app
 			changed = append(changed, a)
 		}
 	}
-	return changed, nil
+	return changed, moved, nil
 }
 
 // report logs each problem once, but for those that an application's state will show.

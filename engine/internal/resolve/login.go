@@ -31,7 +31,11 @@ func (r *Resolver) login(ctx context.Context, v vault) (a answer, err error) {
 	case "token":
 		if token := need("VAULT_TOKEN"); err == nil {
 			// This says whether it can be renewed, and for how long. One that cannot is still good.
-			a, _ = v.call(ctx, http.MethodPost, "auth/token/renew-self", token, nil)
+			var failure error
+			if a, failure = v.call(ctx, http.MethodPost, "auth/token/renew-self", token, nil); failure != nil {
+				// It may have been a passing fault, so it is tried once more.
+				a.Auth.Renewable, a.Auth.Seconds = true, 2
+			}
 			a.Auth.Token = token
 		}
 		return a, err

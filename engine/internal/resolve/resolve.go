@@ -108,7 +108,7 @@ func (r *Resolver) readSecret(ctx context.Context, project *spec.Project, name s
 	if namespace, name, named := strings.Cut(name, ":"); named {
 		key.Namespace, key.Name = namespace, name
 	}
-	if why := project.Forbids(key, false); why != "" {
+	if why := project.In(nil).Forbids(key, false); why != "" {
 		return nil, errors.New(why)
 	}
 	conn, err := r.connect(ctx)

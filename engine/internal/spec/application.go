@@ -33,6 +33,10 @@ type Application struct {
 	Spec     ApplicationSpec
 	// Schedules holds the application's own schedules; one that is zero is the global one.
 	Schedules Schedules
+	// Target is the name of its fixed destination. It is empty if there is a Placement, or a mistake.
+	Target string
+	// Placement is a label selector over targets.
+	Placement *string
 	// Parent is the application that renders this one, if any.
 	Parent string
 	// File and Line are where it is defined.

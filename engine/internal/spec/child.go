@@ -16,7 +16,7 @@ func (a *Application) Lineage(project *Project) Lineage {
 
 // Child reads an Application that another renders. It comes from git, so it gets
 // no more than its parent has. It is nil if it has no usable name.
-func Child(data []byte, from Lineage, projects Projects) (*Application, Problems) {
+func Child(data []byte, from Lineage, projects Projects, targets Targets) (*Application, Problems) {
 	d := newDecoder("rendered by " + from.Parent)
 	nodes, err := parseNodes("child.json", data)
 	if err != nil || len(nodes) != 1 {
@@ -36,7 +36,7 @@ func Child(data []byte, from Lineage, projects Projects) (*Application, Problems
 		if name := app.Spec.ProjectName(); name == "default" && projects[name] == nil && !from.Free {
 			d.errorf("spec.project", "would have no limits, though %s has some; name a project, or define the project default in conf.d", from.Parent)
 		}
-		d.problems = append(d.problems, projects.confine(app)...)
+		d.problems = append(d.problems, projects.confine(app, targets)...)
 	}
 	for i := range d.problems {
 		d.problems[i].Line = 0

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
 // Objects is all that conf.d defines.
@@ -24,12 +25,12 @@ type Objects struct {
 	Credentials Credentials
 	// ConfigMaps and Secrets are those of plugin generators, and of the built-in argocd-vault-plugin.
 	ConfigMaps, Secrets Values
-	// local is the labels of the default target.
-	local    Metadata
-	Projects Projects
-	Plugins  Plugins
-	Custom   Custom
-	Problems Problems
+	Targets             Targets
+	Upsyncs             []*Upsync
+	Projects            Projects
+	Plugins             Plugins
+	Custom              Custom
+	Problems            Problems
 	// Good is what to pass to the next Load.
 	Good Files
 }
@@ -48,11 +49,6 @@ func (o *Objects) Set(name string) *ApplicationSet {
 		return o.Sets[i]
 	}
 	return nil
-}
-
-// Clusters lists the targets.
-func (o *Objects) Clusters() []Cluster {
-	return []Cluster{{Name: DefaultTarget, Server: DefaultServer, Labels: o.local.Labels, Annotations: o.local.Annotations}}
 }
 
 // Names lists the applications.
@@ -206,6 +202,7 @@ var knownKinds = []string{
 
 func (l *loader) object(d *decoder, doc document) {
 	d.decode(doc.node, &doc.head)
+	nearest, _ := suggest.Nearest(doc.head.Kind, knownKinds)
 	switch kind := doc.head.Kind; {
 	case kind == "Application":
 		if doc.head.APIVersion != "argoproj.io/v1alpha1" {
@@ -218,14 +215,15 @@ func (l *loader) object(d *decoder, doc document) {
 		l.keyValues(d, kind, values)
 	case kind == "ApplicationSet":
 		l.set(d, decodeSet(d, doc.node))
-	case kind == "SyncTarget" && doc.head.Metadata.Name == DefaultTarget && !d.has("spec"):
-		l.local = doc.head.Metadata
+	case nearest == "SyncTarget":
+		// With its kind mistyped, it has still not been removed.
+		l.target(d, decodeTarget(d, doc))
+	case nearest == "Upsync":
+		l.upsync(d, decodeUpsync(d, doc))
 	case kind == "ConfigManagementPlugin":
 		l.Plugins.add(d, decodePlugin(d, doc.node))
 	case kind == "AppProject":
 		l.Projects.add(d, doc)
-	case slices.Contains(knownKinds, kind):
-		d.errorf("kind", "%s is not supported in this release; remove it", kind)
 	default:
 		d.errorf("kind", "%q does not belong in conf.d, whose objects configure reckon; move it to git, or %s", kind, hint(kind, knownKinds))
 	}
@@ -269,11 +267,11 @@ func (l *loader) keyValues(d *decoder, kind string, v keyValues) {
 	case kind == "Secret" && (role == "repository" || role == "repo-creds"):
 		l.Credentials.addSecret(d, v, role == "repo-creds")
 	case kind == "Secret" && role == "cluster":
-		d.errorf("metadata.labels", "cluster Secrets are not supported in this release; remove it")
+		l.target(d, decodeClusterSecret(d, v))
 	case kind == "Secret" && (v.Metadata.Name == "argocd-secret" || v.Metadata.Name == AVPSecret || v.Metadata.Labels["app.kubernetes.io/part-of"] == "argocd"):
 		l.Secrets[v.Metadata.Name], _ = v.secretValues(d)
 	case kind == "Secret":
-		d.errorf("metadata.labels", "says nothing of what this Secret is for; label it '%s: repository' or 'repo-creds', or for a generator's token 'app.kubernetes.io/part-of: argocd'", SecretTypeLabel)
+		d.errorf("metadata.labels", "says nothing of what this Secret is for; label it '%s: repository', 'repo-creds' or 'cluster', or for a generator's token 'app.kubernetes.io/part-of: argocd'", SecretTypeLabel)
 	case v.Metadata.Name == "argocd-ssh-known-hosts-cm":
 		l.Credentials.knownHosts += v.Data["ssh_known_hosts"] + "\n"
 	case v.Metadata.Name == "argocd-tls-certs-cm":
@@ -291,10 +289,16 @@ func (l *loader) keyValues(d *decoder, kind string, v keyValues) {
 }
 
 func (l *loader) finish() *Objects {
+	l.Targets = l.Targets.completed()
+	for _, u := range l.Upsyncs {
+		if !l.partial {
+			l.Problems = append(l.Problems, u.findTargets(l.Targets)...)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(l.apps)) {
 		app := l.apps[name]
 		if !l.partial {
-			problems := l.Projects.confine(app)
+			problems := l.Projects.confine(app, l.Targets)
 			app.Problems, l.Problems = append(app.Problems, problems...), append(l.Problems, problems...)
 		}
 		l.Apps = append(l.Apps, app)

@@ -203,7 +203,7 @@ func (d *decoder) structure(node *yaml.Node, v reflect.Value, field string) {
 	d.entries(node, field, func(key string, value *yaml.Node, field string) {
 		if index := fields[key]; index != nil {
 			d.value(value, v.FieldByIndex(index), field)
-		} else if !lenient {
+		} else if _, mistyped := suggest.Nearest(key, slices.Collect(maps.Keys(fields))); !lenient || mistyped && len(key) > 3 && v.Type() == reflect.TypeFor[Metadata]() {
 			d.errorf(field, "unknown key; %s", suggest.Hint(key, slices.Collect(maps.Keys(fields))))
 		}
 	})

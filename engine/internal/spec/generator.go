@@ -156,11 +156,5 @@ func (g Generator) check(d *decoder, field string, depth int) {
 	}
 }
 
-// Cluster is a target, as the clusters generator sees it.
-type Cluster struct {
-	Name, Server, Project string
-	Labels, Annotations   map[string]string
-}
-
 // Values holds the keys of ConfigMaps or Secrets, by their names.
 type Values map[string]map[string]string

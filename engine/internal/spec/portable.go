@@ -19,8 +19,8 @@ func (o *Objects) WritePortable(w io.Writer) error {
 		nodes, _ := parseNodes(name, o.Good[name])
 		docs, _ := identify(name, nodes)
 		for _, doc := range docs {
-			// A plugin is a command, which a bundle may not bring.
-			if kind := doc.head.Kind; kind == "Secret" || kind == "ConfigManagementPlugin" || kind == "ConfigMap" && doc.head.Metadata.Name != "argocd-cm" {
+			// A plugin is a command and a target chooses a kubeconfig, neither of which a bundle may do.
+			if kind := doc.head.Kind; kind == "Secret" || kind == "SyncTarget" || kind == "ConfigManagementPlugin" || kind == "ConfigMap" && doc.head.Metadata.Name != "argocd-cm" {
 				continue
 			}
 			text, err := yaml.Marshal(expanded(doc.node))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Severity says whether a problem stops the object that has it.
@@ -64,6 +65,16 @@ func (all Problems) Err() error {
 		errs = append(errs, errors.New(p.String()))
 	}
 	return errors.Join(errs...)
+}
+
+// Conditions words the problems as the conditions of the object that has them.
+func (all Problems) Conditions() []model.Condition {
+	conditions := []model.Condition{}
+	for _, p := range all {
+		kind := map[Severity]model.ConditionType{Error: model.InvalidSpecError, Warning: model.ConfigWarning}[p.Severity]
+		conditions = append(conditions, model.Condition{Type: kind, Message: p.String()})
+	}
+	return conditions
 }
 
 func fileProblem(file string, err error) Problem {

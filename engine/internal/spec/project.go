@@ -18,6 +18,8 @@ type Project struct {
 	Name string `json:"-"`
 	// Broken is why it cannot be followed, and so allows nothing.
 	Broken string `json:"-"`
+	// in is the target that its rules are applied to; nil for the default one.
+	in *Cluster
 
 	SourceRepos                []string      `json:"sourceRepos"`
 	Destinations               []Destination `json:"destinations"`
@@ -81,10 +83,37 @@ func matches(pattern, text string, separators ...rune) bool {
 	return err == nil && compiled.Match(text)
 }
 
-// confine lists what an application asks for that its project does not allow.
-func (all Projects) confine(app *Application) (problems Problems) {
+// In returns the project as it holds in a target, or with nil in the default one.
+func (p *Project) In(target *Target) *Project {
+	if p == nil {
+		return nil
+	}
+	bound := *p
+	if bound.in = nil; target != nil {
+		bound.in = &target.Cluster
+	}
+	return &bound
+}
+
+func (p *Project) cluster() *Cluster {
+	return cmp.Or(p.in, &Cluster{Name: DefaultTarget, Server: DefaultServer})
+}
+
+// Admits reports whether the project lets an application run in a target.
+func (p *Project) Admits(app *Application, target *Target) bool {
+	return p == nil || p.In(target).allowsPlace(app.Spec.Destination.Namespace, true)
+}
+
+// confine finds an application's target, and lists what it asks for that the node or its project does not allow.
+func (all Projects) confine(app *Application, targets Targets) (problems Problems) {
 	fail := func(field, format string, values ...any) {
 		problems = append(problems, Problem{Error, app.File, app.Line, field, fmt.Sprintf(format, values...)})
+	}
+	target, field, err := targets.meant(app.Spec.Destination)
+	if err != nil {
+		fail("spec.destination."+field, "%v", err)
+	} else if target != nil && app.Placement == nil {
+		app.Target = target.ID
 	}
 	name := app.Spec.ProjectName()
 	p := all[name]
@@ -100,8 +129,8 @@ func (all Projects) confine(app *Application) (problems Problems) {
 				fail("spec.source.repoURL", "the project %s does not allow the repository %s; add it to sourceRepos", name, src.RepoURL)
 			}
 		}
-		if !p.allowsPlace(app.Spec.Destination.Namespace, true) {
-			fail("spec.destination", "the project %s does not allow the namespace %q of %s; add it to destinations", name, app.Spec.Destination.Namespace, DefaultTarget)
+		if target != nil && !p.Admits(app, target) {
+			fail("spec.destination", "the project %s does not allow the namespace %q of %s; add it to destinations", name, app.Spec.Destination.Namespace, target.ID)
 		}
 	}
 	return problems
@@ -139,9 +168,11 @@ func (p *Project) allowsPlace(namespace string, loosely bool) (allowed bool) {
 		match := pattern != "" && matches(strings.TrimSuffix(pattern, "/"), text)
 		return match != denies, match && denies
 	}
+	// A cluster Secret may name the project that it is for.
+	allowed = p.cluster().Project == p.Name
 	for _, rule := range p.Destinations {
-		server, serverDenied := fits(rule.Server, DefaultServer)
-		name, nameDenied := fits(rule.Name, DefaultTarget)
+		server, serverDenied := fits(rule.Server, p.cluster().Server)
+		name, nameDenied := fits(rule.Name, p.cluster().Name)
 		space, spaceDenied := fits(rule.Namespace, namespace)
 		if space = space || loosely && namespace == ""; (serverDenied || nameDenied) && space || (server || name) && spaceDenied {
 			return false

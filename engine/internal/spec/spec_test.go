@@ -139,7 +139,7 @@ func TestProjectsConfine(t *testing.T) {
 		anywhere: false,
 	} {
 		p, app := project(t, fields)
-		check.Equal(t, fields, Projects{"default": p}.confine(app) == nil, allowed)
+		check.Equal(t, fields, Projects{"default": p}.confine(app, Targets{}.completed()) == nil, allowed)
 	}
 	p, _ := project(t, `destinations: [{name: "*", namespace: "shop-*"}, {name: "*", namespace: "!shop-bank"}],
   clusterResourceWhitelist: [{group: "", kind: Namespace}], namespaceResourceBlacklist: [{group: "*", kind: "Role*"}]`)

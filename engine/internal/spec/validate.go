@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
@@ -22,6 +23,7 @@ var hint = suggest.Hint
 const (
 	gitScheduleAnnotation     = "reckon/git-schedule"
 	clusterScheduleAnnotation = "reckon/cluster-schedule"
+	placementAnnotation       = "reckon/placement"
 	// SecretsAnnotation has placeholders replaced in any source.
 	SecretsAnnotation = "reckon/secrets"
 )
@@ -54,6 +56,7 @@ func decodeApplication(d *decoder, node *yaml.Node) *Application {
 	}
 	app.checkAnnotations(d)
 	app.Spec.check(d)
+	app.Spec.Destination.check(d, app.Placement != nil)
 	app.Problems = d.problems
 	return app
 }
@@ -76,18 +79,19 @@ func (a *Application) checkAnnotations(d *decoder) {
 			if value := a.Metadata.Annotations[name]; value != "true" && value != "false" {
 				d.errorf(field, "%q is neither true nor false; write one of those", value)
 			}
-		case name == "reckon/placement",
-			name == manifest.ArgoPrefix+"skip-reconcile" && a.Metadata.Annotations[name] == "true":
+		case name == placementAnnotation:
+			a.Placement = new(a.Metadata.Annotations[name])
+			checkSelector(d, field, *a.Placement)
+		case name == manifest.ArgoPrefix+"skip-reconcile" && a.Metadata.Annotations[name] == "true":
 			d.errorf(field, "is not supported, and ignoring it would change what is deployed; remove it")
 		case strings.HasPrefix(name, "reckon/") && name != manifest.SecretFieldsAnnotation:
-			d.errorf(field, "unknown annotation; %s", hint(name, append(slices.Collect(maps.Keys(schedules)), SecretsAnnotation)))
+			d.errorf(field, "unknown annotation; %s", hint(name, append(slices.Collect(maps.Keys(schedules)), SecretsAnnotation, placementAnnotation)))
 		}
 	}
 }
 
 func (s *ApplicationSpec) check(d *decoder) {
 	s.checkSources(d)
-	s.Destination.check(d)
 	s.SyncPolicy.check(d)
 	for i, rule := range s.IgnoreDifferences {
 		rule.check(d, fmt.Sprintf("spec.ignoreDifferences[%d]", i))
@@ -114,17 +118,21 @@ func (d *decoder) failed(field string) bool {
 	return slices.ContainsFunc(d.problems, func(p Problem) bool { return p.Field == field })
 }
 
-func (dest Destination) check(d *decoder) {
+func checkSelector(d *decoder, field, text string) {
+	if _, err := labels.Parse(text); err != nil {
+		d.errorf(field, "%q is not a label selector; write it like site=harbour,tier!=test", text)
+	}
+}
+
+func (dest Destination) check(d *decoder, placed bool) {
 	const field = "spec.destination"
 	switch {
 	case dest.Server != "" && dest.Name != "":
 		d.errorf(field, "has both server and name; keep one")
-	case dest.Server == "" && dest.Name == "":
+	case placed && dest.Server+dest.Name != "":
+		d.errorf(field, "names a cluster, and %s would choose one; keep one of the two", placementAnnotation)
+	case !placed && dest.Server+dest.Name == "":
 		d.errorf(field, "names no cluster; add 'name: %s'", DefaultTarget)
-	case dest.Name != "" && dest.Name != DefaultTarget:
-		d.errorf(field+".name", "no target is called %q; the only one is %q", dest.Name, DefaultTarget)
-	case dest.Server != "" && strings.TrimSuffix(dest.Server, "/") != DefaultServer:
-		d.errorf(field+".server", "no target has the address %q; the only one is %s", dest.Server, DefaultServer)
 	}
 	if dest.Namespace != "" && len(validation.IsDNS1123Label(dest.Namespace)) > 0 {
 		d.errorf(field+".namespace", "%q is not a valid namespace; use lower-case letters, digits and '-'", dest.Namespace)

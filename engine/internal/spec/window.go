@@ -55,11 +55,11 @@ func (w *Window) check(d *decoder, field string) {
 	}
 }
 
-func (w Window) covers(app *Application) bool {
+func (w Window) covers(app *Application, in *Cluster) bool {
 	set, met := 0, 0
 	for _, test := range []struct{ patterns, texts []string }{
 		{w.Applications, []string{app.Name()}}, {w.Namespaces, []string{app.Spec.Destination.Namespace}},
-		{w.Clusters, []string{DefaultTarget, DefaultServer}},
+		{w.Clusters, []string{in.Name, in.Server}},
 	} {
 		if set += min(len(test.patterns), 1); slices.ContainsFunc(test.patterns, func(pattern string) bool {
 			return slices.ContainsFunc(test.texts, func(text string) bool { return matches(pattern, text) })
@@ -93,7 +93,7 @@ func (p *Project) Block(app *Application, now time.Time) Block {
 	if p == nil {
 		return Block{}
 	}
-	windows := slices.DeleteFunc(slices.Clone(p.SyncWindows), func(w Window) bool { return !w.covers(app) })
+	windows := slices.DeleteFunc(slices.Clone(p.SyncWindows), func(w Window) bool { return !w.covers(app, p.cluster()) })
 	if i := slices.IndexFunc(windows, func(w Window) bool { return w.broken != "" }); i >= 0 {
 		return Block{Reason: "a sync window has a mistake: " + windows[i].broken}
 	}

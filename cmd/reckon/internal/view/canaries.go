@@ -25,13 +25,7 @@ func (p *Printer) Canaries(canaries []model.Canary) {
 		{"PENDING", ifUsed, pending},
 		{"MESSAGE", ifUsed, func(c row) string { return p.shorten(c.Message) }},
 	})
-	var statuses []model.Status
-	for _, c := range canaries {
-		statuses = append(statuses, model.Status{Name: c.Name, Outcome: model.Outcome{Conditions: c.Conditions}})
-	}
-	if p.ForPeople() {
-		p.sharedConditions(statuses)
-	}
+	conditionsOf(p, canaries, func(c row) (string, []model.Condition) { return c.Name, c.Conditions })
 }
 
 // Canary shows one with its steps.

@@ -11,6 +11,11 @@ import (
 // History lists comparisons. With folded set, a line says since when its outcome held.
 func (p *Printer) History(lines []model.Comparison, folded bool) {
 	type row = model.Comparison
+	// A stream keeps the columns that it began with.
+	target := ifWide
+	if p.widths == nil {
+		target = targetShowing(lines, func(c row) string { return c.Target })
+	}
 	whenFolded := func(c row, text string) string {
 		if folded || c.Count > 1 {
 			return text
@@ -21,6 +26,7 @@ func (p *Printer) History(lines []model.Comparison, folded bool) {
 		{"ID", ifWide, func(c row) string { return number(c.ID) }},
 		{"OBSERVED", always, func(c row) string { return p.When(c.ObservedAt) }},
 		{"APP", always, func(c row) string { return c.App }},
+		{"TARGET", target, func(c row) string { return c.Target }},
 		{"LEVEL", always, func(c row) string { return string(c.Level) }},
 		{"SYNC", always, func(c row) string { return string(c.Sync) }},
 		{"HEALTH", always, func(c row) string { return string(c.Health) }},

@@ -12,7 +12,7 @@ func (p *Printer) Statuses(statuses []model.Status) {
 	type row = model.Status
 	list(p, statuses, []column[row]{
 		{"NAME", always, func(s row) string { return s.Name }},
-		{"TARGET", ifWide, func(s row) string { return s.Target }},
+		{"TARGET", targetShowing(statuses, func(s row) string { return s.Target }), func(s row) string { return s.Target }},
 		{"SYNC", always, func(s row) string { return string(s.Sync) }},
 		{"HEALTH", always, func(s row) string { return string(s.Health) }},
 		{"REVISION", always, func(s row) string { return p.revisions(s.Revisions) }},

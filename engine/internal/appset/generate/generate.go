@@ -159,10 +159,10 @@ func directives(patch params) params {
 	cleared := params{}
 	for key, value := range patch {
 		inner, _ := value.(params)
-		switch directive := inner["$patch"]; {
-		case directive == "delete":
+		switch inner["$patch"] {
+		case "delete":
 			patch[key] = nil
-		case directive == "replace":
+		case "replace":
 			cleared[key] = nil
 		default:
 			if within := directives(inner); len(within) > 0 {

@@ -41,6 +41,8 @@ type Version struct {
 	Label             Label
 	Settings, Scaler  fields
 	Labels, Annotated map[string]string
+	// Concealed lists the places in each of Configs that hold secrets, which the copies must say too.
+	Concealed map[string]string
 }
 
 // Label is the one that selects a workload's pods.
@@ -132,7 +134,7 @@ func VersionOfPrimary(primary *manifest.Object, read Read) (Version, error) {
 
 func versionOf(workload *manifest.Object, read Read, copied string) (v Version, err error) {
 	content := runtime.DeepCopyJSON(nested(workload.Object, "spec"))
-	v = Version{Template: nested(content, "template"), Configs: map[string]fields{}, Settings: fields{}, Labels: own(workload.GetLabels()), Annotated: own(workload.GetAnnotations())}
+	v = Version{Template: nested(content, "template"), Configs: map[string]fields{}, Concealed: map[string]string{}, Settings: fields{}, Labels: own(workload.GetLabels()), Annotated: own(workload.GetAnnotations())}
 	v.Label, _ = LabelOf(workload)
 	for _, key := range []string{"strategy", "updateStrategy", "minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds"} {
 		if value, has := content[key]; has {
@@ -158,6 +160,7 @@ func versionOf(workload *manifest.Object, read Read, copied string) (v Version, 
 		case config != nil && slices.Contains(trackedTypes, config.Object["type"]) && !strings.HasPrefix(manifest.Annotation(config, "flagger.app/config-tracking"), "disable"):
 			kept := fields{"data": config.Object["data"], "binaryData": config.Object["binaryData"], "type": config.Object["type"]}
 			ref[key], v.Configs[kind+"/"+original] = original, kept
+			v.Concealed[kind+"/"+original] = manifest.Annotation(config, manifest.SecretFieldsAnnotation)
 		}
 	})
 	return v, err
@@ -177,7 +180,7 @@ func drop(parent fields, name string, keys ...string) {
 var tracking = regexp.MustCompile(`^(reckon/|app\.kubernetes\.io/(instance|managed-by)$)|(argoproj\.io|fluxcd\.io|helm\.sh|kubectl\.kubernetes\.io|deployment\.kubernetes\.io)/|^deprecated\.`)
 
 func own(entries map[string]string) map[string]string {
-	maps.DeleteFunc(entries, func(key, _ string) bool { return tracking.MatchString(key) })
+	maps.DeleteFunc(entries, func(key, _ string) bool { return tracking.MatchString(key) && key != manifest.SecretFieldsAnnotation })
 	return entries
 }
 

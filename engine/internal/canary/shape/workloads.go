@@ -122,7 +122,9 @@ func Configs(c *spec.Canary, v Version, forPrimary bool) (all []Object) {
 			name += suffix
 		}
 		o := object(c.Key("", kind, name), "v1")
-		o.Top = maps.Clone(v.Configs[id])
+		if o.Top = maps.Clone(v.Configs[id]); forPrimary && v.Concealed[id] != "" {
+			o.Annotations[manifest.SecretFieldsAnnotation] = v.Concealed[id]
+		}
 		all = append(all, o)
 	}
 	return all

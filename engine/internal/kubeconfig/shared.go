@@ -1,4 +1,4 @@
-package cluster
+package kubeconfig
 
 import (
 	"bytes"
@@ -8,8 +8,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -24,12 +24,12 @@ func sharedCopy(dir, file string) string {
 	return filepath.Join(dir, url.PathEscape(strings.TrimPrefix(file, "/")))
 }
 
-// Share copies a kubeconfig into dir for a user, with the files that it names
-// inlined. With none chosen it copies the distribution's. One that has gone loses its copy.
-func Share(chosen, dir string, uid int) (err error) {
-	files := wellKnown
-	if chosen != "" {
-		files = []string{chosen}
+// Share copies kubeconfigs into dir for a user, with the files that they name
+// inlined. "" stands for the distribution's. One that has gone loses its copy.
+func Share(chosen []string, dir string, uid int) (err error) {
+	files := slices.Clone(chosen)
+	if i := slices.Index(files, ""); i >= 0 {
+		files = slices.Replace(files, i, i+1, wellKnown...)
 	}
 	for _, file := range files {
 		target := sharedCopy(dir, file)
@@ -66,15 +66,3 @@ func readable(file string) (string, error) {
 	}
 	return file, err
 }
-
-// askForCopy touches the file that has root share the kubeconfig again, at most twice a minute.
-func (t *Target) askForCopy() {
-	if info, err := os.Stat(t.doorbell); t.doorbell != "" && (err != nil || time.Since(info.ModTime()).Abs() > 30*time.Second) {
-		if _, err := os.Stat(SharedDir); err == nil {
-			_ = os.WriteFile(t.doorbell, nil, 0o600)
-		}
-	}
-}
-
-// SetDoorbell names the file that a systemd path unit watches.
-func (t *Target) SetDoorbell(path string) { t.doorbell = path }

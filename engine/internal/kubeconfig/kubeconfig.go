@@ -1,15 +1,21 @@
-package cluster
+// Package kubeconfig finds and reads the credentials of a cluster.
+package kubeconfig
 
 import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
 // wellKnown is where k3s, RKE2, k0s, MicroK8s and MicroShift keep their kubeconfig.
@@ -21,15 +27,48 @@ var wellKnown = []string{
 	"/var/lib/microshift/resources/kubeadmin/kubeconfig",
 }
 
-// kubeconfig is a list of files, and a mark that changes when one of them does.
-type kubeconfig struct {
-	files []string
-	stamp string
+// Source says where a cluster's credentials are. With nothing set they are looked for.
+type Source struct {
+	File, Context string
+	// Inline is a kubeconfig's content, which holds secrets, and File then where that was written.
+	Inline string
+	// Problem is why there are none.
+	Problem string
 }
 
-// locate finds the kubeconfig. It runs on each connection, since a distribution
+// Found is a list of files, and a stamp that changes when one of them does.
+type Found struct {
+	source Source
+	files  []string
+	Stamp  string
+}
+
+// Locate finds the kubeconfig. It runs on each connection, since a distribution
 // writes the file only once it has started, and again when certificates rotate.
-func locate(chosen string) (kubeconfig, error) {
+func (s Source) Locate() (k Found, err error) {
+	switch {
+	case s.Problem != "":
+		return k, errors.New(s.Problem)
+	case s.Inline != "":
+		k.files = []string{s.File}
+	default:
+		k, err = locate(s.File)
+	}
+	k.source, k.Stamp = s, fmt.Sprintln(k.Stamp, s.Context, s.Inline)
+	return k, err
+}
+
+// Server is the address that the kubeconfig leads to, or "" if that cannot be told.
+func (s Source) Server() string {
+	if k, err := s.Locate(); err == nil {
+		if config, err := k.Load(); err == nil {
+			return strings.TrimSuffix(config.Host, "/")
+		}
+	}
+	return ""
+}
+
+func locate(chosen string) (Found, error) {
 	if chosen != "" {
 		// If neither can be read, loading says why.
 		file, _ := readable(chosen)
@@ -45,7 +84,7 @@ func locate(chosen string) (kubeconfig, error) {
 	return firstReadable(candidates)
 }
 
-func firstReadable(candidates []string) (kubeconfig, error) {
+func firstReadable(candidates []string) (Found, error) {
 	refusal := errors.New("no kubeconfig was found; start the cluster, or name one with --kubeconfig or in reckon.yaml")
 	for _, candidate := range candidates {
 		file, err := readable(candidate)
@@ -56,10 +95,10 @@ func firstReadable(candidates []string) (kubeconfig, error) {
 			refusal = unreadableKubeconfig(candidate, err)
 		}
 	}
-	return kubeconfig{}, refusal
+	return Found{}, refusal
 }
 
-func stamped(files []string) (k kubeconfig, err error) {
+func stamped(files []string) (k Found, err error) {
 	for _, file := range files {
 		info, statErr := os.Stat(file)
 		if statErr != nil {
@@ -67,7 +106,7 @@ func stamped(files []string) (k kubeconfig, err error) {
 			continue
 		}
 		k.files = append(k.files, file)
-		k.stamp += fmt.Sprintln(file, info.Size(), info.ModTime().UnixNano())
+		k.Stamp += fmt.Sprintln(file, info.Size(), info.ModTime().UnixNano())
 	}
 	if len(k.files) > 0 {
 		return k, nil
@@ -82,17 +121,28 @@ func unreadableKubeconfig(file string, err error) error {
 	return fmt.Errorf("the kubeconfig %s cannot be read; let reckon's user read it, or run reckon as one who can", file)
 }
 
-func (k kubeconfig) String() string { return strings.Join(k.files, ":") }
+func (k Found) String() string { return strings.Join(k.files, ":") }
 
-func (k kubeconfig) load() (*rest.Config, error) {
-	loaded, err := (&clientcmd.ClientConfigLoadingRules{Precedence: k.files}).Load()
+func (k Found) read() (*api.Config, error) {
+	if k.source.Inline != "" {
+		return clientcmd.Load([]byte(k.source.Inline))
+	}
+	return (&clientcmd.ClientConfigLoadingRules{Precedence: k.files}).Load()
+}
+
+// Load reads the kubeconfig.
+func (k Found) Load() (*rest.Config, error) {
+	loaded, err := k.read()
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, unreadableKubeconfig(k.String(), err)
 	} else if err != nil {
 		// The parser's message may quote a credential.
 		return nil, fmt.Errorf("%s is not a kubeconfig; check it with 'kubectl config view'", k)
 	}
-	config, err := clientcmd.NewDefaultClientConfig(*loaded, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if name := k.source.Context; name != "" && loaded.Contexts[name] == nil {
+		return nil, fmt.Errorf("the kubeconfig %s has no context %q; %s", k, name, suggest.Hint(name, slices.Collect(maps.Keys(loaded.Contexts))))
+	}
+	config, err := clientcmd.NewDefaultClientConfig(*loaded, &clientcmd.ConfigOverrides{CurrentContext: k.source.Context}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("the kubeconfig %s names no cluster; set its current-context", k)
 	} else if err != nil {

@@ -1,0 +1,219 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/fleet"
+	"github.com/reckon-cd/reckon/engine/internal/placement"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/upsync"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// enrolTargets makes the fleet and the mirrors match the configuration. It returns
+// the targets whose credentials have changed, and those that are to be removed.
+func (n *Node) enrolTargets(ctx context.Context, objects *spec.Objects, settings spec.Settings) (changed, undefined []*fleet.Member, err error) {
+	if changed, undefined, err = n.shared.Fleet.Configure(objects.Targets, cmp.Or(n.options.Kubeconfig, settings.Kubeconfig)); err == nil {
+		err = n.mirrors.Configure(ctx, objects, n.shared.Fleet, settings.Watch)
+	}
+	return changed, undefined, err
+}
+
+// dropTargets removes targets that nothing runs on any more.
+func (n *Node) dropTargets(undefined []*fleet.Member) (err error) {
+	for _, m := range undefined {
+		n.daemon.stop(m)
+		err = errors.Join(err, n.shared.Fleet.Remove(m))
+	}
+	for _, a := range n.shared.Roster.All() {
+		if len(undefined) > 0 && a.Owes() {
+			n.inBackground(a.ReadDebts)
+		}
+	}
+	return err
+}
+
+// place gives each application its target, and stores the moves before any is made.
+func (n *Node) place(ctx context.Context, configs []*app.Config, targets spec.Targets) error {
+	stored, err := n.shared.Store.Placements(ctx)
+	if err != nil {
+		return err
+	}
+	current, load := map[string]model.Placement{}, map[string]int{}
+	for _, p := range stored {
+		current[p.App] = p
+	}
+	for _, c := range configs {
+		if p := current[c.Name()]; p.Chosen {
+			load[p.Target]++
+		}
+	}
+	var moves []model.Move
+	var events []model.Notice
+	for _, c := range configs {
+		was := current[c.Name()]
+		now, reason := n.choose(c, was, targets, load)
+		n.bind(c, now.Target, targets)
+		if now == was {
+			continue
+		}
+		move := model.Move{Placement: now}
+		if now.Target != was.Target && targets.Get(was.Target) != nil {
+			// An edit of a fixed destination is no consent to delete anything.
+			move.Owed = model.Removal{Target: was.Target, Held: !was.Chosen && !now.Chosen}
+		}
+		event := model.Notice{Type: model.AppMoved, Subject: c.Name(), Message: fmt.Sprintf("has moved from %s to %s, since %s", was.Target, now.Target, reason)}
+		if was.Target == "" {
+			event.Message = "has been placed on " + now.Target
+		}
+		if moves = append(moves, move); now.Target != was.Target && (now.Chosen || was.Target != "") {
+			events = append(events, event)
+		}
+	}
+	if len(moves) == 0 {
+		return nil
+	}
+	if err := n.shared.Store.Move(moves, events); err != nil {
+		return err
+	}
+	for _, event := range events {
+		n.shared.Log.Info("placement", "app", event.Subject, "event", event.Message)
+	}
+	return nil
+}
+
+// choose says where an application is to run, and keeps load up to date.
+func (n *Node) choose(c *app.Config, was model.Placement, targets spec.Targets, load map[string]int) (now model.Placement, reason string) {
+	switch broken := c.Problems.Err() != nil; {
+	case was.Target != "" && (broken || c.Leaving != nil), broken && c.Application.Target == "":
+		return was, ""
+	case c.Placement == nil:
+		return model.Placement{App: c.Name(), Target: c.Application.Target}, "its destination says so"
+	}
+	var matching []placement.Target
+	for _, t := range targets {
+		if facts := n.shared.Fleet.Get(t.ID).Facts(); facts.Broken && t.ID == was.Target || t.Fits(*c.Placement) && c.Project.Admits(c.Application, t) {
+			facts.Load = load[t.ID]
+			matching = append(matching, facts)
+		}
+	}
+	d := placement.Decide(was.Target, matching)
+	if d.Stuck != "" {
+		c.Unplaced = fmt.Sprintf("no target is eligible for %q, so nothing is moved or removed: %s; see 'reckon targets'", *c.Placement, d.Stuck)
+		return was, ""
+	}
+	if was.Chosen {
+		load[was.Target]--
+	}
+	load[d.Target]++
+	return model.Placement{App: c.Name(), Target: d.Target, Chosen: true}, d.Reason
+}
+
+func (n *Node) bind(c *app.Config, name string, targets spec.Targets) {
+	if t := targets.Get(name); t != nil {
+		c.Target, c.Project = n.shared.Fleet.Get(t.ID).Target, c.Project.In(t)
+	}
+}
+
+// followTargets has a target that comes or goes wake what it concerns. reloading must be held.
+func (n *Node) followTargets() {
+	for _, m := range n.shared.Fleet.All() {
+		feeds := slices.DeleteFunc(n.mirrors.Feeds(), func(f *upsync.Feed) bool { return f.Target() != m.Name() })
+		m.OnChange(func(first bool) {
+			now := schedule.Now(model.Recent)
+			for _, a := range n.shared.Roster.All() {
+				if a.Target == m.Target && !first {
+					a.Queue().Add(now)
+				} else if a.Owes() {
+					n.shared.Roster.Wake(a.Name())
+				}
+			}
+			for i := 0; i < len(feeds) && !first; i++ {
+				feeds[i].Queue().Add(now)
+			}
+		})
+	}
+}
+
+// sound takes every target's heartbeat, and moves what that calls for.
+func (n *Node) sound(ctx context.Context, asked time.Time) error {
+	if err := n.shared.Fleet.Probe(ctx, schedule.After(asked)); err != nil {
+		return err
+	}
+	return n.Reload(ctx)
+}
+
+// soundFor is sound for a command that runs by itself, if its applications may move or have moved.
+func (n *Node) soundFor(ctx context.Context, apps ...*app.App) error {
+	if n.serving() || !slices.ContainsFunc(apps, func(a *app.App) bool { return a != nil && (a.Config().Placement != nil || a.Owes()) }) {
+		return nil
+	}
+	return n.sound(ctx, n.opened)
+}
+
+func (n *Node) pollMirrors(ctx context.Context, asked time.Time) error {
+	n.reloading.Lock()
+	feeds := n.mirrors.Feeds()
+	n.reloading.Unlock()
+	var all errgroup.Group
+	for _, f := range feeds {
+		all.Go(func() error { return f.Poll(ctx, schedule.Request{At: asked}) })
+	}
+	return all.Wait()
+}
+
+func (n *Node) member(ctx context.Context, name string) (*fleet.Member, error) {
+	if err := n.Reload(ctx); err != nil {
+		return nil, err
+	}
+	n.reloading.Lock()
+	defer n.reloading.Unlock()
+	if t := n.objects.Targets.Get(name); t != nil {
+		return n.shared.Fleet.Get(t.ID), nil
+	}
+	return nil, n.objects.Targets.NoSuch(name)
+}
+
+// Cordon keeps placed applications from a target, moves them off it, or ends that.
+func (n *Node) Cordon(ctx context.Context, r control.Cordon) ([]model.Target, error) {
+	m, err := n.member(ctx, r.Target)
+	if err == nil && !slices.Contains([]model.Cordon{model.Uncordoned, model.Cordoned, model.Drained}, r.Cordon) {
+		err = fmt.Errorf("%q is not known; choose from cordoned and drained, or leave it empty", r.Cordon)
+	}
+	if err == nil {
+		err = m.Cordon(r.Cordon)
+	}
+	if err == nil {
+		err = errors.Join(n.soundFor(ctx, n.shared.Roster.All()...), n.Reload(ctx))
+	}
+	if err != nil {
+		return nil, err
+	}
+	all, err := n.shared.Store.Targets(ctx)
+	return slices.DeleteFunc(all, func(t model.Target) bool { return t.Name != m.Name() }), err
+}
+
+// Accept binds a target to the cluster that its kubeconfig now leads to.
+func (n *Node) Accept(ctx context.Context, r control.Accept) (bool, error) {
+	m, err := n.member(ctx, r.Target)
+	if err != nil {
+		return false, err
+	}
+	changed, err := m.Accept(ctx)
+	if changed {
+		n.shared.Log.Info("accepted another cluster", "target", r.Target)
+		err = m.Probe(ctx, schedule.After(time.Now()))
+		n.pollAll()
+	}
+	return changed, err
+}

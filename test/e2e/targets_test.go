@@ -1,0 +1,284 @@
+package e2e
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+// far is one of a site's targets, with a link that the test can cut.
+type far struct {
+	*site
+	name string
+	link *lab.Link
+}
+
+// reach defines a target in a cluster that has the site's namespace.
+func (s *site) reach(name string, cluster *lab.Cluster, spec ...string) far {
+	s.Helper()
+	there := *s
+	there.cluster, there.user = cluster, cluster.NewUser()
+	if there.live("/api/v1/namespaces/"+s.ns) == nil {
+		s.ok(cluster.Create(s.Context(), "/api/v1/namespaces", "test", namespace(s.ns)))
+	}
+	f := far{&there, name, check.Must(lab.NewLink(context.WithoutCancel(s.Context()), cluster.Address))(s)}
+	s.Cleanup(f.link.Close)
+	s.ok(there.user.WriteKubeconfig(s.path(name+".kubeconfig"), f.link.Address))
+	f.redefine(spec...)
+	return f
+}
+
+func (f far) redefine(spec ...string) {
+	f.configure("conf.d/"+f.name+".yaml", fmt.Sprintf("{apiVersion: reckon/v1, kind: SyncTarget, metadata: {name: %s, labels: {site: harbour, side: %[1]s}}, spec: {%s}}",
+		f.name, strings.Join(append([]string{"kubeconfig: " + f.path(f.name+".kubeconfig"), "heartbeatThreshold: 3s"}, spec...), ", ")))
+}
+
+func (f far) cut()     { f.link.LeadTo("") }
+func (f far) restore() { f.link.LeadTo(f.cluster.Address) }
+
+// pair gives a site two targets. Only east has controllers.
+func pair(t *testing.T) (s *site, east, west far) {
+	s = newSite(t)
+	s.configure("reckon.yaml", `schedules: {git: "@every 1h", cluster: "@every 1s"}`)
+	return s, s.reach("east", s.cluster), s.reach("west", check.Must(otherCluster())(t))
+}
+
+// sent defines an application whose destination has other keys, and which may have annotations.
+func (s *site) sent(name, destination, annotations string) {
+	text := s.application(name, fmt.Sprintf("source: {repoURL: %q, path: %s}", s.repoURL(), name),
+		"syncPolicy: {automated: {prune: true, selfHeal: true}, syncOptions: [PrunePropagationPolicy=background]}")
+	s.configure("conf.d/"+name+".yaml", strings.NewReplacer("name: in-cluster, ", destination, "{name: "+name+"}", "{name: "+name+", annotations: {"+annotations+"}}").Replace(text))
+}
+
+func (s *site) placed(name string) { s.sent(name, "", "reckon/placement: site=harbour") }
+
+func (s *site) awaitOn(app, target string) model.Status {
+	s.Helper()
+	return s.await(app, "is Synced and Healthy on "+target, func(st model.Status) bool { return st.Good() && st.Target == target })
+}
+
+func (s *site) awaitCondition(app string, kind model.ConditionType, part string) {
+	s.Helper()
+	s.await(app, "has "+string(kind)+": "+part, func(st model.Status) bool {
+		return part == "" && condition(st, kind) == "" || part != "" && strings.Contains(condition(st, kind), part)
+	})
+}
+
+func (s *site) target(name string) model.Target {
+	s.Helper()
+	for _, t := range rows[model.Target](s, "targets") {
+		if t.Name == name {
+			return t
+		}
+	}
+	return model.Target{}
+}
+
+func (s *site) awaitReady(name string, ready bool) {
+	s.Helper()
+	s.until(fmt.Sprint(name, " has ready = ", ready), func() (bool, string) {
+		t := s.target(name)
+		return t.Name == name && t.Ready == ready, fmt.Sprint(t)
+	})
+}
+
+func TestRule8AMirrorStaysThroughFailoverReturnAndRestartAndGoesWithItsTarget(t *testing.T) {
+	s, east, west := pair(t)
+	s.commit("shop/a.yaml", documents(configMaps("c", 6), configMap("pinned", "1", "argocd.argoproj.io/sync-options: Prune=false")), "fixed/a.yaml", configMap("fixed", "1"))
+	s.placed("shop")
+	s.sent("fixed", "name: east, ", "")
+	s.upsync("pods", "", "Pod")
+	east.born("till-0")
+	d := s.start()
+	s.awaitOn("shop", "east")
+	s.awaitOn("fixed", "east")
+	s.awaitMirrors("pods", "east till-0 Upsync fresh")
+	west.absent("configmaps/c0")
+
+	east.cut()
+	s.awaitOn("shop", "west")
+	west.present("configmaps/c0", "configmaps/c5")
+	s.awaitMirrors("pods", "east till-0 Upsync stale")
+	dark := now()
+	s.await("fixed", "is Unknown on east", func(st model.Status) bool { return st.Target == "east" && st.Sync == model.SyncUnknown })
+
+	d.kill()
+	s.start()
+	s.awaitPolls("shop", 2)
+	s.awaitCondition("shop", model.RemovalOwed, "when it is Ready again")
+	check.Equal(t, "the removals owed", s.target("east").Removals, []string{"shop"})
+	check.Equal(t, "the mirrors", s.mirrors("pods"), "east till-0 Upsync stale")
+	east.present("configmaps/c0")
+
+	east.born("till-1")
+	east.restore()
+	s.awaitCondition("shop", model.RemovalOwed, "")
+	east.absent("configmaps/c0", "configmaps/c5")
+	east.present("configmaps/pinned", "configmaps/fixed", "pods/till-0")
+	west.present("configmaps/c0")
+	west.absent("configmaps/fixed", "pods/till-0")
+	s.awaitMirrors("pods", "east till-0 Upsync fresh, east till-1 Upsync fresh")
+	check.Equal(t, "where it is", s.awaitOn("shop", "west").SyncedRevision != "", true)
+	check.Equal(t, "the mirrors in the dark", s.mirrors("pods --at "+dark), "east till-0 Upsync stale")
+	check.Contains(t, s.run("events"), "is not Ready", "has moved from east to west, since east is not Ready", "has been removed from east, but for 1")
+	check.Contains(t, s.run("timeline shop"), "east is not Ready", "east is Ready")
+
+	s.configure("conf.d/east.yaml", "kind: [")
+	s.run("refresh")
+	check.Equal(t, "with its file broken", s.target("east").Ready, true)
+	before := now()
+	s.configure("conf.d/east.yaml", lab.Gone)
+	s.awaitMirrors("pods", "")
+	check.Equal(t, "the target", s.target("east").Name, "")
+	check.Equal(t, "their past", s.mirrors("pods --at "+before), "east till-0 Upsync fresh, east till-1 Upsync fresh")
+	s.awaitCondition("fixed", model.InvalidSpecError, `no target is called "east"`)
+	east.present("pods/till-0", "configmaps/fixed")
+	for _, f := range []far{east, west} {
+		check.Equal(t, "writes of pods", f.requests(0, func(r lab.Request) bool { return r.Writes() && strings.Contains(r.URI, "/pods") }), nil)
+	}
+	s.run("db check")
+}
+
+func TestCordonAndDrain(t *testing.T) {
+	s, east, west := pair(t)
+	s.commit("shop/a.yaml", documents(configMap("a", "1"), claim("data")), "till/a.yaml", configMap("till", "1"))
+	s.placed("shop")
+	s.start()
+	s.awaitOn("shop", "east")
+	s.run("targets cordon east")
+	s.run("targets cordon west")
+	s.placed("till")
+	s.awaitCondition("till", model.NoValidTarget, "east is cordoned, west is cordoned")
+	s.run("targets drain east")
+	s.awaitCondition("shop", model.NoValidTarget, "east is drained")
+	east.present("configmaps/a")
+
+	// Nothing binds the claim in west, so the application is not Healthy there.
+	s.run("targets uncordon west")
+	s.awaitOn("till", "west")
+	s.awaitCondition("shop", model.RemovalOwed, "Healthy on west")
+	s.awaitPolls("shop", 2)
+	east.present("configmaps/a")
+	s.ok(west.cluster.Patch(t.Context(), west.at("persistentvolumeclaims/data/status"), "kubelet", "status: {phase: Bound}"))
+	s.awaitCondition("shop", model.RemovalOwed, "")
+	east.absent("configmaps/a")
+	east.present("persistentvolumeclaims/data")
+
+	// A removal is cancelled when its target is chosen again.
+	s.run("targets uncordon east")
+	west.cut()
+	s.awaitOn("shop", "east")
+	s.run("suspend shop")
+	west.restore()
+	s.awaitReady("west", true)
+	east.redefine(`evictAfter: "` + time.Now().Add(time.Second).Format(time.RFC3339) + `"`)
+	s.awaitCondition("shop", model.RemovalOwed, "on east")
+	s.run("resume shop")
+	s.awaitCondition("shop", model.RemovalOwed, "")
+	west.present("configmaps/a")
+	east.absent("configmaps/a")
+	check.Contains(t, s.exits(2, "targets drain eats").stderr, `did you mean "east"`)
+}
+
+func TestAnEditedDestinationDeletesOnlyWhenAsked(t *testing.T) {
+	s, east, west := pair(t)
+	twin := s.reach("twin", west.cluster)
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.sent("shop", "server: https://"+east.link.Address+", ", "")
+	s.run("daemon --once")
+	s.sent("shop", "name: west, ", "")
+	s.run("daemon --once")
+	check.Contains(t, condition(s.status("shop"), model.RemovalOwed), "reckon sync shop --prune")
+	east.present("configmaps/a")
+	s.run("sync shop --prune")
+	east.absent("configmaps/a")
+
+	// Under another name it is the same cluster, with the same objects.
+	s.sent("shop", "name: twin, ", "")
+	s.run("sync shop --prune")
+	check.Equal(t, "conditions", s.status("shop").Conditions, nil)
+	twin.present("configmaps/a")
+
+	s.sent("shop", "name: east, ", "")
+	s.run("daemon --once")
+	s.run("app remove shop --cascade")
+	east.absent("configmaps/a")
+	twin.absent("configmaps/a")
+}
+
+func TestABadTargetConcernsNoOther(t *testing.T) {
+	s, east, west := pair(t)
+	silent := check.Must((&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+	defer silent.Close()
+	west.link.LeadTo(silent.Addr().String())
+	s.configure("conf.d/north.yaml", "{apiVersion: reckon/v1, kind: SyncTarget, metadata: {name: north}, spec: {kubeconfig: /absent/kubeconfig}}")
+	for app, target := range map[string]string{"a": "west", "b": "north", "c": "eats"} {
+		s.commit(app+"/a.yaml", configMap(app, "1"))
+		s.sent(app, "name: "+target+", ", "")
+	}
+	s.commit("shop/a.yaml", configMap("shop", "1"))
+	s.placed("shop")
+	s.start()
+	s.awaitOn("shop", "east")
+	s.awaitCondition("b", model.ComparisonError, "/absent/kubeconfig does not exist")
+	s.awaitCondition("c", model.InvalidSpecError, `did you mean "east"`)
+	check.Equal(t, "north's condition", s.target("north").Conditions[0].Type, model.HeartbeatError)
+
+	// A mistake in its target is no reason for an application to move.
+	west.restore()
+	s.awaitReady("west", true)
+	east.redefine("unschedulabel: true")
+	s.awaitReady("east", false)
+	s.run("refresh")
+	check.Equal(t, "its target", s.status("shop").Target, "east")
+	west.absent("configmaps/shop")
+}
+
+func TestASetRollsAcrossClustersInOrder(t *testing.T) {
+	s, east, west := pair(t)
+	credentials := check.Must(clientcmd.BuildConfigFromFlags("", s.path("west.kubeconfig")))(t)
+	s.configure("conf.d/west.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: w, labels: {argocd.argoproj.io/secret-type: cluster, site: harbour}},
+  stringData: {name: west, server: %q, config: '{"bearerToken": %q, "tlsClientConfig": {"caData": %q}}'}}`,
+		credentials.Host, credentials.BearerToken, base64.StdEncoding.EncodeToString(credentials.CAData)))
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.configure("conf.d/shops.yaml", fmt.Sprintf(`apiVersion: argoproj.io/v1alpha1
+kind: ApplicationSet
+metadata: {name: shops}
+spec:
+  generators: [{clusters: {selector: {matchLabels: {site: harbour}}}}]
+  strategy: {type: RollingSync, rollingSync: {steps: [{matchExpressions: [{key: at, operator: In, values: [west]}]}, {matchExpressions: [{key: at, operator: In, values: [east]}]}]}}
+  template:
+    metadata: {name: "shop-{{name}}", labels: {at: "{{name}}"}}
+    spec: {source: {repoURL: %q, path: shop}, destination: {server: "{{server}}", namespace: %s}}
+`, s.repoURL(), s.ns))
+	s.start()
+	s.awaitSet("[{shop-west 1 Healthy} {shop-east 2 Healthy}]")
+
+	west.cut()
+	second := s.commit("shop/a.yaml", configMap("a", "2"))
+	s.run("refresh")
+	s.awaitPolls("shop-east", 3)
+	east.has("configmaps/a", "data.value", "1")
+	west.restore()
+	east.untilHas("configmaps/a", "data.value", "2")
+	west.has("configmaps/a", "data.value", "2")
+	check.Equal(t, "the order", s.syncedTo(second), []string{"shop-west", "shop-east"})
+
+	s.configure("conf.d/east.yaml", "{apiVersion: reckon/v1, kind: SyncTraget, metadata: {name: east}, spec: {kubeconfig: x}}")
+	s.awaitSet("ErrorOccurred")
+	check.Equal(t, "children", len(s.appset().Applications), 2)
+	s.configure("conf.d/east.yaml", lab.Gone)
+	s.awaitSet("] [{shop-west 1 Healthy}]")
+	east.present("configmaps/a")
+	check.Lacks(t, s.sql(".dump"), credentials.BearerToken)
+}
