@@ -2,7 +2,7 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: build demo dist test test-install lint check clean
+.PHONY: bench build demo dist test test-install lint check clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/reckon ./cmd/reckon
@@ -13,6 +13,12 @@ dist:
 demo: build
 	rm -rf .demo
 	go run ./test/demo bin/reckon .demo
+
+BENCH ?= 50 500 pods history soak
+
+bench: build
+	go run ./test/bench bin/reckon $(BENCH)
+	go test ./store -run none -bench Year -benchtime 10x -timeout 1h
 
 # The end-to-end tests mostly wait, so more of them run at once than there are cores.
 # The time limit leaves room for building the control plane from source, once.

@@ -33,12 +33,13 @@ func (s *Store) Owner(ctx context.Context, target string, k model.ResourceKey) (
 	})
 }
 
-// Managed lists the objects of a feed's kind and target that a managed application owns.
+// Managed lists the objects of a feed's kind that a managed application owns in its cluster, under any name of that.
 func (s *Store) Managed(ctx context.Context, f model.Feed) ([]model.MirrorName, error) {
 	return read(ctx, s.Reader, "the inventory", func(s *session) ([]model.MirrorName, error) {
 		return collect(s, `
 			SELECT i.namespace, i.name FROM inventory i JOIN apps a ON a.id = i.app
-			WHERE (i.target, i.api_group, i.kind) = (?, ?, ?) AND a.managed`, feedArgs(f),
+			WHERE i.target IN (SELECT target FROM clusters WHERE uid = (SELECT uid FROM clusters WHERE target = ?))
+				AND (i.api_group, i.kind) = (?, ?) AND a.managed`, feedArgs(f),
 			func(n *model.MirrorName) []any { return []any{&n.Namespace, &n.Name} })
 	})
 }

@@ -91,10 +91,12 @@ func (c *call) feeds(ctx context.Context, db *store.Reader, kind string) ([]mode
 		return nil, fmt.Errorf("--target: no target is called %q; %s", target, engine.Hint(target, distinct(names)))
 	}
 	all = slices.DeleteFunc(all, func(f model.Feed) bool {
-		return !model.Selector{Kind: kind}.SelectsKind(model.ResourceKey{Group: f.Group, Kind: f.Kind}) || target != "" && f.Target != target
+		return target != "" && f.Target != target || !slices.ContainsFunc(strings.Split(kind, ","), func(one string) bool {
+			return model.Selector{Kind: one}.SelectsKind(model.ResourceKey{Group: f.Group, Kind: f.Kind})
+		})
 	})
 	if len(all) == 0 {
-		c.note("No %s has been mirrored; define an Upsync for it, or see 'reckon upsyncs'. Mirrored kinds: %s.", kind, cmp.Or(strings.Join(distinct(kinds), ", "), "none"))
+		c.note("No %s has been mirrored; 'reckon upsyncs' shows what is asked for. Mirrored kinds: %s.", kind, cmp.Or(strings.Join(distinct(kinds), ", "), "none"))
 	}
 	return all, nil
 }

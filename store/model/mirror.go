@@ -1,6 +1,9 @@
 package model
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // UpsyncSpec says what an Upsync mirrors. With neither Targets nor TargetSelector it is for every target.
 type UpsyncSpec struct {
@@ -33,12 +36,14 @@ type Feed struct{ Target, Group, Kind string }
 type FeedFault struct {
 	Upsync    string `json:"upsync"`
 	Namespace string `json:"namespace"`
+	// Spared lists the namespaces, or "" for all, that another Upsync has listed in full.
+	Spared []string `json:"spared,omitempty"`
 	Condition
 }
 
 // Covers reports whether the fault leaves objects of a namespace, or of none, in doubt.
 func (f FeedFault) Covers(namespace string) bool {
-	return f.Namespace == "" || namespace == "" || f.Namespace == namespace
+	return (f.Namespace == "" || namespace == "" || f.Namespace == namespace) && !slices.Contains(f.Spared, "") && !slices.Contains(f.Spared, namespace)
 }
 
 // MirrorName names an object within a feed.

@@ -170,8 +170,7 @@ func TestACanaryIsRolledBackOnAMetricFromPrometheus(t *testing.T) {
 }
 
 func (s *site) primaryPods(ready string) {
-	for i := 0; ; i++ {
-		pods := s.live("pods")
+	for i, pods := 0, s.live("pods"); ; i++ {
 		if name := pods.Text(fmt.Sprintf("items.%d.metadata.name", i)); name == "" {
 			return
 		} else if strings.HasPrefix(name, "web-primary") {
@@ -316,4 +315,48 @@ func TestADaemonSetAndAnAutoscaledTarget(t *testing.T) {
 	s.run("app remove shop --cascade")
 	s.until("all has gone", func() (bool, string) { return s.live("services").Text("items.0") == "", s.run("canaries") })
 	s.absent("deployments/web-primary", "horizontalpodautoscalers/web-primary", "daemonsets/agent-primary")
+}
+
+func TestAMistakeInOrARenameOfACanaryWakesNoFailedVersion(t *testing.T) {
+	s := newSite(t)
+	g := s.serveGates()
+	g.shut.Store("/rollout", true)
+	analysis := "iterations: 1, " + g.hooks("rollout")
+	s.startCanary(canary(analysis))
+	s.release("shop/web.yaml", web("web:bad", "1"))
+	s.awaitCanary("run 1 Failed")
+	s.untilHas("deployments/web", "spec.replicas", "0")
+	s.release("shop/canary.yaml", canary(analysis, "targetRef: {kind: Deployment, name: wbe}"))
+	s.awaitCanary("InvalidSpecError")
+	s.run("sync shop")
+	s.has("deployments/web", "spec.replicas", "0")
+	s.has("services/web", "spec.selector.app", "web-primary")
+
+	s.release("shop/canary.yaml", strings.Replace(canary(analysis), "{name: web}", "{name: site}", 1))
+	s.until("the successor has analysed it", func() (bool, string) {
+		all := rows[model.Canary](s, "canaries")
+		return len(all) == 1 && all[0].Name == "site" && all[0].Phase == model.RolledBack, fmt.Sprint(all)
+	})
+	s.has("deployments/web-primary", image, "web:1")
+	s.has("services/web", "spec.selector.app", "web-primary")
+}
+
+func TestTwoCanariesShareNeitherCopiesNorPods(t *testing.T) {
+	s := newSite(t)
+	part := func(name string) string {
+		workload, _, _ := strings.Cut(web("web:1", "1"), "---")
+		return documents(strings.NewReplacer("name: web", "name: "+name, "app: web", "app: shop, part: "+name).Replace(workload),
+			strings.ReplaceAll(canary("iterations: 1"), "name: web", "name: "+name))
+	}
+	s.commit("shop/api.yaml", part("api"), "shop/settings.yaml", configMap("settings", "1"))
+	s.app("shop", automated)
+	s.start()
+	s.run("wait shop")
+	s.awaitGood("shop", s.release("shop/ui.yaml", part("ui")))
+	s.has("services/ui", "spec.selector", "map[app:shop-primary part:ui]")
+	s.has("deployments/ui-primary", "spec.template.spec.containers.0.envFrom.0.configMapRef.name", "settings-for-ui-primary")
+
+	s.release("shop/db.yaml", documents(part("db"), deployment("db-primary", "postgres:1")))
+	s.awaitCondition("shop", model.InvalidSpecError, "db-primary")
+	s.has("deployments/db-primary", image, "postgres:1")
 }

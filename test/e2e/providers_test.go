@@ -34,6 +34,12 @@ func TestTheProviderTraefik(t *testing.T) {
 	s.has("traefikservices/web", "spec.weighted.services", split)
 	s.delete("traefikservices/web")
 	s.untilHas("traefikservices/web", "spec.weighted.services", split)
+	s.release("shop/web.yaml", strings.Replace(web("web:3", "1"), "{name: settings}}]", "{name: absent}}]", 1))
+	s.untilHas("traefikservices/web", "spec.weighted.services", rest)
+	s.awaitCanary("MissingTarget")
+	s.run("canaries abort web")
+	s.release("shop/web.yaml", web("web:4", "1"))
+	s.awaitCanary("WaitingPromotion weight 30")
 	s.run("canaries abort web")
 	s.has("traefikservices/web", "spec.weighted.services", rest)
 

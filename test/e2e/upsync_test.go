@@ -102,6 +102,14 @@ func TestRule3AFailedListOrAMistakeEndsNoMirror(t *testing.T) {
 	check.Contains(t, s.run("upsyncs"), "odd: KindNotServed: in-cluster does not serve Pood in v1")
 	check.Equal(t, "the mirrors", s.mirrors("pods"), "in-cluster till Upsync fresh")
 
+	s.upsync("pods", "targets: [in-clsuter]", "Pod")
+	s.configure("conf.d/future.yaml", "{apiVersion: reckon/v1, kind: Upsync, metadata: {name: future}, spec: {resources: [{apiVersion: v2, kind: Pod}]}}")
+	s.run("daemon --once")
+	check.Equal(t, "beside an unserved version, and with its target mistyped", s.mirrors("pods"), "in-cluster till Upsync fresh")
+	s.configure("conf.d/future.yaml", lab.Gone)
+	s.upsync("pods", "", "Pod")
+	s.run("daemon --once")
+
 	s.upsync("pods", "targetz: [east]", "Pod")
 	s.born("scales")
 	s.exits(1, "daemon --once")

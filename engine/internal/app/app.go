@@ -102,7 +102,7 @@ type App struct {
 	// operators counts the syncs that people have asked for and that wait their turn.
 	operators atomic.Int32
 	// served is set while Run runs: only then is there anyone to wake.
-	served atomic.Bool
+	served, inWave atomic.Bool
 	// loading is held from the start of a load until its comparison is recorded.
 	loading gate
 

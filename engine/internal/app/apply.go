@@ -88,6 +88,8 @@ func (w *applier) runWaves(ctx context.Context, waves []plan.Wave) error {
 }
 
 func (w *applier) runWave(ctx context.Context, wave plan.Wave) error {
+	w.inWave.Store(true)
+	defer w.inWave.Store(false)
 	for _, tier := range wave.Tiers {
 		var work errgroup.Group
 		work.SetLimit(parallel)
@@ -105,6 +107,7 @@ func (w *applier) runWave(ctx context.Context, wave plan.Wave) error {
 			return context.Cause(ctx)
 		}
 	}
+	w.inWave.Store(false)
 	if w.stirCanaries(); !wave.Gated {
 		w.awaitDeletions(ctx, slices.Concat(wave.Tiers...))
 	}

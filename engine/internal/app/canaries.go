@@ -36,8 +36,11 @@ func (c *Children) held(target string, key model.ResourceKey) (pointers []string
 		c.holds = map[heldObject]hold{}
 		for _, child := range c.all {
 			if own, in, ok := child.Flagger(); ok && own.Kind == "Canary" {
-				for key, pointers := range spec.ReadCanary(child.Object, own.Namespace).Holds() {
-					c.holds[heldObject{in, key}] = hold{pointers, child.Name}
+				// A mistyped name must not let a sync wake a version that has failed.
+				for _, definition := range [][]byte{child.Object, child.Proven} {
+					for key, pointers := range spec.ReadCanary(definition, own.Namespace).Holds() {
+						c.holds[heldObject{in, key}] = hold{pointers, child.Name}
+					}
 				}
 			}
 		}
@@ -45,6 +48,22 @@ func (c *Children) held(target string, key model.ResourceKey) (pointers []string
 	h := c.holds[heldObject{target, key}]
 	return h.pointers, h.canary
 }
+
+// Succeeded reports whether another Canary, which is to stay, has the same workload as the named one.
+func (c *Children) Succeeded(name string, workload model.ResourceKey) bool {
+	_, target, _ := Child{Name: name}.Flagger()
+	return slices.ContainsFunc(c.All(), func(other Child) bool {
+		key, in, ok := other.Flagger()
+		if !ok || key.Kind != "Canary" || in != target || other.Name == name || other.Leaving != nil {
+			return false
+		}
+		canary := spec.ReadCanary(other.Object, key.Namespace)
+		return canary.Target() == workload && canary.Problems.Err() == nil
+	})
+}
+
+// InWave reports whether a sync is between the first and the last write of a wave.
+func (a *App) InWave() bool { return a.inWave.Load() }
 
 type hold struct {
 	pointers []string

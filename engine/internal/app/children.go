@@ -1,6 +1,7 @@
 package app
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,9 @@ type Child struct {
 	// Name is its ChildID.
 	Name, UID string
 	Object    json.RawMessage
-	Lineage   spec.Lineage
+	// Proven is the last Object under which a Canary has run. It stands in while Object has a mistake.
+	Proven  json.RawMessage `json:",omitempty"`
+	Lineage spec.Lineage
 	// Leaving is set from its prune until its objects have been deleted.
 	Leaving *Departure
 	// Staged is set for a child of a RollingSync, and Orphan for one that its set has left behind.
@@ -63,8 +66,10 @@ type Children struct {
 	key     *secrets.Key
 	changed chan struct{}
 
-	mu  sync.Mutex
-	all map[string]Child
+	// writing keeps the file of a child and its entry in step.
+	writing sync.Mutex
+	mu      sync.Mutex
+	all     map[string]Child
 	// holds is worked out from all when it is needed.
 	holds map[heldObject]hold
 }
@@ -152,6 +157,26 @@ func (c *Children) Ancestors(name string) (names []string) {
 
 // Put stores a child.
 func (c *Children) Put(child Child) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	stored, _ := c.Get(child.Name)
+	child.Proven = stored.Proven
+	return c.put(child)
+}
+
+// Prove notes that a Canary has run under its definition, unless that has been replaced since.
+func (c *Children) Prove(name, origin string) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	child, ok := c.Get(name)
+	if !ok || bytes.Equal(child.Proven, child.Object) || c.key.Hash(child.Object) != origin {
+		return nil
+	}
+	child.Proven = child.Object
+	return c.put(child)
+}
+
+func (c *Children) put(child Child) error {
 	data, err := json.Marshal(child)
 	if err == nil {
 		err = durable.WriteFile(filepath.Join(c.dir, url.PathEscape(child.Name)), c.key.Seal(data), 0o600)
@@ -161,6 +186,8 @@ func (c *Children) Put(child Child) error {
 
 // Remove forgets a child.
 func (c *Children) Remove(name string) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
 	err := errors.Join(os.RemoveAll(filepath.Join(c.dir, url.PathEscape(name))), durable.SyncDir(c.dir))
 	return c.change(err, func() { delete(c.all, name) })
 }

@@ -35,8 +35,9 @@ type Config struct {
 	Settings        spec.Settings
 	Project         *spec.Project
 	Leaving         bool
-	// Rival is another Canary that has the same target.
-	Rival string
+	// Rival is another Canary that has the same target. With Succeeds set, that one is being removed.
+	Rival    string
+	Succeeds bool
 }
 
 // Key names the canary in the store.
@@ -196,7 +197,7 @@ func (c *Canary) tick(ctx context.Context, command machine.Command) (wait time.D
 		c.dueAt = c.lastTick.Add(interval)
 	}
 	c.publish(t.config, t.primaryReady, stirs)
-	hurried := c.state.Phase == model.Initializing || c.state.Phase == model.Terminating
+	hurried := c.state.Phase == "" && t.config.Succeeds || t.config.Leaving && !c.gone || c.state.Phase == model.Initializing || c.state.Phase == model.Terminating
 	c.telling.Lock()
 	// What has come during the tick has not been looked at.
 	c.settled.Store((!hurried || err != nil || t.paused) && c.stirs == stirs && c.Config() == t.config)

@@ -51,10 +51,26 @@ func (t *tick) checkSpec() error {
 	} else if c.Rival != "" && was.Name == "" {
 		return faultf(model.InvalidSpecError, "the Canary %s has the same target; remove one", c.Rival)
 	}
-	for _, metric := range c.Analysis.Metrics {
-		// One that goes in mid-run is a failed check, so that the run ends.
-		if _, _, err := t.template(metric); err != nil && (t.state.Phase == "" || t.state.Phase.Idle()) && !c.SkipAnalysis {
-			return fault{model.ImpossibleAnalysis, err}
+	// What goes wrong in mid-run is a failed check, so that the run ends.
+	if err := t.checkAnalysis(); err != nil && (t.state.Phase == "" || t.state.Phase.Idle()) && !c.SkipAnalysis {
+		return fault{model.ImpossibleAnalysis, err}
+	}
+	return nil
+}
+
+func (t *tick) checkAnalysis() error {
+	for _, metric := range t.config.Analysis.Metrics {
+		how, _, err := t.template(metric)
+		if err == nil {
+			_, err = t.query(how.Query, metric)
+		}
+		if err != nil {
+			return fmt.Errorf("the metric %s: %w", metric.Name, err)
+		}
+	}
+	for _, hook := range t.config.Analysis.Webhooks {
+		if err := t.caller().Check(hook.URL); err != nil && hook.Type != spec.OnEvent && hook.Type != spec.PostRollout {
+			return fmt.Errorf("the webhook %s: %w", hook.Name, err)
 		}
 	}
 	return nil
@@ -74,7 +90,7 @@ func (t *tick) observe(ctx context.Context) (f machine.Facts, err error) {
 	} else if err := t.checkSpec(); err != nil {
 		return f, err
 	}
-	if t.conn, err = c.Target.Connect(ctx, schedule.Since{Asked: time.Now(), Oldest: time.Now().Add(-30 * time.Second)}); err != nil {
+	if err := t.connect(ctx); err != nil {
 		return f, err
 	}
 	if t.primary, err = t.get(ctx, shape.PrimaryKey(c.Canary), "v1"); err == nil && t.primary != nil {
@@ -93,6 +109,9 @@ func (t *tick) observe(ctx context.Context) (f machine.Facts, err error) {
 	f.Target.Version = t.versions.id(t.version)
 	f.Target.Ready, f.Target.Stuck = shape.Readiness(t.target, c.Analysis.CanaryReadyThreshold)
 	if t.primary != nil && t.state.Phase == "" {
+		if !shape.IsPrimary(t.primary) {
+			return f, faultf(model.InvalidSpecError, "the name of its primary is taken by %s; rename that, or the target", shape.PrimaryKey(c.Canary))
+		}
 		// It is Flagger's, or is older than this history. What it holds must not give way to a version that may have failed.
 		held, err := t.readPrimary(ctx)
 		if f.Primary.Version = t.versions.id(held); err != nil {
@@ -105,6 +124,11 @@ func (t *tick) observe(ctx context.Context) (f machine.Facts, err error) {
 		f.RouteRefused = shape.RouteRefused(t.route)
 	}
 	return f, nil
+}
+
+func (t *tick) connect(ctx context.Context) (err error) {
+	t.conn, err = t.config.Target.Connect(ctx, schedule.Since{Asked: time.Now(), Oldest: time.Now().Add(-30 * time.Second)})
+	return err
 }
 
 func (t *tick) configs(ctx context.Context) shape.Read {

@@ -56,11 +56,22 @@ func (t *tick) run(ctx context.Context) (err error) {
 			err = fmt.Errorf("internal error: %v", cause)
 		}
 	}()
+	owner := t.Roster.Get(t.config.App)
+	switch leaves := t.config.Leaving && t.state.Phase != model.Terminating; {
+	case t.command != "":
+	case t.state.Phase == "" && t.config.Succeeds && !t.config.Leaving, leaves && owner != nil && owner.InWave():
+		// Its namesake is about to go, or the wave may yet bring one.
+		return nil
+	case leaves && t.Children.Succeeded(t.config.ID, t.state.Target):
+		// It has only been renamed, and its successor takes over the primary as it stands.
+		return t.vanish()
+	}
 	facts, err := t.observe(ctx)
-	if err != nil {
+	if _, named := errors.AsType[fault](err); named && t.state.Switched {
+		return t.withdraw(ctx, err)
+	} else if err != nil {
 		return err
 	}
-	owner := t.Roster.Get(t.config.App)
 	if owner != nil {
 		facts.Revision = owner.TakenRevision()
 	}
@@ -90,6 +101,37 @@ func (t *tick) run(ctx context.Context) (err error) {
 	return t.carryOut(ctx, d, facts.Target.Version)
 }
 
+// withdraw takes the traffic from pods that cannot be analysed because of a fault, and returns that.
+func (t *tick) withdraw(ctx context.Context, cause error) (err error) {
+	d := machine.Withdraw(t.state, t.command)
+	if d.Refused != "" {
+		return cause
+	}
+	if err := t.save(d.State, d.Steps); err != nil {
+		return err
+	}
+	if t.command != "" {
+		cause = nil
+	}
+	child, _ := t.Children.Get(t.config.ID)
+	proven := &tick{Canary: t.Canary, config: new(*t.config)}
+	proven.config.Canary = spec.ReadCanary(child.Proven, t.config.Namespace)
+	if key, _ := proven.config.Route(); key.Kind == "" {
+		return cause
+	}
+	if err = proven.connect(ctx); err == nil {
+		err = proven.readRoute(ctx)
+	}
+	var route shape.Object
+	if err == nil {
+		route, err = shape.Route(proven.config.Canary, d.State.Traffic, false, proven.ingress)
+	}
+	if err == nil {
+		err = proven.put(ctx, route, false)
+	}
+	return cmp.Or(cause, err)
+}
+
 func (t *tick) carryOut(ctx context.Context, d machine.Decision, version string) error {
 	if before := t.state; version != "" && (d.State.Candidate == version && before.Candidate != version || d.State.Primary == version && before.Primary != version) {
 		if err := t.versions.put(t.version); err != nil {
@@ -101,7 +143,10 @@ func (t *tick) carryOut(ctx context.Context, d machine.Decision, version string)
 		return err
 	}
 	d.State.Target, d.State.Made = t.config.Canary.Target(), w.made(d.State.Made)
-	if err := t.save(d.State, slices.Concat(t.checks, d.Steps)); err != nil {
+	if !t.config.Leaving {
+		err = t.Children.Prove(t.config.ID, t.config.Origin)
+	}
+	if err := cmp.Or(err, t.save(d.State, slices.Concat(t.checks, d.Steps))); err != nil {
 		return err
 	}
 	err = t.write(ctx, w)

@@ -52,7 +52,11 @@ func (t *tick) plan(ctx context.Context, d machine.Decision) (w work, err error)
 		held.Scaler = t.version.Scaler
 	}
 	count := t.count()
-	w.objects = slices.Concat(shape.Configs(c, held, true), shape.Primary(c, held, s.Primary, count))
+	copies, err := t.copies(ctx, held)
+	w.objects = slices.Concat(shape.Configs(c, held, copies), shape.Primary(c, held, s.Primary, count, copies, t.primary))
+	if err := cmp.Or(err, t.checkNames(ctx, w.objects)); err != nil {
+		return w, err
+	}
 	service := func(nameSuffix, podSuffix string, v shape.Version) {
 		live, problem := t.get(ctx, c.Key("", "Service", c.Service.Name+nameSuffix), "v1")
 		w.objects, err = append(w.objects, shape.Service(c, v, nameSuffix, podSuffix, live)), cmp.Or(err, problem)
@@ -88,11 +92,37 @@ func (t *tick) plan(ctx context.Context, d machine.Decision) (w work, err error)
 	return w, err
 }
 
+// copies names the primary's copy of each ConfigMap and Secret. Two primaries cannot share one, since each has its own version.
+func (t *tick) copies(ctx context.Context, held shape.Version) (map[string]string, error) {
+	names := map[string]string{}
+	for id := range held.Configs {
+		usual, own := shape.CopyKeys(t.config.Canary, id)
+		live, err := t.get(ctx, usual, "v1")
+		if err != nil {
+			return nil, err
+		}
+		if names[id] = usual.Name; shape.AnothersCopy(t.config.Canary, live) || slices.Contains(t.state.Made, model.MadeObject{ResourceKey: own, Version: "v1"}) {
+			names[id] = own.Name
+		}
+	}
+	return names, nil
+}
+
+// checkNames keeps the canary from writing over an object that is in git.
+func (t *tick) checkNames(ctx context.Context, objects []shape.Object) error {
+	for _, o := range objects {
+		if owner, err := t.Store.Owner(ctx, t.config.Target.Name(), o.ResourceKey); err != nil || owner != "" && !t.config.Leaving {
+			return cmp.Or(err, faultf(model.InvalidSpecError, "it would write over %s of the application %s; rename that", o.ResourceKey, owner))
+		}
+	}
+	return nil
+}
+
 func (t *tick) planTarget(w *work, s model.CanaryState, held shape.Version, count int64) {
 	c := t.config.Canary
 	if t.config.Leaving && t.versions.id(t.version) != s.Primary {
 		target := shape.Object{MadeObject: model.MadeObject{ResourceKey: c.Target(), Version: "v1"}, Spec: map[string]any{"template": held.Template}}
-		w.restored = append(shape.Configs(c, held, false), target)
+		w.restored = append(shape.Configs(c, held, nil), target)
 	}
 	scaled := c.AutoscalerRef.Name != "" || c.TargetRef.Kind == "DaemonSet"
 	switch parked := shape.Parked(t.target); {
@@ -172,7 +202,7 @@ func (t *tick) put(ctx context.Context, o shape.Object, bequeathed bool) error {
 		} else if next != nil && t.config.Canary.Target() != o.ResourceKey {
 			// Flagger's would take the object with a Canary that is deleted from the cluster.
 			next.SetOwnerReferences(slices.DeleteFunc(next.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-				return owner.Kind == "Canary" || owner.UID == t.target.GetUID()
+				return owner.Kind == "Canary" || t.target != nil && owner.UID == t.target.GetUID()
 			}))
 		}
 		return next
@@ -186,6 +216,6 @@ func (t *tick) remove(ctx context.Context, o model.MadeObject) error {
 		return err
 	}
 	return t.conn.Delete(ctx, ref, "background", func(live *manifest.Object) bool {
-		return t.conn.MarkedFor(live) != "" || len(live.GetOwnerReferences()) > 0 || !shape.Written(live)
+		return t.conn.MarkedFor(live) != "" || len(live.GetOwnerReferences()) > 0 || !shape.Written(live) || shape.AnothersCopy(t.config.Canary, live)
 	})
 }

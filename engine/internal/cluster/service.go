@@ -83,6 +83,18 @@ func (c Caller) Call(ctx context.Context, method, address string, header http.He
 	return Reply{response.StatusCode, body}, nil
 }
 
+// Check returns an error for an address that could never be called, whatever Services there are.
+func (c Caller) Check(address string) error {
+	if u, err := url.Parse(address); err == nil && !c.Trusted && !c.Allowed(u) && !serviceHost.MatchString(u.Hostname()) {
+		return notAllowed(u)
+	}
+	return nil
+}
+
+func notAllowed(u *url.URL) error {
+	return fmt.Errorf("%s is no Service of the cluster; correct it, or add the host to allowHosts in reckon.yaml", u.Host)
+}
+
 // route picks the way to an address, and rewrites that if it leads through the API server.
 func (c Caller) route(ctx context.Context, u *url.URL, authorised bool, direct *http.Transport) (http.RoundTripper, error) {
 	var conn *Conn
@@ -99,7 +111,7 @@ func (c Caller) route(ctx context.Context, u *url.URL, authorised bool, direct *
 		direct.Proxy = http.ProxyFromEnvironment
 		return direct, nil
 	default:
-		return nil, cmp.Or(err, fmt.Errorf("%s is no Service of the cluster; correct it, or add the host to allowHosts in reckon.yaml", u.Host))
+		return nil, cmp.Or(err, notAllowed(u))
 	}
 	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 	if authorised {

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -106,11 +107,11 @@ func (f *Fleet) Remove(m *Member) error {
 	return nil
 }
 
-// Probe takes the heartbeat of every target at once.
-func (f *Fleet) Probe(ctx context.Context, since schedule.Since) error {
+// Probe takes the heartbeats of some targets at once.
+func Probe(ctx context.Context, members []*Member, asked time.Time) error {
 	var all errgroup.Group
-	for _, m := range f.All() {
-		all.Go(func() error { return m.Probe(ctx, since) })
+	for _, m := range members {
+		all.Go(func() error { return m.Probe(ctx, schedule.After(asked)) })
 	}
 	return all.Wait()
 }

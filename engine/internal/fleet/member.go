@@ -126,6 +126,10 @@ func (m *Member) save(next model.TargetState, events ...model.Notice) (err error
 // Probe takes a heartbeat, and records what it shows. The error is the store's.
 func (m *Member) Probe(ctx context.Context, since schedule.Since) error {
 	conn, failure := m.Connect(ctx, since)
+	for until := time.Now().Add(m.benefit()); failure != nil && time.Now().Before(until) && ctx.Err() == nil; {
+		time.Sleep(time.Second / 4)
+		conn, failure = m.Connect(ctx, schedule.After(time.Now()))
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if ctx.Err() != nil || m.definition == nil {
@@ -165,6 +169,17 @@ func (m *Member) Probe(ctx context.Context, since schedule.Since) error {
 		m.onChange(before == placement.Unasked)
 	}
 	return nil
+}
+
+// benefit is how long a command that runs by itself goes on asking before it gives a Ready
+// target up. Its last heartbeat is old only because nobody has asked.
+func (m *Member) benefit() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.definition == nil || !m.heardAt.IsZero() || !m.state.Ready || time.Since(m.state.LastHeartbeatAt.Std()) <= m.threshold() {
+		return 0
+	}
+	return min(m.threshold(), 15*time.Second)
 }
 
 // Queue is where to ask for heartbeats while Run runs.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -157,5 +158,6 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 	}
 	emit("database_bytes", "Size of the database and its log.", float64(s.DatabaseSize()))
 	emit("notifications_queued", "Notifications that wait to be delivered.", float64(g.Queued))
+	emit("goroutines", "Goroutines of the daemon.", float64(runtime.NumGoroutine()))
 	emit("build_info", "1, with the version.", 1, "version", s.Version)
 }

@@ -47,7 +47,7 @@ func (n *Node) enrolCanaries(ctx context.Context, configs []*canary.Config) erro
 		for _, other := range configs {
 			// Of two new ones the first goes ahead.
 			if other != config && other.Target == config.Target && other.Canary.Target() == config.Canary.Target() && (other.ID < config.ID || n.canaries[other.ID] != nil && n.canaries[other.ID].Config().Rival == "") {
-				config.Rival = other.Name
+				config.Rival, config.Succeeds = other.Name, other.Leaving
 			}
 		}
 		keys = append(keys, config.Key())

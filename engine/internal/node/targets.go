@@ -147,18 +147,30 @@ func (n *Node) followTargets() {
 
 // sound takes every target's heartbeat, and moves what that calls for.
 func (n *Node) sound(ctx context.Context, asked time.Time) error {
-	if err := n.shared.Fleet.Probe(ctx, schedule.After(asked)); err != nil {
+	if err := fleet.Probe(ctx, n.shared.Fleet.All(), asked); err != nil {
 		return err
 	}
 	return n.Reload(ctx)
 }
 
-// soundFor is sound for a command that runs by itself, if its applications may move or have moved.
+// soundFor is sound for a command that runs by itself. It waits for no target that cannot matter to its applications.
 func (n *Node) soundFor(ctx context.Context, apps ...*app.App) error {
-	if n.serving() || !slices.ContainsFunc(apps, func(a *app.App) bool { return a != nil && (a.Config().Placement != nil || a.Owes()) }) {
+	apps = slices.DeleteFunc(apps, func(a *app.App) bool { return a == nil || a.Config().Placement == nil && !a.Owes() })
+	if n.serving() || len(apps) == 0 {
 		return nil
 	}
-	return n.sound(ctx, n.opened)
+	theirs := slices.DeleteFunc(n.shared.Fleet.All(), func(m *fleet.Member) bool {
+		return !slices.ContainsFunc(apps, func(a *app.App) bool { return a.Target == m.Target || a.Owes() })
+	})
+	if err := errors.Join(fleet.Probe(ctx, theirs, n.opened), n.Reload(ctx)); err != nil {
+		return err
+	}
+	for _, before := range apps {
+		if a := n.shared.Roster.Get(before.Name()); a != nil && a.Config().Unplaced != "" {
+			return n.sound(ctx, n.opened)
+		}
+	}
+	return nil
 }
 
 func (n *Node) pollMirrors(ctx context.Context, asked time.Time) error {

@@ -81,7 +81,7 @@ func Decide(f Facts) Decision {
 	case f.New:
 		return whole(f, ours, prune, "new revision")
 	case f.Unfinished && !waiting:
-		return whole(f, ours, prune, "the last sync did not finish")
+		return whole(f, ours, prune, "the revision has not been applied in full")
 	case waiting:
 		// What failed waits its turn, but must not keep the rest from healing.
 		d := mend(f.Policy, slices.DeleteFunc(ours, func(o Object) bool { return o.Failed || !o.Owned }), nil)

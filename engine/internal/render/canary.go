@@ -21,6 +21,9 @@ func (c *collector) noteReplicas() error {
 		key := model.ResourceKey{Group: o.GroupVersionKind().Group, Kind: o.GetKind(), Namespace: cmp.Or(o.GetNamespace(), c.job.Namespace), Name: o.GetName()}
 		if replicas, set, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "replicas"); set && slices.Contains(c.targets, key) {
 			manifest.Mark(o, "annotations", manifest.ReplicasAnnotation, fmt.Sprint(replicas))
+			if fmt.Sprint(replicas) == "0" {
+				c.warn(model.RenderWarning, "%s has no replicas, but the primary of its Canary keeps those that it has; remove the Canary to stop it", key)
+			}
 		}
 		return nil
 	})

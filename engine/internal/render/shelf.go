@@ -90,13 +90,19 @@ func (s Shelf) Sweep(keep ...string) error {
 	return err
 }
 
+// compressors are shared, since each is over a megabyte.
+var compressors = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, flate.BestSpeed) // The level is valid.
+	return w
+}}
+
 func write[T Kept | Last](s Shelf, name string, value T) error {
 	var packed bytes.Buffer
-	w, err := flate.NewWriter(&packed, flate.BestSpeed)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(gob.NewEncoder(w).Encode(value), w.Close(), durable.Mkdir(s.dir, 0o700)); err != nil {
+	w, _ := compressors.Get().(*flate.Writer)
+	w.Reset(&packed)
+	err := errors.Join(gob.NewEncoder(w).Encode(value), w.Close())
+	compressors.Put(w)
+	if err := errors.Join(err, durable.Mkdir(s.dir, 0o700)); err != nil {
 		return fmt.Errorf("keep a render: %w", err)
 	}
 	return durable.WriteFile(filepath.Join(s.dir, name), s.key.Seal(packed.Bytes()), 0o600)

@@ -243,6 +243,9 @@ func (c *Canary) check(d *decoder) {
 	if len(validation.IsDNS1123Label(c.Service.Name+"-primary")) > 0 {
 		d.errorf("spec.service.name", "%q cannot name Services; use at most 55 lower-case letters, digits and '-'", c.Service.Name)
 	}
+	if len(validation.IsDNS1123Label(c.Service.PortName)) > 0 {
+		d.errorf("spec.service.portName", "%q cannot name a port; use lower-case letters, digits and '-'", c.Service.PortName)
+	}
 	ignored := []string{"service.gateways", "service.trafficPolicy", "service.retries", "service.delegation", "service.meshName", "service.backends", "analysis.alerts"}
 	for _, field := range ignored {
 		if d.has("spec." + field) {

@@ -67,9 +67,12 @@ func entries(list any) (all []map[string]any) {
 	return all
 }
 
+const secretWord = `(?i:pass|pwd|secret|token|credential|key\b|auth|dsn)`
+
 var (
-	secretName  = regexp.MustCompile(`(?i)pass|pwd|secret|token|credential|key$|auth|dsn`)
-	secretValue = regexp.MustCompile(`://[^/@\s]+:[^/@\s]+@|(?i:password|secret|token)=`)
+	secretName  = regexp.MustCompile(secretWord)
+	secretFlag  = regexp.MustCompile(`^-[\w.-]*` + secretWord + `[\w.-]*$`)
+	secretValue = regexp.MustCompile(`://[^/@\s]+:[^/@\s]+@|` + secretWord + `[\w.-]*=|-[\w.-]*` + secretWord + `[\w.-]*\s`)
 )
 
 // maskInputs masks what a container is started with, wherever in a value that is:
@@ -88,10 +91,13 @@ func maskInputs(value any, all bool, mask func(string) string) {
 				}
 			}
 		case "args", "command":
+			follows := false
 			for i, word := range words {
-				if text := fmt.Sprint(word); all || secretValue.MatchString(text) {
+				text := fmt.Sprint(word)
+				if all || follows || secretValue.MatchString(text) {
 					words[i] = mask(text)
 				}
+				follows = secretFlag.MatchString(text)
 			}
 		default:
 			maskInputs(field, all, mask)

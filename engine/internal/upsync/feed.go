@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -96,6 +97,7 @@ func (f *Feed) Poll(ctx context.Context, req schedule.Request) error {
 		f.owners = map[types.UID]lineage{}
 		conn, unreachable := f.target.Connect(ctx, schedule.After(req.At))
 		faults, seen := []model.FeedFault{}, map[model.MirrorName]bool{}
+		var whole []string
 		for _, s := range f.scopes {
 			err := unreachable
 			if err == nil {
@@ -105,7 +107,12 @@ func (f *Feed) Poll(ctx context.Context, req schedule.Request) error {
 				return cmp.Or(context.Cause(ctx), err)
 			} else if err != nil {
 				faults = append(faults, f.fault(s, err))
+			} else if s.Selector == "" {
+				whole = append(whole, s.Namespace)
 			}
+		}
+		for i := range faults {
+			faults[i].Spared = whole
 		}
 		for name := range f.marks {
 			unsure := slices.ContainsFunc(faults, func(fault model.FeedFault) bool { return fault.Covers(name.Namespace) })
@@ -113,7 +120,7 @@ func (f *Feed) Poll(ctx context.Context, req schedule.Request) error {
 				f.end(name)
 			}
 		}
-		if err := f.flush(); err != nil || f.faults != nil && slices.Equal(faults, f.faults) {
+		if err := f.flush(); err != nil || reflect.DeepEqual(faults, f.faults) {
 			return err
 		}
 		err := f.Store.SetFaults(f.id, faults)

@@ -114,14 +114,17 @@ func plan(objects *spec.Objects, before []model.Upsync) (upsyncs []model.Upsync,
 	upsyncs, feeds = []model.Upsync{}, map[model.Feed][]scope{}
 	for _, definition := range objects.Upsyncs {
 		u := model.Upsync{Name: definition.Name, Spec: definition.Spec, Targets: []string{}, Conditions: definition.Problems.Conditions()}
-		if definition.Problems.Err() != nil {
-			u.Spec = model.UpsyncSpec{}
-			if i := slices.IndexFunc(before, func(old model.Upsync) bool { return old.Name == u.Name }); i >= 0 {
-				u.Spec = before[i].Spec
-			}
+		var last model.Upsync
+		if i := slices.IndexFunc(before, func(old model.Upsync) bool { return old.Name == u.Name }); i >= 0 {
+			last = before[i]
 		}
+		if definition.Problems.Err() != nil {
+			u.Spec = last.Spec
+		}
+		// A name that is no target's may be that of one which it had, mistyped.
+		doubtful := slices.ContainsFunc(u.Spec.Targets, func(name string) bool { return objects.Targets.Get(name) == nil })
 		for _, target := range objects.Targets {
-			if len(u.Spec.Resources) == 0 || !target.Mirrors(u.Spec) {
+			if len(u.Spec.Resources) == 0 || !target.Mirrors(u.Spec) && (!doubtful || !slices.Contains(last.Targets, target.ID)) {
 				continue
 			}
 			u.Targets = append(u.Targets, target.ID)

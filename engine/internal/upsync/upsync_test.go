@@ -34,7 +34,7 @@ func TestACopyHasNeitherCredentialsNorBookkeeping(t *testing.T) {
 	copied := func(beat string, from lineage) (string, int64) {
 		o := &manifest.Object{}
 		check.OK(t, o.UnmarshalJSON([]byte(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "uid": "u", "resourceVersion": "`+beat+`"},
-			"spec": {"containers": [{"args": ["--quiet", "--token=hunter1"], "env": [{"name": "DB_PASSWORD", "value": "hunter2"},
+			"spec": {"containers": [{"args": ["--quiet", "--api-key=hunter1", "--password", "hunter4", "psql --db-pass hunter5"], "env": [{"name": "DB_PASSWORD", "value": "hunter2"},
 				{"name": "DB", "value": "pg://till:hunter3@db"}, {"name": "MODE", "value": "harbour"}]}]},
 			"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": "`+beat+`"}]}}`)))
 		c, digest, err := copyOf(o, from, key)

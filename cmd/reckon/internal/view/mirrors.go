@@ -94,10 +94,12 @@ func (p *Printer) Mirrors(mirrors []model.Mirror, history bool, at model.Time) {
 		_ = json.Unmarshal(m.Object, &rows[i])
 		rows[i].Mirror = m
 	}
+	mixed := slices.ContainsFunc(mirrors, func(m model.Mirror) bool { return m.Kind != mirrors[0].Kind })
 	now, past := map[bool]showing{false: ifUsed, true: ifWide}[history], map[bool]showing{false: ifWide, true: always}[history]
 	list(p, rows, []column[glance]{
 		{"SINCE", past, func(g glance) string { return p.When(g.Since) }},
 		{"TARGET", always, func(g glance) string { return g.Target }},
+		{"KIND", ifUsed, func(g glance) string { return map[bool]string{true: g.Kind}[mixed] }},
 		{"NAMESPACE", ifUsed, func(g glance) string { return g.Namespace }},
 		{"NAME", always, func(g glance) string { return g.Name }},
 		{"READY", ifUsed, func(g glance) string {

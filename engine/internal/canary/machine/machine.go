@@ -91,6 +91,22 @@ func Step(state model.CanaryState, f Facts) Decision {
 	return t.Decision
 }
 
+// Withdraw is the tick of a canary that cannot see what its target holds. A run loses its
+// traffic, and begins its steps again once the fault has gone. Of the commands only abort applies.
+func Withdraw(state model.CanaryState, command Command) Decision {
+	t := &tick{Facts: Facts{Command: command}, Decision: Decision{State: state}}
+	switch t.s = &t.State; {
+	case command == Abort:
+		t.obey()
+	case command != "":
+		t.Refused = "it has a fault"
+	case !state.Phase.Idle() && (state.Traffic != model.Traffic{} || state.Iterations > 0):
+		t.s.Traffic, t.s.Iterations = model.Traffic{}, 0
+		t.say("the primary has all the traffic until a fault is mended")
+	}
+	return t.Decision
+}
+
 // IsPending reports whether the target holds a version that waits to be taken up.
 func IsPending(s model.CanaryState, version string) bool {
 	return s.Switched && version != "" && version != s.Candidate && version != s.Primary
@@ -216,7 +232,7 @@ func (t *tick) finish() {
 		if t.waitFor(t.Primary) {
 			// The canary's pods may be the only ones that work.
 			s.Phase, s.Waited, t.Ended = model.RolledBack, 0, true
-			if t.Target.Version == s.Candidate && t.Spec.Provider != spec.Kubernetes {
+			if t.Target.Version == s.Candidate && t.Target.Ready && t.Spec.Provider != spec.Kubernetes {
 				s.Traffic = model.Traffic{Weight: 100}
 			}
 			t.say("the promotion failed: the primary did not become ready, so the canary stays up")
@@ -237,6 +253,10 @@ func (t *tick) finish() {
 func (t *tick) terminate() {
 	s := t.s
 	handed := !s.Switched
+	if s.Phase == model.RolledBack && s.Awake {
+		// What the primary could not run is not to be handed back.
+		s.Primary = cmp.Or(s.Former, s.Primary)
+	}
 	s.Phase, s.Awake, s.Traffic = model.Terminating, true, model.Traffic{}
 	switch {
 	case handed || t.Target.Version == "":
@@ -256,7 +276,7 @@ func (t *tick) obey() {
 	switch {
 	case t.Leaving || !s.Switched:
 		t.Refused = "it is being set up or removed; wait for that"
-	case t.Command == Abort && (s.Phase == model.Promoting || s.Phase == model.Finalising):
+	case t.Command == Abort && (s.Phase == model.Promoting || s.Phase == model.Finalising || s.Phase == model.RolledBack && s.Awake):
 		s.Primary = cmp.Or(s.Former, s.Primary)
 		fallthrough
 	case t.Command == Abort && running:

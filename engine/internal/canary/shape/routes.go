@@ -24,7 +24,7 @@ func Service(c *spec.Canary, v Version, nameSuffix, podSuffix string, live *mani
 	maps.Copy(o.Labels, metadata.Labels)
 	maps.Copy(o.Annotations, metadata.Annotations)
 	ports := servicePorts(s, v.Template)
-	o.Spec = fields{"selector": fields{v.Label.Key: v.Label.Value + podSuffix}, "ports": ports}
+	o.Spec = fields{"selector": v.selector(podSuffix), "ports": ports}
 	if s.TrafficDistribution != "" {
 		o.Spec["trafficDistribution"] = s.TrafficDistribution
 	}

@@ -24,6 +24,10 @@ type fields = map[string]any
 
 const (
 	suffix = "-primary"
+	// sharedInfix is in the name of a copy whose usual one another canary has.
+	sharedInfix = "-for-"
+	// readerAnnotation, on a copy, names the target that it is for.
+	readerAnnotation = "reckon/canary-target"
 	// versionAnnotation, on the primary's pods, says what they run, and rolls them when only a ConfigMap has changed.
 	versionAnnotation = "reckon/canary-version"
 )
@@ -38,15 +42,24 @@ type Version struct {
 	Configs map[string]fields
 
 	// The rest goes along with a promotion, but is no reason for one.
-	Label             Label
-	Settings, Scaler  fields
-	Labels, Annotated map[string]string
+	Label Label
+	// Selector is the target's matchLabels, which tell its pods from those of others with the same Label.
+	Selector, Settings, Scaler fields
+	Labels, Annotated          map[string]string
 	// Concealed lists the places in each of Configs that hold secrets, which the copies must say too.
 	Concealed map[string]string
 }
 
 // Label is the one that selects a workload's pods.
 type Label struct{ Key, Value string }
+
+// selector picks the version's pods whose label has a suffix.
+func (v Version) selector(podSuffix string) fields {
+	labels := fields{}
+	maps.Copy(labels, v.Selector)
+	labels[v.Label.Key] = v.Label.Value + podSuffix
+	return labels
+}
 
 // Identity is the same for equal templates with equal configuration.
 func (v Version) Identity() []byte {
@@ -136,6 +149,7 @@ func versionOf(workload *manifest.Object, read Read, copied string) (v Version, 
 	content := runtime.DeepCopyJSON(nested(workload.Object, "spec"))
 	v = Version{Template: nested(content, "template"), Configs: map[string]fields{}, Concealed: map[string]string{}, Settings: fields{}, Labels: own(workload.GetLabels()), Annotated: own(workload.GetAnnotations())}
 	v.Label, _ = LabelOf(workload)
+	v.Selector = nested(content, "selector", "matchLabels")
 	for _, key := range []string{"strategy", "updateStrategy", "minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds"} {
 		if value, has := content[key]; has {
 			v.Settings[key] = value
@@ -148,6 +162,9 @@ func versionOf(workload *manifest.Object, read Read, copied string) (v Version, 
 	eachConfig(v.Template, func(kind string, ref fields, key string) {
 		name := fmt.Sprint(ref[key])
 		original, tracked := strings.CutSuffix(name, copied)
+		if copied != "" {
+			original = strings.TrimSuffix(original, sharedInfix+strings.TrimSuffix(workload.GetName(), suffix))
+		}
 		config, known := seen[kind+"/"+name]
 		if !known && err == nil && tracked {
 			config, err = read(kind, name)

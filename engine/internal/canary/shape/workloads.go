@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -114,31 +115,45 @@ func Held(primary *manifest.Object) string {
 	return held
 }
 
-// Configs returns a version's ConfigMaps and Secrets: the primary's copies, or the originals.
-func Configs(c *spec.Canary, v Version, forPrimary bool) (all []Object) {
+// IsPrimary reports whether reckon or Flagger has made a workload as one.
+func IsPrimary(live *manifest.Object) bool {
+	return Written(live) || nested(live.Object, "spec", "template", "metadata", "annotations")["flagger-id"] != nil ||
+		slices.ContainsFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.Kind == "Canary" })
+}
+
+// AnothersCopy reports whether a live object, which may be nil, is a copy that another target's primary reads.
+func AnothersCopy(c *spec.Canary, live *manifest.Object) bool {
+	return live != nil && cmp.Or(manifest.Annotation(live, readerAnnotation), c.TargetRef.Name) != c.TargetRef.Name
+}
+
+// CopyKeys returns the usual key of the primary's copy of one of a version's Configs, and the one for when that is taken.
+func CopyKeys(c *spec.Canary, id string) (usual, own model.ResourceKey) {
+	kind, name, _ := strings.Cut(id, "/")
+	return c.Key("", kind, name+suffix), c.Key("", kind, name+sharedInfix+c.TargetRef.Name+suffix)
+}
+
+// Configs returns a version's ConfigMaps and Secrets: the primary's copies under their names, or with nil the originals.
+func Configs(c *spec.Canary, v Version, copies map[string]string) (all []Object) {
 	for _, id := range slices.Sorted(maps.Keys(v.Configs)) {
 		kind, name, _ := strings.Cut(id, "/")
-		if forPrimary {
-			name += suffix
-		}
-		o := object(c.Key("", kind, name), "v1")
-		if o.Top = maps.Clone(v.Configs[id]); forPrimary && v.Concealed[id] != "" {
-			o.Annotations[manifest.SecretFieldsAnnotation] = v.Concealed[id]
+		o := object(c.Key("", kind, cmp.Or(copies[id], name)), "v1")
+		if o.Top = maps.Clone(v.Configs[id]); copies != nil {
+			o.Annotations[manifest.SecretFieldsAnnotation], o.Annotations[readerAnnotation] = v.Concealed[id], c.TargetRef.Name
 		}
 		all = append(all, o)
 	}
 	return all
 }
 
-// Primary returns the workload that serves a version, and its autoscaler if it has one.
-func Primary(c *spec.Canary, v Version, id string, replicas int64) []Object {
+// Primary returns the workload that serves a version, and its autoscaler if it has one. live may be nil.
+func Primary(c *spec.Canary, v Version, id string, replicas int64, copies map[string]string, live *manifest.Object) []Object {
 	template := runtime.DeepCopyJSON(v.Template)
 	relabel(template, v.Label.Key, v.Label.Value+suffix, func(value string) string {
 		return value + map[bool]string{true: suffix}[value == c.TargetRef.Name || value == v.Label.Value]
 	})
 	eachConfig(template, func(kind string, ref fields, key string) {
-		if name := fmt.Sprint(ref[key]); v.Configs[kind+"/"+name] != nil {
-			ref[key] = name + suffix
+		if name := copies[fmt.Sprint(kind, "/", ref[key])]; name != "" {
+			ref[key] = name
 		}
 	})
 	manifest.Mark(&manifest.Object{Object: template}, "annotations", versionAnnotation, id)
@@ -146,7 +161,11 @@ func Primary(c *spec.Canary, v Version, id string, replicas int64) []Object {
 	maps.Copy(workload.Labels, v.Labels)
 	maps.Copy(workload.Annotations, v.Annotated)
 	workload.Labels[v.Label.Key] = v.Label.Value + suffix
-	workload.Spec = fields{"template": template, "selector": fields{"matchLabels": fields{v.Label.Key: v.Label.Value + suffix}}}
+	workload.Spec = fields{"template": template, "selector": fields{"matchLabels": v.selector(suffix)}}
+	if live != nil {
+		// It cannot change.
+		workload.Spec["selector"] = nested(live.Object, "spec", "selector")
+	}
 	if maps.Copy(workload.Spec, v.Settings); c.TargetRef.Kind == "Deployment" && c.AutoscalerRef.Name != "" {
 		workload.FirstReplicas = replicas
 	} else if c.TargetRef.Kind == "Deployment" {
