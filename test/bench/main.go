@@ -24,11 +24,13 @@ type bench struct {
 	binary, dir  string
 	rest         time.Duration
 	rounds, runs int
+	kubectl      bool
 }
 
 func main() {
 	b := &bench{}
-	flag.DurationVar(&b.rest, "rest", 90*time.Second, "how long to watch a daemon at rest")
+	flag.DurationVar(&b.rest, "rest", 90*time.Second, "how long to watch a daemon at rest; with 0 only first syncs are timed")
+	flag.BoolVar(&b.kubectl, "kubectl", true, "time kubectl too")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to time a first sync of 50 applications")
 	scenarios := map[string]func(){"50": func() { b.workload(50) }, "500": func() { b.workload(500) }, "pods": b.pods, "history": b.history, "soak": b.soak}
 	flag.Parse()

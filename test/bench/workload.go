@@ -50,7 +50,6 @@ func (b *bench) workload(apps int) {
 	defer d.stop()
 	// Most targets are set for the small workload alone.
 	target := func(figure float64) float64 { return map[bool]float64{true: figure, false: none}[small] }
-	report("kubectl apply --server-side -k", plain, none, "s")
 	report("The floor: rendered beforehand, on eight connections", median(floors), none, "s")
 	report("First sync", median(firsts), none, "s")
 	report("First sync, to the floor", median(ratios), target(1.5), "x")
@@ -60,8 +59,12 @@ func (b *bench) workload(apps int) {
 		report("First sync, to that of 50", median(firsts)/smallFirstSync, 11, "x")
 	}
 
+	if b.rest == 0 {
+		return
+	}
 	r := d.watchRest()
 	report("Memory at rest", r.memory, min(target(60), 100), "MiB")
+	report("Of that, not pages of the program", mib(number(procField(d.tree()[0]+"/status", "RssAnon"))<<10), none, "MiB")
 	report("CPU at rest, a minute", r.cpu, target(0.1), "s")
 	report("API requests at rest, a minute", r.requests, target(20), "")
 	report("Writes among them", r.writes, 0, "")
