@@ -24,12 +24,27 @@ func (s *Store) Inventory(ctx context.Context, app, target string) ([]model.Owne
 
 // Owner names the application that owns an object, or returns "".
 func (s *Store) Owner(ctx context.Context, target string, k model.ResourceKey) (string, error) {
-	return read(ctx, s.Reader, "the owner of "+k.String(), func(s *session) (name string, err error) {
-		err = s.scan(`
-			SELECT coalesce(max(a.name), '') FROM inventory i JOIN apps a ON a.id = i.app
-			WHERE (i.target, i.api_group, i.kind, i.namespace, i.name) = (?, ?, ?, ?, ?)`,
-			args{home(target, k), k.Group, k.Kind, k.Namespace, k.Name}, &name)
-		return name, err
+	owners, err := s.Owners(ctx, target, []model.ResourceKey{k})
+	return owners[k], err
+}
+
+// Owners is Owner for many objects. It leaves out those that have none.
+func (s *Store) Owners(ctx context.Context, target string, keys []model.ResourceKey) (map[model.ResourceKey]string, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	return read(ctx, s.Reader, "the owner of "+keys[0].String(), func(s *session) (owners map[model.ResourceKey]string, err error) {
+		owners = map[model.ResourceKey]string{}
+		for _, k := range keys {
+			var name string
+			err = errors.Join(err, s.each(`
+				SELECT a.name FROM inventory i JOIN apps a ON a.id = i.app WHERE (i.target, i.api_group, i.kind, i.namespace, i.name) = (?, ?, ?, ?, ?)`,
+				args{home(target, k), k.Group, k.Kind, k.Namespace, k.Name}, []any{&name}, func() error {
+					owners[k] = name
+					return nil
+				}))
+		}
+		return owners, err
 	})
 }
 

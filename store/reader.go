@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/binary"
@@ -27,13 +28,15 @@ var ErrNotFound = errors.New("not found")
 // Reader answers questions without ever writing, daemon or no daemon.
 type Reader struct {
 	db *sql.DB
+	// idle keeps a session between reads, with its prepared statements.
+	idle chan *session
 	// aliveAt is a time at which the process that writes the database was running.
 	aliveAt model.Time
 }
 
 // Alive returns a reader for which the last epoch lasts until now. The database
 // alone cannot tell a running daemon from one that was killed.
-func (r *Reader) Alive(now model.Time) *Reader { return &Reader{db: r.db, aliveAt: now} }
+func (r *Reader) Alive(now model.Time) *Reader { return &Reader{db: r.db, idle: r.idle, aliveAt: now} }
 
 // OpenReader opens the database at path read-only. The error wraps
 // fs.ErrNotExist when nothing has been recorded there yet.
@@ -65,6 +68,30 @@ func Empty(ctx context.Context) (*Reader, error) {
 	return &Reader{db: db}, nil
 }
 
+// session returns one that is free, and what gives it back.
+func (r *Reader) session(ctx context.Context) (s *session, release func(), err error) {
+	if r.idle != nil {
+		select {
+		case s = <-r.idle:
+		case <-ctx.Done():
+			return nil, nil, context.Cause(ctx)
+		}
+	}
+	if s == nil {
+		var conn *sql.Conn
+		if conn, err = r.db.Conn(ctx); err == nil {
+			s = newSession(conn)
+		}
+	}
+	return s, func() {
+		if r.idle != nil {
+			r.idle <- s
+		} else if s != nil {
+			s.close()
+		}
+	}, err
+}
+
 // inspect opens a database that is reckon's and not from a newer release.
 func inspect(ctx context.Context, path string) (*Reader, int, error) {
 	if err := checkHeader(path); err != nil {
@@ -87,12 +114,17 @@ func inspect(ctx context.Context, path string) (*Reader, int, error) {
 }
 
 func newReader(path string) (*Reader, error) {
-	db, err := sql.Open("sqlite", dsn(path, "mode=ro", "_pragma=cache_size(-1024)"))
+	db, err := sql.Open("sqlite", dsn(path, "mode=ro", "_pragma=cache_size(-512)"))
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	db.SetMaxOpenConns(2)
-	return &Reader{db: db}, nil
+	db.SetMaxOpenConns(3)
+	db.SetMaxIdleConns(0)
+	r := &Reader{db: db, idle: make(chan *session, 2)}
+	// A nil one has not been opened yet.
+	r.idle <- nil
+	r.idle <- nil
+	return r, nil
 }
 
 func schemaVersion(ctx context.Context, db *sql.DB) (int, error) {
@@ -138,18 +170,27 @@ func dsn(path string, params ...string) string {
 }
 
 // Close closes the file.
-func (r *Reader) Close() error { return r.db.Close() }
+func (r *Reader) Close() error {
+	for range cap(r.idle) {
+		if s := <-r.idle; s != nil {
+			s.close()
+		}
+		defer func() { r.idle <- nil }()
+	}
+	return r.db.Close()
+}
 
 // read runs fn on one consistent view of the database.
 func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) (T, error)) (T, error) {
 	var zero T
-	conn, err := r.db.Conn(ctx)
-	if err != nil {
+	s, release, err := r.session(ctx)
+	if release != nil {
+		defer release()
+	}
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}
-	s := newSession(conn)
 	s.aliveAt = r.aliveAt
-	defer s.close()
 	if err := s.exec(`BEGIN`); err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}

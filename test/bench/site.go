@@ -42,6 +42,17 @@ func (b *bench) newSite(cluster *lab.Cluster, apps int) *site {
 
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
 
+// clear deletes the site's objects, so that they do not slow the lists of the next.
+func (s *site) clear() {
+	for prefix, resources := range map[string][]string{
+		"/api/v1": {"configmaps", "secrets", "services", "serviceaccounts"}, "/apis/apps/v1": {"deployments"}, "/apis/rbac.authorization.k8s.io/v1": {"roles", "rolebindings"},
+	} {
+		for _, resource := range resources {
+			ok(s.cluster.Delete(s.ctx, prefix+"/namespaces/"+s.namespace+"/"+resource))
+		}
+	}
+}
+
 func (s *site) configAt(app, n int) string {
 	return fmt.Sprintf("/api/v1/namespaces/%s/configmaps/%s-config-%d", s.namespace, appName(app), n)
 }
@@ -134,7 +145,7 @@ func (d *daemon) stop() {
 }
 
 func (d *daemon) sample() {
-	for tick := time.Tick(25 * time.Millisecond); ; {
+	for tick := time.Tick(50 * time.Millisecond); ; {
 		select {
 		case <-d.ended:
 			return

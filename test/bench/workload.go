@@ -31,20 +31,25 @@ func (b *bench) workload(apps int) {
 	b.newSite(cluster, 20).floor(kubectl)
 
 	small := apps == 50
-	var floors, firsts, ratios []float64
+	var floors, firsts, ratios, used []float64
 	var d *daemon
 	s := b.newSite(cluster, apps)
-	plain := timed(func() {
-		run(exec.CommandContext(b.ctx, kubectl, "--kubeconfig", s.path("kubeconfig"), "apply", "--server-side", "-k", s.repo.Dir))
-	})
+	if b.kubectl {
+		version, _, _ := strings.Cut(string(run(exec.CommandContext(b.ctx, kubectl, "version", "--client"))), "\n")
+		report("kubectl "+strings.TrimPrefix(version, "Client Version: ")+" apply --server-side -k", timed(func() {
+			run(exec.CommandContext(b.ctx, kubectl, "--kubeconfig", s.path("kubeconfig"), "--cache-dir", s.path("cache"), "apply", "--server-side", "-k", s.repo.Dir))
+		}), none, "s")
+	}
 	for range map[bool]int{true: b.rounds, false: 1}[small] {
 		if d != nil {
 			d.stop()
 		}
+		s.clear()
 		floor := b.newSite(cluster, apps).floor(kubectl)
 		s = b.newSite(cluster, apps)
 		s.configure()
 		first := timed(func() { d = s.start() })
+		used = append(used, d.cpu())
 		floors, firsts, ratios = append(floors, floor), append(firsts, first), append(ratios, first/floor)
 	}
 	defer d.stop()
@@ -52,6 +57,7 @@ func (b *bench) workload(apps int) {
 	target := func(figure float64) float64 { return map[bool]float64{true: figure, false: none}[small] }
 	report("The floor: rendered beforehand, on eight connections", median(floors), none, "s")
 	report("First sync", median(firsts), none, "s")
+	report("CPU that reckon used for it", median(used), none, "s")
 	report("First sync, to the floor", median(ratios), target(1.5), "x")
 	if small {
 		smallFirstSync = median(firsts)
@@ -100,7 +106,16 @@ func (s *site) floor(kubectl string) float64 {
 		path string
 		body []byte
 	}
-	documents := strings.Split(string(run(exec.CommandContext(s.ctx, kubectl, "kustomize", s.repo.Dir))), "\n---\n")
+	var documents []string
+	for i := 0; i < s.apps; i += 10 {
+		// Kustomize's time grows with the square of what it is given.
+		batch := lab.Files{"batch/kustomization.yaml": "resources:\n"}
+		for n := i; n < min(i+10, s.apps); n++ {
+			batch["batch/kustomization.yaml"] += "- ../apps/" + appName(n) + "\n"
+		}
+		ok(batch.Write(s.repo.Dir))
+		documents = append(documents, strings.Split(string(run(exec.CommandContext(s.ctx, kubectl, "kustomize", s.repo.Dir+"/batch"))), "\n---\n")...)
+	}
 	applies := make(chan apply, len(documents))
 	for _, document := range documents {
 		body, o := must(yaml.YAMLToJSON([]byte(document))), lab.Object{}
@@ -112,6 +127,7 @@ func (s *site) floor(kubectl string) float64 {
 	config := must(clientcmd.BuildConfigFromFlags("", s.path("kubeconfig")))
 	// With a dialer of its own, each client has its own connection.
 	config.Dial = (&net.Dialer{}).DialContext
+	defer s.clear()
 	return timed(func() {
 		var all sync.WaitGroup
 		for range connections {

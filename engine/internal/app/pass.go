@@ -120,7 +120,7 @@ func (p *pass) run(ctx context.Context) (*Operation, error) {
 	}
 	p.look(ctx, p.req.Fresh)
 	next := p.decide(ctx)
-	if next.Trigger != "" && !p.fresh {
+	if next.Trigger != "" && !p.fresh && !p.justRead(ctx, next) {
 		p.look(ctx, true)
 		next = p.decide(ctx)
 	}
@@ -134,6 +134,18 @@ func (p *pass) run(ctx context.Context) (*Operation, error) {
 	}
 	p.refused = refused{next.rendered.ID, next.refusal}
 	return p.begin(ctx, next)
+}
+
+// justRead reports whether a heal touches only objects that this pass has read, in a cluster that is still the same.
+func (p *pass) justRead(ctx context.Context, m move) bool {
+	if m.Trigger != model.SelfHeal || slices.ContainsFunc(m.Steps, func(step model.Step) bool {
+		last := p.sightings.last(step.ResourceKey)
+		return step.Action == model.Prune || last == nil || last.readAt.Before(p.req.At)
+	}) {
+		return false
+	}
+	_, err := p.Target.Connect(ctx, schedule.After(p.req.At))
+	return err == nil
 }
 
 // look surveys the cluster against the head.

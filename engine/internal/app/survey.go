@@ -165,26 +165,23 @@ func (p *pass) sortOut(s *survey, leftovers []*item) {
 // the extras that another has asked for: those are handed over when it syncs, and
 // never deleted in between.
 func (p *pass) findRivals(ctx context.Context, s *survey) error {
-	owners := map[*item]string{}
+	var unowned []model.ResourceKey
 	for _, it := range s.wanted {
-		_, owned := p.inventory.owned[it.key]
-		if owned || !p.mayWrite && (!it.exists() || it.live.MarkedFor == "") {
-			continue
-		}
-		owner, err := p.Store.Owner(ctx, p.Target.Name(), it.key)
-		if err != nil {
-			return err
-		}
-		if owner != "" && owner != p.name {
-			owners[it] = owner
+		if _, owned := p.inventory.owned[it.key]; !owned && (p.mayWrite || it.exists() && it.live.MarkedFor != "") {
+			unowned = append(unowned, it.key)
 		}
 	}
+	owners, err := p.Store.Owners(ctx, p.Target.Name(), unowned)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(owners, func(_ model.ResourceKey, owner string) bool { return owner == p.name })
 	if commit := p.next.Head.Commit.SHA; p.req.Level == model.Latest && len(owners)+len(s.extras) > 0 && p.peersAt != commit {
 		p.Roster.catchUp(ctx, p.App, p.req.At)
 		p.peersAt = commit
 	}
 	for _, it := range s.wanted {
-		if owner := owners[it]; owner != "" && p.Roster.wants(owner, p.App, it.key) {
+		if owner := owners[it.key]; owner != "" && p.Roster.wants(owner, p.App, it.key) {
 			if it.rival.app = owner; p.config.Spec.SyncPolicy.SyncOptions.Get("FailOnSharedResource") == "true" {
 				s.refusal = cmp.Or(s.refusal, fmt.Sprintf("%s belongs to the application %s, and FailOnSharedResource is set; remove it from one of the two", it.key, owner))
 			}

@@ -55,25 +55,26 @@ const namespaceRemedy = "; add the Namespace to git, or the sync option CreateNa
 // Apply writes a desired object for an application, and returns it as it is
 // then. It adds the marks to desired. The error may be a *Rejection.
 func (c *Conn) Apply(ctx context.Context, ref Ref, desired *manifest.Object, app string) (*manifest.Object, error) {
-	return c.apply(ctx, ref, desired, app, nil)
+	return c.apply(ctx, ref, desired, app, false)
 }
 
 // DryRun returns what Apply would, and changes nothing in the cluster.
 func (c *Conn) DryRun(ctx context.Context, ref Ref, desired *manifest.Object, app string) (*manifest.Object, error) {
-	return c.apply(ctx, ref, desired, app, []string{metav1.DryRunAll})
+	return c.apply(ctx, ref, desired, app, true)
 }
 
-func (c *Conn) apply(ctx context.Context, ref Ref, desired *manifest.Object, app string, dryRun []string) (*manifest.Object, error) {
+func (c *Conn) apply(ctx context.Context, ref Ref, desired *manifest.Object, app string, dryRun bool) (*manifest.Object, error) {
 	desired.SetNamespace(ref.Key.Namespace)
 	c.Mark(desired, app)
 	body, err := desired.MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
-	options := metav1.PatchOptions{FieldManager: manifest.Manager, Force: new(true), DryRun: dryRun}
-	applied, err := call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
-		return c.objects(ref).Patch(ctx, ref.Key.Name, types.ApplyPatchType, body, options)
-	})
+	request := c.rest.Patch(types.ApplyPatchType).Param("fieldManager", manifest.Manager).Param("force", "true").Body(body)
+	if dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	applied, err := c.send(ctx, request, ref)
 	if apierrors.IsUnexpectedServerError(err) {
 		c.doubtDiscovery(ref.Resource, err)
 	}

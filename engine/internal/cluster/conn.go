@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -118,11 +119,28 @@ func (c *Conn) objects(ref Ref) dynamic.ResourceInterface {
 	return c.dynamic.Resource(ref.Resource).Namespace(ref.Key.Namespace)
 }
 
+// send makes a request about one object, and parses the answer once. The dynamic client does so three times.
+func (c *Conn) send(ctx context.Context, request *rest.Request, ref Ref) (*manifest.Object, error) {
+	if request.AbsPath(apiPath(ref.Resource.GroupVersion())).Resource(ref.Resource.Resource).Name(ref.Key.Name); ref.Key.Namespace != "" {
+		request.Namespace(ref.Key.Namespace)
+	}
+	return call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
+		result := request.SetHeader("Accept", "application/json").Do(ctx)
+		if err := result.Error(); err != nil {
+			return nil, err
+		}
+		data, _ := result.Raw()
+		o := &manifest.Object{}
+		if kjson.Unmarshal(data, &o.Object) != nil || o.GetName() == "" {
+			return nil, errors.New("the answer is not a Kubernetes object")
+		}
+		return o, nil
+	})
+}
+
 // Get reads an object in full. It returns nil if there is none.
 func (c *Conn) Get(ctx context.Context, ref Ref) (*manifest.Object, error) {
-	live, err := call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
-		return c.objects(ref).Get(ctx, ref.Key.Name, metav1.GetOptions{})
-	})
+	live, err := c.send(ctx, c.rest.Get(), ref)
 	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
 		return nil, nil
 	} else if err != nil {

@@ -77,12 +77,15 @@ func (c *Conn) doubtDiscovery(resource schema.GroupVersionResource, err error) {
 	}
 }
 
-func (c *Conn) discover(ctx context.Context, version schema.GroupVersion) (kinds, error) {
-	path := "/apis/" + version.String()
+func apiPath(version schema.GroupVersion) string {
 	if version.Group == "" {
-		path = "/api/" + version.Version
+		return "/api/" + version.Version
 	}
-	list, err := document[metav1.APIResourceList](ctx, c, path)
+	return "/apis/" + version.String()
+}
+
+func (c *Conn) discover(ctx context.Context, version schema.GroupVersion) (kinds, error) {
+	list, err := document[metav1.APIResourceList](ctx, c, apiPath(version))
 	served := kinds{}
 	for _, r := range list.APIResources {
 		if !strings.Contains(r.Name, "/") {

@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/footprint"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
@@ -59,7 +60,7 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	defer stop()
 	var duties sync.WaitGroup
 	defer duties.Wait()
-	for _, duty := range []func(context.Context){n.retain, n.publish, n.watchDrops} {
+	for _, duty := range []func(context.Context){n.retain, n.publish, footprint.Keep, n.watchDrops} {
 		duties.Go(func() { duty(ctx) })
 	}
 	duties.Go(func() { monitor.Supervise(ctx, n.monitored(), n.shared.Changed, n.shared.Log) })

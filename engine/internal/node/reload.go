@@ -32,7 +32,7 @@ func (n *Node) Reload(ctx context.Context) error {
 	if _, err := os.Stat(n.options.ConfigDir); problems.Err() != nil || err != nil {
 		settings = n.settings
 	}
-	objects := spec.Load(n.options.ConfigDir, before.Good)
+	objects := before.Reload(n.options.ConfigDir)
 	settings = settings.With(objects)
 	n.report(slices.Concat(problems, objects.Problems), objects)
 

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/reckon-cd/reckon/engine/internal/spec"
@@ -54,11 +56,7 @@ func renderKustomize(job task, files *files, out *collector) error {
 		return explainKustomize(err, files)
 	}
 	for _, resource := range built.Resources() {
-		var value any
-		data, err := resource.MarshalJSON()
-		if err == nil {
-			err = kjson.Unmarshal(data, &value)
-		}
+		value, err := valueOf(&resource.RNode)
 		if err != nil {
 			return explainKustomize(err, files)
 		}
@@ -67,6 +65,22 @@ func renderKustomize(job task, files *files, out *collector) error {
 		}
 	}
 	return nil
+}
+
+// valueOf reads a built object. Kustomize's own way writes it as YAML and parses that, which is a fifth of a render.
+func valueOf(node *kyaml.RNode) (value any, err error) {
+	fields, err := node.Map()
+	var data []byte
+	if err == nil {
+		data, err = json.Marshal(fields)
+	}
+	if err != nil {
+		data, err = node.MarshalJSON()
+	}
+	if err == nil {
+		err = kjson.Unmarshal(data, &value)
+	}
+	return value, err
 }
 
 // explainKustomize prefers a syntax error with its file and line to Kustomize's

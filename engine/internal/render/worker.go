@@ -11,11 +11,14 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/footprint"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 )
 
 // WorkerCommand is the one argument with which reckon runs itself as a worker.
 const WorkerCommand = "render-worker"
+
+const workerGCPercent = 250
 
 // fatalPrefix is how the Go runtime, too, starts its last line.
 const fatalPrefix = "fatal error: "
@@ -47,6 +50,9 @@ func ServeIfWorker() {
 	http.DefaultTransport = noNetwork{}
 	// If memory runs out, the kernel is to end this process and not the daemon.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("900"), 0)
+	footprint.Shed()
+	// Each collection scans the program's own tables, which outweigh a render's heap.
+	debug.SetGCPercent(workerGCPercent)
 	ask := func(q question) (a answer) {
 		if send.Encode(message{Question: q}) != nil || receive.Decode(&a) != nil {
 			os.Exit(1)

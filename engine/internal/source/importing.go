@@ -140,9 +140,9 @@ type arrival struct {
 
 // receive leaves in the stage whole packs with all that the imports lack.
 func (in *arrival) receive(s *Sources) error {
-	staged, loose := newStorage(osfs.New(in.stage)), memory.NewStorage()
-	kept := newStorage(osfs.New(folderFor(s.imports.dir, in.url.Identity())))
-	mirror := newStorage(osfs.New(folderFor(filepath.Join(s.dir, "mirrors"), in.url.Identity())))
+	staged, loose := newStorage(osfs.New(in.stage), 0), memory.NewStorage()
+	kept := newStorage(osfs.New(folderFor(s.imports.dir, in.url.Identity())), 0)
+	mirror := newStorage(osfs.New(folderFor(filepath.Join(s.dir, "mirrors"), in.url.Identity())), 0)
 	in.all = layers{loose, []storer.EncodedObjectStorer{staged, kept, mirror}}
 	for _, commit := range in.Requires {
 		if _, err := object.GetCommit(in.all, plumbing.NewHash(commit)); err != nil {

@@ -93,7 +93,7 @@ func (im *imports) objectsOf(u spec.RepoURL) *objects {
 		im.objects = map[string]*objects{}
 	}
 	if im.objects[u.Identity()] == nil {
-		im.objects[u.Identity()] = &objects{storage: newStorage(osfs.New(folderFor(im.dir, u.Identity())))}
+		im.objects[u.Identity()] = &objects{storage: newStorage(osfs.New(folderFor(im.dir, u.Identity())), 0)}
 	}
 	return im.objects[u.Identity()]
 }

@@ -65,7 +65,7 @@ func (r *local) open() (*objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &objects{storage: newStorage(dir)}, nil
+	return &objects{storage: newStorage(dir, 0)}, nil
 }
 
 func (r *local) refs(ctx context.Context, asked time.Time) (refs, error) {

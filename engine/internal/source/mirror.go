@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/go-git/go-billy/v5/osfs"
@@ -26,11 +27,13 @@ const (
 )
 
 // mirror is a folder of fetched git objects. Nothing in it is synced to disk, so
-// it is disposable: a damaged one is set aside. Only objects is safe for concurrent use.
+// it is disposable: a damaged one is set aside. Only objects and use are safe for concurrent use.
 type mirror struct {
 	dir     string
 	current atomic.Pointer[objects]
 	tips    tips
+	// used holds the tip that each revision last meant.
+	used sync.Map
 }
 
 // tips says what a mirror holds, for the server's sake.
@@ -39,6 +42,8 @@ type tips struct {
 	Shallow []plumbing.Hash
 	// Deep are objects that are here with all their history.
 	Deep []plumbing.Hash
+	// Fetches counts those since the last sweep.
+	Fetches int
 }
 
 func openMirror(dir string) *mirror {
@@ -56,7 +61,12 @@ func (m *mirror) tipsFile() string  { return filepath.Join(m.dir, "tips.json") }
 func (m *mirror) spoolFile() string { return filepath.Join(m.dir, "incoming.pack") }
 func (m *mirror) objects() *objects { return m.current.Load() }
 
-func (m *mirror) reopen() { m.current.Store(&objects{storage: newStorage(osfs.New(m.dir))}) }
+func (m *mirror) reopen() {
+	const openPacks = 2
+	if old := m.current.Swap(&objects{storage: newStorage(osfs.New(m.dir), openPacks)}); old != nil {
+		old.close()
+	}
+}
 
 // setAside keeps the last damaged mirror for a post-mortem, and starts afresh.
 func (m *mirror) setAside() error {
@@ -75,6 +85,7 @@ func (m *mirror) noteShallow(commit plumbing.Hash) {
 	}
 	m.tips.Shallow = slices.Insert(m.tips.Shallow, 0, commit)
 	m.tips.Shallow = m.tips.Shallow[:min(len(m.tips.Shallow), keptTips)]
+	m.tips.Fetches++
 	m.saveTips()
 }
 
@@ -123,7 +134,7 @@ func (m *mirror) absorb(thin bool) error {
 	}
 	defer file.Close()
 	defer m.reopen()
-	storage := newStorage(osfs.New(m.dir))
+	storage := newStorage(osfs.New(m.dir), 0)
 	if !thin {
 		return packfile.WritePackfileToObjectStorage(storage, file)
 	}

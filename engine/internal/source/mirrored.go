@@ -153,6 +153,10 @@ func (r *mirrored) fetchCommit(ctx context.Context, l *listing, commit plumbing.
 // fetchShallow gets a commit with its files, and the commits since the last
 // fetch, which say who changed what. Older history stays on the server.
 func (r *mirrored) fetchShallow(ctx context.Context, l *listing, object, commit plumbing.Hash) error {
+	if r.mirror.tips.Fetches >= sweepEvery {
+		// What it could not delete waits for the next, and damage shows when it is read.
+		r.mirror.tips.Fetches, _ = 0, r.mirror.sweep()
+	}
 	w := want{objects: []plumbing.Hash{object}, depth: packp.DepthCommits(1)}
 	w.have = slices.DeleteFunc(slices.Clone(r.mirror.tips.Shallow), func(h plumbing.Hash) bool { return !r.mirror.objects().has(h) })
 

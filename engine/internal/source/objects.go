@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 	"sync"
 
@@ -21,6 +22,8 @@ import (
 const (
 	// objectCache replaces go-git's default of 96 MiB for each repository.
 	objectCache = cache.MiByte
+	// keptEntries bounds the names in the folders that are kept parsed.
+	keptEntries = 5000
 	// maxFileSize bounds one file that a render reads.
 	maxFileSize = 32 << 20
 )
@@ -28,16 +31,29 @@ const (
 // errTooLarge is about the content, where other errors of a read mean damage.
 var errTooLarge = fmt.Errorf("the file is over %d MiB; keep it out of the application's folder", maxFileSize>>20)
 
+var errMismatch = errors.New("its content does not match its hash")
+
 // objects reads one git folder's objects. go-git's storage is not safe for
 // concurrent use, nor does it notice new packs, so one is made after each change.
 type objects struct {
 	mu      sync.Mutex
 	storage *filesystem.Storage
+	// trees holds the folders last read, which all of a repository's applications pass through.
+	trees map[plumbing.Hash]map[string]object.TreeEntry
+	// entries is how many names those have.
+	entries int
 }
 
-func newStorage(dir billy.Filesystem) *filesystem.Storage {
+// newStorage keeps some packs open, if it is to be closed.
+func newStorage(dir billy.Filesystem, openPacks int) *filesystem.Storage {
 	return filesystem.NewStorageWithOptions(dir, cache.NewObjectLRU(objectCache),
-		filesystem.Options{LargeObjectThreshold: maxFileSize, AlternatesFS: osfs.New("/")})
+		filesystem.Options{LargeObjectThreshold: maxFileSize, AlternatesFS: osfs.New("/"), MaxOpenDescriptors: openPacks})
+}
+
+func (o *objects) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_ = o.storage.Close()
 }
 
 func (o *objects) has(hash plumbing.Hash) bool {
@@ -87,19 +103,36 @@ func (o *objects) raw(hash plumbing.Hash) (kind plumbing.ObjectType, data []byte
 	}
 	defer reader.Close()
 	if data, err = io.ReadAll(reader); err == nil && plumbing.ComputeHash(found.Type(), data) != hash {
-		err = errors.New("its content does not match its hash")
+		err = errMismatch
 	}
 	return found.Type(), data, err
 }
 
-func (o *objects) tree(hash plumbing.Hash) ([]object.TreeEntry, error) {
+// tree returns a folder's entries by name. They are shared, and not to be changed.
+func (o *objects) tree(hash plumbing.Hash) (map[string]object.TreeEntry, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if entries, known := o.trees[hash]; known {
+		return entries, nil
+	}
 	tree, err := object.GetTree(o.storage, hash)
 	if err != nil {
 		return nil, err
+	} else if tree.Hash != hash {
+		return nil, errMismatch
 	}
-	return tree.Entries, nil
+	entries := make(map[string]object.TreeEntry, len(tree.Entries))
+	for _, entry := range tree.Entries {
+		// Only a forged tree has such names, and a walk through one would never end.
+		if entry.Name != "." && fs.ValidPath(entry.Name) && !strings.Contains(entry.Name, "/") {
+			entries[entry.Name] = entry
+		}
+	}
+	if o.entries += len(entries); o.trees == nil || o.entries > keptEntries {
+		o.trees, o.entries = map[plumbing.Hash]map[string]object.TreeEntry{}, len(entries)
+	}
+	o.trees[hash] = entries
+	return entries, nil
 }
 
 // expand finds the one commit whose name starts with prefix. It returns the zero

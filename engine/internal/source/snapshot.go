@@ -22,7 +22,7 @@ type Snapshot struct {
 	url spec.RepoURL
 	// parts holds the repository at ".", and each submodule at its path.
 	parts   map[string]*part
-	folders map[string]map[string]node
+	folders map[string]folder
 	damage  *damage
 }
 
@@ -36,6 +36,11 @@ type node struct {
 	part *part
 	mode fs.FileMode
 	hash plumbing.Hash
+}
+
+type folder struct {
+	part    *part
+	entries map[string]object.TreeEntry
 }
 
 // damage is a git object that should have been readable.
@@ -80,38 +85,31 @@ func (s *Snapshot) find(name string) (node, error) {
 	if err != nil {
 		return node{}, err
 	}
-	if found, ok := siblings[path.Base(name)]; ok {
-		return found, nil
+	if found, ok := siblings.entries[path.Base(name)]; ok {
+		return node{siblings.part, modeOf(found.Mode), found.Hash}, nil
 	}
 	return node{}, fs.ErrNotExist
 }
 
-func (s *Snapshot) folder(name string) (map[string]node, error) {
+func (s *Snapshot) folder(name string) (f folder, _ error) {
 	if children, ok := s.folders[name]; ok {
 		return children, nil
 	}
 	n, err := s.find(name)
 	switch {
 	case err != nil:
-		return nil, err
+		return f, err
 	case n.mode == modeSubmodule:
-		return nil, fmt.Errorf("%s is a submodule that .gitmodules does not list; add it there, or commit its files", name)
+		return f, fmt.Errorf("%s is a submodule that .gitmodules does not list; add it there, or commit its files", name)
 	case !n.mode.IsDir():
-		return nil, fs.ErrNotExist
+		return f, fs.ErrNotExist
 	}
 	entries, err := n.part.objects.tree(n.hash)
 	if err != nil {
-		return nil, s.damaged(n.part, fmt.Errorf("read the folder %s: %w", name, err))
+		return f, s.damaged(n.part, fmt.Errorf("read the folder %s: %w", name, err))
 	}
-	children := make(map[string]node, len(entries))
-	for _, entry := range entries {
-		// Only a forged tree has such names, and a walk through one would never end.
-		if entry.Name != "." && fs.ValidPath(entry.Name) && !strings.Contains(entry.Name, "/") {
-			children[entry.Name] = node{n.part, modeOf(entry.Mode), entry.Hash}
-		}
-	}
-	s.folders[name] = children
-	return children, nil
+	s.folders[name] = folder{n.part, entries}
+	return s.folders[name], nil
 }
 
 const modeSubmodule = fs.ModeDir | fs.ModeIrregular
@@ -140,9 +138,9 @@ func (s *Snapshot) Stat(name string) (fs.FileMode, string, error) {
 // List returns a folder's names with their modes.
 func (s *Snapshot) List(name string) (map[string]fs.FileMode, error) {
 	children, err := s.folder(name)
-	modes := make(map[string]fs.FileMode, len(children))
-	for child, n := range children {
-		modes[child] = n.mode &^ fs.ModeIrregular
+	modes := make(map[string]fs.FileMode, len(children.entries))
+	for child, entry := range children.entries {
+		modes[child] = modeOf(entry.Mode) &^ fs.ModeIrregular
 	}
 	return modes, err
 }

@@ -157,6 +157,9 @@ func (s *Sources) Resolve(ctx context.Context, q Question) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("fetch %s: %w", q.RepoURL, err)
 	}
+	if remote, ok := s.realRepository(from.url, from.access).(*mirrored); ok {
+		remote.mirror.use(q.TagPrefix+"\x00"+q.TargetRevision, found)
+	}
 	s.tally.note(func() {
 		used := s.tally.repo(from)
 		if used.commits = append(used.commits, found.commit.String()); ref != "" {

@@ -335,3 +335,23 @@ func TestSubmodules(t *testing.T) {
 	f.commit("top")
 	f.fails(url, "", "submodule vendor/base", "authentication failed")
 }
+
+func TestManyFetchesLeaveASmallMirrorThatStillHasWhatIsPinned(t *testing.T) {
+	f := newFixture(t)
+	server := f.http(false)
+	url := server.URL + "/repo"
+	f.commit("first")
+	f.sees(url, "main", "first")
+	pinned := f.commit("pinned")
+	f.sees(url, pinned, "pinned")
+	for i := range 2 * sweepEvery {
+		f.commit(fmt.Sprint(i))
+		f.sees(url, "main", fmt.Sprint(i))
+	}
+	loose := check.Must(filepath.Glob(f.dir + "/mirrors/*/objects/??/*"))(t)
+	if len(loose) == 0 || len(loose) > 3*sweepEvery {
+		t.Fatalf("%d loose objects after %d fetches of three", len(loose), 2*sweepEvery)
+	}
+	server.SetFront(lab.Down)
+	f.sees(url, pinned, "pinned")
+}

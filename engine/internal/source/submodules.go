@@ -31,7 +31,7 @@ type origin struct {
 // mount adds a commit to a snapshot, and then the submodules that it names.
 func (s *Sources) mount(ctx context.Context, snapshot *Snapshot, from origin, commit plumbing.Hash, asked time.Time) (err error) {
 	if snapshot.parts == nil {
-		snapshot.parts, snapshot.folders, from.path = map[string]*part{}, map[string]map[string]node{}, "."
+		snapshot.parts, snapshot.folders, from.path = map[string]*part{}, map[string]folder{}, "."
 	}
 	if len(snapshot.parts) > maxParts {
 		return fmt.Errorf("there are over %d submodules; use fewer", maxParts)

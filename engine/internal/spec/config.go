@@ -6,6 +6,7 @@
 package spec
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -33,6 +34,8 @@ type Objects struct {
 	Problems            Problems
 	// Good is what to pass to the next Load.
 	Good Files
+	// whole is set if Good is all that was in the folder.
+	whole bool
 }
 
 // App returns the named application, or nil.
@@ -61,8 +64,15 @@ func (o *Objects) Names() []string {
 }
 
 // Load reads dir's conf.d. good holds each file as it last parsed.
-func Load(dir string, good Files) *Objects {
+func Load(dir string, good Files) *Objects { return (&Objects{Good: good}).Reload(dir) }
+
+// Reload is Load after an earlier one, which it returns if nothing has changed.
+func (o *Objects) Reload(dir string) *Objects {
+	good := o.Good
 	files, unread := readFolder(Folder(dir), good)
+	if o.whole && len(unread) == 0 && maps.EqualFunc(files, good, bytes.Equal) && !slices.ContainsFunc(o.Targets, (*Target).readdressed) {
+		return o
+	}
 	l := newLoader()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if problem := l.file(name, files[name]); problem == nil {
@@ -77,6 +87,7 @@ func Load(dir string, good Files) *Objects {
 	for _, problem := range unread {
 		l.keep(problem, good)
 	}
+	l.whole = len(unread) == 0 && len(files) == len(l.Good)
 	return l.finish()
 }
 

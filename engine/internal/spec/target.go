@@ -30,6 +30,8 @@ type Target struct {
 	// ID is its name, but in-cluster for the default target, which a Secret may call otherwise.
 	ID     string
 	source kubeconfig.Source
+	// found is the address that its kubeconfig had, if that was looked at.
+	found *string
 	// Threshold is how long it may go without a heartbeat. It is zero if not set.
 	Threshold     time.Duration
 	Unschedulable bool
@@ -49,6 +51,8 @@ func (t *Target) Credentials(own string) kubeconfig.Source {
 	source.File = cmp.Or(source.File, own)
 	return source
 }
+
+func (t *Target) readdressed() bool { return t.found != nil && *t.found != t.source.Server() }
 
 // Fits reports whether the target's labels fit a selector that has been checked.
 func (t *Target) Fits(selector string) bool {
@@ -167,6 +171,7 @@ func decodeTarget(d *decoder, doc document) *Target {
 	if t.ID != DefaultTarget {
 		if t.Server = ""; s.Kubeconfig != "" {
 			t.Server = t.source.Server()
+			t.found = new(t.Server)
 		} else if s.Context == "" {
 			d.errorf("spec.kubeconfig", "is missing; name the file, or a context of the node's own kubeconfig")
 		}
