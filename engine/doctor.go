@@ -127,7 +127,7 @@ func (d *doctor) disk(context.Context) {
 	for syscall.Statfs(dir, &disk) != nil && dir != "/" {
 		dir = filepath.Dir(dir)
 	}
-	free := disk.Bavail * uint64(disk.Bsize) //nolint:gosec // A block's size is positive.
+	free, _ := store.FreeSpace(dir)
 	message := fmt.Sprintf("%d MiB are free in %s", free>>20, dir)
 	switch err := syscall.Access(dir, writable); {
 	case err != nil:

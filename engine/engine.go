@@ -14,10 +14,13 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/install"
+	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/node"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
+	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -55,7 +58,27 @@ func WithProgress(ctx context.Context, show func(line string)) context.Context {
 
 // Daemon runs until ctx ends, and reloads on each signal from hangups.
 func Daemon(ctx context.Context, options Options, hangups <-chan os.Signal) error {
-	return withNode(ctx, options, func(n *node.Node) error { return n.Serve(ctx, hangups) })
+	for complaint := ""; ; {
+		served := false
+		err := withNode(ctx, options, func(n *node.Node) error {
+			served = true
+			return n.Serve(ctx, hangups)
+		})
+		// Nobody is on site, so it waits for a disk that is full or read-only, and starts again after damage.
+		if ctx.Err() != nil && served || !errors.Is(err, node.ErrSuspect) && !store.Unwritable(err) {
+			return err
+		}
+		if err.Error() != complaint {
+			options.Log.Error("waiting to open the state folder again", "error", err)
+		}
+		complaint = err.Error()
+		monitor.Waiting(err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(schedule.Jitter(time.Second)):
+		}
+	}
 }
 
 // Once compares, syncs what that calls for, and compares again. valid reports

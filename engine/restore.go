@@ -22,7 +22,8 @@ func Restore(ctx context.Context, dir StateDir, backup string) (aside string, er
 	// The copy is made first, since the owner may not be able to read the backup.
 	staged := fmt.Sprint(dir.Database(), ".restoring-", os.Getpid())
 	defer os.Remove(staged)
-	if err := stage(ctx, backup, staged); err != nil {
+	progress.Report(ctx, "checking and copying %s", backup)
+	if err := store.Stage(ctx, backup, staged); err != nil {
 		return "", err
 	}
 	if uid, gid, ok := dir.OtherOwner(); ok {
@@ -37,22 +38,4 @@ func Restore(ctx context.Context, dir StateDir, backup string) (aside string, er
 	defer lock.Close()
 	progress.Report(ctx, "putting it in place")
 	return store.Replace(ctx, dir.Database(), staged, store.SystemClock())
-}
-
-func stage(ctx context.Context, backup, staged string) error {
-	db, err := store.OpenReader(ctx, backup)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	progress.Report(ctx, "checking %s", backup)
-	faults, err := db.Check(ctx)
-	if err != nil {
-		return err
-	}
-	if len(faults) > 0 {
-		return fmt.Errorf("%s is damaged (%s), and nothing was changed; use another backup", backup, faults[0])
-	}
-	progress.Report(ctx, "copying %s", backup)
-	return db.Backup(ctx, staged)
 }

@@ -15,7 +15,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/reckon-cd/reckon/migrations"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -30,6 +29,8 @@ type Reader struct {
 	db *sql.DB
 	// idle keeps a session between reads, with its prepared statements.
 	idle chan *session
+	// damaged, if set, is told when a read meets damage.
+	damaged func()
 	// aliveAt is a time at which the process that writes the database was running.
 	aliveAt model.Time
 }
@@ -47,9 +48,9 @@ func OpenReader(ctx context.Context, path string) (*Reader, error) {
 		return nil, err
 	case version == 0:
 		return nil, errors.Join(fmt.Errorf("%s has no tables yet: %w", path, fs.ErrNotExist), r.Close())
-	case version < migrations.Latest:
+	case version < schema.latest:
 		return nil, errors.Join(fmt.Errorf("%s is from an older release (schema %d, this one reads %d); "+
-			"start the daemon once to migrate it", path, version, migrations.Latest), r.Close())
+			"start the daemon once to migrate it", path, version, schema.latest), r.Close())
 	}
 	return r, nil
 }
@@ -105,10 +106,10 @@ func inspect(ctx context.Context, path string) (*Reader, int, error) {
 	if err != nil {
 		return nil, 0, errors.Join(fmt.Errorf("read %s: %w", path, withRemedy(err)), r.Close())
 	}
-	if version > migrations.Latest {
+	if version > schema.latest {
 		return nil, 0, errors.Join(fmt.Errorf("%s was written by a newer release of reckon (schema %d, this one knows %d) "+
 			"and was left untouched; upgrade reckon, or restore a backup made by this release",
-			path, version, migrations.Latest), r.Close())
+			path, version, schema.latest), r.Close())
 	}
 	return r, version, nil
 }
@@ -151,11 +152,16 @@ func checkHeader(path string) error {
 	header := make([]byte, 72)
 	_, err = io.ReadFull(file, header)
 	if errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s is empty, not a reckon database: %w", path, fs.ErrNotExist)
+		return notSQLite{fmt.Errorf("%s is empty, not a reckon database: %w", path, fs.ErrNotExist)}
 	}
-	if err != nil || !bytes.HasPrefix(header, []byte("SQLite format 3\x00")) ||
-		binary.BigEndian.Uint32(header[68:]) != applicationID {
-		return fmt.Errorf("%s is not a reckon database and was left untouched; check the path", path)
+	foreign := fmt.Errorf("%s is not a reckon database and was left untouched; check the path", path)
+	switch {
+	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
+		return err
+	case err != nil || !bytes.HasPrefix(header, []byte("SQLite format 3\x00")):
+		return notSQLite{foreign}
+	case binary.BigEndian.Uint32(header[68:]) != applicationID:
+		return foreign
 	}
 	return nil
 }
@@ -180,6 +186,14 @@ func (r *Reader) Close() error {
 	return r.db.Close()
 }
 
+// met passes an error on, having noted any damage.
+func (r *Reader) met(err error) error {
+	if r.damaged != nil && Damaged(err) {
+		r.damaged()
+	}
+	return err
+}
+
 // read runs fn on one consistent view of the database.
 func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) (T, error)) (T, error) {
 	var zero T
@@ -196,7 +210,7 @@ func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) 
 	}
 	result, err := fn(s)
 	if err = errors.Join(err, s.exec(`ROLLBACK`)); err != nil {
-		return zero, fmt.Errorf("read %s: %w", what, withRemedy(err))
+		return zero, fmt.Errorf("read %s: %w", what, withRemedy(r.met(err)))
 	}
 	return result, nil
 }

@@ -15,12 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"sync/atomic"
-
-	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
-
-	"github.com/reckon-cd/reckon/migrations"
 )
 
 // FileName is the database's name in the state folder.
@@ -29,10 +25,10 @@ const FileName = "reckon.db"
 // Store writes the database. The caller must hold the state folder's lock.
 type Store struct {
 	*Reader
-	writer    *writer
-	instance  string
-	inventory atomic.Int64
-	queued    chan struct{}
+	writer          *writer
+	instance        string
+	inventory       atomic.Int64
+	queued, suspect chan struct{}
 }
 
 // Open creates or migrates the database at path and starts a new epoch.
@@ -47,57 +43,11 @@ func Open(ctx context.Context, path string, clock Clock) (*Store, error) {
 	}
 	db.SetMaxOpenConns(1)
 
-	s := &Store{queued: make(chan struct{}, 1)}
+	s := &Store{queued: make(chan struct{}, 1), suspect: make(chan struct{})}
 	if err := s.start(ctx, db, path, clock); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.Close())
+		return nil, errors.Join(fmt.Errorf("open %s: %w", path, withRemedy(err)), db.Close())
 	}
 	return s, nil
-}
-
-// prepare creates the file, or checks without writing that it may be opened.
-func prepare(ctx context.Context, path string) error {
-	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
-		r, _, err := inspect(ctx, path)
-		if err != nil {
-			return err
-		}
-		return r.Close()
-	}
-	if err := create(ctx, path); err != nil {
-		return fmt.Errorf("create the database %s: %w", path, err)
-	}
-	return nil
-}
-
-// create builds a database beside path and then moves it there, so that neither a
-// reader nor a restart ever meets half of one.
-func create(ctx context.Context, path string) error {
-	staged := path + ".new"
-	// SQLite gives the side files this mode too, so the group can read all three.
-	if err := errors.Join(removeSideFiles(staged), os.WriteFile(staged, nil, 0o640), os.Chmod(staged, 0o640)); err != nil {
-		return err
-	}
-	// The file counts for nothing until it has been moved, so it needs no journal.
-	db, err := sql.Open("sqlite", dsn(staged, "_pragma=journal_mode(MEMORY)"))
-	if err != nil {
-		return err
-	}
-	db.SetMaxOpenConns(1)
-	if _, err = db.ExecContext(ctx, fmt.Sprintf("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA application_id = %d", applicationID)); err == nil {
-		err = migrate(ctx, db)
-	}
-	if err == nil {
-		_, err = db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
-	}
-	if err := errors.Join(err, db.Close(), removeSideFiles(path)); err != nil {
-		return err
-	}
-	return rename(staged, path)
-}
-
-// removeSideFiles is for a path that is to get another file, which an old log must never meet.
-func removeSideFiles(path string) error {
-	return errors.Join(os.RemoveAll(path+"-wal"), os.RemoveAll(path+"-shm"), os.RemoveAll(path+"-journal"))
 }
 
 func (s *Store) start(ctx context.Context, db *sql.DB, path string, clock Clock) error {
@@ -108,7 +58,12 @@ func (s *Store) start(ctx context.Context, db *sql.DB, path string, clock Clock)
 	if err != nil {
 		return err
 	}
-	s.writer = newWriter(db, conn, clock)
+	damaged := sync.OnceFunc(func() {
+		// Without the mark, a large file is not checked until the damage is met again.
+		_ = os.WriteFile(suspectMark(path), nil, 0o640)
+		close(s.suspect)
+	})
+	s.writer = newWriter(db, conn, clock, damaged)
 	err = errors.Join(persistWAL(conn), s.writer.commit(func(t *tx) error {
 		if err := t.scan(`SELECT instance FROM node`, nil, &s.instance); err != nil {
 			return err
@@ -121,31 +76,8 @@ func (s *Store) start(ctx context.Context, db *sql.DB, path string, clock Clock)
 	if err != nil {
 		return errors.Join(err, s.writer.close())
 	}
+	s.damaged = damaged
 	return nil
-}
-
-func migrate(ctx context.Context, db *sql.DB) error {
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, migrations.Files)
-	if err != nil {
-		return fmt.Errorf("load migrations: %w", err)
-	}
-	if _, err := provider.Up(ctx); err != nil {
-		return fmt.Errorf("migrate: %w", err)
-	}
-	return nil
-}
-
-// persistWAL keeps the side files after closing. Without them, a user who cannot
-// write to the folder could not open the database while the daemon is stopped.
-func persistWAL(conn *sql.Conn) error {
-	return conn.Raw(func(driver any) error {
-		control, ok := driver.(sqlite.FileControl)
-		if !ok {
-			return errors.New("the SQLite driver offers no file control")
-		}
-		_, err := control.FileControlPersistWAL("main", 1)
-		return err
-	})
 }
 
 // Instance is this installation's id, the value of its label on managed objects.

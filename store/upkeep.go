@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // Backup writes a copy of the database as it is now, in one file that needs no
@@ -20,6 +16,10 @@ func (r *Reader) Backup(ctx context.Context, path string) error {
 	if err := r.mayReplace(ctx, path); err != nil {
 		return err
 	}
+	return r.copyTo(ctx, path)
+}
+
+func (r *Reader) copyTo(ctx context.Context, path string) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".reckon-backup-*")
 	if err != nil {
 		return fmt.Errorf("write %s: %w; check its folder", path, errors.Unwrap(err))
@@ -65,33 +65,6 @@ func rename(from, to string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// Replace makes a file that Backup wrote the database at path, and returns where
-// the old one now is, if there was one. The caller must hold the state folder's lock.
-func Replace(ctx context.Context, path, backup string, clock Clock) (aside string, err error) {
-	if _, err := os.Stat(path); err == nil {
-		now, _ := clock()
-		aside = path + ".replaced-" + now.UTC().Format("20060102T150405.000")
-		if err := os.Link(path, aside); err != nil {
-			return "", err
-		}
-		if err := os.Rename(path+"-wal", aside+"-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", err
-		}
-	}
-	if err := removeSideFiles(path); err != nil {
-		return aside, err
-	}
-	if err := rename(backup, path); err != nil {
-		return aside, err
-	}
-	// Opening migrates it, and makes the side files that its readers need.
-	s, err := Open(ctx, path, clock)
-	if err != nil {
-		return aside, err
-	}
-	return aside, s.Close()
-}
-
 // orphans count the rows that point at one which is not there.
 var orphans = map[string]string{
 	"comparisons without their run":  `checks c WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = c.run)`,
@@ -129,19 +102,6 @@ func (r *Reader) Check(ctx context.Context) ([]string, error) {
 		return []string{err.Error()}, nil
 	}
 	return faults, err
-}
-
-// Damaged reports whether an error means that the file is corrupt.
-func Damaged(err error) bool {
-	cause, ok := errors.AsType[*sqlite.Error](err)
-	return ok && (cause.Code()&0xff == sqlite3.SQLITE_CORRUPT || cause.Code()&0xff == sqlite3.SQLITE_NOTADB)
-}
-
-func withRemedy(err error) error {
-	if Damaged(err) {
-		return fmt.Errorf("%w; the database is damaged: put a backup in its place with 'reckon db restore FILE', or move it away to start afresh", err)
-	}
-	return err
 }
 
 // Compact writes the database afresh, which packs pages that are partly empty.

@@ -33,6 +33,7 @@ type job struct {
 type writer struct {
 	db      *sql.DB
 	session *session
+	damaged func()
 	wake    chan struct{}
 	stopped chan struct{}
 	// epoch is the stamp epoch of the open row in epochs; -1 before there is one.
@@ -47,12 +48,13 @@ type writer struct {
 	timer   *time.Timer
 	closed  bool
 	// failed is the error of the last commit, for those who did not wait for theirs.
-	failed error
+	failed  error
+	changes int64
 }
 
-func newWriter(db *sql.DB, conn *sql.Conn, clock Clock) *writer {
+func newWriter(db *sql.DB, conn *sql.Conn, clock Clock, damaged func()) *writer {
 	w := &writer{
-		db: db, session: newSession(conn), epoch: -1, stamper: stamper{clock: clock},
+		damaged: damaged, db: db, session: newSession(conn), epoch: -1, stamper: stamper{clock: clock},
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}), outgrown: make(chan struct{}, 1),
 	}
 	go w.loop()
@@ -142,17 +144,26 @@ func (w *writer) loop() {
 // so that one bad job does not take the others with it.
 func (w *writer) settle(batch []job) {
 	err := w.transact(batch)
+	var changes int64
+	_ = w.session.scan(`SELECT total_changes()`, nil, &changes) // It reads no file.
 	if err != nil && len(batch) > 1 {
 		for i := range batch {
 			w.settle(batch[i : i+1])
 		}
 		return
 	}
+	if Damaged(err) {
+		w.damaged()
+	}
 	if err != nil {
 		err = fmt.Errorf("write the database: %w", withRemedy(err))
 	}
 	w.mu.Lock()
-	w.failed = err
+	// A commit that changed nothing does not show that the disk has room.
+	if err != nil || changes != w.changes {
+		w.failed = err
+	}
+	w.changes = changes
 	w.mu.Unlock()
 	for _, j := range batch {
 		if j.done != nil {

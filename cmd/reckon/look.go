@@ -137,6 +137,10 @@ func (c *call) statuses(ctx context.Context, db *store.Reader) ([]model.Status, 
 }
 
 func (c *call) noteIfStopped(rows int) {
+	const tight = 64 << 10
+	if free, readOnly := store.FreeSpace(c.options.StateDir); !c.IsSet("db") && (readOnly || free < tight) {
+		c.note("The disk of %s is full or read-only. Nothing is recorded or synced meanwhile, so this may be old.", c.state())
+	}
 	if rows > 0 && !c.IsSet("db") && !c.state().Held() && c.out.ForPeople() {
 		c.note("The daemon is not running, so this is the last state that was recorded.")
 	}

@@ -35,6 +35,8 @@ type AppState struct {
 	HookRun      int64 `json:"hookRun,omitempty"`
 	HooksRunning bool  `json:"hooksRunning,omitempty"`
 	HooksOwed    bool  `json:"hooksOwed,omitempty"`
+	// Restored is set while all this comes from a backup, and may be out of date.
+	Restored bool `json:"restored,omitempty"`
 	// Told is the state of which webhooks were last told.
 	Told *Standing `json:"told,omitempty"`
 	// Lens is a digest of the settings under which the observations were made.

@@ -68,10 +68,10 @@ func (b *bench) pods() {
 	})
 	with := d.watchRest()
 	ok(all.Wait())
-	report("Memory at rest that they add", with.memory-without.memory, 20, "MiB")
+	report("Memory at rest that they add, less the program", with.own-without.own, 20, "MiB")
 	report("CPU at rest that they add, a minute", with.cpu-without.cpu, none, "s")
 	report("Rows written for unchanged pods", float64(copies()-count), 0, "")
-	report("Disk writes at rest that they add, a minute", with.disk-without.disk, none, "KiB")
+	report("Disk writes at rest, a minute", with.disk, 100, "KiB")
 	report("reckon get pods", timed(func() { run(s.command("get", "pods")) }), none, "s")
 }
 

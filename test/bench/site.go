@@ -194,6 +194,9 @@ func (d *daemon) memory() (bytes int64) {
 	return bytes
 }
 
+// own is the daemon's memory in MiB without the pages of its program, which come and go.
+func (d *daemon) own() float64 { return mib(number(procField(d.tree()[0]+"/status", "RssAnon")) << 10) }
+
 // cpu is the seconds used so far, by workers that have ended too.
 func (d *daemon) cpu() (seconds float64) {
 	const ticks = 100
@@ -211,15 +214,15 @@ func (d *daemon) cpu() (seconds float64) {
 func (d *daemon) written() int64 { return number(procField(d.tree()[0]+"/io", "write_bytes")) }
 
 // resting is what a daemon costs while nothing changes. All but memory is for a minute.
-type resting struct{ memory, cpu, requests, writes, git, disk float64 }
+type resting struct{ memory, own, cpu, requests, writes, git, disk float64 }
 
 // watchRest begins once the worker has gone and the first sync has died down. Its memory is the window's median.
 func (d *daemon) watchRest() (r resting) {
 	d.sleep(10 * time.Second)
 	cpu, written, fetched, asked := d.cpu(), d.written(), d.git.Bytes.Load(), len(must(d.user.Requests()))
-	var memory []float64
+	var memory, own []float64
 	for began := time.Now(); time.Since(began) < d.rest; d.sleep(time.Second) {
-		memory = append(memory, mib(d.memory()))
+		memory, own = append(memory, mib(d.memory())), append(own, d.own())
 	}
 	minutes := d.rest.Minutes()
 	for _, request := range must(d.user.Requests())[asked:] {
@@ -227,7 +230,7 @@ func (d *daemon) watchRest() (r resting) {
 			r.writes++
 		}
 	}
-	r.memory, r.cpu = median(memory), (d.cpu()-cpu)/minutes
+	r.memory, r.own, r.cpu = median(memory), median(own), (d.cpu()-cpu)/minutes
 	r.git, r.disk = float64(d.git.Bytes.Load()-fetched)/minutes, float64(d.written()-written)/1024/minutes
 	return r
 }

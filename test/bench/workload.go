@@ -70,7 +70,7 @@ func (b *bench) workload(apps int) {
 	}
 	r := d.watchRest()
 	report("Memory at rest", r.memory, min(target(60), 100), "MiB")
-	report("Of that, not pages of the program", mib(number(procField(d.tree()[0]+"/status", "RssAnon"))<<10), none, "MiB")
+	report("Of that, not pages of the program", r.own, none, "MiB")
 	report("CPU at rest, a minute", r.cpu, target(0.1), "s")
 	report("API requests at rest, a minute", r.requests, target(20), "")
 	report("Writes among them", r.writes, 0, "")

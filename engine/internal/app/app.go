@@ -118,10 +118,12 @@ type App struct {
 	inventory inventory
 	recorded  *model.Finding
 	running   *Operation
-	pace      pace
-	refused   refused
-	lensFor   *Config
-	lensSum   string
+	// unfinished stores the end of a sync, if that failed at the time. Nothing else is stored before it.
+	unfinished func() error
+	pace       pace
+	refused    refused
+	lensFor    *Config
+	lensSum    string
 	// comparedFor is the origin of the definition that was last loaded, or failed to.
 	comparedFor string
 	closed      bool
@@ -158,11 +160,15 @@ func newApp(node *Node, config *Config, memory model.Memory) *App {
 		target = cluster.Nowhere(cmp.Or(config.Unplaced, "its target is no longer defined; add it to conf.d"))
 	}
 	memory.State = arrive(memory.State, target.Name())
+	shelf := render.NewShelf(filepath.Join(node.Renders, name), node.Key)
+	if memory.State.Restored {
+		memory.State = doubt(memory.State, shelf.Last().ID)
+	}
 	a := &App{
 		debts: debts{due: make(chan struct{}, 1), paying: make(gate, 1), failures: map[string]string{}},
 		Node:  node, Target: target, name: name, log: node.Log.With("app", name), queue: schedule.NewQueue(),
 		loading: make(gate, 1), comparing: make(gate, 1), nudge: make(chan struct{}, 1),
-		loader: &loader{node: node, target: target, shelf: render.NewShelf(filepath.Join(node.Renders, name), node.Key), busy: make(gate, 1)},
+		loader: &loader{node: node, target: target, shelf: shelf, busy: make(gate, 1)},
 		state:  memory.State, renders: map[string]*desired{}, sightings: recall(memory.Observed),
 		inventory: inventory{version: -1}, pace: pace{heals: map[model.ResourceKey]streak{}},
 	}
@@ -177,6 +183,19 @@ func newApp(node *Node, config *Config, memory model.Memory) *App {
 		a.loader.latest.Store(head)
 	}
 	return a
+}
+
+// doubt keeps of a backup's state what still holds. If anything has rendered since, what was
+// taken up then may not be what runs now, and a heal must not go back to it.
+func doubt(state model.AppState, lastRender string) model.AppState {
+	if state.Restored = false; state.Head.ID == lastRender && state.Taken.ID == lastRender {
+		return state
+	}
+	if state.Pinned {
+		state.Suspension = model.Period{Since: model.TimeOf(time.Now())}
+	}
+	state.Head, state.Taken, state.Complete, state.Pinned, state.LoadError, state.Failure = model.Rendered{}, model.Rendered{}, false, false, "", model.Failure{}
+	return state
 }
 
 // Name is the application's name.
@@ -257,6 +276,9 @@ func (a *App) Close(ctx context.Context) error {
 	a.comparing.lock()
 	defer a.comparing.leave()
 	a.Target.Watch(a.name, nil, nil)
+	if a.unfinished != nil {
+		return a.unfinished()
+	}
 	if m := (model.Memory{State: a.state, Observed: a.sightings.unsaved(moved)}); len(m.Observed) > 0 {
 		return a.Store.Remember(a.name, m)
 	}

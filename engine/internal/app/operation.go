@@ -221,14 +221,21 @@ func (a *App) finish(op *Operation, cut error) error {
 	if op.sync.Phase == model.Failed {
 		b := op.config.Spec.SyncPolicy.Retry.Backoff
 		backoff := plan.Backoff{First: time.Duration(b.Duration), Longest: time.Duration(b.MaxDuration), Factor: b.Factor}
-		a.pace.retryAt = time.Now().Add(max(time.Second, backoff.After(m.State.Failure.Count)))
+		a.pace.retryAt = time.Now().Add(schedule.Jitter(max(time.Second, backoff.After(m.State.Failure.Count))))
 	}
-	if err := a.Store.FinishSync(&op.sync, (op.removal && op.sync.Revision == "" && !a.elsewhere || op.Whole) && op.sync.Phase == model.Succeeded, m); err != nil {
-		return err
+	ended := op.sync
+	a.unfinished = func() error {
+		if err := a.Store.FinishSync(&ended, (op.removal && op.sync.Revision == "" && !a.elsewhere || op.Whole) && op.sync.Phase == model.Succeeded, m); err != nil {
+			return err
+		}
+		a.unfinished = nil
+		a.commit(m)
+		a.logSync(op)
+		return nil
 	}
-	a.commit(m)
-	a.logSync(op)
-	return nil
+	err := a.unfinished()
+	op.sync = ended
+	return err
 }
 
 func conclude(steps []model.Step, cut error) (model.Phase, string) {

@@ -78,6 +78,11 @@ func (a *App) withPass(ctx context.Context, req schedule.Request, do func(*pass)
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
+	if a.unfinished != nil {
+		if err := a.unfinished(); err != nil {
+			return err
+		}
+	}
 	p := a.newPass(req)
 	if result != nil {
 		p.takeIn(*result, config)

@@ -85,7 +85,7 @@ func (a *App) payDebts(ctx context.Context) {
 		}
 		if a.Vacate(ctx) == nil {
 			failures = 0
-		} else if failures++; pause(ctx, plan.Backoff{}.After(failures)) == nil {
+		} else if failures++; pause(ctx, schedule.Jitter(plan.Backoff{}.After(failures))) == nil {
 			schedule.Signal(a.debts.due)
 		}
 	}

@@ -70,6 +70,12 @@ func newConn(k kubeconfig.Found, instance string) (*Conn, error) {
 		return nil, err
 	}
 	config.QPS, config.UserAgent, config.WarningHandlerWithContext = -1, manifest.Manager, rest.NoWarnings{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		// A 503, or what comes through the proxy, is from one API or Service, and must not stop the rest.
+		return &netfault.Patient{RoundTripper: next, Heeds: func(r *http.Response) bool {
+			return r.StatusCode == http.StatusTooManyRequests && !strings.Contains(r.Request.URL.Path, "/proxy/")
+		}}
+	})
 	c := &Conn{
 		kubeconfig: k, host: config.Host, instance: instance, slots: make(chan struct{}, inFlight),
 		versions: map[schema.GroupVersion]*schedule.Shared[kinds]{}, listings: map[selection]*sharedListing{},

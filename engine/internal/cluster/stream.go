@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"math/rand/v2"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -59,7 +59,7 @@ func (c *Conn) Follow(ctx context.Context, s Scope, from string, changed func(o 
 func stream[T metav1.Object](
 	ctx context.Context, open func(context.Context, metav1.ListOptions) (watch.Interface, error), s Scope, from string, changed func(o T, left bool),
 ) (string, error) {
-	life := watchLife + rand.N(watchLife) //nolint:gosec // Jitter.
+	life := schedule.Jitter(watchLife)
 	ctx, cancel := context.WithTimeout(ctx, life+callTimeout)
 	defer cancel()
 	events, err := open(ctx, metav1.ListOptions{LabelSelector: s.Selector, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(life.Seconds()))})

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"maps"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -115,7 +114,7 @@ func (w *watches) start(s selection) *watcher {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(pause/2 + rand.N(pause/2)): //nolint:gosec // Jitter.
+			case <-time.After(schedule.Jitter(pause * 3 / 4)):
 			}
 		}
 	})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"reflect"
 	"slices"
 	"sync"
@@ -221,7 +220,7 @@ func (m *Member) nextProbe() (wait time.Duration) {
 		wait = threshold * 11 / 20
 	}
 	if m.pulse != placement.Answering {
-		wait -= rand.N(wait / 5) //nolint:gosec // Jitter.
+		wait = schedule.Jitter(wait)
 	}
 	if left := time.Until(m.definition.EvictAfter); left > 0 {
 		wait = min(cmp.Or(wait, time.Hour), left+time.Millisecond)

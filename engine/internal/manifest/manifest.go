@@ -107,7 +107,10 @@ func (d Document) Value() (any, error) {
 		if kinds := kindKey.FindAllIndex(data, 2); len(kinds) > 1 {
 			return nil, &Error{d.Line + bytes.Count(data[:kinds[1][0]], []byte("\n")), "kind is set twice in one document; put --- between two objects"}
 		}
-		var err error
+		err := d.checkAliases()
+		if err != nil {
+			return nil, err
+		}
 		if data, err = yaml.YAMLToJSON(data); err != nil {
 			return nil, d.explain(err)
 		}
@@ -115,6 +118,9 @@ func (d Document) Value() (any, error) {
 	var value any
 	if err := kjson.Unmarshal(data, &value); err != nil {
 		return nil, &Error{d.Line, "holds a number that is out of range; quote it"}
+	}
+	if err := CheckDepth(value); err != nil {
+		return nil, &Error{d.Line, err.Error()}
 	}
 	return value, nil
 }

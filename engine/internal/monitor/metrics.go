@@ -65,6 +65,8 @@ type Node struct {
 	// Fetched is the bytes received from each repository.
 	Fetched      func() map[string]int64
 	DatabaseSize func() int64
+	// Failure is why the database cannot be written, or nil.
+	Failure func() error
 	// Alive returns an error if the loop is stuck.
 	Alive func(context.Context) error
 }
@@ -157,6 +159,7 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		emit("fetched_bytes_total", "Bytes received from a repository, without the transport's own.", float64(bytes), "repository", repository)
 	}
 	emit("database_bytes", "Size of the database and its log.", float64(s.DatabaseSize()))
+	emit("database_writable", "0 while writes fail, as on a full disk.", one[s.Failure() == nil])
 	emit("notifications_queued", "Notifications that wait to be delivered.", float64(g.Queued))
 	emit("goroutines", "Goroutines of the daemon.", float64(runtime.NumGoroutine()))
 	emit("build_info", "1, with the version.", 1, "version", s.Version)

@@ -18,6 +18,11 @@ import (
 // Tell sends systemd a line such as READY=1. Under anything else it does nothing.
 func Tell(state string) { _, _ = daemon.SdNotify(false, state) }
 
+// Waiting tells systemd that a daemon which cannot open its state folder is no hang.
+func Waiting(cause error) {
+	Tell("EXTEND_TIMEOUT_USEC=60000000\n" + daemon.SdNotifyWatchdog + "\nSTATUS=" + oneLine(cause.Error()))
+}
+
 // Supervise keeps systemd's status line current, and feeds its watchdog for as
 // long as the loop is alive, until ctx ends.
 func Supervise(ctx context.Context, n Node, changed <-chan struct{}, log *slog.Logger) {
@@ -29,7 +34,7 @@ func Supervise(ctx context.Context, n Node, changed <-chan struct{}, log *slog.L
 	if limit > 0 {
 		feed = time.Tick(limit / 4)
 	}
-	status := time.After(0)
+	status, failing := time.After(0), false
 	for {
 		select {
 		case <-ctx.Done():
@@ -40,11 +45,16 @@ func Supervise(ctx context.Context, n Node, changed <-chan struct{}, log *slog.L
 				status = time.After(250 * time.Millisecond)
 			}
 		case <-status:
-			if g, err := n.Gauges(ctx); err == nil {
+			if err := n.Failure(); err != nil {
+				Tell("STATUS=" + oneLine(err.Error()))
+			} else if g, err := n.Gauges(ctx); err == nil {
 				Tell("STATUS=" + StatusLine(g))
 			}
 			status = nil
 		case <-feed:
+			if now := n.Failure() != nil; now != failing {
+				failing, status = now, time.After(0)
+			}
 			limited, cancel := context.WithTimeout(ctx, limit/2)
 			if err := n.Alive(limited); err == nil {
 				Tell(daemon.SdNotifyWatchdog)
@@ -64,6 +74,10 @@ func StatusLine(g store.Gauges) string {
 		first := ailing[0]
 		line += strings.TrimSuffix(fmt.Sprintf("; %s is %s and %s: %.120s", first.Name, first.Sync, first.Health, first.Error), ": ")
 	}
+	return oneLine(line)
+}
+
+func oneLine(line string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '

@@ -14,6 +14,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -37,7 +38,7 @@ type Courier struct {
 
 // Run delivers until ctx ends.
 func (c Courier) Run(ctx context.Context) {
-	client := &http.Client{Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := &http.Client{Transport: &netfault.Patient{RoundTripper: http.DefaultTransport}, Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	for failures := 0; ctx.Err() == nil; {
 		changes, err := c.Outbox.Outbox(ctx, c.Receiver, 1)
 		if err == nil && len(changes) > 0 {
@@ -51,7 +52,7 @@ func (c Courier) Run(ctx context.Context) {
 			if failures++; failures == 1 && ctx.Err() == nil {
 				c.Log.Warn("notifications are queued until they can be delivered", "webhook", c.Host(), "error", err)
 			}
-			wake, retry = nil, time.After(plan.Backoff{First: time.Second, Longest: 5 * time.Minute}.After(failures))
+			wake, retry = nil, time.After(schedule.Jitter(plan.Backoff{First: time.Second, Longest: 5 * time.Minute}.After(failures)))
 		case len(changes) > 0:
 			failures = 0
 			continue

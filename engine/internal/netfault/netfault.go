@@ -33,6 +33,9 @@ func Of(err error) Cause {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		return Cause{Text: "the name " + dns.Name + " does not resolve", Remedy: "check the address and this node's DNS"}
 	}
+	if errors.Is(err, ErrToldToWait) {
+		return Cause{Text: ErrToldToWait.Error(), Remedy: "poll it less often"}
+	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return Cause{Text: "no answer in time"}
 	}

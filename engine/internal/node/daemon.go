@@ -39,6 +39,8 @@ type daemon struct {
 // Serve runs the applications and answers on the socket until ctx ends. It
 // reloads when the configuration folder changes, and on each signal from hangups.
 func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	edits := watchFolder(ctx, n.options.ConfigDir, n.shared.Log)
 	d := &daemon{ticker: schedule.NewTicker(), running: map[runner]func(){}, start: func(r runner) func() { return runUntilStopped(ctx, r.Run) }}
 	go d.ticker.Run(ctx)
@@ -60,7 +62,7 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	defer stop()
 	var duties sync.WaitGroup
 	defer duties.Wait()
-	for _, duty := range []func(context.Context){n.retain, n.publish, footprint.Keep, n.watchDrops} {
+	for _, duty := range []func(context.Context){n.retain, n.keepBackups, n.publish, footprint.Keep, n.watchDrops} {
 		duties.Go(func() { duty(ctx) })
 	}
 	duties.Go(func() { monitor.Supervise(ctx, n.monitored(), n.shared.Changed, n.shared.Log) })
@@ -71,6 +73,9 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 			monitor.Tell("STOPPING=1")
 			n.shared.Log.Info("stopping")
 			return nil
+		case <-n.shared.Store.Suspect():
+			cancel()
+			return ErrSuspect
 		case <-hangups:
 			monitor.Tell("RELOADING=1")
 		case <-edits:
@@ -179,6 +184,7 @@ func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []mode
 	if err := n.shared.Store.Tidy(ctx, n.retention()); err != nil {
 		n.shared.Log.Warn("retention", "error", err)
 	}
+	n.backUp(ctx)
 	if statuses, err = n.statuses(ctx, ""); err == nil {
 		sets, err = n.shared.Store.AppSets(ctx)
 	}

@@ -91,18 +91,3 @@ func (n *Node) definitions(ctx context.Context, objects *spec.Objects, settings 
 	}
 	return all, err
 }
-
-// followChanges reloads after each change of the children or the targets, until ctx ends.
-func (n *Node) followChanges(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-n.shared.Children.Changed():
-		case <-n.shared.Fleet.Changed():
-		}
-		if err := n.Reload(ctx); err != nil && ctx.Err() == nil {
-			n.shared.Log.Error("reload failed", "error", err)
-		}
-	}
-}

@@ -23,7 +23,7 @@ func (n *Node) settingsUntilChanged() (spec.Settings, <-chan struct{}) {
 
 func (n *Node) monitored() monitor.Node {
 	return monitor.Node{
-		Version: n.options.Version, Gauges: n.shared.Store.Gauges, Fetched: n.shared.Sources.Fetched, Alive: n.alive,
+		Version: n.options.Version, Gauges: n.shared.Store.Gauges, Fetched: n.shared.Sources.Fetched, Alive: n.alive, Failure: n.shared.Store.Failure,
 		DatabaseSize: func() int64 { return store.DiskUse(statedir.Dir(n.options.StateDir).Database()) },
 	}
 }

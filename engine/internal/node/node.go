@@ -23,7 +23,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/engine/internal/upsync"
-	"github.com/reckon-cd/reckon/store"
 )
 
 // stopGrace is how long a running sync may go on once it is told to stop.
@@ -50,6 +49,9 @@ type Node struct {
 	end        context.CancelFunc
 	background sync.WaitGroup
 
+	// unfinished is signalled when a reload has failed part of the way.
+	unfinished chan struct{}
+
 	// reloading guards the rest.
 	reloading sync.Mutex
 	settings  spec.Settings
@@ -57,6 +59,8 @@ type Node struct {
 	resettled chan struct{}
 	objects   *spec.Objects
 	problems  spec.Problems
+	// unsaved is set while the copy of the last good configuration lags.
+	unsaved bool
 	// daemon is nil unless the applications run on their schedules.
 	daemon *daemon
 	errand *errand
@@ -75,7 +79,7 @@ func Open(ctx context.Context, options Options) (_ *Node, err error) {
 		return nil, err
 	}
 	dir := statedir.Dir(options.StateDir)
-	n := &Node{options: options, opened: time.Now(), settings: settings, resettled: make(chan struct{})}
+	n := &Node{options: options, opened: time.Now(), settings: settings, resettled: make(chan struct{}), unfinished: make(chan struct{}, 1)}
 	if n.lock, err = dir.Lock(); err != nil {
 		return nil, err
 	}
@@ -100,7 +104,7 @@ func share(ctx context.Context, dir statedir.Dir, options Options) (*app.Node, e
 	if err != nil {
 		return nil, err
 	}
-	db, err := store.Open(ctx, dir.Database(), store.SystemClock())
+	db, err := openDatabase(ctx, dir, options.Log)
 	if err != nil {
 		return nil, err
 	}

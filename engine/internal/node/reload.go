@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
@@ -24,6 +26,14 @@ import (
 func (n *Node) Reload(ctx context.Context) error {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
+	err := n.reload(ctx)
+	if err != nil {
+		schedule.Signal(n.unfinished)
+	}
+	return err
+}
+
+func (n *Node) reload(ctx context.Context) error {
 	before, first := n.objects, n.objects == nil
 	if first {
 		before = &spec.Objects{Good: n.recallGood()}
@@ -36,7 +46,7 @@ func (n *Node) Reload(ctx context.Context) error {
 	settings = settings.With(objects)
 	n.report(slices.Concat(problems, objects.Problems), objects)
 
-	sameFiles := maps.EqualFunc(objects.Good, before.Good, bytes.Equal)
+	sameFiles := maps.EqualFunc(objects.Good, before.Good, bytes.Equal) && !n.unsaved
 	sameAccess := !first && reflect.DeepEqual(objects.Credentials, before.Credentials) && settings.Offline == n.settings.Offline &&
 		reflect.DeepEqual(settings.Trust, n.settings.Trust)
 	if !sameAccess {
@@ -88,7 +98,9 @@ func (n *Node) Reload(ctx context.Context) error {
 	if !first {
 		n.shared.Log.Info("configuration reloaded", "applications", len(objects.Apps))
 	}
-	return n.saveGood(objects.Good)
+	err = n.saveGood(objects.Good)
+	n.unsaved = err != nil
+	return err
 }
 
 // enrol makes the roster match the configuration, and returns who is new or changed, and who of those has moved.
@@ -174,4 +186,27 @@ func (n *Node) recallGood() (files spec.Files) {
 		n.shared.Log.Warn("the copy of the last good configuration is unreadable", "error", err)
 	}
 	return files
+}
+
+// followChanges reloads after each change of the children or the targets, and again
+// after a reload that has failed, as on a full disk, until ctx ends.
+func (n *Node) followChanges(ctx context.Context) {
+	var again <-chan time.Time
+	for complaint := ""; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-n.unfinished:
+			again = time.After(schedule.Jitter(2 * time.Second))
+			continue
+		case <-again:
+		case <-n.shared.Children.Changed():
+		case <-n.shared.Fleet.Changed():
+		}
+		err := n.Reload(ctx)
+		if err != nil && ctx.Err() == nil && err.Error() != complaint {
+			n.shared.Log.Error("reload failed", "error", err)
+		}
+		complaint = fmt.Sprint(err)
+	}
 }

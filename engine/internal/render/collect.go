@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,7 @@ import (
 
 const (
 	maxObjects  = 10000
+	maxSize     = 64 << 20
 	maxWarnings = 20
 	notAnObject = "not a Kubernetes object, since it has no kind; give it one, or leave the file out with directory.exclude"
 )
@@ -29,6 +31,7 @@ type collector struct {
 	job Job
 	Output
 	hasNamespace bool
+	size         int
 	// targets are those of the Canaries.
 	targets []model.ResourceKey
 	// These are of the source at hand: its placeholders are to be replaced; all of its values may be secret.
@@ -98,7 +101,7 @@ func (c *collector) addObject(o *manifest.Object) error {
 	if err := checkIdentity(o); err != nil {
 		return err
 	}
-	err := tidy(o)
+	err := cmp.Or(manifest.CheckDepth(o.Object), tidy(o))
 	if err == nil && manifest.IsSecret(o) && c.pending == nil {
 		err = foldSecret(o.Object)
 	}
@@ -113,6 +116,9 @@ func (c *collector) addObject(o *manifest.Object) error {
 	}
 	c.hasNamespace = c.hasNamespace || o.GetKind() == "Namespace" && o.GetName() == c.job.Namespace
 	data, err := json.Marshal(o.Object)
+	if c.size += len(data); c.size > maxSize {
+		return fmt.Errorf("the objects are over %d MiB in all; split the application", maxSize>>20)
+	}
 	c.Objects = append(c.Objects, data)
 	return err
 }

@@ -174,7 +174,13 @@ func (r *recorder) note(q question) {
 	}
 }
 
+// maxInputs bounds the daemon's part of a render, since a few git objects can make an endless tree.
+const maxInputs = 100_000
+
 func (r *recorder) answer(q question) answer {
+	if len(r.inputs) > maxInputs {
+		return answer{Err: fmt.Sprintf("it reads over %d files and folders; narrow its path", maxInputs)}
+	}
 	host, _ := r.world.(Host)
 	if q.Op != opPlugin && q.Op != opRunPlugin && (q.Op != opChoosePlugin || host == nil || !host.HasPlugins()) {
 		return r.find(q)

@@ -3,6 +3,7 @@ package schedule
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 )
@@ -94,4 +95,9 @@ func (c *call[T]) answers(since Since) bool {
 		return !c.started.Before(since.Asked)
 	}
 	return !c.started.Before(since.Oldest)
+}
+
+// Jitter lengthens a wait by up to a fifth, so that those who failed together do not try again together.
+func Jitter(d time.Duration) time.Duration {
+	return d + rand.N(d/5+1) //nolint:gosec // It guards nothing.
 }

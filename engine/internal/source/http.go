@@ -19,6 +19,7 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/reckon-cd/reckon/engine/internal/netfault"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
@@ -30,6 +31,7 @@ type httpRemote struct {
 	url       spec.RepoURL
 	auth      transport.AuthMethod
 	transport *http.Transport
+	patient   netfault.Patient
 	meter     *atomic.Int64
 
 	mu sync.Mutex
@@ -49,6 +51,7 @@ func newHTTP(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (*httpRemo
 	}
 	var err error
 	r.transport, err = httpTransport(access)
+	r.patient.RoundTripper = r.transport
 	return r, err
 }
 
@@ -91,7 +94,7 @@ func proxyFor(access spec.Access, target *url.URL) (*url.URL, error) {
 // RoundTrip lets the call's deadline hear the response arrive, and closes it
 // when the call ends, which go-git does not do on every path.
 func (r *httpRemote) RoundTrip(req *http.Request) (*http.Response, error) {
-	response, err := r.transport.RoundTrip(req)
+	response, err := r.patient.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}

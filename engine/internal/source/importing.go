@@ -194,6 +194,9 @@ func (in *arrival) unpack(staged storer.PackfileWriter) error {
 		return err
 	}
 	defer file.Close()
+	if err := checkPack(file); err != nil {
+		return err
+	}
 	if !in.delivery.Plain || len(in.Requires) == 0 {
 		return packfile.WritePackfileToObjectStorage(staged, file)
 	}

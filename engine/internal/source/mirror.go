@@ -133,6 +133,9 @@ func (m *mirror) absorb(thin bool) error {
 		return err
 	}
 	defer file.Close()
+	if err := checkPack(file); err != nil {
+		return err
+	}
 	defer m.reopen()
 	storage := newStorage(osfs.New(m.dir), 0)
 	if !thin {

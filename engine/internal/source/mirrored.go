@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -29,7 +30,14 @@ type mirrored struct {
 	// unusable is why there is no remote, as when its key is missing.
 	unusable error
 	listing  schedule.Shared[*listing]
+	// refused spares the link a fetch that is over a limit again. mu guards it.
+	refused refusal
 	*guardedMirror
+}
+
+type refusal struct {
+	object plumbing.Hash
+	cause  error
 }
 
 var errOffline = advise("offline is set in reckon.yaml, and no bundle has brought this; import one that has it, or unset offline")
@@ -208,6 +216,9 @@ func (r *mirrored) fetchOrRebuild(ctx context.Context, l *listing, more, all wan
 }
 
 func (r *mirrored) fetch(ctx context.Context, l *listing, w want) error {
+	if r.refused.object == w.objects[0] {
+		return r.refused.cause
+	}
 	w.have = slices.Clone(w.have) // go-git sorts it.
 	req, err := w.request(l.offered)
 	if err != nil {
@@ -223,7 +234,14 @@ func (r *mirrored) fetch(ctx context.Context, l *listing, w want) error {
 	if err != nil {
 		return err
 	}
-	if err := r.mirror.absorb(w.thin()); err != nil {
+	err = r.mirror.absorb(w.thin())
+	if _, refused := errors.AsType[advice](err); refused {
+		r.refused = refusal{w.objects[0], err}
+		return err
+	} else if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS) {
+		// The mirror is not at fault.
+		return errors.New("the state folder's disk is full or read-only; make room there")
+	} else if err != nil {
 		return fmt.Errorf("%w: %w; check the link and the state folder's disk", errUnusablePack, err)
 	}
 	return nil

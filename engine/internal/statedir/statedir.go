@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -25,6 +26,9 @@ func (d Dir) Socket() string { return filepath.Join(string(d), "reckon.sock") }
 
 // Private is a path in the folder that only the owner may open.
 func (d Dir) Private(name string) string { return filepath.Join(string(d), "private", name) }
+
+// Backup is the path of the automatic one.
+func (d Dir) Backup() string { return d.Private("backup.db") }
 
 // Renders is the folder of kept renders.
 func (d Dir) Renders() string { return d.Private("renders") }
@@ -50,8 +54,14 @@ func (d Dir) Receive(from io.Reader) (string, error) {
 	return file.Name(), nil
 }
 
-// Sweep removes what has lain in the scratch folder for long.
+// Sweep removes what has lain in the scratch folder for long, and the files that a crash left half written.
 func (d Dir) Sweep() {
+	for _, pattern := range []string{"private/.reckon-backup-*", "private/.tmp-*", "private/*/.tmp-*", "private/*/*/.tmp-*", "private/mirrors/*/objects/pack/tmp_*"} {
+		names, _ := fs.Glob(os.DirFS(string(d)), pattern)
+		for _, name := range names {
+			_ = os.Remove(filepath.Join(string(d), name))
+		}
+	}
 	entries, _ := os.ReadDir(d.Scratch())
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && (entry.IsDir() || time.Since(info.ModTime()).Abs() > time.Hour) {
