@@ -8,9 +8,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -114,6 +117,9 @@ func (d Document) Value() (any, error) {
 		if data, err = yaml.YAMLToJSON(data); err != nil {
 			return nil, d.explain(err)
 		}
+		if err := d.checkRest(); err != nil {
+			return nil, err
+		}
 	}
 	var value any
 	if err := kjson.Unmarshal(data, &value); err != nil {
@@ -123,6 +129,53 @@ func (d Document) Value() (any, error) {
 		return nil, &Error{d.Line, err.Error()}
 	}
 	return value, nil
+}
+
+var (
+	startsWithKey = regexp.MustCompile(`^\w+:\s`)
+	// oddBreaks end a line for the parser, but not for editors or git.
+	oddBreaks = []string{"\u0085", "\u2028", "\u2029"}
+)
+
+// checkRest refuses text after the document's value. The parser would drop it, and its objects would then be pruned.
+func (d Document) checkRest() error {
+	has := func(part string) bool { return bytes.Contains(d.text, []byte(part)) }
+	if startsWithKey.Match(d.text) && !has("\n%") && !slices.ContainsFunc(oddBreaks, has) {
+		// Nothing else can end keys that start in the first column, so most files are parsed once.
+		return nil
+	}
+	// The marker completes a directive that is meant for the next document.
+	decoder := yamlv3.NewDecoder(strings.NewReader(string(d.text) + "\n---\n"))
+	for first := true; ; first = false {
+		var root yamlv3.Node
+		switch err := decoder.Decode(&root); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return d.explain(err)
+		case first && root.Content[0].Kind == yamlv3.MappingNode && len(root.Content[0].Content) > 0 && root.Content[0].Content[0].Style == yamlv3.FlowStyle:
+			// The other parser takes such a key for the whole document.
+			return &Error{d.Line, "not valid YAML: its first key is in brackets; quote it"}
+		case !first && root.Content[0].Tag != "!!null":
+			return &Error{d.fileLine(root.Content[0].Line), "a second document starts here; put --- on a line of its own"}
+		}
+	}
+}
+
+// fileLine turns the parser's line in the document into a line of the file.
+func (d Document) fileLine(parsed int) int {
+	line := d.Line
+	for _, r := range string(d.text) {
+		if parsed <= 1 {
+			break
+		}
+		if r == '\n' {
+			line, parsed = line+1, parsed-1
+		} else if r >= utf8.RuneSelf && slices.Contains(oddBreaks, string(r)) {
+			parsed--
+		}
+	}
+	return line
 }
 
 // Node reads the document as a tree that knows its lines in the file.
@@ -172,10 +225,12 @@ func (d Document) explain(err error) error {
 		remedy = "indent with spaces, not tabs"
 	case bytes.Contains(d.text, []byte("\u00a0")):
 		remedy = "replace its no-break spaces with plain ones"
+	case strings.Contains(cause, "<document start>"):
+		remedy = "put --- between two objects, and indent the first line as the others"
 	case strings.Contains(cause, "anchor"):
 		remedy = "define the anchor first, or quote a value that starts with *"
 	case strings.Contains(cause, "map key"):
 		remedy = "quote a value that starts with {{"
 	}
-	return &Error{d.Line + max(line, 1) - 1, "not valid YAML: " + cause + "; " + remedy}
+	return &Error{d.fileLine(line), "not valid YAML: " + cause + "; " + remedy}
 }

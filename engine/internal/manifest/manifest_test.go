@@ -24,6 +24,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	tests := map[string]struct{ name, text, want string }{
 		"documents and comments": {"a.yaml", "# top\n---\na: 1\n--- # next\n\nb: 2\n...\n---\n", "3:map[a:1] 6:map[b:2]"},
 		"dashes inside a block":  {"a.yaml", "a: |\n  ---\n", "1:map[a:---\n]"},
+		"indented, and flow":     {"a.yaml", "  a: 1\n%YAML 1.1\n--- {b: 2} # end", "1:map[a:1] 3:map[b:2]"},
 		"Windows":                {"a.yaml", "\ufeffa: 1\r\n---\r\nb: 2\r\n", "1:map[a:1] 3:map[b:2]"},
 		"lone carriage returns":  {"a.yaml", "a: 1\r---\rb: 2\r", "1:map[a:1] 3:map[b:2]"},
 		"UTF-16":                 {"a.yaml", "\xff\xfea\x00:\x00 \x001\x00", "1:map[a:1]"},
@@ -42,6 +43,7 @@ func TestAMistakeHasItsLineAndNeverQuotesTheFile(t *testing.T) {
 		{"a.yaml", "a: {{ hunter22 }}\n", "1: not valid YAML", "quote"},
 		{"a.yaml", "a: 1\n<<<<<<< HEAD\nb: hunter22\n", "not valid YAML", "merge conflict"},
 		{"a.yaml", "a: 1\nb: hunter22\xe6\n", "2: the file is not UTF-8", "save it"},
+		{"a.yaml", "{a: 1}\n{b: hunter22}\n", "not valid YAML", "put --- between"},
 		{"a.json", "{\n\"a\": \"hunter22\",\n}", "3: not valid JSON", "commas"},
 	}
 	for _, tt := range tests {
