@@ -104,7 +104,7 @@ func (q *Queue) ServeAll(ctx context.Context, handle func(Request) error, compla
 		lanes.Go(func() {
 			complaint := ""
 			q.Serve(ctx, level, func(req Request) {
-				err := handle(req)
+				err := contained(handle, req)
 				if err != nil && ctx.Err() == nil && err.Error() != complaint {
 					complain(err)
 				}
@@ -113,6 +113,16 @@ func (q *Queue) ServeAll(ctx context.Context, handle func(Request) error, compla
 		})
 	}
 	lanes.Wait()
+}
+
+// contained turns a panic into an error, so that one job does not end the daemon.
+func contained(handle func(Request) error, req Request) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	return handle(req)
 }
 
 // Signal wakes whoever waits on a channel with room for one, and never blocks.
