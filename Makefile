@@ -2,7 +2,7 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: bench build demo dist test test-install lint check clean
+.PHONY: bench build demo dist test test-install race torture fuzz lint check clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/reckon ./cmd/reckon
@@ -25,6 +25,23 @@ bench: build
 test:
 	go test -count=1 -parallel 6 -timeout 40m ./...
 
+# The race detector needs a C compiler.
+race:
+	CGO_ENABLED=1 go test -race -count=1 ./cmd/... ./engine/... ./store/...
+
+KILLS ?= 25
+SEED ?= 1
+
+torture:
+	CI=true RECKON_KILLS=$(KILLS) RECKON_SEED=$(SEED) go test -count=1 -parallel 4 -timeout 2h -v -run 'TestCrashes|TestTornFiles' ./store ./test/e2e
+
+FUZZTIME ?= 30s
+
+fuzz:
+	@grep -r '^func Fuzz' --include='*_test.go' . | sed 's|/[^/]*:func | |; s|(.*||' | while read -r package name; do \
+		go test $$package -run none -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit 1; \
+	done
+
 # Boots Debian under systemd-nspawn and runs the arm64 binary under qemu, so it needs root.
 test-install: dist
 	CI=true go test -count=1 -timeout 30m -tags install -run '^TestInstalled' -v ./test/e2e
@@ -34,7 +51,7 @@ lint:
 	go vet -tags install ./...
 	go tool -modfile tools/go.mod golangci-lint run
 
-check: test lint
+check: test race lint
 
 clean:
 	rm -rf bin dist .demo

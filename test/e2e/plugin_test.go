@@ -140,15 +140,16 @@ func TestTheBuiltInPluginTakesOverOnlyWhenTold(t *testing.T) {
 
 func TestABadPluginPrunesNothingAndLeavesNoProcess(t *testing.T) {
 	s := newSite(t)
-	s.withPlugins(", timeout: 5s")
+	s.withPlugins("")
 	s.configure("conf.d/tool.yaml", plugin("tool", ". ./script"))
 	s.commit("shop/script", "cat *.yaml", "shop/all.yaml", configMaps("k", 2))
 	s.plugged("shop", "{name: tool}")
 	s.run("daemon --once")
 	for script, want := range map[string]string{
 		"echo no such chart >&2; exit 3": "exit status 3: no such chart", "false | cat": "is empty", "cat /dev/zero": "64 MiB of output", "echo '{'": "not valid YAML",
-		"trap '' TERM; sleep 600 & echo $! >>" + s.path("pids") + "; (cd /; exec setsid sleep 600) & echo $! >>" + s.path("pids") + "; wait": "stopped after 5s",
+		"trap '' TERM; sleep 600 & echo $! >>" + s.path("pids") + "; (cd /; exec setsid sleep 600) & echo $! >>" + s.path("pids") + "; wait": "stopped after 3s",
 	} {
+		s.withPlugins(map[bool]string{true: ", timeout: 3s"}[strings.Contains(script, "sleep")])
 		s.commit("shop/script", script)
 		check.Contains(t, s.exits(1, "daemon --once").stdout, "Unknown", want)
 	}

@@ -150,13 +150,23 @@ type daemon struct {
 // start runs the daemon until the test ends, and returns once it answers.
 func (s *site) start(arguments ...string) *daemon {
 	s.Helper()
+	if err := os.Remove(s.path("state/reckon.sock")); !errors.Is(err, os.ErrNotExist) {
+		s.ok(err)
+	}
+	d := s.launch(arguments...)
+	s.until("the daemon listens", func() (bool, string) {
+		_, err := os.Stat(s.path("state/reckon.sock"))
+		return err == nil, d.log()
+	})
+	return d
+}
+
+func (s *site) launch(arguments ...string) *daemon {
+	s.Helper()
 	log := check.Must(os.CreateTemp(s.dir, "daemon-*.log"))(s)
 	defer log.Close()
 	d := &daemon{site: s, process: s.command(append([]string{"daemon"}, arguments...)...), logFile: log.Name(), ended: make(chan struct{})}
 	d.process.Stdout, d.process.Stderr = log, log
-	if err := os.Remove(s.path("state/reckon.sock")); !errors.Is(err, os.ErrNotExist) {
-		s.ok(err)
-	}
 	s.ok(s.island.Do(d.process.Start))
 	go func() {
 		_ = d.process.Wait()
@@ -166,10 +176,6 @@ func (s *site) start(arguments ...string) *daemon {
 		if d.kill(); s.Failed() {
 			s.Logf("the daemon's log:\n%s", d.log())
 		}
-	})
-	s.until("the daemon listens", func() (bool, string) {
-		_, err := os.Stat(s.path("state/reckon.sock"))
-		return err == nil, d.log()
 	})
 	return d
 }

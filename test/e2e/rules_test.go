@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -254,4 +255,28 @@ func TestRule7NoRedundantWork(t *testing.T) {
 	from = s.requestCount()
 	check.Lacks(t, s.exits(0, "daemon --once --log-level debug").stderr, "rendering")
 	check.Equal(t, "writes after a restart", s.requests(from, lab.Request.Writes), nil)
+}
+
+func TestRule7AQuietPollListsEachKindOnce(t *testing.T) {
+	s := newSite(t)
+	s.configure("reckon.yaml", `{schedules: {git: "@every 1h", cluster: "@every 1h"}, watch: false}`)
+	apps := []string{"a", "b", "c", "d"}
+	for _, app := range apps {
+		s.commit(app+"/all.yaml", documents(configMaps(app, 2), secret(app, "hunter22")))
+		s.app(app, automated)
+	}
+	s.run("daemon --once")
+	s.start()
+	// The first one returns once the comparisons of the start are over.
+	s.run("refresh")
+	from, listings := s.requestCount(), s.git.Listings.Load()
+	s.run("refresh")
+	var asked []string
+	for _, request := range s.requests(from, func(r lab.Request) bool { return !strings.Contains(r.URI, "kube-system") }) {
+		path, _, _ := strings.Cut(request, "?")
+		asked = append(asked, path)
+	}
+	slices.Sort(asked)
+	check.Equal(t, "requests", asked, []string{"list /api/v1/configmaps", "list /api/v1/secrets"})
+	check.Equal(t, "ref listings", s.git.Listings.Load()-listings, 1)
 }

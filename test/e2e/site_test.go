@@ -221,3 +221,11 @@ func (s *site) throughLink() *lab.Link {
 	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), link.Address))
 	return link
 }
+
+// throughGateway leads the kubeconfig through a server that can answer in the cluster's place.
+func (s *site) throughGateway() *lab.Gateway {
+	gateway := check.Must(s.cluster.NewGateway())(s)
+	s.Cleanup(gateway.Close)
+	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), gateway.Address))
+	return gateway
+}

@@ -21,9 +21,19 @@ import (
 // the site's namespace, so that a test can act in the middle of a sync.
 type staller struct {
 	*site
+	server   *httptest.Server
 	held     atomic.Bool
 	released chan struct{}
 	release  func()
+}
+
+func serveTLS(s *site, handler http.Handler, cert, key string) *httptest.Server {
+	server := httptest.NewUnstartedServer(handler)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{check.Must(tls.X509KeyPair([]byte(cert), []byte(key)))(s)}}
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	s.Cleanup(server.Close)
+	return server
 }
 
 func (s *site) stall(resource string) *staller {
@@ -32,11 +42,7 @@ func (s *site) stall(resource string) *staller {
 	h.release = sync.OnceFunc(func() { close(h.released) })
 	cert, key, err := lab.NewCertificate()
 	s.ok(err)
-	server := httptest.NewUnstartedServer(h)
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{check.Must(tls.X509KeyPair([]byte(cert), []byte(key)))(s)}}
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.StartTLS()
-	s.Cleanup(server.Close)
+	h.server = serveTLS(s, h, cert, key)
 	s.Cleanup(h.release)
 
 	s.ok(s.cluster.Create(s.Context(), "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "test", metadata(s.ns)+fmt.Sprintf(`webhooks:
@@ -47,7 +53,7 @@ func (s *site) stall(resource string) *staller {
   admissionReviewVersions: [v1]
   sideEffects: None
   timeoutSeconds: 30
-`, server.URL, base64.StdEncoding.EncodeToString([]byte(cert)), resource, s.ns)))
+`, h.server.URL, base64.StdEncoding.EncodeToString([]byte(cert)), resource, s.ns)))
 	probes := 0
 	s.until("the webhook is in force", func() (bool, string) {
 		probes++

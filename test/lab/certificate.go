@@ -13,13 +13,18 @@ import (
 
 // NewCertificate returns, in PEM form, a certificate for loopback that is its own authority.
 func NewCertificate() (cert, key string, err error) {
+	return CertificateFrom(time.Now().Add(-time.Hour))
+}
+
+// CertificateFrom returns one that is valid for a month from a given time.
+func CertificateFrom(start time.Time) (cert, key string, err error) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return "", "", err
 	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "lab"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"localhost"},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(0, 0, 30),
+		NotBefore: start, NotAfter: start.AddDate(0, 1, 0),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, &private.PublicKey, private)

@@ -22,33 +22,7 @@ type GitHTTP struct {
 	Listings, Fetches, Bytes atomic.Int64
 
 	backend http.Handler
-	front   atomic.Pointer[Front]
-}
-
-// A Front sees each request first, and reports whether it has answered it.
-type Front func(http.ResponseWriter, *http.Request) bool
-
-// Down answers as a server in an outage does.
-func Down(w http.ResponseWriter, _ *http.Request) bool {
-	http.Error(w, "down", http.StatusServiceUnavailable)
-	return true
-}
-
-// Silent never answers.
-func Silent(_ http.ResponseWriter, r *http.Request) bool {
-	<-r.Context().Done()
-	return true
-}
-
-// Password turns away a request that has it neither as its basic password nor as its bearer token.
-func Password(want string) Front {
-	return func(w http.ResponseWriter, r *http.Request) bool {
-		if _, got, _ := r.BasicAuth(); got == want || r.Header.Get("Authorization") == "Bearer "+want {
-			return false
-		}
-		http.Error(w, "who is there?", http.StatusUnauthorized)
-		return true
-	}
+	fronted
 }
 
 // ServeHTTP starts a git server on the repositories in dir.
@@ -78,9 +52,6 @@ func ServeHTTP(dir string, secure bool) (*GitHTTP, error) {
 	return s, err
 }
 
-// SetFront puts a Front before the server, or with nil takes it away.
-func (s *GitHTTP) SetFront(front Front) { s.front.Store(&front) }
-
 // Close ends the server, even with a request in flight.
 func (s *GitHTTP) Close() {
 	s.CloseClientConnections()
@@ -93,7 +64,7 @@ func (s *GitHTTP) serve(w http.ResponseWriter, r *http.Request) {
 	} else {
 		s.Fetches.Add(1)
 	}
-	if front := s.front.Load(); front == nil || *front == nil || !(*front)(w, r) {
+	if !s.answered(w, r) {
 		s.backend.ServeHTTP(counting{w, &s.Bytes}, r)
 	}
 }

@@ -107,7 +107,7 @@ func (c *Conn) scope(s selection) Scope {
 
 func (c *Conn) list(ctx context.Context, s Scope) (listing, error) {
 	l, err := c.pages(ctx, s)
-	if apierrors.IsResourceExpired(err) {
+	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 		// The pages so far belong to a state that has gone.
 		l, err = c.pages(ctx, s)
 	}

@@ -37,3 +37,13 @@ func Text(data []byte) ([]byte, error) {
 	}
 	return nil, &Error{line, "the file is not UTF-8 text, nor UTF-16 with a byte-order mark; save it as UTF-8"}
 }
+
+// Sole returns the one document of a YAML file on the lines that it had, for a parser that reads only a file's
+// first, even if that is empty. Any other file is returned as it is.
+func Sole(data []byte) []byte {
+	docs, _ := Split("", data)
+	if len(docs) != 1 {
+		return data
+	}
+	return append(bytes.Repeat([]byte("\n"), docs[0].Line-1), docs[0].text...)
+}

@@ -6,9 +6,12 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"io"
 	"net"
 	"net/url"
 	"regexp"
+	"strings"
+	"syscall"
 )
 
 // Cause is what went wrong, less what changes between attempts. Remedy is set
@@ -38,6 +41,10 @@ func Of(err error) Cause {
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return Cause{Text: "no answer in time"}
+	}
+	// HTTP/2's own error is not exported, and numbers the stream.
+	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || strings.Contains(err.Error(), "stream error: stream ID") {
+		return Cause{Text: "the connection broke off"}
 	}
 	if inner, ok := errors.AsType[*url.Error](err); ok {
 		err = inner.Err

@@ -15,6 +15,8 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/ignore"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
 // loadChart reads the chart in a folder, and gets the dependencies that it does not carry.
@@ -36,7 +38,7 @@ func loadChart(in *files, folder string, depth int) (*chart.Chart, error) {
 	var all []*archive.BufferedFile
 	err := in.walk(folder, func(name string, isDir bool) bool { return rules.Ignore(name, folderOrFile{isDir: isDir}) }, func(name string) error {
 		data, err := in.read(path.Join(folder, name))
-		all = append(all, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(data, []byte("\ufeff"))})
+		all = append(all, &archive.BufferedFile{Name: name, Data: asHelmReads(name, data)})
 		return err
 	})
 	if err != nil {
@@ -47,6 +49,21 @@ func loadChart(in *files, folder string, depth int) (*chart.Chart, error) {
 		return nil, fmt.Errorf("the chart in %s: %w; try 'helm lint'", folder, err)
 	}
 	return c, addDependencies(c, in, folder, depth)
+}
+
+// asHelmReads converts the files that Helm parses, which it reads only as UTF-8. The others may be binary.
+func asHelmReads(name string, data []byte) []byte {
+	base := path.Base(name)
+	if base == "Chart.yaml" {
+		return manifest.Sole(data)
+	}
+	utf16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
+	if utf16 && (base == "values.yaml" || strings.Contains("/"+name, "/templates/") || strings.Contains("/"+name, "/crds/")) {
+		if text, err := manifest.Text(data); err == nil {
+			return text
+		}
+	}
+	return bytes.TrimPrefix(data, []byte("\ufeff"))
 }
 
 // folderOrFile is as much of a file as Helm's ignore rules look at.

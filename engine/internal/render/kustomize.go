@@ -16,6 +16,7 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/yaml"
 
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
@@ -105,7 +106,7 @@ func (k *kustomizeFS) override(name string, job task) error {
 		return err
 	}
 	var kustomization types.Kustomization
-	if err := kustomization.Unmarshal(data); err != nil {
+	if err := kustomization.Unmarshal(manifest.Sole(data)); err != nil {
 		return explainKustomize(err, k.files)
 	}
 	kustomization.FixKustomization()

@@ -11,6 +11,8 @@ import (
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
 // mountPoint is where Kustomize sees the repository. It is not "/", where ".."
@@ -94,7 +96,7 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 		}
 	}
 	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
-		if data, err = k.localize(path.Dir(name), data); err != nil {
+		if data, err = k.localize(path.Dir(name), manifest.Sole(data)); err != nil {
 			return nil, k.files.refuse(fmt.Errorf("%s: %w", relative, err))
 		}
 	}

@@ -5,6 +5,7 @@ package schedule
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // Edge images often ship no zone files.
@@ -43,6 +44,10 @@ func parse(text string) (Schedule, error) {
 		if _, fields, found = strings.Cut(text, " "); !found {
 			return Schedule{}, errors.New("nothing follows the time zone")
 		}
+	}
+	if slices.ContainsFunc(strings.Fields(fields), func(field string) bool { return strings.Trim(field, ",") == "" }) {
+		// The library would search five years for it, second by second.
+		return Schedule{}, errors.New("a field has only commas")
 	}
 	parsed, err := parser.Parse(text)
 	if err != nil {
@@ -95,7 +100,23 @@ func (s Schedule) due(from, to instant) bool {
 	if s.every > 0 {
 		return to.steady/s.every > from.steady/s.every
 	}
-	return !s.cron.Next(from.wall).After(to.wall)
+	return !s.cron.Next(from.wall).After(to.wall) || s.skipped(from.wall, to.wall)
+}
+
+// skipped reports whether daylight saving began in (from, to], and left out a time at which s fires.
+func (s Schedule) skipped(from, to time.Time) bool {
+	spec, ok := s.cron.(*cron.SpecSchedule)
+	if !ok {
+		return false
+	}
+	_, before := from.In(spec.Location).Zone()
+	_, after := to.In(spec.Location).Zone()
+	if after <= before {
+		return false
+	}
+	unmoved := *spec
+	unmoved.Location = time.FixedZone("", before)
+	return !unmoved.Next(from).After(to.Add(time.Duration(after-before) * time.Second))
 }
 
 // until returns how long after now s next fires.

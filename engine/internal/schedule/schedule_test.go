@@ -111,3 +111,28 @@ func TestSharedAnswersThoseWhoAskedBeforeItBegan(t *testing.T) {
 		check.Equal(t, "the answer after a failure", check.Must(get(Since{Asked: time.Now()}))(t), 3)
 	})
 }
+
+func TestSchedulesThroughDaylightSaving(t *testing.T) {
+	spring, autumn := time.Date(2026, 3, 28, 12, 0, 0, 0, time.UTC), time.Date(2026, 10, 24, 12, 0, 0, 0, time.UTC)
+	tests := map[string]struct {
+		schedule string
+		from     time.Time
+		want     int
+	}{
+		"a time that is left out fires when the clock jumps": {"CRON_TZ=Europe/Oslo 30 2 * * *", spring, 1},
+		"a time after the jump fires once":                   {"CRON_TZ=Europe/Oslo 30 3 * * *", spring, 1},
+		"a time that comes twice fires twice":                {"CRON_TZ=Europe/Oslo 30 2 * * *", autumn, 2},
+		"hours go on in spring":                              {"CRON_TZ=Europe/Oslo 0 * * * *", spring, 24},
+		"hours go on in autumn":                              {"CRON_TZ=Europe/Oslo 0 * * * *", autumn, 24},
+		"a node that boots in 1970":                          {"0 * * * *", time.Unix(0, 0), 24},
+	}
+	for name, tt := range tests {
+		s, fired := check.Must(Parse(tt.schedule))(t), 0
+		for at := time.Duration(0); at < 24*time.Hour; at += recheck {
+			if s.due(instant{tt.from.Add(at), at}, instant{tt.from.Add(at + recheck), at + recheck}) {
+				fired++
+			}
+		}
+		check.Equal(t, name, fired, tt.want)
+	}
+}

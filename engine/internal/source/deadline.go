@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -29,7 +30,12 @@ func within(ctx context.Context, total, silence time.Duration, call func(context
 	timer := time.AfterFunc(silence, func() { cancel(fmt.Errorf("the server was silent for %s", silence)) })
 	defer timer.Stop()
 
-	err := call(context.WithValue(ctx, heardKey{}, func() { timer.Reset(silence) }))
+	err := call(context.WithValue(ctx, heardKey{}, func(err error) {
+		// go-git would take an answer that is cut short for one that is malformed.
+		if timer.Reset(silence); err != nil && !errors.Is(err, io.EOF) {
+			cancel(err)
+		}
+	}))
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -38,12 +44,12 @@ func within(ctx context.Context, total, silence time.Duration, call func(context
 
 type listener struct {
 	io.Reader
-	heard func()
+	heard func(error)
 	meter *atomic.Int64
 }
 
 func listen(ctx context.Context, r io.Reader, meter *atomic.Int64) io.Reader {
-	if heard, ok := ctx.Value(heardKey{}).(func()); ok {
+	if heard, ok := ctx.Value(heardKey{}).(func(error)); ok {
 		return listener{r, heard, meter}
 	}
 	return r
@@ -51,8 +57,8 @@ func listen(ctx context.Context, r io.Reader, meter *atomic.Int64) io.Reader {
 
 func (l listener) Read(p []byte) (int, error) {
 	n, err := l.Reader.Read(p)
-	if n > 0 {
-		l.heard()
+	if n > 0 || err != nil {
+		l.heard(err)
 		l.meter.Add(int64(n))
 	}
 	return n, err

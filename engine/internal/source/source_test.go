@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -276,15 +275,20 @@ func TestEveryCallHasADeadline(t *testing.T) {
 	server.SetFront(lab.Silent)
 	f.fails(server.URL+"/repo", "", "silent for 300ms")
 	server.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
-		if r.Method != http.MethodPost {
-			return false
-		}
-		// The server notices a client's going only once it has read the request.
-		_, _ = io.Copy(io.Discard, r.Body)
-		return lab.Silent(w, r)
+		return r.Method == http.MethodPost && lab.Silent(w, r)
 	})
 	f.fails(server.URL+"/repo", "", "silent for 300ms")
 
+	f.deadlines = Deadlines{Silence: time.Minute, List: 2 * time.Second, Fetch: 2 * time.Second}
+	server = f.http(false)
+	server.SetFront(lab.Trickle)
+	f.fails(server.URL+"/repo", "", "not finished after 2s")
+	server.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+		return r.Method == http.MethodPost && lab.Trickle(w, r)
+	})
+	f.fails(server.URL+"/repo", "", "not finished after 2s")
+
+	f.deadlines.Silence = 300 * time.Millisecond
 	mute := check.Must((&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	defer mute.Close()
 	key, _, err := lab.NewSSHKey()

@@ -1,0 +1,18 @@
+package check
+
+import (
+	"cmp"
+	"hash/crc32"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"testing"
+)
+
+// Torture says how often a crash test kills at each stage, and gives it dice. RECKON_KILLS and RECKON_SEED change them.
+func Torture(t testing.TB) (kills int, dice *rand.Rand) {
+	t.Helper()
+	kills = Must(strconv.Atoi(cmp.Or(os.Getenv("RECKON_KILLS"), "3")))(t)
+	seed := Must(strconv.ParseUint(cmp.Or(os.Getenv("RECKON_SEED"), "1"), 10, 64))(t)
+	return kills, rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(t.Name()))))) //nolint:gosec // It must repeat.
+}

@@ -1,0 +1,273 @@
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+// trigger tells a test that reckon has reached a stage.
+type trigger chan struct{}
+
+func (t trigger) pull() {
+	select {
+	case t <- struct{}{}:
+	default:
+	}
+}
+
+func (t trigger) onRequest(method string) lab.Front {
+	return func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.Method == method && !r.URL.Query().Has("dryRun") {
+			t.pull()
+		}
+		return false
+	}
+}
+
+// logWatch pulls a trigger at a line of the log.
+type logWatch struct {
+	trigger
+	text string
+}
+
+func (w logWatch) Write(p []byte) (int, error) {
+	if w.text != "" && bytes.Contains(p, []byte(w.text)) {
+		w.pull()
+	}
+	return len(p), nil
+}
+
+// crasher kills reckon at random moments.
+type crasher struct {
+	*site
+	dice    *rand.Rand
+	api     *lab.Gateway
+	reached trigger
+	// logged is the text in the log that marks the stage, if that is how it shows.
+	logged        string
+	kills, killed int
+	// lasted is how long the command takes when it is left alone.
+	lasted time.Duration
+}
+
+// kill runs a command, and kills it up to some time after it has reached the stage. The database must then be whole.
+func (c *crasher) kill(within time.Duration, line string, more ...string) {
+	c.Helper()
+	command := c.command(append(strings.Fields(line), more...)...)
+	command.Stderr = logWatch{c.reached, c.logged}
+	c.ok(command.Start())
+	select {
+	case <-c.reached:
+		time.Sleep(time.Duration(c.dice.Int64N(int64(within))))
+	case <-time.After(patience):
+		c.Errorf("reckon %s did not reach the stage", line)
+	}
+	_ = command.Process.Kill()
+	if _ = command.Wait(); !command.ProcessState.Exited() {
+		c.killed++
+	}
+	if _, err := os.Stat(c.path("state/reckon.db")); err == nil {
+		c.run("db check")
+	}
+}
+
+// rearm forgets what earlier processes have reached.
+func (c *crasher) rearm() {
+	select {
+	case <-c.reached:
+	default:
+	}
+}
+
+// onceThere pulls the trigger when a file appears.
+func (c *crasher) onceThere(pattern string) {
+	go func() {
+		for c.Context().Err() == nil {
+			if found, _ := filepath.Glob(c.path(pattern)); len(found) > 0 {
+				c.reached.pull()
+				return
+			}
+			time.Sleep(200 * time.Microsecond)
+		}
+	}()
+}
+
+// reshuffle commits a revision that changes twelve objects, and replaces the others. It returns what git now wants.
+func (c *crasher) reshuffle() map[string]string {
+	value, want := fmt.Sprint(c.dice.Uint32()), map[string]string{}
+	var objects []string
+	for i := range 15 + c.dice.IntN(3) {
+		name := fmt.Sprint("steady-", i)
+		if i >= 12 {
+			name = fmt.Sprint("passing-", value, "-", i)
+		}
+		want[name], objects = value, append(objects, configMap(name, value))
+	}
+	c.commit("shop/all.yaml", documents(objects...), "shop/kustomization.yaml", "resources: [all.yaml]")
+	return want
+}
+
+// converge makes one pass, after which the namespace must hold what git wants and nothing else.
+func (c *crasher) converge(want map[string]string) {
+	c.Helper()
+	c.run("daemon --once")
+	check.Equal(c, "the cluster", c.configMaps(), want)
+	check.Equal(c, "syncs left running", c.sql(`SELECT count(*) FROM syncs WHERE phase = 'Running'`), "0")
+}
+
+// configMaps returns the value of each one in the namespace.
+func (s *site) configMaps() map[string]string {
+	list, values := s.live("configmaps"), map[string]string{}
+	for i := 0; list.Text(fmt.Sprint("items.", i)) != ""; i++ {
+		values[list.Text(fmt.Sprint("items.", i, ".metadata.name"))] = list.Text(fmt.Sprint("items.", i, ".data.value"))
+	}
+	return values
+}
+
+func (c *crasher) killTheDaemon(within time.Duration) {
+	c.app("shop", `{automated: {prune: true, selfHeal: true, allowEmpty: true}}`)
+	c.converge(c.reshuffle())
+	for c.killed < c.kills {
+		want := c.reshuffle()
+		c.rearm()
+		c.kill(within, "daemon --log-level debug")
+		// Once git has moved on, only the inventory knows what the killed sync made.
+		if c.dice.IntN(3) > 0 {
+			want = c.reshuffle()
+		}
+		c.converge(want)
+	}
+}
+
+func (c *crasher) killImports() {
+	c.configure("reckon.yaml", offline)
+	office := c.office()
+	source := fmt.Sprintf("source: {repoURL: %q, path: shop}", c.repoURL())
+	office.define("shop", source, "syncPolicy: "+automated)
+	c.define("shop", source, "syncPolicy: "+automated)
+	for round := 0; c.killed < c.kills; round++ {
+		want := c.reshuffle()
+		bundle := office.bundle(fmt.Sprint(round, ".bundle"))
+		began := time.Now()
+		if round > 0 {
+			c.reached.pull()
+			c.kill(c.lasted, "bundle import", bundle)
+			// Whichever revision it is left with, it must have all of it.
+			c.run("daemon --once")
+			began = time.Now()
+		}
+		c.run("bundle import", bundle)
+		c.lasted = time.Since(began)
+		c.converge(want)
+	}
+}
+
+func (c *crasher) killCanaries() {
+	g := c.serveGates()
+	c.startCanary(canary("iterations: 2, " + g.hooks("rollout"))).stop()
+	c.api.SetFront(c.reached.onRequest(http.MethodPatch))
+	for round := 2; c.killed < c.kills; round++ {
+		version := fmt.Sprint(round)
+		sha := c.commit("shop/web.yaml", web("web:"+version, version))
+		// The first kill follows a write. The others fall wherever the run has got to.
+		c.rearm()
+		for c.kill(100*time.Millisecond, "daemon"); c.killed < c.kills && c.live("deployments/web-primary").Text(image) != "web:"+version; {
+			c.reached.pull()
+			c.kill(2500*time.Millisecond, "daemon")
+		}
+		d := c.start()
+		c.awaitGood("shop", sha)
+		c.untilHas("deployments/web-primary", image, "web:"+version)
+		c.untilHas("deployments/web", "spec.replicas", "0")
+		check.Equal(c, "the ConfigMaps", c.configMaps(), map[string]string{"settings": version, "settings-primary": version})
+		d.stop()
+	}
+}
+
+// A kill may land after the stage that it aims at, so the count of interrupted syncs is given too.
+func TestCrashes(t *testing.T) {
+	t.Parallel()
+	stages := map[string]func(*crasher){
+		"first start": func(c *crasher) {
+			for c.killed < c.kills {
+				c.ok(os.RemoveAll(c.path("state")))
+				c.onceThere("state/reckon.lock")
+				c.kill(40*time.Millisecond, "daemon")
+				c.converge(nil)
+			}
+		},
+		"fetch": func(c *crasher) {
+			c.git.SetFront(c.reached.onRequest(http.MethodPost))
+			c.killTheDaemon(40 * time.Millisecond)
+		},
+		"render": func(c *crasher) {
+			c.logged = "msg=rendering"
+			c.killTheDaemon(150 * time.Millisecond)
+		},
+		"sync": func(c *crasher) {
+			c.api.SetFront(c.reached.onRequest(http.MethodPatch))
+			c.killTheDaemon(50 * time.Millisecond)
+		},
+		"prune": func(c *crasher) {
+			c.api.SetFront(c.reached.onRequest(http.MethodDelete))
+			c.killTheDaemon(10 * time.Millisecond)
+		},
+		"import": (*crasher).killImports,
+		"canary": (*crasher).killCanaries,
+	}
+	for name, stage := range stages {
+		t.Run(name, func(t *testing.T) {
+			c := &crasher{site: newSite(t), reached: make(trigger, 1)}
+			c.kills, c.dice = check.Torture(t)
+			c.api = c.throughGateway()
+			stage(c)
+			check.Equal(t, "databases set aside", check.Must(filepath.Glob(c.path("state/*damaged*")))(t), nil)
+			t.Logf("%d kills, %s syncs interrupted", c.killed, c.sql(`SELECT count(*) FROM syncs WHERE phase = 'Interrupted'`))
+		})
+	}
+}
+
+func TestTornFilesAreRebuilt(t *testing.T) {
+	c := &crasher{site: newSite(t)}
+	c.kills, c.dice = check.Torture(t)
+	c.app("shop", automated)
+	want := c.reshuffle()
+	c.converge(want)
+	torn := 0
+	for round := range c.kills + 1 {
+		for _, dir := range []string{"mirrors", "renders"} {
+			c.ok(filepath.WalkDir(c.path("state/private/"+dir), func(path string, entry fs.DirEntry, err error) error {
+				if err != nil || entry.IsDir() || round > 0 && c.dice.IntN(2) == 0 {
+					return err
+				}
+				torn++
+				data := c.read(path)
+				// A power cut leaves a file empty, short, or of full length with zeros for its end.
+				cut := c.dice.IntN(len(data) + 1)
+				clear(data[cut:])
+				return errors.Join(os.Chmod(path, 0o600), os.WriteFile(path, [][]byte{nil, data[:cut], data}[c.dice.IntN(3)], 0o600))
+			}))
+		}
+		c.git.SetFront(lab.Down)
+		c.exits(1, "daemon --once")
+		check.Equal(t, "the cluster, with git gone too", c.configMaps(), want)
+		c.git.SetFront(nil)
+		if c.edit("configmaps/steady-0", `data: {value: edited}`); round%2 == 1 {
+			want = c.reshuffle()
+		}
+		c.converge(want)
+	}
+	t.Logf("%d files torn in %d rounds", torn, c.kills+1)
+}

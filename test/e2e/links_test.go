@@ -1,0 +1,238 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+var badLinks = map[string]struct {
+	front lab.Front
+	// git and cluster are what the error says of each. The deadline for a git server that trickles is tested where it can be short.
+	git, cluster string
+}{
+	"hangs":    {lab.Silent, "silent for", "no answer in time"},
+	"trickles": {lab.Trickle, "", "no answer in time"},
+	"resets":   {lab.Reset, "broke off", "broke off"},
+	"401":      {lab.Answer(http.StatusUnauthorized), "credentials", "credentials"},
+	"429":      {lab.Answer(http.StatusTooManyRequests), "429", "too many requests"},
+	"500":      {lab.Answer(http.StatusInternalServerError), "500", "Internal Server Error"},
+}
+
+// outlast has each fault come with a commit that prunes. None may change the cluster, and each must pass by itself.
+func outlast(t *testing.T, atGit bool) {
+	t.Helper()
+	first := newSite(t)
+	var rest []func()
+	// The sites share one turn among the tests, since they only wait.
+	for name, fault := range badLinks {
+		says := map[bool]string{true: fault.git, false: fault.cluster}[atGit]
+		if says == "" {
+			continue
+		}
+		s := siteOn(t, first.cluster)
+		api := s.throughGateway()
+		setFront := map[bool]func(lab.Front){true: s.git.SetFront, false: api.SetFront}[atGit]
+		s.configure("reckon.yaml", `schedules: {git: "@every 2s", cluster: "@every 2s"}`)
+		sha := s.commit("shop/a.yaml", configMaps("a", 2), "shop/b.yaml", configMap("b", "1"))
+		s.app("shop", automated)
+		s.start()
+		s.awaitGood("shop", sha)
+		setFront(fault.front)
+		if !atGit {
+			api.Drop()
+		}
+		from := s.requestCount()
+		sha = s.commit("shop/b.yaml", lab.Gone)
+		rest = append(rest, func() {
+			status := s.await("shop", "says that the server "+name, func(st model.Status) bool { return strings.Contains(st.Error, says) })
+			check.Equal(t, name+": sync", status.Sync, model.SyncUnknown)
+			check.Equal(t, name+": writes", s.requests(from, realWrite), nil)
+			setFront(nil)
+			api.Drop()
+			s.git.CloseClientConnections()
+			s.awaitGood("shop", sha)
+			check.Equal(t, name+": the cluster", s.configMaps(), map[string]string{"a0": "1", "a1": "1"})
+		})
+	}
+	for _, finish := range rest {
+		finish()
+	}
+}
+
+func TestABadLinkToGit(t *testing.T)        { outlast(t, true) }
+func TestABadLinkToTheCluster(t *testing.T) { outlast(t, false) }
+
+// busy asks once for a pause, and notes how soon after it the next request came.
+type busy struct {
+	mu    sync.Mutex
+	asked time.Time
+	pause time.Duration
+}
+
+func (b *busy) front(w http.ResponseWriter, _ *http.Request) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.asked.IsZero() {
+		b.asked = time.Now()
+	}
+	// Requests that were already on their way get the same answer.
+	if time.Since(b.asked) < time.Second/2 {
+		w.Header().Set("Retry-After", "6")
+		w.WriteHeader(http.StatusTooManyRequests)
+		return true
+	}
+	b.pause = cmp.Or(b.pause, time.Since(b.asked))
+	return false
+}
+
+func (b *busy) paused() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.pause
+}
+
+func TestRetryAfterIsObeyed(t *testing.T) {
+	s := newSite(t)
+	api := s.throughGateway()
+	s.configure("reckon.yaml", polling)
+	sha := s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", automated)
+	s.start()
+	s.awaitGood("shop", sha)
+	var git, cluster busy
+	s.git.SetFront(git.front)
+	api.SetFront(cluster.front)
+	s.awaitGood("shop", s.commit("shop/a.yaml", configMap("a", "2")))
+	if min(git.paused(), cluster.paused()) < 6*time.Second {
+		t.Fatalf("told to wait 6s, it asked git again after %s, and the cluster after %s", git.paused(), cluster.paused())
+	}
+}
+
+func TestAnExpiredListOrWatchStartsAgain(t *testing.T) {
+	s := newSite(t)
+	api := s.throughGateway()
+	sha := s.commit("shop/a.yaml", configMaps("a", 3))
+	s.app("shop", automated)
+	s.start()
+	s.awaitGood("shop", sha)
+
+	const expired = `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Expired", "code": 410}`
+	var tokens, watches atomic.Int64
+	api.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+		query := r.URL.Query()
+		switch {
+		case query.Has("watch") && watches.Add(-1) >= 0:
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"type": "ERROR", "object": %s}`, expired)
+			return true
+		case query.Has("continue") && tokens.Add(-1) >= 0:
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusGone)
+			fmt.Fprint(w, expired)
+			return true
+		case query.Has("limit"):
+			query.Set("limit", "1")
+			r.URL.RawQuery = query.Encode()
+		}
+		return false
+	})
+	from := s.requestCount()
+	tokens.Store(1)
+	check.Equal(t, "after one token has expired", rows[model.Status](s, "refresh")[0].Sync, model.Synced)
+	check.Equal(t, "whether it met that token", tokens.Load() < 0, true)
+	tokens.Store(1000)
+	check.Equal(t, "while they all do", rows[model.Status](s, "refresh")[0].Sync, model.SyncUnknown)
+	tokens.Store(0)
+	s.run("refresh")
+	check.Equal(t, "writes", s.requests(from, realWrite), nil)
+
+	watches.Store(2)
+	api.Drop()
+	s.until("it watches again", func() (bool, string) { return watches.Load() < 0, "" })
+	// The next poll is an hour away.
+	s.edit("configmaps/a1", `data: {value: edited}`)
+	s.untilHas("configmaps/a1", "data.value", "1")
+}
+
+func TestABrokenGroupOrWebhookConcernsItsOwnObjects(t *testing.T) {
+	s := newSite(t)
+	api := s.throughGateway()
+	s.commit("shop/a.yaml", documents(configMap("a", "1"), deployment("till", "till:1")), "shop/b.yaml", deployment("door", "door:1"), "signs/c.yaml", configMap("c", "1"))
+	s.app("shop", automated)
+	s.app("signs", automated)
+	s.run("daemon --once")
+
+	api.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+		return strings.HasPrefix(r.URL.Path, "/apis/apps") && lab.Down(w, r)
+	})
+	sha := s.commit("shop/b.yaml", lab.Gone, "signs/c.yaml", configMap("c", "2"))
+	s.configure("reckon.yaml", polling)
+	s.start()
+	s.awaitGood("signs", sha)
+	check.Contains(t, s.awaitSync("shop", model.SyncUnknown).Error, "apps/v1")
+	s.present("deployments/door")
+	api.SetFront(nil)
+	s.awaitGood("shop", sha)
+	s.absent("deployments/door")
+
+	hook := s.stall("deployments")
+	hook.release()
+	hook.server.Close()
+	sha = s.commit("shop/a.yaml", documents(configMap("a", "2"), deployment("till", "till:2")))
+	s.until("a sync names the webhook", func() (bool, string) {
+		syncs := fmt.Sprint(s.syncs("shop"))
+		return strings.Contains(syncs, `failed calling webhook "stall.lab.invalid"`), syncs
+	})
+	s.untilHas("configmaps/a", "data.value", "2")
+	s.has("deployments/till", image, "till:1")
+	s.delete("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/" + s.ns)
+	s.awaitGood("shop", sha)
+}
+
+func TestARotatedKubeconfig(t *testing.T) {
+	s := newSite(t)
+	api := s.throughGateway()
+	sha := s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", automated)
+	s.configure("reckon.yaml", `schedules: {git: "@every 1h", cluster: "@every 1s"}`)
+	s.start()
+	s.awaitGood("shop", sha)
+
+	old := s.user.Name
+	api.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+		return strings.HasSuffix(r.Header.Get("Authorization"), "-"+old) && lab.Answer(http.StatusUnauthorized)(w, r)
+	})
+	api.Drop()
+	s.awaitSync("shop", model.SyncUnknown)
+	// A rewrite shows an empty file for a moment.
+	s.write("kubeconfig", nil)
+	s.awaitPolls("shop", 2)
+	s.ok(s.cluster.NewUser().WriteKubeconfig(s.path("kubeconfig"), api.Address))
+	s.edit("configmaps/a", `data: {value: edited}`)
+	s.untilHas("configmaps/a", "data.value", "1")
+}
+
+func TestAWrongClockIsNamed(t *testing.T) {
+	s := newSite(t)
+	// To a node that is years behind, every certificate looks like this one.
+	cert, key, err := lab.CertificateFrom(time.Now().AddDate(5, 0, 0))
+	s.ok(err)
+	server := serveTLS(s, http.NotFoundHandler(), cert, key)
+	authority := s.write("authority.pem", []byte(cert))
+	s.write("kubeconfig", fmt.Appendf(nil, `{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}], users: [{name: a, user: {token: a}}],
+  clusters: [{name: a, cluster: {server: %q, certificate-authority: %q}}]}`, server.URL, authority))
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", automated)
+	check.Contains(t, rows[model.Status](s, "refresh")[0].Error, "not yet valid", "check this node's clock")
+	check.Contains(t, s.exits(2, "repo add --ca-file", authority, server.URL+"/repo").stderr, "not yet valid", "check this node's clock")
+}

@@ -1,0 +1,174 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+// questions are what a script may ask of a stopped node. A later release may add keys to the answers, and change none.
+var questions = []string{
+	"status", "history --all", "syncs", "drift", "appsets", "canaries", "targets", "get pods", "blame configmap/greeting",
+	"query select * from applications", "query select * from comparisons",
+	"query select * from syncs", "query select * from drift",
+}
+
+// holds says where got lacks something that want has.
+func holds(got, want any, path string) (err error) {
+	switch want := want.(type) {
+	case map[string]any:
+		fields, _ := got.(map[string]any)
+		for key, value := range want {
+			if _, there := fields[key]; !there {
+				return fmt.Errorf("%s has lost the key %s", path, key)
+			}
+			err = errors.Join(err, holds(fields[key], value, path+"."+key))
+		}
+	case []any:
+		items, _ := got.([]any)
+		if len(items) != len(want) {
+			return fmt.Errorf("%s has %d items, and had %d", path, len(items), len(want))
+		}
+		for i := range want {
+			err = errors.Join(err, holds(items[i], want[i], fmt.Sprint(path, ".", i)))
+		}
+	default:
+		if got != want {
+			return fmt.Errorf("%s is %v, and was %v", path, got, want)
+		}
+	}
+	return err
+}
+
+func (s *site) tar(arguments ...string) {
+	s.Helper()
+	if output, err := exec.CommandContext(s.Context(), "tar", append([]string{"-C", s.dir}, arguments...)...).CombinedOutput(); err != nil {
+		s.Fatalf("tar %s: %v: %s", arguments, err, output)
+	}
+}
+
+func (s *site) moveTo(name string) {
+	s.ns = name
+	s.ok(s.cluster.Create(s.Context(), "/api/v1/namespaces", "test", namespace(name)))
+}
+
+// record gives a node some of everything that is stored, and packs its folders, its bundles and its answers.
+func (s *site) record(archive string) {
+	office := s.office()
+	s.configure("reckon.yaml", `{offline: true, schedules: {git: "@every 1h", cluster: "@every 1s"}, history: {detail: 3000d, keep: 3000d}}`)
+	source := fmt.Sprintf("source: {repoURL: %q, path: shop}", s.repoURL())
+	for _, node := range []*site{s, office} {
+		node.define("shop", source, "syncPolicy: "+automated)
+		node.configure("conf.d/signs.yaml", fmt.Sprintf(`apiVersion: argoproj.io/v1alpha1
+kind: ApplicationSet
+metadata: {name: signs}
+spec:
+  generators: [{list: {elements: [{name: sign}]}}]
+  template:
+    metadata: {name: "{{name}}"}
+    spec: {destination: {name: in-cluster, namespace: %s}, source: {repoURL: %q, path: "{{name}}"}, syncPolicy: %s}
+`, s.ns, s.repoURL(), automated))
+	}
+	s.upsync("pods", "targets: [in-cluster]", "Pod")
+	s.born("visitor")
+	d := s.start()
+	for _, version := range []string{"1", "2"} {
+		sha := s.commit("shop/web.yaml", web("web:"+version, "1"), "shop/canary.yaml", canary("iterations: 1"),
+			"shop/a.yaml", documents(configMap("greeting", version), secret("key", "hunter22")), "sign/a.yaml", configMap("sign", version))
+		s.run("bundle import", office.bundle(version+".bundle"))
+		s.awaitGood("shop", sha)
+		s.awaitGood("sign", sha)
+	}
+	s.edit("configmaps/greeting", `data: {value: edited}`)
+	s.untilHas("configmaps/greeting", "data.value", "2")
+	s.run("wait shop")
+	s.run("suspend sign")
+	d.stop()
+
+	answers := map[string][]any{}
+	for _, question := range questions {
+		if answers[question] = s.ask(question); len(answers[question]) == 0 {
+			s.Fatalf("%s has nothing to hold a later release to", question)
+		}
+	}
+	s.write("answers.json", check.Must(json.MarshalIndent(answers, "", " "))(s))
+	s.write("2.bundle", s.read(office.path("2.bundle")))
+	s.tar("-czf", archive, "config", "state", "2.bundle", "answers.json")
+}
+
+func (s *site) ask(question string) []any {
+	if query, isQuery := strings.CutPrefix(question, "query "); isQuery {
+		return rows[any](s, "query", query)
+	}
+	return rows[any](s, question)
+}
+
+func (s *site) answersAsBefore() {
+	var answers map[string][]any
+	s.ok(json.Unmarshal(s.read(s.path("answers.json")), &answers))
+	for question, want := range answers {
+		s.ok(holds(s.ask(question), want, question))
+	}
+}
+
+// With RECKON_RELEASE=NAME, what is recorded becomes a fixture.
+func TestAReleaseIsRecorded(t *testing.T) {
+	s := newSite(t)
+	archive := s.path("release.tar.gz")
+	if name := os.Getenv("RECKON_RELEASE"); name != "" {
+		s.moveTo("release-" + name)
+		archive = filepath.Join(lab.Root(), "test/e2e/testdata", s.ns+".tar.gz")
+		if _, err := os.Stat(archive); err == nil {
+			t.Fatalf("%s exists, and what a release wrote is never written again", archive)
+		}
+	}
+	s.record(archive)
+	s.answersAsBefore()
+}
+
+func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
+	t.Parallel()
+	archives := check.Must(filepath.Glob(filepath.Join(lab.Root(), "test/e2e/testdata/release-*.tar.gz")))(t)
+	if len(archives) == 0 {
+		t.Fatal("the fixtures have gone")
+	}
+	for _, archive := range archives {
+		name := strings.TrimSuffix(filepath.Base(archive), ".tar.gz")
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.moveTo(name)
+			s.tar("--no-same-owner", "-xzf", archive)
+			s.run("validate")
+			// This opens the state folder to write, and so migrates it, but compares nothing.
+			s.run("db compact")
+			s.run("db check")
+			s.answersAsBefore()
+			revision := s.status("shop").Revision
+
+			// The cluster is a new one, so all that it gets comes from the state folder.
+			d := s.start()
+			s.run("targets accept in-cluster")
+			s.awaitGood("shop", revision)
+			s.has("secrets/key", "data.password", "aHVudGVyMjI=")
+			s.has("deployments/web-primary", image, "web:2")
+			s.absent("configmaps/sign")
+			s.run("resume sign")
+			s.untilHas("configmaps/sign", "data.value", "2")
+			s.run("rollback sign", fmt.Sprint(s.syncs("sign")[0].ID))
+			s.has("configmaps/sign", "data.value", "1")
+			d.stop()
+
+			s.ok(os.RemoveAll(s.path("state")))
+			s.run("bundle import 2.bundle")
+			check.Contains(t, s.run("render shop"), "web:2")
+		})
+	}
+}
