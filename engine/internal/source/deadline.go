@@ -31,8 +31,7 @@ func within(ctx context.Context, total, silence time.Duration, call func(context
 	defer timer.Stop()
 
 	err := call(context.WithValue(ctx, heardKey{}, func(err error) {
-		// go-git would take an answer that is cut short for one that is malformed.
-		if timer.Reset(silence); err != nil && !errors.Is(err, io.EOF) {
+		if timer.Reset(silence); err != nil {
 			cancel(err)
 		}
 	}))
@@ -57,9 +56,20 @@ func listen(ctx context.Context, r io.Reader, meter *atomic.Int64) io.Reader {
 
 func (l listener) Read(p []byte) (int, error) {
 	n, err := l.Reader.Read(p)
-	if n > 0 || err != nil {
-		l.heard(err)
+	if n > 0 {
+		l.heard(nil)
 		l.meter.Add(int64(n))
+	}
+	return n, err
+}
+
+// wholeAnswer ends the call with the cause if an answer is cut short, which go-git would take for one that is malformed.
+type wholeAnswer struct{ io.Reader }
+
+func (w wholeAnswer) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	if l, ok := w.Reader.(listener); ok && err != nil && !errors.Is(err, io.EOF) {
+		l.heard(err)
 	}
 	return n, err
 }

@@ -103,7 +103,7 @@ func (r *httpRemote) RoundTrip(req *http.Request) (*http.Response, error) {
 	response.Body = struct {
 		io.Reader
 		io.Closer
-	}{listen(req.Context(), body, r.meter), body}
+	}{wholeAnswer{listen(req.Context(), body, r.meter)}, body}
 	return response, nil
 }
 
