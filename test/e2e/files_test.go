@@ -35,6 +35,7 @@ func TestMessyFilesSyncAsCleanOnesDo(t *testing.T) {
 	ways := map[string]func(string) string{
 		"a byte-order mark": func(text string) string { return "\ufeff" + text },
 		"CRLF":              crlf,
+		"CR":                func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 		"UTF-16LE":          utf16Of(binary.LittleEndian),
 		"UTF-16BE":          utf16Of(binary.BigEndian),
 		"no last newline":   strings.TrimSpace,
@@ -50,7 +51,7 @@ func TestMessyFilesSyncAsCleanOnesDo(t *testing.T) {
 			files := map[string]string{
 				"plain/thé vert.yaml": merged("plain"), "plain/vide.yaml": "# nothing yet\n",
 				"kustomize/kustomization.yaml": "resources:\n- thé vert.yaml\npatches:\n- path: patch.yaml\n",
-				"kustomize/thé vert.yaml":      merged("kustomize"),
+				"kustomize/thé vert.yaml":      documents(configMap("first", "1"), merged("kustomize")),
 				"kustomize/patch.yaml":         "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: kustomize\ndata:\n  other: patched\n",
 				"helm/Chart.yaml":              "apiVersion: v2\nname: helm\nversion: 1.0.0\n",
 				"helm/values.yaml":             "base: &base\n  other: valued\nused:\n  <<: *base\n",
@@ -67,7 +68,7 @@ func TestMessyFilesSyncAsCleanOnesDo(t *testing.T) {
 			}
 			s.run("validate")
 			s.run("daemon --once")
-			check.Equal(t, "the cluster", s.configMaps(), map[string]string{"plain": "café\nthé\n", "kustomize": "café\nthé\n", "helm": "café\nthé\n"})
+			check.Equal(t, "the cluster", s.configMaps(), map[string]string{"first": "1", "plain": "café\nthé\n", "kustomize": "café\nthé\n", "helm": "café\nthé\n"})
 			s.has("configmaps/kustomize", "data.other", "patched")
 			s.has("configmaps/helm", "data.other", "valued")
 		})

@@ -95,6 +95,12 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 			return nil, err
 		}
 	}
+	// Kustomize would drop the later documents of some encodings. A generator's files must stay as they are.
+	if _, listed := k.inherited[name]; listed {
+		if data, err = manifest.Text(data); err != nil {
+			return nil, k.files.refuse(fmt.Errorf("%s:%w", relative, err))
+		}
+	}
 	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
 		if data, err = k.localize(path.Dir(name), manifest.Sole(data)); err != nil {
 			return nil, k.files.refuse(fmt.Errorf("%s: %w", relative, err))
