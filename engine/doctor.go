@@ -78,7 +78,7 @@ func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 	settings, problems := spec.LoadSettings(options.ConfigDir)
 	err := withSettings(options, settings, true, func(p *preview) error {
 		d.preview = p
-		d.judge("configuration", slices.Concat(problems, p.objects.Problems).Err(), fmt.Sprintf("%s defines %d applications", options.ConfigDir, len(p.objects.Apps)))
+		d.judge("configuration", slices.Concat(problems, p.objects.Problems).Err(), fmt.Sprintf("%s is valid; applications: %d", options.ConfigDir, len(p.objects.Apps)))
 		for _, check := range []func(context.Context){d.files, d.service, d.disk, d.database, d.clusters, d.clock, d.repositories} {
 			check(ctx)
 		}

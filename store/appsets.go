@@ -24,7 +24,7 @@ func (s *Store) RecallSet(ctx context.Context, name string) (model.SetState, err
 	return read(ctx, s.Reader, "the state of "+name, func(s *session) (state model.SetState, err error) {
 		var data []byte
 		if err = s.scan(`SELECT coalesce(max(state), '{}') FROM appsets WHERE name = ?`, args{name}, &data); err == nil {
-			err = json.Unmarshal(data, &state)
+			err = decodeState(data, &state)
 		}
 		return state, err
 	})
@@ -51,7 +51,7 @@ func (s *session) appSets() ([]model.AppSet, error) {
 	var data []byte
 	err := s.each(`SELECT name, state FROM appsets WHERE managed ORDER BY name`, nil, []any{&name, &data}, func() error {
 		var state model.SetState
-		err := json.Unmarshal(data, &state)
+		err := decodeState(data, &state)
 		sets = append(sets, state.Of(name))
 		return err
 	})

@@ -33,12 +33,13 @@ func (s *Store) SaveCanary(k model.CanaryKey, app string, state model.CanaryStat
 	})
 }
 
-// RecallCanary returns what SaveCanary stored, or a zero state.
+// RecallCanary returns what SaveCanary stored, or a zero state. After a recovery, the lack of one proves nothing.
 func (s *Store) RecallCanary(ctx context.Context, k model.CanaryKey) (model.CanaryState, error) {
 	return read(ctx, s.Reader, "the state of the canary "+k.Name, func(s *session) (state model.CanaryState, err error) {
 		var data []byte
-		if err = s.scan(`SELECT coalesce(max(state), '{}') FROM canaries WHERE id = `+canaryID, canaryArgs(k), &data); err == nil {
-			err = json.Unmarshal(data, &state)
+		if err = s.scan(`SELECT coalesce(max(state), iif(EXISTS (SELECT 1 FROM notices WHERE type = ?4), '{"doubted": true}', '{}'))
+			FROM canaries WHERE id = `+canaryID, canaryArgs(k, model.Recovered), &data); err == nil {
+			err = decodeState(data, &state)
 		}
 		return state, err
 	})
@@ -66,7 +67,7 @@ func (s *session) canaries() ([]model.Canary, error) {
 	err := s.each(`SELECT target, namespace, name, app, state FROM canaries WHERE managed ORDER BY name, namespace, target`, nil,
 		[]any{&k.Target, &k.Namespace, &k.Name, &app, &data}, func() error {
 			var state model.CanaryState
-			err := json.Unmarshal(data, &state)
+			err := decodeState(data, &state)
 			all = append(all, state.Of(k, app))
 			return err
 		})

@@ -99,7 +99,7 @@ func (s *Store) Recall(ctx context.Context, name string) (model.Memory, error) {
 		if err := s.scan(`SELECT id, state FROM apps WHERE name = ?`, args{name}, &app, &data); err != nil {
 			return m, err
 		}
-		if err := json.Unmarshal(data, &m.State); err != nil {
+		if err := decodeState(data, &m.State); err != nil {
 			return m, err
 		}
 		var key model.ResourceKey

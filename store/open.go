@@ -57,6 +57,13 @@ func (r *Reader) checkPages(ctx context.Context, indexesToo bool) error {
 	if err == nil && verdict != "ok" {
 		err = fmt.Errorf("%w: %s", errDamaged, strings.Join(strings.Fields(verdict), " "))
 	}
+	var garbled int
+	if err == nil {
+		err = r.db.QueryRowContext(ctx, `SELECT count(*) FROM `+garbledStates).Scan(&garbled)
+	}
+	if garbled > 0 {
+		return fmt.Errorf("%w: a stored state is no JSON", errDamaged)
+	}
 	return err
 }
 

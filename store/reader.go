@@ -162,6 +162,9 @@ func checkHeader(path string) error {
 		return notSQLite{foreign}
 	case binary.BigEndian.Uint32(header[68:]) != applicationID:
 		return foreign
+	case header[18] > 2 || header[19] > 2 || binary.BigEndian.Uint32(header[44:]) > 4:
+		// SQLite would take these for a format of the future, and call the file read-only or unsupported.
+		return withRemedy(fmt.Errorf("%s: %w in its header", path, errDamaged))
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,6 +22,18 @@ import (
 )
 
 var errDamaged = errors.New("the database is damaged")
+
+// decodeState reads what a controller has stored. SQLite has no checksum that would notice a changed byte in it.
+func decodeState[T any](data []byte, state *T) error {
+	if !json.Valid(data) {
+		return fmt.Errorf("%w: a stored state is no JSON", errDamaged)
+	}
+	return json.Unmarshal(data, state)
+}
+
+// garbledStates is the FROM clause of the states that decodeState would refuse.
+const garbledStates = `(SELECT state FROM apps UNION ALL SELECT state FROM appsets UNION ALL SELECT state FROM canaries
+	UNION ALL SELECT state FROM targets UNION ALL SELECT state FROM upsyncs) WHERE NOT json_valid(state)`
 
 // notSQLite is the error for a file that is no SQLite database at all. In a state folder, that is damage.
 type notSQLite struct{ error }
@@ -69,6 +82,17 @@ func (s *Store) Failure() error {
 	return s.writer.failed
 }
 
+// Writable is Failure, after one more try if there was one.
+func (s *Store) Writable() error {
+	if s.Failure() == nil {
+		return nil
+	}
+	// SQLite writes no page for a row that stays the same, but always does for a pragma.
+	return s.writer.commit(func(t *tx) error {
+		return errors.Join(t.exec(`UPDATE node SET instance = instance`), t.exec(fmt.Sprint(`PRAGMA application_id = `, applicationID)))
+	})
+}
+
 // Recover sets a damaged database aside, and puts in its place the backup if that is whole,
 // or else an empty one with the same instance id. The caller must hold the state folder's lock.
 func Recover(ctx context.Context, path, backup, instance string, clock Clock) (outcome string, err error) {
@@ -87,7 +111,10 @@ func Recover(ctx context.Context, path, backup, instance string, clock Clock) (o
 		}
 	}
 	aside, err := replace(ctx, path, staged, "damaged", clock)
-	return fmt.Sprintf("it is now %s, and reckon goes on from %s", aside, outcome), err
+	if outcome = "reckon goes on from " + outcome; aside != "" {
+		outcome = "it is now " + aside + ", and " + outcome
+	}
+	return outcome, err
 }
 
 // Stage checks a backup, and copies it to where Replace can take it from.
@@ -145,13 +172,13 @@ func outdate(ctx context.Context, staged string) error {
 	}
 	_, err = db.ExecContext(ctx, `
 		UPDATE apps SET state = json_set(state, '$.restored', json('true'));
-		UPDATE canaries SET state = json_object('run', state ->> 'run', 'made', state -> 'made')`)
+		UPDATE canaries SET state = json_object('run', state ->> 'run', 'made', state -> 'made', 'doubted', json('true'))`)
 	return errors.Join(err, db.Close())
 }
 
-// KeepBackup writes a backup if the last is old enough. The larger the database the longer that
+// KeepBackup writes a backup if told to, or if the last is old enough. The larger the database the longer that
 // is, so that backups add little to the wear of a flash card. None is made on a disk that is short of room.
-func (s *Store) KeepBackup(ctx context.Context, backup string) error {
+func (s *Store) KeepBackup(ctx context.Context, backup string, now bool) error {
 	const perMinute, spare = 20 << 10, 32 << 20
 	size, err := read(ctx, s.Reader, "the database's size", func(s *session) (int64, error) {
 		used, _, err := s.size()
@@ -160,7 +187,7 @@ func (s *Store) KeepBackup(ctx context.Context, backup string) error {
 	if err != nil {
 		return err
 	}
-	if last, err := os.Stat(backup); err == nil && time.Since(last.ModTime()).Abs() < max(time.Hour, time.Duration(size/perMinute)*time.Minute) {
+	if last, err := os.Stat(backup); err == nil && !now && time.Since(last.ModTime()).Abs() < max(time.Hour, time.Duration(size/perMinute)*time.Minute) {
 		return nil
 	}
 	if free, _ := FreeSpace(filepath.Dir(backup)); free < 2*size+spare {

@@ -65,8 +65,9 @@ func rename(from, to string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// orphans count the rows that point at one which is not there.
-var orphans = map[string]string{
+// flaws count the rows that point at one which is not there, or cannot be read.
+var flaws = map[string]string{
+	"states that are no JSON":        garbledStates,
 	"comparisons without their run":  `checks c WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = c.run)`,
 	"applications without their run": `heads h WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = h.run)`,
 	"runs without their application, outcome or revision": `runs r WHERE app NOT IN (SELECT id FROM apps) OR note NOT IN (SELECT id FROM notes)
@@ -88,9 +89,9 @@ func (r *Reader) Check(ctx context.Context) ([]string, error) {
 			return faults, err
 		}
 		faults = nil
-		for _, what := range slices.Sorted(maps.Keys(orphans)) {
+		for _, what := range slices.Sorted(maps.Keys(flaws)) {
 			var n int
-			if err := s.scan(`SELECT count(*) FROM `+orphans[what], nil, &n); err != nil {
+			if err := s.scan(`SELECT count(*) FROM `+flaws[what], nil, &n); err != nil {
 				return nil, err
 			} else if n > 0 {
 				faults = append(faults, fmt.Sprintf("%s: %d", what, n))

@@ -65,6 +65,8 @@ type CanaryState struct {
 	// Switched is set while the primary serves, and Awake while the target is to have pods.
 	Switched bool `json:"switched,omitempty"`
 	Awake    bool `json:"awake,omitempty"`
+	// Doubted is set if the database was lost, and with it the verdict on what the target holds.
+	Doubted bool `json:"doubted,omitempty"`
 	// Adopted is set if the primary was there first.
 	Adopted    bool        `json:"adopted,omitempty"`
 	Message    string      `json:"message,omitempty"`

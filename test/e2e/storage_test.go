@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 	"github.com/reckon-cd/reckon/test/lab"
 )
@@ -128,6 +131,113 @@ func TestADamagedDatabaseIsSetAside(t *testing.T) {
 			s.run("db check")
 		})
 	}
+}
+
+func TestEveryLossOfTheDatabaseIsRecoveredFrom(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", automated)
+	s.run("daemon --once")
+	flip := func(offset int, value byte) func() {
+		return func() {
+			database := s.read(s.path("state/reckon.db"))
+			database[offset] = value
+			s.write("state/reckon.db", database)
+		}
+	}
+	for name, lose := range map[string]func(){
+		"gone":               func() { s.ok(os.Remove(s.path("state/reckon.db"))) },
+		"empty":              func() { s.write("state/reckon.db", nil) },
+		"its write version":  flip(18, 3),
+		"its schema format":  flip(47, 12),
+		"a byte of its JSON": func() { s.sql(`UPDATE apps SET state = ';' || substr(state, 2)`) },
+	} {
+		lose()
+		check.Contains(t, name+": "+s.exits(0, "daemon --once").stderr, "goes on from the automatic backup")
+		check.Equal(t, name+": syncs", s.story("shop"), []string{"auto Succeeded"})
+	}
+}
+
+func TestARecoveryUndoesNeitherAHandoverNorARollback(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/a.yaml", configMap("a", "1"), "shop/k.yaml", configMap("k", "1"), "signs/b.yaml", configMap("b", "1"))
+	s.app("shop", automated)
+	s.app("signs", automated)
+	s.run("daemon --once")
+	s.commit("shop/a.yaml", lab.Gone, "signs/a.yaml", configMap("a", "1"))
+	s.finish(s.command("daemon", "--once"))
+	s.run("daemon --once")
+	s.configure("conf.d/signs.yaml", lab.Gone)
+	s.spoil(8192)
+	s.run("daemon --once")
+	s.present("configmaps/a")
+
+	s.commit("shop/k.yaml", configMap("k", "good"))
+	s.run("daemon --once")
+	good := s.syncs("shop")
+	s.commit("shop/k.yaml", configMap("k", "bad"))
+	s.run("daemon --once")
+	s.run("rollback shop", fmt.Sprint(good[len(good)-1].ID))
+	s.spoil(8192)
+	s.exits(1, "daemon --once")
+	s.has("configmaps/k", "data.value", "good")
+}
+
+func TestARecoveryPromotesNoVersionThatMayHaveFailed(t *testing.T) {
+	s := newSite(t)
+	g := s.serveGates()
+	g.shut.Store("/confirm-promotion", true)
+	d := s.startCanary(canary("iterations: 1, " + g.hooks("confirm-promotion")))
+	s.release("shop/web.yaml", web("web:2", "2"))
+	s.awaitCanary("WaitingPromotion")
+	s.run("canaries abort web")
+	g.shut.Delete("/confirm-promotion")
+	for _, source := range []string{"the automatic backup", "the marks in the cluster"} {
+		d.stop()
+		s.spoil(8192)
+		d = s.start()
+		d.awaitLog(source)
+		s.awaitCanary("Failed weight 0 pending false: held")
+		s.has("deployments/web-primary", image, "web:1")
+		s.ok(os.RemoveAll(s.path("state/private/backup.db")))
+	}
+	s.run("canaries retry web")
+	s.untilHas("deployments/web-primary", image, "web:2")
+}
+
+func TestWavesAndDroppedBundlesWaitForRoom(t *testing.T) {
+	s := newSite(t)
+	fill, empty := s.ownDisk()
+	office, key := s.office(), s.sshKey("key")
+	office.app("shop", automated)
+	s.app("shop", automated)
+	s.configure("reckon.yaml", fmt.Sprintf(`{offline: true, schedules: {git: "@every 1s", cluster: "@every 1s"}, dropFolder: %q, trust: {bundleKeys: [%q]}}`, s.path("media"), key.public))
+	sha := s.commit("shop/hook.yaml", job("migrate", "slow", argo+"hook: PreSync"), "shop/a.yaml", configMap("a", "1"))
+	d := s.start()
+	s.awaitSync("shop", model.SyncUnknown)
+	fill()
+	s.write("media/b.bundle", s.read(office.bundle("b", "--sign-key", key.private)))
+	d.awaitLog("was not imported")
+	empty()
+
+	s.awaitWaiting("shop", "Job")
+	logged := len(d.log())
+	fill()
+	s.until("a write has failed", func() (bool, string) { return strings.Contains(d.log()[logged:], "full or read-only"), d.log() })
+	s.finishPods()
+	s.untilHas("jobs/migrate", "status.succeeded", "1")
+	from := s.requestCount()
+	s.until("it has looked a few times", func() (bool, string) { return s.requestCount() > from+4, "" })
+	s.absent("configmaps/a")
+	empty()
+	// The sync may have failed for want of room, and then runs its hook again.
+	finishAgain := sync.OnceFunc(s.finishPods)
+	s.await("shop", "is synced", func(st model.Status) bool {
+		if strings.Contains(condition(st, model.SyncWaiting), "sync 2") {
+			finishAgain()
+		}
+		return st.Good() && st.Revision == sha
+	})
 }
 
 func TestARunningDaemonOutlastsDamage(t *testing.T) {

@@ -65,7 +65,7 @@ func (w *applier) runWaves(ctx context.Context, waves []plan.Wave) error {
 	gated := w.op.Whole || w.op.removal || w.op.Trigger == model.Manual
 	for i, wave := range waves {
 		if i > 0 {
-			if err := w.awaitWindow(ctx); err != nil {
+			if err := w.awaitNextWave(ctx); err != nil {
 				return err
 			}
 		}

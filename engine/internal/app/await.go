@@ -106,9 +106,12 @@ func (w *applier) resume() {
 	w.op.resting = false
 }
 
-// awaitWindow pauses a sync whose window has shut, unless it may overrun.
-func (w *applier) awaitWindow(ctx context.Context) error {
+// awaitNextWave holds a sync while a window is shut, or what it does could not be recorded.
+func (w *applier) awaitNextWave(ctx context.Context) error {
 	return w.await(ctx, func() (string, error) {
+		if writable := w.Store.Writable() == nil; !writable {
+			return "the database to be writable", nil
+		}
 		config := w.Config()
 		block := config.Project.Block(config.Application, time.Now())
 		if byHand := w.op.Trigger == model.Manual || w.op.Trigger == model.Rollback; block.Reason == "" || block.Overrun || byHand && block.Manual {

@@ -37,9 +37,10 @@ func (a *App) readInventory(ctx context.Context) error {
 }
 
 // wrote reports whether a live object is the one that an inventory line means.
-// A line has no UID if reckon was cut off while writing, and the marks then decide.
+// A line has no UID if reckon was cut off while writing, and the marks then decide. A line
+// from a backup may be for an object that has since been handed over.
 func wrote(app string, line model.Owned, live model.Observed) bool {
-	return live.Exists() && (line.UID == live.UID || line.UID == "" && live.MarkedFor == app)
+	return live.Exists() && (line.UID == live.UID && live.MarkedFor == "" || (line.UID == live.UID || line.UID == "") && live.MarkedFor == app)
 }
 
 // survey is the cluster as it compares with one render.

@@ -146,7 +146,7 @@ func (t *tick) carryOut(ctx context.Context, d machine.Decision, version string)
 	if !t.config.Leaving {
 		err = t.Children.Prove(t.config.ID, t.config.Origin)
 	}
-	if err := cmp.Or(err, t.save(d.State, slices.Concat(t.checks, d.Steps))); err != nil {
+	if err := cmp.Or(err, t.save(d.State, slices.Concat(t.checks, d.Steps)), t.Store.Writable()); err != nil {
 		return err
 	}
 	err = t.write(ctx, w)

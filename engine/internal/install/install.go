@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -246,22 +245,4 @@ func Status(ctx context.Context, dir string) (isEnabled bool, state string, inst
 	properties, _ := run(ctx, "systemctl", "show", unit, "--property=LoadState,ActiveState,UnitFileState")
 	values, _ := url.ParseQuery(strings.ReplaceAll(properties, "\n", "&"))
 	return values.Get("UnitFileState") == "enabled", values.Get("ActiveState"), values.Get("LoadState") == "loaded"
-}
-
-// ShareKubeconfig copies the kubeconfigs that a configuration means, for the service's user.
-func ShareKubeconfig(dir string) error {
-	// A mistake elsewhere in the settings is the daemon's to report.
-	settings, _ := spec.LoadSettings(dir)
-	account, err := user.Lookup(User)
-	if err != nil {
-		return err
-	}
-	uid, _ := strconv.Atoi(account.Uid)
-	var files []string
-	for _, target := range spec.Load(dir, nil).Targets {
-		if source := target.Credentials(settings.Kubeconfig); source.Inline == "" && source.Problem == "" {
-			files = append(files, source.File)
-		}
-	}
-	return kubeconfig.Share(files, kubeconfig.SharedDir, uid)
 }

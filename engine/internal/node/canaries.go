@@ -108,6 +108,7 @@ func (n *Node) canariesSettled() bool {
 
 // Canary carries out an operator's command.
 func (n *Node) Canary(ctx context.Context, r control.Canary) (model.Canary, error) {
+	defer n.backUpSoon()
 	if err := n.Reload(ctx); err != nil {
 		return model.Canary{}, err
 	}

@@ -184,7 +184,7 @@ func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []mode
 	if err := n.shared.Store.Tidy(ctx, n.retention()); err != nil {
 		n.shared.Log.Warn("retention", "error", err)
 	}
-	n.backUp(ctx)
+	n.backUp(ctx, false)
 	if statuses, err = n.statuses(ctx, ""); err == nil {
 		sets, err = n.shared.Store.AppSets(ctx)
 	}

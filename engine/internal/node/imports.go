@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
+	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -139,6 +141,8 @@ const dropEvery = 2 * time.Second
 // watchDrops imports each signed bundle that appears in the drop folder, until ctx ends.
 func (n *Node) watchDrops(ctx context.Context) {
 	var last, tried string
+	// room is the free space above which what did not fit is tried again.
+	room := int64(math.MaxInt64)
 	for {
 		settings, changed := n.settingsUntilChanged()
 		var tick <-chan time.Time
@@ -155,9 +159,12 @@ func (n *Node) watchDrops(ctx context.Context) {
 		}
 		// A file that is still being copied has changed since the last look.
 		files, stamp := findDrops(settings.DropFolder)
-		if stamp == last && stamp != tried {
-			n.importDrops(ctx, files)
-			tried = stamp
+		free, readOnly := store.FreeSpace(n.options.StateDir)
+		if stamp == last && (stamp != tried || !readOnly && free > room) {
+			tried, room = stamp, math.MaxInt64
+			if !n.importDrops(ctx, files) {
+				room = free + 1<<20
+			}
 		}
 		last = stamp
 	}
@@ -176,7 +183,8 @@ func findDrops(dir string) (files []string, stamp string) {
 	return files, stamp
 }
 
-func (n *Node) importDrops(ctx context.Context, files []string) {
+func (n *Node) importDrops(ctx context.Context, files []string) (hadRoom bool) {
+	hadRoom = true
 	made := map[string]model.Time{}
 	for _, name := range files {
 		if file, err := os.Open(name); err == nil {
@@ -192,9 +200,11 @@ func (n *Node) importDrops(ctx context.Context, files []string) {
 		if err != nil && !errors.Is(err, errSeen) {
 			message := fmt.Sprintf("%s was not imported: %v", name, err)
 			n.shared.Log.Warn(message)
+			hadRoom = hadRoom && !store.Unwritable(err)
 			// The log has it even if the history cannot.
 			_ = n.shared.Store.Note(model.Notice{Type: model.BundleRefused, Message: message})
 		}
 	}
 	n.pollAll()
+	return hadRoom
 }

@@ -51,6 +51,8 @@ type Node struct {
 
 	// unfinished is signalled when a reload has failed part of the way.
 	unfinished chan struct{}
+	// commanded is signalled while the automatic backup lacks what an operator has done.
+	commanded chan struct{}
 
 	// reloading guards the rest.
 	reloading sync.Mutex
@@ -79,7 +81,7 @@ func Open(ctx context.Context, options Options) (_ *Node, err error) {
 		return nil, err
 	}
 	dir := statedir.Dir(options.StateDir)
-	n := &Node{options: options, opened: time.Now(), settings: settings, resettled: make(chan struct{}), unfinished: make(chan struct{}, 1)}
+	n := &Node{options: options, opened: time.Now(), settings: settings, resettled: make(chan struct{}), unfinished: make(chan struct{}, 1), commanded: make(chan struct{}, 1)}
 	if n.lock, err = dir.Lock(); err != nil {
 		return nil, err
 	}
@@ -145,6 +147,9 @@ func (n *Node) Close(ctx context.Context) error {
 	n.shared.Fleet.Close()
 	n.shared.Renderer.Close()
 	n.shared.Sources.Close()
+	if len(n.commanded) > 0 {
+		n.backUp(context.WithoutCancel(ctx), true)
+	}
 	return errors.Join(err, n.shared.Store.Close(), n.lock.Close())
 }
 

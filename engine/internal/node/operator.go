@@ -115,6 +115,9 @@ func (n *Node) chosen(ctx context.Context, name string, req schedule.Request) ([
 
 // Sync makes one attempt to sync an application, or to roll it back.
 func (n *Node) Sync(ctx context.Context, r control.Sync) (sync model.Sync, err error) {
+	if r.RollbackTo != 0 {
+		defer n.backUpSoon()
+	}
 	ctx, cancel := withTimeout(ctx, r.Timeout)
 	defer cancel()
 	a, err := n.find(ctx, r.App)
@@ -149,6 +152,7 @@ func (n *Node) Sync(ctx context.Context, r control.Sync) (sync model.Sync, err e
 
 // Suspend stops an application's automation, or lets it go on.
 func (n *Node) Suspend(ctx context.Context, r control.Suspend) ([]model.Status, error) {
+	defer n.backUpSoon()
 	a, err := n.find(ctx, r.App)
 	if err == nil && r.Resume {
 		err = a.Resume(ctx, n.serving())

@@ -246,7 +246,7 @@ func (c *Canary) check(d *decoder) {
 	if len(validation.IsDNS1123Label(c.Service.PortName)) > 0 {
 		d.errorf("spec.service.portName", "%q cannot name a port; use lower-case letters, digits and '-'", c.Service.PortName)
 	}
-	ignored := []string{"service.gateways", "service.trafficPolicy", "service.retries", "service.delegation", "service.meshName", "service.backends", "analysis.alerts"}
+	ignored := []string{"service.gateways", "service.trafficPolicy", "service.retries", "service.delegation", "service.meshName", "service.backends", "service.unmanagedMetadata", "analysis.alerts"}
 	for _, field := range ignored {
 		if d.has("spec." + field) {
 			d.warnf("spec."+field, "is ignored")

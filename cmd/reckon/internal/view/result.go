@@ -1,13 +1,11 @@
 package view
 
 import (
-	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -94,66 +92,4 @@ func (r record) MarshalJSON() ([]byte, error) {
 		fields = append(fields, string(name)+":"+readable(value))
 	}
 	return []byte("{" + strings.Join(fields, ",") + "}"), nil
-}
-
-// Faults lists what a check of the database at path found.
-func (p *Printer) Faults(path string, faults []string) {
-	type fault struct {
-		Message string `json:"message"`
-	}
-	var rows []fault
-	for _, message := range faults {
-		if rows = append(rows, fault{message}); p.ForPeople() {
-			p.Line("%s", message)
-		}
-	}
-	if !p.ForPeople() {
-		Data(p, rows)
-	} else if len(faults) == 0 {
-		p.Line("%s is ok", path)
-	}
-}
-
-// Bytes shows a size.
-func Bytes(n int64) string {
-	if n < 1<<20 {
-		return fmt.Sprintf("%d KiB", n>>10)
-	}
-	return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
-}
-
-// Images lists container images. For people that is one to a line, so that it can be piped.
-func (p *Printer) Images(images []string) {
-	type image struct {
-		Image string `json:"image"`
-	}
-	var rows []image
-	for _, name := range images {
-		if rows = append(rows, image{name}); p.ForPeople() {
-			p.Line("%s", name)
-		}
-	}
-	if !p.ForPeople() {
-		Data(p, rows)
-	}
-}
-
-// Plugin is an installed plugin.
-type Plugin struct {
-	Name      string `json:"name"`
-	Socket    string `json:"socket"`
-	Discovers bool   `json:"discovers"`
-	Public    bool   `json:"public"`
-	Problem   string `json:"problem"`
-}
-
-// Plugins lists plugins.
-func (p *Printer) Plugins(plugins []Plugin) {
-	list(p, plugins, []column[Plugin]{
-		{"NAME", always, func(p Plugin) string { return p.Name }},
-		{"FROM", always, func(p Plugin) string { return cmp.Or(p.Socket, "conf.d") }},
-		{"DISCOVERS", always, func(p Plugin) string { return strconv.FormatBool(p.Discovers) }},
-		{"PUBLIC", always, func(p Plugin) string { return strconv.FormatBool(p.Public) }},
-		{"PROBLEM", ifUsed, func(p Plugin) string { return p.Problem }},
-	})
 }

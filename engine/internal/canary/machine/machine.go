@@ -152,6 +152,11 @@ func (t *tick) initialize() {
 	}
 	s.Phase, s.Switched, s.Awake, s.Traffic = model.Initialized, true, false, model.Traffic{}
 	t.say("the primary serves, and the target is parked")
+	if version := t.Target.Version; s.Doubted && s.Adopted && version != "" && version != s.Primary {
+		s.Phase, s.Candidate = model.RolledBack, version
+		t.say("held, since the target's version may have failed before the database was lost; 'reckon canaries retry' runs it")
+	}
+	s.Doubted = false
 }
 
 // rest looks for a new version. It compares before it records anything, so that none is lost.

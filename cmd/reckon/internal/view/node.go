@@ -1,0 +1,66 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+)
+
+// Faults lists what a check of the database at path found.
+func (p *Printer) Faults(path string, faults []string) {
+	type fault struct {
+		Message string `json:"message"`
+	}
+	if plainList(p, faults, func(message string) fault { return fault{message} }); p.ForPeople() && len(faults) == 0 {
+		p.Line("%s is ok", path)
+	}
+}
+
+// plainList prints texts as they are for people, and as rows for programs.
+func plainList[Row any](p *Printer, texts []string, row func(string) Row) {
+	var rows []Row
+	for _, text := range texts {
+		if rows = append(rows, row(text)); p.ForPeople() {
+			p.Line("%s", text)
+		}
+	}
+	if !p.ForPeople() {
+		Data(p, rows)
+	}
+}
+
+// Bytes shows a size.
+func Bytes(n int64) string {
+	if n < 1<<20 {
+		return fmt.Sprintf("%d KiB", n>>10)
+	}
+	return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
+}
+
+// Images lists container images. For people that is one to a line, so that it can be piped.
+func (p *Printer) Images(images []string) {
+	type image struct {
+		Image string `json:"image"`
+	}
+	plainList(p, images, func(name string) image { return image{name} })
+}
+
+// Plugin is an installed plugin.
+type Plugin struct {
+	Name      string `json:"name"`
+	Socket    string `json:"socket"`
+	Discovers bool   `json:"discovers"`
+	Public    bool   `json:"public"`
+	Problem   string `json:"problem"`
+}
+
+// Plugins lists plugins.
+func (p *Printer) Plugins(plugins []Plugin) {
+	list(p, plugins, []column[Plugin]{
+		{"NAME", always, func(p Plugin) string { return p.Name }},
+		{"FROM", always, func(p Plugin) string { return cmp.Or(p.Socket, "conf.d") }},
+		{"DISCOVERS", always, func(p Plugin) string { return strconv.FormatBool(p.Discovers) }},
+		{"PUBLIC", always, func(p Plugin) string { return strconv.FormatBool(p.Public) }},
+		{"PROBLEM", ifUsed, func(p Plugin) string { return p.Problem }},
+	})
+}
