@@ -146,9 +146,10 @@ func (b *bench) soak() {
 	}
 	for i := range polls {
 		app := i / 10 % apps
-		if i%10 == 0 {
+		switch i % 10 {
+		case 0:
 			s.change(app, i+2)
-		} else if i%10 == 5 {
+		case 5:
 			ok(cluster.Patch(b.ctx, s.configAt(app, 1+i/100%3), "kubectl-edit", `data: {version: "9"}`))
 		}
 		run(s.command("refresh"))

@@ -4,7 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
-	"crypto/sha1" //nolint:gosec // It is git's checksum.
+	"crypto/sha1"
 	"errors"
 	"io"
 	"os"
@@ -98,7 +98,7 @@ func FuzzReadGit(f *testing.F) {
 	f.Add("# v3 git bundle\n@object-format=sha1\n"+hash+" HEAD\n\n", []byte("PACK"), uint8(1))
 	f.Add("# v3 git bundle\n@object-format=sha256\n\n", []byte{}, uint8(0))
 	f.Fuzz(func(t *testing.T, header string, body []byte, cut uint8) {
-		sum := sha1.Sum(body) //nolint:gosec // It is git's checksum.
+		sum := sha1.Sum(body)
 		pack := string(body) + string(sum[:])
 		file, into := header+pack[:max(0, len(pack)-int(cut))], folder(t)
 		m, err := ReadGit(bufio.NewReader(strings.NewReader(file)), "https://git.example/a", into)

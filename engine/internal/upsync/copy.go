@@ -67,12 +67,12 @@ func entries(list any) (all []map[string]any) {
 	return all
 }
 
-const secretWord = `(?i:pass|pwd|secret|token|credential|key\b|auth|dsn)`
+const tellingWord = `(?i:pass|pwd|secret|token|credential|key\b|auth|dsn)`
 
 var (
-	secretName  = regexp.MustCompile(secretWord)
-	secretFlag  = regexp.MustCompile(`^-[\w.-]*` + secretWord + `[\w.-]*$`)
-	secretValue = regexp.MustCompile(`://[^/@\s]+:[^/@\s]+@|` + secretWord + `[\w.-]*=|-[\w.-]*` + secretWord + `[\w.-]*\s`)
+	secretName  = regexp.MustCompile(tellingWord)
+	secretFlag  = regexp.MustCompile(`^-[\w.-]*` + tellingWord + `[\w.-]*$`)
+	secretValue = regexp.MustCompile(`://[^/@\s]+:[^/@\s]+@|` + tellingWord + `[\w.-]*=|-[\w.-]*` + tellingWord + `[\w.-]*\s`)
 )
 
 // maskInputs masks what a container is started with, wherever in a value that is:
