@@ -55,7 +55,7 @@ func (s *Store) Tidy(ctx context.Context, r Retention) error {
 	}
 	if round.shrunk {
 		// The file is cut short only by a checkpoint.
-		err = s.writer.maintain(`PRAGMA wal_checkpoint(PASSIVE)`)
+		err = s.Checkpoint()
 	}
 	if round.stuck {
 		return errors.Join(ErrTooLarge, err)

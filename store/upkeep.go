@@ -105,6 +105,9 @@ func (r *Reader) Check(ctx context.Context) ([]string, error) {
 	return faults, err
 }
 
+// Checkpoint copies the log into the database, as far as no reader is in the way.
+func (s *Store) Checkpoint() error { return s.writer.maintain(`PRAGMA wal_checkpoint(PASSIVE)`) }
+
 // Compact writes the database afresh, which packs pages that are partly empty.
 // Other writes wait meanwhile.
 func (s *Store) Compact() error {

@@ -19,8 +19,8 @@ const (
 	glance      = 3 * time.Second
 )
 
-// Keep sheds memory after the start and after each burst, until ctx ends.
-func Keep(ctx context.Context) {
+// Keep sheds memory after the start and after each burst, until ctx ends. It calls started the first time.
+func Keep(ctx context.Context, started func()) {
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var last, next uint64
 	for tick := time.Tick(glance); ; {
@@ -32,6 +32,9 @@ func Keep(ctx context.Context) {
 		metrics.Read(sample)
 		now := sample[0].Value.Uint64()
 		if now-last < calm && now > next {
+			if next == 0 {
+				started()
+			}
 			// The first collection only sets the pools' contents aside.
 			runtime.GC()
 			debug.FreeOSMemory()

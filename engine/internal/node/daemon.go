@@ -62,7 +62,7 @@ func (n *Node) Serve(ctx context.Context, hangups <-chan os.Signal) error {
 	defer stop()
 	var duties sync.WaitGroup
 	defer duties.Wait()
-	for _, duty := range []func(context.Context){n.retain, n.keepBackups, n.publish, footprint.Keep, n.watchDrops} {
+	for _, duty := range []func(context.Context){n.retain, n.keepBackups, n.publish, n.keepSmall, n.watchDrops} {
 		duties.Go(func() { duty(ctx) })
 	}
 	duties.Go(func() { monitor.Supervise(ctx, n.monitored(), n.shared.Changed, n.shared.Log) })
@@ -189,4 +189,12 @@ func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []mode
 		sets, err = n.shared.Store.AppSets(ctx)
 	}
 	return statuses, sets, n.problems.Err() == nil, err
+}
+
+// keepSmall also empties the log that the start has filled, which would else be copied at some later poll.
+func (n *Node) keepSmall(ctx context.Context) {
+	footprint.Keep(ctx, func() {
+		// A failure shows at the next write.
+		_ = n.shared.Store.Checkpoint()
+	})
 }
