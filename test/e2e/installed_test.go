@@ -144,7 +144,7 @@ spec:
     command: [sh, -c, 'echo "{apiVersion: v1, kind: ConfigMap, metadata: {name: greeting}, data: {value: $TOKEN$(cat /run/reckon-kubeconfig/* /etc/rancher/k3s/* | wc -c)}}"']
 END
 		systemctl enable --now reckon-plugin@greet; ! runuser -u reckon cat greet.env || exit 1
-		sed -i 's/^\( *\)path: shop.*/&\n\1plugin: {name: greet}/' ../conf.d/bundle.yaml; reckon refresh`)
+		sed -i 's/path: shop/&, plugin: {name: greet}/' ../conf.d/bundle.yaml; reckon refresh`)
 	m.shows("reckon refresh; reckon plugin list; cat /etc/reckon/conf.d/*", "Synced")
 	s.untilHas("configmaps/greeting", "data.value", "mine0")
 
