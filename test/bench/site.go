@@ -214,7 +214,7 @@ func (d *daemon) cpu() (seconds float64) {
 func (d *daemon) written() int64 { return number(procField(d.tree()[0]+"/io", "write_bytes")) }
 
 // resting is what a daemon costs while nothing changes. All but memory is for a minute.
-type resting struct{ memory, own, cpu, requests, writes, git, disk float64 }
+type resting struct{ memory, mean, most, own, cpu, requests, writes, git, disk float64 }
 
 // watchRest begins once the worker has gone and the first sync has died down. Its memory is the window's median.
 func (d *daemon) watchRest() (r resting) {
@@ -231,6 +231,9 @@ func (d *daemon) watchRest() (r resting) {
 		}
 	}
 	r.memory, r.own, r.cpu = median(memory), median(own), (d.cpu()-cpu)/minutes
+	for _, sample := range memory {
+		r.mean, r.most = r.mean+sample/float64(len(memory)), max(r.most, sample)
+	}
 	r.git, r.disk = float64(d.git.Bytes.Load()-fetched)/minutes, float64(d.written()-written)/1024/minutes
 	return r
 }

@@ -33,6 +33,7 @@ func (b *bench) workload(apps int) {
 	small := apps == 50
 	var floors, firsts, ratios, used []float64
 	var d *daemon
+	var peak int64
 	s := b.newSite(cluster, apps)
 	if b.kubectl {
 		version, _, _ := strings.Cut(string(run(exec.CommandContext(b.ctx, kubectl, "version", "--client"))), "\n")
@@ -43,6 +44,7 @@ func (b *bench) workload(apps int) {
 	for range map[bool]int{true: b.rounds, false: 1}[small] {
 		if d != nil {
 			d.stop()
+			peak = max(peak, d.peak.Load())
 		}
 		s.clear()
 		floor := b.newSite(cluster, apps).floor(kubectl)
@@ -70,7 +72,9 @@ func (b *bench) workload(apps int) {
 	}
 	r := d.watchRest()
 	report("Memory at rest", r.memory, min(target(60), 100), "MiB")
-	report("Of that, not pages of the program", r.own, none, "MiB")
+	report("Its mean", r.mean, none, "MiB")
+	report("Its highest", r.most, none, "MiB")
+	report("Of the median, not pages of the program", r.own, none, "MiB")
 	report("CPU at rest, a minute", r.cpu, target(0.1), "s")
 	report("API requests at rest, a minute", r.requests, target(20), "")
 	report("Writes among them", r.writes, 0, "")
@@ -96,7 +100,7 @@ func (b *bench) workload(apps int) {
 	}
 	report("Commit to applied", median(commits), target(0.35), "s")
 	report("Hand edit to healed", median(heals), target(0.15), "s")
-	report("Peak memory, with the worker", mib(d.peak.Load()), target(140), "MiB")
+	report("Peak memory, with the worker", mib(max(peak, d.peak.Load())), target(140), "MiB")
 }
 
 // floor times the applies alone.

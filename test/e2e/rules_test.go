@@ -219,10 +219,14 @@ func TestRule6SelfHealRestoresWhatWasTakenUp(t *testing.T) {
 	s.has("configmaps/a", "data.value", "only rendered")
 }
 
+func heartbeat(r lab.Request) bool {
+	return r.Verb == "get" && strings.HasPrefix(r.URI, "/api/v1/namespaces/kube-system")
+}
+
 func TestRule7NoRedundantWork(t *testing.T) {
 	s := newSite(t)
 	s.configure("reckon.yaml", polling)
-	sha := s.commit("shop/a.yaml", documents(configMap("a", "1"), deployment("till", "till:1")), "signs/b.yaml", configMap("b", "1"))
+	sha := s.commit("shop/a.yaml", documents(configMap("a", "1"), deployment("till", "till:1")), "signs/b.yaml", configMap("b", "1"), "signs/more.yaml", configMaps("more", 3))
 	s.app("shop", automated)
 	s.app("signs", automated)
 	d := s.start("--log-level", "debug")
@@ -233,7 +237,7 @@ func TestRule7NoRedundantWork(t *testing.T) {
 	logged, from, fetches, listings, polls := len(d.log()), s.requestCount(), s.git.Fetches.Load(), s.git.Listings.Load(), len(s.comparisons("shop"))
 	s.awaitPolls("shop", 3)
 	check.Equal(t, "requests other than lists and the heartbeat", s.requests(from, func(r lab.Request) bool {
-		return r.Verb != "list" && !strings.HasPrefix(r.URI, "/api/v1/namespaces/kube-system")
+		return r.Verb != "list" && !heartbeat(r)
 	}), nil)
 	check.Equal(t, "fetches", s.git.Fetches.Load(), fetches)
 	listings = s.git.Listings.Load() - listings
@@ -250,6 +254,7 @@ func TestRule7NoRedundantWork(t *testing.T) {
 	check.Contains(t, d.log()[logged:], "msg=rendering app=signs")
 	check.Lacks(t, d.log()[logged:], "msg=rendering app=shop")
 	check.Equal(t, "writes for one changed object", len(s.requests(from, realWrite)), 1)
+	check.Lacks(t, strings.Join(s.requests(from, lab.Request.Writes), " "), "configmaps/more")
 
 	d.stop()
 	from = s.requestCount()
@@ -272,7 +277,7 @@ func TestRule7AQuietPollListsEachKindOnce(t *testing.T) {
 	from, listings := s.requestCount(), s.git.Listings.Load()
 	s.run("refresh")
 	var asked []string
-	for _, request := range s.requests(from, func(r lab.Request) bool { return !strings.Contains(r.URI, "kube-system") }) {
+	for _, request := range s.requests(from, func(r lab.Request) bool { return !heartbeat(r) }) {
 		path, _, _ := strings.Cut(request, "?")
 		asked = append(asked, path)
 	}

@@ -75,13 +75,21 @@ func valueOf(node *kyaml.RNode) (value any, err error) {
 	if err == nil {
 		data, err = json.Marshal(fields)
 	}
-	if err != nil {
+	if err != nil || retyped(node.YNode()) {
 		data, err = node.MarshalJSON()
 	}
 	if err == nil {
 		err = kjson.Unmarshal(data, &value)
 	}
 	return value, err
+}
+
+// retyped reports whether a patch has put a number or a boolean in quotes, which only writing it out makes a string.
+func retyped(node *kyaml.Node) bool {
+	if node.Kind == kyaml.ScalarNode {
+		return node.Style != 0 && node.Tag != "" && node.Tag != kyaml.NodeTagString
+	}
+	return slices.ContainsFunc(node.Content, retyped)
 }
 
 // explainKustomize prefers a syntax error with its file and line to Kustomize's

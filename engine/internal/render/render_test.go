@@ -138,6 +138,16 @@ var kustomized = tree{
 	"app/unused.yaml":          configMap("unused"),
 }
 
+func TestAPatchedValueKeepsItsQuotes(t *testing.T) {
+	output, _, err := newRenderer(t, DefaultLimits).Render(t.Context(), tree{
+		"app/kustomization.yaml": "{resources: [a.yaml], patches: [{path: patch.yaml}]}",
+		"app/a.yaml":             configMap("a") + "data:\n  count: \"1\"\n  debug: 'false'\n",
+		"app/patch.yaml":         configMap("a") + "data:\n  count: 2\n  debug: true\n",
+	}, jobFor(t, ""))
+	check.OK(t, err)
+	check.Contains(t, string(output.Objects[0]), `"data":{"count":"2","debug":"true"}`)
+}
+
 func TestKustomizeOverrides(t *testing.T) {
 	r := newRenderer(t, DefaultLimits)
 	for overrides, want := range map[string]string{

@@ -33,7 +33,8 @@ type mirror struct {
 	current atomic.Pointer[objects]
 	tips    tips
 	// used holds the tip that each revision last meant.
-	used sync.Map
+	used   sync.Map
+	sweeps atomic.Int64
 }
 
 // tips says what a mirror holds, for the server's sake.

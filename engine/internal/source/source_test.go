@@ -358,4 +358,13 @@ func TestManyFetchesLeaveASmallMirrorThatStillHasWhatIsPinned(t *testing.T) {
 	}
 	server.SetFront(lab.Down)
 	f.sees(url, pinned, "pinned")
+
+	// Once nobody asks for it, it goes too.
+	object := check.Must(filepath.Glob(f.dir + "/mirrors/*/objects/" + pinned[:2] + "/" + pinned[2:]))(t)[0]
+	remote, _ := f.realRepository(check.Must(spec.ParseRepoURL(url))(t), spec.Access{}).(*mirrored)
+	for range sparedFor + 1 {
+		check.OK(t, remote.mirror.sweep())
+	}
+	_, err := os.Stat(object)
+	check.Fails(t, err, "no such file")
 }

@@ -11,11 +11,20 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/objfile"
 )
 
-// sweepEvery is how many fetches pass between two sweeps.
-const sweepEvery = 50
+const (
+	// sweepEvery is how many fetches pass between two sweeps.
+	sweepEvery = 50
+	// sparedFor is how many sweeps spare a revision that nobody asks for any more.
+	sparedFor = 10
+)
+
+type usedTip struct {
+	tip
+	sweep int64
+}
 
 // use notes what a revision now means, so that a sweep spares it however old it is.
-func (m *mirror) use(revision string, t tip) { m.used.Store(revision, t) }
+func (m *mirror) use(revision string, t tip) { m.used.Store(revision, usedTip{t, m.sweeps.Load()}) }
 
 // sweep deletes the loose objects that no commit in use needs. Every fetch but the
 // first adds only such, so this bounds the mirror.
@@ -23,8 +32,12 @@ func (m *mirror) sweep() error {
 	defer m.reopen()
 	o, needed := m.objects(), map[plumbing.Hash]bool{}
 	commits := slices.Clone(m.tips.Shallow)
-	for _, value := range m.used.Range {
-		t, _ := value.(tip)
+	sweep := m.sweeps.Add(1)
+	for revision, value := range m.used.Range {
+		t, _ := value.(usedTip)
+		if sweep-t.sweep > sparedFor && m.used.CompareAndDelete(revision, value) {
+			continue
+		}
 		commits, needed[t.object] = append(commits, t.commit), true
 	}
 	for _, hash := range commits {
