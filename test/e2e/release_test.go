@@ -30,7 +30,10 @@ func holds(got, want any, path string) (err error) {
 			if _, there := fields[key]; !there {
 				return fmt.Errorf("%s has lost the key %s", path, key)
 			}
-			err = errors.Join(err, holds(fields[key], value, path+"."+key))
+			// A mirror goes stale as time passes.
+			if key != "stale" {
+				err = errors.Join(err, holds(fields[key], value, path+"."+key))
+			}
 		}
 	case []any:
 		items, _ := got.([]any)
