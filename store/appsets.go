@@ -19,8 +19,8 @@ func (s *Store) SaveSet(name string, state model.SetState, events []model.Notice
 	})
 }
 
-// RecallSet returns what SaveSet stored, or a zero state.
-func (s *Store) RecallSet(ctx context.Context, name string) (model.SetState, error) {
+// LoadSet returns what SaveSet stored, or a zero state.
+func (s *Store) LoadSet(ctx context.Context, name string) (model.SetState, error) {
 	return read(ctx, s.Reader, "the state of "+name, func(s *session) (state model.SetState, err error) {
 		var data []byte
 		if err = s.scan(`SELECT coalesce(max(state), '{}') FROM appsets WHERE name = ?`, args{name}, &data); err == nil {

@@ -33,8 +33,8 @@ func (s *Store) SaveCanary(k model.CanaryKey, app string, state model.CanaryStat
 	})
 }
 
-// RecallCanary returns what SaveCanary stored, or a zero state. After a recovery, the lack of one proves nothing.
-func (s *Store) RecallCanary(ctx context.Context, k model.CanaryKey) (model.CanaryState, error) {
+// LoadCanary returns what SaveCanary stored, or a zero state. After a recovery, the lack of one proves nothing.
+func (s *Store) LoadCanary(ctx context.Context, k model.CanaryKey) (model.CanaryState, error) {
 	return read(ctx, s.Reader, "the state of the canary "+k.Name, func(s *session) (state model.CanaryState, err error) {
 		var data []byte
 		if err = s.scan(`SELECT coalesce(max(state), iif(EXISTS (SELECT 1 FROM notices WHERE type = ?4), '{"doubted": true}', '{}'))

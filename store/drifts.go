@@ -29,9 +29,9 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Obse
 	if err != nil {
 		return err
 	}
-	var trail model.Trail
+	var trail model.DriftState
 	if observed != nil {
-		trail = observed.Trail
+		trail = observed.DriftState
 	}
 	if trail.Replaced {
 		id, err := t.beginDrift(app, key, model.Deviation{Type: model.DriftDeleted})

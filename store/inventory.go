@@ -12,13 +12,13 @@ import (
 func (s *Store) InventoryVersion() int64 { return s.inventory.Load() }
 
 // Inventory lists the objects that an application owns in a target.
-func (s *Store) Inventory(ctx context.Context, app, target string) ([]model.Owned, error) {
-	return read(ctx, s.Reader, "the inventory of "+app, func(s *session) ([]model.Owned, error) {
+func (s *Store) Inventory(ctx context.Context, app, target string) ([]model.InventoryEntry, error) {
+	return read(ctx, s.Reader, "the inventory of "+app, func(s *session) ([]model.InventoryEntry, error) {
 		return collect(s, `
 			SELECT i.api_group, i.kind, i.namespace, i.name, i.version, i.uid, i.hook
 			FROM inventory i INDEXED BY inventory_by_app
 			WHERE i.app = (SELECT id FROM apps WHERE name = ?) AND i.target IN (?, '')`, args{app, target},
-			func(o *model.Owned) []any { return append(keyColumns(&o.Key), &o.Version, &o.UID, &o.Hook) })
+			func(o *model.InventoryEntry) []any { return append(keyColumns(&o.Key), &o.Version, &o.UID, &o.Hook) })
 	})
 }
 
@@ -67,7 +67,7 @@ func home(target string, k model.ResourceKey) string {
 	return target
 }
 
-func (t *tx) changeInventory(app int64, m model.Memory) error {
+func (t *tx) changeInventory(app int64, m model.AppChange) error {
 	for _, o := range m.Own {
 		k := o.Key
 		err := t.exec(`INSERT OR REPLACE INTO inventory VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,

@@ -43,13 +43,13 @@ func (t *tx) retire(app int64) error {
 		t.exec(`UPDATE runs SET final = 1 WHERE id = (SELECT run FROM heads WHERE app = ?)`, app))
 }
 
-// Remember stores a change that comes with no comparison or sync.
-func (s *Store) Remember(app string, m model.Memory) error {
+// SaveApp stores a change that comes with no comparison or sync.
+func (s *Store) SaveApp(app string, m model.AppChange) error {
 	return s.remembering(app, m, func(*tx, int64) error { return nil })
 }
 
 // remembering stores m and whatever also writes, in one transaction.
-func (s *Store) remembering(name string, m model.Memory, also func(t *tx, app int64) error) error {
+func (s *Store) remembering(name string, m model.AppChange, also func(t *tx, app int64) error) error {
 	if len(m.Own)+len(m.Release) > 0 {
 		defer s.inventory.Add(1)
 	}
@@ -58,7 +58,7 @@ func (s *Store) remembering(name string, m model.Memory, also func(t *tx, app in
 		if err != nil {
 			return err
 		}
-		if m.Elsewhere {
+		if m.FormerTarget {
 			return errors.Join(also(t, app), t.changeInventory(app, m))
 		}
 		state, err := json.Marshal(m.State)
@@ -90,10 +90,10 @@ func (t *tx) rememberObserved(app int64, changes map[model.ResourceKey]*model.Ob
 	return nil
 }
 
-// Recall returns what was last remembered of an application.
-func (s *Store) Recall(ctx context.Context, name string) (model.Memory, error) {
-	return read(ctx, s.Reader, "the state of "+name, func(s *session) (model.Memory, error) {
-		m := model.Memory{Observed: map[model.ResourceKey]*model.Observed{}}
+// LoadApp returns what was last remembered of an application.
+func (s *Store) LoadApp(ctx context.Context, name string) (model.AppChange, error) {
+	return read(ctx, s.Reader, "the state of "+name, func(s *session) (model.AppChange, error) {
+		m := model.AppChange{Observed: map[model.ResourceKey]*model.Observed{}}
 		var app int64
 		var data []byte
 		if err := s.scan(`SELECT id, state FROM apps WHERE name = ?`, args{name}, &app, &data); err != nil {

@@ -21,7 +21,7 @@ func (s *Store) Record(f model.Finding) error {
 	if len(f.Receivers) > 0 {
 		defer signal(s.queued)
 	}
-	err := s.remembering(f.App, f.Memory, func(t *tx, app int64) error {
+	err := s.remembering(f.App, f.AppChange, func(t *tx, app int64) error {
 		run, err := t.beginRun(app, f)
 		if err != nil {
 			return err

@@ -53,7 +53,7 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 		check.Equal(t, "the inventory", len(check.Must(f.Inventory(f.ctx, node.apps[0].name, "in-cluster"))(t)), objectsPerApp)
 		return len(f.lines(HistoryFilter{All: true})), len(check.Must(f.Syncs(f.ctx, SyncFilter{}))(t))
 	}
-	state := check.Must(f.Recall(f.ctx, node.apps[0].name))(t)
+	state := check.Must(f.LoadApp(f.ctx, node.apps[0].name))(t)
 	rows, syncs := tidy(1 << 30)
 	fewerRows, sameSyncs := tidy(850 << 10)
 	_, fewerSyncs := tidy(470 << 10)
@@ -61,7 +61,7 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 		t.Fatalf("rows went from %d to %d, and syncs from %d to %d and %d", rows, fewerRows, syncs, sameSyncs, fewerSyncs)
 	}
 	check.Equal(t, "the newest sync", check.Must(f.Syncs(f.ctx, SyncFilter{Limit: 1}))(t)[0].ID, int64(syncs))
-	check.Equal(t, "the state", check.Must(f.Recall(f.ctx, node.apps[0].name))(t), state)
+	check.Equal(t, "the state", check.Must(f.LoadApp(f.ctx, node.apps[0].name))(t), state)
 	check.Fails(t, f.Tidy(f.ctx, Retention{Detail: year, Keep: year, MaxSize: 256 << 10}), "history.maxSize")
 }
 

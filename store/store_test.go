@@ -121,17 +121,17 @@ func TestRule11OrderIsBySequenceNumber(t *testing.T) {
 
 func TestAnIntentOutlivesItsProcess(t *testing.T) {
 	f := newFixture(t, "shop", "signs")
-	owned := []model.Owned{{Key: resource("x", "").ResourceKey, Version: "v1"}}
-	intent := model.Memory{State: model.AppState{Taken: model.Rendered{ID: "render"}}, Target: "in-cluster", Own: owned}
+	owned := []model.InventoryEntry{{Key: resource("x", "").ResourceKey, Version: "v1"}}
+	intent := model.AppChange{State: model.AppState{AppliedRevision: model.Rendered{ID: "render"}}, Target: "in-cluster", Own: owned}
 	check.OK(t, f.BeginSync(&model.Sync{App: "shop", Trigger: model.Auto}, model.Commit{SHA: "a"}, intent))
 	check.OK(t, f.Close())
 	f.open()
 	check.Equal(t, "the phase", check.Must(f.Syncs(f.ctx, SyncFilter{}))(t)[0].Phase, model.Interrupted)
-	check.Equal(t, "the state", check.Must(f.Recall(f.ctx, "shop"))(t).State, intent.State)
+	check.Equal(t, "the state", check.Must(f.LoadApp(f.ctx, "shop"))(t).State, intent.State)
 	check.Equal(t, "the inventory", check.Must(f.Inventory(f.ctx, "shop", "in-cluster"))(t), owned)
 
-	check.OK(t, f.Remember("signs", model.Memory{Target: "in-cluster", Own: owned}))
-	check.OK(t, f.Remember("shop", model.Memory{Target: "in-cluster", Release: []model.ResourceKey{owned[0].Key}}))
+	check.OK(t, f.SaveApp("signs", model.AppChange{Target: "in-cluster", Own: owned}))
+	check.OK(t, f.SaveApp("shop", model.AppChange{Target: "in-cluster", Release: []model.ResourceKey{owned[0].Key}}))
 	check.Equal(t, "the owner after a handover", check.Must(f.Owner(f.ctx, "in-cluster", owned[0].Key))(t), "signs")
 }
 

@@ -107,8 +107,8 @@ func TestCrashesInUpkeep(t *testing.T) {
 				os.Exit(0)
 			}
 			f := newFixture(t, "shop")
-			owned := []model.Owned{{Key: resource("x", "").ResourceKey, Version: "v1"}}
-			check.OK(t, f.Remember("shop", model.Memory{Target: "in-cluster", Own: owned}))
+			owned := []model.InventoryEntry{{Key: resource("x", "").ResourceKey, Version: "v1"}}
+			check.OK(t, f.SaveApp("shop", model.AppChange{Target: "in-cluster", Own: owned}))
 			for i := range 200 {
 				f.find(latest("shop"), model.Synced, fmt.Sprint(i), resource(fmt.Sprint(i), model.Synced))
 				f.repeat(slices.Repeat([]model.Check{recent("shop")}, 9)...)

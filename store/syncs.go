@@ -11,7 +11,7 @@ import (
 
 // BeginSync stores the intent to sync together with m, which takes the revision
 // up and extends the inventory. It fills in the sync's id and start.
-func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, m model.Memory) error {
+func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, m model.AppChange) error {
 	err := s.remembering(sync.App, m, func(t *tx, app int64) error {
 		revision, err := t.revisionID(commit)
 		if err != nil {
@@ -37,7 +37,7 @@ func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, m model.Memory)
 }
 
 // UpdateSync stores how far a running sync has come, together with m.
-func (s *Store) UpdateSync(sync *model.Sync, m model.Memory) error {
+func (s *Store) UpdateSync(sync *model.Sync, m model.AppChange) error {
 	return s.remembering(sync.App, m, func(t *tx, app int64) error {
 		return errors.Join(t.exec(`UPDATE operations SET message = ? WHERE id = ?`, nullable(sync.Message), sync.ID), t.putSteps(app, sync))
 	})
@@ -45,7 +45,7 @@ func (s *Store) UpdateSync(sync *model.Sync, m model.Memory) error {
 
 // FinishSync stores how a sync ended together with m, and fills in its end.
 // With synced set, the sync's revision becomes the last one synced with success.
-func (s *Store) FinishSync(sync *model.Sync, synced bool, m model.Memory) error {
+func (s *Store) FinishSync(sync *model.Sync, synced bool, m model.AppChange) error {
 	err := s.remembering(sync.App, m, func(t *tx, app int64) error {
 		sync.FinishedAt = t.now
 		return errors.Join(

@@ -51,11 +51,11 @@ func generate(f *fixture, apps int, length, polled time.Duration) *generated {
 	}
 	check.OK(f, errors.Join(f.SetManaged(names), f.writer.maintain(`PRAGMA synchronous = OFF`)))
 	for _, app := range g.apps {
-		m := model.Memory{Target: "in-cluster"}
+		m := model.AppChange{Target: "in-cluster"}
 		for _, r := range app.resources {
-			m.Own = append(m.Own, model.Owned{Key: r.ResourceKey, Version: "v1", UID: g.sha()})
+			m.Own = append(m.Own, model.InventoryEntry{Key: r.ResourceKey, Version: "v1", UID: g.sha()})
 		}
-		check.OK(f, f.Remember(app.name, m))
+		check.OK(f, f.SaveApp(app.name, m))
 	}
 	between := day / changesPerDay / time.Duration(apps)
 	for elapsed, changes, polls := time.Duration(0), 0, 0; elapsed < length; elapsed += time.Second {
@@ -89,30 +89,30 @@ func (g *generated) change(app *generatedApp, byHand bool) {
 		Desired: fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag+1), Live: fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag),
 	}}
 	sync := model.Sync{App: app.name, Trigger: model.Auto, Resources: []model.Step{{ResourceKey: key, Action: model.Update, Result: model.Done}}}
-	var before, after model.Memory
+	var before, after model.AppChange
 	if byHand {
 		sync.Trigger = model.SelfHeal
 		deviation := model.Deviation{Type: model.DriftChanged, Manager: "kubectl-edit", ChangedAt: model.TimeOf(g.wall), Fields: fields}
-		before.Observed = map[model.ResourceKey]*model.Observed{key: {Trail: model.Trail{Open: []model.Deviation{deviation}}}}
-		after.Observed = map[model.ResourceKey]*model.Observed{key: {Trail: model.Trail{Ended: model.Healed}}}
+		before.Observed = map[model.ResourceKey]*model.Observed{key: {DriftState: model.DriftState{Open: []model.Deviation{deviation}}}}
+		after.Observed = map[model.ResourceKey]*model.Observed{key: {DriftState: model.DriftState{Ended: model.Healed}}}
 	} else {
 		app.commit = model.Commit{SHA: g.sha(), Author: "Release pipeline", Subject: fmt.Sprintf("Move the till of %s to version 1.%d", app.name, tag+1)}
 		before.Edits = []model.Edit{{Key: key, Kind: model.Edited, Commit: app.commit}}
 	}
-	record := func(c model.Check, state model.Resource, m model.Memory) {
+	record := func(c model.Check, state model.Resource, m model.AppChange) {
 		*changed = state
 		changed.ResourceKey = key
 		check.OK(g, g.Record(model.Finding{
-			Check: c, Commit: app.commit, Resources: app.resources, Memory: m,
+			Check: c, Commit: app.commit, Resources: app.resources, AppChange: m,
 			Outcome: model.Outcome{Target: "in-cluster", Sync: state.Sync, Health: state.Health, Revision: app.commit.SHA},
 		}))
 	}
 	record(latest(app.name), model.Resource{Sync: model.OutOfSync, Health: model.Healthy, Difference: model.Changed, Fields: fields}, before)
-	check.OK(g, g.BeginSync(&sync, app.commit, model.Memory{}))
+	check.OK(g, g.BeginSync(&sync, app.commit, model.AppChange{}))
 	sync.Phase, sync.Revision = model.Succeeded, app.commit.SHA
 	check.OK(g, g.FinishSync(&sync, !byHand, after))
-	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Progressing, Message: "pods are being updated"}, model.Memory{})
-	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Healthy}, model.Memory{})
+	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Progressing, Message: "pods are being updated"}, model.AppChange{})
+	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Healthy}, model.AppChange{})
 }
 
 // BenchmarkYear times the built binary on a year of 50 applications, with a week

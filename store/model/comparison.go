@@ -73,10 +73,10 @@ type Finding struct {
 	// Commit describes Outcome's revision, and LastGoodCommit its last good one.
 	Commit, LastGoodCommit Commit
 	Resources              []Resource
-	Memory                 Memory
+	AppChange              AppChange
 	// Receivers are to be told that the state has changed from Previous.
 	Receivers []string
-	Previous  *Standing
+	Previous  *Summary
 }
 
 // Comparison is a line of history: Count comparisons with one outcome, the last

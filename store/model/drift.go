@@ -54,8 +54,8 @@ type Drift struct {
 	Resolution Resolution `json:"resolution"`
 }
 
-// Trail is what tells one object's next out-of-band change from its earlier ones.
-type Trail struct {
+// DriftState is what tells one object's next out-of-band change from its earlier ones.
+type DriftState struct {
 	Open []Deviation `json:"open,omitempty"`
 	// Pending is how the object differed from git before the open drift began.
 	Pending []FieldDiff `json:"pending,omitempty"`

@@ -29,30 +29,30 @@ type Notice struct {
 	Message string `json:"message"`
 }
 
-// Standing is the part of a state whose change is worth a notification.
-type Standing struct {
+// Summary is the part of a state whose change is worth a notification.
+type Summary struct {
 	Sync   SyncStatus `json:"sync"`
 	Health Health     `json:"health"`
 	// Alarms lists the types of the conditions that need an operator.
 	Alarms string `json:"alarms,omitempty"`
 }
 
-// Standing sums up an outcome.
-func (o Outcome) Standing() Standing {
+// Summary sums up an outcome.
+func (o Outcome) Summary() Summary {
 	var alarms []string
 	for _, c := range o.Conditions {
 		if !strings.HasSuffix(string(c.Type), "Warning") && c.Type != SyncWaiting && c.Type != Deleting && !slices.Contains(alarms, string(c.Type)) {
 			alarms = append(alarms, string(c.Type))
 		}
 	}
-	return Standing{o.Sync, o.Health, strings.Join(alarms, ",")}
+	return Summary{o.Sync, o.Health, strings.Join(alarms, ",")}
 }
 
 // Change is a change of an application's state, on its way to a webhook.
 type Change struct {
-	ID       int64     `json:"id"`
-	App      string    `json:"app"`
-	At       Time      `json:"at"`
-	Previous *Standing `json:"previous"`
+	ID       int64    `json:"id"`
+	App      string   `json:"app"`
+	At       Time     `json:"at"`
+	Previous *Summary `json:"previous"`
 	Outcome
 }

@@ -8,14 +8,14 @@ type Rendered struct {
 
 // AppState is what an application's loop must remember across a restart.
 type AppState struct {
-	// Head is the last revision that rendered.
-	Head Rendered `json:"head"`
+	// TargetRevision is the last revision that rendered.
+	TargetRevision Rendered `json:"head"`
 	// LoadError is why the newest revision, LoadCommit if known, did not.
 	LoadError  string `json:"loadError,omitempty"`
 	LoadCommit Commit `json:"loadCommit,omitzero"`
-	// Taken is the revision last taken up. Self-heal restores this one.
-	Taken Rendered `json:"taken"`
-	// Complete is set once Taken has been applied in full.
+	// AppliedRevision is the revision last taken up. Self-heal restores this one.
+	AppliedRevision Rendered `json:"taken"`
+	// Complete is set once AppliedRevision has been applied in full.
 	Complete bool `json:"complete,omitempty"`
 	// Attempts numbers the syncs of a whole revision.
 	Attempts int64 `json:"attempts,omitempty"`
@@ -27,7 +27,7 @@ type AppState struct {
 	PruneSince Time `json:"pruneSince,omitempty"`
 	// Synced holds the renders that a rollback can go to, oldest first.
 	Synced []SyncedRender `json:"synced,omitempty"`
-	// Pinned keeps automation at Taken. Suspension stops it, for good if it has no end.
+	// Pinned keeps automation at AppliedRevision. Suspension stops it, for good if it has no end.
 	Pinned     bool   `json:"pinned,omitempty"`
 	Suspension Period `json:"suspension,omitzero"`
 	// HookRun numbers the last run of hooks. HooksRunning is set until that run has
@@ -37,10 +37,10 @@ type AppState struct {
 	HooksOwed    bool  `json:"hooksOwed,omitempty"`
 	// Restored is set while all this comes from a backup, and may be out of date.
 	Restored bool `json:"restored,omitempty"`
-	// Told is the state of which webhooks were last told.
-	Told *Standing `json:"told,omitempty"`
-	// Lens is a digest of the settings under which the observations were made.
-	Lens string `json:"lens,omitempty"`
+	// Notified is the state of which webhooks were last told.
+	Notified *Summary `json:"told,omitempty"`
+	// DiffSettings is a digest of the settings under which the observations were made.
+	DiffSettings string `json:"lens,omitempty"`
 	// Target is the one that Complete and Failure speak of.
 	Target string `json:"target,omitempty"`
 	// Cluster is the UID of the cluster that the observations are of.
@@ -64,8 +64,8 @@ type Failure struct {
 	Removal bool `json:"removal,omitempty"`
 }
 
-// Owned is a line of the inventory: an object that reckon may prune.
-type Owned struct {
+// InventoryEntry is a line of the inventory: an object that reckon may prune.
+type InventoryEntry struct {
 	Key     ResourceKey
 	Version string // of the API
 	// UID is empty from the intent to write the object until the write is seen.
@@ -105,7 +105,7 @@ type Observed struct {
 	Concealed []string `json:"concealed,omitempty"`
 	// Verdicts hold for Content, by the hash of the desired object.
 	Verdicts map[string]Verdict `json:"verdicts,omitempty"`
-	Trail
+	DriftState
 }
 
 // Exists reports whether the object was there.
@@ -116,24 +116,24 @@ type Verdict struct {
 	Fields []FieldDiff `json:"fields,omitempty"`
 	// Rejection is why the server refused the object.
 	Rejection string `json:"rejection,omitempty"`
-	// Passing marks a rejection that may lift by itself, such as a webhook's outage.
-	Passing bool `json:"passing,omitempty"`
+	// Transient marks a rejection that may lift by itself, such as a webhook's outage.
+	Transient bool `json:"passing,omitempty"`
 }
 
 // Matches reports whether an apply would change nothing.
 func (v Verdict) Matches() bool { return len(v.Fields) == 0 && v.Rejection == "" }
 
-// Memory is a change to what is remembered of an application.
-type Memory struct {
+// AppChange is a change to what is remembered of an application.
+type AppChange struct {
 	State AppState
-	// Elsewhere is set for a target that the application has left. Only the inventory then changes.
-	Elsewhere bool
+	// FormerTarget is set for a target that the application has left. Only the inventory then changes.
+	FormerTarget bool
 	// Observed holds the objects seen to change; nil forgets one.
 	Observed map[ResourceKey]*Observed
-	// Edits are the changes of desired objects that came with State.Head, oldest first.
+	// Edits are the changes of desired objects that came with State.TargetRevision, oldest first.
 	Edits []Edit
 	// Own adds to the inventory, taking an object from any other application.
-	Own []Owned
+	Own []InventoryEntry
 	// Release removes from the inventory.
 	Release []ResourceKey
 	// Target is the cluster that Own and Release speak of.

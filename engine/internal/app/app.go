@@ -109,7 +109,7 @@ type App struct {
 	// comparing guards all that follows.
 	comparing gate
 	state     model.AppState
-	// loadedFor is the configuration under which this process last loaded state.Head.
+	// loadedFor is the configuration under which this process last loaded state.TargetRevision.
 	loadedFor *Config
 	// peersAt is the commit at which the other applications were last asked what they want.
 	peersAt   string
@@ -146,7 +146,7 @@ func (g gate) leave() { <-g }
 
 // New returns an application with what the store remembers of it.
 func New(ctx context.Context, node *Node, config *Config) (*App, error) {
-	memory, err := node.Store.Recall(ctx, config.Name())
+	memory, err := node.Store.LoadApp(ctx, config.Name())
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +154,7 @@ func New(ctx context.Context, node *Node, config *Config) (*App, error) {
 	return a, a.ReadDebts(ctx)
 }
 
-func newApp(node *Node, config *Config, memory model.Memory) *App {
+func newApp(node *Node, config *Config, memory model.AppChange) *App {
 	name, target := config.Name(), config.Target
 	if target == nil {
 		target = cluster.Nowhere(cmp.Or(config.Unplaced, "its target is no longer defined; add it to conf.d"))
@@ -174,12 +174,12 @@ func newApp(node *Node, config *Config, memory model.Memory) *App {
 	}
 	a.config.Store(config)
 	a.shown.Store(&memory.State)
-	if a.state.Head.ID != "" {
+	if a.state.TargetRevision.ID != "" {
 		a.comparedFor = config.Origin
 	}
 	a.loader.protect(a.state)
 	// The other applications must know what this one wants before any of them prunes.
-	if head, err := a.desired(a.state.Head.ID); err == nil {
+	if head, err := a.desired(a.state.TargetRevision.ID); err == nil {
 		a.loader.latest.Store(head)
 	}
 	return a
@@ -188,13 +188,13 @@ func newApp(node *Node, config *Config, memory model.Memory) *App {
 // doubt keeps of a backup's state what still holds. If anything has rendered since, what was
 // taken up then may not be what runs now, and a heal must not go back to it.
 func doubt(state model.AppState, lastRender string) model.AppState {
-	if state.Restored = false; state.Head.ID == lastRender && state.Taken.ID == lastRender {
+	if state.Restored = false; state.TargetRevision.ID == lastRender && state.AppliedRevision.ID == lastRender {
 		return state
 	}
 	if state.Pinned {
 		state.Suspension = model.Period{Since: model.TimeOf(time.Now())}
 	}
-	state.Head, state.Taken, state.Complete, state.Pinned, state.LoadError, state.Failure = model.Rendered{}, model.Rendered{}, false, false, "", model.Failure{}
+	state.TargetRevision, state.AppliedRevision, state.Complete, state.Pinned, state.LoadError, state.Failure = model.Rendered{}, model.Rendered{}, false, false, "", model.Failure{}
 	return state
 }
 
@@ -279,8 +279,8 @@ func (a *App) Close(ctx context.Context) error {
 	if a.unfinished != nil {
 		return a.unfinished()
 	}
-	if m := (model.Memory{State: a.state, Observed: a.sightings.unsaved(moved)}); len(m.Observed) > 0 {
-		return a.Store.Remember(a.name, m)
+	if m := (model.AppChange{State: a.state, Observed: a.sightings.unsaved(moved)}); len(m.Observed) > 0 {
+		return a.Store.SaveApp(a.name, m)
 	}
 	return nil
 }

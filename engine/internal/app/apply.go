@@ -128,7 +128,7 @@ func (w *applier) preflight(ctx context.Context, staged bool) bool {
 		switch {
 		case rejected && rejection.Clashes():
 			w.clashing = true
-		case rejected && rejection.Passing, err == nil:
+		case rejected && rejection.Transient, err == nil:
 			// An earlier wave may bring what it lacks, and a webhook may be there by then.
 			w.doomed = w.doomed || err != nil && !staged && !rejection.LacksNamespace()
 		case staged && (!rejected || rejection.Malformed()):

@@ -114,7 +114,7 @@ func (p *pass) canaryHolds() (revisions, heals bool) {
 }
 
 // TakenRevision is the commit that was last taken up.
-func (a *App) TakenRevision() string { return a.shown.Load().Taken.Commit.SHA }
+func (a *App) TakenRevision() string { return a.shown.Load().AppliedRevision.Commit.SHA }
 
 // Suspended reports whether an operator has stopped the application's automation.
 func (a *App) Suspended() bool { return a.shown.Load().Suspension.Since != 0 }

@@ -27,8 +27,8 @@ func (a *App) Resume(ctx context.Context, act bool) error {
 func (a *App) steer(ctx context.Context, act bool, change func(*model.AppState)) error {
 	return a.withPass(ctx, schedule.Now(model.Recent), func(p *pass) error {
 		change(&p.next)
-		m := model.Memory{State: p.next}
-		if err := p.Store.Remember(p.name, m); err != nil {
+		m := model.AppChange{State: p.next}
+		if err := p.Store.SaveApp(p.name, m); err != nil {
 			return err
 		}
 		p.commit(m)
@@ -71,7 +71,7 @@ func (a *App) Wait(ctx context.Context) error {
 		if err := a.comparing.enter(ctx); err != nil {
 			return err
 		}
-		last, busy, untried, closed := a.recorded, a.running != nil, a.state.Head.ID == "" || a.state.LoadError != "", a.closed
+		last, busy, untried, closed := a.recorded, a.running != nil, a.state.TargetRevision.ID == "" || a.state.LoadError != "", a.closed
 		if a.comparing.leave(); closed {
 			return ErrUnmanaged
 		}

@@ -28,7 +28,7 @@ func (p *pass) decide(ctx context.Context) move {
 	}
 	// A head is taken up only while it is known to be what the source says.
 	current := p.next.LoadError == "" && p.loadedFor == p.config && !p.next.Pinned
-	isNew := current && p.next.Head.ID != p.next.Taken.ID
+	isNew := current && p.next.TargetRevision.ID != p.next.AppliedRevision.ID
 	if p.config.Staged {
 		// A rollout's sync is owed even for the render that was last taken up.
 		granted := current && p.granted()
@@ -47,18 +47,18 @@ func (p *pass) decide(ctx context.Context) move {
 		return skip("a sync is running", 0)
 	}
 	if refusal := p.head.refusal; refusal != "" && (isNew || current && !p.next.Complete) {
-		if this := (refused{p.next.Head.ID, refusal}); p.refused != this {
-			return move{Decision: plan.Decision{Trigger: model.Auto}, survey: p.head, rendered: p.next.Head, refusal: refusal}
+		if this := (refused{p.next.TargetRevision.ID, refusal}); p.refused != this {
+			return move{Decision: plan.Decision{Trigger: model.Auto}, survey: p.head, rendered: p.next.TargetRevision, refusal: refusal}
 		}
 		current, isNew = false, false
 	}
-	m := move{survey: p.head, rendered: p.next.Taken}
+	m := move{survey: p.head, rendered: p.next.AppliedRevision}
 	switch {
 	case isNew, current && !p.next.Complete:
-		m.rendered = p.next.Head
-	case p.next.Head.ID != p.next.Taken.ID:
+		m.rendered = p.next.TargetRevision
+	case p.next.TargetRevision.ID != p.next.AppliedRevision.ID:
 		var err error
-		if m.survey, err = p.surveyOf(ctx, p.next.Taken.ID); err != nil {
+		if m.survey, err = p.surveyOf(ctx, p.next.AppliedRevision.ID); err != nil {
 			return skip("the revision last taken up cannot be compared: "+err.Error(), 0)
 		}
 	}

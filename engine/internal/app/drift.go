@@ -18,7 +18,7 @@ func (o *observer) trace(ctx context.Context, it *item, want, live *manifest.Obj
 	} else if earlier == nil {
 		earlier = &sighting{}
 	}
-	s := compare.Sight{
+	s := compare.Observation{
 		Owners: compare.OwnersOf(live, o.Key.Mask), Desired: compare.Content(want, o.Key.Mask), Now: it.verdict().Fields,
 		First: !earlier.Exists() && len(earlier.Open) == 0, Moved: earlier.Content != it.live.Content,
 	}
@@ -52,14 +52,14 @@ func (o *observer) trace(ctx context.Context, it *item, want, live *manifest.Obj
 	if s.Moved {
 		ending = model.Reverted
 	}
-	it.live.Trail = compare.Follow(earlier.Trail, s, ending)
+	it.live.DriftState = compare.Follow(earlier.DriftState, s, ending)
 	it.live.Replaced = earlier.Replaced || earlier.Exists() && earlier.UID != it.live.UID && !earlier.Deleting
 	return nil
 }
 
 // compareWithFormer is for an object that moved while git did. It asks the
 // server about the version of git that the object was last compared with.
-func (o *observer) compareWithFormer(ctx context.Context, it *item, live *manifest.Object, earlier *sighting, s *compare.Sight) error {
+func (o *observer) compareWithFormer(ctx context.Context, it *item, live *manifest.Object, earlier *sighting, s *compare.Observation) error {
 	s.After = s.Owners.Latest(s.Now)
 	for _, data := range o.former() {
 		before, judged := earlier.Verdicts[o.Key.Hash(data)]
@@ -81,7 +81,7 @@ func (o *observer) compareWithFormer(ctx context.Context, it *item, live *manife
 
 // formerObjects returns the objects of the renders that were in use before this pass, as far as they are still kept.
 func (a *App) formerObjects() (objects [][]byte) {
-	for _, id := range slices.Compact([]string{a.state.Head.ID, a.state.Taken.ID}) {
+	for _, id := range slices.Compact([]string{a.state.TargetRevision.ID, a.state.AppliedRevision.ID}) {
 		if kept, err := a.loader.shelf.Get(id); err == nil {
 			objects = append(objects, kept.Objects...)
 		}
@@ -90,30 +90,30 @@ func (a *App) formerObjects() (objects [][]byte) {
 }
 
 // vanished returns the trail of a wanted object that is absent.
-func vanished(earlier *sighting) model.Trail {
+func vanished(earlier *sighting) model.DriftState {
 	switch {
 	case earlier == nil:
-		return model.Trail{}
+		return model.DriftState{}
 	case !earlier.Exists():
-		return earlier.Trail
+		return earlier.DriftState
 	case earlier.Ended == model.Dropped && len(earlier.Open) == 0:
 		// It went while git did not have it.
-		return model.Trail{}
+		return model.DriftState{}
 	}
-	return model.Trail{Open: []model.Deviation{{Type: model.DriftDeleted}}, Ended: model.Overtaken}
+	return model.DriftState{Open: []model.Deviation{{Type: model.DriftDeleted}}, Ended: model.Overtaken}
 }
 
 // traceWrite returns the trail that an apply leaves.
-func (w *applier) traceWrite(earlier *sighting, want, live *manifest.Object) model.Trail {
+func (w *applier) traceWrite(earlier *sighting, want, live *manifest.Object) model.DriftState {
 	if earlier == nil || !earlier.Exists() && len(earlier.Open) == 0 {
-		return model.Trail{}
+		return model.DriftState{}
 	}
 	ending := model.Overwritten
 	if w.op.Trigger == model.SelfHeal {
 		ending = model.Healed
 	}
 	desired := compare.Content(want, w.Key.Mask)
-	return compare.Follow(earlier.Trail, compare.Sight{Owners: compare.OwnersOf(live, w.Key.Mask), Desired: desired, Former: desired, Moved: true}, ending)
+	return compare.Follow(earlier.DriftState, compare.Observation{Owners: compare.OwnersOf(live, w.Key.Mask), Desired: desired, Former: desired, Moved: true}, ending)
 }
 
 // settleDrift ends the drift that a commit has made moot, where no dry run was needed to see that.
@@ -125,7 +125,7 @@ func (p *pass) settleDrift() {
 		settled := *it.live
 		switch changed := func(d model.Deviation) bool { return d.Type == model.DriftChanged }; {
 		case it.hash == "" && settled.Ended != model.Dropped:
-			settled.Trail = model.Trail{Foreign: settled.Foreign, Ended: model.Dropped}
+			settled.DriftState = model.DriftState{Foreign: settled.Foreign, Ended: model.Dropped}
 		case it.hash != "" && settled.Ended == model.Dropped:
 			settled.Ended = ""
 		case it.exists() && it.verdict().Matches() && slices.ContainsFunc(settled.Open, changed):

@@ -16,7 +16,7 @@ import (
 
 // finding words what the pass has seen. Any error makes the sync status Unknown.
 func (p *pass) finding() model.Finding {
-	head := p.next.Head.Commit
+	head := p.next.TargetRevision.Commit
 	f := model.Finding{
 		Check: model.Check{App: p.name, Level: p.req.Level}, Commit: head, LastGoodCommit: head,
 		Outcome: model.Outcome{
@@ -92,15 +92,15 @@ func (p *pass) holdConditions(compared model.SyncStatus) (conditions []model.Con
 		add(model.SyncSuspended, "nothing is synced or healed until 'reckon resume %s'", p.name)
 	}
 	if p.next.Pinned {
-		add(model.Pinned, "a rollback has pinned it to %s until 'reckon resume %s'", model.ShortSHA(p.next.Taken.Commit.SHA), p.name)
+		add(model.Pinned, "a rollback has pinned it to %s until 'reckon resume %s'", model.ShortSHA(p.next.AppliedRevision.Commit.SHA), p.name)
 	}
-	if p.config.Staged && p.next.Head.ID != p.next.Taken.ID && !p.granted() {
-		add(model.SyncWaiting, "revision %s waits for its step; see 'reckon appsets %s'", model.ShortSHA(p.next.Head.Commit.SHA), spec.SetName(p.config.Parent))
+	if p.config.Staged && p.next.TargetRevision.ID != p.next.AppliedRevision.ID && !p.granted() {
+		add(model.SyncWaiting, "revision %s waits for its step; see 'reckon appsets %s'", model.ShortSHA(p.next.TargetRevision.Commit.SHA), spec.SetName(p.config.Parent))
 	}
 	if block := p.config.Project.Block(p.config.Application, time.Now()); block.Reason != "" && compared == model.OutOfSync {
 		what := "a heal"
-		if p.next.Head.ID != p.next.Taken.ID {
-			what = "revision " + model.ShortSHA(p.next.Head.Commit.SHA)
+		if p.next.TargetRevision.ID != p.next.AppliedRevision.ID {
+			what = "revision " + model.ShortSHA(p.next.TargetRevision.Commit.SHA)
 		}
 		add(model.SyncWindow, "%s is waiting%s: %s", what, untilText(block.Until), block.Reason)
 	}
@@ -120,8 +120,8 @@ func (p *pass) waitConditions() (conditions []model.Condition) {
 			conditions = append(conditions, s.Alarm)
 		}
 	}
-	if held, _ := p.canaryHolds(); held && p.next.Head.ID != p.next.Taken.ID {
-		conditions = append(conditions, model.Condition{Type: model.SyncWaiting, Message: "revision " + model.ShortSHA(p.next.Head.Commit.SHA) + " waits for a canary's promotion to end"})
+	if held, _ := p.canaryHolds(); held && p.next.TargetRevision.ID != p.next.AppliedRevision.ID {
+		conditions = append(conditions, model.Condition{Type: model.SyncWaiting, Message: "revision " + model.ShortSHA(p.next.TargetRevision.Commit.SHA) + " waits for a canary's promotion to end"})
 	}
 	return conditions
 }

@@ -64,7 +64,7 @@ func planned(runs []hookRun, failed bool) (hooks []plan.Hook) {
 
 // nextHookRun returns the number of the run that was interrupted, or else a new one.
 func (p *pass) nextHookRun(rendered model.Rendered) int64 {
-	if p.next.HooksRunning && rendered.ID == p.next.Taken.ID {
+	if p.next.HooksRunning && rendered.ID == p.next.AppliedRevision.ID {
 		return p.next.HookRun
 	}
 	return max(time.Now().Unix(), p.next.HookRun+1)

@@ -61,13 +61,13 @@ type memo struct {
 }
 
 func (l *loader) protect(state model.AppState) {
-	ids := []string{state.Head.ID, state.Taken.ID}
+	ids := []string{state.TargetRevision.ID, state.AppliedRevision.ID}
 	for _, synced := range state.Synced {
 		ids = append(ids, synced.ID)
 	}
-	l.head.Store(&state.Head)
+	l.head.Store(&state.TargetRevision)
 	l.inUse.Store(&ids)
-	l.applied.Store(state.Complete && state.Head.ID == state.Taken.ID)
+	l.applied.Store(state.Complete && state.TargetRevision.ID == state.AppliedRevision.ID)
 }
 
 func (c *Config) job() render.Job {

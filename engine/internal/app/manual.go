@@ -44,7 +44,7 @@ func (a *App) Sync(ctx context.Context, r SyncRequest) (model.Sync, error) {
 		if p.next.Pinned && !r.DryRun {
 			return move{}, fmt.Errorf("it is pinned by a rollback; run 'reckon resume %s' first", p.name)
 		}
-		return p.byHand(move{survey: p.head, rendered: p.next.Head, consent: r.Consent}, model.Manual, r)
+		return p.byHand(move{survey: p.head, rendered: p.next.TargetRevision, consent: r.Consent}, model.Manual, r)
 	})
 }
 
@@ -166,7 +166,7 @@ func (a *App) operate(ctx context.Context, level model.Level, dryRun bool, choos
 			case err != nil:
 			case dryRun:
 				op = p.newOperation(m)
-				op.add(m.Steps, p.inventory.owned, &model.Memory{})
+				op.add(m.Steps, p.inventory.owned, &model.AppChange{})
 			case other == nil:
 				op, err = p.begin(ctx, m)
 			case m.rendered.ID != other.rendered.ID, !m.Whole && other.resting && !other.onHook:

@@ -100,7 +100,7 @@ func (o *observer) remember(it *item) {
 		return
 	}
 	if !it.exists() && it.hash != "" {
-		it.live.Trail = vanished(earlier)
+		it.live.DriftState = vanished(earlier)
 	}
 	o.logDrift(it.key, earlier, it.live)
 	o.sightings.note(it.key, it.live)
@@ -143,7 +143,7 @@ func (o *observer) needsVerdict(it *item) bool {
 		return false
 	}
 	verdict, judged := it.live.Verdicts[it.hash]
-	return !judged || o.req.Hard || verdict.Passing && !o.req.Woken && it.live.readAt.Before(o.req.At)
+	return !judged || o.req.Hard || verdict.Transient && !o.req.Woken && it.live.readAt.Before(o.req.At)
 }
 
 // examine reads an object and, if need be, has the API server judge it.
@@ -191,7 +191,7 @@ func (o *observer) judge(ctx context.Context, it *item, want, live *manifest.Obj
 		it.live.Concealed = secrets.FieldsOf(live)
 	}
 	if rejection, ok := errors.AsType[*cluster.Rejection](err); ok {
-		return model.Verdict{Rejection: redact(rejection, want, live), Passing: rejection.Passing}, cluster.VersionOf(live), nil
+		return model.Verdict{Rejection: redact(rejection, want, live), Transient: rejection.Transient}, cluster.VersionOf(live), nil
 	} else if err != nil {
 		return model.Verdict{}, model.LiveVersion{}, errors.New("dry-run " + it.key.String() + ": " + redact(err, want, live))
 	}

@@ -41,7 +41,7 @@ type Operation struct {
 	// items has one for each step.
 	items []*item
 	// lines is the inventory as the intent left it.
-	lines     map[model.ResourceKey]model.Owned
+	lines     map[model.ResourceKey]model.InventoryEntry
 	goneHooks []model.ResourceKey
 	// resting is set, under the comparing gate, while it only waits, and onHook if that is for a hook.
 	resting, onHook, waited bool
@@ -57,7 +57,7 @@ func (p *pass) newOperation(m move) *Operation {
 	return &Operation{
 		move: m, config: p.config, cluster: p.next.Cluster, done: make(chan struct{}), superseded: make(chan struct{}),
 		sync:  model.Sync{App: p.name, Trigger: m.Trigger, Revision: m.rendered.Commit.SHA, Resources: []model.Step{}},
-		lines: map[model.ResourceKey]model.Owned{},
+		lines: map[model.ResourceKey]model.InventoryEntry{},
 	}
 }
 
@@ -79,7 +79,7 @@ func (op *Operation) supersede(by successor) {
 }
 
 // add gives the operation steps, and puts the objects that they will write in an intent.
-func (op *Operation) add(steps []model.Step, owned map[model.ResourceKey]model.Owned, intent *model.Memory) {
+func (op *Operation) add(steps []model.Step, owned map[model.ResourceKey]model.InventoryEntry, intent *model.AppChange) {
 	known := map[model.ResourceKey]*item{}
 	for _, it := range slices.Concat(op.survey.wanted, op.survey.extras) {
 		known[it.key] = it
@@ -88,7 +88,7 @@ func (op *Operation) add(steps []model.Step, owned map[model.ResourceKey]model.O
 		it, line := known[step.ResourceKey], owned[step.ResourceKey]
 		if step.Action == model.RunHook {
 			it = op.hooks[slices.IndexFunc(op.hooks, func(r hookRun) bool { return r.key == step.ResourceKey && r.stage == step.Stage })].item
-			line = model.Owned{Key: it.key, Version: it.version, Hook: true}
+			line = model.InventoryEntry{Key: it.key, Version: it.version, Hook: true}
 		} else if step.Action != model.Prune {
 			line = intend(it, line)
 		}
@@ -107,10 +107,10 @@ func (p *pass) begin(ctx context.Context, m move) (*Operation, error) {
 	}
 	op, intent := p.newOperation(m), p.memory()
 	if state := &intent.State; m.Whole {
-		if m.rendered.ID != state.Taken.ID {
+		if m.rendered.ID != state.AppliedRevision.ID {
 			state.Failure = model.Failure{}
 		}
-		state.Taken, state.Complete, state.Pinned, state.HooksRunning = m.rendered, false, state.Pinned || m.pin, false
+		state.AppliedRevision, state.Complete, state.Pinned, state.HooksRunning = m.rendered, false, state.Pinned || m.pin, false
 		state.Attempts++
 		clear(p.pace.heals)
 	}
@@ -133,7 +133,7 @@ func (p *pass) begin(ctx context.Context, m move) (*Operation, error) {
 
 // intend returns an object's inventory line for the time of its write. It names
 // a UID only if that object is certainly reckon's already.
-func intend(it *item, line model.Owned) model.Owned {
+func intend(it *item, line model.InventoryEntry) model.InventoryEntry {
 	line.Key, line.Version, line.Hook = it.key, it.version, false
 	switch {
 	case it.err != nil:
@@ -173,12 +173,12 @@ func (a *App) carryOut(ctx context.Context, op *Operation) {
 }
 
 // memory is a change of what is remembered that changes nothing yet.
-func (a *App) memory() model.Memory {
-	return model.Memory{State: a.state, Target: a.Target.Name(), Elsewhere: a.elsewhere}
+func (a *App) memory() model.AppChange {
+	return model.AppChange{State: a.state, Target: a.Target.Name(), FormerTarget: a.elsewhere}
 }
 
 // absorb takes in what the steps have done since it was last called.
-func (a *App) absorb(op *Operation) model.Memory {
+func (a *App) absorb(op *Operation) model.AppChange {
 	m := a.memory()
 	m.Release = op.goneHooks
 	for i, step := range op.sync.Resources {
@@ -187,7 +187,7 @@ func (a *App) absorb(op *Operation) model.Memory {
 			continue
 		}
 		it.absorbed = true
-		line := model.Owned{Key: it.key, Version: it.version, UID: it.live.UID, Hook: step.Action == model.RunHook}
+		line := model.InventoryEntry{Key: it.key, Version: it.version, UID: it.live.UID, Hook: step.Action == model.RunHook}
 		switch {
 		case step.Action != model.Prune:
 			m.Own = append(m.Own, line)

@@ -22,11 +22,11 @@ type pass struct {
 	mayWrite bool
 	// next is the state as this pass leaves it, once that is recorded.
 	next model.AppState
-	// edits are the changes of objects that lead to next.Head.
+	// edits are the changes of objects that lead to next.TargetRevision.
 	edits []model.Edit
 	// reported is what the watches have said since the last pass.
 	reported map[model.ResourceKey]model.LiveVersion
-	// head is the cluster against next.Head; blind says why there is none.
+	// head is the cluster against next.TargetRevision; blind says why there is none.
 	head  *survey
 	blind error
 	// removing is set when the application itself is going, and detained says what that waits for.
@@ -103,10 +103,10 @@ func (p *pass) takeIn(result loaded, under *Config) {
 		p.next.LoadError, p.next.LoadCommit = Clip(result.err.Error()), result.Commit
 		return
 	}
-	if result.ID != p.next.Head.ID {
+	if result.ID != p.next.TargetRevision.ID {
 		p.edits = result.edits
 	}
-	p.next.Head, p.next.LoadError, p.next.LoadCommit = result.Rendered, "", model.Commit{}
+	p.next.TargetRevision, p.next.LoadError, p.next.LoadCommit = result.Rendered, "", model.Commit{}
 	p.loadedFor = under
 	p.loader.protect(p.next)
 }
@@ -115,7 +115,7 @@ func (p *pass) run(ctx context.Context) (*Operation, error) {
 	if op := p.running; op != nil && op.removal && p.config.Leaving == nil {
 		op.supersede(byReturn)
 	}
-	untried := p.config.Leaving == nil && p.next.Head.ID == "" && p.next.LoadError == "" && p.config.Problems.Err() == nil
+	untried := p.config.Leaving == nil && p.next.TargetRevision.ID == "" && p.next.LoadError == "" && p.config.Problems.Err() == nil
 	if untried || p.req.Woken && p.running != nil && !p.running.resting {
 		// The first load, or the end of the sync, brings a comparison of its own.
 		return nil, nil
@@ -157,7 +157,7 @@ func (p *pass) justRead(ctx context.Context, m move) bool {
 func (p *pass) look(ctx context.Context, fresh bool) {
 	p.head, p.blind, p.fresh = nil, nil, fresh
 	p.settleSuspension()
-	if p.config.Problems.Err() != nil || p.next.Head.ID == "" {
+	if p.config.Problems.Err() != nil || p.next.TargetRevision.ID == "" {
 		return
 	}
 	if p.reported == nil {
@@ -166,9 +166,9 @@ func (p *pass) look(ctx context.Context, fresh bool) {
 	progress.Report(ctx, "comparing %s", p.name)
 	if p.next.Pinned {
 		// Drift is what departs from the pinned revision. A failure shows in the next survey too.
-		_, _ = p.surveyOf(ctx, p.next.Taken.ID)
+		_, _ = p.surveyOf(ctx, p.next.AppliedRevision.ID)
 	}
-	if p.head, p.blind = p.surveyOf(ctx, p.next.Head.ID); p.blind != nil {
+	if p.head, p.blind = p.surveyOf(ctx, p.next.TargetRevision.ID); p.blind != nil {
 		return
 	}
 	if !p.next.Pinned {
@@ -200,15 +200,15 @@ func (p *pass) record(ctx context.Context) (err error) {
 		return err
 	}
 	f := p.finding()
-	if now := f.Outcome.Standing(); p.next.Told == nil || *p.next.Told != now {
-		f.Receivers, f.Previous, p.next.Told = p.Receivers(p.config.Settings), p.next.Told, &now
+	if now := f.Outcome.Summary(); p.next.Notified == nil || *p.next.Notified != now {
+		f.Receivers, f.Previous, p.next.Notified = p.Receivers(p.config.Settings), p.next.Notified, &now
 	}
-	p.tidy(&f.Memory)
+	p.tidy(&f.AppChange)
 	same := p.recorded != nil && reflect.DeepEqual(p.recorded.Outcome, f.Outcome) && reflect.DeepEqual(p.recorded.Resources, f.Resources)
 	if !same {
 		err = p.Store.Record(f)
-	} else if len(f.Memory.Observed)+len(f.Memory.Release) > 0 || !reflect.DeepEqual(p.state, p.next) {
-		err = p.Store.Remember(p.name, f.Memory)
+	} else if len(f.AppChange.Observed)+len(f.AppChange.Release) > 0 || !reflect.DeepEqual(p.state, p.next) {
+		err = p.Store.SaveApp(p.name, f.AppChange)
 	}
 	if same && err == nil && !p.req.Woken {
 		err = p.Store.Repeat(f.Check)
@@ -217,11 +217,11 @@ func (p *pass) record(ctx context.Context) (err error) {
 		p.recorded = nil
 		return err
 	}
-	p.commit(f.Memory)
+	p.commit(f.AppChange)
 	if p.logChange(f.Outcome); !same {
 		schedule.Signal(p.Changed)
 	}
-	f.Memory = model.Memory{}
+	f.AppChange = model.AppChange{}
 	p.recorded = &f
 	p.watch()
 	if p.tellParent(); len(p.payable()) > 0 {
@@ -231,7 +231,7 @@ func (p *pass) record(ctx context.Context) (err error) {
 }
 
 // tidy fills in what this pass changes of the application's memory.
-func (p *pass) tidy(m *model.Memory) {
+func (p *pass) tidy(m *model.AppChange) {
 	p.next.Removal = "Delete=" + p.config.Spec.SyncPolicy.SyncOptions.Get("Delete")
 	if slices.Contains(p.config.Metadata.Finalizers, spec.CascadeFinalizer+"/background") {
 		p.next.Removal += " PrunePropagationPolicy=background"
@@ -254,7 +254,7 @@ func (p *pass) tidy(m *model.Memory) {
 }
 
 // commit makes what the store has accepted the application's own.
-func (a *App) commit(m model.Memory) {
+func (a *App) commit(m model.AppChange) {
 	a.state = m.State
 	a.shown.Store(&m.State)
 	a.sightings.markSaved(m.Observed)

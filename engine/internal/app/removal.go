@@ -55,7 +55,7 @@ func (p *pass) removal(ctx context.Context, d Departure, trigger model.Trigger) 
 	}
 	var extras []plan.Extra
 	m.hookRun = p.nextHookRun(model.Rendered{ID: m.hooksOf.id})
-	m.hooks = hookRuns(m.survey, p.next.Taken.Commit.SHA, m.hookRun, model.PreDelete, model.PostDelete)
+	m.hooks = hookRuns(m.survey, p.next.AppliedRevision.Commit.SHA, m.hookRun, model.PreDelete, model.PostDelete)
 	for _, it := range m.survey.extras {
 		if !slices.ContainsFunc(m.hooks, func(r hookRun) bool { return r.key == it.key }) {
 			extras = append(extras, p.extra(it))
@@ -72,8 +72,8 @@ func (p *pass) removal(ctx context.Context, d Departure, trigger model.Trigger) 
 // commit that removes an application often empties its folder, so the newest render
 // counts only if it has such hooks, or once those last applied have failed.
 func (p *pass) lastHooks() *desired {
-	id := p.next.Taken.ID
-	if head, err := p.desired(p.next.Head.ID); err == nil && p.config.Leaving != nil && id != "" {
+	id := p.next.AppliedRevision.ID
+	if head, err := p.desired(p.next.TargetRevision.ID); err == nil && p.config.Leaving != nil && id != "" {
 		if p.next.Failure.Removal || slices.ContainsFunc(head.hooks, func(e entry) bool {
 			return slices.Contains(e.hook.Stages, model.PreDelete) || slices.Contains(e.hook.Stages, model.PostDelete)
 		}) {

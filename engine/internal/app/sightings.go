@@ -144,7 +144,7 @@ func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sightin
 		s.Concealed = earlier.Concealed
 	}
 	if earlier != nil && earlier.UID == s.UID && earlier.Content == s.Content {
-		s.Verdicts, s.Trail = earlier.Verdicts, earlier.Trail
+		s.Verdicts, s.DriftState = earlier.Verdicts, earlier.DriftState
 	}
 	return s
 }

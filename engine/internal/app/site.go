@@ -138,7 +138,7 @@ func (s site) conceive(key model.ResourceKey, want *manifest.Object) (child, sto
 	}
 	id := ChildID(key, s.app.Target.Name())
 	if stored, _ = s.app.Children.Get(id); strings.HasPrefix(stored.Lineage.Parent, spec.SetPrefix) && stored.Leaving == nil && s.app.Roster.Has(stored.Lineage.Parent) {
-		return child, stored, &cluster.Rejection{Reason: "it belongs to " + stored.Lineage.Parent + "; rename one of the two", Passing: true}
+		return child, stored, &cluster.Rejection{Reason: "it belongs to " + stored.Lineage.Parent + "; rename one of the two", Transient: true}
 	}
 	child = Child{Name: id, UID: cmp.Or(stored.UID, rand.Text()), Lineage: s.config.Lineage()}
 	child.Object, err = json.Marshal(want.Object)

@@ -107,7 +107,7 @@ func (r *Roster) Granted(name string) Grant {
 // granted reports whether a rollout is waiting for the application to sync its head.
 func (p *pass) granted() bool {
 	grant := p.Roster.Granted(p.name)
-	return grant.Render == p.next.Head.ID && grant.After >= p.next.Attempts
+	return grant.Render == p.next.TargetRevision.ID && grant.After >= p.next.Attempts
 }
 
 // tellParent publishes the application's standing. The comparing gate must be held.
@@ -119,7 +119,7 @@ func (a *App) tellParent() {
 	o, syncing := a.recorded.Outcome, a.running != nil && a.running.Whole
 	now := rollout.Child{
 		Origin: a.comparedFor, Deleting: config.Leaving != nil, Sync: o.Sync, Health: o.Health, Message: o.Error,
-		Applied: a.state.Head.ID == a.state.Taken.ID && a.state.Complete, Attempts: a.state.Attempts, Phase: model.Succeeded,
+		Applied: a.state.TargetRevision.ID == a.state.AppliedRevision.ID && a.state.Complete, Attempts: a.state.Attempts, Phase: model.Succeeded,
 		Revisions: map[string]string{}, ObservedAt: model.TimeOf(time.Now()),
 	}
 	if old := a.Roster.Standing(a.name); a.recorded.Reconciled {
@@ -133,7 +133,7 @@ func (a *App) tellParent() {
 		now.Phase = model.Failed
 	}
 	if a.loadedFor != nil && a.loadedFor.Origin == a.comparedFor && a.state.LoadError == "" {
-		now.Render = a.state.Head.ID
+		now.Render = a.state.TargetRevision.ID
 	}
 	for i := 0; i < min(len(o.Revisions), len(config.Spec.Sources)) && config.Origin == a.comparedFor; i++ {
 		now.Revisions[config.Spec.Sources[i].Follows()] = o.Revisions[i]
@@ -173,11 +173,11 @@ func (n *Node) Weight(id string) (weight int) {
 		weight = s.Size
 	}
 	// A standing is as old as the last comparison.
-	var owned []model.Owned
+	var owned []model.InventoryEntry
 	if a := n.Roster.Get(id); a != nil {
 		owned, _ = n.Store.Inventory(context.Background(), id, a.Target.Name())
 	}
-	return 1 + max(weight, len(slices.DeleteFunc(owned, func(line model.Owned) bool { return line.Hook })))
+	return 1 + max(weight, len(slices.DeleteFunc(owned, func(line model.InventoryEntry) bool { return line.Hook })))
 }
 
 // refreshChildren compares the descendants, deepest first, where no daemon does.

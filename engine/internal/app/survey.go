@@ -17,7 +17,7 @@ import (
 // inventory is a copy of the application's lines in the store.
 type inventory struct {
 	version int64
-	owned   map[model.ResourceKey]model.Owned
+	owned   map[model.ResourceKey]model.InventoryEntry
 }
 
 func (a *App) readInventory(ctx context.Context) error {
@@ -29,7 +29,7 @@ func (a *App) readInventory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.inventory = inventory{version, make(map[model.ResourceKey]model.Owned, len(lines))}
+	a.inventory = inventory{version, make(map[model.ResourceKey]model.InventoryEntry, len(lines))}
 	for _, line := range lines {
 		a.inventory.owned[line.Key] = line
 	}
@@ -39,7 +39,7 @@ func (a *App) readInventory(ctx context.Context) error {
 // wrote reports whether a live object is the one that an inventory line means.
 // A line has no UID if reckon was cut off while writing, and the marks then decide. A line
 // from a backup may be for an object that has since been handed over.
-func wrote(app string, line model.Owned, live model.Observed) bool {
+func wrote(app string, line model.InventoryEntry, live model.Observed) bool {
 	return live.Exists() && (line.UID == live.UID && live.MarkedFor == "" || (line.UID == live.UID || line.UID == "") && live.MarkedFor == app)
 }
 
@@ -83,9 +83,9 @@ func (p *pass) survey(ctx context.Context, d *desired, since schedule.Since) (*s
 		p.sightings.forgetAllBut(func(model.ResourceKey) bool { return false })
 		p.next.Cluster = uid
 	}
-	if lens := p.lens(); lens != p.next.Lens {
+	if lens := p.lens(); lens != p.next.DiffSettings {
 		p.sightings.doubtAll()
-		p.next.Lens = lens
+		p.next.DiffSettings = lens
 	}
 	s := &survey{site: site{conn, p.App, p.config}, objects: p.objectsOf(d)}
 	s.wanted, s.conditions = p.place(ctx, s.site, d, d.entries, p.req.At)
@@ -134,7 +134,7 @@ func (p *pass) lens() string {
 func (p *pass) leftovers(ctx context.Context, s *survey, d *desired) (items []*item) {
 	left := maps.Clone(p.inventory.owned)
 	// A hook is never pruned, even if it was an ordinary object once.
-	maps.DeleteFunc(left, func(key model.ResourceKey, line model.Owned) bool {
+	maps.DeleteFunc(left, func(key model.ResourceKey, line model.InventoryEntry) bool {
 		return p.elsewhere && key.IsChild() || !p.removing && (line.Hook || (&desired{entries: d.hooks}).wants(key))
 	})
 	for _, it := range s.wanted {
@@ -177,7 +177,7 @@ func (p *pass) findRivals(ctx context.Context, s *survey) error {
 		return err
 	}
 	maps.DeleteFunc(owners, func(_ model.ResourceKey, owner string) bool { return owner == p.name })
-	if commit := p.next.Head.Commit.SHA; p.req.Level == model.Latest && len(owners)+len(s.extras) > 0 && p.peersAt != commit {
+	if commit := p.next.TargetRevision.Commit.SHA; p.req.Level == model.Latest && len(owners)+len(s.extras) > 0 && p.peersAt != commit {
 		p.Roster.catchUp(ctx, p.App, p.req.At)
 		p.peersAt = commit
 	}

@@ -158,13 +158,13 @@ func (a *App) vacate(ctx context.Context, target string, confirmed bool) (done m
 		return done, a.Store.EndRemoval(a.name, target, event)
 	}
 	own := a.Config()
-	ghost := newApp(a.Node, &Config{Application: own.Application, Settings: own.Settings, Custom: own.Custom, Target: old.Target}, model.Memory{})
+	ghost := newApp(a.Node, &Config{Application: own.Application, Settings: own.Settings, Custom: own.Custom, Target: old.Target}, model.AppChange{})
 	ghost.elsewhere = true
 	var op *Operation
 	err = ghost.withPass(ctx, schedule.Now(model.Recent), func(p *pass) error {
-		m, err := p.removal(ctx, Departure{Commit: a.shown.Load().Taken.Commit, Confirmed: confirmed}, model.Auto)
+		m, err := p.removal(ctx, Departure{Commit: a.shown.Load().AppliedRevision.Commit, Confirmed: confirmed}, model.Auto)
 		if err == nil {
-			err = p.Store.Remember(p.name, model.Memory{Elsewhere: true, Target: target, Release: m.survey.released})
+			err = p.Store.SaveApp(p.name, model.AppChange{FormerTarget: true, Target: target, Release: m.survey.released})
 		}
 		if m.Reason = "it has left " + target; err == nil && len(m.Steps) > 0 {
 			op, err = p.begin(ctx, m)

@@ -61,7 +61,7 @@ func (p *pass) watch() {
 		}
 		for _, it := range slices.Concat(p.head.wanted, p.head.extras) {
 			// A sync is about to give most of the rest a label, and so another watch.
-			if it.served() && !inside(it.ref()) && (!p.mayWrite || p.state.Taken.ID != "") {
+			if it.served() && !inside(it.ref()) && (!p.mayWrite || p.state.AppliedRevision.ID != "") {
 				interests = append(interests, p.interest(it))
 			}
 		}

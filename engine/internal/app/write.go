@@ -33,7 +33,7 @@ func (w *applier) apply(ctx context.Context, it *item) error {
 	// What an apply returned needs no dry run to show that it matches.
 	trail := w.traceWrite(it.live, want, live)
 	it.live = w.site.sight(live, began, nil)
-	it.live.Verdicts, it.live.Trail = map[string]model.Verdict{it.hash: {}}, trail
+	it.live.Verdicts, it.live.DriftState = map[string]model.Verdict{it.hash: {}}, trail
 	return nil
 }
 
@@ -52,7 +52,7 @@ func (w *applier) write(ctx context.Context, it *item, want *manifest.Object) (l
 	live, err = w.applyRespecting(ctx, it, want)
 	rejection, rejected := errors.AsType[*cluster.Rejection](err)
 	switch {
-	case !rejected || rejection.Passing:
+	case !rejected || rejection.Transient:
 	case w.mayRecreate(ctx, it, want, rejection):
 		if err := w.deleteNow(ctx, it.ref()); err != nil {
 			return nil, err

@@ -45,7 +45,7 @@ func (c *Config) rolling() bool { return len(c.Spec.Strategy.Steps()) > 0 }
 // New returns a set with what the store remembers of it.
 func New(ctx context.Context, node *app.Node, config *Config) (s *Set, err error) {
 	s = &Set{Node: node, tools: Tools{node.Sources, node.Renderer, node.Fleet.Home()}, queue: schedule.NewQueue()}
-	if s.state, err = node.Store.RecallSet(ctx, config.Name()); err != nil {
+	if s.state, err = node.Store.LoadSet(ctx, config.Name()); err != nil {
 		return nil, err
 	}
 	s.Configure(config)

@@ -68,7 +68,7 @@ type Canary struct {
 // New returns a canary with what the store remembers of it. Its versions are kept under dir.
 func New(ctx context.Context, node *app.Node, dir string, config *Config) (c *Canary, err error) {
 	c = &Canary{Node: node, wake: make(chan struct{}, 1), versions: versions{filepath.Join(dir, url.PathEscape(config.ID)), node.Key}}
-	if c.state, err = node.Store.RecallCanary(ctx, config.Key()); err != nil {
+	if c.state, err = node.Store.LoadCanary(ctx, config.Key()); err != nil {
 		return nil, err
 	}
 	if c.config.Store(config); !c.state.Phase.Idle() {

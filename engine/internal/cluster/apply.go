@@ -21,8 +21,8 @@ import (
 // Rejection is the API server's refusal of one object.
 type Rejection struct {
 	Reason string
-	// Passing is set when the object itself may be fine, as when a webhook is down.
-	Passing bool
+	// Transient is set when the object itself may be fine, as when a webhook is down.
+	Transient bool
 	// fields are the paths that the server found fault with.
 	fields []string
 }
@@ -36,7 +36,7 @@ var (
 )
 
 // Immutable reports whether a field cannot change while the object exists.
-func (r *Rejection) Immutable() bool { return !r.Passing && immutable.MatchString(r.Reason) }
+func (r *Rejection) Immutable() bool { return !r.Transient && immutable.MatchString(r.Reason) }
 
 // Clashes reports whether another object holds something that this one needs.
 func (r *Rejection) Clashes() bool { return clash.MatchString(r.Reason) }
@@ -112,7 +112,7 @@ func asRejection(err error) error {
 	}
 	// A field that the schema lacks comes back as an internal error.
 	rejection := &Rejection{Reason: reason}
-	rejection.Passing = !rejection.Malformed()
+	rejection.Transient = !rejection.Malformed()
 	return rejection
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Sight is one look at a live object, with what git had to say about it.
-type Sight struct {
+// Observation is one look at a live object, with what git had to say about it.
+type Observation struct {
 	Owners *Owners
 	// Desired is the object in git, and Now how the live one differs from it.
 	Desired map[string]any
@@ -30,8 +30,8 @@ type Sight struct {
 }
 
 // Follow returns an object's trail after a look at it. What is no longer open ended as ending says.
-func Follow(trail model.Trail, s Sight, ending model.Resolution) model.Trail {
-	next := model.Trail{Pending: trail.Pending, Ended: ending}
+func Follow(trail model.DriftState, s Observation, ending model.Resolution) model.DriftState {
+	next := model.DriftState{Pending: trail.Pending, Ended: ending}
 	if !slices.ContainsFunc(trail.Open, func(d model.Deviation) bool { return d.Type == model.DriftChanged }) {
 		next.Pending = s.Before
 	}

@@ -99,7 +99,7 @@ func (n *Node) syncSet(ctx context.Context, set *appset.Set, r control.Sync) (sy
 // removeSet deletes, last step first, the children of a set that has left conf.d.
 func (n *Node) removeSet(ctx context.Context, name string, confirmed bool) (all model.Sync, err error) {
 	all = model.Sync{App: spec.SetPrefix + name, Trigger: model.Manual, Phase: model.Succeeded, StartedAt: model.TimeOf(time.Now()), Resources: []model.Step{}}
-	state, err := n.shared.Store.RecallSet(ctx, name)
+	state, err := n.shared.Store.LoadSet(ctx, name)
 	for _, name := range state.LastFirst(app.Names(n.shared.Children.Of(all.App))) {
 		if child, _ := n.shared.Children.Get(name); err == nil && child.Cascades() {
 			var one model.Sync
