@@ -12,6 +12,7 @@ type NoticeType string
 const (
 	BundleImported NoticeType = "import"
 	BundleRefused  NoticeType = "import-refused"
+	CacheDamaged   NoticeType = "damage"
 	Recovered      NoticeType = "recovery"
 	SetChanged     NoticeType = "appset"
 	TargetMoved    NoticeType = "target"

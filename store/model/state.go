@@ -4,6 +4,9 @@ package model
 type Rendered struct {
 	ID     string `json:"id"`
 	Commit Commit `json:"commit"`
+	// Source digests what the render took from the source and the configuration.
+	// Two renders with one Source differ only by chance, or by what the cluster answered.
+	Source string `json:"source,omitempty"`
 }
 
 // AppState is what an application's loop must remember across a restart.
@@ -145,4 +148,6 @@ type Capabilities struct {
 	KubeVersion string
 	// APIVersions has each group/version, and each group/version/Kind, in order.
 	APIVersions []string
+	// Unavailable has each group/version that is registered, but cannot list its kinds now.
+	Unavailable []string
 }

@@ -162,7 +162,8 @@ func newApp(node *Node, config *Config, memory model.AppChange) *App {
 	memory.State = arrive(memory.State, target.Name())
 	shelf := render.NewShelf(filepath.Join(node.Renders, name), node.Key)
 	if memory.State.Restored {
-		memory.State = doubt(memory.State, shelf.Last().ID)
+		last, _ := shelf.Last()
+		memory.State = doubt(memory.State, last.ID)
 	}
 	a := &App{
 		debts: debts{due: make(chan struct{}, 1), paying: make(gate, 1), failures: map[string]string{}},

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	generated "github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -81,7 +83,7 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 	defer l.busy.leave()
 
 	if l.plugged == nil {
-		last := l.shelf.Last()
+		last, _ := l.shelf.Last()
 		l.plugged = &world.Plugged{Rendered: last.Raw != "", By: last.Plugins}
 	}
 	reach := world.Reach{
@@ -121,6 +123,7 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 			return err
 		}
 		made, err := l.render(ctx, config, w, req.Hard)
+		m.Source = made.Recipe.SourceDigest()
 		m.ID, m.edits, m.outside = made.ID, made.Edits, made.Recipe.Outside()
 		_, failed := errors.AsType[renderError](err)
 		final = err == nil || failed && !w.Unreachable && ctx.Err() == nil
@@ -138,7 +141,10 @@ type renderError struct{ error }
 // render describes the world's render. It renders only if something that the last
 // one consulted has changed, but always reads its secrets again.
 func (l *loader) render(ctx context.Context, config *Config, w *world.World, hard bool) (render.Last, error) {
-	last := l.shelf.Last()
+	last, err := l.shelf.Last()
+	if err != nil && l.head.Load().ID != "" {
+		l.noteDamage(config, err)
+	}
 	made, kept, err := l.raw(ctx, config, w, last, hard)
 	if err != nil {
 		return made, err
@@ -178,6 +184,8 @@ func (l *loader) raw(ctx context.Context, config *Config, w *world.World, last r
 	if last.Random && last.Recipe.SameInputs(w, job) || !last.Random && !hard && l.node.Renderer.Holds(last.Recipe, w, job) {
 		if kept, err := l.shelf.Get(last.Raw); err == nil {
 			return last, kept, nil
+		} else {
+			l.noteDamage(config, err)
 		}
 	}
 	progress.Report(ctx, "rendering %s", config.Name())
@@ -187,6 +195,11 @@ func (l *loader) raw(ctx context.Context, config *Config, w *world.World, last r
 	if err != nil {
 		l.mentions.Store(render.Mentioned(w, job, last.Recipe))
 		return render.Last{Recipe: recipe}, render.Kept{}, renderError{err}
+	}
+	if head := l.head.Load(); output.Random && (recipe.SourceDigest() == head.Source || head.Source == "" && slices.Equal(head.Commit.Revisions(), w.Revisions())) {
+		if output.Objects, err = l.keepGenerated(ctx, config, w, job, output.Objects); err != nil {
+			return render.Last{}, render.Kept{}, err
+		}
 	}
 	kept := render.Kept{Namespace: cmp.Or(config.Spec.Destination.Namespace, "default"), Objects: output.Objects, Conditions: output.Conditions, Pending: output.Pending}
 	made := render.Last{Namespace: kept.Namespace, Recipe: recipe, Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins}
@@ -219,4 +232,29 @@ func (l *loader) read(id string) (render.Kept, error) {
 		l.lost.Store(true)
 	}
 	return kept, err
+}
+
+func (l *loader) noteDamage(config *Config, cause error) {
+	message := "its cached render was lost or damaged, and is made again: " + cause.Error()
+	if err := l.node.Store.Note(model.Notice{Type: model.CacheDamaged, Subject: config.Name(), Message: message}); err != nil {
+		l.node.Log.Warn(message, "app", config.Name(), "error", err)
+	}
+}
+
+// keepGenerated takes the generated values from the last render, or else from the cluster.
+func (l *loader) keepGenerated(ctx context.Context, config *Config, w *world.World, job render.Job, objects [][]byte) ([][]byte, error) {
+	again, _, err := l.node.Renderer.Render(ctx, w, job)
+	if err != nil {
+		return nil, err
+	}
+	if kept, err := l.shelf.Get(l.head.Load().ID); err == nil {
+		return generated.KeepGenerated(objects, again.Objects, generated.EarlierIn(kept.Objects, objects))
+	}
+	conn, err := l.target.Connect(ctx, schedule.After(time.Now()))
+	if err != nil {
+		return nil, err
+	}
+	return generated.KeepGenerated(objects, again.Objects, func(o *manifest.Object) (*manifest.Object, error) {
+		return conn.Find(ctx, o, cmp.Or(config.Spec.Destination.Namespace, "default"))
+	})
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,104 +9,159 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// catalogue is the answer of aggregated discovery, or an older server's list of groups.
-type catalogue struct {
+const (
+	aggregatedFormat = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
+	// capabilitiesLife bounds the use of an ETag, since an upgrade of the server need not change its APIs.
+	capabilitiesLife = time.Hour
+)
+
+// aggregatedDiscovery is every group with its kinds. It has no items if the server is too old to offer it.
+type aggregatedDiscovery struct {
+	etag  string
 	Items []struct {
 		Metadata struct{ Name string }
 		Versions []struct {
-			Version   string
-			Resources []struct{ ResponseKind struct{ Kind string } }
+			Version, Freshness string
+			Resources          []struct{ ResponseKind struct{ Kind string } }
 		}
 	}
-	Groups []struct {
-		Versions []struct{ GroupVersion string }
-	}
 }
 
-// known is the capabilities as last read, with the tag that spares reading them again.
-type known struct {
-	model.Capabilities
-	tag string
+// cachedCapabilities is the last answer, with the ETag that spares reading it again.
+type cachedCapabilities struct {
+	value  model.Capabilities
+	etag   string
+	readAt time.Time
 }
 
-// Capabilities returns the cluster's version and APIs. While they stay the same,
-// asking is one request with an empty answer.
+// Capabilities returns the cluster's version and APIs, as a server that is ready
+// gives them. While they stay the same, asking is one request with an empty answer.
 func (c *Conn) Capabilities(ctx context.Context, asked time.Time) (model.Capabilities, error) {
-	capabilities, _, err := c.capabilities.Get(ctx, schedule.After(asked), func(ctx context.Context) (model.Capabilities, error) {
-		now, err := call(ctx, c, c.readAPIs)
-		if err != nil || now.KubeVersion != "" {
-			return now.Capabilities, err
-		}
-		version, versionErr := document[struct{ GitVersion string }](ctx, c, "/version")
-		for _, api := range append([]string{"v1"}, now.APIVersions...) {
-			// The core group is not in the catalogue, and an older server's kinds are not.
-			if parsed, _ := schema.ParseGroupVersion(api); api == "v1" || now.tag == "" && !parsed.Empty() {
-				served, err := c.discover(ctx, parsed)
-				if api == "v1" {
-					versionErr, now.APIVersions = cmp.Or(versionErr, err), append(now.APIVersions, api)
-				}
-				for kind := range served {
-					now.APIVersions = append(now.APIVersions, api+"/"+kind)
-				}
-			}
-		}
-		if versionErr != nil {
-			return model.Capabilities{}, versionErr
-		}
-		slices.Sort(now.APIVersions)
-		now.KubeVersion, now.APIVersions = version.GitVersion, slices.Compact(now.APIVersions)
-		c.known, c.knownAt = now, time.Now()
-		return now.Capabilities, nil
-	})
+	capabilities, _, err := c.capabilities.Get(ctx, schedule.After(asked), c.refreshCapabilities)
 	if err != nil {
-		return capabilities, fmt.Errorf("read the cluster's APIs: %w", err)
+		return model.Capabilities{}, fmt.Errorf("read the cluster's APIs: %w", err)
 	}
 	return capabilities, nil
 }
 
-// readAPIs returns what is known if that still holds, and else the groups alone.
-func (c *Conn) readAPIs(ctx context.Context) (now known, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().AbsPath("/apis").URL().String(), nil)
+func (c *Conn) refreshCapabilities(ctx context.Context) (model.Capabilities, error) {
+	if c.cached.etag != "" && time.Since(c.cached.readAt) < capabilitiesLife {
+		changed, err := c.readAggregated(ctx, c.cached.etag)
+		if err != nil || changed == nil {
+			return c.cached.value, err
+		}
+	}
+
+	// A server that is starting leaves groups out of its answer, so only one read after this counts.
+	if err := c.checkReady(ctx); err != nil {
+		return model.Capabilities{}, err
+	}
+	aggregated, err := c.readAggregated(ctx, "")
 	if err != nil {
-		return now, err
+		return model.Capabilities{}, err
 	}
-	req.Header.Set("Accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json")
-	// An upgrade need not change the APIs, so the version is read now and then.
-	if c.known.tag != "" && time.Since(c.knownAt) < time.Hour {
-		req.Header.Set("If-None-Match", c.known.tag)
-	}
-	response, err := c.client.Do(req)
+	capabilities, err := c.completeCapabilities(ctx, aggregated)
 	if err != nil {
-		return now, err
+		return model.Capabilities{}, err
 	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusNotModified {
-		return c.known, nil
-	} else if response.StatusCode != http.StatusOK {
-		return now, errors.New("the server answered " + response.Status)
-	}
-	var all catalogue
-	err = json.NewDecoder(response.Body).Decode(&all)
-	for _, group := range all.Items {
-		now.tag = response.Header.Get("ETag")
+
+	c.cached = cachedCapabilities{value: capabilities, etag: aggregated.etag, readAt: time.Now()}
+	return capabilities, nil
+}
+
+// readAggregated returns nil if the answer still has the given ETag.
+func (c *Conn) readAggregated(ctx context.Context, etag string) (*aggregatedDiscovery, error) {
+	return call(ctx, c, func(ctx context.Context) (*aggregatedDiscovery, error) {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().AbsPath("/apis").URL().String(), nil)
+		if err != nil {
+			return nil, err
+		}
+		req.Header.Set("Accept", aggregatedFormat)
+		if etag != "" {
+			req.Header.Set("If-None-Match", etag)
+		}
+		response, err := c.client.Do(req)
+		if err != nil {
+			return nil, err
+		}
+		defer response.Body.Close()
+
+		if response.StatusCode == http.StatusNotModified && etag != "" {
+			return nil, nil
+		}
+		if response.StatusCode != http.StatusOK {
+			return nil, errors.New("the server answered " + response.Status)
+		}
+		answer := &aggregatedDiscovery{}
+		err = json.NewDecoder(response.Body).Decode(answer)
+		if len(answer.Items) > 0 {
+			answer.etag = response.Header.Get("ETag")
+		}
+		return answer, err
+	})
+}
+
+// listed returns the APIs that the answer names. A stale version may lack some or all of its kinds.
+func (d *aggregatedDiscovery) listed() (all model.Capabilities) {
+	for _, group := range d.Items {
 		for _, version := range group.Versions {
 			api := group.Metadata.Name + "/" + version.Version
-			now.APIVersions = append(now.APIVersions, api)
+			all.APIVersions = append(all.APIVersions, api)
+			if version.Freshness == "Stale" {
+				all.Unavailable = append(all.Unavailable, api)
+			}
 			for _, resource := range version.Resources {
-				now.APIVersions = append(now.APIVersions, api+"/"+resource.ResponseKind.Kind)
+				all.APIVersions = append(all.APIVersions, api+"/"+resource.ResponseKind.Kind)
 			}
 		}
 	}
-	for _, group := range all.Groups {
+	return all
+}
+
+// completeCapabilities adds what aggregated discovery leaves out: the server's
+// version, the core group, and an aggregated API that has not answered since the server started.
+func (c *Conn) completeCapabilities(ctx context.Context, aggregated *aggregatedDiscovery) (model.Capabilities, error) {
+	all := aggregated.listed()
+	version, err := document[struct{ GitVersion string }](ctx, c, "/version")
+	if err != nil {
+		return all, err
+	}
+	all.KubeVersion = version.GitVersion
+
+	groups, err := document[metav1.APIGroupList](ctx, c, "/apis")
+	if err != nil {
+		return all, err
+	}
+	apis := []schema.GroupVersion{{Version: "v1"}}
+	for _, group := range groups.Groups {
 		for _, version := range group.Versions {
-			now.APIVersions = append(now.APIVersions, version.GroupVersion)
+			if !slices.Contains(all.APIVersions, version.GroupVersion) {
+				apis = append(apis, schema.GroupVersion{Group: group.Name, Version: version.Version})
+			}
 		}
 	}
-	return now, err
+
+	for _, api := range apis {
+		served, err := c.discover(ctx, api)
+		if err != nil && api.Group == "" {
+			return all, err
+		}
+		if err != nil {
+			all.Unavailable = append(all.Unavailable, api.String())
+		}
+		all.APIVersions = append(all.APIVersions, api.String())
+		for kind := range served {
+			all.APIVersions = append(all.APIVersions, api.String()+"/"+kind)
+		}
+	}
+	slices.Sort(all.APIVersions)
+	all.APIVersions = slices.Compact(all.APIVersions)
+	return all, nil
 }

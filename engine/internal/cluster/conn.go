@@ -54,10 +54,10 @@ type Conn struct {
 	open   context.Context //nolint:containedctx // It is the connection's lifetime, not a call's.
 	cancel context.CancelFunc
 
-	// Only the shared call uses known and knownAt.
+	ready        schedule.Shared[time.Time]
 	capabilities schedule.Shared[model.Capabilities]
-	known        known
-	knownAt      time.Time
+	// Only the shared call of capabilities uses cached.
+	cached cachedCapabilities
 
 	mu       sync.Mutex
 	versions map[schema.GroupVersion]*schedule.Shared[kinds]
@@ -70,12 +70,7 @@ func newConn(k kubeconfig.Found, instance string) (*Conn, error) {
 		return nil, err
 	}
 	config.QPS, config.UserAgent, config.WarningHandlerWithContext = -1, manifest.Manager, rest.NoWarnings{}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		// A 503, or what comes through the proxy, is from one API or Service, and must not stop the rest.
-		return &netfault.Patient{RoundTripper: next, Heeds: func(r *http.Response) bool {
-			return r.StatusCode == http.StatusTooManyRequests && !strings.Contains(r.Request.URL.Path, "/proxy/")
-		}}
-	})
+	config.Wrap(obeyThrottling)
 	c := &Conn{
 		kubeconfig: k, host: config.Host, instance: instance, slots: make(chan struct{}, inFlight),
 		versions: map[schema.GroupVersion]*schedule.Shared[kinds]{}, listings: map[selection]*sharedListing{},
@@ -154,6 +149,21 @@ func (c *Conn) Get(ctx context.Context, ref Ref) (*manifest.Object, error) {
 		return nil, fmt.Errorf("read %s: %w", ref.Key, err)
 	}
 	return live, nil
+}
+
+// Find reads the live object that a desired one stands for, or returns nil if there
+// is none. namespace is for an object of a namespaced kind that names none.
+func (c *Conn) Find(ctx context.Context, desired *manifest.Object, namespace string) (*manifest.Object, error) {
+	gvk := desired.GroupVersionKind()
+	kind, err := c.Kind(ctx, gvk, time.Now())
+	if err != nil || !kind.Served() || desired.GetName() == "" {
+		return nil, err
+	}
+	key := model.ResourceKey{Group: gvk.Group, Kind: gvk.Kind, Name: desired.GetName()}
+	if kind.Namespaced {
+		key.Namespace = cmp.Or(desired.GetNamespace(), namespace)
+	}
+	return c.Get(ctx, Ref{Key: key, Resource: kind.Resource})
 }
 
 // VersionOf identifies the state of a live object, which may be nil.

@@ -29,13 +29,17 @@ func (k Kind) Served() bool { return k.Resource.Resource != "" }
 
 type kinds map[string]Kind
 
-// Kind looks a kind up. An answer that it is not served is never older than asked.
+// Kind looks a kind up. An answer that it is not served is never older than
+// asked, and comes only from a server that is ready.
 func (c *Conn) Kind(ctx context.Context, gvk schema.GroupVersionKind, asked time.Time) (Kind, error) {
 	version := gvk.GroupVersion()
 	discover := func(ctx context.Context) (kinds, error) { return c.discover(ctx, version) }
 	served, _, err := c.discovery(version).Get(ctx, schedule.Since{Asked: asked}, discover)
 	if err == nil && !served[gvk.Kind].Served() {
-		served, _, err = c.discovery(version).Get(ctx, schedule.After(asked), discover)
+		var readyAt time.Time
+		if readyAt, err = c.readySince(ctx, asked); err == nil {
+			served, _, err = c.discovery(version).Get(ctx, schedule.After(readyAt), discover)
+		}
 	}
 	if err != nil {
 		return Kind{}, fmt.Errorf("discover %s: %w", version, err)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/reckon-cd/reckon/store/model"
@@ -90,12 +89,7 @@ func (in Input) sumIn(world World) string {
 		// These are fetched when something else calls for a render.
 		return ""
 	case opKubeVersion, opHasAPI, opAllAPIs:
-		c, err := world.Capabilities()
-		if err != nil {
-			// A cluster that is away has not changed.
-			return in.Sum
-		}
-		return digest(fmt.Sprint(capability(c, in.Op, in.Path)))
+		return in.capabilitySum(world)
 	}
 	tree, err := world.Tree(in.Place)
 	if err != nil {
@@ -116,18 +110,6 @@ func (in Input) sumIn(world World) string {
 	default:
 		return content
 	}
-}
-
-func capability(c model.Capabilities, op Op, api string) []string {
-	switch {
-	case op == opKubeVersion:
-		return []string{c.KubeVersion}
-	case op == opAllAPIs:
-		return c.APIVersions
-	case slices.Contains(c.APIVersions, api):
-		return []string{api}
-	}
-	return nil
 }
 
 // question and answer cross the pipe between a worker and its recorder.

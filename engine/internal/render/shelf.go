@@ -68,10 +68,13 @@ func (s Shelf) Get(id string) (Kept, error) {
 	return k, nil
 }
 
-// Last returns what SetLast stored, or a zero value whose recipe never holds.
-func (s Shelf) Last() Last {
-	last, _ := read[Last](s, lastFile)
-	return last
+// Last returns what SetLast stored. With an error it is a zero value, whose recipe never holds.
+func (s Shelf) Last() (Last, error) {
+	last, err := read[Last](s, lastFile)
+	if err != nil {
+		return Last{}, err
+	}
+	return last, nil
 }
 
 // SetLast stores how the last render came about.
