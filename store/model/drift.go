@@ -63,6 +63,9 @@ type DriftState struct {
 	Foreign []uint32 `json:"foreign,omitempty"`
 	// Replaced is set, until that is stored, when the object was deleted and made again between two looks.
 	Replaced bool `json:"-"`
+	// Repeats is how many new values of the open deviations were seen since the store was last given this
+	// state, apart from the values in Open. The store adds it to the count of their records.
+	Repeats int `json:"-"`
 	// Ended is how the deviations that last left Open ended.
 	Ended Resolution `json:"ended,omitempty"`
 }

@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // Rendered points at a kept render and the commit that it came from.
 type Rendered struct {
 	ID     string `json:"id"`
@@ -7,6 +9,17 @@ type Rendered struct {
 	// Source digests what the render took from the source and the configuration.
 	// Two renders with one Source differ only by chance, or by what the cluster answered.
 	Source string `json:"source,omitempty"`
+}
+
+// SameSource reports whether two renders came from the same source and configuration.
+// Older releases stored no digest, so a render without one is compared by its revisions.
+// The zero Rendered stands for no render, and has the same source as none.
+func (r Rendered) SameSource(other Rendered) bool {
+	if r.Source != "" && other.Source != "" {
+		return r.Source == other.Source
+	}
+	revisions := r.Commit.Revisions()
+	return len(revisions) > 0 && slices.Equal(revisions, other.Commit.Revisions())
 }
 
 // AppState is what an application's loop must remember across a restart.
@@ -28,6 +41,12 @@ type AppState struct {
 	// to be pruned left git, so that later additions cannot lift a hold.
 	PruneBase  int  `json:"pruneBase,omitempty"`
 	PruneSince Time `json:"pruneSince,omitempty"`
+	// Retained lists, in order, the objects that left the render although neither the source nor the
+	// configuration changed. Automation does not prune them until one of the two changes.
+	Retained []ResourceKey `json:"retained,omitempty"`
+	// PrunedTo holds the revision of each source at which the application last had nothing left to prune.
+	// It is empty if that is not known.
+	PrunedTo []string `json:"prunedTo,omitempty"`
 	// Synced holds the renders that a rollback can go to, oldest first.
 	Synced []SyncedRender `json:"synced,omitempty"`
 	// Pinned keeps automation at AppliedRevision. Suspension stops it, for good if it has no end.

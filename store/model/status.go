@@ -70,6 +70,8 @@ const (
 	Gap                     ConditionType = "Gap"
 	SyncWindow              ConditionType = "SyncWindow"
 	SyncWaiting             ConditionType = "SyncWaiting"
+	SyncStuck               ConditionType = "SyncStuck"
+	PruneWaiting            ConditionType = "PruneWaiting"
 	Deleting                ConditionType = "Deleting"
 	DeletionError           ConditionType = "DeletionError"
 	SyncSuspended           ConditionType = "Suspended"
