@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
@@ -65,8 +66,13 @@ func (i *Island) StartCluster(ctx context.Context, dir string, running bool) (_ 
 			c.Stop()
 		}
 	}()
-	if c.programs, err = ControlPlane.Find(ctx); err != nil {
-		return nil, err
+	c.programs = map[string]string{}
+	for _, kit := range []Kit{Etcd, Kubernetes} {
+		found, err := kit.Find(ctx)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(c.programs, found)
 	}
 	addresses, err := FreeAddresses(ctx, 3)
 	if err != nil {

@@ -26,26 +26,50 @@ type Kit struct {
 	conda    []string
 	// build makes the programs with Go alone, if that can be done.
 	build func(ctx context.Context, bin string) error
+	// pinned means that the machine's own copies are never used, because the tests depend on the version.
+	pinned bool
 }
 
-// ControlPlane is etcd, the API server and the controller manager.
-var ControlPlane = Kit{
-	name:     "control-plane-1",
-	programs: []string{"etcd", "kube-apiserver", "kube-controller-manager"},
-	conda:    []string{"kubernetes-server=1.34.3", "etcd=3.4.16"},
-	build:    buildControlPlane,
+// Etcd is always built from its Go module. With an etcd older than 3.5.13, the API server
+// serves no list from its watch cache, which hides how it answers when that cache cannot start.
+var Etcd = Kit{
+	name:     "etcd-1",
+	programs: []string{"etcd"},
+	pinned:   true,
+	build: func(ctx context.Context, bin string) error {
+		return buildProgram(ctx, bin, "etcd", "go.etcd.io/etcd/server/v3")
+	},
+}
+
+// Kubernetes is the API server and the controller manager.
+var Kubernetes = Kit{
+	name:     "kubernetes-1",
+	programs: []string{"kube-apiserver", "kube-controller-manager"},
+	conda:    []string{"kubernetes-server=1.34.3"},
+	build: func(ctx context.Context, bin string) error {
+		return errors.Join(
+			buildProgram(ctx, bin, "kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver"),
+			buildProgram(ctx, bin, "kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager"),
+		)
+	},
 }
 
 // Kubectl is the real client.
 var Kubectl = Kit{
-	name: "kubectl-1", programs: []string{"kubectl"}, conda: []string{"kubernetes-client=1.34.3"},
+	name:     "kubectl-1",
+	programs: []string{"kubectl"},
+	conda:    []string{"kubernetes-client=1.34.3"},
 	build: func(ctx context.Context, bin string) error {
 		return buildProgram(ctx, bin, "kubectl", "k8s.io/kubernetes/cmd/kubectl")
 	},
 }
 
 // Renderers are the programs whose output reckon's must equal.
-var Renderers = Kit{name: "renderers-1", programs: []string{"helm", "kustomize"}, conda: []string{"kubernetes-helm=4.2.0", "kustomize=5.8.1"}}
+var Renderers = Kit{
+	name:     "renderers-1",
+	programs: []string{"helm", "kustomize"},
+	conda:    []string{"kubernetes-helm=4.2.0", "kustomize=5.8.1"},
+}
 
 // Prometheus is the real server.
 var Prometheus = Kit{name: "prometheus-1", programs: []string{"prometheus"}, conda: []string{"prometheus=2.34.0"}}
@@ -54,18 +78,25 @@ var Prometheus = Kit{name: "prometheus-1", programs: []string{"prometheus"}, con
 var Vault = Kit{name: "vault-1", programs: []string{"vault"}, conda: []string{"vault=2.0.1"}}
 
 // SOPS is the real program.
-var SOPS = Kit{name: "sops-1", programs: []string{"sops"}, build: func(ctx context.Context, bin string) error {
-	command := exec.CommandContext(ctx, "go", "install", "github.com/getsops/sops/v3/cmd/sops@v3.13.3")
-	command.Env = append(os.Environ(), "GOBIN="+bin, "CGO_ENABLED=0")
-	return run(command)
-}}
+var SOPS = Kit{
+	name:     "sops-1",
+	programs: []string{"sops"},
+	build: func(ctx context.Context, bin string) error {
+		command := exec.CommandContext(ctx, "go", "install", "github.com/getsops/sops/v3/cmd/sops@v3.13.3")
+		command.Env = append(os.Environ(), "GOBIN="+bin, "CGO_ENABLED=0")
+		return run(command)
+	},
+}
 
-// Find returns the path of each program. It looks in RECKON_LAB_BIN, on PATH and
-// in its cache. Failing that it fills the cache: from conda-forge if the machine
-// has micromamba or conda, else from source.
+// Find returns the path of each program. Unless the kit is pinned, it first looks in RECKON_LAB_BIN
+// and on PATH. It then looks in its cache, which it fills from conda-forge if the machine has
+// micromamba or conda, and otherwise from source.
 func (k Kit) Find(ctx context.Context) (map[string]string, error) {
-	if found := k.look(slices.Concat([]string{os.Getenv("RECKON_LAB_BIN")}, filepath.SplitList(os.Getenv("PATH")))...); found != nil {
-		return found, nil
+	if !k.pinned {
+		dirs := append([]string{os.Getenv("RECKON_LAB_BIN")}, filepath.SplitList(os.Getenv("PATH"))...)
+		if found := k.look(dirs...); found != nil {
+			return found, nil
+		}
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -78,15 +109,25 @@ func (k Kit) Find(ctx context.Context) (map[string]string, error) {
 		return nil, err
 	}
 	defer unlock()
-	bin, complete := filepath.Join(dir, "bin"), filepath.Join(dir, "complete")
-	if _, err := os.Stat(complete); err != nil || k.look(bin) == nil {
-		if err := k.install(ctx, dir); err != nil {
-			return nil, fmt.Errorf("%w: put %s in RECKON_LAB_BIN or on PATH: %w", ErrMissing, strings.Join(k.programs, ", "), err)
+
+	bin := filepath.Join(dir, "bin")
+	complete := filepath.Join(dir, "complete")
+	if _, err := os.Stat(complete); err == nil && k.look(bin) != nil {
+		return k.look(bin), nil
+	}
+	if err := k.install(ctx, dir); err != nil {
+		if k.pinned {
+			return nil, fmt.Errorf("build %s: %w", k, err)
 		}
+		return nil, fmt.Errorf("%w: put %s in RECKON_LAB_BIN or on PATH: %w", ErrMissing, k, err)
 	}
 	return k.look(bin), os.WriteFile(complete, nil, 0o600)
 }
 
+// String lists the kit's programs.
+func (k Kit) String() string { return strings.Join(k.programs, ", ") }
+
+// look returns the path of each program in the first folder that has it, or nil if one is missing.
 func (k Kit) look(dirs ...string) map[string]string {
 	found := map[string]string{}
 	for _, program := range k.programs {
@@ -114,22 +155,33 @@ func lock(path string) (unlock func(), err error) {
 }
 
 func (k Kit) install(ctx context.Context, dir string) error {
+	if k.conda != nil {
+		err := k.installFromConda(ctx, dir)
+		if err == nil || k.build == nil {
+			return err
+		}
+	}
+	fmt.Fprintf(os.Stderr, "lab: building %s from source into %s; this takes some minutes, once\n", k, dir)
+	return k.build(ctx, filepath.Join(dir, "bin"))
+}
+
+func (k Kit) installFromConda(ctx context.Context, dir string) error {
 	err := errors.New("neither micromamba nor conda is on PATH")
 	for _, installer := range []string{"micromamba", "conda"} {
-		if _, absent := exec.LookPath(installer); absent != nil || k.conda == nil {
+		if _, absent := exec.LookPath(installer); absent != nil {
 			continue
 		}
 		fmt.Fprintf(os.Stderr, "lab: installing %s into %s\n", strings.Join(k.conda, " and "), dir)
-		arguments := append([]string{"create", "-y", "-q", "-p", dir, "--override-channels", "-c", "conda-forge"}, k.conda...)
-		if err = errors.Join(os.RemoveAll(dir), run(exec.CommandContext(ctx, installer, arguments...))); err == nil {
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+		arguments := []string{"create", "-y", "-q", "-p", dir, "--override-channels", "-c", "conda-forge"}
+		err = run(exec.CommandContext(ctx, installer, append(arguments, k.conda...)...))
+		if err == nil {
 			return nil
 		}
 	}
-	if k.build == nil {
-		return err
-	}
-	fmt.Fprintf(os.Stderr, "lab: building %s from source into %s; this takes some minutes, once\n", strings.Join(k.programs, ", "), dir)
-	return k.build(ctx, filepath.Join(dir, "bin"))
+	return err
 }
 
 func run(command *exec.Cmd) error {
@@ -137,13 +189,6 @@ func run(command *exec.Cmd) error {
 		return fmt.Errorf("%s: %w\n%s", command, err, output)
 	}
 	return nil
-}
-
-func buildControlPlane(ctx context.Context, bin string) error {
-	return errors.Join(
-		buildProgram(ctx, bin, "etcd", "go.etcd.io/etcd/server/v3"),
-		buildProgram(ctx, bin, "kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver"),
-		buildProgram(ctx, bin, "kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager"))
 }
 
 // sourceVersion is that of k8s.io/kubernetes in controlplane/go.mod. Unstamped,
@@ -155,7 +200,8 @@ func buildProgram(ctx context.Context, bin, name, pkg string) error {
 	stamp := fmt.Sprintf("-s -w -X %[1]s.gitVersion=%s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s",
 		"k8s.io/component-base/version", sourceVersion, parts[0], parts[1])
 	command := exec.CommandContext(ctx, "go", "build", "-ldflags", stamp, "-o", filepath.Join(bin, name), pkg)
-	command.Dir, command.Env = filepath.Join(Root(), "test", "lab", "controlplane"), append(os.Environ(), "CGO_ENABLED=0")
+	command.Dir = filepath.Join(Root(), "test", "lab", "controlplane")
+	command.Env = append(os.Environ(), "CGO_ENABLED=0")
 	return run(command)
 }
 
@@ -175,12 +221,4 @@ func ModuleFile(ctx context.Context, module, name string) ([]byte, error) {
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Dir(filepath.Dir(filepath.Dir(file)))
-}
-
-// BuildReckon builds the static binary into dir, and returns its path.
-func BuildReckon(ctx context.Context, dir string) (string, error) {
-	binary := filepath.Join(dir, "reckon")
-	command := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/reckon")
-	command.Dir, command.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
-	return binary, run(command)
 }
