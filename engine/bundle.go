@@ -13,12 +13,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/edit"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/trust"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -43,7 +44,7 @@ func (p *preview) survey(ctx context.Context) (names, images []string, err error
 		}
 		return nil
 	})
-	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, spec.SetPrefix) })
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, api.SetPrefix) })
 	slices.Sort(images)
 	return names, slices.Compact(images), err
 }
@@ -121,7 +122,7 @@ func CreateBundle(ctx context.Context, options Options, b NewBundle) (m Bundle, 
 		if err != nil {
 			return err
 		} else if len(names) == 0 {
-			return fmt.Errorf("%s defines no application; name the node's configuration with --config", spec.Folder(options.ConfigDir))
+			return fmt.Errorf("%s defines no application; name the node's configuration with --config", config.Folder(options.ConfigDir))
 		}
 		parts := bundle.Parts(p.scratch)
 		if m, err = p.sources.Pack(ctx, earlier, parts); err != nil {

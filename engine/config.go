@@ -7,16 +7,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/edit"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // The values of the configuration commands.
 type (
-	Problem  = spec.Problem
-	Problems = spec.Problems
+	Problem  = api.Problem
+	Problems = api.Problems
 	NewApp   = edit.App
 	NewRepo  = edit.Repo
 )
@@ -27,8 +28,8 @@ func Validate(configDir string) ([]string, Problems, error) {
 	if _, err := os.Stat(configDir); err != nil {
 		return nil, nil, fmt.Errorf("read the configuration: %w; name its folder with --config, or begin one with 'reckon app add'", err)
 	}
-	_, problems := spec.LoadSettings(configDir)
-	objects := spec.Load(configDir, nil)
+	_, problems := config.LoadSettings(configDir)
+	objects := config.Load(configDir, nil)
 	names := objects.Names()
 	for _, set := range objects.Sets {
 		names = append(names, set.ID())
@@ -54,16 +55,16 @@ func AddRepo(ctx context.Context, options Options, repo NewRepo) (string, error)
 
 // NoSuchApp is the error for a name that is not among the known ones.
 func NoSuchApp(configDir, name string, known []string) error {
-	return spec.NoSuchApp(configDir, name, known)
+	return config.NoSuchApp(configDir, name, known)
 }
 
 // Hint is a remedy for a word that is not among the choices.
 func Hint(word string, choices []string) string { return suggest.Hint(word, choices) }
 
 // ParseDuration reads a length of time as the configuration does: 90m, 12h, 7d.
-func ParseDuration(text string) (time.Duration, error) { return spec.ParseDuration(text) }
+func ParseDuration(text string) (time.Duration, error) { return api.ParseDuration(text) }
 
 // FindCanary picks the one among some canaries that a key with blanks means.
 func FindCanary(all []model.CanaryKey, wanted model.CanaryKey) (model.CanaryKey, error) {
-	return spec.FindCanary(all, wanted)
+	return api.FindCanary(all, wanted)
 }

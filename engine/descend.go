@@ -9,26 +9,28 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
+	"github.com/reckon-cd/reckon/engine/internal/config"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/render"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // definition is an application or a set. One of the two is nil.
 type definition struct {
-	app *spec.Application
-	set *spec.ApplicationSet
+	app *api.App
+	set *argocd.ApplicationSet
 }
 
 func (d definition) name() string {
 	if d.set != nil {
 		return d.set.ID()
 	}
-	return d.app.Name()
+	return d.app.Name
 }
 
 // expand renders an application, or generates a set. A child that cannot be used is an ErrorOccurred.
@@ -53,17 +55,17 @@ func (p *preview) expand(ctx context.Context, d definition) (output render.Outpu
 
 // child returns what an object defines, if reckon would run it.
 func (p *preview) child(parent definition, o *manifest.Object, data []byte) (d definition, ok bool) {
-	var from spec.Lineage
+	var from api.Lineage
 	if parent.set != nil {
 		from = parent.set.Lineage
-	} else if from = parent.app.Lineage(p.objects.Projects[parent.app.Spec.ProjectName()]); slices.Contains(p.settings.Passthrough, o.GetKind()) {
+	} else if from = parent.app.Lineage(p.objects.Projects[parent.app.Project]); slices.Contains(p.settings.Passthrough, o.GetKind()) {
 		return d, false
 	}
 	switch o.GroupVersionKind().GroupKind().String() {
 	case "Application.argoproj.io":
-		d.app, _ = spec.Child(data, from, p.objects.Projects, p.objects.Targets)
+		d.app, _ = argocd.Child(data, from, p.objects.Projects, p.objects.Targets)
 	case "ApplicationSet.argoproj.io":
-		d.set = spec.ChildSet(data, from)
+		d.set = argocd.ChildSet(data, from)
 	}
 	return d, d.app != nil || d.set != nil
 }
@@ -113,13 +115,13 @@ func (p *preview) find(ctx context.Context, configDir, name string) (found defin
 		return found, nil
 	}
 	names, err := p.descend(ctx, func(d definition, _ []*manifest.Object, _ error) error {
-		if found = d; d.name() == name || d.name() == spec.SetPrefix+spec.SetName(name) {
+		if found = d; d.name() == name || d.name() == api.SetPrefix+api.SetName(name) {
 			return errFound
 		}
 		return nil
 	})
 	if !errors.Is(err, errFound) {
-		return found, cmp.Or(err, errors.Join(p.objects.Problems.Err(), spec.NoSuchApp(configDir, name, names)))
+		return found, cmp.Or(err, errors.Join(p.objects.Problems.Err(), config.NoSuchApp(configDir, name, names)))
 	}
 	return found, nil
 }

@@ -15,12 +15,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/install"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -75,7 +76,7 @@ func (d *doctor) judge(check string, err error, message string) bool {
 // Doctor checks the node as the service sees it. It changes nothing.
 func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 	d := &doctor{options: options}
-	settings, problems := spec.LoadSettings(options.ConfigDir)
+	settings, problems := config.LoadSettings(options.ConfigDir)
 	err := withSettings(options, settings, true, func(p *preview) error {
 		d.preview = p
 		d.judge("configuration", slices.Concat(problems, p.objects.Problems).Err(), fmt.Sprintf("%s is valid; applications: %d", options.ConfigDir, len(p.objects.Apps)))
@@ -164,7 +165,7 @@ func (d *doctor) clusters(ctx context.Context) {
 	for _, t := range d.objects.Targets {
 		first, target := len(d.findings), d.targets[t.ID]
 		_, absent := target.Kubeconfig()
-		if absent != nil && t.File == "" && len(d.targets) > 1 && !slices.ContainsFunc(d.objects.Apps, func(a *spec.Application) bool { return a.Target == t.ID }) {
+		if absent != nil && t.File == "" && len(d.targets) > 1 && !slices.ContainsFunc(d.objects.Apps, func(a *api.App) bool { return a.Target == t.ID }) {
 			continue
 		}
 		conn := d.cluster(ctx, target)
@@ -210,13 +211,13 @@ func (d *doctor) permissions(ctx context.Context, target *cluster.Target, conn *
 		}
 		for _, o := range objects {
 			kind, _ := conn.Kind(ctx, o.GroupVersionKind(), time.Time{})
-			namespace := cmp.Or(o.GetNamespace(), app.Spec.Destination.Namespace, "default")
+			namespace := cmp.Or(o.GetNamespace(), app.Namespace, "default")
 			if !kind.Namespaced {
 				namespace = ""
 			}
 			place := strings.TrimSuffix(kind.Resource.GroupResource().String()+" in "+namespace, " in ")
 			verbs := []string{"get", "create", "patch", "delete"}
-			if !app.Spec.SyncPolicy.Automated.On() {
+			if !app.Sync.Automated {
 				// Even a dry run needs these.
 				verbs = []string{"get", "patch"}
 			}
@@ -271,9 +272,9 @@ func (d *doctor) repositories(ctx context.Context) {
 			d.judge("application", renderErr, found.name()+" generates")
 			return nil
 		}
-		for _, src := range app.Spec.Sources {
+		for _, src := range app.Sources {
 			one := *app
-			one.Spec.Sources = []spec.Source{src}
+			one.Sources = []api.SourceRef{src}
 			revisions, err := d.reach(&one).Resolve(ctx)
 			name := strings.Join(strings.Fields(fmt.Sprint(src.RepoURL, " ", src.Chart, " ", cmp.Or(src.TargetRevision, "HEAD"))), " ")
 			if reached = reached && err == nil; !checked[name] && src.RepoURL.Scheme != "" {
@@ -282,7 +283,7 @@ func (d *doctor) repositories(ctx context.Context) {
 			}
 		}
 		if reached && renderErr != nil && (app.Parent != "" || app.Problems.Err() == nil) {
-			d.judge("application", fmt.Errorf("%s: %w", app.Name(), renderErr), "")
+			d.judge("application", fmt.Errorf("%s: %w", app.Name, renderErr), "")
 		}
 		return nil
 	})

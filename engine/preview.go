@@ -9,7 +9,9 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
@@ -17,7 +19,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/source"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/world"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -25,8 +26,8 @@ import (
 // preview renders without the state folder's lock, and writes only to a scratch folder.
 type preview struct {
 	scratch  string
-	objects  *spec.Objects
-	settings spec.Settings
+	objects  *config.Objects
+	settings api.Settings
 	sources  *source.Sources
 	renderer *render.Renderer
 	// targets is by ID, and target is the default one.
@@ -48,7 +49,7 @@ func (anyCluster) SetClusterUID(string, string) error                 { return n
 // withPreview calls use with a preview. With asNode set it sees what this node does:
 // its cluster, its imports and its offline setting. Else it is making a bundle for one.
 func withPreview(options Options, asNode bool, use func(*preview) error) error {
-	settings, problems := spec.LoadSettings(options.ConfigDir)
+	settings, problems := config.LoadSettings(options.ConfigDir)
 	if err := problems.Err(); err != nil {
 		return err
 	}
@@ -56,14 +57,14 @@ func withPreview(options Options, asNode bool, use func(*preview) error) error {
 	return withSettings(options, settings, asNode, use)
 }
 
-func withSettings(options Options, settings spec.Settings, asNode bool, use func(*preview) error) error {
+func withSettings(options Options, settings api.Settings, asNode bool, use func(*preview) error) error {
 	scratch, err := os.MkdirTemp("", "reckon-render-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
 	p := &preview{
-		scratch: scratch, objects: spec.Load(options.ConfigDir, nil), settings: settings, sources: source.New(scratch, source.DefaultDeadlines),
+		scratch: scratch, objects: config.Load(options.ConfigDir, nil), settings: settings, sources: source.New(scratch, source.DefaultDeadlines),
 		renderer: render.New(options.Version, render.DefaultLimits), targets: map[string]*cluster.Target{},
 	}
 	for _, t := range p.objects.Targets {
@@ -71,8 +72,8 @@ func withSettings(options Options, settings spec.Settings, asNode bool, use func
 		p.targets[t.ID].SetKubeconfig(t.Credentials(cmp.Or(options.Kubeconfig, settings.Kubeconfig)))
 		defer p.targets[t.ID].Close()
 	}
-	p.target = p.targets[spec.DefaultTarget]
-	p.settings, p.plugins, p.secrets = settings.With(p.objects), plugin.NewHost(scratch), resolve.New(p.target)
+	p.target = p.targets[api.DefaultTarget]
+	p.settings, p.plugins, p.secrets = config.Complete(settings, p.objects), plugin.NewHost(scratch), resolve.New(p.target)
 	defer p.secrets.Close()
 	defer p.sources.Close()
 	defer p.renderer.Close()
@@ -84,7 +85,7 @@ func withSettings(options Options, settings spec.Settings, asNode bool, use func
 }
 
 // targetOf is an application's target, or the first on which it could be placed.
-func (p *preview) targetOf(app *spec.Application) *cluster.Target {
+func (p *preview) targetOf(app *api.App) *cluster.Target {
 	for _, t := range p.objects.Targets {
 		if t.ID == app.Target || app.Placement != nil && t.Fits(*app.Placement) {
 			return p.targets[t.ID]
@@ -105,12 +106,12 @@ func (p *preview) capabilities(ctx context.Context, target *cluster.Target) (c m
 	return c, nil
 }
 
-func (p *preview) reach(app *spec.Application) world.Reach {
+func (p *preview) reach(app *api.App) world.Reach {
 	capabilities := func(ctx context.Context) (model.Capabilities, error) { return p.capabilities(ctx, p.targetOf(app)) }
 	return world.Reach{Sources: p.sources, App: app, Settings: p.settings, Cluster: capabilities, Plugins: p.plugins, Packing: !p.asNode}
 }
 
-func (p *preview) render(ctx context.Context, app *spec.Application) (output render.Output, err error) {
+func (p *preview) render(ctx context.Context, app *api.App) (output render.Output, err error) {
 	if err := app.Problems.Err(); err != nil {
 		return output, err
 	}
@@ -122,7 +123,7 @@ func (p *preview) render(ctx context.Context, app *spec.Application) (output ren
 	err = reach.With(ctx, revisions, func(w *world.World) (err error) {
 		output, _, err = p.renderer.Render(ctx, w, render.NewJob(app, p.settings.Passthrough, p.objects.Custom))
 		if err == nil && p.asNode {
-			output.Objects, err = w.ResolveSecrets(p.secrets, p.objects.Projects[app.Spec.ProjectName()], output.Objects, output.Pending)
+			output.Objects, err = w.ResolveSecrets(p.secrets, p.objects.Projects[app.Project], output.Objects, output.Pending)
 		}
 		return err
 	})

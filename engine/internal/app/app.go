@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/fleet"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
@@ -26,7 +27,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/source"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -51,7 +51,7 @@ type Node struct {
 }
 
 // Receivers names the webhooks in the outbox.
-func (n *Node) Receivers(settings spec.Settings) (names []string) {
+func (n *Node) Receivers(settings api.Settings) (names []string) {
 	for _, webhook := range settings.Notifications {
 		names = append(names, n.Key.Hash([]byte(webhook.URL)))
 	}
@@ -61,10 +61,10 @@ func (n *Node) Receivers(settings spec.Settings) (names []string) {
 // Config is an application's definition, with the settings that it runs under.
 // It is never changed, only replaced.
 type Config struct {
-	*spec.Application
-	Settings spec.Settings
-	Project  *spec.Project
-	Custom   spec.Custom
+	*api.App
+	Settings api.Settings
+	Project  *api.Project
+	Custom   api.Custom
 	// Target is nil if it has none, and Unplaced says why no target is eligible.
 	Target   *cluster.Target
 	Unplaced string
@@ -75,10 +75,10 @@ type Config struct {
 	Staged bool
 }
 
-func (c *Config) automated() bool { return c.Spec.SyncPolicy.Automated.On() || c.Leaving != nil }
+func (c *Config) automated() bool { return c.Sync.Automated || c.Leaving != nil }
 
 // Lineage is what the application's children inherit.
-func (c *Config) Lineage() spec.Lineage { return c.Application.Lineage(c.Project) }
+func (c *Config) Lineage() api.Lineage { return c.App.Lineage(c.Project) }
 
 // App is one application on one target. When it moves, another App takes its place. It is safe for concurrent use.
 type App struct {
@@ -146,7 +146,7 @@ func (g gate) leave() { <-g }
 
 // New returns an application with what the store remembers of it.
 func New(ctx context.Context, node *Node, config *Config) (*App, error) {
-	memory, err := node.Store.LoadApp(ctx, config.Name())
+	memory, err := node.Store.LoadApp(ctx, config.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +155,7 @@ func New(ctx context.Context, node *Node, config *Config) (*App, error) {
 }
 
 func newApp(node *Node, config *Config, memory model.AppChange) *App {
-	name, target := config.Name(), config.Target
+	name, target := config.Name, config.Target
 	if target == nil {
 		target = cluster.Nowhere(cmp.Or(config.Unplaced, "its target is no longer defined; add it to conf.d"))
 	}
@@ -224,7 +224,7 @@ func (a *App) Busy() time.Duration {
 // Positions says where each git source was last read.
 func (a *App) Positions() (positions []source.Position) {
 	revisions := a.loader.head.Load().Commit.Revisions()
-	for i, src := range a.Config().Spec.Sources {
+	for i, src := range a.Config().Sources {
 		if i < len(revisions) && src.Chart == "" {
 			positions = append(positions, source.Position{Source: src, Commit: revisions[i]})
 		}

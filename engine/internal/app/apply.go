@@ -39,8 +39,7 @@ func (w *applier) run(ctx context.Context) (err error) {
 	if w.op.refusal != "" {
 		return errors.New(w.op.refusal)
 	}
-	spec := w.op.config.Spec
-	if namespace := spec.Destination.Namespace; namespace != "" && spec.SyncPolicy.SyncOptions.Get("CreateNamespace") == "true" {
+	if namespace := w.op.config.Namespace; namespace != "" && w.op.config.Sync.Options.CreateNamespace {
 		if err := w.site.EnsureNamespace(ctx, namespace); err != nil {
 			return err
 		}
@@ -147,7 +146,7 @@ func (w *applier) rehearse(ctx context.Context, it *item) error {
 	switch {
 	case err != nil:
 		return err
-	case it.undefined && w.site.option(want, "SkipDryRunOnMissingResource") != "true":
+	case it.undefined && !w.site.options(want).AllowMissingKind:
 		return notServed(it)
 	case !it.served() || it.exists() && it.verdict().Rejection == "":
 		return nil

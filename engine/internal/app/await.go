@@ -113,7 +113,7 @@ func (w *applier) awaitNextWave(ctx context.Context) error {
 			return "the database to be writable", nil
 		}
 		config := w.Config()
-		block := config.Project.Block(config.Application, time.Now())
+		block := config.Project.Block(config.App, time.Now())
 		if byHand := w.op.Trigger == model.Manual || w.op.Trigger == model.Rollback; block.Reason == "" || block.Overrun || byHand && block.Manual {
 			return "", nil
 		}

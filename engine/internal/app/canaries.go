@@ -5,20 +5,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // isFlaggers picks the kinds that reckon runs itself unless passthrough lists Canary.
 func isFlaggers(key model.ResourceKey) bool {
-	return key.Group == spec.FlaggerGroup && (key.Kind == "Canary" || key.Kind == "MetricTemplate")
+	return key.Group == api.CanaryGroup && (key.Kind == "Canary" || key.Kind == "MetricTemplate")
 }
 
 // Flagger returns the key of a child that is a Canary or a MetricTemplate, and its target.
 func (c Child) Flagger() (key model.ResourceKey, target string, ok bool) {
 	if parts := strings.Split(c.Name, "/"); len(parts) == 4 {
 		target, _ = url.PathUnescape(parts[1])
-		return model.ResourceKey{Group: spec.FlaggerGroup, Kind: parts[0], Namespace: parts[2], Name: parts[3]}, target, true
+		return model.ResourceKey{Group: api.CanaryGroup, Kind: parts[0], Namespace: parts[2], Name: parts[3]}, target, true
 	}
 	return key, "", false
 }
@@ -38,7 +39,7 @@ func (c *Children) held(target string, key model.ResourceKey) (pointers []string
 			if own, in, ok := child.Flagger(); ok && own.Kind == "Canary" {
 				// A mistyped name must not let a sync wake a version that has failed.
 				for _, definition := range [][]byte{child.Object, child.Proven} {
-					for key, pointers := range spec.ReadCanary(definition, own.Namespace).Holds() {
+					for key, pointers := range flagger.ReadCanary(definition, own.Namespace).Holds() {
 						c.holds[heldObject{in, key}] = hold{pointers, child.Name}
 					}
 				}
@@ -57,7 +58,7 @@ func (c *Children) Succeeded(name string, workload model.ResourceKey) bool {
 		if !ok || key.Kind != "Canary" || in != target || other.Name == name || other.Leaving != nil {
 			return false
 		}
-		canary := spec.ReadCanary(other.Object, key.Namespace)
+		canary := flagger.ReadCanary(other.Object, key.Namespace)
 		return canary.Target() == workload && canary.Problems.Err() == nil
 	})
 }

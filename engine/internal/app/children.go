@@ -14,10 +14,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -28,7 +29,7 @@ type Child struct {
 	Object    json.RawMessage
 	// Proven is the last Object under which a Canary has run. It stands in while Object has a mistake.
 	Proven  json.RawMessage `json:",omitempty"`
-	Lineage spec.Lineage
+	Lineage api.Lineage
 	// Leaving is set from its prune until its objects have been deleted.
 	Leaving *Departure
 	// Staged is set for a child of a RollingSync, and Orphan for one that its set has left behind.
@@ -36,12 +37,11 @@ type Child struct {
 }
 
 // IsSet reports whether the child is an ApplicationSet.
-func (c Child) IsSet() bool { return strings.HasPrefix(c.Name, spec.SetPrefix) }
+func (c Child) IsSet() bool { return strings.HasPrefix(c.Name, api.SetPrefix) }
 
 // Cascades reports whether it takes what it has made with it. An Application needs Argo CD's finalizer for that.
 func (c Child) Cascades() bool {
-	o, _ := parse(c.Object)
-	return c.IsSet() || strings.HasPrefix(c.Name, "Canary/") || slices.ContainsFunc(o.GetFinalizers(), func(name string) bool { return strings.HasPrefix(name, spec.CascadeFinalizer) })
+	return c.IsSet() || strings.HasPrefix(c.Name, "Canary/") || argocd.Cascades(c.Object)
 }
 
 // Names lists the names of children.

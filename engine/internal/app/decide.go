@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -63,11 +62,11 @@ func (p *pass) decide(ctx context.Context) move {
 		}
 	}
 
-	policy, failure := p.config.Spec.SyncPolicy, p.next.Failure
+	policy, failure := p.config.Sync, p.next.Failure
 	m.consent = p.approval()
 	p.offerHooks(&m)
 	f := plan.Facts{
-		Policy: plan.Policy{Automated: true, Prune: policy.Automated.Prune, SelfHeal: policy.Automated.SelfHeal},
+		Policy: plan.Policy{Automated: true, Prune: policy.Prune, SelfHeal: policy.SelfHeal},
 		New:    isNew, Unfinished: !p.next.Complete && m.survey.refusal == "", Doubtful: !current || m.survey.err() != nil,
 		Failing: failure.Count > 0, GaveUp: p.gaveUp(), RetryIn: time.Until(p.pace.retryAt),
 		Objects: p.facts(m.survey), Hooks: planned(m.hooks, false), HooksOwed: p.next.HooksOwed,
@@ -92,7 +91,7 @@ func (p *pass) staged(m move, objects []plan.Object) move {
 	if !m.Hooked {
 		m.hooks = nil
 	}
-	changedOnly := !m.Whole || p.config.Spec.SyncPolicy.SyncOptions.Get("ApplyOutOfSyncOnly") == "true" && p.next.Complete
+	changedOnly := !m.Whole || p.config.Sync.Options.ChangedOnly && p.next.Complete
 	m.watch = slices.DeleteFunc(slices.Clone(objects), func(o plan.Object) bool { return changedOnly && !o.Absent && !o.Differs })
 	return m
 }
@@ -106,7 +105,7 @@ func (p *pass) hold() (reason string, wake time.Duration) {
 	} else if s.Since != 0 {
 		return "suspended", 0
 	}
-	block := p.config.Project.Block(p.config.Application, time.Now())
+	block := p.config.Project.Block(p.config.App, time.Now())
 	if block.Until.IsZero() {
 		return block.Reason, 0
 	}
@@ -126,16 +125,16 @@ func (p *pass) settleSuspension() {
 
 // approval is the consent that the annotation deletion-approved gives to the prunes that were waiting by then.
 func (p *pass) approval() plan.Consent {
-	at, err := time.Parse(time.RFC3339, p.config.Metadata.Annotations[manifest.ArgoPrefix+"deletion-approved"])
-	if err == nil && p.next.PruneSince != 0 && !at.Before(p.next.PruneSince.Std().Truncate(time.Second)) {
+	at := p.config.DeletionApprovedAt
+	if p.next.PruneSince != 0 && !at.Before(p.next.PruneSince.Std().Truncate(time.Second)) {
 		return plan.Asked
 	}
 	return plan.Unattended
 }
 
 func (p *pass) gaveUp() bool {
-	limit := p.config.Spec.SyncPolicy.Retry.Limit
-	return limit != nil && *limit >= 0 && p.next.Failure.Count > *limit
+	limit := p.config.Sync.Retry.Limit
+	return limit >= 0 && p.next.Failure.Count > limit
 }
 
 func (p *pass) facts(s *survey) []plan.Object {
@@ -160,11 +159,11 @@ func (p *pass) keep(it *item, consent plan.Consent) string {
 	if forbidden := p.config.Project.Forbids(it.key, it.key.IsChild()); forbidden != "" {
 		return "kept, since " + forbidden
 	}
-	return cmp.Or(it.rival.keeps(consent), plan.Keep(it.key, it.live.PruneOption, p.config.Spec.SyncPolicy.SyncOptions.Get("Prune"), consent))
+	return cmp.Or(it.rival.keeps(consent), plan.Keep(it.key, it.live.PruneOption, string(p.config.Sync.Options.Prune), consent))
 }
 
 func (p *pass) extra(it *item) plan.Extra {
-	return plan.Extra{Key: it.key, Wave: it.live.Wave, Last: it.live.PruneLast || p.config.Spec.SyncPolicy.SyncOptions.Get("PruneLast") == "true"}
+	return plan.Extra{Key: it.key, Wave: it.live.Wave, Last: it.live.PruneLast || p.config.Sync.Options.PruneLast}
 }
 
 func (p *pass) prunable(s *survey, consent plan.Consent) (extras []plan.Extra) {
@@ -209,8 +208,8 @@ func (p *pass) settlePrunes() {
 
 // heldPrune is the number of objects whose automated prune waits for an operator.
 func (p *pass) heldPrune() int {
-	automated := p.config.Spec.SyncPolicy.Automated
-	if !automated.On() || !automated.Prune || automated.AllowEmpty || p.next.Pinned {
+	automated := p.config.Sync
+	if !automated.Prune || automated.AllowEmpty || p.next.Pinned {
 		return 0
 	}
 	_, wanted := p.kept(p.head)

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -59,7 +59,7 @@ func (p *pass) errorConditions() (conditions []model.Condition) {
 	add := func(kind model.ConditionType, message string) {
 		conditions = append(conditions, model.Condition{Type: kind, Message: message})
 	}
-	for _, problem := range p.config.Problems.Of(spec.Error) {
+	for _, problem := range p.config.Problems.Of(api.Error) {
 		add(model.InvalidSpecError, problem.String())
 	}
 	if p.removing {
@@ -95,9 +95,9 @@ func (p *pass) holdConditions(compared model.SyncStatus) (conditions []model.Con
 		add(model.Pinned, "a rollback has pinned it to %s until 'reckon resume %s'", model.ShortSHA(p.next.AppliedRevision.Commit.SHA), p.name)
 	}
 	if p.config.Staged && p.next.TargetRevision.ID != p.next.AppliedRevision.ID && !p.granted() {
-		add(model.SyncWaiting, "revision %s waits for its step; see 'reckon appsets %s'", model.ShortSHA(p.next.TargetRevision.Commit.SHA), spec.SetName(p.config.Parent))
+		add(model.SyncWaiting, "revision %s waits for its step; see 'reckon appsets %s'", model.ShortSHA(p.next.TargetRevision.Commit.SHA), api.SetName(p.config.Parent))
 	}
-	if block := p.config.Project.Block(p.config.Application, time.Now()); block.Reason != "" && compared == model.OutOfSync {
+	if block := p.config.Project.Block(p.config.App, time.Now()); block.Reason != "" && compared == model.OutOfSync {
 		what := "a heal"
 		if p.next.TargetRevision.ID != p.next.AppliedRevision.ID {
 			what = "revision " + model.ShortSHA(p.next.TargetRevision.Commit.SHA)
@@ -165,7 +165,7 @@ func (p *pass) otherConditions(compared model.SyncStatus) (conditions []model.Co
 		}
 		conditions = append(conditions, p.head.conditions...)
 	}
-	for _, problem := range p.config.Problems.Of(spec.Warning) {
+	for _, problem := range p.config.Problems.Of(api.Warning) {
 		add(model.ConfigWarning, "%s", problem)
 	}
 	return conditions

@@ -109,7 +109,7 @@ func (w *applier) startHook(ctx context.Context, it *item, stage model.Stage) er
 
 // deleteHook deletes a hook's object. It leaves one that is no hook, or whose kind is protected.
 func (w *applier) deleteHook(ctx context.Context, it *item, live *manifest.Object) error {
-	if manifest.HookOf(live) == nil && w.site.MarkedFor(live) != w.name || inside(it.ref()) || plan.Keep(it.key, manifest.SyncOption(live, "Prune"), "", plan.Asked) != "" {
+	if manifest.HookOf(live) == nil && w.site.MarkedFor(live) != w.name || inside(it.ref()) || plan.Keep(it.key, pruneOption(live), "", plan.Asked) != "" {
 		return nil
 	}
 	if err := w.release(ctx, it); err != nil {

@@ -73,7 +73,7 @@ func (l *loader) protect(state model.AppState) {
 }
 
 func (c *Config) job() render.Job {
-	return render.NewJob(c.Application, c.Settings.Passthrough, c.Custom)
+	return render.NewJob(c.App, c.Settings.Passthrough, c.Custom)
 }
 
 func (l *loader) load(ctx context.Context, config *Config, req schedule.Request) loaded {
@@ -88,7 +88,7 @@ func (l *loader) load(ctx context.Context, config *Config, req schedule.Request)
 	}
 	reach := world.Reach{
 		Plugins: l.node.Plugins, Plugged: *l.plugged,
-		Sources: l.node.Sources, App: config.Application, Settings: config.Settings, Asked: req.At,
+		Sources: l.node.Sources, App: config.App, Settings: config.Settings, Asked: req.At,
 		Cluster: func(ctx context.Context) (model.Capabilities, error) {
 			conn, err := l.target.Connect(ctx, schedule.Since{Asked: req.At, Oldest: req.At.Add(-time.Minute)})
 			if err != nil {
@@ -188,8 +188,8 @@ func (l *loader) raw(ctx context.Context, config *Config, w *world.World, last r
 			l.noteDamage(config, err)
 		}
 	}
-	progress.Report(ctx, "rendering %s", config.Name())
-	l.node.Log.Debug("rendering", "app", config.Name())
+	progress.Report(ctx, "rendering %s", config.Name)
+	l.node.Log.Debug("rendering", "app", config.Name)
 	job.Manifests = last.Manifests
 	output, recipe, err := l.node.Renderer.Render(ctx, w, job)
 	if err != nil {
@@ -201,7 +201,7 @@ func (l *loader) raw(ctx context.Context, config *Config, w *world.World, last r
 			return render.Last{}, render.Kept{}, err
 		}
 	}
-	kept := render.Kept{Namespace: cmp.Or(config.Spec.Destination.Namespace, "default"), Objects: output.Objects, Conditions: output.Conditions, Pending: output.Pending}
+	kept := render.Kept{Namespace: cmp.Or(config.Namespace, "default"), Objects: output.Objects, Conditions: output.Conditions, Pending: output.Pending}
 	made := render.Last{Namespace: kept.Namespace, Recipe: recipe, Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins}
 	made.Raw, err = l.shelf.Put(kept)
 	return made, kept, err
@@ -236,8 +236,8 @@ func (l *loader) read(id string) (render.Kept, error) {
 
 func (l *loader) noteDamage(config *Config, cause error) {
 	message := "its cached render was lost or damaged, and is made again: " + cause.Error()
-	if err := l.node.Store.Note(model.Notice{Type: model.CacheDamaged, Subject: config.Name(), Message: message}); err != nil {
-		l.node.Log.Warn(message, "app", config.Name(), "error", err)
+	if err := l.node.Store.Note(model.Notice{Type: model.CacheDamaged, Subject: config.Name, Message: message}); err != nil {
+		l.node.Log.Warn(message, "app", config.Name, "error", err)
 	}
 }
 
@@ -255,6 +255,6 @@ func (l *loader) keepGenerated(ctx context.Context, config *Config, w *world.Wor
 		return nil, err
 	}
 	return generated.KeepGenerated(objects, again.Objects, func(o *manifest.Object) (*manifest.Object, error) {
-		return conn.Find(ctx, o, cmp.Or(config.Spec.Destination.Namespace, "default"))
+		return conn.Find(ctx, o, cmp.Or(config.Namespace, "default"))
 	})
 }

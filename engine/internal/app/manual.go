@@ -50,7 +50,7 @@ func (a *App) Sync(ctx context.Context, r SyncRequest) (model.Sync, error) {
 
 // byHand plans an operator's sync of a move's survey.
 func (p *pass) byHand(m move, trigger model.Trigger, r SyncRequest) (move, error) {
-	if block := p.config.Project.Block(p.config.Application, time.Now()); block.Reason != "" && !block.Manual && !r.DryRun {
+	if block := p.config.Project.Block(p.config.App, time.Now()); block.Reason != "" && !block.Manual && !r.DryRun {
 		return m, fmt.Errorf("%s; wait%s, or give the window manualSync: true", block.Reason, untilText(block.Until))
 	}
 	objects := p.facts(m.survey)
@@ -110,8 +110,8 @@ func (a *App) Rollback(ctx context.Context, id int64, r SyncRequest) (model.Sync
 		if err != nil {
 			return m, err
 		}
-		automated := p.config.Spec.SyncPolicy.Automated
-		if m.consent, m.pin = r.Consent, automated.On(); m.pin && automated.Prune && r.Consent == plan.Unattended {
+		automated := p.config.Sync
+		if m.consent, m.pin = r.Consent, automated.Automated; m.pin && automated.Prune && r.Consent == plan.Unattended {
 			// It prunes as automation would.
 			pruned := p.weigh(p.prunable(m.survey, plan.Unattended))
 			if had, wanted := p.kept(m.survey); automated.AllowEmpty || !plan.Held(pruned, pruned+had, wanted) {
@@ -198,8 +198,7 @@ func (a *App) operate(ctx context.Context, level model.Level, dryRun bool, choos
 // dryRun says what the operation would do. It writes nothing, here or in the cluster.
 func (w *applier) dryRun(ctx context.Context) model.Sync {
 	makesNamespace := func(name string) bool {
-		spec := w.op.config.Spec
-		return spec.Destination.Namespace == name && spec.SyncPolicy.SyncOptions.Get("CreateNamespace") == "true" ||
+		return w.op.config.Namespace == name && w.op.config.Sync.Options.CreateNamespace ||
 			slices.ContainsFunc(w.steps(), func(s model.Step) bool { return s.Kind == "Namespace" && s.Name == name })
 	}
 	for i, it := range w.op.items {

@@ -197,7 +197,7 @@ func (o *observer) judge(ctx context.Context, it *item, want, live *manifest.Obj
 	}
 	fields := compare.Fields(compare.Content(would, o.Key.Mask), compare.Content(live, o.Key.Mask))
 	if o.inventory.owned[it.key].UID != string(live.GetUID()) {
-		fields = append(fields, compare.OwnersOf(live, o.Key.Mask).Leftovers(compare.Content(want, o.Key.Mask), o.conn.option(want, "ClientSideApplyMigration") != "false")...)
+		fields = append(fields, compare.OwnersOf(live, o.Key.Mask).Leftovers(compare.Content(want, o.Key.Mask), !o.conn.options(want).KeepClientSideFields)...)
 	}
 	return model.Verdict{Fields: fields}, cluster.VersionOf(would), nil
 }

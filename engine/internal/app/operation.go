@@ -219,8 +219,8 @@ func (a *App) finish(op *Operation, cut error) error {
 	}
 	m.State = afterSync(m.State, op)
 	if op.sync.Phase == model.Failed {
-		b := op.config.Spec.SyncPolicy.Retry.Backoff
-		backoff := plan.Backoff{First: time.Duration(b.Duration), Longest: time.Duration(b.MaxDuration), Factor: b.Factor}
+		b := op.config.Sync.Retry
+		backoff := plan.Backoff{First: b.First, Longest: b.Longest, Factor: b.Factor}
 		a.pace.retryAt = time.Now().Add(schedule.Jitter(max(time.Second, backoff.After(m.State.Failure.Count))))
 	}
 	ended := op.sync
@@ -282,7 +282,7 @@ func afterSync(state model.AppState, op *Operation) model.AppState {
 	if phase == model.Succeeded {
 		if op.Whole {
 			state.Complete, state.HooksOwed = true, false
-			state.Synced = remember(state.Synced, model.SyncedRender{Sync: op.sync.ID, Rendered: op.rendered}, op.config.Spec.RevisionHistoryLimit)
+			state.Synced = remember(state.Synced, model.SyncedRender{Sync: op.sync.ID, Rendered: op.rendered}, op.config.HistoryLimit)
 		}
 		if state.Failure.Objects = failed; len(failed) == 0 && state.Complete {
 			state.Failure = model.Failure{}
@@ -299,13 +299,9 @@ func afterSync(state model.AppState, op *Operation) model.AppState {
 }
 
 // remember adds a render to those that a rollback can go to.
-func remember(synced []model.SyncedRender, now model.SyncedRender, limit *int) []model.SyncedRender {
+func remember(synced []model.SyncedRender, now model.SyncedRender, keep int) []model.SyncedRender {
 	if n := len(synced); n == 0 || synced[n-1].Rendered != now.Rendered {
 		synced = append(slices.Clone(synced), now)
-	}
-	keep := 10
-	if limit != nil {
-		keep = max(*limit, 0)
 	}
 	return synced[max(0, len(synced)-keep):]
 }

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -232,12 +232,7 @@ func (p *pass) record(ctx context.Context) (err error) {
 
 // tidy fills in what this pass changes of the application's memory.
 func (p *pass) tidy(m *model.AppChange) {
-	p.next.Removal = "Delete=" + p.config.Spec.SyncPolicy.SyncOptions.Get("Delete")
-	if slices.Contains(p.config.Metadata.Finalizers, spec.CascadeFinalizer+"/background") {
-		p.next.Removal += " PrunePropagationPolicy=background"
-	} else if policy := p.config.Spec.SyncPolicy.SyncOptions.Get("PrunePropagationPolicy"); policy != "" {
-		p.next.Removal += " PrunePropagationPolicy=" + policy
-	}
+	p.next.Removal = manifest.RemovalOptions(p.config.App)
 	// A running sync's inventory lines may mean objects that it is about to create.
 	if p.head != nil && p.running == nil && !p.next.Pinned {
 		m.Release = p.head.released

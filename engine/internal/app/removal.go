@@ -5,19 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Cascade deletes the objects of an application that is no longer managed, between
 // its PreDelete and PostDelete hooks. confirmed lifts Delete=confirm.
-func Cascade(ctx context.Context, node *Node, name string, settings spec.Settings, confirmed bool) (model.Sync, error) {
-	config := &Config{Application: &spec.Application{Metadata: spec.Metadata{Name: name}}, Settings: settings}
+func Cascade(ctx context.Context, node *Node, name string, settings api.Settings, confirmed bool) (model.Sync, error) {
+	config := &Config{App: api.NewApp(name), Settings: settings}
 	placements, err := node.Store.Placements(ctx)
 	if err != nil {
 		return model.Sync{}, err
@@ -32,7 +32,8 @@ func Cascade(ctx context.Context, node *Node, name string, settings spec.Setting
 	if err != nil {
 		return model.Sync{}, err
 	}
-	config.Spec.SyncPolicy.SyncOptions = strings.Fields(a.state.Removal)
+	config.Sync.Options = manifest.ParseRemovalOptions(a.state.Removal)
+	config.RemovalPropagation = config.Sync.Options.Propagation
 	sync, err := a.operate(ctx, model.Recent, false, func(p *pass) (move, error) {
 		return p.removal(ctx, Departure{Confirmed: confirmed}, model.Manual)
 	})

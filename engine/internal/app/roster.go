@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -129,7 +129,7 @@ func (r *Roster) claim(self *App, key model.ResourceKey) (found claim) {
 	for _, a := range r.All() {
 		switch wants := a.loader.latest.Load().wants(key); {
 		case a.name == self.name, a.Config().Leaving != nil, !a.meets(self, key):
-		case wants && a.Config().Spec.SyncPolicy.Automated.On():
+		case wants && a.Config().Sync.Automated:
 			return claim{app: a.name, imminent: true}
 		case wants, a.loader.mentions.Load().Name(key):
 			found = claim{app: a.name, doubtful: !wants}
@@ -151,8 +151,8 @@ func (r *Roster) catchUp(ctx context.Context, self *App, asked time.Time) {
 }
 
 func (c *Config) sharesRepository(other *Config) bool {
-	return slices.ContainsFunc(c.Spec.Sources, func(own spec.Source) bool {
-		return slices.ContainsFunc(other.Spec.Sources, func(theirs spec.Source) bool { return own.RepoURL.Identity() == theirs.RepoURL.Identity() })
+	return slices.ContainsFunc(c.Sources, func(own api.SourceRef) bool {
+		return slices.ContainsFunc(other.Sources, func(theirs api.SourceRef) bool { return own.RepoURL.Identity() == theirs.RepoURL.Identity() })
 	})
 }
 

@@ -3,9 +3,9 @@ package app
 import (
 	"encoding/json"
 	"reflect"
-	"slices"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
 	"github.com/reckon-cd/reckon/engine/internal/health"
@@ -132,11 +132,11 @@ func (conn site) sight(live *manifest.Object, readAt time.Time, earlier *sightin
 	s := &sighting{readAt: readAt, Observed: model.Observed{
 		LiveVersion: cluster.VersionOf(live), Content: a.Key.Hash(content),
 		Health: result.Health, Message: Clip(result.Message),
-		IgnoreHealth: manifest.Annotation(live, manifest.ArgoPrefix+"ignore-healthcheck") == "true",
-		MarkedFor:    conn.MarkedFor(live), PruneOption: manifest.SyncOption(live, "Prune"),
+		IgnoreHealth: manifest.IgnoresHealth(live),
+		MarkedFor:    conn.MarkedFor(live), PruneOption: pruneOption(live),
 		Deleting: live.GetDeletionTimestamp() != nil, HasOwner: len(live.GetOwnerReferences()) > 0,
-		ScriptFailed: failure != nil, PruneLast: manifest.SyncOption(live, "PruneLast") == "true",
-		Extraneous: slices.Contains(manifest.ListAnnotation(live, manifest.ArgoPrefix+"compare-options"), "IgnoreExtraneous"),
+		ScriptFailed: failure != nil, PruneLast: manifest.OptionsOf(live, api.SyncOptions{}).PruneLast,
+		Extraneous: manifest.IsExtraneous(live),
 		Untracked:  manifest.Annotation(live, manifest.UntrackedAnnotation) != "",
 	}}
 	s.Wave, _ = manifest.WaveOf(live)

@@ -17,12 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -45,7 +45,7 @@ func ChildID(key model.ResourceKey, target string) string {
 	case isFlaggers(key):
 		return path.Join(key.Kind, url.PathEscape(target), key.Namespace, key.Name)
 	case key.Kind == "ApplicationSet":
-		return spec.SetPrefix + key.Name
+		return api.SetPrefix + key.Name
 	}
 	return key.Name
 }
@@ -133,11 +133,11 @@ func (s site) Apply(ctx context.Context, ref cluster.Ref, want *manifest.Object,
 }
 
 func (s site) conceive(key model.ResourceKey, want *manifest.Object) (child, stored Child, err error) {
-	if err := cmp.Or(spec.CheckName(key.Name), spec.CheckName(cmp.Or(key.Namespace, "none"))); err != nil {
+	if err := cmp.Or(api.CheckName(key.Name), api.CheckName(cmp.Or(key.Namespace, "none"))); err != nil {
 		return child, stored, &cluster.Rejection{Reason: err.Error()}
 	}
 	id := ChildID(key, s.app.Target.Name())
-	if stored, _ = s.app.Children.Get(id); strings.HasPrefix(stored.Lineage.Parent, spec.SetPrefix) && stored.Leaving == nil && s.app.Roster.Has(stored.Lineage.Parent) {
+	if stored, _ = s.app.Children.Get(id); strings.HasPrefix(stored.Lineage.Parent, api.SetPrefix) && stored.Leaving == nil && s.app.Roster.Has(stored.Lineage.Parent) {
 		return child, stored, &cluster.Rejection{Reason: "it belongs to " + stored.Lineage.Parent + "; rename one of the two", Transient: true}
 	}
 	child = Child{Name: id, UID: cmp.Or(stored.UID, rand.Text()), Lineage: s.config.Lineage()}
@@ -158,21 +158,25 @@ func (s site) remove(ctx context.Context, ref cluster.Ref, propagation string, d
 }
 
 // option is the value of a sync option for an object, whose own wins.
-func (s site) option(o *manifest.Object, name string) string {
-	return cmp.Or(manifest.SyncOption(o, name), s.config.Spec.SyncPolicy.SyncOptions.Get(name))
+func (s site) options(o *manifest.Object) api.SyncOptions {
+	return manifest.OptionsOf(o, s.config.Sync.Options)
 }
 
-func (s site) ignored(key model.ResourceKey) []spec.Ignore {
-	rules := slices.DeleteFunc(slices.Concat(s.config.Spec.IgnoreDifferences, s.config.Custom.Ignore), func(rule spec.Ignore) bool { return !rule.Selects(key) })
+func pruneOption(o *manifest.Object) string {
+	return string(manifest.OptionsOf(o, api.SyncOptions{}).Prune)
+}
+
+func (s site) ignored(key model.ResourceKey) []api.Ignore {
+	rules := slices.DeleteFunc(slices.Concat(s.config.Ignore, s.config.Custom.Ignore), func(rule api.Ignore) bool { return !rule.Selects(key) })
 	if held, _ := s.app.Children.held(s.app.Target.Name(), key); held != nil {
-		rules = append(rules, spec.Ignore{JSONPointers: held})
+		rules = append(rules, api.Ignore{JSONPointers: held})
 	}
 	return rules
 }
 
 // prepare makes of a desired object what is to be applied. live may be nil.
 func (s site) prepare(ctx context.Context, ref cluster.Ref, want, live *manifest.Object) error {
-	if s.option(want, "Validate") == "false" && !inside(ref) {
+	if s.options(want).SkipValidation && !inside(ref) {
 		s.DropUnknown(ctx, ref, want)
 	}
 	// Nothing but its parent writes a child, so it has no live values to respect.

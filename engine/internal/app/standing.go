@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -135,8 +135,8 @@ func (a *App) tellParent() {
 	if a.loadedFor != nil && a.loadedFor.Origin == a.comparedFor && a.state.LoadError == "" {
 		now.Render = a.state.TargetRevision.ID
 	}
-	for i := 0; i < min(len(o.Revisions), len(config.Spec.Sources)) && config.Origin == a.comparedFor; i++ {
-		now.Revisions[config.Spec.Sources[i].Follows()] = o.Revisions[i]
+	for i := 0; i < min(len(o.Revisions), len(config.Sources)) && config.Origin == a.comparedFor; i++ {
+		now.Revisions[config.Sources[i].Follows()] = o.Revisions[i]
 	}
 	for key, line := range a.inventory.owned {
 		if !line.Hook {
@@ -146,7 +146,7 @@ func (a *App) tellParent() {
 	if i := slices.IndexFunc(o.Conditions, func(c model.Condition) bool { return c.Type == model.DeletionError }); i >= 0 {
 		now.Alarm = o.Conditions[i]
 	}
-	behind := config.Spec.SyncPolicy.Automated.On() && !a.state.Pinned && !config.Staged && !now.Applied
+	behind := config.Sync.Automated && !a.state.Pinned && !config.Staged && !now.Applied
 	if (syncing || behind && o.Error == "") && o.Health != model.Degraded {
 		now.Health, now.Message = model.Progressing, "not yet synced"
 	}
@@ -163,7 +163,7 @@ func (a *App) weight(key model.ResourceKey) int {
 
 // Weight is what a child counts for in a prune: itself, and its objects.
 func (n *Node) Weight(id string) (weight int) {
-	if strings.HasPrefix(id, spec.SetPrefix) {
+	if strings.HasPrefix(id, api.SetPrefix) {
 		for _, child := range n.Children.Of(id) {
 			weight += n.Weight(child.Name)
 		}

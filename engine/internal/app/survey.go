@@ -3,7 +3,6 @@ package app
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -119,7 +118,7 @@ func (p *pass) surveyOf(ctx context.Context, id string) (*survey, error) {
 // lens sums up the settings that decide what an observation says.
 func (p *pass) lens() string {
 	if a := p.App; a.lensFor != p.config {
-		settings, _ := json.Marshal([]any{p.config.Spec.IgnoreDifferences, p.config.Custom, p.config.Spec.SyncPolicy.SyncOptions})
+		settings := p.config.DiffSettings(p.config.Custom)
 		a.lensFor, a.lensSum = p.config, p.Key.Hash(settings)
 	}
 	sum := p.lensSum
@@ -183,7 +182,7 @@ func (p *pass) findRivals(ctx context.Context, s *survey) error {
 	}
 	for _, it := range s.wanted {
 		if owner := owners[it.key]; owner != "" && p.Roster.wants(owner, p.App, it.key) {
-			if it.rival.app = owner; p.config.Spec.SyncPolicy.SyncOptions.Get("FailOnSharedResource") == "true" {
+			if it.rival.app = owner; p.config.Sync.Options.FailOnShared {
 				s.refusal = cmp.Or(s.refusal, fmt.Sprintf("%s belongs to the application %s, and FailOnSharedResource is set; remove it from one of the two", it.key, owner))
 			}
 			s.conditions = append(s.conditions, model.Condition{

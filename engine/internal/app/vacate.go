@@ -46,7 +46,7 @@ func (a *App) detains(r model.Removal, health model.Health) string {
 		return "they are deleted when it is Ready again"
 	case a.state.Suspension.Since != 0:
 		return "they are deleted when the suspension ends"
-	case config.Project.Block(config.Application, time.Now()).Reason != "":
+	case config.Project.Block(config.App, time.Now()).Reason != "":
 		return "they are deleted when a sync window opens"
 	case config.Leaving == nil && (health != model.Healthy || !a.state.Complete || a.running != nil || config.Unplaced != ""):
 		return "they are deleted when the application is Healthy on " + cmp.Or(a.Target.Name(), "another")
@@ -158,7 +158,7 @@ func (a *App) vacate(ctx context.Context, target string, confirmed bool) (done m
 		return done, a.Store.EndRemoval(a.name, target, event)
 	}
 	own := a.Config()
-	ghost := newApp(a.Node, &Config{Application: own.Application, Settings: own.Settings, Custom: own.Custom, Target: old.Target}, model.AppChange{})
+	ghost := newApp(a.Node, &Config{App: own.App, Settings: own.Settings, Custom: own.Custom, Target: old.Target}, model.AppChange{})
 	ghost.elsewhere = true
 	var op *Operation
 	err = ghost.withPass(ctx, schedule.Now(model.Recent), func(p *pass) error {

@@ -19,7 +19,7 @@ func (w *applier) apply(ctx context.Context, it *item) error {
 	if err != nil {
 		return err
 	}
-	if err := w.awaitKind(ctx, it, w.site.option(want, "SkipDryRunOnMissingResource") == "true"); err != nil {
+	if err := w.awaitKind(ctx, it, w.site.options(want).AllowMissingKind); err != nil {
 		return err
 	}
 	began := time.Now()
@@ -41,10 +41,10 @@ func (w *applier) apply(ctx context.Context, it *item) error {
 func (w *applier) write(ctx context.Context, it *item, want *manifest.Object) (live *manifest.Object, err error) {
 	switch absent := it.live != nil && !it.exists(); {
 	case absent || inside(it.ref()):
-	case w.site.option(want, "Replace") == "true":
+	case w.site.options(want).Replace:
 		err = w.site.ClaimAll(ctx, it.ref())
 	case w.op.lines[it.key].UID == "":
-		err = w.site.Adopt(ctx, it.ref(), w.site.option(want, "ClientSideApplyMigration") != "false")
+		err = w.site.Adopt(ctx, it.ref(), !w.site.options(want).KeepClientSideFields)
 	}
 	if err != nil {
 		return nil, err
@@ -96,8 +96,8 @@ func (w *applier) applyRespecting(ctx context.Context, it *item, want *manifest.
 // mayRecreate reports whether Force lets an object be deleted and made again. That
 // is only for a field that cannot change: a mistake in git is no reason.
 func (w *applier) mayRecreate(ctx context.Context, it *item, want *manifest.Object, rejection *cluster.Rejection) bool {
-	return w.site.option(want, "Force") == "true" && rejection.Immutable() &&
-		plan.Keep(it.key, manifest.SyncOption(want, "Prune"), "", plan.Asked) == "" && w.site.Creatable(ctx, it.ref(), want)
+	return w.site.options(want).Force && rejection.Immutable() &&
+		plan.Keep(it.key, pruneOption(want), "", plan.Asked) == "" && w.site.Creatable(ctx, it.ref(), want)
 }
 
 // deleteNow deletes an object whose name is needed again, and waits for it to go.
@@ -119,9 +119,9 @@ func (w *applier) deleteNow(ctx context.Context, ref cluster.Ref) error {
 
 // prune checks every guard again, on the object as it is now, and deletes that very object.
 func (w *applier) prune(ctx context.Context, it *item) (skipped string, err error) {
-	options := w.op.config.Spec.SyncPolicy.SyncOptions
+	options := w.op.config.Sync.Options
 	departure := Departure{Commit: w.op.rendered.Commit, Confirmed: w.op.consent > plan.Unattended}
-	err = w.site.remove(ctx, it.ref(), options.Get("PrunePropagationPolicy"), departure, func(live *manifest.Object) bool {
+	err = w.site.remove(ctx, it.ref(), options.Propagation, departure, func(live *manifest.Object) bool {
 		now := w.site.sight(live, time.Time{}, nil)
 		switch claim := w.Roster.claim(w.App, it.key); {
 		case !wrote(w.name, w.op.lines[it.key], now.Observed) || now.HasOwner:
@@ -130,14 +130,14 @@ func (w *applier) prune(ctx context.Context, it *item) (skipped string, err erro
 			skipped = claim.keeps(w.op.consent)
 		case w.op.removal:
 			skipped = plan.KeepOnRemoval(it.key, plan.Marks{
-				Prune: now.PruneOption, Delete: w.site.option(live, "Delete"), HelmKeep: manifest.Annotation(live, "helm.sh/resource-policy") == "keep",
+				Prune: now.PruneOption, Delete: string(w.site.options(live).Delete), HelmKeep: manifest.Annotation(live, "helm.sh/resource-policy") == "keep",
 			}, w.op.consent)
 			if w.elsewhere {
 				// A move is a prune as much as a deletion, so either guard holds.
-				skipped = cmp.Or(skipped, plan.Keep(it.key, now.PruneOption, options.Get("Prune"), w.op.consent))
+				skipped = cmp.Or(skipped, plan.Keep(it.key, now.PruneOption, string(options.Prune), w.op.consent))
 			}
 		default:
-			skipped = plan.Keep(it.key, now.PruneOption, options.Get("Prune"), w.op.consent)
+			skipped = plan.Keep(it.key, now.PruneOption, string(options.Prune), w.op.consent)
 		}
 		return skipped != ""
 	})

@@ -13,19 +13,20 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
 	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Wanted is a generated child that has been checked.
 type Wanted struct {
-	*spec.Application
+	*api.App
 	Object *manifest.Object
 	From   string
 	// Problem is why it is neither made nor changed.
@@ -34,19 +35,19 @@ type Wanted struct {
 }
 
 // Check completes generated children, and finds those that cannot be used. They come
-// in the order of their names. One with no usable name has no Application.
+// in the order of their names. One with no usable name has no App.
 func (c *Config) Check(children []generate.Child) (all []Wanted) {
 	from := map[string][]string{}
 	for _, child := range children {
 		w := Wanted{Object: &manifest.Object{}, From: child.From, Problem: child.Problem, Unplaced: child.Unplaced}
 		_ = kjson.Unmarshal(child.Object, &w.Object.Object) // It is an object.
 		if len(w.Object.GetFinalizers()) == 0 && !c.Spec.SyncPolicy.PreserveResourcesOnDeletion {
-			w.Object.SetFinalizers([]string{spec.CascadeFinalizer})
+			w.Object.SetFinalizers([]string{argocd.CascadeFinalizer})
 		}
 		data, _ := json.Marshal(w.Object.Object)
-		var problems spec.Problems
-		if w.Application, problems = spec.Child(data, c.Lineage, c.Projects, c.Targets); problems.Err() != nil {
-			first := problems.Of(spec.Error)[0]
+		var problems api.Problems
+		if w.App, problems = argocd.Child(data, c.Lineage, c.Projects, c.Targets); problems.Err() != nil {
+			first := problems.Of(api.Error)[0]
 			w.Problem = cmp.Or(w.Problem, first.Field+": "+first.Message)
 		}
 		all, from[w.Object.GetName()] = append(all, w), append(from[w.Object.GetName()], w.From)
@@ -55,7 +56,7 @@ func (c *Config) Check(children []generate.Child) (all []Wanted) {
 	all = slices.CompactFunc(all, func(a, b Wanted) bool { return a.Object.GetName() == b.Object.GetName() })
 	for i, w := range all {
 		if others := from[w.Object.GetName()][1:]; len(others) > 0 && w.Problem == "" {
-			all[i].Problem = fmt.Sprintf("the name %s is a duplicate, which %s gives too; make the names differ", w.Name(), others[0])
+			all[i].Problem = fmt.Sprintf("the name %s is a duplicate, which %s gives too; make the names differ", w.Name, others[0])
 		}
 	}
 	return all
@@ -81,7 +82,7 @@ func (c *Config) updated(w Wanted, stored []byte) ([]byte, error) {
 			}
 		}
 	}
-	rules := slices.DeleteFunc(slices.Clone(c.Spec.IgnoreApplicationDifferences), func(rule spec.Ignore) bool { return rule.Name != "" && rule.Name != w.Name() })
+	rules := slices.DeleteFunc(slices.Clone(c.Spec.IgnoreApplicationDifferences), func(rule api.Ignore) bool { return rule.Name != "" && rule.Name != w.Name })
 	if err := compare.Respect(want, &live, rules); err != nil {
 		return nil, fmt.Errorf("ignoreApplicationDifferences: %w", err)
 	}
@@ -122,7 +123,7 @@ func (p *pass) write(all []Wanted) (members []rollout.Member, err error) {
 // prune removes the children that are no longer generated, unless they are too many.
 func (p *pass) prune(all []Wanted) error {
 	// A child whose name could not be made may be any of them.
-	if !p.config.Spec.Deletes() || slices.ContainsFunc(all, func(w Wanted) bool { return w.Application == nil }) {
+	if !p.config.Spec.Deletes() || slices.ContainsFunc(all, func(w Wanted) bool { return w.App == nil }) {
 		return nil
 	}
 	var extras []string
@@ -132,7 +133,7 @@ func (p *pass) prune(all []Wanted) error {
 			continue
 		}
 		weight := p.Weight(child.Name)
-		if size += weight; !slices.ContainsFunc(all, func(w Wanted) bool { return w.Name() == child.Name }) {
+		if size += weight; !slices.ContainsFunc(all, func(w Wanted) bool { return w.Name == child.Name }) {
 			extras, going = append(extras, child.Name), going+weight
 		}
 	}

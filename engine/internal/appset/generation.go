@@ -9,32 +9,34 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/config"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/source"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/world"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Config is a set's definition, with what the node's configuration has for it. It is never changed, only replaced.
 type Config struct {
-	*spec.ApplicationSet
-	Settings spec.Settings
-	Projects spec.Projects
-	Targets  spec.Targets
+	*argocd.ApplicationSet
+	Settings api.Settings
+	Projects api.Projects
+	Targets  api.Targets
 	// ConfigMaps and Secrets are conf.d's, for plugin generators.
-	ConfigMaps, Secrets spec.Values
+	ConfigMaps, Secrets argocd.Values
 	// Origin and Leaving are those of a set that an application renders.
 	Origin  string
 	Leaving *app.Departure
 }
 
 // NewConfig gives a set what it needs of conf.d.
-func NewConfig(set *spec.ApplicationSet, settings spec.Settings, objects *spec.Objects) *Config {
+func NewConfig(set *argocd.ApplicationSet, settings api.Settings, objects *config.Objects) *Config {
 	return &Config{
 		ApplicationSet: set, Settings: settings, Projects: objects.Projects, Targets: objects.Targets,
 		ConfigMaps: objects.ConfigMaps, Secrets: objects.Secrets,
@@ -43,7 +45,7 @@ func NewConfig(set *spec.ApplicationSet, settings spec.Settings, objects *spec.O
 
 // requeue is the shortest requeueAfterSeconds among generators of a kind, or zero.
 func (c *Config) requeue(kind string, usual time.Duration) (shortest time.Duration) {
-	spec.Each(c.Spec.Generators, func(g spec.Generator) {
+	argocd.Each(c.Spec.Generators, func(g argocd.Generator) {
 		its, shared := g.Kind()
 		after := usual
 		if shared.RequeueAfterSeconds != nil {
@@ -58,7 +60,7 @@ func (c *Config) requeue(kind string, usual time.Duration) (shortest time.Durati
 
 // doubtTargets returns an error if a generator would read the labels of a target that has a mistake.
 func (c *Config) doubtTargets() (err error) {
-	spec.Each(c.Spec.Generators, func(g spec.Generator) {
+	argocd.Each(c.Spec.Generators, func(g argocd.Generator) {
 		for _, target := range c.Targets {
 			if g.Clusters != nil {
 				err = cmp.Or(err, target.Problems.Err())
@@ -116,9 +118,9 @@ func (t Tools) Generate(ctx context.Context, config *Config, asked time.Time) (g
 		return g, err
 	}
 	// A generator's repository stands where a remote base would.
-	stand := &spec.Application{Spec: spec.ApplicationSpec{Sources: []spec.Source{{}}}}
+	stand := &api.App{Project: api.DefaultProject, Sources: []api.SourceRef{{}}}
 	if config.Parent == "" || config.Lineage.Local {
-		stand.Spec.Sources[0].RepoURL.Scheme = "file"
+		stand.Sources[0].RepoURL.Scheme = "file"
 	}
 	reach := world.Reach{Sources: t.Sources, App: stand, Settings: config.Settings, Asked: asked, Generating: true}
 	err = reach.With(ctx, nil, func(w *world.World) (err error) {
@@ -138,7 +140,7 @@ func (t Tools) Generate(ctx context.Context, config *Config, asked time.Time) (g
 // moved reports whether a revision that the generators read now means another commit, or cannot be told.
 func (t Tools) moved(ctx context.Context, g Generation, asked time.Time) bool {
 	for place, commit := range g.places {
-		u, _ := spec.ParseRepoURL(place.URL) // It has been read.
+		u, _ := api.ParseRepoURL(place.URL) // It has been read.
 		if now, err := (world.Reach{Sources: t.Sources, Asked: asked, Generating: true}).ResolveBase(ctx, u, place.Ref); err != nil || now != commit {
 			return true
 		}
@@ -149,8 +151,8 @@ func (t Tools) moved(ctx context.Context, g Generation, asked time.Time) bool {
 func (g Generation) revisions() map[string]string {
 	revisions := map[string]string{}
 	for place, commit := range g.places {
-		u, _ := spec.ParseRepoURL(place.URL)
-		revisions[spec.Source{RepoURL: u, TargetRevision: place.Ref}.Follows()] = commit
+		u, _ := api.ParseRepoURL(place.URL)
+		revisions[api.SourceRef{RepoURL: u, TargetRevision: place.Ref}.Follows()] = commit
 	}
 	return revisions
 }

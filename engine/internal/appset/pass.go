@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -52,7 +52,7 @@ func (p *pass) run() (err error) {
 	if err != nil {
 		p.condition(model.ErrorOccurred, "%s: %v", p.config.Name(), err)
 	}
-	for _, problem := range p.config.Problems.Of(spec.Warning) {
+	for _, problem := range p.config.Problems.Of(api.Warning) {
 		p.condition(model.ConfigWarning, "%s", problem)
 	}
 	return errors.Join(err, p.record())

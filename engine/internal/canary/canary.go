@@ -17,23 +17,24 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
 	"github.com/reckon-cd/reckon/engine/internal/canary/machine"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Config is a Canary, with what it runs under. It is never changed, only replaced.
 type Config struct {
-	*spec.Canary
+	*flagger.Canary
 	// ID is its name among the children, App the application that renders it, and Origin a digest of its definition.
 	ID, App, Origin string
 	Target          *cluster.Target
-	Settings        spec.Settings
-	Project         *spec.Project
+	Settings        api.Settings
+	Project         *api.Project
 	Leaving         bool
 	// Rival is another Canary that has the same target. With Succeeds set, that one is being removed.
 	Rival    string

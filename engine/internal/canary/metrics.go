@@ -15,51 +15,52 @@ import (
 	"text/template"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/canary/machine"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 const queryTimeout = 5 * time.Second
 
 // builtIn returns the query of a metric that needs none of its own. Durations are in milliseconds.
-func builtIn(provider spec.Provider, name string) string {
+func builtIn(provider flagger.Provider, name string) string {
 	series, labels, good := "http_request_duration_seconds", `kubernetes_namespace="{{ namespace }}",kubernetes_pod_name=~"{{ target }}-[0-9a-zA-Z]+(-[0-9a-zA-Z]+)"`, `status!~"5.*"`
 	requests := series + "_count{"
 	switch provider {
-	case spec.Traefik:
+	case flagger.Traefik:
 		series, labels, good = "traefik_service_request_duration_seconds", `service=~"{{ namespace }}-{{ service }}-canary-[0-9a-zA-Z-]+@kubernetescrd"`, `code!~"5.."`
 		requests = series + `_bucket{le="+Inf",`
-	case spec.Nginx:
+	case flagger.Nginx:
 		series, labels = "nginx_ingress_controller_response_duration_seconds", `namespace="{{ namespace }}",ingress="{{ ingress }}",canary!=""`
 		requests = "nginx_ingress_controller_requests{"
 	}
 	rate := func(start, more string) string { return "sum(rate(" + start + labels + more + "}[{{ interval }}]))" }
 	switch {
-	case name == spec.SuccessRate:
+	case name == flagger.SuccessRate:
 		// With nothing but errors the first sum has no series, which is a rate of zero.
 		return "(" + rate(requests, ","+good) + " or vector(0)) / " + rate(requests, "") + " * 100"
-	case provider == spec.Nginx:
+	case provider == flagger.Nginx:
 		return "floor(" + rate(series+"_sum{", "") + " / " + rate(series+"_count{", "") + " * 1000)"
 	}
 	return "floor(histogram_quantile(0.99, " + rate(series+"_bucket{", "") + " by (le)) * 1000)"
 }
 
 // template returns how a metric is read, and the namespace that its address and Secret are in.
-func (t *tick) template(m spec.Metric) (how spec.MetricTemplate, namespace string, err error) {
+func (t *tick) template(m flagger.Metric) (how flagger.MetricTemplate, namespace string, err error) {
 	c := t.config
 	if m.TemplateRef.Name == "" {
 		how.Query, how.Provider.Address = cmp.Or(m.Query, builtIn(c.Provider, m.Name)), c.MetricsServer
 		return how, c.Namespace, nil
 	}
-	key := model.ResourceKey{Group: spec.FlaggerGroup, Kind: "MetricTemplate", Namespace: cmp.Or(m.TemplateRef.Namespace, c.Namespace), Name: m.TemplateRef.Name}
+	key := model.ResourceKey{Group: api.CanaryGroup, Kind: "MetricTemplate", Namespace: cmp.Or(m.TemplateRef.Namespace, c.Namespace), Name: m.TemplateRef.Name}
 	child, found := t.Children.Get(app.ChildID(key, c.Target.Name()))
 	if !found {
 		return how, "", fmt.Errorf("no application renders the %s; add it to git, or correct templateRef", key)
 	}
-	if how, err = spec.ReadMetricTemplate(child.Object); err != nil {
+	if how, err = flagger.ReadMetricTemplate(child.Object); err != nil {
 		err = fmt.Errorf("%s: %w", key, err)
 	}
 	return how, key.Namespace, err
@@ -93,7 +94,7 @@ func (t *tick) measure(ctx context.Context) machine.Answer {
 // loops matches what could keep a template going. A query has no need of it.
 var loops = regexp.MustCompile(`\{\{[^}]*\b(range|template|block|define|printf)\b`)
 
-func (t *tick) query(text string, m spec.Metric) (string, error) {
+func (t *tick) query(text string, m flagger.Metric) (string, error) {
 	c := t.config
 	functions := template.FuncMap{"variables": func() map[string]string { return m.TemplateVariables }}
 	for name, value := range map[string]string{
@@ -116,7 +117,7 @@ func (t *tick) query(text string, m spec.Metric) (string, error) {
 	return strings.TrimSpace(out.String()), nil
 }
 
-func (t *tick) read(ctx context.Context, m spec.Metric) (float64, error) {
+func (t *tick) read(ctx context.Context, m flagger.Metric) (float64, error) {
 	how, namespace, err := t.template(m)
 	if err != nil {
 		return 0, err
@@ -143,7 +144,7 @@ func (t *tick) read(ctx context.Context, m spec.Metric) (float64, error) {
 	return lastSample(reply)
 }
 
-func (t *tick) credentials(ctx context.Context, how spec.MetricTemplate, namespace string) (http.Header, error) {
+func (t *tick) credentials(ctx context.Context, how flagger.MetricTemplate, namespace string) (http.Header, error) {
 	header := http.Header{}
 	for name, values := range how.Provider.Headers {
 		header[http.CanonicalHeaderKey(name)] = values

@@ -11,12 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/canary/machine"
 	"github.com/reckon-cd/reckon/engine/internal/canary/shape"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -42,7 +43,7 @@ func (t *tick) get(ctx context.Context, key model.ResourceKey, version string) (
 // checkSpec finds what is wrong before anything is read. A canary that is being removed needs only its names.
 func (t *tick) checkSpec() error {
 	c := t.config
-	for _, problem := range c.Problems.Of(spec.Error) {
+	for _, problem := range c.Problems.Of(api.Error) {
 		kind := map[bool]model.ConditionType{true: model.ImpossibleAnalysis, false: model.InvalidSpecError}[strings.HasPrefix(problem.Field, "spec.analysis")]
 		return faultf(kind, "%s", problem)
 	}
@@ -69,7 +70,7 @@ func (t *tick) checkAnalysis() error {
 		}
 	}
 	for _, hook := range t.config.Analysis.Webhooks {
-		if err := t.caller().Check(hook.URL); err != nil && hook.Type != spec.OnEvent && hook.Type != spec.PostRollout {
+		if err := t.caller().Check(hook.URL); err != nil && hook.Type != flagger.OnEvent && hook.Type != flagger.PostRollout {
 			return fmt.Errorf("the webhook %s: %w", hook.Name, err)
 		}
 	}
@@ -78,7 +79,7 @@ func (t *tick) checkAnalysis() error {
 
 func (t *tick) observe(ctx context.Context) (f machine.Facts, err error) {
 	c := t.config
-	f = machine.Facts{Spec: c.Canary, Due: t.due, Elapsed: t.elapsed, Leaving: c.Leaving, Command: t.command, Answers: map[spec.Gate]machine.Answer{}}
+	f = machine.Facts{Spec: c.Canary, Due: t.due, Elapsed: t.elapsed, Leaving: c.Leaving, Command: t.command, Answers: map[flagger.Gate]machine.Answer{}}
 	if c.Leaving && t.state.Target.Name != "" {
 		named := *c.Canary
 		named.TargetRef.Kind, named.TargetRef.Name = t.state.Target.Kind, t.state.Target.Name
@@ -179,7 +180,7 @@ func (t *tick) readRoute(ctx context.Context) error {
 	} else if ref.Resource.Empty() {
 		return faultf(model.MissingRoutingKind, "the cluster does not serve %s in %s/%s; install its CustomResourceDefinition, or choose another provider", key.Kind, key.Group, version)
 	}
-	if t.route, err = t.conn.Get(ctx, ref); err != nil || c.Provider != spec.Nginx {
+	if t.route, err = t.conn.Get(ctx, ref); err != nil || c.Provider != flagger.Nginx {
 		return err
 	}
 	key.Name = c.IngressRef.Name

@@ -9,14 +9,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/canary/machine"
 	"github.com/reckon-cd/reckon/engine/internal/canary/shape"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -115,7 +116,7 @@ func (t *tick) withdraw(ctx context.Context, cause error) (err error) {
 	}
 	child, _ := t.Children.Get(t.config.ID)
 	proven := &tick{Canary: t.Canary, config: new(*t.config)}
-	proven.config.Canary = spec.ReadCanary(child.Proven, t.config.Namespace)
+	proven.config.Canary = flagger.ReadCanary(child.Proven, t.config.Namespace)
 	if key, _ := proven.config.Route(); key.Kind == "" {
 		return cause
 	}
@@ -199,7 +200,7 @@ func (t *tick) noteFault(err error) error {
 		message := secrets.Redact(err.Error(), secrets.Values(t.target))
 		next.Conditions = []model.Condition{{Type: cmp.Or(f.kind, model.CanaryError), Message: app.Clip(message)}}
 	}
-	for _, problem := range t.config.Problems.Of(spec.Warning) {
+	for _, problem := range t.config.Problems.Of(api.Warning) {
 		next.Conditions = append(next.Conditions, model.Condition{Type: model.ConfigWarning, Message: problem.String()})
 	}
 	if t.gone {

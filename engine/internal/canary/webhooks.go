@@ -12,8 +12,8 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/canary/machine"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -28,8 +28,8 @@ func (t *tick) note(check string, passed bool, value *float64, message string) {
 
 // answer calls a gate's webhooks up to the first no, and for a rollout reads the metrics.
 // For a rollback it is the first yes that counts.
-func (t *tick) answer(ctx context.Context, gate spec.Gate, s model.CanaryState) machine.Answer {
-	phase := cmp.Or(map[spec.Gate]model.CanaryPhase{spec.ConfirmRollout: s.Phase, spec.Rollback: s.Phase}[gate], model.Analysing)
+func (t *tick) answer(ctx context.Context, gate flagger.Gate, s model.CanaryState) machine.Answer {
+	phase := cmp.Or(map[flagger.Gate]model.CanaryPhase{flagger.ConfirmRollout: s.Phase, flagger.Rollback: s.Phase}[gate], model.Analysing)
 	for _, hook := range t.config.Analysis.Webhooks {
 		if hook.Type != gate {
 			continue
@@ -40,31 +40,31 @@ func (t *tick) answer(ctx context.Context, gate spec.Gate, s model.CanaryState) 
 			why = fmt.Sprintf("the %s webhook %s: %v", gate, hook.Name, err)
 		}
 		// A gate is asked over and over, and what it decides is a step of its own.
-		if gate == spec.PreRollout || gate == spec.Rollout {
+		if gate == flagger.PreRollout || gate == flagger.Rollout {
 			t.note(hook.Name, err == nil, nil, why)
 		}
-		if (err == nil) == (gate == spec.Rollback) {
+		if (err == nil) == (gate == flagger.Rollback) {
 			return machine.Answer{Yes: err == nil, Why: why}
 		}
 	}
-	if gate == spec.Rollout {
+	if gate == flagger.Rollout {
 		return t.measure(ctx)
 	}
-	return machine.Answer{Yes: gate != spec.Rollback}
+	return machine.Answer{Yes: gate != flagger.Rollback}
 }
 
 // announce tells the webhooks whose answers decide nothing.
 func (t *tick) announce(ctx context.Context, d machine.Decision) {
-	tell := func(hook spec.CanaryHook, phase model.CanaryPhase, more map[string]string) {
+	tell := func(hook flagger.CanaryHook, phase model.CanaryPhase, more map[string]string) {
 		if err := t.call(ctx, hook, phase, more); err != nil && ctx.Err() == nil {
 			t.Log.Warn("a webhook failed", "canary", t.config.Name, "webhook", hook.Name, "error", err)
 		}
 	}
 	for _, hook := range t.config.Analysis.Webhooks {
-		if hook.Type == spec.PostRollout && d.Ended {
+		if hook.Type == flagger.PostRollout && d.Ended {
 			tell(hook, d.State.Phase, nil)
 		}
-		for i := 0; hook.Type == spec.OnEvent && i < len(d.Steps); i++ {
+		for i := 0; hook.Type == flagger.OnEvent && i < len(d.Steps); i++ {
 			step := d.Steps[i]
 			tell(hook, step.Phase, map[string]string{
 				"eventMessage": step.Message, "timestamp": fmt.Sprint(time.Now().UnixMilli()),
@@ -75,7 +75,7 @@ func (t *tick) announce(ctx context.Context, d machine.Decision) {
 }
 
 // call returns nil for a yes. An answer's body is left out of the error, since it may echo a secret.
-func (t *tick) call(ctx context.Context, hook spec.CanaryHook, phase model.CanaryPhase, more map[string]string) error {
+func (t *tick) call(ctx context.Context, hook flagger.CanaryHook, phase model.CanaryPhase, more map[string]string) error {
 	const mostRetries = 10
 	metadata := map[string]string{}
 	maps.Copy(metadata, hook.Metadata)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/canary/machine"
 	"github.com/reckon-cd/reckon/engine/internal/canary/shape"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -68,14 +68,14 @@ func (t *tick) plan(ctx context.Context, d machine.Decision) (w work, err error)
 		service("", map[bool]string{true: "-primary"}[s.Switched], held)
 		w.entries = append(w.entries, c.Key("", "Service", c.Service.Name))
 	}
-	if key, _ := c.Route(); key.Kind != "" && (c.Provider != spec.Nginx || t.ingress != nil) && (!t.config.Leaving || t.route != nil) {
+	if key, _ := c.Route(); key.Kind != "" && (c.Provider != flagger.Nginx || t.ingress != nil) && (!t.config.Leaving || t.route != nil) {
 		route, problem := shape.Route(c, s.Traffic, handedBack, t.ingress)
 		if problem != nil && !t.config.Leaving {
 			return w, fault{model.InvalidSpecError, problem}
 		} else if problem == nil && (s.Switched || handedBack) {
 			w.objects = append(w.objects, route)
 		}
-		if c.Provider != spec.Nginx {
+		if c.Provider != flagger.Nginx {
 			w.entries = append(w.entries, key)
 		}
 	}

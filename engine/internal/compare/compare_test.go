@@ -7,8 +7,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/test/check"
 )
 
@@ -67,18 +67,18 @@ func TestRespect(t *testing.T) {
   spec: {replicas: 5, a/b: live, containers: [{name: sidecar, image: s}, {name: main, image: live}]}}`
 	const want = `{replicas: 1, paused: true, containers: [{name: main, image: git}, {name: fresh, image: git}]}`
 	tests := map[string]struct {
-		rule        spec.Ignore
+		rule        api.Ignore
 		old, change string
 	}{
-		"a pointer":               {spec.Ignore{JSONPointers: []string{"/spec/replicas", "/spec/absent/deep", "/spec/containers/9"}}, "replicas: 1", "replicas: 5"},
-		"an escaped pointer":      {spec.Ignore{JSONPointers: []string{"/spec/a~1b"}}, "replicas: 1", "replicas: 1, a/b: live"},
-		"a field that live lacks": {spec.Ignore{JSONPointers: []string{"/spec/paused"}}, "paused: true, ", ""},
-		"jq, with items by name":  {spec.Ignore{JQPathExpressions: []string{".spec.containers[].image", ".spec.none[].x"}}, "main, image: git", "main, image: live"},
-		"a manager":               {spec.Ignore{ManagedFieldsManagers: []string{"scaler"}}, "replicas: 1", "replicas: 5"},
+		"a pointer":               {api.Ignore{JSONPointers: []string{"/spec/replicas", "/spec/absent/deep", "/spec/containers/9"}}, "replicas: 1", "replicas: 5"},
+		"an escaped pointer":      {api.Ignore{JSONPointers: []string{"/spec/a~1b"}}, "replicas: 1", "replicas: 1, a/b: live"},
+		"a field that live lacks": {api.Ignore{JSONPointers: []string{"/spec/paused"}}, "paused: true, ", ""},
+		"jq, with items by name":  {api.Ignore{JQPathExpressions: []string{".spec.containers[].image", ".spec.none[].x"}}, "main, image: git", "main, image: live"},
+		"a manager":               {api.Ignore{ManagedFieldsManagers: []string{"scaler"}}, "replicas: 1", "replicas: 5"},
 	}
 	for name, tt := range tests {
 		got := object(t, "spec: "+want)
-		check.OK(t, Respect(got, object(t, live), []spec.Ignore{tt.rule}))
+		check.OK(t, Respect(got, object(t, live), []api.Ignore{tt.rule}))
 		check.Equal(t, name, got, object(t, "spec: "+strings.Replace(want, tt.old, tt.change, 1)))
 	}
 }

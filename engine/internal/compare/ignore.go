@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/script"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // Respect gives want the live values of the fields that some rules ignore, so
 // that neither a comparison nor an apply concerns them.
-func Respect(want, live *manifest.Object, rules []spec.Ignore) error {
+func Respect(want, live *manifest.Object, rules []api.Ignore) error {
 	// Secrets are not masked here: these values go back to the cluster.
 	content := Content(live, nil)
 	for _, rule := range rules {
@@ -46,7 +46,7 @@ func Respect(want, live *manifest.Object, rules []spec.Ignore) error {
 	return nil
 }
 
-func selected(rule spec.Ignore, object map[string]any) (paths [][]any, err error) {
+func selected(rule api.Ignore, object map[string]any) (paths [][]any, err error) {
 	for _, pointer := range rule.JSONPointers {
 		var path []any
 		for _, step := range strings.Split(pointer, "/")[1:] {

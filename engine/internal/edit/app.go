@@ -13,8 +13,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // App describes an Application to write.
@@ -50,15 +51,15 @@ type applicationFile struct {
 
 // AddApp writes an Application, and returns its file.
 func AddApp(dir string, a App) (string, error) {
-	if err := spec.CheckName(a.Name); err != nil {
+	if err := api.CheckName(a.Name); err != nil {
 		return "", err
 	}
 	repo, err := parseRepo(a.Repo)
 	if err != nil {
 		return "", fmt.Errorf("--repo: %w", err)
 	}
-	file := filepath.Join(spec.Folder(dir), a.Name+".yaml")
-	if existing := spec.Load(dir, nil).App(a.Name); existing != nil {
+	file := filepath.Join(config.Folder(dir), a.Name+".yaml")
+	if existing := config.Load(dir, nil).App(a.Name); existing != nil {
 		return "", fmt.Errorf("%s is already defined at %s:%d; edit it there, or run 'reckon app remove %[1]s' first", a.Name, existing.File, existing.Line)
 	}
 	if _, err := os.Lstat(file); err == nil {
@@ -67,11 +68,11 @@ func AddApp(dir string, a App) (string, error) {
 	return file, write(file, a.document(repo), 0o644)
 }
 
-func (a App) document(repo spec.RepoURL) applicationFile {
+func (a App) document(repo api.RepoURL) applicationFile {
 	doc := applicationFile{APIVersion: "argoproj.io/v1alpha1", Kind: "Application", Metadata: metadata{Name: a.Name}}
 	s := &doc.Spec
 	s.Project, s.Source.RepoURL, s.Source.TargetRevision, s.Source.Path = "default", repo.String(), a.Revision, a.Path
-	s.Destination = map[string]string{"server": spec.DefaultServer, "namespace": a.Namespace}
+	s.Destination = map[string]string{"server": api.DefaultServer, "namespace": a.Namespace}
 	if a.Recurse {
 		s.Source.Directory = map[string]bool{"recurse": true}
 	}
@@ -85,13 +86,13 @@ func (a App) document(repo spec.RepoURL) applicationFile {
 }
 
 // parseRepo reads an address from the command line, where a path may be relative.
-func parseRepo(text string) (spec.RepoURL, error) {
+func parseRepo(text string) (api.RepoURL, error) {
 	if _, err := os.Stat(text); err == nil || strings.HasPrefix(text, ".") {
 		if absolute, err := filepath.Abs(text); err == nil {
 			text = absolute
 		}
 	}
-	repo, err := spec.ParseRepoURL(text)
+	repo, err := api.ParseRepoURL(text)
 	if err == nil && repo.HasCredentials() {
 		err = fmt.Errorf("the address holds credentials; leave them out, and give them with 'reckon repo add %s --username NAME --token-file FILE'", repo)
 	}
@@ -106,7 +107,7 @@ func write[T applicationFile | secretFile](file string, doc T, mode fs.FileMode)
 	if err := errors.Join(encoder.Encode(doc), encoder.Close()); err != nil {
 		return err
 	}
-	for _, problem := range spec.Check(file, text.Bytes()).Problems.Of(spec.Error) {
+	for _, problem := range config.Check(file, text.Bytes()).Problems.Of(api.Error) {
 		return fmt.Errorf("%s: %s", problem.Field, problem.Message)
 	}
 	err := os.MkdirAll(filepath.Dir(file), 0o755)
@@ -122,14 +123,18 @@ func write[T applicationFile | secretFile](file string, doc T, mode fs.FileMode)
 // RemoveApp removes the file that defines an application, and returns its name.
 // That is empty if no file defines it.
 func RemoveApp(dir, name string) (string, error) {
-	objects := spec.Load(dir, nil)
+	objects := config.Load(dir, nil)
 	a := objects.App(name)
 	if set := objects.Set(name); a == nil && set != nil {
-		a = &spec.Application{File: set.File, Line: set.Line}
+		a = &api.App{File: set.File, Line: set.Line}
 	} else if a == nil {
 		return "", nil
 	}
-	if spec.Count(a.File, objects.Good[a.File]) > 1 {
+	count, err := config.Count(a.File, objects.Good[a.File])
+	if err != nil {
+		return "", err
+	}
+	if count > 1 {
 		return "", fmt.Errorf("%s defines other objects too; take out the document at line %d by hand, "+
 			"and then, to delete the application's objects, run 'reckon app remove %s --cascade'", a.File, a.Line, name)
 	}

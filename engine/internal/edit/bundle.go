@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // Adoption is what is to become of the objects that a bundle brings for conf.d.
@@ -23,8 +23,8 @@ type Adoption struct {
 
 // PlanAdoption changes nothing. Unless told to, only a node that has nothing in conf.d adopts.
 func PlanAdoption(dir string, objects []byte, told bool) (a Adoption, err error) {
-	file := filepath.Join(spec.Folder(dir), "bundle.yaml")
-	present, brought := spec.Load(dir, nil), spec.Check(file, objects)
+	file := filepath.Join(config.Folder(dir), "bundle.yaml")
+	present, brought := config.Load(dir, nil), config.Check(file, objects)
 	if len(brought.Plugins)+len(brought.Secrets) > 0 {
 		return a, errors.New("it defines plugins or Secrets, which 'reckon bundle create' never packs; do not use it")
 	}
@@ -43,10 +43,10 @@ func PlanAdoption(dir string, objects []byte, told bool) (a Adoption, err error)
 }
 
 // definitions holds the file of each application and set.
-func definitions(o *spec.Objects) map[string]string {
+func definitions(o *config.Objects) map[string]string {
 	files := map[string]string{}
 	for _, app := range o.Apps {
-		files[app.Name()] = app.File
+		files[app.Name] = app.File
 	}
 	for _, set := range o.Sets {
 		files[set.ID()] = set.File

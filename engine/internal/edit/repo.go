@@ -12,9 +12,11 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/source"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // Repo describes the access to a repository. The fields that end in File name files.
@@ -37,15 +39,15 @@ type secretFile struct {
 // unless it is given again.
 func AddRepo(ctx context.Context, dir string, r Repo) (string, error) {
 	u, err := parseRepo(r.URL)
-	if registry, _ := spec.ParseChartURL(r.URL); registry.Scheme == "oci" && (r.Helm || err == nil && u.Scheme == "oci") {
+	if registry, _ := api.ParseChartURL(r.URL); registry.Scheme == "oci" && (r.Helm || err == nil && u.Scheme == "oci") {
 		u, err, r.Helm = registry, nil, true
 	}
 	if err != nil {
 		return "", err
 	}
 	name := secretName(u)
-	file := filepath.Join(spec.Folder(dir), name+".yaml")
-	credentials := spec.Load(dir, nil).Credentials
+	file := filepath.Join(config.Folder(dir), name+".yaml")
+	credentials := config.Load(dir, nil).Credentials
 	own := credentials.Own(u)
 	if own.From != "" && !strings.HasPrefix(own.From, file+":") {
 		return "", fmt.Errorf("%s already has a Secret, at %s; edit or remove that one", u, own.From)
@@ -56,7 +58,7 @@ func AddRepo(ctx context.Context, dir string, r Repo) (string, error) {
 	if own, err = probe(ctx, credentials, u, own, r.Helm); err != nil {
 		return "", fmt.Errorf("%w; nothing was written", err)
 	}
-	doc := secretFile{"v1", "Secret", metadata{name, map[string]string{spec.SecretTypeLabel: "repository"}}, own.Values()}
+	doc := secretFile{"v1", "Secret", metadata{name, map[string]string{argocd.SecretTypeLabel: "repository"}}, argocd.SecretData(own)}
 	doc.StringData["type"], doc.StringData["url"] = "git", u.String()
 	if r.Helm {
 		doc.StringData["type"] = "helm"
@@ -66,13 +68,13 @@ func AddRepo(ctx context.Context, dir string, r Repo) (string, error) {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-func secretName(u spec.RepoURL) string {
+func secretName(u api.RepoURL) string {
 	base := strings.Trim(notInName.ReplaceAllString(strings.ToLower(path.Base(u.Identity())), "-"), "-")
 	sum := sha256.Sum256([]byte(u.Identity()))
 	return fmt.Sprintf("repo-%.40s-%x", base, sum[:3])
 }
 
-func (r Repo) layOver(a spec.Access, u spec.RepoURL) (spec.Access, error) {
+func (r Repo) layOver(a api.Access, u api.RepoURL) (api.Access, error) {
 	if ssh := u.Scheme == "ssh"; ssh && r.TokenFile+r.CAFile != "" {
 		return a, errors.New("--token-file and --ca-file are for HTTPS; an SSH address takes --ssh-key-file and --known-hosts")
 	} else if !ssh && r.SSHKeyFile+r.KnownHostsFile != "" {
@@ -107,7 +109,7 @@ func (r Repo) layOver(a spec.Access, u spec.RepoURL) (spec.Access, error) {
 		a.KnownHosts = source.OwnHostKeys(u)
 	}
 	flags := map[string]string{"sshPrivateKey": "--ssh-key-file", "tlsCAData": "--ca-file", "proxy": "--proxy"}
-	if key, problem := a.Check(); problem != "" && len(errs) == 0 {
+	if key, problem := argocd.CheckAccess(a); problem != "" && len(errs) == 0 {
 		errs = append(errs, fmt.Errorf("%s: %s", cmp.Or(flags[key], key), problem))
 	}
 	return a, errors.Join(errs...)
@@ -115,7 +117,7 @@ func (r Repo) layOver(a spec.Access, u spec.RepoURL) (spec.Access, error) {
 
 // probe returns the access that worked. Most servers take a token as a password;
 // some only as a bearer token.
-func probe(ctx context.Context, credentials spec.Credentials, u spec.RepoURL, own spec.Access, charts bool) (spec.Access, error) {
+func probe(ctx context.Context, credentials api.Credentials, u api.RepoURL, own api.Access, charts bool) (api.Access, error) {
 	scratch, err := os.MkdirTemp("", "reckon-probe-")
 	if err != nil {
 		return own, err

@@ -15,10 +15,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/placement"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store"
 )
 
@@ -38,7 +38,7 @@ type Fleet struct {
 func Open(ctx context.Context, db *store.Store, log *slog.Logger, doorbell string) (*Fleet, error) {
 	f := &Fleet{store: db, log: log, doorbell: doorbell, changed: make(chan struct{}, 1), members: map[string]*Member{}}
 	stored, err := db.Targets(ctx)
-	f.home = f.member(spec.DefaultTarget).Target
+	f.home = f.member(api.DefaultTarget).Target
 	for _, t := range stored {
 		f.member(t.Name).state = t.TargetState
 	}
@@ -76,7 +76,7 @@ func (f *Fleet) All() []*Member {
 }
 
 // Configure adds and changes targets. It returns those whose definition has changed, and those that have none.
-func (f *Fleet) Configure(targets spec.Targets, kubeconfig string) (changed, undefined []*Member, err error) {
+func (f *Fleet) Configure(targets api.Targets, kubeconfig string) (changed, undefined []*Member, err error) {
 	for _, t := range targets {
 		f.mu.Lock()
 		m := f.member(t.ID)
@@ -87,7 +87,7 @@ func (f *Fleet) Configure(targets spec.Targets, kubeconfig string) (changed, und
 		}
 	}
 	return changed, slices.DeleteFunc(f.All(), func(m *Member) bool {
-		return slices.ContainsFunc(targets, func(t *spec.Target) bool { return t.ID == m.Name() })
+		return slices.ContainsFunc(targets, func(t *api.Target) bool { return t.ID == m.Name() })
 	}), err
 }
 

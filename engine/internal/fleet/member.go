@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/kubeconfig"
 	"github.com/reckon-cd/reckon/engine/internal/placement"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -29,7 +29,7 @@ type Member struct {
 
 	mu sync.Mutex
 	// definition is nil before it has been configured, and once it has been removed.
-	definition      *spec.Target
+	definition      *api.Target
 	source          kubeconfig.Source
 	state           model.TargetState
 	pulse           placement.Pulse
@@ -45,7 +45,7 @@ func (m *Member) event(message string) model.Notice {
 	return model.Notice{Type: model.TargetMoved, Subject: m.Name(), Message: message}
 }
 
-func (m *Member) configure(t *spec.Target, own string) (changed bool, err error) {
+func (m *Member) configure(t *api.Target, own string) (changed bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	source := t.Credentials(own)
@@ -148,7 +148,7 @@ func (m *Member) Probe(ctx context.Context, since schedule.Since) error {
 	case next.Ready == m.state.Ready:
 	case !next.Ready:
 		events = append(events, m.event("is not Ready: "+m.failure))
-	case m.state.LastHeartbeatAt != 0 || m.Name() != spec.DefaultTarget:
+	case m.state.LastHeartbeatAt != 0 || m.Name() != api.DefaultTarget:
 		events = append(events, m.event("is Ready"))
 	}
 	if err := m.save(next, events...); err != nil {

@@ -18,9 +18,9 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/kubeconfig"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/systemd"
 )
 
@@ -153,19 +153,19 @@ func (n Node) putUnits() error {
 }
 
 func (n Node) putConfig(offline bool) error {
-	const file = configDir + "/" + spec.SettingsFile
-	if err := errors.Join(os.MkdirAll(spec.Folder(n.path(configDir)), 0o755), os.MkdirAll(filepath.Dir(n.path(stateDir)), 0o755), os.MkdirAll(n.path(stateDir), 0o750)); err != nil {
+	const file = configDir + "/" + config.SettingsFile
+	if err := errors.Join(os.MkdirAll(config.Folder(n.path(configDir)), 0o755), os.MkdirAll(filepath.Dir(n.path(stateDir)), 0o755), os.MkdirAll(n.path(stateDir), 0o750)); err != nil {
 		return err
 	}
 	if _, err := os.Lstat(n.path(file)); err == nil {
-		if settings, _ := spec.LoadSettings(n.path(configDir)); offline && !settings.Offline {
+		if settings, _ := config.LoadSettings(n.path(configDir)); offline && !settings.Offline {
 			n.Say("Keeping %s, in which you must set 'offline: true' yourself", n.path(file))
 		} else {
 			n.Say("Keeping %s", n.path(file))
 		}
 		return nil
 	}
-	text := embedded(spec.SettingsFile)
+	text := embedded(config.SettingsFile)
 	if offline {
 		text = strings.Replace(text, "#offline: false", "offline: true", 1)
 	}
@@ -195,7 +195,7 @@ func (n Node) addUser(ctx context.Context) error {
 		}
 		return err
 	}
-	return errors.Join(filepath.Walk(n.path(stateDir), give), filepath.Walk(spec.Folder(n.path(configDir)), give))
+	return errors.Join(filepath.Walk(n.path(stateDir), give), filepath.Walk(config.Folder(n.path(configDir)), give))
 }
 
 // Uninstall removes the service and the binary, and with purge the configuration

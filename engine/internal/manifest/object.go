@@ -27,6 +27,9 @@ const ReplicasAnnotation = "reckon/replicas"
 // LastApplied is the annotation in which kubectl keeps a copy of the object.
 const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
+// ArgoHookFinalizer is what Argo CD puts on a hook, and may have left on one that reckon takes over.
+const ArgoHookFinalizer = ArgoPrefix + "hook-finalizer"
+
 // ArgoPrefix starts the names of Argo CD's annotations and labels.
 const ArgoPrefix = "argocd.argoproj.io/"
 
@@ -45,16 +48,6 @@ func ListAnnotation(o *Object, name string) []string {
 		}
 	}
 	return items
-}
-
-// SyncOption returns the value that an object gives one of Argo CD's sync options.
-func SyncOption(o *Object, name string) string {
-	for _, option := range ListAnnotation(o, ArgoPrefix+"sync-options") {
-		if value, ok := strings.CutPrefix(option, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }
 
 // IsSecret reports whether o is a core Secret.

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -27,7 +27,7 @@ type Outbox interface {
 
 // Courier delivers one webhook's changes, in order and at least once.
 type Courier struct {
-	spec.Webhook
+	api.Webhook
 	// Receiver is the webhook's name in the outbox, since its URL may be a secret.
 	Receiver, Instance string
 	Outbox             Outbox

@@ -7,11 +7,12 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/canary"
 	"github.com/reckon-cd/reckon/engine/internal/canary/machine"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/control"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -23,15 +24,15 @@ type runningCanary struct {
 }
 
 // canaryConfig returns nil for a child that is not to be run.
-func (n *Node) canaryConfig(child app.Child, all definitions, targets spec.Targets, settings spec.Settings) *canary.Config {
+func (n *Node) canaryConfig(child app.Child, all definitions, targets api.Targets, settings api.Settings) *canary.Config {
 	key, target, _ := child.Flagger()
-	owner := slices.IndexFunc(all.apps, func(c *app.Config) bool { return c.Name() == child.Lineage.Parent })
+	owner := slices.IndexFunc(all.apps, func(c *app.Config) bool { return c.Name == child.Lineage.Parent })
 	// With passthrough, Flagger is to take it over as it stands.
 	if key.Kind != "Canary" || targets.Get(target) == nil || owner < 0 && child.Leaving == nil || slices.Contains(settings.Passthrough, "Canary") {
 		return nil
 	}
 	c := &canary.Config{
-		Canary: spec.ReadCanary(child.Object, key.Namespace), ID: child.Name, App: child.Lineage.Parent, Origin: n.shared.Key.Hash(child.Object),
+		Canary: flagger.ReadCanary(child.Object, key.Namespace), ID: child.Name, App: child.Lineage.Parent, Origin: n.shared.Key.Hash(child.Object),
 		Target: n.shared.Fleet.Get(target).Target, Settings: settings, Leaving: child.Leaving != nil,
 	}
 	if owner >= 0 {
@@ -118,7 +119,7 @@ func (n *Node) Canary(ctx context.Context, r control.Canary) (model.Canary, erro
 		running[c.Config().Key()] = c.Canary
 	}
 	n.reloading.Unlock()
-	key, err := spec.FindCanary(slices.Collect(maps.Keys(running)), r.CanaryKey)
+	key, err := api.FindCanary(slices.Collect(maps.Keys(running)), r.CanaryKey)
 	if command := machine.Command(r.Command); err == nil && command != machine.Promote && command != machine.Abort && command != machine.Retry {
 		err = fmt.Errorf("%q is not a command; choose from promote, abort, retry", command)
 	}

@@ -9,13 +9,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/footprint"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -91,7 +92,7 @@ func (n *Node) announce() {
 	names := n.shared.Roster.Names()
 	n.shared.Log.Info("started", "version", n.options.Version, "config", n.options.ConfigDir, "state", n.options.StateDir, "applications", len(names))
 	if len(names)+len(n.sets)+len(n.mirrors.Feeds()) == 0 {
-		n.shared.Log.Warn("no application is defined; add one with 'reckon app add'", "folder", spec.Folder(n.options.ConfigDir))
+		n.shared.Log.Warn("no application is defined; add one with 'reckon app add'", "folder", config.Folder(n.options.ConfigDir))
 	}
 }
 
@@ -106,7 +107,7 @@ func (n *Node) follow(changed []*app.App, changedSets []*appset.Set) {
 	n.followTargets()
 	var entries []schedule.Entry
 	now := schedule.Now(model.Latest)
-	add := func(r runner, polls spec.Schedules, changed bool) {
+	add := func(r runner, polls api.Schedules, changed bool) {
 		if entries = append(entries, schedule.Entry{Git: polls.Git, Cluster: polls.Cluster, Queue: r.Queue()}); changed || d.running[r] == nil {
 			r.Queue().Add(now)
 		}
@@ -120,9 +121,9 @@ func (n *Node) follow(changed []*app.App, changedSets []*appset.Set) {
 	}
 	for _, set := range n.sets {
 		poll := set.Config().Poll()
-		add(set, spec.Schedules{Git: poll, Cluster: poll}, slices.Contains(changedSets, set))
+		add(set, api.Schedules{Git: poll, Cluster: poll}, slices.Contains(changedSets, set))
 	}
-	everyPoll := spec.Schedules{Git: n.settings.Schedules.Cluster, Cluster: n.settings.Schedules.Cluster}
+	everyPoll := api.Schedules{Git: n.settings.Schedules.Cluster, Cluster: n.settings.Schedules.Cluster}
 	for _, m := range n.shared.Fleet.All() {
 		add(m, everyPoll, false)
 	}
@@ -166,7 +167,7 @@ func (n *Node) Once(ctx context.Context, timeout time.Duration) (statuses []mode
 		n.inBackground(func(ctx context.Context) error { return n.sound(ctx, n.opened) })
 		// A set's children run once it has had its say, since it may be about to change them.
 		n.runOnce(slices.DeleteFunc(n.shared.Roster.All(), func(a *app.App) bool {
-			name, ofSet := strings.CutPrefix(a.Config().Parent, spec.SetPrefix)
+			name, ofSet := strings.CutPrefix(a.Config().Parent, api.SetPrefix)
 			return ofSet && n.sets[name] != nil
 		}))
 		for _, set := range n.sets {

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/canary"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/config"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 )
 
 // definitions is all that the node runs: what conf.d defines, then the children.
@@ -18,17 +20,17 @@ type definitions struct {
 	canaries []*canary.Config
 }
 
-func (n *Node) definitions(ctx context.Context, objects *spec.Objects, settings spec.Settings) (all definitions, err error) {
+func (n *Node) definitions(ctx context.Context, objects *config.Objects, settings api.Settings) (all definitions, err error) {
 	// lineages holds what each gives its children, or nil if it has a mistake.
-	lineages, own := map[string]*spec.Lineage{}, []string{}
-	addApp := func(definition *spec.Application) *app.Config {
-		c := &app.Config{Application: definition, Settings: settings, Project: objects.Projects[definition.Spec.ProjectName()], Custom: objects.Custom}
-		if all.apps, lineages[c.Name()] = append(all.apps, c), nil; c.Problems.Err() == nil {
-			lineages[c.Name()] = new(c.Lineage())
+	lineages, own := map[string]*api.Lineage{}, []string{}
+	addApp := func(definition *api.App) *app.Config {
+		c := &app.Config{App: definition, Settings: settings, Project: objects.Projects[definition.Project], Custom: objects.Custom}
+		if all.apps, lineages[c.Name] = append(all.apps, c), nil; c.Problems.Err() == nil {
+			lineages[c.Name] = new(c.Lineage())
 		}
 		return c
 	}
-	addSet := func(definition *spec.ApplicationSet) *appset.Config {
+	addSet := func(definition *argocd.ApplicationSet) *appset.Config {
 		c := appset.NewConfig(definition, settings, objects)
 		if all.sets, lineages[c.ID()] = append(all.sets, c), nil; c.Problems.Err() == nil && c.Parent != "" {
 			lineages[c.ID()] = &c.Lineage
@@ -57,19 +59,19 @@ func (n *Node) definitions(ctx context.Context, objects *spec.Objects, settings 
 		case taken:
 			// conf.d has taken the name over, and with it the objects.
 			err = errors.Join(err, n.shared.Children.Remove(child.Name))
-		case !hasParent && strings.HasPrefix(child.Lineage.Parent, spec.SetPrefix) && !child.Orphan && child.Leaving == nil:
+		case !hasParent && strings.HasPrefix(child.Lineage.Parent, api.SetPrefix) && !child.Orphan && child.Leaving == nil:
 			// Its set has left conf.d, and so neither is managed.
 		case child.IsSet():
-			if definition := spec.ChildSet(child.Object, child.Lineage); definition != nil {
+			if definition := argocd.ChildSet(child.Object, child.Lineage); definition != nil {
 				c := addSet(definition)
 				c.Origin, c.Leaving = origin, child.Leaving
 			}
 		default:
-			if definition, _ := spec.Child(child.Object, child.Lineage, objects.Projects, objects.Targets); definition != nil {
+			if definition, _ := argocd.Child(child.Object, child.Lineage, objects.Projects, objects.Targets); definition != nil {
 				c := addApp(definition)
-				if c.Origin, c.Leaving, c.Staged = origin, child.Leaving, child.Staged; c.Staged && !c.Spec.SyncPolicy.Automated.On() {
+				if c.Origin, c.Leaving, c.Staged = origin, child.Leaving, child.Staged; c.Staged && !c.Sync.Automated {
 					// The rollout syncs it all the same.
-					c.Spec.SyncPolicy.Automated = &spec.Automated{}
+					c.Sync.Automated, c.Sync.AllowEmpty = true, false
 				}
 			}
 		}
@@ -80,7 +82,7 @@ func (n *Node) definitions(ctx context.Context, objects *spec.Objects, settings 
 	for _, c := range all.apps {
 		if c.Leaving != nil && c.Target == nil {
 			// Its target has been removed, and that cleans nothing in the cluster.
-			err = errors.Join(err, n.shared.Children.Forget(c.Name()))
+			err = errors.Join(err, n.shared.Children.Forget(c.Name))
 			n.shared.Roster.Wake(c.Parent)
 		}
 	}

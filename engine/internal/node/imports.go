@@ -17,11 +17,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/source"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 	"github.com/reckon-cd/reckon/store"
@@ -97,13 +97,13 @@ func (n *Node) receiveGit(in *bufio.Reader, repo string, d *source.Delivery, dro
 	case repo == "":
 		return errors.New("git's own bundle does not say which repository it is of; give its repoURL with --repo")
 	}
-	u, err := spec.ParseRepoURL(repo)
+	u, err := api.ParseRepoURL(repo)
 	if err != nil {
 		return fmt.Errorf("--repo: %w", err)
 	}
 	known := map[string]string{}
 	for _, a := range n.shared.Roster.All() {
-		for _, src := range a.Config().Spec.Sources {
+		for _, src := range a.Config().Sources {
 			known[src.RepoURL.Identity()] = src.RepoURL.String()
 		}
 	}

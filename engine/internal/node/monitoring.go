@@ -7,15 +7,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/store"
 )
 
 // settingsUntilChanged returns the settings, and a channel that is closed when they are replaced.
-func (n *Node) settingsUntilChanged() (spec.Settings, <-chan struct{}) {
+func (n *Node) settingsUntilChanged() (api.Settings, <-chan struct{}) {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
 	return n.settings, n.resettled
@@ -76,7 +76,7 @@ func (n *Node) publish(ctx context.Context) {
 	}
 }
 
-func (n *Node) deliver(ctx context.Context, settings spec.Settings, changed <-chan struct{}, retry <-chan time.Time) {
+func (n *Node) deliver(ctx context.Context, settings api.Settings, changed <-chan struct{}, retry <-chan time.Time) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)

@@ -11,8 +11,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/fleet"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
@@ -20,7 +22,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/resolve"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/source"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/engine/internal/upsync"
 )
@@ -56,11 +57,11 @@ type Node struct {
 
 	// reloading guards the rest.
 	reloading sync.Mutex
-	settings  spec.Settings
+	settings  api.Settings
 	// resettled is closed when the settings are replaced.
 	resettled chan struct{}
-	objects   *spec.Objects
-	problems  spec.Problems
+	objects   *config.Objects
+	problems  api.Problems
 	// unsaved is set while the copy of the last good configuration lags.
 	unsaved bool
 	// daemon is nil unless the applications run on their schedules.
@@ -76,7 +77,7 @@ type Node struct {
 // Open takes the state folder and loads the configuration. The error wraps
 // statedir.ErrBusy if another process has the folder.
 func Open(ctx context.Context, options Options) (_ *Node, err error) {
-	settings, problems := spec.LoadSettings(options.ConfigDir)
+	settings, problems := config.LoadSettings(options.ConfigDir)
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}

@@ -9,12 +9,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -37,9 +38,9 @@ func (n *Node) find(ctx context.Context, name string) (*app.App, error) {
 		return a, nil
 	}
 	if n.setNamed(name) != nil {
-		return nil, fmt.Errorf("%s is an ApplicationSet; name one of the applications that 'reckon appsets %s' lists", name, spec.SetName(name))
+		return nil, fmt.Errorf("%s is an ApplicationSet; name one of the applications that 'reckon appsets %s' lists", name, api.SetName(name))
 	}
-	return nil, spec.NoSuchApp(n.options.ConfigDir, name, n.shared.Roster.Names())
+	return nil, config.NoSuchApp(n.options.ConfigDir, name, n.shared.Roster.Names())
 }
 
 func (n *Node) statuses(ctx context.Context, name string) ([]model.Status, error) {
@@ -49,7 +50,7 @@ func (n *Node) statuses(ctx context.Context, name string) ([]model.Status, error
 	return n.shared.Store.Statuses(ctx, name)
 }
 
-func (n *Node) currentSettings() spec.Settings {
+func (n *Node) currentSettings() api.Settings {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
 	return n.settings
@@ -209,13 +210,13 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 	if err != nil {
 		return nil, err
 	}
-	isSet := !slices.Contains(names, r.App) && len(n.shared.Children.Of(spec.SetPrefix+spec.SetName(r.App))) > 0
+	isSet := !slices.Contains(names, r.App) && len(n.shared.Children.Of(api.SetPrefix+api.SetName(r.App))) > 0
 	if set := n.setNamed(r.App); set != nil && !slices.Contains(names, r.App) {
 		return nil, fmt.Errorf("%s is still defined (%s); remove it there", r.App, set.Config().File)
 	} else if known := isSet || slices.Contains(names, r.App); !known && r.Defined {
 		return nil, nil
 	} else if !known {
-		return nil, spec.NoSuchApp(n.options.ConfigDir, r.App, names)
+		return nil, config.NoSuchApp(n.options.ConfigDir, r.App, names)
 	}
 	if !r.Cascade {
 		return nil, nil
@@ -225,7 +226,7 @@ func (n *Node) Remove(ctx context.Context, r control.Remove) (*model.Sync, error
 	var sync model.Sync
 	err = n.withChildren(ctx, func() (err error) {
 		if isSet {
-			sync, err = n.removeSet(ctx, spec.SetName(r.App), r.Force)
+			sync, err = n.removeSet(ctx, api.SetName(r.App), r.Force)
 		} else {
 			sync, err = app.Cascade(ctx, n.shared, r.App, n.currentSettings(), r.Force)
 		}

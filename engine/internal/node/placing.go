@@ -4,14 +4,14 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/placement"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // place gives each application its target, and stores the moves before any is made.
-func (n *Node) place(ctx context.Context, configs []*app.Config, targets spec.Targets) error {
+func (n *Node) place(ctx context.Context, configs []*app.Config, targets api.Targets) error {
 	stored, err := n.shared.Store.Placements(ctx)
 	if err != nil {
 		return err
@@ -21,14 +21,14 @@ func (n *Node) place(ctx context.Context, configs []*app.Config, targets spec.Ta
 		current[p.App] = p
 	}
 	for _, c := range configs {
-		if p := current[c.Name()]; p.Chosen {
+		if p := current[c.Name]; p.Chosen {
 			load[p.Target]++
 		}
 	}
 	var moves []model.Move
 	var events []model.Notice
 	for _, c := range configs {
-		was := current[c.Name()]
+		was := current[c.Name]
 		now, reason := n.choose(c, was, targets, load)
 		n.bind(c, now.Target, targets)
 		if now == was {
@@ -39,7 +39,7 @@ func (n *Node) place(ctx context.Context, configs []*app.Config, targets spec.Ta
 			// An edit of a fixed destination is no consent to delete anything.
 			move.Owed = model.Removal{Target: was.Target, Held: !was.Chosen && !now.Chosen}
 		}
-		event := model.Notice{Type: model.AppMoved, Subject: c.Name(), Message: fmt.Sprintf("has moved from %s to %s, since %s", was.Target, now.Target, reason)}
+		event := model.Notice{Type: model.AppMoved, Subject: c.Name, Message: fmt.Sprintf("has moved from %s to %s, since %s", was.Target, now.Target, reason)}
 		if was.Target == "" {
 			event.Message = "has been placed on " + now.Target
 		}
@@ -60,16 +60,16 @@ func (n *Node) place(ctx context.Context, configs []*app.Config, targets spec.Ta
 }
 
 // choose says where an application is to run, and keeps load up to date.
-func (n *Node) choose(c *app.Config, was model.Placement, targets spec.Targets, load map[string]int) (now model.Placement, reason string) {
+func (n *Node) choose(c *app.Config, was model.Placement, targets api.Targets, load map[string]int) (now model.Placement, reason string) {
 	switch broken := c.Problems.Err() != nil; {
-	case was.Target != "" && (broken || c.Leaving != nil), broken && c.Application.Target == "":
+	case was.Target != "" && (broken || c.Leaving != nil), broken && c.App.Target == "":
 		return was, ""
 	case c.Placement == nil:
-		return model.Placement{App: c.Name(), Target: c.Application.Target}, "its destination says so"
+		return model.Placement{App: c.Name, Target: c.App.Target}, "its destination says so"
 	}
 	var matching []placement.Target
 	for _, t := range targets {
-		if facts := n.shared.Fleet.Get(t.ID).Facts(); facts.Broken && t.ID == was.Target || t.Fits(*c.Placement) && c.Project.Admits(c.Application, t) {
+		if facts := n.shared.Fleet.Get(t.ID).Facts(); facts.Broken && t.ID == was.Target || t.Fits(*c.Placement) && c.Project.Admits(c.App, t) {
 			facts.Load = load[t.ID]
 			matching = append(matching, facts)
 		}
@@ -83,10 +83,10 @@ func (n *Node) choose(c *app.Config, was model.Placement, targets spec.Targets, 
 		load[was.Target]--
 	}
 	load[d.Target]++
-	return model.Placement{App: c.Name(), Target: d.Target, Chosen: true}, d.Reason
+	return model.Placement{App: c.Name, Target: d.Target, Chosen: true}, d.Reason
 }
 
-func (n *Node) bind(c *app.Config, name string, targets spec.Targets) {
+func (n *Node) bind(c *app.Config, name string, targets api.Targets) {
 	if t := targets.Get(name); t != nil {
 		c.Target, c.Project = n.shared.Fleet.Get(t.ID).Target, c.Project.In(t)
 	}

@@ -12,11 +12,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -36,14 +37,14 @@ func (n *Node) Reload(ctx context.Context) error {
 func (n *Node) reload(ctx context.Context) error {
 	before, first := n.objects, n.objects == nil
 	if first {
-		before = &spec.Objects{Good: n.recallGood()}
+		before = &config.Objects{Good: n.recallGood()}
 	}
-	settings, problems := spec.LoadSettings(n.options.ConfigDir)
+	settings, problems := config.LoadSettings(n.options.ConfigDir)
 	if _, err := os.Stat(n.options.ConfigDir); problems.Err() != nil || err != nil {
 		settings = n.settings
 	}
 	objects := before.Reload(n.options.ConfigDir)
-	settings = settings.With(objects)
+	settings = config.Complete(settings, objects)
 	n.report(slices.Concat(problems, objects.Problems), objects)
 
 	sameFiles := maps.EqualFunc(objects.Good, before.Good, bytes.Equal) && !n.unsaved
@@ -108,8 +109,8 @@ func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app
 	roster, names := n.shared.Roster, []string{}
 	var left []*app.App
 	for _, config := range configs {
-		names = append(names, config.Name())
-		if a := roster.Get(config.Name()); a != nil && !a.Suits(config) {
+		names = append(names, config.Name)
+		if a := roster.Get(config.Name); a != nil && !a.Suits(config) {
 			left, moved = append(left, a), append(moved, a.Name())
 		}
 	}
@@ -128,7 +129,7 @@ func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app
 	}
 	n.names = names
 	for _, config := range configs {
-		if old := roster.Get(config.Name()); old == nil || !old.Suits(config) {
+		if old := roster.Get(config.Name); old == nil || !old.Suits(config) {
 			a, err := app.New(ctx, n.shared, config)
 			if err != nil {
 				return nil, nil, err
@@ -139,7 +140,7 @@ func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app
 	}
 	// Only now, so that one which is told to leave sees who may want its objects.
 	for _, config := range configs {
-		if a := roster.Get(config.Name()); !reflect.DeepEqual(a.Config(), config) {
+		if a := roster.Get(config.Name); !reflect.DeepEqual(a.Config(), config) {
 			a.Configure(config)
 			changed = append(changed, a)
 		}
@@ -148,12 +149,12 @@ func (n *Node) enrol(ctx context.Context, configs []*app.Config) (changed []*app
 }
 
 // report logs each problem once, but for those that an application's state will show.
-func (n *Node) report(problems spec.Problems, objects *spec.Objects) {
+func (n *Node) report(problems api.Problems, objects *config.Objects) {
 	for _, problem := range problems {
-		shown := slices.ContainsFunc(objects.Apps, func(a *spec.Application) bool { return slices.Contains(a.Problems, problem) })
+		shown := slices.ContainsFunc(objects.Apps, func(a *api.App) bool { return slices.Contains(a.Problems, problem) })
 		switch {
 		case shown || slices.Contains(n.problems, problem):
-		case problem.Severity == spec.Error:
+		case problem.Severity == api.Error:
 			n.shared.Log.Error("configuration", "problem", problem.String())
 		default:
 			n.shared.Log.Warn("configuration", "problem", problem.String())
@@ -166,7 +167,7 @@ func (n *Node) report(problems spec.Problems, objects *spec.Objects) {
 // before a reboot has still not been removed after it.
 func (n *Node) goodFile() string { return statedir.Dir(n.options.StateDir).Private("config") }
 
-func (n *Node) saveGood(files spec.Files) error {
+func (n *Node) saveGood(files config.Files) error {
 	data, err := json.Marshal(files)
 	if err != nil {
 		return err
@@ -174,7 +175,7 @@ func (n *Node) saveGood(files spec.Files) error {
 	return durable.WriteFile(n.goodFile(), n.shared.Key.Seal(data), 0o600)
 }
 
-func (n *Node) recallGood() (files spec.Files) {
+func (n *Node) recallGood() (files config.Files) {
 	data, err := os.ReadFile(n.goodFile())
 	if err == nil {
 		data, err = n.shared.Key.Open(data)

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -68,7 +68,7 @@ func (n *Node) setNamed(name string) *appset.Set {
 	if n.shared.Roster.Get(name) != nil {
 		return nil
 	}
-	return n.sets[spec.SetName(name)]
+	return n.sets[api.SetName(name)]
 }
 
 // refreshSets has sets look at their inputs, and enrols the children that this gives.
@@ -98,7 +98,7 @@ func (n *Node) syncSet(ctx context.Context, set *appset.Set, r control.Sync) (sy
 
 // removeSet deletes, last step first, the children of a set that has left conf.d.
 func (n *Node) removeSet(ctx context.Context, name string, confirmed bool) (all model.Sync, err error) {
-	all = model.Sync{App: spec.SetPrefix + name, Trigger: model.Manual, Phase: model.Succeeded, StartedAt: model.TimeOf(time.Now()), Resources: []model.Step{}}
+	all = model.Sync{App: api.SetPrefix + name, Trigger: model.Manual, Phase: model.Succeeded, StartedAt: model.TimeOf(time.Now()), Resources: []model.Step{}}
 	state, err := n.shared.Store.LoadSet(ctx, name)
 	for _, name := range state.LastFirst(app.Names(n.shared.Children.Of(all.App))) {
 		if child, _ := n.shared.Children.Get(name); err == nil && child.Cascades() {

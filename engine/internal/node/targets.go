@@ -10,18 +10,19 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/fleet"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/upsync"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // enrolTargets makes the fleet and the mirrors match the configuration. It returns
 // the targets whose credentials have changed, and those that are to be removed.
-func (n *Node) enrolTargets(ctx context.Context, objects *spec.Objects, settings spec.Settings) (changed, undefined []*fleet.Member, err error) {
+func (n *Node) enrolTargets(ctx context.Context, objects *config.Objects, settings api.Settings) (changed, undefined []*fleet.Member, err error) {
 	if changed, undefined, err = n.shared.Fleet.Configure(objects.Targets, cmp.Or(n.options.Kubeconfig, settings.Kubeconfig)); err == nil {
 		err = n.mirrors.Configure(ctx, objects, n.shared.Fleet, settings.Watch)
 	}

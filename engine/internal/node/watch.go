@@ -10,7 +10,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 )
 
 const (
@@ -66,7 +66,7 @@ func watchFolder(ctx context.Context, dir string, log *slog.Logger) <-chan struc
 // concerns reports whether a name at the top of the configuration folder matters.
 // A mounted ConfigMap is updated by swapping the link ..data.
 func concerns(name string) bool {
-	return name == spec.SettingsFile || name == "conf.d" || name == "..data"
+	return name == config.SettingsFile || name == "conf.d" || name == "..data"
 }
 
 // addWatches watches every folder, and what each linked file leads to. It reports
@@ -83,7 +83,7 @@ func addWatches(watcher *fsnotify.Watcher, dir string) (complete bool) {
 			complete = watcher.Add(path) == nil && complete
 		}
 	}
-	spec.Walk(filepath.Join(dir, spec.SettingsFile), visit)
-	spec.Walk(spec.Folder(dir), visit)
+	config.Walk(filepath.Join(dir, config.SettingsFile), visit)
+	config.Walk(config.Folder(dir), visit)
 	return complete
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
 // maxCopy bounds the repository that a plugin gets a copy of.
@@ -145,7 +145,7 @@ var (
 )
 
 // hasFile reports whether a folder has a path that fits a discovery's pattern.
-func hasFile(tree Tree, folder string, d spec.Discovery) (bool, error) {
+func hasFile(tree Tree, folder string, d api.Discovery) (bool, error) {
 	pattern, matches := path.Join(globMeta.ReplaceAllString(folder, `\$0`), d.FileName+d.Glob), path.Match
 	if d.Glob != "" {
 		matches = doublestar.Match

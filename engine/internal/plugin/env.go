@@ -10,14 +10,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
 var notInVariable = regexp.MustCompile(`[^A-Z0-9_]`)
 
 // Environment is what an application gives a plugin. All of its own comes under a
 // prefix, so that git can set neither PATH nor a tool's variable. use may be nil.
-func Environment(variables map[string]string, use *spec.PluginUse) (env []string) {
+func Environment(variables map[string]string, use *api.PluginUse) (env []string) {
 	all := maps.Clone(variables)
 	if use != nil {
 		for _, entry := range use.Env {

@@ -18,8 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // atOnce is how many runs of one plugin may go on together.
@@ -61,7 +61,7 @@ func NewHost(scratch string) *Host {
 }
 
 // Any reports, without asking any, whether the node may have a plugin.
-func (*Host) Any(settings spec.PluginSettings) bool {
+func (*Host) Any(settings api.PluginSettings) bool {
 	return len(settings.Defined) > 0 || slices.ContainsFunc(settings.Sockets, func(dir string) bool {
 		entries, _ := os.ReadDir(dir)
 		return len(entries) > 0
@@ -69,7 +69,7 @@ func (*Host) Any(settings spec.PluginSettings) bool {
 }
 
 // List returns the plugins in the order in which they are tried. The sockets have been asked since asked.
-func (h *Host) List(ctx context.Context, settings spec.PluginSettings, asked time.Time) ([]Installed, error) {
+func (h *Host) List(ctx context.Context, settings api.PluginSettings, asked time.Time) ([]Installed, error) {
 	sidecars, _, err := h.sidecars.Get(ctx, schedule.After(asked), func(ctx context.Context) ([]Installed, error) { return h.findSidecars(ctx, settings), nil })
 	env := []string{"PATH=" + os.Getenv("PATH")}
 	for _, variable := range settings.Env {
@@ -93,7 +93,7 @@ func (h *Host) List(ctx context.Context, settings spec.PluginSettings, asked tim
 	return all, err
 }
 
-func (h *Host) findSidecars(ctx context.Context, settings spec.PluginSettings) (found []Installed) {
+func (h *Host) findSidecars(ctx context.Context, settings api.PluginSettings) (found []Installed) {
 	for _, dir := range settings.Sockets {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
@@ -118,13 +118,13 @@ func (h *Host) findSidecars(ctx context.Context, settings spec.PluginSettings) (
 
 // Request is about one source of an application.
 type Request struct {
-	Settings spec.PluginSettings
+	Settings api.PluginSettings
 	Asked    time.Time
 	// ID names the source. Tree is called only if its files are needed.
 	ID, Folder string
 	Tree       func() (Tree, error)
 	// Use is nil if the source names no tool.
-	Use *spec.PluginUse
+	Use *api.PluginUse
 	// Variables are the build's, which say among other things which revision it is.
 	Variables map[string]string
 	// Was is the plugin that last rendered the source, and Rendered is set if anything has.

@@ -18,8 +18,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 const (
@@ -40,7 +40,7 @@ type Order struct {
 
 // Runner runs one plugin in this process's name.
 type Runner struct {
-	spec.Plugin
+	api.Plugin
 	// Env is what the plugin gets besides the order's, and Scratch where its copies go.
 	Env     []string
 	Scratch string
@@ -125,7 +125,7 @@ func (c *capped) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (p process) run(ctx context.Context, step string, words spec.Command) ([]byte, error) {
+func (p process) run(ctx context.Context, step string, words api.Command) ([]byte, error) {
 	program, err := p.find(words[0])
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", step, err)

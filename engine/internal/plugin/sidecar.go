@@ -25,8 +25,9 @@ import (
 
 	"github.com/coreos/go-systemd/v22/activation"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/control"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // A sidecar answers GET /v1/plugin with a Description, and POST /v1/run, whose body
@@ -40,8 +41,8 @@ const (
 type Description struct {
 	Name string `json:"name"`
 	// Discover has a stand-in for a command.
-	Discover spec.Discovery `json:"discover"`
-	Public   bool           `json:"public"`
+	Discover api.Discovery `json:"discover"`
+	Public   bool          `json:"public"`
 	// Digest changes with the definition.
 	Digest string `json:"digest"`
 }
@@ -50,7 +51,7 @@ func (r Runner) describe() Description {
 	definition, _ := json.Marshal(r.Plugin) // It holds only plain values.
 	d := Description{Name: r.Name, Discover: r.Discover, Public: r.Public, Digest: fmt.Sprintf("%.8x", sha256.Sum256(definition))}
 	if len(d.Discover.Command) > 0 {
-		d.Discover.Command = spec.Command{"command"}
+		d.Discover.Command = api.Command{"command"}
 	}
 	return d
 }
@@ -61,7 +62,7 @@ func Load(file string) (Runner, error) {
 	if err != nil {
 		return Runner{}, fmt.Errorf("%w; name a file with a ConfigManagementPlugin", err)
 	}
-	objects := spec.Check(file, data)
+	objects := config.Check(file, data)
 	if err := objects.Problems.Err(); err != nil || len(objects.Plugins) != 1 {
 		return Runner{}, cmp.Or(err, fmt.Errorf("%s defines %d plugins; give each sidecar a file with one", file, len(objects.Plugins)))
 	}

@@ -11,7 +11,8 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"sigs.k8s.io/yaml"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
@@ -19,7 +20,7 @@ import (
 type task struct {
 	Job
 	Path string
-	spec.Tool
+	api.Tool
 }
 
 // build renders each source in turn.
@@ -53,14 +54,14 @@ func build(job Job, all *files) (Output, error) {
 func buildSource(job Job, src Source, files *files, out *collector) (err error) {
 	t := task{Job: job, Path: src.Path}
 	if src.Chart != "" {
-		t.Tool, err = spec.DecodeTool("spec.source", []byte(src.Tool))
+		t.Tool, err = argocd.DecodeTool("spec.source", []byte(src.Tool))
 	} else if err = checkFolder(t.Path, files); err == nil {
 		t.Tool, err = overridden(t, src.Tool, files)
 	}
 	if err != nil {
 		return err
 	}
-	if untyped := src.Chart == "" && !spec.IsSet(t.Directory) && !spec.IsSet(t.Helm) && !spec.IsSet(t.Kustomize); untyped || t.Plugin != nil {
+	if untyped := src.Chart == "" && !api.IsSet(t.Directory) && !api.IsSet(t.Helm) && !api.IsSet(t.Kustomize); untyped || t.Plugin != nil {
 		if done, err := renderByPlugin(t, files, out); done || err != nil {
 			return err
 		}
@@ -73,10 +74,10 @@ func buildSource(job Job, src Source, files *files, out *collector) (err error) 
 	switch {
 	case src.Chart != "":
 		return renderPackagedChart(t, files, out)
-	case spec.IsSet(t.Directory):
-	case spec.IsSet(t.Helm):
+	case api.IsSet(t.Directory):
+	case api.IsSet(t.Helm):
 		return renderChartFolder(t, files, out)
-	case spec.IsSet(t.Kustomize) || kustomizationIn(t.Path, files) != "":
+	case api.IsSet(t.Kustomize) || kustomizationIn(t.Path, files) != "":
 		return renderKustomize(t, files, out)
 	case files.exists(path.Join(t.Path, "Chart.yaml")):
 		return renderChartFolder(t, files, out)
@@ -85,7 +86,7 @@ func buildSource(job Job, src Source, files *files, out *collector) (err error) 
 }
 
 // overridden lays the folder's .argocd-source files over a source's tool.
-func overridden(t task, tool string, files *files) (spec.Tool, error) {
+func overridden(t task, tool string, files *files) (api.Tool, error) {
 	merged, last := []byte(tool), "spec.source"
 	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + t.App + ".yaml"} {
 		name = path.Join(t.Path, name)
@@ -101,10 +102,10 @@ func overridden(t task, tool string, files *files) (spec.Tool, error) {
 			merged, err = jsonpatch.MergePatch(merged, patch)
 		}
 		if last = name; err != nil {
-			return spec.Tool{}, cmp.Or(files.syntaxError(), fmt.Errorf("%s: %w; give it the keys of spec.source", name, err))
+			return api.Tool{}, cmp.Or(files.syntaxError(), fmt.Errorf("%s: %w; give it the keys of spec.source", name, err))
 		}
 	}
-	return spec.DecodeTool(last, merged)
+	return argocd.DecodeTool(last, merged)
 }
 
 func checkFolder(name string, files *files) error {

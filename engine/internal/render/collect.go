@@ -12,9 +12,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -141,7 +141,7 @@ func checkIdentity(o *manifest.Object) error {
 func (c *collector) admit(o *manifest.Object) (bool, error) {
 	kind, name := o.GroupVersionKind().GroupKind().String(), o.GetKind()+" "+o.GetName()
 	configures := kind == "AppProject.argoproj.io" || kind == "ConfigManagementPlugin.argoproj.io" ||
-		manifest.IsSecret(o) && o.GetLabels()[spec.SecretTypeLabel] != ""
+		manifest.IsSecret(o) && o.GetLabels()[argocd.SecretTypeLabel] != ""
 	switch {
 	case strings.HasSuffix(kind, ".kustomize.config.k8s.io"):
 		return false, errors.New("this is a kustomization, which a directory source does not build; remove spec.source.directory, or exclude the file")
@@ -160,8 +160,8 @@ func (c *collector) admit(o *manifest.Object) (bool, error) {
 }
 
 func (c *collector) checkAnnotations(o *manifest.Object, name string) {
-	for _, option := range manifest.ListAnnotation(o, manifest.ArgoPrefix+"sync-options") {
-		if err := spec.CheckSyncOption(option); err != nil {
+	for _, option := range manifest.ListAnnotation(o, manifest.SyncOptionsAnnotation) {
+		if err := manifest.CheckSyncOption(option); err != nil {
 			c.warn(model.RenderWarning, "the sync options of %s: %v", name, err)
 		}
 	}

@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // files is the worker's view of one place.
@@ -141,7 +141,7 @@ func (f *files) secretValues(job Job) (values []string) {
 		}
 	}
 	for _, src := range job.Sources {
-		tool, _ := spec.DecodeTool("", []byte(src.Tool))
+		tool, _ := argocd.DecodeTool("", []byte(src.Tool))
 		for _, patch := range tool.Kustomize.Patches {
 			values = append(values, secrets.Sniff("kustomization", patch.Patch)...)
 		}

@@ -17,8 +17,8 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	helmengine "helm.sh/helm/v4/pkg/engine"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -27,7 +27,7 @@ type release struct {
 	chart  *chart.Chart
 	values map[string]any
 	// Of its options, the value files and parameters have gone into values.
-	spec.Helm
+	api.Helm
 	skipHooks bool
 }
 

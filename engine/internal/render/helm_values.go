@@ -15,8 +15,8 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // valueReader gathers a chart's values.
@@ -98,7 +98,7 @@ func (v valueReader) setParameters(values map[string]any) error {
 }
 
 func (v valueReader) expandPath(name string) string {
-	if ref, rest, isRef := spec.CutRef(name); isRef && v.referred(ref) >= 0 {
+	if ref, rest, isRef := api.CutRef(name); isRef && v.referred(ref) >= 0 {
 		return "$" + ref + "/" + v.source.expand(rest)
 	}
 	return v.source.expand(name)
@@ -110,7 +110,7 @@ func (v valueReader) referred(ref string) int {
 
 // locate returns the files that an expanded path is in, and the path from their root.
 func (v valueReader) locate(name string) (*files, string) {
-	if ref, rest, isRef := spec.CutRef(name); isRef && v.referred(ref) >= 0 {
+	if ref, rest, isRef := api.CutRef(name); isRef && v.referred(ref) >= 0 {
 		return v.source.at(Place{Source: v.referred(ref)}), path.Join(".", rest)
 	}
 	if path.IsAbs(name) {

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-jsonnet"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
 // importer finds a file beside the one that imports it, then in the libraries and the source's folder.
@@ -47,7 +47,7 @@ func renderJsonnet(t task, name string, files *files, out *collector) error {
 		imports.folders = slices.Insert(imports.folders, 0, path.Join(".", library))
 	}
 	vm.Importer(imports)
-	bind := func(variables []spec.JsonnetVar, text, code func(name, value string)) {
+	bind := func(variables []api.JsonnetVar, text, code func(name, value string)) {
 		for _, v := range variables {
 			if v.Code {
 				code(v.Name, files.expand(v.Value))

@@ -16,8 +16,8 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/yaml"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // kustomizationIn returns the path of a folder's kustomization, or "".
@@ -36,7 +36,7 @@ func renderKustomize(job task, files *files, out *collector) error {
 		return errors.New("spec.source.kustomize is set, but the folder has no kustomization.yaml; add one, or remove the setting")
 	}
 	disk := &kustomizeFS{job: job, files: files, out: out, edited: map[string][]byte{}, made: map[string][]byte{}, inherited: map[string]string{}}
-	if spec.IsSet(job.Kustomize) {
+	if api.IsSet(job.Kustomize) {
 		if err := disk.override(name, job); err != nil {
 			return err
 		}

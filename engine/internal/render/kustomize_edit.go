@@ -10,11 +10,11 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
 // edit applies an Application's overrides as 'kustomize edit' would.
-func edit(k *types.Kustomization, o spec.Kustomize) (err error) {
+func edit(k *types.Kustomization, o api.Kustomize) (err error) {
 	k.NamePrefix, k.NameSuffix = cmp.Or(o.NamePrefix, k.NamePrefix), cmp.Or(o.NameSuffix, k.NameSuffix)
 	k.Namespace = cmp.Or(o.Namespace, k.Namespace)
 	for _, text := range o.Images {
@@ -97,7 +97,7 @@ func setImage(images []types.Image, image types.Image) []types.Image {
 	return images
 }
 
-func kustomizePatch(p spec.Patch) types.Patch {
+func kustomizePatch(p api.Patch) types.Patch {
 	patch := types.Patch{Path: p.Path, Patch: p.Patch}
 	if len(p.Options) > 0 {
 		patch.Options = &types.PatchArgs{AllowNameChange: p.Options["allowNameChange"], AllowKindChange: p.Options["allowKindChange"]}

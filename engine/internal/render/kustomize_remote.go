@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // remoteReference matches what Kustomize would clone or download.
@@ -121,7 +121,7 @@ func (k *kustomizeFS) inflate(folder string, h types.HelmChart, globals *types.H
 	if h.NameTemplate != "" && strings.Contains(h.NameTemplate, "{{") {
 		return nil, errors.New("a nameTemplate with an action is not supported; set releaseName")
 	}
-	r := release{skipHooks: h.SkipHooks, Helm: spec.Helm{
+	r := release{skipHooks: h.SkipHooks, Helm: api.Helm{
 		ReleaseName: cmp.Or(h.ReleaseName, h.NameTemplate, "release-name"), Namespace: h.Namespace, SkipCRDs: !h.IncludeCRDs, SkipTests: h.SkipTests,
 		KubeVersion: cmp.Or(h.KubeVersion, k.job.Kustomize.KubeVersion), APIVersions: slices.Concat(h.ApiVersions, k.job.Kustomize.APIVersions),
 	}}

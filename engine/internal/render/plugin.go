@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // Host is a World that has plugins, and the key to encrypted files.
@@ -31,7 +31,7 @@ type Host interface {
 type PluginCall struct {
 	Source int
 	Folder string
-	Use    *spec.PluginUse
+	Use    *api.PluginUse
 	// Tree is the source's repository, or its chart.
 	Tree func() (Tree, error) `json:"-"`
 }
@@ -111,7 +111,7 @@ func renderByPlugin(t task, files *files, out *collector) (bool, error) {
 }
 
 // builtIn turns a source that names argocd-vault-plugin into one for reckon's own renderers.
-func builtIn(t task, files *files, out *collector) (tool spec.Tool, err error) {
+func builtIn(t task, files *files, out *collector) (tool api.Tool, err error) {
 	env := map[string]string{}
 	for _, entry := range t.Plugin.Env {
 		env[entry.Name] = files.expand(entry.Value)
@@ -138,7 +138,7 @@ func builtIn(t task, files *files, out *collector) (tool spec.Tool, err error) {
 	case t.Path == "":
 		err = fmt.Errorf("a chart needs the plugin %s; name that one", avpHelm)
 	case name == avpPlain:
-		tool.Directory = spec.Directory{Recurse: true, Exclude: "*.jsonnet"}
+		tool.Directory = api.Directory{Recurse: true, Exclude: "*.jsonnet"}
 	case kustomizationIn(t.Path, files) == "":
 		err = fmt.Errorf("the folder has no kustomization.yaml, which %s needs; check the path", name)
 	}
@@ -156,7 +156,7 @@ func hasPlaceholders(folder string, files *files) (found bool) {
 }
 
 // helmArguments reads the flags of 'helm template' that only choose values.
-func helmArguments(text string) (h spec.Helm, err error) {
+func helmArguments(text string) (h api.Helm, err error) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.StringSliceVarP(&h.ValueFiles, "values", "f", nil, "")
@@ -171,9 +171,9 @@ func helmArguments(text string) (h spec.Helm, err error) {
 		flags.Func(flag, "", func(list string) error {
 			for _, pair := range assignment.FindAllStringSubmatch(list, -1) {
 				if flag == "set-file" {
-					h.FileParameters = append(h.FileParameters, spec.HelmFile{Name: pair[1], Path: pair[2]})
+					h.FileParameters = append(h.FileParameters, api.HelmFile{Name: pair[1], Path: pair[2]})
 				} else {
-					h.Parameters = append(h.Parameters, spec.HelmParameter{Name: pair[1], Value: strings.ReplaceAll(pair[2], "$", "$$"), ForceString: flag != "set"})
+					h.Parameters = append(h.Parameters, api.HelmParameter{Name: pair[1], Value: strings.ReplaceAll(pair[2], "$", "$$"), ForceString: flag != "set"})
 				}
 			}
 			return nil

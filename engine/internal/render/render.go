@@ -12,9 +12,8 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
-	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -24,7 +23,7 @@ type Job struct {
 	Sources        []Source
 	Passthrough    []string
 	// NamespaceMetadata, if it has any, makes the destination namespace an object.
-	NamespaceMetadata spec.NamespaceMetadata
+	NamespaceMetadata api.NamespaceMetadata
 	LoadAnywhere      bool
 	// Resolve has placeholders replaced in every source. Opaque is set if the Application itself holds secrets.
 	Resolve, Opaque bool
@@ -36,24 +35,30 @@ type Job struct {
 	Manifests []string `json:"-"`
 }
 
-// Source is a job's part of a spec.Source. It holds no address, and so no credential.
+// Source is a job's part of an api.SourceRef. It holds no address, and so no credential.
 type Source struct {
 	Path, Chart, Ref string
-	// Tool is a spec.Tool in JSON, over which files in the folder may be laid.
+	// Tool is an api.Tool in JSON, over which files in the folder may be laid.
 	Tool string
 }
 
 // NewJob describes the render of an application.
-func NewJob(app *spec.Application, passthrough []string, custom spec.Custom) Job {
-	job := Job{App: app.Name(), Namespace: app.Spec.Destination.Namespace, Passthrough: passthrough, LoadAnywhere: custom.LoadAnywhere}
-	job.Resolve, job.Opaque = app.Metadata.Annotations[spec.SecretsAnnotation] == "true", app.Metadata.Annotations[manifest.SecretFieldsAnnotation] != ""
-	job.AllowEmpty = app.Spec.SyncPolicy.Automated != nil && app.Spec.SyncPolicy.Automated.AllowEmpty
-	for _, src := range app.Spec.Sources {
+func NewJob(app *api.App, passthrough []string, custom api.Custom) Job {
+	job := Job{
+		App:          app.Name,
+		Namespace:    app.Namespace,
+		Passthrough:  passthrough,
+		LoadAnywhere: custom.LoadAnywhere,
+		Resolve:      app.ResolveSecrets,
+		Opaque:       app.HoldsSecrets,
+		AllowEmpty:   app.Sync.AllowEmpty,
+	}
+	for _, src := range app.Sources {
 		tool, _ := json.Marshal(src.Tool) // It holds only plain values.
 		job.Sources = append(job.Sources, Source{Path: src.Path, Chart: src.Chart, Ref: src.Ref, Tool: string(tool)})
 	}
-	if policy := app.Spec.SyncPolicy; policy.SyncOptions.Get("CreateNamespace") == "true" && job.Namespace != "" {
-		job.NamespaceMetadata = policy.ManagedNamespaceMetadata
+	if app.Sync.Options.CreateNamespace && job.Namespace != "" {
+		job.NamespaceMetadata = app.Sync.NamespaceMetadata
 	}
 	return job
 }

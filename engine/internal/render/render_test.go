@@ -14,9 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
@@ -86,10 +87,10 @@ func configMap(name string) string {
 // jobFor makes the job of an Application on the folder "app", with more fields of its source.
 func jobFor(t *testing.T, source string) Job {
 	t.Helper()
-	objects := spec.Check("a.yaml", []byte(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: shop},
+	objects := config.Check("a.yaml", []byte(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: shop},
   spec: {destination: {name: in-cluster}, source: {repoURL: /repo, path: app, `+source+`}}}`))
 	check.OK(t, objects.Problems.Err())
-	return NewJob(objects.Apps[0], nil, spec.Custom{})
+	return NewJob(objects.Apps[0], nil, api.Custom{})
 }
 
 func newRenderer(t *testing.T, limits Limits) *Renderer {

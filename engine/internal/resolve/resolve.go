@@ -18,11 +18,11 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/avp"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/sops"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -40,7 +40,7 @@ func New(target *cluster.Target) *Resolver {
 }
 
 // Unseal decrypts a SOPS file with the node's key.
-func Unseal(config spec.Secrets, name string, data []byte) (sops.Plain, error) {
+func Unseal(config api.Secrets, name string, data []byte) (sops.Plain, error) {
 	keys, err := identities(nodeSettings(config, os.Environ()))
 	if err != nil {
 		return sops.Plain{}, fmt.Errorf("%s: %w", name, err)
@@ -50,8 +50,8 @@ func Unseal(config spec.Secrets, name string, data []byte) (sops.Plain, error) {
 
 // Request is for the secrets of one source.
 type Request struct {
-	Settings spec.Settings
-	Project  *spec.Project
+	Settings api.Settings
+	Project  *api.Project
 	// Env is the Application's plugin.env.
 	Env map[string]string
 	// ReadFile reads a path that counts from the source's folder.
@@ -103,7 +103,7 @@ func (r *Resolver) connect(ctx context.Context) (*cluster.Conn, error) {
 	return r.target.Connect(ctx, schedule.Since{Asked: time.Now(), Oldest: time.Now().Add(-time.Minute)})
 }
 
-func (r *Resolver) readSecret(ctx context.Context, project *spec.Project, name string) (map[string]any, error) {
+func (r *Resolver) readSecret(ctx context.Context, project *api.Project, name string) (map[string]any, error) {
 	key := model.ResourceKey{Kind: "Secret", Namespace: "argocd", Name: name}
 	if namespace, name, named := strings.Cut(name, ":"); named {
 		key.Namespace, key.Name = namespace, name

@@ -11,8 +11,8 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // settings holds argocd-vault-plugin's variables, without the prefix ARGOCD_ENV_.
@@ -29,7 +29,7 @@ func isSetting(name string) bool {
 }
 
 // nodeSettings gathers the node's own, from the weakest source to the strongest.
-func nodeSettings(config spec.Secrets, environ []string) map[string]string {
+func nodeSettings(config api.Secrets, environ []string) map[string]string {
 	values := maps.Clone(config.Credentials)
 	if values == nil {
 		values = map[string]string{}

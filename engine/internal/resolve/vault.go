@@ -19,9 +19,9 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/avp"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 const (
@@ -60,7 +60,7 @@ var errDenied = errors.New("Vault denies it") //nolint:staticcheck // It is a na
 // notSecrets matches the paths that would give out the node's own token, or lead elsewhere than they seem to.
 var notSecrets = regexp.MustCompile(`(^|/)(auth/token|sys/(wrapping|raw)|identity/oidc|\.\.?)(/|$)|^(auth|sys)/|//`)
 
-func (r *Resolver) readVault(ctx context.Context, s settings, node spec.Settings, at avp.Address) (map[string]any, error) {
+func (r *Resolver) readVault(ctx context.Context, s settings, node api.Settings, at avp.Address) (map[string]any, error) {
 	v, err := r.newVault(s, node)
 	name := strings.Trim(at.Path, "/")
 	if err != nil {
@@ -85,7 +85,7 @@ func (r *Resolver) readVault(ctx context.Context, s settings, node spec.Settings
 	return keys, nil
 }
 
-func (r *Resolver) newVault(s settings, node spec.Settings) (vault, error) {
+func (r *Resolver) newVault(s settings, node api.Settings) (vault, error) {
 	skip, _ := strconv.ParseBool(s.values["VAULT_SKIP_VERIFY"])
 	v := vault{s, cluster.Caller{Target: r.target, Allowed: node.Allows, Trusted: !s.foreign, Guarded: true, Insecure: skip}}
 	if s.values["VAULT_ADDR"] == "" {

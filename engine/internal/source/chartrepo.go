@@ -23,8 +23,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	"sigs.k8s.io/yaml"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
@@ -33,8 +33,8 @@ const maxIndexSize = 256 << 20
 // chartRepo is an HTTP repository. Its index can be tens of megabytes, so it stays
 // on disk, and is fetched again only when the server says that it has changed.
 type chartRepo struct {
-	url       spec.RepoURL
-	access    spec.Access
+	url       api.RepoURL
+	access    api.Access
 	client    *http.Client
 	deadlines Deadlines
 	file      string
@@ -55,7 +55,7 @@ type notFound struct{ advice }
 func (notFound) Is(target error) bool { return target == fs.ErrNotExist }
 func (n notFound) Unwrap() error      { return n.advice }
 
-func get(ctx context.Context, client *http.Client, address string, access spec.Access, header http.Header) (*http.Response, error) {
+func get(ctx context.Context, client *http.Client, address string, access api.Access, header http.Header) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, advise("the address is not a URL; correct it")
@@ -82,7 +82,7 @@ func statusError(code int, what string) error {
 	return advise("the server answered %d %s; check the server", code, http.StatusText(code))
 }
 
-func download(ctx context.Context, client *http.Client, address string, access spec.Access) ([]byte, error) {
+func download(ctx context.Context, client *http.Client, address string, access api.Access) ([]byte, error) {
 	response, err := get(ctx, client, address, access, http.Header{"Accept-Encoding": {"identity"}})
 	if err != nil {
 		return nil, err
@@ -209,7 +209,7 @@ func (r *chartRepo) archive(ctx context.Context, c Chart, version string, asked 
 	}
 	access := r.access
 	if !c.PassCredentials && (address.Scheme != base.Scheme || address.Host != base.Host) {
-		access = spec.Access{}
+		access = api.Access{}
 	}
 	err = within(ctx, r.deadlines.Fetch, r.deadlines.Silence, func(ctx context.Context) (err error) {
 		data, err = download(ctx, r.client, address.String(), access)

@@ -19,10 +19,10 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
@@ -31,7 +31,7 @@ const maxChartSize = 32 << 20
 
 // Chart names a chart in an HTTP repository or an OCI registry.
 type Chart struct {
-	Repo spec.RepoURL
+	Repo api.RepoURL
 	Name string
 	// PassCredentials lets the repository's credentials go to another host that its index names.
 	PassCredentials bool
@@ -69,7 +69,7 @@ func (s *Sources) keptVersions(c Chart) (versions []string) {
 }
 
 // withServer calls a chart's server, and explains its failure.
-func (s *Sources) withServer(ctx context.Context, u spec.RepoURL, access spec.Access, call func(context.Context, chartServer) error) error {
+func (s *Sources) withServer(ctx context.Context, u api.RepoURL, access api.Access, call func(context.Context, chartServer) error) error {
 	server, err := s.chartServer(u, access)
 	if err == nil {
 		progress.Report(ctx, "asking %s", u)
@@ -81,7 +81,7 @@ func (s *Sources) withServer(ctx context.Context, u spec.RepoURL, access spec.Ac
 	return nil
 }
 
-func (s *Sources) chartServer(u spec.RepoURL, access spec.Access) (chartServer, error) {
+func (s *Sources) chartServer(u api.RepoURL, access api.Access) (chartServer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.offline {
@@ -183,7 +183,7 @@ func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked 
 }
 
 // ProbeCharts checks that a chart repository or a registry accepts an access.
-func (s *Sources) ProbeCharts(ctx context.Context, u spec.RepoURL, access spec.Access) error {
+func (s *Sources) ProbeCharts(ctx context.Context, u api.RepoURL, access api.Access) error {
 	err := s.withServer(ctx, u, access, func(ctx context.Context, server chartServer) error {
 		_, err := server.versions(ctx, "", time.Now())
 		return err

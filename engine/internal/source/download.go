@@ -10,8 +10,8 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // absentDownload stands in a bundle for a file that its server did not have.
@@ -19,8 +19,8 @@ const absentDownload = "\x00absent"
 
 // Download returns a small file. No credentials go with the request, and no redirect leaves the allowed hosts.
 func (s *Sources) Download(ctx context.Context, address *url.URL, allowed func(*url.URL) bool) (data []byte, err error) {
-	u := spec.RepoURL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}
-	access := spec.Access{CA: s.access(u).CA}
+	u := api.RepoURL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}
+	access := api.Access{CA: s.access(u).CA}
 	remote, err := newHTTP(u, access, &atomic.Int64{})
 	if s.isOffline() {
 		err = errOffline

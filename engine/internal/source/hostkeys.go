@@ -11,12 +11,12 @@ import (
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
 // trustHosts makes config accept only a host key that the configuration lists.
 // Where it lists none at all, OpenSSH's own files are used.
-func trustHosts(config *ssh.ClientConfig, u spec.RepoURL, address string, access spec.Access) error {
+func trustHosts(config *ssh.ClientConfig, u api.RepoURL, address string, access api.Access) error {
 	if access.Insecure {
 		config.HostKeyCallback = ssh.InsecureIgnoreHostKey() //nolint:gosec // The operator's own choice, per repository.
 		return nil
@@ -82,7 +82,7 @@ func parseKnownHosts(lines string) (*knownhosts.HostKeyDB, error) {
 }
 
 // OwnHostKeys returns the lines that OpenSSH's files have for a repository's host.
-func OwnHostKeys(u spec.RepoURL) string {
+func OwnHostKeys(u api.RepoURL) string {
 	known, err := parseKnownHosts(systemKnownHosts())
 	if err != nil {
 		return ""

@@ -19,8 +19,8 @@ import (
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // go-git hides multi_ack, which Azure DevOps demands, and thin packs, which keep
@@ -28,7 +28,7 @@ import (
 var offerAllCapabilities = sync.OnceFunc(func() { transport.UnsupportedCapabilities = nil })
 
 type httpRemote struct {
-	url       spec.RepoURL
+	url       api.RepoURL
 	auth      transport.AuthMethod
 	transport *http.Transport
 	patient   netfault.Patient
@@ -39,7 +39,7 @@ type httpRemote struct {
 	session transport.UploadPackSession
 }
 
-func newHTTP(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (*httpRemote, error) {
+func newHTTP(u api.RepoURL, access api.Access, meter *atomic.Int64) (*httpRemote, error) {
 	offerAllCapabilities()
 	r := &httpRemote{url: u, meter: meter}
 	switch {
@@ -55,7 +55,7 @@ func newHTTP(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (*httpRemo
 	return r, err
 }
 
-func httpTransport(access spec.Access) (*http.Transport, error) {
+func httpTransport(access api.Access) (*http.Transport, error) {
 	config := &tls.Config{InsecureSkipVerify: access.Insecure} //nolint:gosec // The operator's own choice, per repository.
 	if access.CA != "" {
 		var err error
@@ -80,7 +80,7 @@ func httpTransport(access spec.Access) (*http.Transport, error) {
 }
 
 // proxyFor prefers the Secret's proxy to the environment's.
-func proxyFor(access spec.Access, target *url.URL) (*url.URL, error) {
+func proxyFor(access api.Access, target *url.URL) (*url.URL, error) {
 	if access.Proxy == "" {
 		return httpproxy.FromEnvironment().ProxyFunc()(target)
 	}

@@ -18,9 +18,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/storer"
 	"github.com/go-git/go-git/v5/storage/memory"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/trust"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -39,7 +39,7 @@ type Delivery struct {
 
 // Position is the commit at which a source was last read.
 type Position struct {
-	Source spec.Source
+	Source api.SourceRef
 	Commit string
 }
 
@@ -60,7 +60,7 @@ func (s *Sources) Import(d Delivery) (changes []string, err error) {
 	maps.Copy(next.Downloads, old.Downloads)
 	moves := map[string]string{}
 	for i, repo := range d.Repositories {
-		u, err := spec.ParseRepoURL(repo.URL)
+		u, err := api.ParseRepoURL(repo.URL)
 		if err != nil {
 			return nil, err
 		}
@@ -131,7 +131,7 @@ func (l layers) EncodedObject(kind plumbing.ObjectType, hash plumbing.Hash) (fou
 // arrival is one repository's part of a delivery, on its way in.
 type arrival struct {
 	bundle.Repository
-	url           spec.RepoURL
+	url           api.RepoURL
 	delivery      Delivery
 	stage         string
 	before, after map[string]bundle.Ref

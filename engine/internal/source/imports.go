@@ -16,9 +16,9 @@ import (
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // ledger says what has been imported. Replacing its file is the one step that
@@ -86,7 +86,7 @@ func (im *imports) write(l *ledger) error {
 	return nil
 }
 
-func (im *imports) objectsOf(u spec.RepoURL) *objects {
+func (im *imports) objectsOf(u api.RepoURL) *objects {
 	im.mu.Lock()
 	defer im.mu.Unlock()
 	if im.objects == nil {
@@ -99,7 +99,7 @@ func (im *imports) objectsOf(u spec.RepoURL) *objects {
 }
 
 // outdate notes that a remote has answered, and so knows better than the last import.
-func (im *imports) outdate(u spec.RepoURL) {
+func (im *imports) outdate(u api.RepoURL) {
 	im.changing.Lock()
 	defer im.changing.Unlock()
 	l, err := im.read()
@@ -134,7 +134,7 @@ func refsFrom(carried map[string]bundle.Ref) refs {
 // imported is a repository that a bundle has brought, in front of the real one.
 type imported struct {
 	repository
-	url     spec.RepoURL
+	url     api.RepoURL
 	imports *imports
 	carried carriedRepo
 	// only is set when the real one is not to be asked for its refs.
@@ -175,7 +175,7 @@ func (r *imported) discard(damaged *objects) (bool, error) {
 
 // repository returns a repository with whatever has been imported of it. With
 // stale set, an import answers for a remote that has not answered since.
-func (s *Sources) repository(u spec.RepoURL, access spec.Access, stale bool) (repository, error) {
+func (s *Sources) repository(u api.RepoURL, access api.Access, stale bool) (repository, error) {
 	actual := s.realRepository(u, access)
 	l, err := s.imports.read()
 	carried, known := l.Repositories[u.Identity()]

@@ -15,15 +15,15 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // mirrored is a repository across the network, and its mirror on this node.
 type mirrored struct {
-	url       spec.RepoURL
-	access    spec.Access
+	url       api.RepoURL
+	access    api.Access
 	deadlines Deadlines
 	offline   bool
 	remote    remote

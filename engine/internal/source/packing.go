@@ -16,9 +16,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 const (
@@ -91,7 +91,7 @@ func (s *Sources) Pack(ctx context.Context, earlier bundle.Manifest, parts bundl
 		used := s.tally.repos[identity]
 		var had []string
 		for _, repo := range earlier.Repositories {
-			if u, _ := spec.ParseRepoURL(repo.URL); u.Identity() == identity {
+			if u, _ := api.ParseRepoURL(repo.URL); u.Identity() == identity {
 				had = repo.Commits
 			}
 		}

@@ -21,18 +21,18 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
 // registry is an OCI registry. A tag cannot hold a plus sign, so Helm writes an underscore.
 type registry struct {
-	url       spec.RepoURL
+	url       api.RepoURL
 	client    *auth.Client
 	deadlines Deadlines
 	plain     atomic.Bool
 }
 
-func newRegistry(u spec.RepoURL, access spec.Access, client *http.Client, deadlines Deadlines) *registry {
+func newRegistry(u api.RepoURL, access api.Access, client *http.Client, deadlines Deadlines) *registry {
 	credential := auth.Credential{Username: access.Username, Password: access.Password, AccessToken: access.BearerToken}
 	r := &registry{url: u, deadlines: deadlines, client: &auth.Client{Client: client, Cache: auth.NewCache(), Credential: auth.StaticCredential(u.Host, credential)}}
 	r.plain.Store(access.PlainHTTP)

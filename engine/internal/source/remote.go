@@ -16,9 +16,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // remote speaks git's upload-pack protocol to one repository.
@@ -29,7 +29,7 @@ type remote interface {
 	close()
 }
 
-func newRemote(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (remote, error) {
+func newRemote(u api.RepoURL, access api.Access, meter *atomic.Int64) (remote, error) {
 	if u.Scheme == "ssh" {
 		return newSSH(u, access, meter)
 	}
@@ -95,7 +95,7 @@ func advise(format string, values ...any) error { return advice{fmt.Errorf(forma
 
 // explain gives a remote's error its remedy. It leaves out what the server
 // said in a page, which differs each time and may echo a credential.
-func explain(err error, u spec.RepoURL, access spec.Access) error {
+func explain(err error, u api.RepoURL, access api.Access) error {
 	add := "'reckon repo add " + u.String()
 	credentials := "add credentials with " + add + " --token-file FILE'"
 	if u.Scheme == "ssh" {

@@ -11,7 +11,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -19,7 +19,7 @@ import (
 // which is ".". It follows no symbolic link, and never looks at the host's files.
 // It is not safe for concurrent use.
 type Snapshot struct {
-	url spec.RepoURL
+	url api.RepoURL
 	// parts holds the repository at ".", and each submodule at its path.
 	parts   map[string]*part
 	folders map[string]folder

@@ -15,8 +15,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/engine/internal/trust"
 )
 
@@ -40,7 +40,7 @@ type Sources struct {
 	tally         *tally
 
 	mu          sync.Mutex
-	credentials spec.Credentials
+	credentials api.Credentials
 	offline     bool
 	keys        trust.Keys
 	// verified holds the refs and objects whose signatures have held under keys.
@@ -55,7 +55,7 @@ type Sources struct {
 
 type remoteKey struct {
 	url    string
-	access spec.Access
+	access api.Access
 }
 
 // New returns sources that keep their mirrors and charts under dir.
@@ -73,7 +73,7 @@ func (s *Sources) Borrow(dir string) {
 }
 
 // Configure replaces the credentials, and the settings that say what may be dialled and must be signed.
-func (s *Sources) Configure(credentials spec.Credentials, settings spec.Settings) {
+func (s *Sources) Configure(credentials api.Credentials, settings api.Settings) {
 	s.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -90,13 +90,13 @@ func (s *Sources) Close() {
 	s.remotes, s.servers, s.closers = map[remoteKey]*mirrored{}, map[remoteKey]chartServer{}, nil
 }
 
-func (s *Sources) access(u spec.RepoURL) spec.Access {
+func (s *Sources) access(u api.RepoURL) api.Access {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.credentials.For(u)
 }
 
-func (s *Sources) realRepository(u spec.RepoURL, access spec.Access) repository {
+func (s *Sources) realRepository(u api.RepoURL, access api.Access) repository {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if u.Local() {
@@ -123,7 +123,7 @@ func (s *Sources) realRepository(u spec.RepoURL, access spec.Access) repository 
 }
 
 // Probe checks that a repository can be listed with the given access.
-func (s *Sources) Probe(ctx context.Context, u spec.RepoURL, access spec.Access) error {
+func (s *Sources) Probe(ctx context.Context, u api.RepoURL, access api.Access) error {
 	if _, err := s.realRepository(u, access).refs(ctx, time.Now()); err != nil {
 		return fmt.Errorf("fetch %s: %w", u, err)
 	}
@@ -132,7 +132,7 @@ func (s *Sources) Probe(ctx context.Context, u spec.RepoURL, access spec.Access)
 
 // Question is a request for a source's revision.
 type Question struct {
-	spec.Source
+	api.SourceRef
 	// Asked is when it was put: any listing begun since then will do.
 	Asked time.Time
 	// Imported lets a bundle answer for a remote that has not been heard from since.
@@ -202,7 +202,7 @@ func (s *Sources) Fetched() map[string]int64 {
 }
 
 // meter returns a repository's count of bytes. mu must be held.
-func (s *Sources) meter(u spec.RepoURL) *atomic.Int64 {
+func (s *Sources) meter(u api.RepoURL) *atomic.Int64 {
 	if s.meters[u.String()] == nil {
 		s.meters[u.String()] = &atomic.Int64{}
 	}
@@ -211,7 +211,7 @@ func (s *Sources) meter(u spec.RepoURL) *atomic.Int64 {
 
 // Open returns a snapshot of a commit, submodules included. Once it has been used,
 // or if there is an error, call its Mend.
-func (s *Sources) Open(ctx context.Context, u spec.RepoURL, commit string, asked time.Time) (*Snapshot, error) {
+func (s *Sources) Open(ctx context.Context, u api.RepoURL, commit string, asked time.Time) (*Snapshot, error) {
 	snapshot := &Snapshot{url: u}
 	if err := s.mount(ctx, snapshot, origin{url: u, access: s.access(u)}, plumbing.NewHash(commit), asked); err != nil {
 		return snapshot, fmt.Errorf("fetch %s: %w", u, err)
@@ -230,7 +230,7 @@ func (s *Snapshot) Mend() (again bool, damage error) {
 }
 
 // Named returns the repository whose Secret has a name.
-func (s *Sources) Named(name string) (spec.RepoURL, bool) {
+func (s *Sources) Named(name string) (api.RepoURL, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.credentials.Named(name)

@@ -18,7 +18,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/test/check"
 	"github.com/reckon-cd/reckon/test/lab"
 )
@@ -63,16 +65,16 @@ func (f *fixture) ssh() *lab.GitSSH {
 // secret configures a repository Secret.
 func (f *fixture) secret(url string, values map[string]string) {
 	values["url"] = url
-	objects := spec.Check("secret.yaml", fmt.Appendf(nil, "{kind: Secret, metadata: {name: s, labels: {%s: repository}}, stringData: %s}",
-		spec.SecretTypeLabel, check.Must(json.Marshal(values))(f)))
+	objects := config.Check("secret.yaml", fmt.Appendf(nil, "{kind: Secret, metadata: {name: s, labels: {%s: repository}}, stringData: %s}",
+		argocd.SecretTypeLabel, check.Must(json.Marshal(values))(f)))
 	check.OK(f, objects.Problems.Err())
-	f.Configure(objects.Credentials, spec.Settings{})
+	f.Configure(objects.Credentials, api.Settings{})
 }
 
 func (f *fixture) read(url, revision, name string) (content string, err error) {
-	src := spec.Source{RepoURL: check.Must(spec.ParseRepoURL(url))(f), TargetRevision: revision}
+	src := api.SourceRef{RepoURL: check.Must(api.ParseRepoURL(url))(f), TargetRevision: revision}
 	now := time.Now()
-	commit, err := f.Resolve(f.Context(), Question{Source: src, Asked: now})
+	commit, err := f.Resolve(f.Context(), Question{SourceRef: src, Asked: now})
 	if err != nil {
 		return "", err
 	}
@@ -309,7 +311,7 @@ func TestOfflineDialsNothing(t *testing.T) {
 	f := newFixture(t)
 	server := f.http(false)
 	f.commit("first")
-	f.Configure(spec.Credentials{}, spec.Settings{Offline: true})
+	f.Configure(api.Credentials{}, api.Settings{Offline: true})
 	f.fails(server.URL+"/repo", "", "offline")
 	f.sees(f.repo.Dir, "", "first")
 	check.Equal(t, "requests", server.Listings.Load(), 0)
@@ -361,7 +363,7 @@ func TestManyFetchesLeaveASmallMirrorThatStillHasWhatIsPinned(t *testing.T) {
 
 	// Once nobody asks for it, it goes too.
 	object := check.Must(filepath.Glob(f.dir + "/mirrors/*/objects/" + pinned[:2] + "/" + pinned[2:]))(t)[0]
-	remote, _ := f.realRepository(check.Must(spec.ParseRepoURL(url))(t), spec.Access{}).(*mirrored)
+	remote, _ := f.realRepository(check.Must(api.ParseRepoURL(url))(t), api.Access{}).(*mirrored)
 	for range sparedFor + 1 {
 		check.OK(t, remote.mirror.sweep())
 	}

@@ -17,20 +17,20 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/net/proxy"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
 // sshRemote carries go-git's protocol over a connection of its own, since
 // go-git's SSH transport puts no deadline on a dial or a handshake.
 type sshRemote struct {
-	url     spec.RepoURL
-	access  spec.Access
+	url     api.RepoURL
+	access  api.Access
 	address string
 	signer  ssh.Signer
 	meter   *atomic.Int64
 }
 
-func newSSH(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (*sshRemote, error) {
+func newSSH(u api.RepoURL, access api.Access, meter *atomic.Int64) (*sshRemote, error) {
 	if access.SSHKey == "" {
 		return nil, advise("there is no SSH key for it; add one with 'reckon repo add %s --ssh-key-file FILE --known-hosts FILE'", u)
 	}
@@ -41,7 +41,7 @@ func newSSH(u spec.RepoURL, access spec.Access, meter *atomic.Int64) (*sshRemote
 	return &sshRemote{url: u, access: access, address: sshAddress(u), signer: signer, meter: meter}, nil
 }
 
-func sshAddress(u spec.RepoURL) string {
+func sshAddress(u api.RepoURL) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or((&url.URL{Host: u.Host}).Port(), "22"))
 }
 

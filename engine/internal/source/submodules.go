@@ -15,7 +15,7 @@ import (
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
 // maxParts bounds a snapshot's submodules, nested ones included.
@@ -23,8 +23,8 @@ const maxParts = 64
 
 // origin is where a part of a snapshot comes from, and where it goes in it.
 type origin struct {
-	url    spec.RepoURL
-	access spec.Access
+	url    api.RepoURL
+	access api.Access
 	path   string
 }
 
@@ -96,7 +96,7 @@ func (s *Sources) submodule(parent origin, module *config.Submodule, commit plum
 	}
 	if strings.HasPrefix(module.URL, "./") || strings.HasPrefix(module.URL, "../") {
 		child.url = parent.url.Join(module.URL)
-	} else if child.url, err = spec.ParseRepoURL(module.URL); err != nil {
+	} else if child.url, err = api.ParseRepoURL(module.URL); err != nil {
 		return child, err
 	}
 	if child.url.Local() && !parent.url.Local() {
@@ -110,9 +110,9 @@ func (s *Sources) submodule(parent origin, module *config.Submodule, commit plum
 }
 
 // checkedOut finds a submodule in a local clone that has it, which needs no network.
-func checkedOut(parent spec.RepoURL, module *config.Submodule, commit plumbing.Hash) (spec.RepoURL, bool) {
+func checkedOut(parent api.RepoURL, module *config.Submodule, commit plumbing.Hash) (api.RepoURL, bool) {
 	if !parent.Local() || !filepath.IsLocal(module.Path) {
-		return spec.RepoURL{}, false
+		return api.RepoURL{}, false
 	}
 	checkout := parent.Join(module.Path)
 	o, err := (&local{path: checkout.Path}).open()

@@ -10,10 +10,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/fleet"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -51,7 +52,7 @@ func (m *Mirrors) recall(ctx context.Context) error {
 }
 
 // Configure makes the feeds match the configuration.
-func (m *Mirrors) Configure(ctx context.Context, objects *spec.Objects, targets *fleet.Fleet, watch bool) error {
+func (m *Mirrors) Configure(ctx context.Context, objects *config.Objects, targets *fleet.Fleet, watch bool) error {
 	if m.upsyncs == nil {
 		if err := m.recall(ctx); err != nil {
 			return err
@@ -87,7 +88,7 @@ func (m *Mirrors) Configure(ctx context.Context, objects *spec.Objects, targets 
 }
 
 // abandon deals with the mirrors of a feed that nothing asks for.
-func (m *Mirrors) abandon(id model.Feed, target *spec.Target) (err error) {
+func (m *Mirrors) abandon(id model.Feed, target *api.Target) (err error) {
 	switch {
 	case target == nil:
 		// They go in the transaction that removes it.
@@ -110,7 +111,7 @@ type scope struct {
 }
 
 // plan works out the feeds. An Upsync that has a mistake goes on as it last was.
-func plan(objects *spec.Objects, before []model.Upsync) (upsyncs []model.Upsync, feeds map[model.Feed][]scope) {
+func plan(objects *config.Objects, before []model.Upsync) (upsyncs []model.Upsync, feeds map[model.Feed][]scope) {
 	upsyncs, feeds = []model.Upsync{}, map[model.Feed][]scope{}
 	for _, definition := range objects.Upsyncs {
 		u := model.Upsync{Name: definition.Name, Spec: definition.Spec, Targets: []string{}, Conditions: definition.Problems.Conditions()}

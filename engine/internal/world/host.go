@@ -7,12 +7,12 @@ import (
 	"path"
 	"strings"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/resolve"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/avp"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/sops"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // Plugged is what is known of the plugins of an application's last render.
@@ -29,7 +29,7 @@ var buildVariables = []string{
 
 func (w *World) pluginRequest(call render.PluginCall) plugin.Request {
 	r := plugin.Request{
-		Settings: w.Settings.Plugins, Asked: w.Asked, ID: fmt.Sprint(w.App.Name(), " ", call.Source), Folder: cmp.Or(call.Folder, "."), Use: call.Use,
+		Settings: w.Settings.Plugins, Asked: w.Asked, ID: fmt.Sprint(w.App.Name, " ", call.Source), Folder: cmp.Or(call.Folder, "."), Use: call.Use,
 		Tree: func() (plugin.Tree, error) { return call.Tree() }, Variables: map[string]string{}, Was: w.Plugged.By[call.Source], Rendered: w.Plugged.Rendered,
 	}
 	for _, name := range buildVariables {
@@ -85,7 +85,7 @@ func (w *World) Unseal(name string, data []byte) ([]byte, []string, error) {
 }
 
 // ResolveSecrets replaces the placeholders of a render.
-func (w *World) ResolveSecrets(resolver *resolve.Resolver, project *spec.Project, objects [][]byte, pending []render.Pending) ([][]byte, error) {
+func (w *World) ResolveSecrets(resolver *resolve.Resolver, project *api.Project, objects [][]byte, pending []render.Pending) ([][]byte, error) {
 	return render.Resolve(objects, pending, func(p render.Pending) avp.Read {
 		return resolver.Reader(w.ctx, resolve.Request{Settings: w.Settings, Project: project, Env: p.Env, ReadFile: func(name string) ([]byte, error) {
 			if p.Folder == "" || path.IsAbs(name) {

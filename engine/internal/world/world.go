@@ -21,18 +21,18 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/source"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Reach is what an application's renders can get at.
 type Reach struct {
 	Sources  *source.Sources
-	App      *spec.Application
-	Settings spec.Settings
+	App      *api.App
+	Settings api.Settings
 	// Asked is when the question was put: any listing begun since then will do.
 	Asked time.Time
 	// Imported lets bundles answer for the remotes that have not been heard from since.
@@ -50,12 +50,12 @@ type Reach struct {
 
 // Resolve returns what each source's targetRevision means now.
 func (r Reach) Resolve(ctx context.Context) (revisions []string, err error) {
-	for i, src := range r.App.Spec.Sources {
+	for i, src := range r.App.Sources {
 		var revision string
 		if src.Chart != "" {
 			revision, err = r.Sources.ResolveChart(ctx, r.chart(i), src.TargetRevision, r.Asked, r.Imported && r.Sources.ImportedChart(r.chart(i), src.TargetRevision))
 		} else {
-			revision, err = r.Sources.Resolve(ctx, source.Question{Source: src, Asked: r.Asked, Imported: r.Imported})
+			revision, err = r.Sources.Resolve(ctx, source.Question{SourceRef: src, Asked: r.Asked, Imported: r.Imported})
 		}
 		if err != nil {
 			return nil, err
@@ -66,8 +66,8 @@ func (r Reach) Resolve(ctx context.Context) (revisions []string, err error) {
 }
 
 // ResolveBase returns the commit that a ref means in a repository which is none of the sources.
-func (r Reach) ResolveBase(ctx context.Context, u spec.RepoURL, ref string) (string, error) {
-	q := source.Question{Source: spec.Source{RepoURL: u, TargetRevision: ref}, Asked: r.Asked, Imported: r.Imported, Vouched: !r.Generating}
+func (r Reach) ResolveBase(ctx context.Context, u api.RepoURL, ref string) (string, error) {
+	q := source.Question{SourceRef: api.SourceRef{RepoURL: u, TargetRevision: ref}, Asked: r.Asked, Imported: r.Imported, Vouched: !r.Generating}
 	commit, err := r.Sources.Resolve(ctx, q)
 	if q.Imported = r.Generating && r.Sources.HasImports(); err != nil && q.Imported {
 		// With the remote away, an import is the newest known.
@@ -77,7 +77,7 @@ func (r Reach) ResolveBase(ctx context.Context, u spec.RepoURL, ref string) (str
 }
 
 func (r Reach) chart(i int) source.Chart {
-	src := r.App.Spec.Sources[i]
+	src := r.App.Sources[i]
 	return source.Chart{Repo: src.RepoURL, Name: src.Chart, PassCredentials: src.Helm.PassCredentials && r.App.Parent == ""}
 }
 
@@ -134,11 +134,11 @@ func (w *World) snapshot(place render.Place) (*source.Snapshot, error) {
 }
 
 func (w *World) open(place render.Place) (*source.Snapshot, error) {
-	own := w.App.Spec.Sources[place.Source].RepoURL
+	own := w.App.Sources[place.Source].RepoURL
 	if place.URL == "" {
 		return w.Sources.Open(w.ctx, own, w.revisions[place.Source], w.Asked)
 	}
-	u, err := spec.ParseRepoURL(place.URL)
+	u, err := api.ParseRepoURL(place.URL)
 	switch {
 	case err != nil:
 		return nil, err
@@ -160,7 +160,7 @@ func (w *World) Revisions() []string { return w.revisions }
 
 // Commit describes a source's revision, and names its parent if that is on this node.
 func (w *World) Commit(i int) (commit model.Commit, parent string, err error) {
-	if name := w.App.Spec.Sources[i].Chart; name != "" {
+	if name := w.App.Sources[i].Chart; name != "" {
 		return model.Commit{SHA: w.revisions[i], Subject: "chart " + name + " " + w.revisions[i]}, "", nil
 	}
 	s, err := w.snapshot(render.Place{Source: i})
@@ -188,7 +188,7 @@ func (w *World) Chart(i int, repo, name, wanted string) ([]byte, error) {
 		if c.Repo, known = w.Sources.Named(alias); !known {
 			return nil, fmt.Errorf("no repository Secret in conf.d has the name %q; add one, or give the repository's URL", alias)
 		}
-	} else if c.Repo, err = spec.ParseChartURL(repo); err != nil || c.Repo.Local() || c.Repo.Scheme == "ssh" {
+	} else if c.Repo, err = api.ParseChartURL(repo); err != nil || c.Repo.Local() || c.Repo.Scheme == "ssh" {
 		return nil, errors.New("its repository is not an https:// or oci:// address; give it one")
 	}
 	if c.Name = name; name != path.Base(name) {
@@ -208,7 +208,7 @@ func (w *World) Download(i int, text string) ([]byte, error) {
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" {
 		return nil, errors.New("a file's address is not an http:// or https:// one; commit the file, or correct the address")
 	}
-	trusted := w.App.Parent == "" && slices.ContainsFunc(w.App.Spec.Sources[i].Helm.ValueFiles, func(name string) bool {
+	trusted := w.App.Parent == "" && slices.ContainsFunc(w.App.Sources[i].Helm.ValueFiles, func(name string) bool {
 		return os.Expand(name, func(variable string) string { return w.Variable(i, variable) }) == text
 	})
 	allowed := func(u *url.URL) bool { return trusted || w.Settings.Allows(u) }
@@ -221,14 +221,14 @@ func (w *World) Download(i int, text string) ([]byte, error) {
 
 // Variable is render.World's.
 func (w *World) Variable(i int, name string) string {
-	src, revision := w.App.Spec.Sources[i], w.revisions[i]
+	src, revision := w.App.Sources[i], w.revisions[i]
 	switch name {
 	case "ARGOCD_APP_NAME":
-		return w.App.Name()
+		return w.App.Name
 	case "ARGOCD_APP_NAMESPACE":
-		return w.App.Spec.Destination.Namespace
+		return w.App.Namespace
 	case "ARGOCD_APP_PROJECT_NAME":
-		return w.App.Spec.ProjectName()
+		return w.App.Project
 	case "ARGOCD_APP_REVISION":
 		return revision
 	case "ARGOCD_APP_REVISION_SHORT":

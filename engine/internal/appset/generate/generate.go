@@ -15,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 )
 
 // Most is the limit on the parameter sets of a generator, and on a set's children.
@@ -24,8 +25,8 @@ const Most = 2000
 // Job is all that a generation depends on, apart from what it asks of its Inputs.
 type Job struct {
 	Set      string
-	Recipe   spec.Recipe
-	Clusters []spec.Cluster
+	Recipe   argocd.Recipe
+	Clusters []api.Cluster
 	// StepLabels are those that say which step a child is in.
 	StepLabels []string
 }
@@ -80,7 +81,7 @@ func Children(job Job, inputs Inputs) (children []Child, err error) {
 	return children, nil
 }
 
-func object(text spec.JSON) (fields params) {
+func object(text api.JSON) (fields params) {
 	_ = json.Unmarshal([]byte(text), &fields) // It is an object, or empty.
 	return fields
 }
@@ -110,7 +111,7 @@ func (g generation) child(base, p params) (child Child, err error) {
 	if err != nil {
 		return child, err
 	}
-	fields := object(spec.JSON(data))
+	fields := object(api.JSON(data))
 	fields["apiVersion"], fields["kind"] = "argoproj.io/v1alpha1", "Application"
 	flat := flatten(fields)
 	for _, field := range slices.Sorted(maps.Keys(flat)) {
@@ -142,7 +143,7 @@ func (g generation) patch(data []byte, p params) ([]byte, error) {
 	}
 	unstructured.RemoveNestedField(patch, "spec", "project")
 	if more, found, _ := unstructured.NestedStringSlice(patch, "metadata", "finalizers"); found {
-		own, _, _ := unstructured.NestedStringSlice(object(spec.JSON(data)), "metadata", "finalizers")
+		own, _, _ := unstructured.NestedStringSlice(object(api.JSON(data)), "metadata", "finalizers")
 		_ = unstructured.SetNestedStringSlice(patch, slices.Compact(slices.Sorted(slices.Values(append(own, more...)))), "metadata", "finalizers")
 	}
 	for _, step := range []params{directives(patch), patch} {

@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/test/check"
 )
 
@@ -37,7 +37,7 @@ func (inputs) Plugin(configMap string, request []byte) ([]byte, error) {
 // generated returns each child's field "is", or the error.
 func generated(t *testing.T, recipe string) string {
 	t.Helper()
-	job := Job{Set: "shops", Clusters: []spec.Cluster{{Name: "in-cluster"}, {Name: "East_1", Labels: map[string]string{"site": "harbour"}}}}
+	job := Job{Set: "shops", Clusters: []api.Cluster{{Name: "in-cluster"}, {Name: "East_1", Labels: map[string]string{"site": "harbour"}}}}
 	check.OK(t, json.Unmarshal(check.Must(yaml.YAMLToJSON([]byte(recipe)))(t), &job.Recipe))
 	children, err := Children(job, inputs{fstest.MapFS{
 		"sites/North_1/c.yaml": {Data: []byte("size: 1000000\nhall: {doors: [a, b]}")}, "sites/south/deep/c.yaml": {Data: []byte("[{size: 1}, {size: 2}]")},
@@ -48,7 +48,7 @@ func generated(t *testing.T, recipe string) string {
 	}
 	var all []string
 	for _, child := range children {
-		all = append(all, cmp.Or(child.Problem, fmt.Sprint(object(spec.JSON(child.Object))["is"])))
+		all = append(all, cmp.Or(child.Problem, fmt.Sprint(object(api.JSON(child.Object))["is"])))
 	}
 	return strings.Join(all, " | ")
 }

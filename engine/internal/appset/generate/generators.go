@@ -13,11 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 )
 
 // run returns a generator's parameter sets. outer is the set of the matrix that it is the second of.
-func (g generation) run(generator spec.Generator, outer params) (all []params, err error) {
+func (g generation) run(generator argocd.Generator, outer params) (all []params, err error) {
 	if err := generator.Selector.Check(); err != nil {
 		return nil, fmt.Errorf("selector: %w", err)
 	}
@@ -74,7 +75,7 @@ func (g generation) withValues(p params, values map[string]string, outer params)
 	return overlay(p, g.inMode(params{"values": filled})), nil
 }
 
-func (g generation) list(list *spec.ListGenerator) (all []params, err error) {
+func (g generation) list(list *argocd.ListGenerator) (all []params, err error) {
 	for i, element := range list.Elements {
 		p := object(element)
 		for _, key := range slices.Sorted(maps.Keys(p)) {
@@ -92,7 +93,7 @@ func (g generation) list(list *spec.ListGenerator) (all []params, err error) {
 	return append(all, more...), nil
 }
 
-func (g generation) clusters(generator *spec.ClustersGenerator) (all []params, err error) {
+func (g generation) clusters(generator *argocd.ClustersGenerator) (all []params, err error) {
 	if err := generator.Selector.Check(); err != nil {
 		return nil, fmt.Errorf("selector: %w", err)
 	}
@@ -110,7 +111,7 @@ func (g generation) clusters(generator *spec.ClustersGenerator) (all []params, e
 	return all, nil
 }
 
-func (g generation) plugin(generator *spec.PluginGenerator) ([]params, error) {
+func (g generation) plugin(generator *argocd.PluginGenerator) ([]params, error) {
 	input := params{"parameters": overlay(nil, object(generator.Input.Parameters))}
 	request, _ := json.Marshal(params{"applicationSetName": g.Set, "input": input}) // It came from JSON.
 	data, err := g.inputs.Plugin(generator.ConfigMapRef.Name, request)
@@ -133,7 +134,7 @@ func (g generation) plugin(generator *spec.PluginGenerator) ([]params, error) {
 	return all, nil
 }
 
-func (g generation) matrix(pair []spec.Generator, outer params) (all []params, err error) {
+func (g generation) matrix(pair []argocd.Generator, outer params) (all []params, err error) {
 	firsts, err := g.run(pair[0], outer)
 	if err != nil {
 		return nil, fmt.Errorf("generators[0]: %w", err)
@@ -167,7 +168,7 @@ func (g generation) matrix(pair []spec.Generator, outer params) (all []params, e
 
 // interpolate fills a generator in. Its values wait for its own parameters, and
 // the second of a matrix within it for those of the first.
-func (g generation) interpolate(generator spec.Generator, p params) (filled spec.Generator, err error) {
+func (g generation) interpolate(generator argocd.Generator, p params) (filled argocd.Generator, err error) {
 	if inner := cmp.Or(generator.Matrix, generator.Merge); inner != nil {
 		copied := *inner
 		copied.Generators = slices.Clone(inner.Generators)
@@ -175,13 +176,13 @@ func (g generation) interpolate(generator spec.Generator, p params) (filled spec
 			copied.Generators[i], err = g.interpolate(copied.Generators[i], p)
 		}
 		if generator.Matrix != nil {
-			return spec.Generator{Matrix: &copied, Selector: generator.Selector}, err
+			return argocd.Generator{Matrix: &copied, Selector: generator.Selector}, err
 		}
-		return spec.Generator{Merge: &copied, Selector: generator.Selector}, err
+		return argocd.Generator{Merge: &copied, Selector: generator.Selector}, err
 	}
 	kind, shared := generator.Kind()
 	data, _ := json.Marshal(generator) // It holds only plain values.
-	fields := object(spec.JSON(data))
+	fields := object(api.JSON(data))
 	unstructured.RemoveNestedField(fields, kind, "values")
 	unstructured.RemoveNestedField(fields, kind, "template")
 	value, err := g.value(fields, p, "generator")
@@ -201,7 +202,7 @@ func (g generation) interpolate(generator spec.Generator, p params) (filled spec
 	return filled, err
 }
 
-func (g generation) merge(merge *spec.Combination, outer params) (all []params, err error) {
+func (g generation) merge(merge *argocd.Combination, outer params) (all []params, err error) {
 	rows := map[string]int{}
 	for i, generator := range merge.Generators {
 		sets, err := g.run(generator, outer)

@@ -11,11 +11,11 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/gobwas/glob"
 
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
-func (g generation) git(git *spec.GitGenerator) (all []params, err error) {
+func (g generation) git(git *argocd.GitGenerator) (all []params, err error) {
 	folders, rules, matcher := true, git.Directories, folderMatcher
 	if len(rules) == 0 {
 		folders, rules, matcher = false, git.Files, fileMatcher
@@ -73,7 +73,7 @@ func fileMatcher(pattern string) (func(string) bool, error) {
 }
 
 // walk visits the folders, or else the files, that the steps of a pattern may lead to.
-func (g generation) walk(git *spec.GitGenerator, folder string, steps []string, folders bool, visit func(string)) error {
+func (g generation) walk(git *argocd.GitGenerator, folder string, steps []string, folders bool, visit func(string)) error {
 	names, err := g.inputs.List(git.RepoURL, git.Revision, folder)
 	for name, isFolder := range names {
 		var rest []string
@@ -92,7 +92,7 @@ func (g generation) walk(git *spec.GitGenerator, folder string, steps []string, 
 	return err
 }
 
-func (g generation) readFile(git *spec.GitGenerator, name string) (all []params, err error) {
+func (g generation) readFile(git *argocd.GitGenerator, name string) (all []params, err error) {
 	data, err := g.inputs.Read(git.RepoURL, git.Revision, name)
 	if err != nil {
 		return nil, err

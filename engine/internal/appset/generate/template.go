@@ -12,8 +12,8 @@ import (
 	"github.com/Masterminds/sprig/v3"
 	"sigs.k8s.io/yaml"
 
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // params is one set of parameters: flat in legacy mode, nested for Go templates.
@@ -21,11 +21,11 @@ type params = map[string]any
 
 // filler fills in templates of either sort.
 type filler struct {
-	spec.Recipe
+	argocd.Recipe
 	base *template.Template
 }
 
-func newFiller(recipe spec.Recipe) filler {
+func newFiller(recipe argocd.Recipe) filler {
 	functions := sprig.TxtFuncMap()
 	for _, name := range []string{"env", "expandenv", "getHostByName"} {
 		delete(functions, name)

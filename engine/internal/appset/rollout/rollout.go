@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -26,7 +27,7 @@ type Member struct {
 
 // Facts is all that a pass of a rollout rests on.
 type Facts struct {
-	Steps []spec.Step
+	Steps []argocd.Step
 	// Members are in the order of their names.
 	Members []Member
 	Entries []model.SetEntry
@@ -105,7 +106,7 @@ func (d *Decision) assign(f Facts) [][]int {
 		e := &d.Entries[i]
 		e.Step = -1
 		for n, step := range f.Steps {
-			if m.Unplaced && n > 0 || !m.Unplaced && !(spec.Selector{MatchExpressions: step.MatchExpressions}).Matches(m.Labels) {
+			if m.Unplaced && n > 0 || !m.Unplaced && !(api.Selector{MatchExpressions: step.MatchExpressions}).Matches(m.Labels) {
 				continue
 			}
 			if steps[n] = append(steps[n], i); e.Step < 0 {

@@ -9,7 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
@@ -40,9 +41,9 @@ func TestWhatMatters(t *testing.T) {
 	check.Equal(t, "gone, and made", []bool{Matters(&Child{}, nil, false), Matters(nil, &Child{}, false)}, []bool{true, false})
 }
 
-func steps(limits ...string) (all []spec.Step) {
+func steps(limits ...string) (all []argocd.Step) {
 	for n, limit := range limits {
-		all = append(all, spec.Step{MaxUpdate: limit, MatchExpressions: []spec.Expression{{Key: "step", Operator: "In", Values: []string{fmt.Sprint(n + 1)}}}})
+		all = append(all, argocd.Step{MaxUpdate: limit, MatchExpressions: []api.Expression{{Key: "step", Operator: "In", Values: []string{fmt.Sprint(n + 1)}}}})
 	}
 	return all
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -49,15 +49,15 @@ func (t *tick) analyse() {
 // check reports whether the run may take its next step.
 func (t *tick) check() bool {
 	s := t.s
-	if a, given := t.ask(spec.Rollback); !given {
+	if a, given := t.ask(flagger.Rollback); !given {
 		return false
 	} else if a.Yes {
 		t.end(model.RolledBack, "rolled back: %s", a.Why)
 		return false
 	}
-	gate := spec.Rollout
+	gate := flagger.Rollout
 	if s.Traffic == (model.Traffic{}) && s.Iterations == 0 {
-		gate = spec.PreRollout
+		gate = flagger.PreRollout
 	}
 	a, given := t.ask(gate)
 	if !given || a.Yes {
@@ -73,10 +73,10 @@ func (t *tick) check() bool {
 }
 
 // confirmed reports whether a gate lets the run go on. A no is not a failed check.
-func (t *tick) confirmed(gate spec.Gate) bool {
+func (t *tick) confirmed(gate flagger.Gate) bool {
 	a, given := t.ask(gate)
 	if given && !a.Yes {
-		if gate == spec.ConfirmPromotion {
+		if gate == flagger.ConfirmPromotion {
 			t.s.Phase = model.WaitingPromotion
 		}
 		t.say("held: %s", a.Why)
@@ -87,7 +87,7 @@ func (t *tick) confirmed(gate spec.Gate) bool {
 func (t *tick) advance() {
 	s, a := t.s, t.Spec.Analysis
 	switch {
-	case a.Weighted() && !t.confirmed(spec.ConfirmIncrease):
+	case a.Weighted() && !t.confirmed(flagger.ConfirmIncrease):
 	case a.Weighted() && a.Mirror && s.Traffic == (model.Traffic{}):
 		s.Mirrored = true
 		t.say("requests are mirrored to the canary")
@@ -98,9 +98,9 @@ func (t *tick) advance() {
 		s.Iterations++
 		s.Traffic = model.Traffic{Matched: len(a.Match) > 0, Mirrored: a.Mirror && len(a.Match) == 0}
 		t.say("iteration %d of %d", s.Iterations, a.Iterations)
-	case !t.confirmed(spec.ConfirmPromotion):
+	case !t.confirmed(flagger.ConfirmPromotion):
 	case !a.Weighted() && len(a.Match) == 0 && s.Iterations == a.Iterations:
-		if s.Phase, s.Iterations = model.Analysing, s.Iterations+1; t.Spec.Provider == spec.Kubernetes {
+		if s.Phase, s.Iterations = model.Analysing, s.Iterations+1; t.Spec.Provider == flagger.Kubernetes {
 			t.say("one last check")
 			return
 		}
@@ -111,7 +111,7 @@ func (t *tick) advance() {
 	}
 }
 
-func nextWeight(a spec.Analysis, weight int) int {
+func nextWeight(a flagger.Analysis, weight int) int {
 	if i := slices.IndexFunc(a.StepWeights, func(listed int) bool { return listed > weight }); i >= 0 {
 		return a.StepWeights[i]
 	}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -37,7 +37,7 @@ type Answer struct {
 
 // Facts is all that one tick rests on.
 type Facts struct {
-	Spec            *spec.Canary
+	Spec            *flagger.Canary
 	Target, Primary Workload
 	// Revision is the commit that the application last took up.
 	Revision string
@@ -48,13 +48,13 @@ type Facts struct {
 	Elapsed time.Duration
 	Leaving bool
 	Command Command
-	Answers map[spec.Gate]Answer
+	Answers map[flagger.Gate]Answer
 }
 
 // Decision is the outcome of a tick.
 type Decision struct {
 	// Ask, if set, is a gate whose answer the tick needs. Nothing else then counts.
-	Ask   spec.Gate
+	Ask   flagger.Gate
 	State model.CanaryState
 	Steps []model.CanaryStep
 	// Ended is set when a run has, and Gone when all that the canary made is to be deleted.
@@ -121,7 +121,7 @@ func (t *tick) say(format string, values ...any) {
 }
 
 // ask returns a gate's answer. If it has not been given, the tick must end at once.
-func (t *tick) ask(gate spec.Gate) (a Answer, given bool) {
+func (t *tick) ask(gate flagger.Gate) (a Answer, given bool) {
 	if a, given = t.Answers[gate]; !given {
 		t.Ask = gate
 	}
@@ -185,7 +185,7 @@ func (t *tick) rest() {
 		t.say("a new version is pending until the primary is ready")
 	case s.Phase == model.Waiting && !t.Due:
 	default:
-		if a, given := t.ask(spec.ConfirmRollout); a.Yes {
+		if a, given := t.ask(flagger.ConfirmRollout); a.Yes {
 			t.start("a new version")
 		} else if given {
 			t.remember()
@@ -237,7 +237,7 @@ func (t *tick) finish() {
 		if t.waitFor(t.Primary) {
 			// The canary's pods may be the only ones that work.
 			s.Phase, s.Waited, t.Ended = model.RolledBack, 0, true
-			if t.Target.Version == s.Candidate && t.Target.Ready && t.Spec.Provider != spec.Kubernetes {
+			if t.Target.Version == s.Candidate && t.Target.Ready && t.Spec.Provider != flagger.Kubernetes {
 				s.Traffic = model.Traffic{Weight: 100}
 			}
 			t.say("the promotion failed: the primary did not become ready, so the canary stays up")

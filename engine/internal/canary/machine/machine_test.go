@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
@@ -27,7 +27,7 @@ type world struct {
 }
 
 func newWorld(t check.T, analysis string) *world {
-	c := spec.ReadCanary([]byte(`{"spec": {"provider": "gatewayapi:v1", "targetRef": {"kind": "Deployment", "name": "web"}, "service": {"port": 80, "gatewayRefs": [{}]},
+	c := flagger.ReadCanary([]byte(`{"spec": {"provider": "gatewayapi:v1", "targetRef": {"kind": "Deployment", "name": "web"}, "service": {"port": 80, "gatewayRefs": [{}]},
 		"progressDeadlineSeconds": 3, "analysis": {"threshold": 2, `+analysis+`}}}`), "shop")
 	check.OK(t, c.Problems.Err())
 	w := &world{Facts: Facts{Spec: c, Target: Workload{Version: "A"}, Due: true, Elapsed: time.Second}, verdict: true, passed: map[string]bool{"A": true}, checks: map[string]int{}}
@@ -39,10 +39,10 @@ func newWorld(t check.T, analysis string) *world {
 }
 
 func (w *world) tick() Decision {
-	w.Answers = map[spec.Gate]Answer{}
+	w.Answers = map[flagger.Gate]Answer{}
 	d := Step(w.state, w.Facts)
 	for ; d.Ask != ""; d = Step(w.state, w.Facts) {
-		if w.Answers[d.Ask] = (Answer{Yes: w.verdict && d.Ask != spec.Rollback}); d.Ask == spec.Rollout && w.verdict && w.Target.Ready {
+		if w.Answers[d.Ask] = (Answer{Yes: w.verdict && d.Ask != flagger.Rollback}); d.Ask == flagger.Rollout && w.verdict && w.Target.Ready {
 			w.checks[w.Target.Version]++
 		}
 	}

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon-cd/reckon/engine/internal/spec"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-func httpRoute(c *spec.Canary, t model.Traffic, backends []backend) fields {
+func httpRoute(c *flagger.Canary, t model.Traffic, backends []backend) fields {
 	s := c.Service
-	rule := func(extra []spec.RequestMatch, backends []backend, filters []fields) fields {
+	rule := func(extra []flagger.RequestMatch, backends []backend, filters []fields) fields {
 		var refs []fields
 		for _, b := range backends {
 			refs = append(refs, fields{"name": b.name, "port": s.Port, "weight": b.weight})
@@ -48,12 +48,12 @@ func present(all fields) fields {
 }
 
 // routeMatches pairs each of the service's matches with each of the analysis's.
-func routeMatches(own, extra []spec.RequestMatch) (all []fields) {
-	orAny := func(matches []spec.RequestMatch) []spec.RequestMatch {
-		return append(matches, make([]spec.RequestMatch, 1-min(len(matches), 1))...)
+func routeMatches(own, extra []flagger.RequestMatch) (all []fields) {
+	orAny := func(matches []flagger.RequestMatch) []flagger.RequestMatch {
+		return append(matches, make([]flagger.RequestMatch, 1-min(len(matches), 1))...)
 	}
-	named := func(sets ...map[string]spec.TextMatch) (list []fields) {
-		merged := map[string]spec.TextMatch{}
+	named := func(sets ...map[string]flagger.TextMatch) (list []fields) {
+		merged := map[string]flagger.TextMatch{}
 		for _, set := range sets {
 			maps.Copy(merged, set)
 		}
@@ -77,7 +77,7 @@ func routeMatches(own, extra []spec.RequestMatch) (all []fields) {
 	return all
 }
 
-func routeFilters(s spec.CanaryService) (filters []fields) {
+func routeFilters(s flagger.CanaryService) (filters []fields) {
 	add := func(kind, field string, content fields) {
 		if len(present(content)) > 0 {
 			filters = append(filters, fields{"type": kind, field: content})
@@ -89,7 +89,7 @@ func routeFilters(s spec.CanaryService) (filters []fields) {
 		}
 		return list
 	}
-	changes := func(h spec.HeaderChanges) fields {
+	changes := func(h flagger.HeaderChanges) fields {
 		return fields{"add": pairs(h.Add), "set": pairs(h.Set), "remove": h.Remove}
 	}
 	add("RequestHeaderModifier", "requestHeaderModifier", changes(s.Headers.Request))

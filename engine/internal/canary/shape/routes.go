@@ -10,17 +10,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Service returns the Service that has a suffix to its name, and selects the pods whose label has another.
 // live, if there is one, keeps its node ports.
-func Service(c *spec.Canary, v Version, nameSuffix, podSuffix string, live *manifest.Object) Object {
+func Service(c *flagger.Canary, v Version, nameSuffix, podSuffix string, live *manifest.Object) Object {
 	s := c.Service
 	o := object(c.Key("", "Service", s.Name+nameSuffix), "v1")
-	metadata := map[string]spec.NamespaceMetadata{"": s.Apex, suffix: s.Primary, "-canary": s.Canary}[nameSuffix]
+	metadata := map[string]api.NamespaceMetadata{"": s.Apex, suffix: s.Primary, "-canary": s.Canary}[nameSuffix]
 	maps.Copy(o.Labels, metadata.Labels)
 	maps.Copy(o.Annotations, metadata.Annotations)
 	ports := servicePorts(s, v.Template)
@@ -44,7 +45,7 @@ func Service(c *spec.Canary, v Version, nameSuffix, podSuffix string, live *mani
 	return o
 }
 
-func servicePorts(s spec.CanaryService, template fields) []fields {
+func servicePorts(s flagger.CanaryService, template fields) []fields {
 	ports := []fields{{"name": s.PortName, "port": s.Port, "targetPort": intstr.Parse(s.TargetPort), "protocol": "TCP"}}
 	if s.AppProtocol != "" {
 		ports[0]["appProtocol"] = s.AppProtocol
@@ -70,18 +71,18 @@ type backend struct {
 
 // Route returns the object that splits the traffic. With handedBack it leads to the apex alone.
 // ingress is the one that the provider nginx copies.
-func Route(c *spec.Canary, t model.Traffic, handedBack bool, ingress *manifest.Object) (Object, error) {
+func Route(c *flagger.Canary, t model.Traffic, handedBack bool, ingress *manifest.Object) (Object, error) {
 	o := object(c.Route())
 	backends := []backend{{c.Service.Name + suffix, 100 - t.Weight}, {c.Service.Name + "-canary", t.Weight}}
 	if handedBack {
 		backends = []backend{{c.Service.Name, 100}}
 	}
-	if c.Provider == spec.Nginx {
+	if c.Provider == flagger.Nginx {
 		return nginxIngress(c, o, t, ingress)
 	}
 	maps.Copy(o.Labels, c.Service.Apex.Labels)
 	maps.Copy(o.Annotations, c.Service.Apex.Annotations)
-	if c.Provider == spec.GatewayAPI {
+	if c.Provider == flagger.GatewayAPI {
 		o.Spec = httpRoute(c, t, backends)
 		return o, nil
 	}
@@ -107,7 +108,7 @@ func RouteRefused(route *manifest.Object) string {
 	return ""
 }
 
-func nginxIngress(c *spec.Canary, o Object, t model.Traffic, ingress *manifest.Object) (Object, error) {
+func nginxIngress(c *flagger.Canary, o Object, t model.Traffic, ingress *manifest.Object) (Object, error) {
 	const prefix = "nginx.ingress.kubernetes.io/canary"
 	o.Spec = runtime.DeepCopyJSON(nested(ingress.Object, "spec"))
 	services, found := []fields{nested(o.Spec, "defaultBackend", "service")}, false

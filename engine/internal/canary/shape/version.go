@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 )
 
 // fields is part of an object.
@@ -155,7 +155,7 @@ func versionOf(workload *manifest.Object, read Read, copied string) (v Version, 
 			v.Settings[key] = value
 		}
 	}
-	drop(nested(v.Template, "spec"), "nodeSelector", spec.ParkingSelector)
+	drop(nested(v.Template, "spec"), "nodeSelector", flagger.ParkingSelector)
 	drop(nested(v.Template, "metadata"), "annotations", versionAnnotation, "flagger-id")
 	delete(nested(v.Template, "metadata"), "creationTimestamp")
 	seen := map[string]*manifest.Object{}

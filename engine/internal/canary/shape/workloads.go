@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/spec"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -105,7 +105,7 @@ func within(wanted, live any) bool {
 }
 
 // PrimaryKey is that of the workload that serves.
-func PrimaryKey(c *spec.Canary) model.ResourceKey {
+func PrimaryKey(c *flagger.Canary) model.ResourceKey {
 	return c.Key("apps", c.TargetRef.Kind, c.TargetRef.Name+suffix)
 }
 
@@ -122,18 +122,18 @@ func IsPrimary(live *manifest.Object) bool {
 }
 
 // AnothersCopy reports whether a live object, which may be nil, is a copy that another target's primary reads.
-func AnothersCopy(c *spec.Canary, live *manifest.Object) bool {
+func AnothersCopy(c *flagger.Canary, live *manifest.Object) bool {
 	return live != nil && cmp.Or(manifest.Annotation(live, readerAnnotation), c.TargetRef.Name) != c.TargetRef.Name
 }
 
 // CopyKeys returns the usual key of the primary's copy of one of a version's Configs, and the one for when that is taken.
-func CopyKeys(c *spec.Canary, id string) (usual, own model.ResourceKey) {
+func CopyKeys(c *flagger.Canary, id string) (usual, own model.ResourceKey) {
 	kind, name, _ := strings.Cut(id, "/")
 	return c.Key("", kind, name+suffix), c.Key("", kind, name+sharedInfix+c.TargetRef.Name+suffix)
 }
 
 // Configs returns a version's ConfigMaps and Secrets: the primary's copies under their names, or with nil the originals.
-func Configs(c *spec.Canary, v Version, copies map[string]string) (all []Object) {
+func Configs(c *flagger.Canary, v Version, copies map[string]string) (all []Object) {
 	for _, id := range slices.Sorted(maps.Keys(v.Configs)) {
 		kind, name, _ := strings.Cut(id, "/")
 		o := object(c.Key("", kind, cmp.Or(copies[id], name)), "v1")
@@ -146,7 +146,7 @@ func Configs(c *spec.Canary, v Version, copies map[string]string) (all []Object)
 }
 
 // Primary returns the workload that serves a version, and its autoscaler if it has one. live may be nil.
-func Primary(c *spec.Canary, v Version, id string, replicas int64, copies map[string]string, live *manifest.Object) []Object {
+func Primary(c *flagger.Canary, v Version, id string, replicas int64, copies map[string]string, live *manifest.Object) []Object {
 	template := runtime.DeepCopyJSON(v.Template)
 	relabel(template, v.Label.Key, v.Label.Value+suffix, func(value string) string {
 		return value + map[bool]string{true: suffix}[value == c.TargetRef.Name || value == v.Label.Value]
@@ -196,7 +196,7 @@ func Number(o *manifest.Object, path ...string) (n int64) {
 // Parked reports whether a workload has been left without pods.
 func Parked(workload *manifest.Object) bool {
 	if workload.GetKind() == "DaemonSet" {
-		return nested(workload.Object, "spec", "template", "spec", "nodeSelector")[spec.ParkingSelector] != nil
+		return nested(workload.Object, "spec", "template", "spec", "nodeSelector")[flagger.ParkingSelector] != nil
 	}
 	return Number(workload, "spec", "replicas") == 0
 }
@@ -206,7 +206,7 @@ func Scale(workload *manifest.Object, replicas int64) []byte {
 	if workload.GetKind() != "DaemonSet" {
 		return fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas)
 	}
-	return fmt.Appendf(nil, `{"spec": {"template": {"spec": {"nodeSelector": {%q: %s}}}}}`, spec.ParkingSelector, map[bool]string{true: `"true"`, false: "null"}[replicas == 0])
+	return fmt.Appendf(nil, `{"spec": {"template": {"spec": {"nodeSelector": {%q: %s}}}}}`, flagger.ParkingSelector, map[bool]string{true: `"true"`, false: "null"}[replicas == 0])
 }
 
 // Readiness says whether a workload has rolled out, with some percent of its pods available, and whether its controller has given up.

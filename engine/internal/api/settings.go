@@ -1,0 +1,122 @@
+package api
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/trust"
+)
+
+// Settings holds what applies to the whole node. The JSON names are the keys of reckon.yaml.
+type Settings struct {
+	Kubeconfig    string          `json:"kubeconfig"`
+	Schedules     Schedules       `json:"schedules"`
+	Watch         bool            `json:"watch"`
+	Offline       bool            `json:"offline"`
+	History       History         `json:"history"`
+	Metrics       MetricsSettings `json:"metrics"`
+	Trust         Trust           `json:"trust"`
+	DropFolder    string          `json:"dropFolder"`
+	Notifications []Webhook       `json:"notifications"`
+	Passthrough   []string        `json:"passthrough"`
+	AllowHosts    []string        `json:"allowHosts"`
+	Canary        CanarySettings  `json:"canary"`
+	Secrets       Secrets         `json:"secrets"`
+	Plugins       PluginSettings  `json:"plugins"`
+}
+
+// Allows reports whether an address that comes from git may be called. An entry with no port allows any port.
+func (s Settings) Allows(address *url.URL) bool {
+	withPort, withoutPort := strings.ToLower(address.Host), strings.ToLower(address.Hostname())
+	return slices.ContainsFunc(s.AllowHosts, func(pattern string) bool {
+		pattern = strings.ToLower(pattern)
+		return matchGlob(pattern, withPort) || matchGlob(pattern, withoutPort)
+	})
+}
+
+// Schedules says when git, the cluster and secrets are polled.
+type Schedules struct {
+	Git     schedule.Schedule `json:"git"`
+	Cluster schedule.Schedule `json:"cluster"`
+	Secrets schedule.Schedule `json:"secrets"`
+}
+
+// History bounds what the database keeps.
+type History struct {
+	Detail  Duration `json:"detail"`
+	Keep    Duration `json:"keep"`
+	MaxSize Size     `json:"maxSize"`
+}
+
+// MetricsSettings says where the node serves its own metrics.
+type MetricsSettings struct {
+	Listen string `json:"listen"`
+}
+
+// CanarySettings holds the defaults of canaries.
+type CanarySettings struct {
+	MetricsServer string `json:"metricsServer"`
+}
+
+// Trust holds the keys that must have signed what is applied.
+type Trust struct {
+	KeyFiles       []string `json:"keys"`
+	BundleKeyFiles []string `json:"bundleKeys"`
+	// Keys and BundleKeys are the contents of those files.
+	Keys       trust.Keys `json:"-"`
+	BundleKeys trust.Keys `json:"-"`
+}
+
+// ForCommits returns the keys for commits and tags. With no keys, these need no signature.
+func (t Trust) ForCommits() trust.Keys { return t.Keys }
+
+// ForBundles returns the keys for bundles. Whoever may sign a commit may sign a bundle too.
+func (t Trust) ForBundles() trust.Keys { return slices.Concat(t.Keys, t.BundleKeys) }
+
+// Webhook is told of each change of state. Its URL may be a secret.
+type Webhook struct {
+	URL       string `json:"url"`
+	TokenFile string `json:"tokenFile"`
+}
+
+// Host returns the part of the URL that may be shown, or "" if the URL is not an HTTP address.
+func (w Webhook) Host() string { return HTTPHost(w.URL) }
+
+// HTTPHost returns the host of an http or https address, and "" for any other text.
+func HTTPHost(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
+		return ""
+	}
+	return u.Host
+}
+
+// Secrets says where placeholders and encrypted files get their values.
+type Secrets struct {
+	Vault      VaultSettings `json:"vault"`
+	AgeKeyFile string        `json:"ageKeyFile"`
+	// Credentials holds the variables, such as VAULT_ADDR, that a Secret in conf.d gives.
+	Credentials map[string]string `json:"-"`
+}
+
+// VaultSettings says where Vault is and how to log in to it.
+type VaultSettings struct {
+	Address        string `json:"address"`
+	TokenFile      string `json:"tokenFile"`
+	ServiceAccount string `json:"serviceAccount"`
+}
+
+// PluginSettings says how plugins are found and run.
+type PluginSettings struct {
+	// Env lists what a plugin gets besides PATH: NAME for the daemon's own value, or NAME=value.
+	Env     []string `json:"env"`
+	Timeout Duration `json:"timeout"`
+	// Sockets lists the folders in which sidecars listen.
+	Sockets []string `json:"sockets"`
+	// Retired lists the plugins whose applications may be rendered by another tool.
+	Retired []string `json:"retired"`
+	// Defined holds the plugins of conf.d.
+	Defined Plugins `json:"-"`
+}

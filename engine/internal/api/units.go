@@ -1,0 +1,58 @@
+package api
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Duration is a length of time as people write it.
+type Duration time.Duration
+
+var days = regexp.MustCompile(`^(\d+(?:\.\d+)?)([dw])(.*)$`)
+
+// ParseDuration reads Go's durations, after an optional count of days or weeks.
+func ParseDuration(text string) (time.Duration, error) {
+	bad := fmt.Errorf("%q is not a length of time; write it like 30s, 90m, 12h, 7d or 2w", text)
+	var long float64
+	rest := strings.TrimSpace(text)
+	if match := days.FindStringSubmatch(rest); match != nil {
+		count, _ := strconv.ParseFloat(match[1], 64)
+		if long, rest = count*float64(24*time.Hour), match[3]; match[2] == "w" {
+			long *= 7
+		}
+		if rest == "" {
+			rest = "0"
+		}
+	}
+	short, err := time.ParseDuration(rest)
+	if err != nil || short < 0 || long+float64(short) >= math.MaxInt64 {
+		return 0, bad
+	}
+	return time.Duration(long) + short, nil
+}
+
+// UnmarshalText reads what ParseDuration does.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := ParseDuration(string(text))
+	*d = Duration(parsed)
+	return err
+}
+
+// Size is a number of bytes, written as Kubernetes writes one.
+type Size int64
+
+// UnmarshalText reads sizes such as 256Mi and 1G.
+func (s *Size) UnmarshalText(text []byte) error {
+	quantity, err := resource.ParseQuantity(strings.TrimSuffix(string(text), "B"))
+	if err != nil || quantity.Sign() <= 0 {
+		return fmt.Errorf("%q is not a size; write it like 256Mi or 1Gi", text)
+	}
+	*s = Size(quantity.Value())
+	return nil
+}

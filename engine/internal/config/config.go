@@ -1,0 +1,140 @@
+// Package config reads and checks the configuration folder: the settings in reckon.yaml, and the objects in conf.d.
+// It gives them as the values of package api. The packages below it translate the kinds of other tools.
+//
+// A mistake stops only the object that has it. A file that cannot be read or parsed has not been removed: what it
+// last defined stays defined.
+package config
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
+	"github.com/reckon-cd/reckon/engine/internal/config/decode"
+	"github.com/reckon-cd/reckon/engine/internal/suggest"
+)
+
+// Objects is all that conf.d defines.
+type Objects struct {
+	// Apps is sorted by name.
+	Apps     []*api.App
+	Sets     []*argocd.ApplicationSet
+	Targets  api.Targets
+	Upsyncs  []*api.Upsync
+	Projects api.Projects
+	argocd.NodeConfig
+
+	Problems api.Problems
+	// Good holds each file as it last parsed. Pass it to the next Load.
+	Good Files
+	// allGood is set if Good is exactly what was in the folder.
+	allGood bool
+}
+
+// App returns the application that has a name, or nil.
+func (o *Objects) App(name string) *api.App {
+	for _, app := range o.Apps {
+		if app.Name == name {
+			return app
+		}
+	}
+	return nil
+}
+
+// Set returns the ApplicationSet that has a name, or nil. The name may start with api.SetPrefix.
+func (o *Objects) Set(name string) *argocd.ApplicationSet {
+	for _, set := range o.Sets {
+		if set.Name() == api.SetName(name) {
+			return set
+		}
+	}
+	return nil
+}
+
+// Names lists the names of the applications.
+func (o *Objects) Names() []string {
+	names := make([]string, len(o.Apps))
+	for i, app := range o.Apps {
+		names[i] = app.Name
+	}
+	return names
+}
+
+// Load reads the conf.d of a configuration folder. good holds each file as it last parsed, and may be nil.
+func Load(dir string, good Files) *Objects { return (&Objects{Good: good}).Reload(dir) }
+
+// Reload reads conf.d again. It returns o itself if nothing has changed.
+func (o *Objects) Reload(dir string) *Objects {
+	files, failures := readFolder(Folder(dir), o.Good)
+	if len(failures) == 0 && o.isCurrent(files) {
+		return o
+	}
+	l := newLoader()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		problem := l.addFile(name, files[name])
+		switch {
+		case problem == nil:
+			l.objects.Good[name] = files[name]
+		case problem.Severity == api.Warning && o.Good[name] == nil:
+			// An empty file is only worth a warning if it never defined anything.
+			l.report(*problem)
+		default:
+			problem.Severity = api.Error
+			failures = append(failures, *problem)
+		}
+	}
+	for _, failure := range failures {
+		l.addLastGood(failure, o.Good)
+	}
+	l.objects.allGood = len(failures) == 0 && len(files) == len(l.objects.Good)
+	return l.finish()
+}
+
+// isCurrent reports whether loading some files would give the same objects again.
+func (o *Objects) isCurrent(files Files) bool {
+	return o.allGood && maps.EqualFunc(files, o.Good, bytes.Equal) && !slices.ContainsFunc(o.Targets, serverChanged)
+}
+
+// Check reads one file's content as if it were in conf.d, and returns what it defines.
+// It does not look for the projects and targets that the file names, since other files may define those.
+func Check(name string, data []byte) *Objects {
+	l := newLoader()
+	l.singleFile = true
+	if problem := l.addFile(name, data); problem != nil {
+		l.report(*problem)
+	}
+	return l.finish()
+}
+
+// Count returns the number of objects in a file.
+func Count(name string, data []byte) (int, error) {
+	docs, problem := documents(name, data)
+	if problem != nil {
+		return 0, api.Problems{*problem}.Err()
+	}
+	return len(docs), nil
+}
+
+// documents returns the objects in a file, or the problem that keeps the whole file from being read.
+func documents(name string, data []byte) ([]decode.Document, *api.Problem) {
+	nodes, err := decode.Parse(name, data)
+	if err != nil {
+		return nil, new(decode.FileProblem(name, err))
+	}
+	if len(nodes) == 0 {
+		return nil, &api.Problem{Severity: api.Warning, File: name, Message: "the file is empty; fill it or delete it"}
+	}
+	return decode.Identify(name, nodes)
+}
+
+// NoSuchApp returns the error for a name that is not among the known ones.
+func NoSuchApp(dir, name string, known []string) error {
+	if len(known) == 0 {
+		return fmt.Errorf("no application is called %q, and %s defines none; add one with 'reckon app add'",
+			name, Folder(dir))
+	}
+	return fmt.Errorf("no application is called %q; %s", name, suggest.Hint(name, known))
+}
