@@ -25,15 +25,21 @@ bench: build
 test:
 	go test -count=1 -parallel 6 -timeout 40m ./...
 
+# These files of test/e2e hold the tests in which the core's goroutines meet.
+RACE_FILES := appset children errors handover operate prune prune_waiting rules sync_waiting targets waves
+RACE_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(wildcard $(RACE_FILES:%=test/e2e/%_test.go)))
+
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 go test -race -count=1 ./cmd/... ./engine/... ./store/...
+	CGO_ENABLED=1 RECKON_SEEDS=10 go test -race -count=1 -timeout 20m $$(go list ./... | grep -v /test/e2e)
+	RECKON_RACE=1 go test -count=1 -parallel 4 -timeout 20m -run "^($$(echo $(RACE_TESTS) | tr ' ' '|'))$$" ./test/e2e
 
 KILLS ?= 25
 SEED ?= 1
 
 torture:
-	CI=true RECKON_KILLS=$(KILLS) RECKON_SEED=$(SEED) go test -count=1 -parallel 4 -timeout 2h -v -run 'TestCrashes|TestTornFiles' ./store ./test/e2e
+	CI=true RECKON_KILLS=$(KILLS) RECKON_SEED=$(SEED) go test -count=1 -parallel 4 -timeout 2h -v \
+		-run 'TestCrashes|TestTornFiles' ./store ./test/e2e
 
 FUZZTIME ?= 30s
 

@@ -55,7 +55,7 @@ func Images(ctx context.Context, options Options, file string) (images []string,
 		m, err := readManifest(file)
 		return m.Images, err
 	}
-	err = withPreview(options, false, func(p *preview) (err error) {
+	err = withPreview(options, anotherNode, func(p *preview) (err error) {
 		_, images, err = p.survey(ctx)
 		return err
 	})
@@ -116,8 +116,8 @@ func CreateBundle(ctx context.Context, options Options, b NewBundle) (m Bundle, 
 			return m, fmt.Errorf("--out: %s is not a bundle that may be replaced, and was left untouched; name a new file", b.Out)
 		}
 	}
-	err = withPreview(options, false, func(p *preview) error {
-		p.sources.Collect()
+	err = withPreview(options, anotherNode, func(p *preview) error {
+		p.pipeline.Sources.Collect()
 		names, images, err := p.survey(ctx)
 		if err != nil {
 			return err
@@ -125,7 +125,7 @@ func CreateBundle(ctx context.Context, options Options, b NewBundle) (m Bundle, 
 			return fmt.Errorf("%s defines no application; name the node's configuration with --config", config.Folder(options.ConfigDir))
 		}
 		parts := bundle.Parts(p.scratch)
-		if m, err = p.sources.Pack(ctx, earlier, parts); err != nil {
+		if m, err = p.pipeline.Sources.Pack(ctx, earlier, parts); err != nil {
 			return err
 		}
 		var size int64

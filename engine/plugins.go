@@ -13,8 +13,8 @@ type Plugin = plugin.Installed
 
 // Plugins lists the plugins of conf.d and the sidecars, in the order in which they are tried.
 func Plugins(ctx context.Context, options Options) (all []Plugin, err error) {
-	err = withPreview(options, true, func(p *preview) (err error) {
-		all, err = p.plugins.List(ctx, p.settings.Plugins, time.Time{})
+	err = withPreview(options, thisNode, func(p *preview) (err error) {
+		all, err = p.pipeline.Plugins.List(ctx, p.settings.Plugins, time.Time{})
 		return err
 	})
 	return all, err

@@ -4,40 +4,44 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"log/slog"
 	"os"
 	"time"
-
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/config"
-	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/inputs"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/resolve"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/source"
-	"github.com/reckon-cd/reckon/engine/internal/world"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// preview renders without the state folder's lock, and writes only to a scratch folder.
+// viewpoint says whose eyes a preview has.
+type viewpoint int
+
+const (
+	// thisNode sees the node's cluster, its imports and its offline setting.
+	thisNode viewpoint = iota
+	// anotherNode is that of making a bundle, which needs none of those, nor plugins or secrets.
+	anotherNode
+)
+
+// preview loads through the daemon's pipeline, but without the state folder's lock. It writes only to a scratch folder.
 type preview struct {
 	scratch  string
 	objects  *config.Objects
 	settings api.Settings
-	sources  *source.Sources
-	renderer *render.Renderer
-	// targets is by ID, and target is the default one.
+	pipeline *desired.Pipeline
+	// targets is by ID.
 	targets map[string]*cluster.Target
-	target  *cluster.Target
-	plugins *plugin.Host
-	secrets *resolve.Resolver
-	asNode  bool
-	// blind is why a chart got Helm's defaults in place of the cluster's capabilities.
-	blind error
+	// capabilitiesErr is why a chart got Helm's defaults in place of the cluster's capabilities.
+	capabilitiesErr error
 }
 
 // anyCluster binds a target to whichever cluster it finds, since a preview only reads.
@@ -46,43 +50,54 @@ type anyCluster struct{}
 func (anyCluster) ClusterUID(context.Context, string) (string, error) { return "", nil }
 func (anyCluster) SetClusterUID(string, string) error                 { return nil }
 
-// withPreview calls use with a preview. With asNode set it sees what this node does:
-// its cluster, its imports and its offline setting. Else it is making a bundle for one.
-func withPreview(options Options, asNode bool, use func(*preview) error) error {
+func withPreview(options Options, view viewpoint, use func(*preview) error) error {
 	settings, problems := config.LoadSettings(options.ConfigDir)
 	if err := problems.Err(); err != nil {
 		return err
 	}
-	settings.Offline = settings.Offline && asNode
-	return withSettings(options, settings, asNode, use)
+	settings.Offline = settings.Offline && view == thisNode
+	return withSettings(options, settings, view, use)
 }
 
-func withSettings(options Options, settings api.Settings, asNode bool, use func(*preview) error) error {
+func withSettings(options Options, settings api.Settings, view viewpoint, use func(*preview) error) error {
+	key, err := secrets.NewKey()
+	if err != nil {
+		return err
+	}
 	scratch, err := os.MkdirTemp("", "reckon-render-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
+
+	objects := config.Load(options.ConfigDir, nil)
 	p := &preview{
-		scratch: scratch, objects: config.Load(options.ConfigDir, nil), settings: settings, sources: source.New(scratch, source.DefaultDeadlines),
-		renderer: render.New(options.Version, render.DefaultLimits), targets: map[string]*cluster.Target{},
+		scratch: scratch, objects: objects, settings: config.Complete(settings, objects), targets: map[string]*cluster.Target{},
 	}
-	for _, t := range p.objects.Targets {
-		p.targets[t.ID] = cluster.NewTarget(t.ID, "", anyCluster{})
-		p.targets[t.ID].SetKubeconfig(t.Credentials(cmp.Or(options.Kubeconfig, settings.Kubeconfig)))
-		defer p.targets[t.ID].Close()
+	for _, t := range objects.Targets {
+		target := cluster.NewTarget(t.ID, "", anyCluster{})
+		defer target.Close()
+		target.SetKubeconfig(t.Credentials(cmp.Or(options.Kubeconfig, settings.Kubeconfig)))
+		p.targets[t.ID] = target
 	}
-	p.target = p.targets[api.DefaultTarget]
-	p.settings, p.plugins, p.secrets = config.Complete(settings, p.objects), plugin.NewHost(scratch), resolve.New(p.target)
-	defer p.secrets.Close()
-	defer p.sources.Close()
-	defer p.renderer.Close()
-	p.sources.Configure(p.objects.Credentials, settings)
-	if p.asNode = asNode; asNode {
-		p.sources.Borrow(StateDir(options.StateDir).Private(""))
+
+	sources := source.New(scratch, source.DefaultDeadlines)
+	defer sources.Close()
+	sources.Configure(objects.Credentials, settings)
+	if view == thisNode {
+		sources.Borrow(StateDir(options.StateDir).Private(""))
 	}
+	p.pipeline = &desired.Pipeline{
+		Git: inputs.Mirrors(sources), Sources: sources, Renderer: render.New(options.Version, render.DefaultLimits),
+		Plugins: plugin.NewHost(scratch), Secrets: resolve.New(p.home()),
+		Key: key, Log: slog.New(slog.DiscardHandler), Packing: view == anotherNode,
+	}
+	defer p.pipeline.Renderer.Close()
+	defer p.pipeline.Secrets.Close()
 	return use(p)
 }
+
+func (p *preview) home() *cluster.Target { return p.targets[api.DefaultTarget] }
 
 // targetOf is an application's target, or the first on which it could be placed.
 func (p *preview) targetOf(app *api.App) *cluster.Target {
@@ -91,49 +106,62 @@ func (p *preview) targetOf(app *api.App) *cluster.Target {
 			return p.targets[t.ID]
 		}
 	}
-	return p.target
+	return p.home()
 }
 
-func (p *preview) capabilities(ctx context.Context, target *cluster.Target) (c model.Capabilities, _ error) {
-	if !p.asNode {
-		return c, nil
-	}
-	conn, err := target.Connect(ctx, schedule.Since{})
-	if err == nil {
-		c, err = conn.Capabilities(ctx, time.Time{})
-	}
-	p.blind = err
-	return c, nil
+// optionalCluster lets a chart render with Helm's default capabilities where there is no cluster to ask.
+type optionalCluster struct {
+	*cluster.Target
+	preview *preview
 }
 
-func (p *preview) reach(app *api.App) world.Reach {
-	capabilities := func(ctx context.Context) (model.Capabilities, error) { return p.capabilities(ctx, p.targetOf(app)) }
-	return world.Reach{Sources: p.sources, App: app, Settings: p.settings, Cluster: capabilities, Plugins: p.plugins, Packing: !p.asNode}
+func (c optionalCluster) Capabilities(ctx context.Context, asked time.Time) (model.Capabilities, error) {
+	if c.preview.pipeline.Packing {
+		return model.Capabilities{}, nil
+	}
+	capabilities, err := c.Target.Capabilities(ctx, asked)
+	if c.preview.capabilitiesErr = err; err != nil {
+		return model.Capabilities{}, nil //nolint:nilerr // Render shows it as a warning.
+	}
+	return capabilities, nil
 }
 
-func (p *preview) render(ctx context.Context, app *api.App) (output render.Output, err error) {
-	if err := app.Problems.Err(); err != nil {
-		return output, err
-	}
-	reach := p.reach(app)
-	revisions, err := reach.Resolve(ctx)
+// resolve returns what the targetRevision of one of an application's sources means now.
+func (p *preview) resolve(ctx context.Context, app *api.App, src api.SourceRef) (string, error) {
+	one := *app
+	one.Sources = []api.SourceRef{src}
+	resolver := inputs.Resolver{Git: p.pipeline.Git, Sources: p.pipeline.Sources, App: &one, Settings: p.settings}
+	revisions, err := resolver.Resolve(ctx)
 	if err != nil {
-		return output, err
+		return "", err
 	}
-	err = reach.With(ctx, revisions, func(w *world.World) (err error) {
-		output, _, err = p.renderer.Render(ctx, w, render.NewJob(app, p.settings.Passthrough, p.objects.Custom))
-		if err == nil && p.asNode {
-			output.Objects, err = w.ResolveSecrets(p.secrets, p.objects.Projects[app.Project], output.Objects, output.Pending)
-		}
-		return err
-	})
-	return output, err
+	return revisions[0], nil
+}
+
+// rendered is what an application or a set makes, in JSON.
+type rendered struct {
+	objects    [][]byte
+	conditions []model.Condition
+}
+
+func (p *preview) render(ctx context.Context, app *api.App) (rendered, error) {
+	config := &api.AppConfig{App: app, Settings: p.settings, Project: p.objects.Projects[app.Project], Custom: p.objects.Custom}
+	loader := p.pipeline.NewPreviewLoader(optionalCluster{Target: p.targetOf(app), preview: p})
+	// With no time in the request, all applications share one listing of refs.
+	result := loader.Load(ctx, config, schedule.Request{Level: model.Latest})
+	if result.Err != nil {
+		return rendered{}, result.Err
+	}
+	objects, err := result.Manifests.Reader().All()
+	return rendered{objects: objects, conditions: result.Manifests.Conditions}, err
 }
 
 // Render returns an application's objects at its latest revision, or a set's
 // applications, with secret values masked. It needs neither the state folder nor a cluster.
-func Render(ctx context.Context, options Options, name string) (objects []json.RawMessage, conditions []model.Condition, err error) {
-	err = withPreview(options, true, func(p *preview) error {
+func Render(
+	ctx context.Context, options Options, name string,
+) (objects []json.RawMessage, conditions []model.Condition, err error) {
+	err = withPreview(options, thisNode, func(p *preview) error {
 		found, err := p.find(ctx, options.ConfigDir, name)
 		if err != nil {
 			return err
@@ -142,10 +170,12 @@ func Render(ctx context.Context, options Options, name string) (objects []json.R
 		if err != nil {
 			return err
 		}
-		if conditions = output.Conditions; p.blind != nil {
-			conditions = append(conditions, model.Condition{Type: model.RenderWarning, Message: "Helm's default capabilities stand in for the cluster's: " + p.blind.Error()})
+		conditions = output.conditions
+		if p.capabilitiesErr != nil {
+			message := "Helm's default capabilities stand in for the cluster's: " + p.capabilitiesErr.Error()
+			conditions = append(conditions, model.Condition{Type: model.RenderWarning, Message: message})
 		}
-		objects, err = mask(output.Objects)
+		objects, err = mask(output.objects)
 		return err
 	})
 	return objects, conditions, err
@@ -154,13 +184,12 @@ func Render(ctx context.Context, options Options, name string) (objects []json.R
 func mask(objects [][]byte) ([]json.RawMessage, error) {
 	masked := make([]json.RawMessage, len(objects))
 	for i, data := range objects {
-		var o manifest.Object
-		err := kjson.Unmarshal(data, &o.Object)
-		if err == nil {
-			secrets.MaskObject(&o, func(string) string { return secrets.Hidden })
-			masked[i], err = json.Marshal(o.Object)
-		}
+		o, err := desired.Parse(data)
 		if err != nil {
+			return nil, err
+		}
+		secrets.MaskObject(o, func(string) string { return secrets.Hidden })
+		if masked[i], err = json.Marshal(o.Object); err != nil {
 			return nil, err
 		}
 	}

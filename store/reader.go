@@ -48,9 +48,6 @@ func OpenReader(ctx context.Context, path string) (*Reader, error) {
 		return nil, err
 	case version == 0:
 		return nil, errors.Join(fmt.Errorf("%s has no tables yet: %w", path, fs.ErrNotExist), r.Close())
-	case version < schema.latest:
-		return nil, errors.Join(fmt.Errorf("%s is from an older release (schema %d, this one reads %d); "+
-			"start the daemon once to migrate it", path, version, schema.latest), r.Close())
 	}
 	return r, nil
 }

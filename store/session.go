@@ -181,3 +181,16 @@ func (c jsonColumn[T]) Scan(src any) error {
 	*c.dest = value
 	return err
 }
+
+// keyArgs returns the values that identify an object within an application or a target.
+func keyArgs[Owner int64 | string](owner Owner, key model.ResourceKey) args {
+	return args{owner, key.Group, key.Kind, key.Namespace, key.Name}
+}
+
+// orEmpty turns a nil slice into an empty one, which JSON writes as [] and not as null.
+func orEmpty[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}

@@ -209,6 +209,8 @@ const lastSign = `max(started_at, coalesce((SELECT max(observed_at) FROM heads W
 
 const openEpoch = `(SELECT max(id) FROM epochs)`
 
+const firstOfOpenEpoch = `(SELECT first FROM epochs ORDER BY id DESC LIMIT 1)`
+
 func (t *tx) beginEpoch(stepped bool) error {
 	err := t.exec(`UPDATE epochs SET ended_at = coalesce(?, `+lastSign+`) WHERE ended_at IS NULL`, nullable(int64(t.before)))
 	if err != nil {

@@ -48,13 +48,14 @@ func daemon(ctx context.Context, c *call) error {
 		return engine.Daemon(ctx, c.options, hangups)
 	}
 
-	statuses, sets, valid, err := engine.Once(c.showProgress(ctx), c.options, c.Duration("timeout"))
+	report, err := engine.Once(c.showProgress(ctx), c.options, c.Duration("timeout"))
 	if err != nil {
 		return err
 	}
-	c.printStatuses(statuses)
-	c.out.SetConditions(sets)
-	return answer(valid && allSynced(statuses) && !slices.ContainsFunc(sets, func(set model.AppSet) bool { return !set.Sound() }))
+	c.printStatuses(report.Statuses)
+	c.out.SetConditions(report.Sets)
+	setsFailed := slices.ContainsFunc(report.Sets, func(set model.AppSet) bool { return !set.Sound() })
+	return answer(report.Valid && allSynced(report.Statuses) && !setsFailed)
 }
 
 func allSynced(statuses []model.Status) bool {

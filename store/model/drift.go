@@ -52,6 +52,8 @@ type Drift struct {
 	DetectedAt Time       `json:"detectedAt"`
 	ResolvedAt Time       `json:"resolvedAt"`
 	Resolution Resolution `json:"resolution"`
+	// Count is how many changes the record stands for. Fields and ChangedAt are those of the last.
+	Count int64 `json:"count"`
 }
 
 // DriftState is what tells one object's next out-of-band change from its earlier ones.

@@ -71,16 +71,16 @@ func (s *site) change(app, version int) {
 func (s *site) command(arguments ...string) *exec.Cmd {
 	command := exec.CommandContext(s.ctx, s.binary, arguments...)
 	command.Env = append(os.Environ(), "RECKON_CONFIG="+s.path("config"), "RECKON_STATE="+s.path("state"), "KUBECONFIG="+s.path("kubeconfig"))
-	command.SysProcAttr = lab.Tethered()
+	command.SysProcAttr = lab.KillWithParent()
 	return command
 }
 
 func run(command *exec.Cmd) []byte {
-	var complaint strings.Builder
-	command.Stderr = &complaint
+	var stderr strings.Builder
+	command.Stderr = &stderr
 	output, err := command.Output()
 	if err != nil {
-		panic(fmt.Sprintf("%s: %v: %s", command, err, &complaint))
+		panic(fmt.Sprintf("%s: %v: %s", command, err, &stderr))
 	}
 	return output
 }

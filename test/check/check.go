@@ -79,17 +79,20 @@ func Fails(t T, err error, parts ...string) {
 	Contains(t, err.Error(), parts...)
 }
 
-// Corpus returns a folder of public test data, which the project does not carry.
-// The test is skipped unless the data is in RECKON_CORPUS, or beside the project.
+// Corpus returns a folder of public test data, which the project does not carry. The data is in RECKON_CORPUS,
+// or beside the project. The test is skipped only if there is no data at all: a corpus that lacks the folder fails it.
 func Corpus(t testing.TB, name string) string {
 	t.Helper()
 	root := os.Getenv("RECKON_CORPUS")
 	if root == "" {
 		root = filepath.Join(filepath.Dir(lab.Root()), "shared", "corpus")
+		if _, err := os.Stat(root); errors.Is(err, os.ErrNotExist) {
+			t.Skipf("the public test data %q is absent; set RECKON_CORPUS to the folder that holds it", name)
+		}
 	}
 	dir := filepath.Join(root, name)
 	if _, err := os.Stat(dir); err != nil {
-		t.Skipf("the public test data %q is absent; set RECKON_CORPUS to the folder that holds it", name)
+		t.Fatalf("open the public test data: %v", err)
 	}
 	return dir
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Torture says how often a crash test kills at each stage, and gives it dice. RECKON_KILLS and RECKON_SEED change them.
-func Torture(t testing.TB) (kills int, dice *rand.Rand) {
+func Torture(t testing.TB) (kills int, random *rand.Rand) {
 	t.Helper()
 	kills = Must(strconv.Atoi(cmp.Or(os.Getenv("RECKON_KILLS"), "3")))(t)
 	seed := Must(strconv.ParseUint(cmp.Or(os.Getenv("RECKON_SEED"), "1"), 10, 64))(t)

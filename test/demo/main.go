@@ -62,7 +62,7 @@ func (d *demo) run(ctx context.Context) (err error) {
 	}
 
 	daemon := d.reckon(context.WithoutCancel(ctx), "daemon")
-	daemon.Stderr, daemon.SysProcAttr = os.Stdout, lab.Tethered()
+	daemon.Stderr, daemon.SysProcAttr = os.Stdout, lab.KillWithParent()
 	heading("First sync")
 	if err := daemon.Start(); err != nil {
 		return err

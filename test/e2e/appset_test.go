@@ -37,7 +37,7 @@ const threeSteps = `strategy: {type: RollingSync, deletionOrder: Reverse, rollin
 
 var fourSites = []string{"c", "b1", "b2", "a"}
 
-func (s *site) sites(image string, names ...string) string {
+func (s *site) commitSites(image string, names ...string) string {
 	files := []string{"base/kustomization.yaml", "resources: [job.yaml]", "base/job.yaml", deployment("till", image)}
 	for _, name := range names {
 		files = append(files, "sites/"+name+"/kustomization.yaml", "{resources: [../../base], labels: [{pairs: {site: "+name+"}, includeSelectors: true}]}")
@@ -71,13 +71,13 @@ const image = "spec.template.spec.containers.0.image"
 
 func TestARolloutGoesInOrderHaltsAndIsRestartedByAFix(t *testing.T) {
 	s := newSite(t)
-	first := s.sites("till:1", fourSites...)
+	first := s.commitSites("till:1", fourSites...)
 	s.configure("conf.d/shops.yaml", s.set(threeSteps))
 	s.start()
 	s.awaitSet(allHealthy)
 	check.Equal(t, "the order", s.syncedTo(first), fourSites)
 
-	bad := s.sites("broken")
+	bad := s.commitSites("broken")
 	// The last step hears of the commit first.
 	s.run("refresh a")
 	s.awaitSet("step 1 waits for c, which is Synced and Progressing")
@@ -88,7 +88,7 @@ func TestARolloutGoesInOrderHaltsAndIsRestartedByAFix(t *testing.T) {
 	check.Contains(t, s.run("appsets shops"), "step 1 waits for c", "Waiting")
 	check.Contains(t, s.run("status a"), "waits for its step")
 
-	fix := s.sites("till:2")
+	fix := s.commitSites("till:2")
 	s.run("refresh")
 	s.awaitGood("a", fix)
 	s.awaitSet(allHealthy)
@@ -104,7 +104,7 @@ func TestARolloutGoesInOrderHaltsAndIsRestartedByAFix(t *testing.T) {
 func TestARolloutGoesOnAfterAKill(t *testing.T) {
 	s := newSite(t)
 	s.commit("sites/b1/slow.yaml", job("setup", "slow"))
-	s.sites("till:1", fourSites...)
+	s.commitSites("till:1", fourSites...)
 	sha := s.commit("sites/b1/kustomization.yaml", "resources: [../../base, slow.yaml]")
 	s.configure("conf.d/shops.yaml", s.set(threeSteps))
 	d := s.start()
@@ -123,7 +123,7 @@ func TestARolloutGoesOnAfterAKill(t *testing.T) {
 
 func TestASetRemovesNothingOnAnErrorAndHoldsALargeRemoval(t *testing.T) {
 	s := newSite(t)
-	s.sites("till:1", fourSites...)
+	s.commitSites("till:1", fourSites...)
 	s.configure("conf.d/shops.yaml", s.set())
 	s.run("daemon --once")
 	check.Contains(t, s.run("render shops"), "name: b2", "resources-finalizer")
@@ -150,7 +150,7 @@ func TestASetRemovesNothingOnAnErrorAndHoldsALargeRemoval(t *testing.T) {
 
 func TestASetsPoliciesSayWhatItMayDo(t *testing.T) {
 	s := newSite(t)
-	s.sites("till:1", fourSites...)
+	s.commitSites("till:1", fourSites...)
 	s.configure("conf.d/shops.yaml", s.set("syncPolicy: {preserveResourcesOnDeletion: true}"))
 	s.run("daemon --once")
 	s.commit("sites/a", lab.Gone)
@@ -181,7 +181,7 @@ func TestASetsPoliciesSayWhatItMayDo(t *testing.T) {
 func TestARenderedSetTravelsInABundleAndLeavesLastStepFirst(t *testing.T) {
 	s := newSite(t)
 	office := s.office()
-	s.sites("till:1", fourSites...)
+	s.commitSites("till:1", fourSites...)
 	sha := s.commit("root/shops.yaml", s.set(threeSteps), "root/after.yaml", configMap("after", "1", wave(1)))
 	office.app("root", automated)
 	s.configure("reckon.yaml", offline)
@@ -215,7 +215,7 @@ func TestThePluginAndClustersGenerators(t *testing.T) {
 		fmt.Fprintf(w, `{"output": {"parameters": [%s]}}`, answer.Load())
 	}))
 	defer plugin.Close()
-	s.sites("till:1", "a", "b")
+	s.commitSites("till:1", "a", "b")
 	set := regexp.MustCompile(`generators: .*`).ReplaceAllString(s.set(), `generators: [{matrix: {generators: [{plugin: {configMapRef: {name: sites}, requeueAfterSeconds: 1}},
     {git: {repoURL: "`+s.repoURL()+`", directories: [{path: "sites/{{name}}"}]}}]}}, {clusters: {selector: {matchLabels: {site: elsewhere}}}}]`)
 	settings := fmt.Sprintf("{kind: ConfigMap, metadata: {name: sites}, data: {baseUrl: %q, token: $token}}\n", plugin.URL)

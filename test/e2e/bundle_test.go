@@ -18,25 +18,25 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// maroon moves the site to a network in which only the cluster answers.
-func (s *site) maroon(island *lab.Island) (address string) {
+// isolate moves the site to a network in which only the cluster answers.
+func (s *site) isolate(netns *lab.NetNamespace) (address string) {
 	s.Helper()
-	s.Cleanup(island.Close)
+	s.Cleanup(netns.Close)
 	var link *lab.Link
-	s.ok(island.Do(func() (err error) {
+	s.ok(netns.Do(func() (err error) {
 		link, err = lab.NewLink(context.WithoutCancel(s.Context()), s.cluster.Address)
 		return err
 	}))
 	s.Cleanup(link.Close)
 	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), link.Address))
-	s.island = island
+	s.netns = netns
 	return link.Address
 }
 
 // office is the machine on which the site's bundles are made. It has no cluster.
 func (s *site) office() *site {
 	office := *s
-	office.dir, office.island = s.path("office"), nil
+	office.dir, office.netns = s.path("office"), nil
 	office.env = []string{"PATH=", "HOME=" + office.path("home"), "RECKON_CONFIG=" + office.path("config"), "RECKON_STATE=" + office.path("state")}
 	office.configure("reckon.yaml", "{}")
 	return &office
@@ -48,7 +48,7 @@ func (s *site) bundle(name string, more ...string) string {
 	return s.path(name)
 }
 
-func (s *site) inGit(arguments ...string) string {
+func (s *site) runGit(arguments ...string) string {
 	s.Helper()
 	return check.Must(s.repo.Git(s.Context(), arguments...))(s)
 }
@@ -73,7 +73,7 @@ func TestAnAirgappedNodeSyncsFromABundleAndThenAnIncrementalOne(t *testing.T) {
 	for i := range 2000 {
 		ballast += fmt.Sprintf("%x\n", sha256.Sum256(fmt.Append(nil, i)))
 	}
-	s.inGit("submodule", "add", "-q", s.git.URL+"/base", "web/base")
+	s.runGit("submodule", "add", "-q", s.git.URL+"/base", "web/base")
 	s.commit("root/apps.yaml", documents(s.child("web"), s.application("door", fmt.Sprintf("source: {repoURL: %q, chart: door, targetRevision: 1.*}", charts.http.URL), "syncPolicy: "+automated)),
 		"web/kustomization.yaml", "resources: [a.yaml, till.yaml, base/b.yaml]", "web/a.yaml", configMap("a", "1"), "web/till.yaml", deployment("till", "till:1"),
 		"ballast", ballast)
@@ -81,7 +81,7 @@ func TestAnAirgappedNodeSyncsFromABundleAndThenAnIncrementalOne(t *testing.T) {
 	full := office.bundle("full.bundle")
 	check.Equal(t, "images", office.run("bundle images", full), "till:1\n")
 
-	s.maroon(check.Must(lab.NewIsland())(t))
+	s.isolate(check.Must(lab.NewNetNamespace())(t))
 	s.configure("reckon.yaml", offline)
 	check.Contains(t, s.run("bundle import", full), "conf.d/bundle.yaml")
 	s.run("daemon --once")
@@ -152,9 +152,9 @@ func TestGitsOwnBundles(t *testing.T) {
 	s.configure("reckon.yaml", offline)
 	s.app("shop", automated)
 	s.commit("shop/a.yaml", padded("1"))
-	s.inGit("bundle", "create", "-q", s.path("full"), "--all")
+	s.runGit("bundle", "create", "-q", s.path("full"), "--all")
 	s.commit("shop/a.yaml", padded("2"))
-	s.inGit("bundle", "create", "-q", s.path("more"), "main~..main")
+	s.runGit("bundle", "create", "-q", s.path("more"), "main~..main")
 
 	check.Contains(t, s.exits(2, "bundle import full").stderr, "--repo")
 	check.Contains(t, s.exits(2, "bundle import more --repo", s.repoURL()).stderr, "lacks the commit")
@@ -170,7 +170,7 @@ func TestABranchIsPromotedAndAnApplicationAddedInAnIncrementalBundle(t *testing.
 	s := newSite(t)
 	office := s.office()
 	s.commit("shop/a.yaml", configMap("a", "1"), "till/b.yaml", configMap("b", "1"))
-	s.inGit("branch", "prod")
+	s.runGit("branch", "prod")
 	s.commit("shop/a.yaml", configMap("a", "2"))
 	office.app("till", automated)
 	office.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop, targetRevision: prod}", s.repoURL()), "syncPolicy: "+automated)
@@ -178,7 +178,7 @@ func TestABranchIsPromotedAndAnApplicationAddedInAnIncrementalBundle(t *testing.
 	first := office.bundle("first")
 	s.run("bundle import", first)
 	s.commit("shop/a.yaml", configMap("a", "3"), "more/c.yaml", configMap("c", "1"))
-	s.inGit("branch", "-f", "prod")
+	s.runGit("branch", "-f", "prod")
 	office.app("more", automated)
 	second := office.bundle("second", "--since", first)
 

@@ -43,29 +43,29 @@ func (s *site) awaitCanary(want string) (c model.Canary) {
 	return c
 }
 
-// gates is a server for webhooks. A path says yes unless it has been shut.
-type gates struct {
+// webhookServer is a server for webhooks. A path says yes unless it has been shut.
+type webhookServer struct {
 	*httptest.Server
-	shut, calls sync.Map
+	refusing, calls sync.Map
 }
 
-func (s *site) serveGates() *gates {
-	g := &gates{}
+func (s *site) serveWebhooks() *webhookServer {
+	g := &webhookServer{}
 	g.Server = httptest.NewServer(g)
 	s.Cleanup(g.Close)
 	s.configure("reckon.yaml", "allowHosts: [127.0.0.1]")
 	return g
 }
 
-func (g *gates) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (g *webhookServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	g.calls.Store(r.URL.Path, string(body))
-	if _, shut := g.shut.Load(r.URL.Path); shut {
+	if _, refusing := g.refusing.Load(r.URL.Path); refusing {
 		w.WriteHeader(http.StatusForbidden)
 	}
 }
 
-func (g *gates) hooks(types ...string) string {
+func (g *webhookServer) hooks(types ...string) string {
 	var hooks []string
 	for _, kind := range types {
 		hooks = append(hooks, fmt.Sprintf("{name: %s, type: %[1]s, url: '%s/%[1]s', metadata: {site: harbour}}", kind, g.URL))
@@ -73,7 +73,7 @@ func (g *gates) hooks(types ...string) string {
 	return "webhooks: [" + strings.Join(hooks, ", ") + "]"
 }
 
-func (s *site) release(files ...string) string {
+func (s *site) commitAndRefresh(files ...string) string {
 	s.Helper()
 	sha := s.commit(files...)
 	s.run("refresh")
@@ -92,20 +92,20 @@ func (s *site) startCanary(definition string, more ...string) *daemon {
 
 func TestACanaryIsPromotedWithNoFight(t *testing.T) {
 	s := newSite(t)
-	g := s.serveGates()
-	g.shut.Store("/rollback", true)
-	g.shut.Store("/confirm-promotion", true)
+	g := s.serveWebhooks()
+	g.refusing.Store("/rollback", true)
+	g.refusing.Store("/confirm-promotion", true)
 	s.startCanary(canary("iterations: 1, " + g.hooks("confirm-rollout", "pre-rollout", "rollout", "confirm-promotion", "rollback", "post-rollout", "event")))
 	s.has("services/web", "spec.selector.app", "web-primary")
 	s.has("services/web-canary", "spec.selector.app", "web")
 	s.has("deployments/web-primary", "spec.template.spec.containers.0.envFrom.0.configMapRef.name", "settings-primary")
 	check.Lacks(t, strings.Join(s.requests(0, nil), " "), "flagger.app")
 
-	sha := s.release("shop/web.yaml", web("web:2", "2"))
+	sha := s.commitAndRefresh("shop/web.yaml", web("web:2", "2"))
 	s.awaitCanary("WaitingPromotion")
 	s.has("configmaps/settings-primary", "data.value", "1")
 	check.Equal(t, "the application", fmt.Sprint(s.status("shop").Sync, s.status("shop").Health), "SyncedProgressing")
-	g.shut.Delete("/confirm-promotion")
+	g.refusing.Delete("/confirm-promotion")
 	s.awaitGood("shop", sha)
 	s.has("deployments/web-primary", image, "web:2")
 	s.has("configmaps/settings-primary", "data.value", "2")
@@ -118,13 +118,13 @@ func TestACanaryIsPromotedWithNoFight(t *testing.T) {
 	check.Contains(t, s.run("timeline"), "web "+sha[:7]+"  Succeeded")
 	check.Contains(t, s.run("report --out -"), "Canary runs")
 
-	s.release("shop/web.yaml", strings.Replace(web("web:2", "2"), "replicas: 2", "replicas: 3", 1))
+	s.commitAndRefresh("shop/web.yaml", strings.Replace(web("web:2", "2"), "replicas: 2", "replicas: 3", 1))
 	s.untilHas("deployments/web-primary", "spec.replicas", "3")
 	s.delete("deployments/web-primary")
 	s.untilHas("deployments/web-primary", "status.availableReplicas", "3")
 	s.run("wait shop")
 	s.has("deployments/web", "spec.replicas", "0")
-	check.Equal(t, "syncs", s.story("shop"), []string{"auto Succeeded", "auto Succeeded", "auto Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Succeeded", "auto Succeeded", "auto Succeeded"})
 	check.Equal(t, "drift", s.drift("shop"), nil)
 	from := s.requestCount()
 	s.until("it has ticked a few times", func() (bool, string) { return s.requestCount() > from+30, "" })
@@ -149,18 +149,18 @@ func TestACanaryIsRolledBackOnAMetricFromPrometheus(t *testing.T) {
     {name: request-duration, interval: 5s, threshold: 500}, {name: backlog, templateRef: {name: backlog}, templateVariables: {queue: orders}, thresholdRange: {max: 3}}]`)
 	s.startCanary(definition, "shop/template.yaml", `{apiVersion: flagger.app/v1beta1, kind: MetricTemplate, metadata: {name: backlog},
   spec: {provider: {type: prometheus, address: "`+server+`"}, query: 'max(backlog{queue="{{ variables.queue }}"})'}}`)
-	s.awaitGood("shop", s.release("shop/web.yaml", web("web:2", "1")))
+	s.awaitGood("shop", s.commitAndRefresh("shop/web.yaml", web("web:2", "1")))
 	check.Contains(t, s.run("canaries web"), "request-success-rate is 100", "request-duration is 9", "backlog is 3")
 
 	failing.Store(true)
-	s.release("shop/web.yaml", web("web:3", "1"))
+	s.commitAndRefresh("shop/web.yaml", web("web:3", "1"))
 	check.Equal(t, "failed checks", s.awaitCanary("run 2 Failed").FailedChecks, 2)
 	check.Contains(t, s.run("canaries web"), "rolled back after 2 of 2 failed checks: request-success-rate is", "below 99")
 	s.await("shop", "is Degraded", func(st model.Status) bool { return st.Health == model.Degraded })
 	s.untilHas("deployments/web", "spec.replicas", "0")
 	s.has("deployments/web-primary", image, "web:2")
 
-	s.release("shop/canary.yaml", strings.Replace(strings.Replace(definition, "queue: orders", "queue: none", 1), "min: 99", "min: 0", 1))
+	s.commitAndRefresh("shop/canary.yaml", strings.Replace(strings.Replace(definition, "queue: orders", "queue: none", 1), "min: 99", "min: 0", 1))
 	s.run("canaries retry web")
 	s.awaitCanary("run 3 Failed weight 0 pending false: rolled back after 2 of 2 failed checks: backlog: no data")
 	check.Contains(t, s.exits(2, "canaries abort web").stderr, "nothing to abort")
@@ -169,7 +169,7 @@ func TestACanaryIsRolledBackOnAMetricFromPrometheus(t *testing.T) {
 	s.has("deployments/web-primary", image, "web:3")
 }
 
-func (s *site) primaryPods(ready string) {
+func (s *site) setPrimaryPodsReady(ready string) {
 	for i, pods := 0, s.live("pods"); ; i++ {
 		if name := pods.Text(fmt.Sprintf("items.%d.metadata.name", i)); name == "" {
 			return
@@ -183,22 +183,22 @@ func TestRule6ARevisionThatComesWhileThePrimaryIsNotReadyIsNotLost(t *testing.T)
 	for name, newer := range map[string][2]string{"a template": {"web:3", "1"}, "a configuration": {"web:2", "3"}} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			g := s.serveGates()
+			g := s.serveWebhooks()
 			d := s.startCanary(canary("iterations: 1, " + g.hooks("rollout")))
-			g.shut.Store("/rollout", true)
-			s.release("shop/web.yaml", web("web:2", "1"))
+			g.refusing.Store("/rollout", true)
+			s.commitAndRefresh("shop/web.yaml", web("web:2", "1"))
 			s.awaitCanary("run 1 Failed")
-			g.shut.Delete("/rollout")
-			s.primaryPods("False")
+			g.refusing.Delete("/rollout")
+			s.setPrimaryPodsReady("False")
 			s.untilHas("deployments/web-primary", "status.availableReplicas", "")
-			sha := s.release("shop/web.yaml", web(newer[0], newer[1]))
+			sha := s.commitAndRefresh("shop/web.yaml", web(newer[0], newer[1]))
 			s.awaitCanary("run 1 Failed weight 0 pending true")
 			d.kill()
 			s.start()
 			s.run("refresh")
 			s.awaitCanary("run 1 Failed weight 0 pending true")
 			s.has("deployments/web", "spec.replicas", "0")
-			s.primaryPods("True")
+			s.setPrimaryPodsReady("True")
 			check.Equal(t, "the run's commit", s.awaitCanary("run 2 Succeeded").Revision, sha)
 			s.has("deployments/web-primary", image, newer[0])
 			s.has("configmaps/settings-primary", "data.value", newer[1])
@@ -208,9 +208,9 @@ func TestRule6ARevisionThatComesWhileThePrimaryIsNotReadyIsNotLost(t *testing.T)
 
 func TestACanaryFinishesAfterAKillInEachPhase(t *testing.T) {
 	s := newSite(t)
-	g := s.serveGates()
-	g.shut.Store("/confirm-rollout", true)
-	g.shut.Store("/confirm-promotion", true)
+	g := s.serveWebhooks()
+	g.refusing.Store("/confirm-rollout", true)
+	g.refusing.Store("/confirm-promotion", true)
 	s.commit("shop/web.yaml", web("slow", "1"), "shop/canary.yaml", strings.Replace(canary("iterations: 1, "+g.hooks("confirm-rollout", "confirm-promotion", "rollout")), "1s", "2s", 1))
 	s.app("shop", automated)
 	d := s.start()
@@ -222,24 +222,24 @@ func TestACanaryFinishesAfterAKillInEachPhase(t *testing.T) {
 		d = s.start()
 	}
 	killIn("Initializing")
-	s.release("shop/web.yaml", web("web:1", "1"))
+	s.commitAndRefresh("shop/web.yaml", web("web:1", "1"))
 	killIn("Initialized")
-	s.release("shop/web.yaml", web("web:2", "2"))
+	s.commitAndRefresh("shop/web.yaml", web("web:2", "2"))
 	killIn("Waiting")
-	g.shut.Delete("/confirm-rollout")
+	g.refusing.Delete("/confirm-rollout")
 	killIn("Progressing")
 	killIn("WaitingPromotion")
-	g.shut.Delete("/confirm-promotion")
+	g.refusing.Delete("/confirm-promotion")
 	killIn("Promoting")
 	killIn("Finalising")
 	killIn("Succeeded")
 	s.has("deployments/web-primary", image, "web:2")
 	s.untilHas("deployments/web", "spec.replicas", "0")
 
-	g.shut.Store("/rollout", true)
-	s.release("shop/web.yaml", web("web:3", "3"))
+	g.refusing.Store("/rollout", true)
+	s.commitAndRefresh("shop/web.yaml", web("web:3", "3"))
 	killIn("Failed")
-	sha := s.release("shop/canary.yaml", lab.Gone)
+	sha := s.commitAndRefresh("shop/canary.yaml", lab.Gone)
 	killIn("Terminating")
 	s.awaitHandBack()
 	s.awaitGood("shop", sha)
@@ -256,14 +256,14 @@ func (s *site) awaitHandBack() {
 
 func TestRemovingACanaryHandsBackThePromotedVersion(t *testing.T) {
 	s := newSite(t)
-	g := s.serveGates()
-	g.shut.Store("/rollout", true)
+	g := s.serveWebhooks()
+	g.refusing.Store("/rollout", true)
 	s.startCanary(canary("iterations: 1, " + g.hooks("rollout")))
-	s.release("shop/web.yaml", web("web:2", "2"))
+	s.commitAndRefresh("shop/web.yaml", web("web:2", "2"))
 	s.awaitCanary("run 1 Failed")
 	// Without selfHeal, git's failed version stays out once the canary has gone.
 	s.app("shop", "{automated: {prune: true}}")
-	s.release("shop/canary.yaml", lab.Gone)
+	s.commitAndRefresh("shop/canary.yaml", lab.Gone)
 	s.awaitHandBack()
 	s.has("deployments/web", image, "web:1")
 	s.has("deployments/web", "status.availableReplicas", "2")
@@ -307,7 +307,7 @@ func TestADaemonSetAndAnAutoscaledTarget(t *testing.T) {
 
 	s.start()
 	s.edit("deployments/web-primary", "spec: {replicas: 3}")
-	s.awaitGood("shop", s.release("shop/web.yaml", scaled("web:2"), "shop/agent.yaml", everywhere("agent:2")))
+	s.awaitGood("shop", s.commitAndRefresh("shop/web.yaml", scaled("web:2"), "shop/agent.yaml", everywhere("agent:2")))
 	s.has("deployments/web-primary", image, "web:2")
 	s.has("deployments/web-primary", "spec.replicas", "3")
 	s.has("daemonsets/agent-primary", image, "agent:2")
@@ -319,20 +319,20 @@ func TestADaemonSetAndAnAutoscaledTarget(t *testing.T) {
 
 func TestAMistakeInOrARenameOfACanaryWakesNoFailedVersion(t *testing.T) {
 	s := newSite(t)
-	g := s.serveGates()
-	g.shut.Store("/rollout", true)
+	g := s.serveWebhooks()
+	g.refusing.Store("/rollout", true)
 	analysis := "iterations: 1, " + g.hooks("rollout")
 	s.startCanary(canary(analysis))
-	s.release("shop/web.yaml", web("web:bad", "1"))
+	s.commitAndRefresh("shop/web.yaml", web("web:bad", "1"))
 	s.awaitCanary("run 1 Failed")
 	s.untilHas("deployments/web", "spec.replicas", "0")
-	s.release("shop/canary.yaml", canary(analysis, "targetRef: {kind: Deployment, name: wbe}"))
+	s.commitAndRefresh("shop/canary.yaml", canary(analysis, "targetRef: {kind: Deployment, name: wbe}"))
 	s.awaitCanary("InvalidSpecError")
 	s.run("sync shop")
 	s.has("deployments/web", "spec.replicas", "0")
 	s.has("services/web", "spec.selector.app", "web-primary")
 
-	s.release("shop/canary.yaml", strings.Replace(canary(analysis), "{name: web}", "{name: site}", 1))
+	s.commitAndRefresh("shop/canary.yaml", strings.Replace(canary(analysis), "{name: web}", "{name: site}", 1))
 	s.until("the successor has analysed it", func() (bool, string) {
 		all := rows[model.Canary](s, "canaries")
 		return len(all) == 1 && all[0].Name == "site" && all[0].Phase == model.RolledBack, fmt.Sprint(all)
@@ -352,11 +352,11 @@ func TestTwoCanariesShareNeitherCopiesNorPods(t *testing.T) {
 	s.app("shop", automated)
 	s.start()
 	s.run("wait shop")
-	s.awaitGood("shop", s.release("shop/ui.yaml", part("ui")))
+	s.awaitGood("shop", s.commitAndRefresh("shop/ui.yaml", part("ui")))
 	s.has("services/ui", "spec.selector", "map[app:shop-primary part:ui]")
 	s.has("deployments/ui-primary", "spec.template.spec.containers.0.envFrom.0.configMapRef.name", "settings-for-ui-primary")
 
-	s.release("shop/db.yaml", documents(part("db"), deployment("db-primary", "postgres:1")))
+	s.commitAndRefresh("shop/db.yaml", documents(part("db"), deployment("db-primary", "postgres:1")))
 	s.awaitCondition("shop", model.InvalidSpecError, "db-primary")
 	s.has("deployments/db-primary", image, "postgres:1")
 }

@@ -20,7 +20,7 @@ import (
 // trigger tells a test that reckon has reached a stage.
 type trigger chan struct{}
 
-func (t trigger) pull() {
+func (t trigger) fire() {
 	select {
 	case t <- struct{}{}:
 	default:
@@ -30,7 +30,7 @@ func (t trigger) pull() {
 func (t trigger) onRequest(method string) lab.Front {
 	return func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.Method == method && !r.URL.Query().Has("dryRun") {
-			t.pull()
+			t.fire()
 		}
 		return false
 	}
@@ -44,7 +44,7 @@ type logWatch struct {
 
 func (w logWatch) Write(p []byte) (int, error) {
 	if w.text != "" && bytes.Contains(p, []byte(w.text)) {
-		w.pull()
+		w.fire()
 	}
 	return len(p), nil
 }
@@ -52,8 +52,8 @@ func (w logWatch) Write(p []byte) (int, error) {
 // crasher kills reckon at random moments.
 type crasher struct {
 	*site
-	dice    *rand.Rand
-	api     *lab.Gateway
+	random  *rand.Rand
+	api     *lab.APIProxy
 	reached trigger
 	// logged is the text in the log that marks the stage, if that is how it shows.
 	logged        string
@@ -70,8 +70,8 @@ func (c *crasher) kill(within time.Duration, line string, more ...string) {
 	c.ok(command.Start())
 	select {
 	case <-c.reached:
-		time.Sleep(time.Duration(c.dice.Int64N(int64(within))))
-	case <-time.After(patience):
+		time.Sleep(time.Duration(c.random.Int64N(int64(within))))
+	case <-time.After(waitLimit):
 		c.Errorf("reckon %s did not reach the stage", line)
 	}
 	_ = command.Process.Kill()
@@ -83,20 +83,20 @@ func (c *crasher) kill(within time.Duration, line string, more ...string) {
 	}
 }
 
-// rearm forgets what earlier processes have reached.
-func (c *crasher) rearm() {
+// resetTrigger forgets what earlier processes have reached.
+func (c *crasher) resetTrigger() {
 	select {
 	case <-c.reached:
 	default:
 	}
 }
 
-// onceThere pulls the trigger when a file appears.
-func (c *crasher) onceThere(pattern string) {
+// fireOnceExists pulls the trigger when a file appears.
+func (c *crasher) fireOnceExists(pattern string) {
 	go func() {
 		for c.Context().Err() == nil {
 			if found, _ := filepath.Glob(c.path(pattern)); len(found) > 0 {
-				c.reached.pull()
+				c.reached.fire()
 				return
 			}
 			time.Sleep(200 * time.Microsecond)
@@ -104,11 +104,11 @@ func (c *crasher) onceThere(pattern string) {
 	}()
 }
 
-// reshuffle commits a revision that changes twelve objects, and replaces the others. It returns what git now wants.
-func (c *crasher) reshuffle() map[string]string {
-	value, want := fmt.Sprint(c.dice.Uint32()), map[string]string{}
+// commitRandomRevision commits a revision that changes twelve objects, and replaces the others. It returns what git now wants.
+func (c *crasher) commitRandomRevision() map[string]string {
+	value, want := fmt.Sprint(c.random.Uint32()), map[string]string{}
 	var objects []string
-	for i := range 15 + c.dice.IntN(3) {
+	for i := range 15 + c.random.IntN(3) {
 		name := fmt.Sprint("steady-", i)
 		if i >= 12 {
 			name = fmt.Sprint("passing-", value, "-", i)
@@ -138,14 +138,14 @@ func (s *site) configMaps() map[string]string {
 
 func (c *crasher) killTheDaemon(within time.Duration) {
 	c.app("shop", `{automated: {prune: true, selfHeal: true, allowEmpty: true}}`)
-	c.converge(c.reshuffle())
+	c.converge(c.commitRandomRevision())
 	for c.killed < c.kills {
-		want := c.reshuffle()
-		c.rearm()
+		want := c.commitRandomRevision()
+		c.resetTrigger()
 		c.kill(within, "daemon --log-level debug")
 		// Once git has moved on, only the inventory knows what the killed sync made.
-		if c.dice.IntN(3) > 0 {
-			want = c.reshuffle()
+		if c.random.IntN(3) > 0 {
+			want = c.commitRandomRevision()
 		}
 		c.converge(want)
 	}
@@ -158,11 +158,11 @@ func (c *crasher) killImports() {
 	office.define("shop", source, "syncPolicy: "+automated)
 	c.define("shop", source, "syncPolicy: "+automated)
 	for round := 0; c.killed < c.kills; round++ {
-		want := c.reshuffle()
+		want := c.commitRandomRevision()
 		bundle := office.bundle(fmt.Sprint(round, ".bundle"))
 		began := time.Now()
 		if round > 0 {
-			c.reached.pull()
+			c.reached.fire()
 			c.kill(c.lasted, "bundle import", bundle)
 			// Whichever revision it is left with, it must have all of it.
 			c.run("daemon --once")
@@ -175,16 +175,16 @@ func (c *crasher) killImports() {
 }
 
 func (c *crasher) killCanaries() {
-	g := c.serveGates()
+	g := c.serveWebhooks()
 	c.startCanary(canary("iterations: 2, " + g.hooks("rollout"))).stop()
 	c.api.SetFront(c.reached.onRequest(http.MethodPatch))
 	for round := 2; c.killed < c.kills; round++ {
 		version := fmt.Sprint(round)
 		sha := c.commit("shop/web.yaml", web("web:"+version, version))
 		// The first kill follows a write. The others fall wherever the run has got to.
-		c.rearm()
+		c.resetTrigger()
 		for c.kill(100*time.Millisecond, "daemon"); c.killed < c.kills && c.live("deployments/web-primary").Text(image) != "web:"+version; {
-			c.reached.pull()
+			c.reached.fire()
 			c.kill(2500*time.Millisecond, "daemon")
 		}
 		d := c.start()
@@ -203,7 +203,7 @@ func TestCrashes(t *testing.T) {
 		"first start": func(c *crasher) {
 			for c.killed < c.kills {
 				c.ok(os.RemoveAll(c.path("state")))
-				c.onceThere("state/reckon.lock")
+				c.fireOnceExists("state/reckon.lock")
 				c.kill(40*time.Millisecond, "daemon")
 				c.converge(nil)
 			}
@@ -230,8 +230,8 @@ func TestCrashes(t *testing.T) {
 	for name, stage := range stages {
 		t.Run(name, func(t *testing.T) {
 			c := &crasher{site: newSite(t), reached: make(trigger, 1)}
-			c.kills, c.dice = check.Torture(t)
-			c.api = c.throughGateway()
+			c.kills, c.random = check.Torture(t)
+			c.api = c.throughProxy()
 			stage(c)
 			check.Equal(t, "databases set aside", check.Must(filepath.Glob(c.path("state/*damaged*")))(t), nil)
 			t.Logf("%d kills, %s syncs interrupted", c.killed, c.sql(`SELECT count(*) FROM syncs WHERE phase = 'Interrupted'`))
@@ -241,23 +241,23 @@ func TestCrashes(t *testing.T) {
 
 func TestTornFilesAreRebuilt(t *testing.T) {
 	c := &crasher{site: newSite(t)}
-	c.kills, c.dice = check.Torture(t)
+	c.kills, c.random = check.Torture(t)
 	c.app("shop", automated)
-	want := c.reshuffle()
+	want := c.commitRandomRevision()
 	c.converge(want)
 	torn := 0
 	for round := range c.kills + 1 {
 		for _, dir := range []string{"mirrors", "renders"} {
 			c.ok(filepath.WalkDir(c.path("state/private/"+dir), func(path string, entry fs.DirEntry, err error) error {
-				if err != nil || entry.IsDir() || round > 0 && c.dice.IntN(2) == 0 {
+				if err != nil || entry.IsDir() || round > 0 && c.random.IntN(2) == 0 {
 					return err
 				}
 				torn++
 				data := c.read(path)
 				// A power cut leaves a file empty, short, or of full length with zeros for its end.
-				cut := c.dice.IntN(len(data) + 1)
+				cut := c.random.IntN(len(data) + 1)
 				clear(data[cut:])
-				return errors.Join(os.Chmod(path, 0o600), os.WriteFile(path, [][]byte{nil, data[:cut], data}[c.dice.IntN(3)], 0o600))
+				return errors.Join(os.Chmod(path, 0o600), os.WriteFile(path, [][]byte{nil, data[:cut], data}[c.random.IntN(3)], 0o600))
 			}))
 		}
 		c.git.SetFront(lab.Down)
@@ -265,7 +265,7 @@ func TestTornFilesAreRebuilt(t *testing.T) {
 		check.Equal(t, "the cluster, with git gone too", c.configMaps(), want)
 		c.git.SetFront(nil)
 		if c.edit("configmaps/steady-0", `data: {value: edited}`); round%2 == 1 {
-			want = c.reshuffle()
+			want = c.commitRandomRevision()
 		}
 		c.converge(want)
 	}

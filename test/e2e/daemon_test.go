@@ -99,7 +99,7 @@ func TestStoppingInterruptsAStuckSync(t *testing.T) {
 	d := s.start()
 	hook.awaitCall()
 	d.stop()
-	check.Equal(t, "syncs", s.story("shop"), []string{"auto Interrupted"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Interrupted"})
 }
 
 func TestPrivateRepositories(t *testing.T) {

@@ -64,7 +64,7 @@ func TestBackupAndRestore(t *testing.T) {
 	s.run("db check")
 	from := s.requestCount()
 	s.run("daemon --once")
-	check.Equal(t, "syncs", s.story("shop"), []string{"auto Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Succeeded"})
 	check.Equal(t, "writes", s.requests(from, realWrite), nil)
 }
 

@@ -21,21 +21,21 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// tool runs the real helm or kustomize in the repository.
-func (s *site) tool(name string, arguments ...string) string {
+// runRenderer runs the real helm or kustomize in the repository.
+func (s *site) runRenderer(name string, arguments ...string) string {
 	s.Helper()
 	programs := check.Must(lab.Renderers.Find(s.Context()))(s)
 	command := exec.CommandContext(s.Context(), programs[name], arguments...)
 	command.Dir, command.Env = s.repo.Dir, []string{"HOME=" + s.path("tools"), "PATH=" + filepath.Dir(programs["helm"]) + ":" + os.Getenv("PATH")}
-	o := s.finish(command)
+	o := s.runToEnd(command)
 	if o.status != 0 {
 		s.Fatalf("%s %s: %s", name, arguments, o.stderr)
 	}
 	return o.stdout
 }
 
-// sameObjects checks that reckon renders a source as a real program did.
-func (s *site) sameObjects(source, theirs string) {
+// checkSameObjects checks that reckon renders a source as a real program did.
+func (s *site) checkSameObjects(source, theirs string) {
 	s.Helper()
 	byName := func(text string) map[string]map[string]any {
 		objects := map[string]map[string]any{}
@@ -109,9 +109,9 @@ func (c *chartServer) publish(name, version string) {
 		files[pair[0]] = pair[1]
 	}
 	c.ok(files.Write(c.path("unpackaged")))
-	c.tool("helm", "package", c.path("unpackaged/"+name), "-d", c.path("charts"))
-	c.tool("helm", "repo", "index", c.path("charts"))
-	c.tool("helm", "push", "--plain-http", c.path("charts/"+name+"-"+version+".tgz"), "oci://"+c.registry())
+	c.runRenderer("helm", "package", c.path("unpackaged/"+name), "-d", c.path("charts"))
+	c.runRenderer("helm", "repo", "index", c.path("charts"))
+	c.runRenderer("helm", "push", "--plain-http", c.path("charts/"+name+"-"+version+".tgz"), "oci://"+c.registry())
 }
 
 func TestHelmGivesWhatHelmTemplateDoes(t *testing.T) {
@@ -119,7 +119,7 @@ func TestHelmGivesWhatHelmTemplateDoes(t *testing.T) {
 	charts := s.serveCharts()
 	charts.publish("door", "1.0.0")
 	charts.publish("door", "1.1.0")
-	s.tool("helm", "create", "stock")
+	s.runRenderer("helm", "create", "stock")
 	s.commit(slices.Concat(chartFiles("own", "own", "0.1.0",
 		"own/files/a.txt", "a", "own/files/b.bak", "b", "own/.helmignore", "*.bak\n", "own/crds/valves.yaml", definition("plant.example"),
 		"own/templates/NOTES.txt", "{{ .Release.Name }}", "own/templates/hook.yaml", configMap("hook", "1", "helm.sh/hook: pre-install")+"---\n# empty\n",
@@ -133,7 +133,7 @@ dependencies:
 - {name: door, version: "^1.1", repository: %[1]q, alias: back, tags: [extra]}
 `, charts.http.URL)))...)
 	inGit := func(path string) string { return fmt.Sprintf("repoURL: %q, path: %s, ", s.repoURL(), path) }
-	s.tool("helm", "dependency", "update", "umbrella")
+	s.runRenderer("helm", "dependency", "update", "umbrella")
 	for _, tt := range []struct{ source, helm, flags string }{
 		{inGit("stock"), ``, `shop stock`},
 		{inGit("stock"), `skipTests: true, releaseName: till, namespace: other, valuesObject: {ingress: {enabled: yes}, autoscaling: {enabled: true}, httpRoute: {enabled: true}}`,
@@ -150,8 +150,8 @@ dependencies:
 		{fmt.Sprintf("repoURL: %q, chart: door, targetRevision: 1.0.0, ", charts.registry()), `valueFiles: [values-prod.yaml]`,
 			`shop oci://` + charts.registry() + `/door --plain-http --version 1.0.0 --set value=prod`},
 	} {
-		theirs := s.tool("helm", append([]string{"template", "-n", s.ns, "--kube-version", "1.33.0"}, strings.Fields(tt.flags)...)...)
-		s.sameObjects(tt.source+"helm: {kubeVersion: 1.33.0, "+tt.helm+"}", regexp.MustCompile(`(?m)^(Pulled|Digest): .*$`).ReplaceAllString(theirs, ""))
+		theirs := s.runRenderer("helm", append([]string{"template", "-n", s.ns, "--kube-version", "1.33.0"}, strings.Fields(tt.flags)...)...)
+		s.checkSameObjects(tt.source+"helm: {kubeVersion: 1.33.0, "+tt.helm+"}", regexp.MustCompile(`(?m)^(Pulled|Digest): .*$`).ReplaceAllString(theirs, ""))
 	}
 }
 
@@ -180,7 +180,7 @@ func TestKustomizeGivesWhatKustomizeBuildDoes(t *testing.T) {
 		"remote/kustomization.yaml", fmt.Sprintf("namePrefix: r-\nresources: [%q, %q]\n", s.repoURL()+"//base?ref=v1", charts.http.URL+"/loose.yaml"),
 	)...)
 	for _, path := range []string{"base", "overlay", "remote", "inflated", "above"} {
-		s.sameObjects(fmt.Sprintf("repoURL: %q, path: %s", s.repoURL(), path), s.tool("kustomize", "build", "--enable-helm", path))
+		s.checkSameObjects(fmt.Sprintf("repoURL: %q, path: %s", s.repoURL(), path), s.runRenderer("kustomize", "build", "--enable-helm", path))
 	}
 	s.configure("reckon.yaml", "")
 	s.define("shop", fmt.Sprintf("source: {repoURL: %q, path: remote}", s.repoURL()))

@@ -17,11 +17,11 @@ func TestAnImageIsPreparedUpgradedAndCleared(t *testing.T) {
 	s.run("install --offline --root image")
 	check.Contains(t, string(s.read(s.path("image/etc/reckon/reckon.yaml"))), "\noffline: true")
 	s.run("validate --config image/etc/reckon")
-	check.Contains(t, s.program(s.path("image/usr/local/bin/reckon"), "--version"), "reckon version")
+	check.Contains(t, s.runProgram(s.path("image/usr/local/bin/reckon"), "--version"), "reckon version")
 	check.Equal(t, "what boots", check.Must(os.Readlink(s.path("image/etc/systemd/system/multi-user.target.wants/reckon.service")))(t), "/etc/systemd/system/reckon.service")
 	for _, unit := range check.Must(filepath.Glob(s.path("image/etc/systemd/system/*.service")))(t) {
 		// This exits with 1 above the threshold, which is in tenths.
-		s.program("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+		s.runProgram("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 	}
 
 	kept := []string{s.write("image/etc/reckon/reckon.yaml", []byte("mine")), s.write("image/var/lib/reckon/reckon.db", []byte("mine"))}

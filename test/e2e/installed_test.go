@@ -20,7 +20,7 @@ import (
 
 // These tests are slow, need root, and use what 'make dist' has built: see 'make test-install'.
 
-func released(name string) string { return filepath.Join(lab.Root(), "dist", name) }
+func releaseFile(name string) string { return filepath.Join(lab.Root(), "dist", name) }
 
 // machine is Debian, booted under its own systemd with no network but loopback.
 type machine struct {
@@ -34,11 +34,11 @@ func (s *site) debian() string {
 	debianOnce.Do(func() {
 		if _, err := os.Stat(cache); err != nil {
 			s.ok(os.RemoveAll(cache + ".new"))
-			s.program("debootstrap", "--variant=minbase", "--include=systemd,systemd-sysv,dbus,procps", "bookworm", cache+".new")
+			s.runProgram("debootstrap", "--variant=minbase", "--include=systemd,systemd-sysv,dbus,procps", "bookworm", cache+".new")
 			s.ok(os.Rename(cache+".new", cache))
 		}
 	})
-	s.program("cp", "-a", cache, s.path("root"))
+	s.runProgram("cp", "-a", cache, s.path("root"))
 	return s.path("root")
 }
 
@@ -54,7 +54,7 @@ func (s *site) boot() *machine {
 	s.Cleanup(oneMachine.Unlock)
 	nspawn := exec.CommandContext(s.Context(), "systemd-nspawn", "-b", "--private-network", "--register=no", "--keep-unit", "-D", m.root)
 	console := check.Must(os.Create(s.path("console")))(s)
-	nspawn.Stdout, nspawn.Stderr, nspawn.WaitDelay = console, console, patience
+	nspawn.Stdout, nspawn.Stderr, nspawn.WaitDelay = console, console, waitLimit
 	nspawn.Cancel = func() error { return nspawn.Process.Signal(syscall.SIGTERM) }
 	s.ok(nspawn.Start())
 	s.Cleanup(func() { _, _ = nspawn.Wait(), console.Close() })
@@ -64,14 +64,14 @@ func (s *site) boot() *machine {
 		log := string(s.read(s.path("console")))
 		return m.init != 0 && strings.Contains(log, "Multi-User System"), log
 	})
-	s.maroon(check.Must(lab.IslandOf(m.init))(s))
+	s.isolate(check.Must(lab.NetNamespaceOf(m.init))(s))
 	return m
 }
 
 func (m *machine) try(script string) outcome {
 	command := exec.CommandContext(m.Context(), "nsenter", "-a", "-t", fmt.Sprint(m.init), "/bin/sh", "-ec", "cd /root; "+script)
 	command.Env = []string{"PATH=/usr/local/bin:/usr/bin:/usr/sbin", "HOME=/root"}
-	return m.finish(command)
+	return m.runToEnd(command)
 }
 
 func (m *machine) sh(script string) string {
@@ -83,7 +83,7 @@ func (m *machine) sh(script string) string {
 	return strings.TrimSpace(o.stdout)
 }
 
-func (m *machine) shows(script, part string) {
+func (m *machine) awaitOutput(script, part string) {
 	m.Helper()
 	m.until(script+" shows "+part, func() (bool, string) {
 		o := m.try(script)
@@ -91,48 +91,50 @@ func (m *machine) shows(script, part string) {
 	})
 }
 
-func (m *machine) carry(file, as string) { m.program("cp", file, filepath.Join(m.root, "root", as)) }
+func (m *machine) copyIn(file, as string) {
+	m.runProgram("cp", file, filepath.Join(m.root, "root", as))
+}
 
 // startK3s writes the kubeconfig as k3s does: for root alone.
 func (m *machine) startK3s() {
-	m.carry(m.path("kubeconfig"), "kubeconfig")
+	m.copyIn(m.path("kubeconfig"), "kubeconfig")
 	m.sh("umask 077; mkdir -p -m 755 /etc/rancher /etc/rancher/k3s; cat kubeconfig >/etc/rancher/k3s/k3s.yaml")
 }
 
-func (s *site) kustomized(value string) string {
+func (s *site) commitKustomization(value string) string {
 	return s.commit("shop/kustomization.yaml", "{resources: [a.yaml], namePrefix: my-}", "shop/a.yaml", configMap("a", value))
 }
 
 func TestInstalledFromThePackage(t *testing.T) {
 	s := newSite(t)
 	office, m := s.office(), s.boot()
-	s.kustomized("1")
+	s.commitKustomization("1")
 	office.app("shop", automated)
-	m.carry(office.bundle("b"), "site.bundle")
-	m.carry(released("reckon-linux-amd64.deb"), "reckon.deb")
+	m.copyIn(office.bundle("b"), "site.bundle")
+	m.copyIn(releaseFile("reckon-linux-amd64.deb"), "reckon.deb")
 	m.sh("dpkg -i reckon.deb; echo 'offline: true' >>/etc/reckon/reckon.yaml; reckon bundle import site.bundle")
 	check.Equal(t, "the user", m.sh("ps -o user= -p $(systemctl show -P MainPID reckon)"), "reckon")
 	t.Log(m.sh("systemd-analyze security --threshold=20 reckon | tail -1"))
 	const status = "systemctl show -P StatusText reckon"
-	m.shows(status, "no kubeconfig")
-	m.shows("journalctl -u reckon -p warning", "no kubeconfig")
+	m.awaitOutput(status, "no kubeconfig")
+	m.awaitOutput("journalctl -u reckon -p warning", "no kubeconfig")
 	check.Lacks(t, m.sh("journalctl -u reckon -p warning"), "msg=started")
 
 	m.startK3s()
-	m.shows(status, "1 of 1 applications Synced and Healthy")
+	m.awaitOutput(status, "1 of 1 applications Synced and Healthy")
 	s.has("configmaps/my-a", "data.value", "1")
 
 	// The old address stops answering, as old certificates would.
 	m.sh("sed -i 's/127.0.0.1:[0-9]*/127.0.0.1:1/' /etc/rancher/k3s/k3s.yaml")
-	m.shows("reckon refresh", "127.0.0.1:1")
+	m.awaitOutput("reckon refresh", "127.0.0.1:1")
 	m.startK3s()
-	m.shows("reckon refresh", "Synced")
+	m.awaitOutput("reckon refresh", "Synced")
 
 	pid := m.sh("systemctl reload reckon; systemctl show -P MainPID reckon")
-	m.shows("systemctl is-active reckon; systemctl show -P MainPID reckon", "active\n"+pid)
+	m.awaitOutput("systemctl is-active reckon; systemctl show -P MainPID reckon", "active\n"+pid)
 	m.sh(`mkdir /etc/systemd/system/reckon.service.d; printf '[Service]\nWatchdogSec=4\nTimeoutAbortSec=1\n' >/etc/systemd/system/reckon.service.d/quick.conf
 		systemctl daemon-reload; systemctl restart reckon; kill -STOP $(systemctl show -P MainPID reckon)`)
-	m.shows("systemctl show -P NRestarts reckon; systemctl is-active reckon", "1\nactive")
+	m.awaitOutput("systemctl show -P NRestarts reckon; systemctl is-active reckon", "1\nactive")
 	check.Contains(t, m.sh("journalctl -u reckon"), "Watchdog timeout")
 	t.Log(m.sh("reckon doctor"))
 
@@ -145,7 +147,7 @@ spec:
 END
 		systemctl enable --now reckon-plugin@greet; ! runuser -u reckon cat greet.env || exit 1
 		sed -i 's/path: shop/&, plugin: {name: greet}/' ../conf.d/bundle.yaml; reckon refresh`)
-	m.shows("reckon refresh; reckon plugin list; cat /etc/reckon/conf.d/*", "Synced")
+	m.awaitOutput("reckon refresh; reckon plugin list; cat /etc/reckon/conf.d/*", "Synced")
 	s.untilHas("configmaps/greeting", "data.value", "mine0")
 
 	m.sh("dpkg -i reckon.deb; systemctl is-active reckon; dpkg -r reckon; test $(systemctl is-active reckon) = inactive; dpkg -i reckon.deb; systemctl is-enabled reckon")
@@ -159,7 +161,7 @@ func TestInstalledAsTheWalkThroughSays(t *testing.T) {
 	m.startK3s()
 	m.sh(`printf '#!/bin/sh\nexec "$@"\n' >/usr/local/bin/sudo; chmod +x /usr/local/bin/sudo; mkdir -p /media/stick`)
 	s.ok(os.Symlink(filepath.Join(m.root, "media/stick"), office.path("stick")))
-	office.program("cp", released("reckon-linux-amd64"), "reckon")
+	office.runProgram("cp", releaseFile("reckon-linux-amd64"), "reckon")
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(s.read(filepath.Join(lab.Root(), "docs/airgap.md"))), -1)
 	ours := strings.NewReplacer("https://git.example.com/site.git", s.repoURL(), "--namespace shop", "--namespace "+s.ns)
 	check.Equal(t, "blocks of commands", len(blocks), 6)
@@ -167,14 +169,14 @@ func TestInstalledAsTheWalkThroughSays(t *testing.T) {
 		if script := ours.Replace(blocks[i][1]); onNode {
 			t.Log(m.sh(script))
 		} else {
-			s.kustomized(fmt.Sprint(i))
-			t.Log(office.program("sh", "-ec", script))
+			s.commitKustomization(fmt.Sprint(i))
+			t.Log(office.runProgram("sh", "-ec", script))
 		}
 		if want := map[int]string{1: "0", 3: "2", 5: "5"}[i]; want != "" {
 			s.untilHas("configmaps/my-a", "data.value", want)
 		}
 	}
-	m.carry(released("reckon-linux-amd64.deb"), "reckon.deb")
+	m.copyIn(releaseFile("reckon-linux-amd64.deb"), "reckon.deb")
 	defer func() {
 		check.Contains(t, m.sh("/media/stick/reckon install; dpkg -i --force-confold reckon.deb; systemctl is-enabled reckon; ps -o args= -u reckon"), "/usr/bin/reckon daemon")
 	}()
@@ -185,8 +187,8 @@ func TestInstalledOnARM(t *testing.T) {
 	for binary, emulator := range map[string]string{"arm64": "qemu-aarch64-static", "armv7": "qemu-arm-static"} {
 		t.Run(binary, func(t *testing.T) {
 			s := newSite(t)
-			s.binary, s.flags = check.Must(exec.LookPath(emulator))(t), []string{released("reckon-linux-" + binary)}
-			s.kustomized("1")
+			s.binary, s.flags = check.Must(exec.LookPath(emulator))(t), []string{releaseFile("reckon-linux-" + binary)}
+			s.commitKustomization("1")
 			s.app("shop", automated)
 			t.Log(s.run("daemon --once"))
 			s.has("configmaps/my-a", "data.value", "1")

@@ -28,8 +28,8 @@ var badLinks = map[string]struct {
 	"500":      {lab.Answer(http.StatusInternalServerError), "500", "Internal Server Error"},
 }
 
-// outlast has each fault come with a commit that prunes. None may change the cluster, and each must pass by itself.
-func outlast(t *testing.T, atGit bool) {
+// checkBadLinks has each fault come with a commit that prunes. None may change the cluster, and each must pass by itself.
+func checkBadLinks(t *testing.T, atGit bool) {
 	t.Helper()
 	first := newSite(t)
 	var rest []func()
@@ -40,7 +40,7 @@ func outlast(t *testing.T, atGit bool) {
 			continue
 		}
 		s := siteOn(t, first.cluster)
-		api := s.throughGateway()
+		api := s.throughProxy()
 		setFront := map[bool]func(lab.Front){true: s.git.SetFront, false: api.SetFront}[atGit]
 		s.configure("reckon.yaml", `schedules: {git: "@every 2s", cluster: "@every 2s"}`)
 		sha := s.commit("shop/a.yaml", configMaps("a", 2), "shop/b.yaml", configMap("b", "1"))
@@ -69,17 +69,17 @@ func outlast(t *testing.T, atGit bool) {
 	}
 }
 
-func TestABadLinkToGit(t *testing.T)        { outlast(t, true) }
-func TestABadLinkToTheCluster(t *testing.T) { outlast(t, false) }
+func TestABadLinkToGit(t *testing.T)        { checkBadLinks(t, true) }
+func TestABadLinkToTheCluster(t *testing.T) { checkBadLinks(t, false) }
 
-// busy asks once for a pause, and notes how soon after it the next request came.
-type busy struct {
+// throttler asks once for a pause, and notes how soon after it the next request came.
+type throttler struct {
 	mu    sync.Mutex
 	asked time.Time
 	pause time.Duration
 }
 
-func (b *busy) front(w http.ResponseWriter, _ *http.Request) bool {
+func (b *throttler) front(w http.ResponseWriter, _ *http.Request) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.asked.IsZero() {
@@ -95,7 +95,7 @@ func (b *busy) front(w http.ResponseWriter, _ *http.Request) bool {
 	return false
 }
 
-func (b *busy) paused() time.Duration {
+func (b *throttler) paused() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.pause
@@ -103,13 +103,13 @@ func (b *busy) paused() time.Duration {
 
 func TestRetryAfterIsObeyed(t *testing.T) {
 	s := newSite(t)
-	api := s.throughGateway()
+	api := s.throughProxy()
 	s.configure("reckon.yaml", polling)
 	sha := s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
 	s.start()
 	s.awaitGood("shop", sha)
-	var git, cluster busy
+	var git, cluster throttler
 	s.git.SetFront(git.front)
 	api.SetFront(cluster.front)
 	s.awaitGood("shop", s.commit("shop/a.yaml", configMap("a", "2")))
@@ -120,7 +120,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 
 func TestAnExpiredListOrWatchStartsAgain(t *testing.T) {
 	s := newSite(t)
-	api := s.throughGateway()
+	api := s.throughProxy()
 	sha := s.commit("shop/a.yaml", configMaps("a", 3))
 	s.app("shop", automated)
 	s.start()
@@ -166,7 +166,7 @@ func TestAnExpiredListOrWatchStartsAgain(t *testing.T) {
 
 func TestABrokenGroupOrWebhookConcernsItsOwnObjects(t *testing.T) {
 	s := newSite(t)
-	api := s.throughGateway()
+	api := s.throughProxy()
 	s.commit("shop/a.yaml", documents(configMap("a", "1"), deployment("till", "till:1")), "shop/b.yaml", deployment("door", "door:1"), "signs/c.yaml", configMap("c", "1"))
 	s.app("shop", automated)
 	s.app("signs", automated)
@@ -201,7 +201,7 @@ func TestABrokenGroupOrWebhookConcernsItsOwnObjects(t *testing.T) {
 
 func TestARotatedKubeconfig(t *testing.T) {
 	s := newSite(t)
-	api := s.throughGateway()
+	api := s.throughProxy()
 	sha := s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
 	s.configure("reckon.yaml", `schedules: {git: "@every 1h", cluster: "@every 1s"}`)

@@ -5,7 +5,9 @@ import (
 	"strings"
 )
 
-// An annotation is a line such as "argocd.argoproj.io/sync-options: Prune=false".
+const definitionsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+// metadata is the metadata of a manifest. An annotation is a line such as "argocd.argoproj.io/sync-options: Prune=false".
 func metadata(name string, annotations ...string) string {
 	if len(annotations) == 0 {
 		return fmt.Sprintf("metadata: {name: %s}\n", name)

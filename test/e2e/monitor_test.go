@@ -45,7 +45,7 @@ func (s *site) untilServes(address, part string) (body string) {
 
 // background runs a server until the test ends.
 func (s *site) background(program string, arguments ...string) {
-	command := &exec.Cmd{Path: program, Args: append([]string{program}, arguments...), Dir: s.dir, Env: []string{"HOME=" + s.dir}, SysProcAttr: lab.Tethered()}
+	command := &exec.Cmd{Path: program, Args: append([]string{program}, arguments...), Dir: s.dir, Env: []string{"HOME=" + s.dir}, SysProcAttr: lab.KillWithParent()}
 	s.ok(command.Start())
 	s.Cleanup(func() {
 		_ = command.Process.Kill()
@@ -123,7 +123,7 @@ func TestSystemdIsToldAndItsWatchdogFedThroughAnOutage(t *testing.T) {
 	defer socket.Close()
 	hear := func(want string) {
 		t.Helper()
-		s.ok(socket.SetReadDeadline(time.Now().Add(patience)))
+		s.ok(socket.SetReadDeadline(time.Now().Add(waitLimit)))
 		for message, n := make([]byte, 1024), 0; !strings.Contains(string(message[:n]), want); {
 			n = check.Must(socket.Read(message))(t)
 		}

@@ -38,7 +38,7 @@ func TestRollbackWorksWithoutGitAndPins(t *testing.T) {
 	s.run("resume shop")
 	s.awaitGood("shop", third)
 	s.absent("configmaps/old")
-	check.Equal(t, "syncs", s.story("shop")[2:], []string{"rollback Succeeded", "self-heal Succeeded", "auto Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop")[2:], []string{"rollback Succeeded", "self-heal Succeeded", "auto Succeeded"})
 	check.Equal(t, "drift", s.drift("shop"), []string{`old changed kubectl-edit healed data.value="1"/"edited"`})
 }
 
@@ -67,7 +67,7 @@ func TestDryRunAndOneResource(t *testing.T) {
 	check.Equal(t, "the dry run", steps(rows[model.Sync](s, "sync shop --dry-run")[0])[:3], []string{
 		"hook Job/migrate planned", "create ConfigMap/Bad failed", "create ConfigMap/c0 planned",
 	})
-	check.Equal(t, "what it left", slices.Concat(s.requests(0, realWrite), s.story("shop")), nil)
+	check.Equal(t, "what it left", slices.Concat(s.requests(0, realWrite), s.syncOutcomes("shop")), nil)
 
 	s.run("sync shop --resource cm/c0 --resource :ConfigMap:c1")
 	s.present("configmaps/c0", "configmaps/c1")

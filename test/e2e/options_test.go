@@ -105,8 +105,8 @@ func TestFailOnSharedResourceAndARetryLimit(t *testing.T) {
 	s.start()
 	s.await("bad", "gives up", func(st model.Status) bool { return strings.Contains(condition(st, model.SyncError), "retry.limit") })
 	s.run("refresh")
-	check.Equal(t, "attempts", s.story("bad"), []string{"auto Failed", "auto Failed"})
-	check.Equal(t, "attempts", s.story("west"), []string{"auto Failed"})
+	check.Equal(t, "attempts", s.syncOutcomes("bad"), []string{"auto Failed", "auto Failed"})
+	check.Equal(t, "attempts", s.syncOutcomes("west"), []string{"auto Failed"})
 	check.Contains(t, s.exits(1, "sync west").stdout, "FailOnSharedResource")
 	s.absent("configmaps/b")
 }

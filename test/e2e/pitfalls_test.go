@@ -58,7 +58,7 @@ func TestAnObjectOfUnknownScopeIsNoLeftover(t *testing.T) {
 	s.untilHas(crd+"/valves."+group, "status.conditions.1.status", "True")
 	s.commit("shop/a.yaml", configMaps("a", 3), "shop/valve.yaml", valve(group, "inlet"))
 	s.app("shop", automated)
-	s.until("the kind is served", func() (bool, string) { return s.finish(s.command("daemon", "--once")).status == 0, "" })
+	s.until("the kind is served", func() (bool, string) { return s.runToEnd(s.command("daemon", "--once")).status == 0, "" })
 	uid := s.live(inlet).Text("metadata.uid")
 
 	for _, change := range []struct {

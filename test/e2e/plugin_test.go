@@ -25,7 +25,7 @@ func (s *site) withPlugins(more string) {
 	s.configure("reckon.yaml", fmt.Sprintf(`{schedules: {git: "@every 1h", cluster: "@every 1h"}, plugins: {env: ["PATH=/usr/bin:/bin", LISTED], sockets: [%q]%s}}`, s.path("sockets"), more))
 }
 
-func (s *site) plugged(name, block string) {
+func (s *site) defineWithPlugin(name, block string) {
 	s.define(name, fmt.Sprintf("source: {repoURL: %q, path: %s, plugin: %s}", s.repoURL(), name, block), "syncPolicy: "+automated)
 }
 
@@ -61,7 +61,7 @@ func TestAPluginGetsTheSameWhicheverWayItIsInstalled(t *testing.T) {
 			s.commit("top", "from-top", "shop/print.sh", "#!/bin/sh\nprintf '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {value: \"%s\"}}' \"$(echo $1 | tr -d '\"')\"\n")
 			s.ok(errors.Join(os.Chmod(s.repo.Dir+"/shop/print.sh", 0o700), os.Symlink("/etc/passwd", s.repo.Dir+"/shop/escape")))
 			s.commit("README", "")
-			s.plugged("shop", `{name: tool-v2, env: [{name: PATH, value: "$ARGOCD_APP_NAME$$$LISTED"}], parameters: [{name: web-opts, map: {tls.on: "1"}}, {name: l, array: [x]}]}`)
+			s.defineWithPlugin("shop", `{name: tool-v2, env: [{name: PATH, value: "$ARGOCD_APP_NAME$$$LISTED"}], parameters: [{name: web-opts, map: {tls.on: "1"}}, {name: l, array: [x]}]}`)
 			s.run("daemon --once")
 			check.Equal(t, "what the plugin saw", regexp.MustCompile(`KUBE_VERSION=1\.\d+\.\d+`).ReplaceAllString(s.live("configmaps/a").Text("data.value"), "KUBE"),
 				"by-init from-top made print.sh ARGOCD_APP_NAME=shop ARGOCD_APP_NAMESPACE="+s.ns+
@@ -83,9 +83,9 @@ func TestPluginsAreDiscoveredAndRunOncePerCommit(t *testing.T) {
 		fmt.Sprintf("{kind: ConfigMap, metadata: {name: argocd-cm}, data: {configManagementPlugins: %q}}\n", fmt.Sprintf("[{name: older, generate: {command: [sh, -c, %q]}}]", emits("older")))))
 	s.commit("a/x.tool", "", "b/mark", "yes", "c/mark", "", "c/c.yaml", configMap("c", "plain"), "d/x", "")
 	s.app("a", automated)
-	s.plugged("b", "{}")
+	s.defineWithPlugin("b", "{}")
 	s.app("c", automated)
-	s.plugged("d", "{name: older}")
+	s.defineWithPlugin("d", "{name: older}")
 	s.run("daemon --once")
 	s.run("daemon --once")
 	check.Equal(t, "runs", len(s.read(s.path("runs"))), 3)
@@ -93,7 +93,7 @@ func TestPluginsAreDiscoveredAndRunOncePerCommit(t *testing.T) {
 		s.has("configmaps/"+name, "data.value", want)
 	}
 	check.Contains(t, s.run("render b"), "value: command")
-	s.plugged("d", "{name: by-name}")
+	s.defineWithPlugin("d", "{name: by-name}")
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "its discover does not match")
 }
 
@@ -128,7 +128,7 @@ func TestTheBuiltInPluginTakesOverOnlyWhenTold(t *testing.T) {
 	s.withPlugins("")
 	s.configure("conf.d/avp.yaml", plugin("argocd-vault-plugin", "cat a.yaml; echo ---; cat b.txt"))
 	s.commit("shop/a.yaml", configMap("a", "1"), "shop/b.txt", configMap("b", "1"))
-	s.plugged("shop", "{name: argocd-vault-plugin}")
+	s.defineWithPlugin("shop", "{name: argocd-vault-plugin}")
 	s.run("daemon --once")
 	s.configure("conf.d/avp.yaml", lab.Gone)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "plugins.retired")
@@ -143,7 +143,7 @@ func TestABadPluginPrunesNothingAndLeavesNoProcess(t *testing.T) {
 	s.withPlugins("")
 	s.configure("conf.d/tool.yaml", plugin("tool", ". ./script"))
 	s.commit("shop/script", "cat *.yaml", "shop/all.yaml", configMaps("k", 2))
-	s.plugged("shop", "{name: tool}")
+	s.defineWithPlugin("shop", "{name: tool}")
 	s.run("daemon --once")
 	for script, want := range map[string]string{
 		"echo no such chart >&2; exit 3": "exit status 3: no such chart", "false | cat": "is empty", "cat /dev/zero": "64 MiB of output", "echo '{'": "not valid YAML",

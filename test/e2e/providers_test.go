@@ -12,50 +12,48 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-const crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-
 func TestTheProviderTraefik(t *testing.T) {
 	s := newSite(t)
-	g := s.serveGates()
+	g := s.serveWebhooks()
 	s.commit("shop/web.yaml", web("web:1", "1"), "shop/canary.yaml", canary("stepWeight: 30, maxWeight: 30, "+g.hooks("confirm-promotion"), "provider: traefik"))
 	s.app("shop", automated)
 	check.Contains(t, s.run("daemon --once"), "MissingRoutingKind")
 	s.absent("deployments/web-primary")
-	s.ok(s.cluster.Create(t.Context(), crds, "test", strings.NewReplacer("valves", "traefikservices", "Valve", "TraefikService", "name: v1,", "name: v1alpha1,").Replace(definition("traefik.io"))))
+	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", strings.NewReplacer("valves", "traefikservices", "Valve", "TraefikService", "name: v1,", "name: v1alpha1,").Replace(definition("traefik.io"))))
 	s.start()
 	services := func(entries string) string { return "[" + strings.ReplaceAll(entries, "NS", s.ns) + "]" }
 	rest := services("map[name:web-primary namespace:NS port:80 weight:100]")
 	s.untilHas("traefikservices/web", "spec.weighted.services", rest)
 
-	g.shut.Store("/confirm-promotion", true)
-	s.release("shop/web.yaml", web("web:2", "1"))
+	g.refusing.Store("/confirm-promotion", true)
+	s.commitAndRefresh("shop/web.yaml", web("web:2", "1"))
 	s.awaitCanary("WaitingPromotion weight 30")
 	split := services("map[name:web-primary namespace:NS port:80 weight:70] map[name:web-canary namespace:NS port:80 weight:30]")
 	s.has("traefikservices/web", "spec.weighted.services", split)
 	s.delete("traefikservices/web")
 	s.untilHas("traefikservices/web", "spec.weighted.services", split)
-	s.release("shop/web.yaml", strings.Replace(web("web:3", "1"), "{name: settings}}]", "{name: absent}}]", 1))
+	s.commitAndRefresh("shop/web.yaml", strings.Replace(web("web:3", "1"), "{name: settings}}]", "{name: absent}}]", 1))
 	s.untilHas("traefikservices/web", "spec.weighted.services", rest)
 	s.awaitCanary("MissingTarget")
 	s.run("canaries abort web")
-	s.release("shop/web.yaml", web("web:4", "1"))
+	s.commitAndRefresh("shop/web.yaml", web("web:4", "1"))
 	s.awaitCanary("WaitingPromotion weight 30")
 	s.run("canaries abort web")
 	s.has("traefikservices/web", "spec.weighted.services", rest)
 
-	s.awaitGood("shop", s.release("shop/canary.yaml", lab.Gone))
+	s.awaitGood("shop", s.commitAndRefresh("shop/canary.yaml", lab.Gone))
 	s.has("traefikservices/web", "spec.weighted.services", services("map[name:web namespace:NS port:80 weight:100]"))
 }
 
 func TestTheProviderGatewayAPI(t *testing.T) {
 	s := newSite(t)
-	g := s.serveGates()
-	s.ok(s.cluster.Create(t.Context(), crds, "test", string(check.Must(lab.ModuleFile(t.Context(), "sigs.k8s.io/gateway-api@v1.6.3", "config/crd/standard/gateway.networking.k8s.io_httproutes.yaml"))(t))))
+	g := s.serveWebhooks()
+	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", string(check.Must(lab.ModuleFile(t.Context(), "sigs.k8s.io/gateway-api@v1.6.3", "config/crd/standard/gateway.networking.k8s.io_httproutes.yaml"))(t))))
 	routed := func(analysis string) string {
 		return canary(analysis+", "+g.hooks("confirm-promotion"), "provider: gatewayapi:v1", `service: {port: 80, hosts: [shop.example], gatewayRefs: [{name: edge}], timeout: 5s,
     match: [{uri: {prefix: /till}}], rewrite: {uri: /, type: ReplacePrefixMatch}, headers: {request: {add: {x-site: harbour}}}, corsPolicy: {allowOrigin: ["https://shop.example"], maxAge: 1h}}`)
 	}
-	g.shut.Store("/confirm-promotion", true)
+	g.refusing.Store("/confirm-promotion", true)
 	s.startCanary(routed("stepWeights: [10, 25]"))
 	for field, want := range map[string]string{
 		"parentRefs.0.name": "edge", "hostnames.0": "shop.example", "rules.0.matches.0.path.value": "/till", "rules.0.timeouts.request": "5s", "rules.0.backendRefs.0.weight": "100",
@@ -63,11 +61,11 @@ func TestTheProviderGatewayAPI(t *testing.T) {
 	} {
 		s.has("httproutes/web", "spec."+field, want)
 	}
-	s.release("shop/web.yaml", web("web:2", "1"))
+	s.commitAndRefresh("shop/web.yaml", web("web:2", "1"))
 	s.awaitCanary("WaitingPromotion weight 25")
 	s.has("httproutes/web", "spec.rules.0.backendRefs.1", "map[group: kind:Service name:web-canary port:80 weight:25]")
 
-	s.release("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", routed("iterations: 1, match: [{headers: {x-staff: {exact: 'yes'}}}]"))
+	s.commitAndRefresh("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", routed("iterations: 1, match: [{headers: {x-staff: {exact: 'yes'}}}]"))
 	s.awaitCanary("run 2 WaitingPromotion")
 	s.has("httproutes/web", "spec.rules.0.matches.0.headers", "[map[name:x-staff type:Exact value:yes]]")
 	s.has("httproutes/web", "spec.rules.0.backendRefs.1.weight", "100")
@@ -79,24 +77,24 @@ func TestTheProviderGatewayAPI(t *testing.T) {
 
 func TestTheProviderNginx(t *testing.T) {
 	s := newSite(t)
-	g := s.serveGates()
+	g := s.serveWebhooks()
 	routed := func(analysis string) string {
 		return canary(analysis+", "+g.hooks("confirm-promotion"), "provider: nginx", "ingressRef: {kind: Ingress, name: door}")
 	}
 	annotations := func() string { return s.live("ingresses/door-canary").Text("metadata.annotations") }
-	g.shut.Store("/confirm-promotion", true)
+	g.refusing.Store("/confirm-promotion", true)
 	s.startCanary(routed("stepWeight: 40, maxWeight: 40"), "shop/ingress.yaml", `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: door},
   spec: {rules: [{host: shop.example, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`)
 	s.has("ingresses/door-canary", "spec.rules.0.http.paths.0.backend.service.name", "web-canary")
-	s.release("shop/web.yaml", web("web:2", "1"))
+	s.commitAndRefresh("shop/web.yaml", web("web:2", "1"))
 	s.awaitCanary("WaitingPromotion weight 40")
 	check.Contains(t, annotations(), "canary:true", "canary-weight:40")
 	check.Lacks(t, annotations(), "reckon/app")
 
-	sha := s.release("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", routed("iterations: 1, match: [{headers: {x-staff: {regex: y.*}}}, {headers: {cookie: {exact: staff}}}]"))
+	sha := s.commitAndRefresh("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", routed("iterations: 1, match: [{headers: {x-staff: {regex: y.*}}}, {headers: {cookie: {exact: staff}}}]"))
 	s.awaitCanary("run 2 WaitingPromotion")
 	check.Contains(t, annotations(), "canary-by-header:x-staff", "canary-by-header-pattern:y.*", "canary-by-cookie:staff", "canary-weight:0")
-	g.shut.Delete("/confirm-promotion")
+	g.refusing.Delete("/confirm-promotion")
 	s.awaitGood("shop", sha)
 	check.Lacks(t, annotations(), "canary-by")
 }
@@ -105,15 +103,15 @@ func TestTheProviderNginx(t *testing.T) {
 func TestRule10AWebhookIsAServiceOrAnAllowedHost(t *testing.T) {
 	t.Parallel()
 	const address = "10.43.255.1"
-	island := check.Must(lab.NewIsland())(t)
-	t.Cleanup(island.Close)
-	check.OK(t, island.AddAddress(address))
-	cluster := check.Must(island.StartCluster(t.Context(), filepath.Join(scratch, "island"), true))(t)
+	netns := check.Must(lab.NewNetNamespace())(t)
+	t.Cleanup(netns.Close)
+	check.OK(t, netns.AddAddress(address))
+	cluster := check.Must(netns.StartCluster(t.Context(), filepath.Join(scratch, "island"), true))(t)
 	t.Cleanup(cluster.Stop)
-	s, g := siteOn(t, cluster), &gates{}
-	s.island = island
+	s, g := siteOn(t, cluster), &webhookServer{}
+	s.netns = netns
 	server := httptest.NewUnstartedServer(g)
-	s.ok(island.Do(func() (err error) {
+	s.ok(netns.Do(func() (err error) {
 		_ = server.Listener.Close()
 		server.Listener, err = (&net.ListenConfig{}).Listen(t.Context(), "tcp", address+":80")
 		return err
@@ -134,13 +132,13 @@ func TestRule10AWebhookIsAServiceOrAnAllowedHost(t *testing.T) {
 	s.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop}", s.repo.Dir), "syncPolicy: "+automated)
 	s.start()
 	s.awaitCanary("Initialized")
-	s.release("shop/web.yaml", web("web:2", "1"))
+	s.commitAndRefresh("shop/web.yaml", web("web:2", "1"))
 	s.awaitCanary("run 1 Succeeded")
 	check.Contains(t, strings.Join(s.requests(0, nil), "\n"), "/services/http:tester:80/proxy/load")
 
-	s.release("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", hooked("http://user:hunter22@tester/direct"))
+	s.commitAndRefresh("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", hooked("http://user:hunter22@tester/direct"))
 	s.awaitCanary("run 2 Succeeded")
-	s.release("shop/web.yaml", web("web:4", "1"), "shop/canary.yaml", hooked("http://"+address+"/forbidden"))
+	s.commitAndRefresh("shop/web.yaml", web("web:4", "1"), "shop/canary.yaml", hooked("http://"+address+"/forbidden"))
 	s.awaitCanary("add the host to allowHosts")
 	for path, want := range map[string]bool{"/load": true, "/direct": true, "/forbidden": false} {
 		_, called := g.calls.Load(path)

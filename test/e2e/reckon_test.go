@@ -16,7 +16,7 @@ import (
 )
 
 func (s *site) command(arguments ...string) *exec.Cmd {
-	command := &exec.Cmd{Path: s.binary, Args: slices.Concat([]string{"reckon"}, s.flags, arguments), Env: s.env, Dir: s.dir, SysProcAttr: lab.Tethered()}
+	command := &exec.Cmd{Path: s.binary, Args: slices.Concat([]string{"reckon"}, s.flags, arguments), Env: s.env, Dir: s.dir, SysProcAttr: lab.KillWithParent()}
 	command.SysProcAttr.Credential = s.as
 	return command
 }
@@ -26,11 +26,11 @@ type outcome struct {
 	status         int
 }
 
-func (s *site) finish(command *exec.Cmd) outcome {
+func (s *site) runToEnd(command *exec.Cmd) outcome {
 	s.Helper()
 	var stdout, stderr strings.Builder
 	command.Stdout, command.Stderr = &stdout, &stderr
-	s.ok(s.island.Do(command.Start))
+	s.ok(s.netns.Do(command.Start))
 	_ = command.Wait()
 	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }
@@ -38,7 +38,7 @@ func (s *site) finish(command *exec.Cmd) outcome {
 // exits runs a command line, and any further arguments, and checks its exit status.
 func (s *site) exits(status int, line string, more ...string) outcome {
 	s.Helper()
-	o := s.finish(s.command(append(strings.Fields(line), more...)...))
+	o := s.runToEnd(s.command(append(strings.Fields(line), more...)...))
 	if o.status != status {
 		s.Fatalf("reckon %s %s exited with %d, not %d:\n%s%s", line, more, o.status, status, o.stdout, o.stderr)
 	}
@@ -53,7 +53,7 @@ func (s *site) run(line string, more ...string) string {
 // rows decodes a listing, whether its answer was yes or no.
 func rows[T any](s *site, line string, more ...string) (all []T) {
 	s.Helper()
-	o := s.finish(s.command(slices.Concat(strings.Fields(line), more, []string{"-o", "json"})...))
+	o := s.runToEnd(s.command(slices.Concat(strings.Fields(line), more, []string{"-o", "json"})...))
 	if err := json.Unmarshal([]byte(o.stdout), &all); err != nil || o.status > 1 {
 		s.Fatalf("reckon %s %s exited with %d (%v):\n%s%s", line, more, o.status, err, o.stdout, o.stderr)
 	}
@@ -86,8 +86,8 @@ func (s *site) comparisons(app string) []model.Comparison {
 	return all
 }
 
-// story sums up an application's syncs, as "auto Succeeded".
-func (s *site) story(app string) (lines []string) {
+// syncOutcomes sums up an application's syncs, as "auto Succeeded".
+func (s *site) syncOutcomes(app string) (lines []string) {
 	s.Helper()
 	for _, sync := range s.syncs(app) {
 		lines = append(lines, fmt.Sprint(sync.Trigger, " ", sync.Phase))
@@ -167,7 +167,7 @@ func (s *site) launch(arguments ...string) *daemon {
 	defer log.Close()
 	d := &daemon{site: s, process: s.command(append([]string{"daemon"}, arguments...)...), logFile: log.Name(), ended: make(chan struct{})}
 	d.process.Stdout, d.process.Stderr = log, log
-	s.ok(s.island.Do(d.process.Start))
+	s.ok(s.netns.Do(d.process.Start))
 	go func() {
 		_ = d.process.Wait()
 		close(d.ended)

@@ -14,15 +14,15 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// questions are what a script may ask of a stopped node. A later release may add keys to the answers, and change none.
-var questions = []string{
+// listings are what a script may ask of a stopped node. A later release may add keys to the answers, and change none.
+var listings = []string{
 	"status", "history --all", "syncs", "drift", "appsets", "canaries", "targets", "get pods", "blame configmap/greeting",
 	"query select * from applications", "query select * from comparisons",
 	"query select * from syncs", "query select * from drift",
 }
 
-// holds says where got lacks something that want has.
-func holds(got, want any, path string) (err error) {
+// checkKept returns an error for each key or value of want that got has lost.
+func checkKept(got, want any, path string) (err error) {
 	switch want := want.(type) {
 	case map[string]any:
 		fields, _ := got.(map[string]any)
@@ -32,7 +32,7 @@ func holds(got, want any, path string) (err error) {
 			}
 			// A mirror goes stale as time passes.
 			if key != "stale" {
-				err = errors.Join(err, holds(fields[key], value, path+"."+key))
+				err = errors.Join(err, checkKept(fields[key], value, path+"."+key))
 			}
 		}
 	case []any:
@@ -41,7 +41,7 @@ func holds(got, want any, path string) (err error) {
 			return fmt.Errorf("%s has %d items, and had %d", path, len(items), len(want))
 		}
 		for i := range want {
-			err = errors.Join(err, holds(items[i], want[i], fmt.Sprint(path, ".", i)))
+			err = errors.Join(err, checkKept(items[i], want[i], fmt.Sprint(path, ".", i)))
 		}
 	default:
 		if got != want {
@@ -58,13 +58,13 @@ func (s *site) tar(arguments ...string) {
 	}
 }
 
-func (s *site) moveTo(name string) {
+func (s *site) useNamespace(name string) {
 	s.ns = name
 	s.ok(s.cluster.Create(s.Context(), "/api/v1/namespaces", "test", namespace(name)))
 }
 
-// record gives a node some of everything that is stored, and packs its folders, its bundles and its answers.
-func (s *site) record(archive string) {
+// recordRelease gives a node some of everything that is stored, and packs its folders, its bundles and its answers.
+func (s *site) recordRelease(archive string) {
 	office := s.office()
 	s.configure("reckon.yaml", `{offline: true, schedules: {git: "@every 1h", cluster: "@every 1s"}, history: {detail: 3000d, keep: 3000d}}`)
 	source := fmt.Sprintf("source: {repoURL: %q, path: shop}", s.repoURL())
@@ -81,7 +81,7 @@ spec:
 `, s.ns, s.repoURL(), automated))
 	}
 	s.upsync("pods", "targets: [in-cluster]", "Pod")
-	s.born("visitor")
+	s.createPod("visitor")
 	d := s.start()
 	for _, version := range []string{"1", "2"} {
 		sha := s.commit("shop/web.yaml", web("web:"+version, "1"), "shop/canary.yaml", canary("iterations: 1"),
@@ -97,9 +97,9 @@ spec:
 	d.stop()
 
 	answers := map[string][]any{}
-	for _, question := range questions {
-		if answers[question] = s.ask(question); len(answers[question]) == 0 {
-			s.Fatalf("%s has nothing to hold a later release to", question)
+	for _, listing := range listings {
+		if answers[listing] = s.list(listing); len(answers[listing]) == 0 {
+			s.Fatalf("%s has nothing to hold a later release to", listing)
 		}
 	}
 	s.write("answers.json", check.Must(json.MarshalIndent(answers, "", " "))(s))
@@ -107,18 +107,18 @@ spec:
 	s.tar("-czf", archive, "config", "state", "2.bundle", "answers.json")
 }
 
-func (s *site) ask(question string) []any {
-	if query, isQuery := strings.CutPrefix(question, "query "); isQuery {
+func (s *site) list(listing string) []any {
+	if query, isQuery := strings.CutPrefix(listing, "query "); isQuery {
 		return rows[any](s, "query", query)
 	}
-	return rows[any](s, question)
+	return rows[any](s, listing)
 }
 
-func (s *site) answersAsBefore() {
+func (s *site) checkListingsUnchanged() {
 	var answers map[string][]any
 	s.ok(json.Unmarshal(s.read(s.path("answers.json")), &answers))
-	for question, want := range answers {
-		s.ok(holds(s.ask(question), want, question))
+	for listing, want := range answers {
+		s.ok(checkKept(s.list(listing), want, listing))
 	}
 }
 
@@ -127,14 +127,14 @@ func TestAReleaseIsRecorded(t *testing.T) {
 	s := newSite(t)
 	archive := s.path("release.tar.gz")
 	if name := os.Getenv("RECKON_RELEASE"); name != "" {
-		s.moveTo("release-" + name)
+		s.useNamespace("release-" + name)
 		archive = filepath.Join(lab.Root(), "test/e2e/testdata", s.ns+".tar.gz")
 		if _, err := os.Stat(archive); err == nil {
 			t.Fatalf("%s exists, and what a release wrote is never written again", archive)
 		}
 	}
-	s.record(archive)
-	s.answersAsBefore()
+	s.recordRelease(archive)
+	s.checkListingsUnchanged()
 }
 
 func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
@@ -147,13 +147,13 @@ func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 		name := strings.TrimSuffix(filepath.Base(archive), ".tar.gz")
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			s.moveTo(name)
+			s.useNamespace(name)
 			s.tar("--no-same-owner", "-xzf", archive)
 			s.run("validate")
 			// This opens the state folder to write, and so migrates it, but compares nothing.
 			s.run("db compact")
 			s.run("db check")
-			s.answersAsBefore()
+			s.checkListingsUnchanged()
 			revision := s.status("shop").Revision
 
 			// The cluster is a new one, so all that it gets comes from the state folder.

@@ -162,7 +162,7 @@ func TestRule4OfflineIsNormal(t *testing.T) {
 	s.untilHas("secrets/key", "data.password", "aHVudGVyMjI=")
 	status := s.await("shop", "matches the last good revision", func(st model.Status) bool { return st.LastGood != nil && st.LastGood.Sync == model.Synced })
 	check.Equal(t, "sync", status.Sync, model.SyncUnknown)
-	check.Equal(t, "syncs", s.story("shop"), []string{"auto Succeeded", "self-heal Succeeded", "self-heal Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Succeeded", "self-heal Succeeded", "self-heal Succeeded"})
 }
 
 func TestRule5IntentFirst(t *testing.T) {
@@ -173,14 +173,14 @@ func TestRule5IntentFirst(t *testing.T) {
 	d := s.start()
 	hook.awaitCall()
 	s.present("configmaps/a")
-	check.Equal(t, "syncs while one writes", s.story("shop"), []string{"auto Running"})
+	check.Equal(t, "syncs while one writes", s.syncOutcomes("shop"), []string{"auto Running"})
 	d.kill()
 	hook.release()
 
 	// Only the inventory can tell that a is reckon's, since git no longer has it.
 	s.commit("shop/a.yaml", lab.Gone)
 	s.run("daemon --once")
-	check.Equal(t, "syncs", s.story("shop"), []string{"auto Interrupted", "auto Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Interrupted", "auto Succeeded"})
 	s.absent("configmaps/a")
 	s.present("configmaps/keep", "deployments/web")
 }
@@ -194,7 +194,7 @@ func TestRule6ARevisionIsNeverLost(t *testing.T) {
 	hook.awaitCall()
 	second := s.commit("shop/a.yaml", configMap("a", "2"))
 	check.Equal(t, "the revision compared during a sync", rows[model.Status](s, "refresh")[0].Revision, second)
-	check.Equal(t, "syncs", s.story("shop"), []string{"auto Running"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Running"})
 
 	hook.release()
 	check.Equal(t, "syncedRevision", s.awaitGood("shop", second).SyncedRevision, second)

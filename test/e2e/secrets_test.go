@@ -67,7 +67,7 @@ func (v *vault) settings(token, top, secrets string) {
 	v.configure("reckon.yaml", fmt.Sprintf("{%s secrets: {%s vault: {address: 'http://%s', tokenFile: token, serviceAccount: %s/default}}}", top, secrets, v.link.Address, v.ns))
 }
 
-func (s *site) holds(secret, key, want string) {
+func (s *site) untilSecretHas(secret, key, want string) {
 	s.Helper()
 	s.untilHas("secrets/"+secret, "data."+key, base64.StdEncoding.EncodeToString([]byte(want)))
 }
@@ -91,24 +91,24 @@ func TestPlaceholdersAreResolvedFromVault(t *testing.T) {
 		"built/kustomization.yaml", "secretGenerator: [{name: b, literals: ['password=<path:secret/data/shop#pw>'], options: {disableNameSuffixHash: true}}]",
 		"marked/c.yaml", secret("c", "<path:"+s.ns+":a#url>"),
 	})...)
-	s.plugged("plain", "{name: argocd-vault-plugin}")
-	s.plugged("built", "{name: argocd-vault-plugin-kustomize}")
-	s.plugged("chart", "{name: argocd-vault-plugin-helm, env: [{name: HELM_ARGS, value: -f prod.yaml}]}")
+	s.defineWithPlugin("plain", "{name: argocd-vault-plugin}")
+	s.defineWithPlugin("built", "{name: argocd-vault-plugin-kustomize}")
+	s.defineWithPlugin("chart", "{name: argocd-vault-plugin-helm, env: [{name: HELM_ARGS, value: -f prod.yaml}]}")
 	s.run("daemon --once")
-	s.holds("a", "url", "db://till:second")
-	s.holds("a", "raw", "second")
-	s.holds("a", "packed", "x=second")
+	s.untilSecretHas("a", "url", "db://till:second")
+	s.untilSecretHas("a", "raw", "second")
+	s.untilSecretHas("a", "packed", "x=second")
 	s.has("secrets/a", "data.zero", "")
 	s.has("deployments/till", "spec.replicas", "2")
 	s.has("configmaps/old", "data.value", "older")
 	s.has("configmaps/left", "data.value", "<pw>")
-	s.holds("b", "password", "second")
+	s.untilSecretHas("b", "password", "second")
 	s.has("configmaps/chart-chart", "data.value", "first")
 
-	s.plugged("marked", "{env: [{name: AVP_TYPE, value: kubernetessecret}]}")
+	s.defineWithPlugin("marked", "{env: [{name: AVP_TYPE, value: kubernetessecret}]}")
 	s.commit("plain/missing.yaml", configMap("m", "<typo>", avpPath))
 	check.Contains(t, s.exits(1, "daemon --once").stdout, `ConfigMap m: data.value: secret/data/shop has no key "typo"`)
-	s.holds("c", "password", "db://till:second")
+	s.untilSecretHas("c", "password", "db://till:second")
 }
 
 func TestEachLoginAndTheRenewalOfAToken(t *testing.T) {
@@ -136,7 +136,7 @@ func TestEachLoginAndTheRenewalOfAToken(t *testing.T) {
 		v.post("secret/data/shop", fmt.Sprintf(`{"data": {"pw": %q}}`, variables))
 		s.env = slices.Concat(own, strings.Fields(variables))
 		s.run("daemon --once")
-		s.holds("a", "password", variables)
+		s.untilSecretHas("a", "password", variables)
 	}
 
 	s.env = own
@@ -172,24 +172,24 @@ func TestRule10AnApplicationCannotRedirectTheNodesCredentials(t *testing.T) {
 		{s.path("config/token"), "AVP_TYPE=sops", "outside the repository"},
 	} {
 		s.commit("shop/a.yaml", secret("a", "<path:"+tt.path+"#pw>"))
-		s.plugged("shop", "{name: argocd-vault-plugin, env: ["+regexp.MustCompile(`(\w+)=(\S+)`).ReplaceAllString(tt.env, "{name: $1, value: '$2'},")+"]}")
+		s.defineWithPlugin("shop", "{name: argocd-vault-plugin, env: ["+regexp.MustCompile(`(\w+)=(\S+)`).ReplaceAllString(tt.env, "{name: $1, value: '$2'},")+"]}")
 		check.Contains(t, s.exits(1, "daemon --once").stdout, tt.want)
 	}
 }
 
-// encrypter gives the node an age key, and returns what encrypts a file to it with the real sops.
-func (s *site) encrypter() func(name, content string, flags ...string) string {
+// newEncrypter gives the node an age key, and returns what encrypts a file to it with the real sops.
+func (s *site) newEncrypter() func(name, content string, flags ...string) string {
 	key := check.Must(age.GenerateX25519Identity())(s)
 	s.configure("age.key", "# a comment\n"+key.String()+"\n")
 	return func(name, content string, flags ...string) string {
 		s.Helper()
-		return s.program(check.Must(lab.SOPS.Find(s.Context()))(s)["sops"], slices.Concat([]string{"--encrypt", "--age", key.Recipient().String()}, flags, []string{s.write("clear/"+name, []byte(content))})...)
+		return s.runProgram(check.Must(lab.SOPS.Find(s.Context()))(s)["sops"], slices.Concat([]string{"--encrypt", "--age", key.Recipient().String()}, flags, []string{s.write("clear/"+name, []byte(content))})...)
 	}
 }
 
 func TestFilesThatSOPSHasEncrypted(t *testing.T) {
 	s := newSite(t)
-	encrypt, office := s.encrypter(), s.office()
+	encrypt, office := s.newEncrypter(), s.office()
 	partly := encrypt("a.yaml", documents("# A comment.\n"+secret("a", "yes"), deployment("till", "till:1")+"  replicas: 2\n  paused: false\n"), "--encrypted-regex", "^(data|stringData)$")
 	s.commit(slices.Concat(chartFiles("chart", "chart", "1.0.0", "chart/secrets.yaml", encrypt("v.yaml", "value: from-values\nlist:\n# A comment.\n- 1.5\n- null\n- ''\nwhen: 2026-01-02\non: true")), []string{
 		"plain/a.yaml", partly, "plain/whole.yaml", encrypt("w.yaml", configMap("whole", "007")+"immutable: false\n"),
@@ -201,16 +201,16 @@ func TestFilesThatSOPSHasEncrypted(t *testing.T) {
 	office.app("plain", automated)
 	office.app("built", automated)
 	office.define("chart", fmt.Sprintf("source: {repoURL: %q, path: chart, helm: {valueFiles: [secrets.yaml]}}", s.repoURL()), "syncPolicy: "+automated)
-	office.plugged("placed", "{name: argocd-vault-plugin, env: [{name: AVP_TYPE, value: sops}]}")
+	office.defineWithPlugin("placed", "{name: argocd-vault-plugin, env: [{name: AVP_TYPE, value: sops}]}")
 	s.run("bundle import", office.bundle("made without the key"))
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "plain/a.yaml", "the node has no key")
 	s.configure("reckon.yaml", "secrets: {ageKeyFile: age.key}")
 	s.run("daemon --once")
-	s.holds("a", "password", "yes")
-	s.holds("b", "password", "a\nb")
-	s.holds("c", "password", "from-env")
-	s.holds("c", "key", "line\nline\n")
-	s.holds("d", "password", "from-keys")
+	s.untilSecretHas("a", "password", "yes")
+	s.untilSecretHas("b", "password", "a\nb")
+	s.untilSecretHas("c", "password", "from-env")
+	s.untilSecretHas("c", "key", "line\nline\n")
+	s.untilSecretHas("d", "password", "from-keys")
 	s.has("configmaps/whole", "data.value", "007")
 	s.has("configmaps/chart-chart", "data.value", "from-values")
 	check.Lacks(t, s.run("render chart")+s.run("render plain"), "from-values", "007")
@@ -226,7 +226,7 @@ func TestFilesThatSOPSHasEncrypted(t *testing.T) {
 
 func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
 	s := newSite(t)
-	v, encrypt, metrics := s.startVault(), s.encrypter(), s.freeAddress()
+	v, encrypt, metrics := s.startVault(), s.newEncrypter(), s.freeAddress()
 	v.settings("root", fmt.Sprintf(`schedules: {secrets: "@every 1s"}, metrics: {listen: %q}, plugins: {env: [PATH=/usr/bin:/bin, TOKEN=MARKER-plugin]},`, metrics), "ageKeyFile: age.key,")
 	v.post("secret/data/shop", `{"data": {"pw": "MARKER-first"}}`)
 	till := func(value string) string {
@@ -235,8 +235,8 @@ func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
 	s.configure("conf.d/plugin.yaml", plugin("tool", `sed "s/TOKEN/$TOKEN/" *.yaml; test ! -e fail || { echo "denied: $TOKEN" >&2; exit 1; }`))
 	sha := s.commit("shop/all.yaml", documents(secret("a", "<path:secret/data/shop#pw>"), configMap("a", "db://till:<pw>@host", avpPath)), "shop/till.yaml", till("<pw>"),
 		"shop/sealed.yaml", encrypt("s.yaml", configMap("sealed", "MARKER-sops"), "--encrypted-regex", "^data$"), "tool/b.yaml", configMap("b", "TOKEN"))
-	s.plugged("shop", "{name: argocd-vault-plugin}")
-	s.plugged("tool", "{name: tool}")
+	s.defineWithPlugin("shop", "{name: argocd-vault-plugin}")
+	s.defineWithPlugin("tool", "{name: tool}")
 	d := s.start("--log-level", "debug")
 	s.awaitGood("shop", sha)
 	s.awaitGood("tool", sha)
@@ -268,14 +268,14 @@ func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
 	d.stop()
 	s.delete("secrets/a")
 	again := s.start()
-	s.holds("a", "password", "MARKER-second")
+	s.untilSecretHas("a", "password", "MARKER-second")
 
 	for _, line := range []string{"status -o json", "history --all -o json", "syncs -o json", "drift -o json", "events", "diff tool", "blame deploy/till -o json", "report --out -", "doctor"} {
-		o := s.finish(s.command(strings.Fields(line)...))
+		o := s.runToEnd(s.command(strings.Fields(line)...))
 		shown += o.stdout + o.stderr
 	}
 	for _, c := range s.comparisons("shop") {
-		shown += s.finish(s.command("diff", "shop", "--at", c.ObservedAt.String())).stdout
+		shown += s.runToEnd(s.command("diff", "shop", "--at", c.ObservedAt.String())).stdout
 	}
 	check.Contains(t, shown, "denied: (secret)", "env[name=PW].value")
 	s.ok(filepath.WalkDir(s.path("state"), func(name string, entry fs.DirEntry, err error) error {

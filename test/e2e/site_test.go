@@ -15,13 +15,13 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// patience bounds a wait for a condition. It is met only when a test fails.
-const patience = time.Minute
+// waitLimit bounds a wait for a condition. It is met only when a test fails.
+const waitLimit = time.Minute
 
 // The contents of reckon.yaml. With byHand, only commands and watches cause comparisons.
 const (
-	byHand  = `schedules: {git: "@every 1h", cluster: "@every 1h"}`
-	polling = `{schedules: {git: "@every 1s", cluster: "@every 1s"}, watch: false}`
+	noPolling = `schedules: {git: "@every 1h", cluster: "@every 1h"}`
+	polling   = `{schedules: {git: "@every 1s", cluster: "@every 1s"}, watch: false}`
 )
 
 // The values of an Application's syncPolicy.
@@ -45,14 +45,23 @@ type site struct {
 	// flags go with every command, and as is who runs it if not the test's own user.
 	flags []string
 	as    *syscall.Credential
-	// island, if set, is the network in which commands run.
-	island *lab.Island
+	// netns, if set, is the network in which commands run.
+	netns *lab.NetNamespace
 }
 
 func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
 	return siteOn(t, check.Must(mainCluster())(t))
+}
+
+// newSiteOnOwnCluster is for a test that restarts or breaks the API server. The cluster has no controllers.
+func newSiteOnOwnCluster(t *testing.T) *site {
+	t.Helper()
+	t.Parallel()
+	cluster := check.Must(lab.StartCluster(t.Context(), t.TempDir(), false))(t)
+	t.Cleanup(cluster.Stop)
+	return siteOn(t, cluster)
 }
 
 func siteOn(t *testing.T, cluster *lab.Cluster) *site {
@@ -64,10 +73,27 @@ func siteOn(t *testing.T, cluster *lab.Cluster) *site {
 	t.Cleanup(s.git.Close)
 	s.env = []string{"PATH=", "HOME=" + s.path("home"), "TZ=UTC", "RECKON_CONFIG=" + s.path("config"),
 		"RECKON_STATE=" + s.path("state"), "KUBECONFIG=" + s.path("kubeconfig")}
+	if lab.RaceEnabled() {
+		s.failOnRaces()
+	}
 	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), s.cluster.Address))
 	s.ok(s.cluster.Create(t.Context(), "/api/v1/namespaces", "test", namespace(s.ns)))
-	s.configure("reckon.yaml", byHand)
+	s.configure("reckon.yaml", noPolling)
 	return s
+}
+
+// failOnRaces has every reckon process of the site write its race reports to files, and fails the test if one does.
+func (s *site) failOnRaces() {
+	dir := s.path("races")
+	s.ok(os.Mkdir(dir, 0o755))
+	// Some tests run the binary as another user.
+	s.ok(os.Chmod(dir, 0o777))
+	s.env = append(s.env, "GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(dir, "report"))
+	s.Cleanup(func() {
+		for _, report := range check.Must(os.ReadDir(dir))(s) {
+			s.Errorf("reckon has a data race:\n%s", s.read(filepath.Join(dir, report.Name())))
+		}
+	})
 }
 
 func (s *site) ok(err error) {
@@ -126,7 +152,7 @@ func (s *site) commitAs(subject string, namesAndContents ...string) string {
 // until waits for a condition, which says what it saw.
 func (s *site) until(what string, holds func() (bool, string)) {
 	s.Helper()
-	s.ok(lab.Until(s.Context(), patience, func() error {
+	s.ok(lab.Until(s.Context(), waitLimit, func() error {
 		if done, saw := holds(); !done {
 			return fmt.Errorf("waiting until %s; saw %s", what, saw)
 		}
@@ -222,10 +248,10 @@ func (s *site) throughLink() *lab.Link {
 	return link
 }
 
-// throughGateway leads the kubeconfig through a server that can answer in the cluster's place.
-func (s *site) throughGateway() *lab.Gateway {
-	gateway := check.Must(s.cluster.NewGateway())(s)
-	s.Cleanup(gateway.Close)
-	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), gateway.Address))
-	return gateway
+// throughProxy leads the kubeconfig through a server that can answer in the cluster's place.
+func (s *site) throughProxy() *lab.APIProxy {
+	proxy := check.Must(s.cluster.NewAPIProxy())(s)
+	s.Cleanup(proxy.Close)
+	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), proxy.Address))
+	return proxy
 }

@@ -52,7 +52,7 @@ func TestAChartSeesTheRealCluster(t *testing.T) {
 	s.has("configmaps/shop-own", "data.valves", "false")
 	check.Contains(t, check.Must(s.cluster.Version(t.Context()))(t), "v1."+s.live("configmaps/shop-own").Text("data.kube")+".")
 
-	s.ok(s.cluster.Create(t.Context(), "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "test", definition(group)))
+	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", definition(group)))
 	s.until("the chart sees the new kind", func() (bool, string) {
 		s.run("refresh")
 		return s.live("configmaps/shop-own").Text("data.valves") == "true", ""

@@ -17,9 +17,9 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// staller is an admission webhook that holds reckon's writes of one resource in
+// stallingWebhook is an admission webhook that holds reckon's writes of one resource in
 // the site's namespace, so that a test can act in the middle of a sync.
-type staller struct {
+type stallingWebhook struct {
 	*site
 	server   *httptest.Server
 	held     atomic.Bool
@@ -36,9 +36,9 @@ func serveTLS(s *site, handler http.Handler, cert, key string) *httptest.Server 
 	return server
 }
 
-func (s *site) stall(resource string) *staller {
+func (s *site) stall(resource string) *stallingWebhook {
 	s.Helper()
-	h := &staller{site: s, released: make(chan struct{})}
+	h := &stallingWebhook{site: s, released: make(chan struct{})}
 	h.release = sync.OnceFunc(func() { close(h.released) })
 	cert, key, err := lab.NewCertificate()
 	s.ok(err)
@@ -63,7 +63,7 @@ func (s *site) stall(resource string) *staller {
 	return h
 }
 
-func (h *staller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (h *stallingWebhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review struct {
 		Request struct {
 			UID, Name string
@@ -85,7 +85,7 @@ func (h *staller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		request.UID, !strings.HasPrefix(request.Name, "probe-"))
 }
 
-func (h *staller) awaitCall() {
+func (h *stallingWebhook) awaitCall() {
 	h.Helper()
 	h.until("a write is held", func() (bool, string) { return h.held.Load(), "none" })
 }

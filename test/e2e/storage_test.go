@@ -15,8 +15,8 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// ownDisk mounts a small file system as the state folder.
-func (s *site) ownDisk() (fill, empty func()) {
+// mountSmallDisk mounts a small file system as the state folder.
+func (s *site) mountSmallDisk() (fill, empty func()) {
 	s.Helper()
 	dir := s.path("state")
 	s.ok(os.Mkdir(dir, 0o750))
@@ -30,7 +30,7 @@ func (s *site) ownDisk() (fill, empty func()) {
 
 func TestAFullOrReadOnlyDisk(t *testing.T) {
 	s := newSite(t)
-	fill, empty := s.ownDisk()
+	fill, empty := s.mountSmallDisk()
 	s.configure("reckon.yaml", polling)
 	sha := s.commit("shop/a.yaml", configMap("a", "1"), "shop/b.yaml", configMap("b", "1"), "shop/c.yaml", configMap("c", "1"))
 	s.app("shop", automated)
@@ -38,7 +38,7 @@ func TestAFullOrReadOnlyDisk(t *testing.T) {
 	s.awaitGood("shop", sha)
 	unchanged := func(from int) {
 		t.Helper()
-		check.Contains(t, s.finish(s.command("status")).stderr, "full or read-only")
+		check.Contains(t, s.runToEnd(s.command("status")).stderr, "full or read-only")
 		check.Equal(t, "writes that could not be recorded", s.requests(from, realWrite), nil)
 	}
 	recovers := func(value string) {
@@ -77,15 +77,15 @@ func TestAFullOrReadOnlyDisk(t *testing.T) {
 	check.Equal(t, "files set aside", check.Must(filepath.Glob(s.path("state/*damaged*")))(t), nil)
 }
 
-// spoil overwrites the database from an offset on, and returns what is then in it.
-func (s *site) spoil(from int) []byte {
+// corruptDatabase overwrites the database from an offset on, and returns what is then in it.
+func (s *site) corruptDatabase(from int) []byte {
 	database := s.read(s.path("state/reckon.db"))
 	copy(database[from:], bytes.Repeat([]byte{0xa5}, len(database)))
 	s.write("state/reckon.db", database)
 	return database
 }
 
-func (s *site) setAside() []string {
+func (s *site) damagedCopies() []string {
 	return check.Must(filepath.Glob(s.path("state/reckon.db.damaged-*[0-9]")))(s)
 }
 
@@ -112,12 +112,12 @@ func TestADamagedDatabaseIsSetAside(t *testing.T) {
 			if tt.backup != "" {
 				s.ok(lab.Files{"state/private/backup.db": tt.backup}.Write(s.dir))
 			}
-			damaged, from := s.spoil(tt.from), s.requestCount()
+			damaged, from := s.corruptDatabase(tt.from), s.requestCount()
 
 			s.git.SetFront(lab.Down)
 			check.Contains(t, s.exits(1, "daemon --once").stderr, "the database was damaged", tt.says)
 			check.Equal(t, "writes with neither git nor a fresh memory", s.requests(from, realWrite), nil)
-			check.Equal(t, "whether the damaged file is kept as it was", bytes.Equal(s.read(s.setAside()[0]), damaged), true)
+			check.Equal(t, "whether the damaged file is kept as it was", bytes.Equal(s.read(s.damagedCopies()[0]), damaged), true)
 			check.Contains(t, s.run("history"), "the database was damaged")
 			check.Equal(t, "whether the older history is back", s.sql(`SELECT count(*) FROM syncs WHERE revision = '`+first+`'`) == "1", tt.backup == "")
 
@@ -154,7 +154,7 @@ func TestEveryLossOfTheDatabaseIsRecoveredFrom(t *testing.T) {
 	} {
 		lose()
 		check.Contains(t, name+": "+s.exits(0, "daemon --once").stderr, "goes on from the automatic backup")
-		check.Equal(t, name+": syncs", s.story("shop"), []string{"auto Succeeded"})
+		check.Equal(t, name+": syncs", s.syncOutcomes("shop"), []string{"auto Succeeded"})
 	}
 }
 
@@ -165,10 +165,10 @@ func TestARecoveryUndoesNeitherAHandoverNorARollback(t *testing.T) {
 	s.app("signs", automated)
 	s.run("daemon --once")
 	s.commit("shop/a.yaml", lab.Gone, "signs/a.yaml", configMap("a", "1"))
-	s.finish(s.command("daemon", "--once"))
+	s.runToEnd(s.command("daemon", "--once"))
 	s.run("daemon --once")
 	s.configure("conf.d/signs.yaml", lab.Gone)
-	s.spoil(8192)
+	s.corruptDatabase(8192)
 	s.run("daemon --once")
 	s.present("configmaps/a")
 
@@ -178,23 +178,23 @@ func TestARecoveryUndoesNeitherAHandoverNorARollback(t *testing.T) {
 	s.commit("shop/k.yaml", configMap("k", "bad"))
 	s.run("daemon --once")
 	s.run("rollback shop", fmt.Sprint(good[len(good)-1].ID))
-	s.spoil(8192)
+	s.corruptDatabase(8192)
 	s.exits(1, "daemon --once")
 	s.has("configmaps/k", "data.value", "good")
 }
 
 func TestARecoveryPromotesNoVersionThatMayHaveFailed(t *testing.T) {
 	s := newSite(t)
-	g := s.serveGates()
-	g.shut.Store("/confirm-promotion", true)
+	g := s.serveWebhooks()
+	g.refusing.Store("/confirm-promotion", true)
 	d := s.startCanary(canary("iterations: 1, " + g.hooks("confirm-promotion")))
-	s.release("shop/web.yaml", web("web:2", "2"))
+	s.commitAndRefresh("shop/web.yaml", web("web:2", "2"))
 	s.awaitCanary("WaitingPromotion")
 	s.run("canaries abort web")
-	g.shut.Delete("/confirm-promotion")
+	g.refusing.Delete("/confirm-promotion")
 	for _, source := range []string{"the automatic backup", "the marks in the cluster"} {
 		d.stop()
-		s.spoil(8192)
+		s.corruptDatabase(8192)
 		d = s.start()
 		d.awaitLog(source)
 		s.awaitCanary("Failed weight 0 pending false: held")
@@ -207,7 +207,7 @@ func TestARecoveryPromotesNoVersionThatMayHaveFailed(t *testing.T) {
 
 func TestWavesAndDroppedBundlesWaitForRoom(t *testing.T) {
 	s := newSite(t)
-	fill, empty := s.ownDisk()
+	fill, empty := s.mountSmallDisk()
 	office, key := s.office(), s.sshKey("key")
 	office.app("shop", automated)
 	s.app("shop", automated)
@@ -248,7 +248,7 @@ func TestARunningDaemonOutlastsDamage(t *testing.T) {
 	s.run("daemon --once")
 	d := s.start()
 	s.awaitPolls("shop", 2)
-	s.spoil(4096)
+	s.corruptDatabase(4096)
 	// What it has read stays in its memory, so it meets the damage in a table that it had no need of.
 	s.app("signs", automated)
 	s.edit("configmaps/a", `data: {value: edited}`)
@@ -257,6 +257,6 @@ func TestARunningDaemonOutlastsDamage(t *testing.T) {
 	s.awaitGood("shop", sha)
 	s.awaitGood("signs", sha)
 	check.Equal(t, "the cluster", s.configMaps(), map[string]string{"a": "1", "b": "1"})
-	check.Equal(t, "files set aside", len(s.setAside()), 1)
+	check.Equal(t, "files set aside", len(s.damagedCopies()), 1)
 	d.stop()
 }

@@ -52,7 +52,7 @@ func TestObserveOnlyChangesNothingUntilAsked(t *testing.T) {
 	s.edit("configmaps/a", `data: {value: edited}`)
 	s.awaitSync("shop", model.OutOfSync)
 	s.run("refresh")
-	check.Equal(t, "syncs", s.story("shop"), []string{"manual Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"manual Succeeded"})
 }
 
 func TestAutomationWithoutSelfHealOrPrune(t *testing.T) {
@@ -172,7 +172,7 @@ func TestARejectedObjectStopsNoOther(t *testing.T) {
 	s.edit("configmaps/a", `data: {value: edited}`)
 	s.untilHas("configmaps/a", "data.value", "2")
 	s.until("the sync is tried again", func() (bool, string) {
-		story := strings.Join(s.story("shop"), ", ")
+		story := strings.Join(s.syncOutcomes("shop"), ", ")
 		return strings.Count(story, "auto Failed") >= 2, story
 	})
 	check.Contains(t, condition(s.status("shop"), model.SyncError), "Deployment", "immutable")

@@ -16,51 +16,53 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// far is one of a site's targets, with a link that the test can cut.
-type far struct {
+// remoteTarget is one of a site's targets, with a link that the test can cut.
+type remoteTarget struct {
 	*site
 	name string
 	link *lab.Link
 }
 
-// reach defines a target in a cluster that has the site's namespace.
-func (s *site) reach(name string, cluster *lab.Cluster, spec ...string) far {
+// addTarget defines a target in a cluster that has the site's namespace.
+func (s *site) addTarget(name string, cluster *lab.Cluster, spec ...string) remoteTarget {
 	s.Helper()
 	there := *s
 	there.cluster, there.user = cluster, cluster.NewUser()
 	if there.live("/api/v1/namespaces/"+s.ns) == nil {
 		s.ok(cluster.Create(s.Context(), "/api/v1/namespaces", "test", namespace(s.ns)))
 	}
-	f := far{&there, name, check.Must(lab.NewLink(context.WithoutCancel(s.Context()), cluster.Address))(s)}
+	f := remoteTarget{&there, name, check.Must(lab.NewLink(context.WithoutCancel(s.Context()), cluster.Address))(s)}
 	s.Cleanup(f.link.Close)
 	s.ok(there.user.WriteKubeconfig(s.path(name+".kubeconfig"), f.link.Address))
 	f.redefine(spec...)
 	return f
 }
 
-func (f far) redefine(spec ...string) {
+func (f remoteTarget) redefine(spec ...string) {
 	f.configure("conf.d/"+f.name+".yaml", fmt.Sprintf("{apiVersion: reckon/v1, kind: SyncTarget, metadata: {name: %s, labels: {site: harbour, side: %[1]s}}, spec: {%s}}",
 		f.name, strings.Join(append([]string{"kubeconfig: " + f.path(f.name+".kubeconfig"), "heartbeatThreshold: 3s"}, spec...), ", ")))
 }
 
-func (f far) cut()     { f.link.LeadTo("") }
-func (f far) restore() { f.link.LeadTo(f.cluster.Address) }
+func (f remoteTarget) cut()     { f.link.LeadTo("") }
+func (f remoteTarget) restore() { f.link.LeadTo(f.cluster.Address) }
 
-// pair gives a site two targets. Only east has controllers.
-func pair(t *testing.T) (s *site, east, west far) {
+// newSiteWithTwoTargets gives a site two targets. Only east has controllers.
+func newSiteWithTwoTargets(t *testing.T) (s *site, east, west remoteTarget) {
 	s = newSite(t)
 	s.configure("reckon.yaml", `schedules: {git: "@every 1h", cluster: "@every 1s"}`)
-	return s, s.reach("east", s.cluster), s.reach("west", check.Must(otherCluster())(t))
+	return s, s.addTarget("east", s.cluster), s.addTarget("west", check.Must(otherCluster())(t))
 }
 
-// sent defines an application whose destination has other keys, and which may have annotations.
-func (s *site) sent(name, destination, annotations string) {
+// defineWithDestination defines an application whose destination has other keys, and which may have annotations.
+func (s *site) defineWithDestination(name, destination, annotations string) {
 	text := s.application(name, fmt.Sprintf("source: {repoURL: %q, path: %s}", s.repoURL(), name),
 		"syncPolicy: {automated: {prune: true, selfHeal: true}, syncOptions: [PrunePropagationPolicy=background]}")
 	s.configure("conf.d/"+name+".yaml", strings.NewReplacer("name: in-cluster, ", destination, "{name: "+name+"}", "{name: "+name+", annotations: {"+annotations+"}}").Replace(text))
 }
 
-func (s *site) placed(name string) { s.sent(name, "", "reckon/placement: site=harbour") }
+func (s *site) definePlaced(name string) {
+	s.defineWithDestination(name, "", "reckon/placement: site=harbour")
+}
 
 func (s *site) awaitOn(app, target string) model.Status {
 	s.Helper()
@@ -93,12 +95,12 @@ func (s *site) awaitReady(name string, ready bool) {
 }
 
 func TestRule8AMirrorStaysThroughFailoverReturnAndRestartAndGoesWithItsTarget(t *testing.T) {
-	s, east, west := pair(t)
+	s, east, west := newSiteWithTwoTargets(t)
 	s.commit("shop/a.yaml", documents(configMaps("c", 6), configMap("pinned", "1", "argocd.argoproj.io/sync-options: Prune=false")), "fixed/a.yaml", configMap("fixed", "1"))
-	s.placed("shop")
-	s.sent("fixed", "name: east, ", "")
+	s.definePlaced("shop")
+	s.defineWithDestination("fixed", "name: east, ", "")
 	s.upsync("pods", "", "Pod")
-	east.born("till-0")
+	east.createPod("till-0")
 	d := s.start()
 	s.awaitOn("shop", "east")
 	s.awaitOn("fixed", "east")
@@ -120,7 +122,7 @@ func TestRule8AMirrorStaysThroughFailoverReturnAndRestartAndGoesWithItsTarget(t 
 	check.Equal(t, "the mirrors", s.mirrors("pods"), "east till-0 Upsync stale")
 	east.present("configmaps/c0")
 
-	east.born("till-1")
+	east.createPod("till-1")
 	east.restore()
 	s.awaitCondition("shop", model.RemovalOwed, "")
 	east.absent("configmaps/c0", "configmaps/c5")
@@ -143,21 +145,21 @@ func TestRule8AMirrorStaysThroughFailoverReturnAndRestartAndGoesWithItsTarget(t 
 	check.Equal(t, "their past", s.mirrors("pods --at "+before), "east till-0 Upsync fresh, east till-1 Upsync fresh")
 	s.awaitCondition("fixed", model.InvalidSpecError, `no target is called "east"`)
 	east.present("pods/till-0", "configmaps/fixed")
-	for _, f := range []far{east, west} {
+	for _, f := range []remoteTarget{east, west} {
 		check.Equal(t, "writes of pods", f.requests(0, func(r lab.Request) bool { return r.Writes() && strings.Contains(r.URI, "/pods") }), nil)
 	}
 	s.run("db check")
 }
 
 func TestCordonAndDrain(t *testing.T) {
-	s, east, west := pair(t)
+	s, east, west := newSiteWithTwoTargets(t)
 	s.commit("shop/a.yaml", documents(configMap("a", "1"), claim("data")), "till/a.yaml", configMap("till", "1"))
-	s.placed("shop")
+	s.definePlaced("shop")
 	s.start()
 	s.awaitOn("shop", "east")
 	s.run("targets cordon east")
 	s.run("targets cordon west")
-	s.placed("till")
+	s.definePlaced("till")
 	s.awaitCondition("till", model.NoValidTarget, "east is cordoned, west is cordoned")
 	s.run("targets drain east")
 	s.awaitCondition("shop", model.NoValidTarget, "east is drained")
@@ -191,12 +193,12 @@ func TestCordonAndDrain(t *testing.T) {
 }
 
 func TestAnEditedDestinationDeletesOnlyWhenAsked(t *testing.T) {
-	s, east, west := pair(t)
-	twin := s.reach("twin", west.cluster)
+	s, east, west := newSiteWithTwoTargets(t)
+	twin := s.addTarget("twin", west.cluster)
 	s.commit("shop/a.yaml", configMap("a", "1"))
-	s.sent("shop", "server: https://"+east.link.Address+", ", "")
+	s.defineWithDestination("shop", "server: https://"+east.link.Address+", ", "")
 	s.run("daemon --once")
-	s.sent("shop", "name: west, ", "")
+	s.defineWithDestination("shop", "name: west, ", "")
 	s.run("daemon --once")
 	check.Contains(t, condition(s.status("shop"), model.RemovalOwed), "reckon sync shop --prune")
 	east.present("configmaps/a")
@@ -204,12 +206,12 @@ func TestAnEditedDestinationDeletesOnlyWhenAsked(t *testing.T) {
 	east.absent("configmaps/a")
 
 	// Under another name it is the same cluster, with the same objects.
-	s.sent("shop", "name: twin, ", "")
+	s.defineWithDestination("shop", "name: twin, ", "")
 	s.run("sync shop --prune")
 	check.Equal(t, "conditions", s.status("shop").Conditions, nil)
 	twin.present("configmaps/a")
 
-	s.sent("shop", "name: east, ", "")
+	s.defineWithDestination("shop", "name: east, ", "")
 	s.run("daemon --once")
 	s.run("app remove shop --cascade")
 	east.absent("configmaps/a")
@@ -217,17 +219,17 @@ func TestAnEditedDestinationDeletesOnlyWhenAsked(t *testing.T) {
 }
 
 func TestABadTargetConcernsNoOther(t *testing.T) {
-	s, east, west := pair(t)
+	s, east, west := newSiteWithTwoTargets(t)
 	silent := check.Must((&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	defer silent.Close()
 	west.link.LeadTo(silent.Addr().String())
 	s.configure("conf.d/north.yaml", "{apiVersion: reckon/v1, kind: SyncTarget, metadata: {name: north}, spec: {kubeconfig: /absent/kubeconfig}}")
 	for app, target := range map[string]string{"a": "west", "b": "north", "c": "eats"} {
 		s.commit(app+"/a.yaml", configMap(app, "1"))
-		s.sent(app, "name: "+target+", ", "")
+		s.defineWithDestination(app, "name: "+target+", ", "")
 	}
 	s.commit("shop/a.yaml", configMap("shop", "1"))
-	s.placed("shop")
+	s.definePlaced("shop")
 	s.start()
 	s.awaitOn("shop", "east")
 	s.awaitCondition("b", model.ComparisonError, "/absent/kubeconfig does not exist")
@@ -245,7 +247,7 @@ func TestABadTargetConcernsNoOther(t *testing.T) {
 }
 
 func TestASetRollsAcrossClustersInOrder(t *testing.T) {
-	s, east, west := pair(t)
+	s, east, west := newSiteWithTwoTargets(t)
 	credentials := check.Must(clientcmd.BuildConfigFromFlags("", s.path("west.kubeconfig")))(t)
 	s.configure("conf.d/west.yaml", fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: w, labels: {argocd.argoproj.io/secret-type: cluster, site: harbour}},
   stringData: {name: west, server: %q, config: '{"bearerToken": %q, "tlsClientConfig": {"caData": %q}}'}}`,

@@ -13,15 +13,15 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// program runs one of the machine's own programs in the site's folder.
-func (s *site) program(name string, arguments ...string) string {
+// runProgram runs one of the machine's own programs in the site's folder.
+func (s *site) runProgram(name string, arguments ...string) string {
 	s.Helper()
 	if _, err := exec.LookPath(name); err != nil {
 		s.ok(fmt.Errorf("%w: %w", lab.ErrMissing, err))
 	}
 	command := exec.CommandContext(context.WithoutCancel(s.Context()), name, arguments...)
 	command.Dir = s.dir
-	o := s.finish(command)
+	o := s.runToEnd(command)
 	if o.status != 0 {
 		s.Fatalf("%s %s exited with %d:\n%s%s", name, arguments, o.status, o.stdout, o.stderr)
 	}
@@ -35,7 +35,7 @@ type signingKey struct {
 }
 
 func (s *site) sshKey(name string) signingKey {
-	s.program("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", name)
+	s.runProgram("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", name)
 	return signingKey{s.path(name), s.path(name + ".pub"), []string{"-c", "gpg.format=ssh", "-c", "user.signingKey=" + s.path(name)}}
 }
 
@@ -43,10 +43,10 @@ func (s *site) pgpKey(name string) signingKey {
 	home := s.path(name + ".home")
 	s.ok(os.Mkdir(home, 0o700))
 	gpg := func(arguments ...string) []byte {
-		return []byte(s.program("gpg", append([]string{"--homedir", home, "--batch", "--armor", "--passphrase", ""}, arguments...)...))
+		return []byte(s.runProgram("gpg", append([]string{"--homedir", home, "--batch", "--armor", "--passphrase", ""}, arguments...)...))
 	}
 	gpg("--quick-generate-key", "lab@example.invalid", "ed25519")
-	s.Cleanup(func() { s.program("gpgconf", "--homedir", home, "--kill", "all") })
+	s.Cleanup(func() { s.runProgram("gpgconf", "--homedir", home, "--kill", "all") })
 	wrapper := s.write(name+".sh", []byte("#!/bin/sh\nexec gpg --homedir "+home+` "$@"`))
 	s.ok(os.Chmod(wrapper, 0o700))
 	return signingKey{s.write(name, gpg("--export-secret-keys")), s.write(name+".asc", gpg("--export")), []string{"-c", "gpg.program=" + wrapper, "-c", "user.signingKey=lab@example.invalid"}}
@@ -57,7 +57,7 @@ func TestOnlySignedRevisionsAreApplied(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			trusted, other := newKey(s, "trusted"), newKey(s, "other")
-			with := func(key signingKey, line string) { s.inGit(slices.Concat(key.git, strings.Fields(line))...) }
+			with := func(key signingKey, line string) { s.runGit(slices.Concat(key.git, strings.Fields(line))...) }
 			refused := func(why string) {
 				t.Helper()
 				check.Contains(t, s.exits(1, "daemon --once").stdout, "Unknown", why)
@@ -69,19 +69,19 @@ func TestOnlySignedRevisionsAreApplied(t *testing.T) {
 			with(other, "commit -q --amend --no-edit -S")
 			refused("not trusted")
 			with(trusted, "commit -q --amend --no-edit -S")
-			signed := s.inGit("rev-parse", "HEAD")
-			forged := s.write("forged", []byte(s.inGit("cat-file", "commit", "HEAD")+" and more\n"))
-			s.inGit("update-ref", "HEAD", s.inGit("hash-object", "-t", "commit", "-w", forged))
+			signed := s.runGit("rev-parse", "HEAD")
+			forged := s.write("forged", []byte(s.runGit("cat-file", "commit", "HEAD")+" and more\n"))
+			s.runGit("update-ref", "HEAD", s.runGit("hash-object", "-t", "commit", "-w", forged))
 			refused("does not hold")
 			s.absent("configmaps/a")
-			s.inGit("update-ref", "HEAD", signed)
+			s.runGit("update-ref", "HEAD", signed)
 			s.run("daemon --once")
 
 			s.commit("shop/a.yaml", configMap("a", "2"))
-			s.inGit("bundle", "create", "-q", s.path("unsigned"), "main")
+			s.runGit("bundle", "create", "-q", s.path("unsigned"), "main")
 			check.Contains(t, s.exits(2, "bundle import unsigned --repo", s.repoURL()).stderr, "is not signed")
 			s.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop, targetRevision: 1.*}", s.repoURL()), "syncPolicy: "+automated)
-			s.inGit("tag", "-m", "First", "1.0.0")
+			s.runGit("tag", "-m", "First", "1.0.0")
 			refused("the tag 1.0.0 is not signed")
 			s.has("configmaps/a", "data.value", "1")
 			with(trusted, "tag -s -m Second 1.0.1")

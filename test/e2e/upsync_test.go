@@ -30,8 +30,8 @@ func (s *site) exists(name string) bool {
 	return err == nil
 }
 
-// born makes a pod that git knows nothing of.
-func (s *site) born(name string) {
+// createPod makes a pod that git knows nothing of.
+func (s *site) createPod(name string) {
 	s.ok(s.cluster.Create(s.Context(), s.at("pods"), "test", `{apiVersion: v1, kind: Pod, metadata: {name: `+name+`, labels: {app: `+name+`}}, spec: {containers: [{name: main, image: till}]}}`))
 }
 
@@ -52,10 +52,10 @@ func (s *site) awaitMirrors(arguments, want string) {
 	})
 }
 
-func (s *site) awaitShown(line string, part string) {
+func (s *site) awaitOutput(line string, part string) {
 	s.Helper()
 	s.until(line+" shows "+part, func() (bool, string) {
-		shown := s.finish(s.command(strings.Fields(line)...)).stdout
+		shown := s.runToEnd(s.command(strings.Fields(line)...)).stdout
 		return strings.Contains(shown, part), shown
 	})
 }
@@ -63,8 +63,8 @@ func (s *site) awaitShown(line string, part string) {
 func TestWhichPodsRanAndWhyOneRestarted(t *testing.T) {
 	s := newSite(t)
 	s.upsync("pods", "", "Pod")
-	s.born("till")
-	s.born("scales")
+	s.createPod("till")
+	s.createPod("scales")
 	s.untilHas("pods/till", "status.phase", "Running")
 	d := s.start()
 	s.awaitMirrors("po", "in-cluster scales Upsync fresh, in-cluster till Upsync fresh")
@@ -97,7 +97,7 @@ func TestRule3AFailedListOrAMistakeEndsNoMirror(t *testing.T) {
 	s := newSite(t)
 	s.upsync("pods", "", "Pod")
 	s.upsync("odd", "", "Pood", "ServiceAccount")
-	s.born("till")
+	s.createPod("till")
 	s.run("daemon --once")
 	check.Contains(t, s.run("upsyncs"), "odd: KindNotServed: in-cluster does not serve Pood in v1")
 	check.Equal(t, "the mirrors", s.mirrors("pods"), "in-cluster till Upsync fresh")
@@ -111,7 +111,7 @@ func TestRule3AFailedListOrAMistakeEndsNoMirror(t *testing.T) {
 	s.run("daemon --once")
 
 	s.upsync("pods", "targetz: [east]", "Pod")
-	s.born("scales")
+	s.createPod("scales")
 	s.exits(1, "daemon --once")
 	check.Equal(t, "with a mistake", s.mirrors("pods"), "in-cluster scales Upsync fresh, in-cluster till Upsync fresh")
 
@@ -150,7 +150,7 @@ func TestRule9NeitherSecretsNorManagedObjectsAreMirrored(t *testing.T) {
 	s.awaitGood("shop", sha)
 	s.has("deployments/till", "spec.template.spec.containers.0.env.0.value", marker)
 	s.awaitMirrors("secrets", "in-cluster born Upsync fresh")
-	s.awaitShown("get pods -o json", "FRUIT")
+	s.awaitOutput("get pods -o json", "FRUIT")
 	check.Lacks(t, s.run("get pods --history -o json")+s.run("get secrets --history -o json"), marker, base64.StdEncoding.EncodeToString([]byte(marker)))
 }
 

@@ -108,7 +108,7 @@ func TestAStuckSyncHoldsNothingUpAndIsSuperseded(t *testing.T) {
 	sha = s.commit("shop/db.yaml", deployment("db", "db:1"))
 	s.run("refresh")
 	s.awaitGood("shop", sha)
-	check.Equal(t, "syncs", s.story("shop"), []string{"auto Interrupted", "auto Superseded", "auto Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Interrupted", "auto Superseded", "auto Succeeded"})
 	check.Equal(t, "drift", s.drift("shop"), nil)
 }
 

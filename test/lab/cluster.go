@@ -23,14 +23,21 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// users is how many identities a cluster has ready, of each sort.
-const users = 256
+// userCount is how many identities a cluster has ready, of each sort.
+const userCount = 256
 
 const controllers = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,namespace,garbagecollector," +
 	"serviceaccount,clusterrole-aggregation,pvc-protection,pv-protection"
 
-const auditPolicy = `{"apiVersion": "audit.k8s.io/v1", "kind": "Policy",
-"omitStages": ["ResponseStarted", "ResponseComplete", "Panic"], "rules": [{"level": "Metadata", "userGroups": ["audited"]}]}`
+const auditPolicy = `{
+  "apiVersion": "audit.k8s.io/v1",
+  "kind": "Policy",
+  "omitStages": ["ResponseStarted", "ResponseComplete", "Panic"],
+  "rules": [{"level": "Metadata", "userGroups": ["audited"]}]
+}`
+
+// startLimit bounds the start of an API server on a busy machine.
+const startLimit = 2 * time.Minute
 
 // Cluster is a running control plane. Its own requests are not audited.
 type Cluster struct {
@@ -39,11 +46,13 @@ type Cluster struct {
 	// Kubeconfig is an administrator's.
 	Kubeconfig string
 
-	island    *Island
-	dir       string
-	secret    string
+	netns   *NetNamespace
+	dir     string
+	secret  string
+	etcdURL string
+	// programs holds the path of each program, and processes each one that runs, by name.
 	programs  map[string]string
-	processes []*exec.Cmd
+	processes map[string]*exec.Cmd
 	rest      *rest.RESTClient
 	dynamic   dynamic.Interface
 	nextUser  atomic.Int64
@@ -52,45 +61,73 @@ type Cluster struct {
 	node      sync.WaitGroup
 }
 
-// StartCluster starts etcd and an API server with their files in dir. With
-// running set it adds the controllers and the stand-in for a node.
-func StartCluster(ctx context.Context, dir string, running bool) (*Cluster, error) {
-	return (*Island)(nil).StartCluster(ctx, dir, running)
+// StartCluster starts etcd and an API server with their files in dir. If withControllers
+// is set, it adds the controller manager and the stand-in for a node.
+func StartCluster(ctx context.Context, dir string, withControllers bool) (*Cluster, error) {
+	return (*NetNamespace)(nil).StartCluster(ctx, dir, withControllers)
 }
 
-// StartCluster starts one in the island's network.
-func (i *Island) StartCluster(ctx context.Context, dir string, running bool) (_ *Cluster, err error) {
-	c := &Cluster{island: i, dir: dir, secret: rand.Text(), stopNode: func() {}}
-	defer func() {
-		if err != nil {
-			c.Stop()
-		}
-	}()
-	c.programs = map[string]string{}
+// StartCluster starts a cluster in the network namespace.
+func (i *NetNamespace) StartCluster(ctx context.Context, dir string, withControllers bool) (*Cluster, error) {
+	c := &Cluster{
+		netns:     i,
+		dir:       dir,
+		secret:    rand.Text(),
+		programs:  map[string]string{},
+		processes: map[string]*exec.Cmd{},
+		stopNode:  func() {},
+	}
+	err := c.startControlPlane(ctx)
+	if err == nil && withControllers {
+		err = c.startControllers(ctx)
+	}
+	if err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) startControlPlane(ctx context.Context) error {
 	for _, kit := range []Kit{Etcd, Kubernetes} {
 		found, err := kit.Find(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		maps.Copy(c.programs, found)
 	}
 	addresses, err := FreeAddresses(ctx, 3)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c.Address, c.Kubeconfig, c.audit.path = addresses[0], c.path("admin.kubeconfig"), c.path("audit.log")
+	c.Address = addresses[0]
+	c.etcdURL = "http://" + addresses[1]
+	c.Kubeconfig = c.path("admin.kubeconfig")
+	c.audit.path = c.path("audit.log")
+
 	if err := c.writeFiles(); err != nil {
-		return nil, err
+		return err
 	}
-	if err := c.startStorageAndAPI(ctx, "http://"+addresses[1], "http://"+addresses[2]); err != nil || !running {
-		return c, err
+	if err := c.makeClients(); err != nil {
+		return err
 	}
-	err = c.start("kube-controller-manager", "--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
+	if err := c.startEtcd("http://" + addresses[2]); err != nil {
+		return err
+	}
+	if err := c.startAPIServer(); err != nil {
+		return err
+	}
+	return c.AwaitReady(ctx)
+}
+
+func (c *Cluster) startControllers(ctx context.Context) error {
+	err := c.start("kube-controller-manager",
+		"--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
 		"--kube-api-qps=500", "--kube-api-burst=1000", "--controllers="+controllers)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return c, c.startNode(ctx)
+	return c.startNode(ctx)
 }
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
@@ -114,32 +151,62 @@ func listen(ctx context.Context) (net.Listener, error) {
 
 func (c *Cluster) writeFiles() error {
 	var tokens strings.Builder
-	fmt.Fprintf(&tokens, "%s,admin,admin,system:masters\n", c.token("admin"))
-	for i := range users {
-		fmt.Fprintf(&tokens, "%s,user-%d,user-%[2]d,\"system:masters,audited\"\n", c.token(fmt.Sprint("user-", i)), i)
-		fmt.Fprintf(&tokens, "%s,limited-%d,limited-%[2]d,audited\n", c.token(fmt.Sprint("limited-", i)), i)
+	addUser := func(name, groups string) {
+		fmt.Fprintf(&tokens, "%s,%s,%s,%q\n", c.token(name), name, name, groups)
+	}
+	addUser("admin", "system:masters")
+	for i := range userCount {
+		addUser(fmt.Sprint("user-", i), "system:masters,audited")
+		addUser(fmt.Sprint("limited-", i), "audited")
 	}
 	cert, key, err := NewCertificate()
 	if err != nil {
 		return err
 	}
-	err = os.MkdirAll(c.dir, 0o750)
-	for name, content := range map[string]string{"tokens.csv": tokens.String(), "audit.json": auditPolicy, "cert.pem": cert, "key.pem": key} {
-		err = errors.Join(err, os.WriteFile(c.path(name), []byte(content), 0o600))
+
+	if err := os.MkdirAll(c.dir, 0o750); err != nil {
+		return err
 	}
-	return errors.Join(err, User{c, "admin"}.WriteKubeconfig(c.Kubeconfig, c.Address))
+	files := Files{"tokens.csv": tokens.String(), "audit.json": auditPolicy, "cert.pem": cert, "key.pem": key}
+	for name, content := range files {
+		if err := os.WriteFile(c.path(name), []byte(content), 0o600); err != nil {
+			return err
+		}
+	}
+	return User{c, "admin"}.WriteKubeconfig(c.Kubeconfig, c.Address)
 }
 
 func (c *Cluster) token(user string) string { return c.secret + "-" + user }
 
-func (c *Cluster) startStorageAndAPI(ctx context.Context, etcd, peer string) error {
-	err := c.start("etcd", "--data-dir="+c.path("etcd"), "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer, "--unsafe-no-fsync")
+func (c *Cluster) makeClients() (err error) {
+	config := &rest.Config{
+		Host:                      "https://" + c.Address,
+		BearerToken:               c.token("admin"),
+		QPS:                       -1,
+		Dial:                      c.netns.Dial,
+		TLSClientConfig:           rest.TLSClientConfig{CAFile: c.path("cert.pem")},
+		WarningHandlerWithContext: rest.NoWarnings{},
+	}
+	c.rest, err = rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
 	if err != nil {
 		return err
 	}
-	_, port, _ := net.SplitHostPort(c.Address)
-	err = c.start("kube-apiserver", "--etcd-servers="+etcd, "--secure-port="+port,
+	c.dynamic = dynamic.New(c.rest)
+	return nil
+}
+
+func (c *Cluster) startEtcd(peerURL string) error {
+	return c.start("etcd", "--data-dir="+c.path("etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls="+c.etcdURL, "--advertise-client-urls="+c.etcdURL,
+		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=default="+peerURL)
+}
+
+func (c *Cluster) startAPIServer() error {
+	_, port, err := net.SplitHostPort(c.Address)
+	if err != nil {
+		return err
+	}
+	return c.start("kube-apiserver", "--etcd-servers="+c.etcdURL, "--secure-port="+port,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--tls-cert-file="+c.path("cert.pem"), "--tls-private-key-file="+c.path("key.pem"),
 		"--token-auth-file="+c.path("tokens.csv"), "--authorization-mode=RBAC", "--allow-privileged",
@@ -147,25 +214,34 @@ func (c *Cluster) startStorageAndAPI(ctx context.Context, etcd, peer string) err
 		"--service-account-issuer=https://lab.invalid", "--service-account-key-file="+c.path("cert.pem"),
 		"--service-account-signing-key-file="+c.path("key.pem"),
 		"--audit-policy-file="+c.path("audit.json"), "--audit-log-path="+c.audit.path, "--audit-log-maxsize=4096")
-	if err != nil {
-		return err
-	}
-	config := &rest.Config{
-		Host: "https://" + c.Address, BearerToken: c.token("admin"), QPS: -1, Dial: c.island.Dial,
-		TLSClientConfig: rest.TLSClientConfig{CAFile: c.path("cert.pem")}, WarningHandlerWithContext: rest.NoWarnings{},
-	}
-	if c.rest, err = rest.UnversionedRESTClientFor(dynamic.ConfigFor(config)); err != nil {
-		return err
-	}
-	c.dynamic = dynamic.New(c.rest)
-	err = Until(ctx, 2*time.Minute, func() error {
-		return errors.Join(c.rest.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(),
-			c.rest.Get().AbsPath("/api/v1/namespaces/default").MaxRetries(0).Do(ctx).Error())
+}
+
+// AwaitReady returns once the API server has finished starting.
+func (c *Cluster) AwaitReady(ctx context.Context) error {
+	get := func(path string) error { return c.rest.Get().AbsPath(path).MaxRetries(0).Do(ctx).Error() }
+	err := Until(ctx, startLimit, func() error {
+		return errors.Join(get("/readyz"), get("/api/v1/namespaces/default"))
 	})
 	if err != nil {
 		return fmt.Errorf("start the API server (its log is in %s): %w", c.dir, err)
 	}
 	return nil
+}
+
+// RestartAPIServer kills the API server and starts it again, as a boot of the node does.
+// It returns as soon as the port is open, which is before the server is ready.
+func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	c.kill("kube-apiserver")
+	if err := c.startAPIServer(); err != nil {
+		return err
+	}
+	return Until(ctx, startLimit, func() error {
+		conn, err := c.netns.Dial(ctx, "tcp", c.Address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 }
 
 func (c *Cluster) start(name string, arguments ...string) error {
@@ -174,23 +250,34 @@ func (c *Cluster) start(name string, arguments ...string) error {
 		return err
 	}
 	defer log.Close()
-	command := &exec.Cmd{Path: c.programs[name], Args: append([]string{name}, arguments...), Stdout: log, Stderr: log, SysProcAttr: Tethered()}
-	if err := c.island.Do(command.Start); err != nil {
+	command := &exec.Cmd{
+		Path:        c.programs[name],
+		Args:        append([]string{name}, arguments...),
+		Stdout:      log,
+		Stderr:      log,
+		SysProcAttr: KillWithParent(),
+	}
+	if err := c.netns.Do(command.Start); err != nil {
 		return err
 	}
-	c.processes = append(c.processes, command)
+	c.processes[name] = command
 	return nil
+}
+
+func (c *Cluster) kill(name string) {
+	// Kill fails only for a process that has ended, and Wait reports the signal.
+	_ = c.processes[name].Process.Kill()
+	_ = c.processes[name].Wait()
+	delete(c.processes, name)
 }
 
 // Stop ends the control plane.
 func (c *Cluster) Stop() {
 	c.stopNode()
 	c.node.Wait()
-	for _, process := range c.processes {
-		_ = process.Process.Kill()
-		_ = process.Wait()
+	for name := range c.processes {
+		c.kill(name)
 	}
-	c.processes = nil
 }
 
 // Until calls check until it returns nil, or returns its last error when the time is up.

@@ -16,12 +16,12 @@ import (
 // A Front sees each request first, and reports whether it has answered it.
 type Front func(http.ResponseWriter, *http.Request) bool
 
-type fronted struct{ front atomic.Pointer[Front] }
+type frontSlot struct{ front atomic.Pointer[Front] }
 
 // SetFront puts a Front before the server, or with nil takes it away.
-func (f *fronted) SetFront(front Front) { f.front.Store(&front) }
+func (f *frontSlot) SetFront(front Front) { f.front.Store(&front) }
 
-func (f *fronted) answered(w http.ResponseWriter, r *http.Request) bool {
+func (f *frontSlot) answered(w http.ResponseWriter, r *http.Request) bool {
 	front := f.front.Load()
 	return front != nil && *front != nil && (*front)(w, r)
 }
@@ -81,15 +81,15 @@ func Trickle(w http.ResponseWriter, r *http.Request) bool {
 	}
 }
 
-// Gateway passes requests on to a cluster's API server, unless its Front answers them.
-type Gateway struct {
+// APIProxy passes requests on to a cluster's API server, unless its Front answers them.
+type APIProxy struct {
 	Address string
-	fronted
+	frontSlot
 	server *httptest.Server
 }
 
-// NewGateway starts one, which shows the API server's own certificate.
-func (c *Cluster) NewGateway() (*Gateway, error) {
+// NewAPIProxy starts one, which shows the API server's own certificate.
+func (c *Cluster) NewAPIProxy() (*APIProxy, error) {
 	pair, err := tls.LoadX509KeyPair(c.path("cert.pem"), c.path("key.pem"))
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (c *Cluster) NewGateway() (*Gateway, error) {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: c.Address})
 	proxy.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}
 	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
-	g := &Gateway{}
+	g := &APIProxy{}
 	g.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !g.answered(w, r) {
 			proxy.ServeHTTP(w, r)
@@ -112,10 +112,10 @@ func (c *Cluster) NewGateway() (*Gateway, error) {
 }
 
 // Drop ends the requests in flight, watches too.
-func (g *Gateway) Drop() { g.server.CloseClientConnections() }
+func (g *APIProxy) Drop() { g.server.CloseClientConnections() }
 
 // Close ends the gateway.
-func (g *Gateway) Close() {
+func (g *APIProxy) Close() {
 	g.Drop()
 	g.server.Close()
 }

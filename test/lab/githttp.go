@@ -22,7 +22,7 @@ type GitHTTP struct {
 	Listings, Fetches, Bytes atomic.Int64
 
 	backend http.Handler
-	fronted
+	frontSlot
 }
 
 // ServeHTTP starts a git server on the repositories in dir.
@@ -65,16 +65,16 @@ func (s *GitHTTP) serve(w http.ResponseWriter, r *http.Request) {
 		s.Fetches.Add(1)
 	}
 	if !s.answered(w, r) {
-		s.backend.ServeHTTP(counting{w, &s.Bytes}, r)
+		s.backend.ServeHTTP(countingWriter{w, &s.Bytes}, r)
 	}
 }
 
-type counting struct {
+type countingWriter struct {
 	http.ResponseWriter
 	total *atomic.Int64
 }
 
-func (c counting) Write(p []byte) (int, error) {
+func (c countingWriter) Write(p []byte) (int, error) {
 	c.total.Add(int64(len(p)))
 	return c.ResponseWriter.Write(p)
 }

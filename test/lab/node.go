@@ -18,12 +18,13 @@ import (
 // The stand-in for a node. Pods become ready, or end, at once. One whose image
 // name contains "broken" fails, and one with "slow" runs until a test says
 // otherwise. Autoscalers become able to scale, claims are bound, and load
-// balancers get an address. A Node object lets the real controller run DaemonSets.
+// balancers get an address, unless their name contains "slow".
+// A Node object lets the real controller run DaemonSets.
 
-// chore returns the status that an object should be given, or "" for none.
-type chore func(*Object) string
+// statusFunc returns the status that an object should be given, or "" for none.
+type statusFunc func(*Object) string
 
-var chores = map[schema.GroupVersionResource]chore{
+var statusFuncs = map[schema.GroupVersionResource]statusFunc{
 	{Version: "v1", Resource: "pods"}:                                           runPod,
 	{Version: "v1", Resource: "persistentvolumeclaims"}:                         bindClaim,
 	{Version: "v1", Resource: "services"}:                                       assignAddress,
@@ -40,11 +41,11 @@ func (c *Cluster) startNode(ctx context.Context) error {
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	c.stopNode = stop
-	for resource, do := range chores {
+	for resource, do := range statusFuncs {
 		c.node.Go(func() {
 			// A watch ends now and then, and the next begins with all that exists.
 			for running.Err() == nil {
-				_ = Until(running, time.Minute, func() error { return c.attend(running, resource, do) })
+				_ = Until(running, time.Minute, func() error { return c.updateStatuses(running, resource, do) })
 			}
 		})
 	}
@@ -54,7 +55,7 @@ func (c *Cluster) startNode(ctx context.Context) error {
 	})
 }
 
-func (c *Cluster) attend(ctx context.Context, resource schema.GroupVersionResource, do chore) error {
+func (c *Cluster) updateStatuses(ctx context.Context, resource schema.GroupVersionResource, do statusFunc) error {
 	stream, err := c.dynamic.Resource(resource).Watch(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -115,7 +116,9 @@ func bindClaim(claim *Object) string {
 }
 
 func assignAddress(o *Object) string {
-	if o.Text("status.loadBalancer.ingress") != "" || o.GetKind() == "Service" && o.Text("spec.type") != "LoadBalancer" {
+	needsAddress := o.GetKind() == "Ingress" || o.Text("spec.type") == "LoadBalancer"
+	hasAddress := o.Text("status.loadBalancer.ingress") != ""
+	if !needsAddress || hasAddress || strings.Contains(o.GetName(), "slow") {
 		return ""
 	}
 	return `{"loadBalancer": {"ingress": [{"hostname": "lb.lab.invalid"}]}}`

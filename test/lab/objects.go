@@ -82,3 +82,10 @@ func (c *Cluster) Version(ctx context.Context) (string, error) {
 	data, err := c.rest.Get().AbsPath("/version").Do(ctx).Raw()
 	return string(data), err
 }
+
+// RetryAfter reads an API path once. It returns the pause that the server asks for, in seconds, and its error.
+func (c *Cluster) RetryAfter(ctx context.Context, path string) (seconds int, err error) {
+	err = c.rest.Get().AbsPath(path).MaxRetries(0).Do(ctx).Error()
+	seconds, _ = apierrors.SuggestsClientDelay(err)
+	return seconds, err
+}

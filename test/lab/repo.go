@@ -56,11 +56,11 @@ func gitEnvironment() []string {
 // Git runs git in the work tree, and returns what it printed.
 func (r *Repo) Git(ctx context.Context, arguments ...string) (string, error) {
 	command := exec.CommandContext(ctx, "git", arguments...)
-	var complaint strings.Builder
-	command.Dir, command.Env, command.Stderr = r.Dir, gitEnvironment(), &complaint
+	var stderr strings.Builder
+	command.Dir, command.Env, command.Stderr = r.Dir, gitEnvironment(), &stderr
 	output, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("git %s: %w: %s", strings.Join(arguments, " "), err, &complaint)
+		return "", fmt.Errorf("git %s: %w: %s", strings.Join(arguments, " "), err, &stderr)
 	}
 	return strings.TrimSpace(string(output)), nil
 }

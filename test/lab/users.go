@@ -22,11 +22,11 @@ type User struct {
 }
 
 // NewUser returns an identity that may do anything.
-func (c *Cluster) NewUser() User { return User{c, fmt.Sprint("user-", c.nextUser.Add(1)%users)} }
+func (c *Cluster) NewUser() User { return User{c, fmt.Sprint("user-", c.nextUser.Add(1)%userCount)} }
 
 // NewLimitedUser returns an identity that may do only what RBAC grants it.
 func (c *Cluster) NewLimitedUser() User {
-	return User{c, fmt.Sprint("limited-", c.nextUser.Add(1)%users)}
+	return User{c, fmt.Sprint("limited-", c.nextUser.Add(1)%userCount)}
 }
 
 // WriteKubeconfig writes a kubeconfig that reaches the cluster at address.

@@ -1,143 +1,169 @@
 package appset
 
 import (
-	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
-	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
+	"github.com/reckon-cd/reckon/engine/internal/children"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// pass is one reconcile of a set. It lives while the set's lock is held.
+// mostConditions bounds the conditions of one type. A mistake in a template is one in every child.
+const mostConditions = 5
+
+// pass brings a set's children in line with one generation, and moves its rollout on.
 type pass struct {
-	*Set
-	config *Config
-	// approved lifts the hold on removals.
+	children   children.Tree
+	config     *Config
+	generation Generation
+	// approved lifts the hold on removals, and asked names the children that have just looked at git.
 	approved bool
-	next     model.SetState
-	steps    []model.Step
-	problems []string
-	// unsure names the children that must ask git again before a step can open.
+	asked    []string
+
+	// state is the set's as the pass leaves it.
+	state model.SetState
+	steps []model.Step
+	// unsure names the children that must look at git again before a step can open.
 	unsure []string
-	// asked names those that just have.
-	asked []string
+	// again is set if another pass must follow, though no child will say so.
+	again bool
 }
 
-func (p *pass) condition(kind model.ConditionType, format string, values ...any) {
-	p.next.Conditions = append(p.next.Conditions, model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)})
+func newPass(deps Dependencies, config *Config, generation Generation, state model.SetState) *pass {
+	state.Passes++
+	state.Conditions = nil
+	return &pass{children: deps.Children, config: config, generation: generation, state: state}
 }
 
-func (p *pass) did(name string, action model.Action) {
+func (p *pass) addCondition(kind model.ConditionType, format string, values ...any) {
+	p.state.Conditions = append(p.state.Conditions, model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)})
+}
+
+func (p *pass) addStep(name string, action model.Action) {
 	key := model.ResourceKey{Group: "argoproj.io", Kind: "Application", Name: name}
 	p.steps = append(p.steps, model.Step{ResourceKey: key, Stage: model.SyncStage, Action: action, Result: model.Done})
 }
 
-func (p *pass) count(action model.Action) int { return model.Sync{Resources: p.steps}.Count(action) }
-
-func (p *pass) run() (err error) {
-	p.next.Passes, p.next.Conditions = p.next.Passes+1, nil
+func (p *pass) run(ctx context.Context) (err error) {
 	switch {
-	case p.config.Leaving != nil:
-		err = p.leave()
-	case p.failure != nil:
-		p.condition(model.ErrorOccurred, "%s: %s; until then no application is made, changed, removed or rolled on", p.config.Name(), app.Clip(p.failure.Error()))
+	case p.config.Removal != nil:
+		err = p.removeAll()
+	case p.generation.Err != nil:
+		const format = "%s: %s; until then no application is made, changed, removed or rolled on"
+		p.addCondition(model.ErrorOccurred, format, p.config.Name(), model.Clip(p.generation.Err.Error()))
 	default:
-		err = p.reconcile()
+		err = p.reconcile(ctx)
 	}
 	if err != nil {
-		p.condition(model.ErrorOccurred, "%s: %v", p.config.Name(), err)
+		p.addCondition(model.ErrorOccurred, "%s: %v", p.config.Name(), err)
 	}
 	for _, problem := range p.config.Problems.Of(api.Warning) {
-		p.condition(model.ConfigWarning, "%s", problem)
+		p.addCondition(model.ConfigWarning, "%s", problem)
 	}
-	return errors.Join(err, p.record())
+	return err
 }
 
-func (p *pass) reconcile() error {
-	members, err := p.write(p.wanted)
-	if err == nil {
-		err = p.prune(p.wanted)
-	}
+func (p *pass) reconcile(ctx context.Context) error {
+	members, problems, err := p.writeChildren()
 	if err != nil {
 		return err
 	}
-	const most = 5
-	for _, problem := range p.problems[:min(len(p.problems), most)] {
-		p.condition(model.ErrorOccurred, "%s: %s", p.config.Name(), problem)
-	}
-	var entries []model.SetEntry
-	if p.config.rolling() {
-		d := rollout.Advance(rollout.Facts{Steps: p.config.Spec.Strategy.Steps(), Members: members, Entries: p.next.Entries, Inputs: p.generation.revisions(), Asked: p.asked})
-		if entries, p.unsure = d.Entries, d.Unsure; d.Waiting != "" {
-			p.condition(model.RolloutProgressing, "%s", d.Waiting)
-		}
-		for _, mistake := range d.Mistakes[:min(len(d.Mistakes), most)] {
-			p.condition(model.InvalidRolloutConfig, "%s", mistake)
-		}
-	}
-	p.next.Entries = nil
-	for _, child := range p.Children.Of(p.config.ID()) {
-		entry := model.SetEntry{Name: child.Name}
-		if i := slices.IndexFunc(entries, func(e model.SetEntry) bool { return e.Name == child.Name }); i >= 0 {
-			entry = entries[i]
-		}
-		p.next.Entries = append(p.next.Entries, entry)
-	}
-	return nil
-}
-
-// record stores the pass, and only then lets any child sync.
-func (p *pass) record() error {
-	events := p.events()
-	if err := p.Store.SaveSet(p.config.Name(), p.next, events); err != nil {
+	if err := p.pruneChildren(ctx); err != nil {
 		return err
 	}
-	for _, event := range events {
-		p.Log.Info(string(event.Type), "appset", event.Subject, "event", event.Message)
+	for _, problem := range problems[:min(len(problems), mostConditions)] {
+		p.addCondition(model.ErrorOccurred, "%s: %s", p.config.Name(), problem)
 	}
-	p.state = p.next
-	p.grant()
-	now := rollout.Child{Origin: p.config.Origin, Sync: model.Synced, Health: model.Healthy}
-	for _, c := range p.next.Conditions {
-		if c.Type == model.ErrorOccurred {
-			now.Health, now.Message = model.Degraded, c.Message
-		} else if (c.Type == model.RolloutProgressing || c.Type == model.PruneHeld) && now.Health == model.Healthy {
-			now.Health, now.Message = model.Progressing, c.Message
-		}
+
+	entries := p.advanceRollout(members)
+	p.state.Entries = nil
+	for _, child := range p.children.Store.Of(p.config.ID()) {
+		entry := entries[child.ID]
+		entry.Name = child.ID
+		p.state.Entries = append(p.state.Entries, entry)
 	}
-	p.Roster.Publish(p.config.Parent, p.config.ID(), now)
 	return nil
 }
 
-func (p *pass) events() (events []model.Notice) {
+// advanceRollout returns where each child now stands in the rollout, if there is one.
+func (p *pass) advanceRollout(members []rollout.Member) map[string]model.SetEntry {
+	if !p.config.rolling() {
+		return nil
+	}
+	d := rollout.Advance(rollout.Facts{
+		Steps: p.config.Spec.Strategy.Steps(), Members: members, Entries: p.state.Entries,
+		Inputs: p.generation.revisions(), Asked: p.asked,
+	})
+	p.unsure = d.Unsure
+	if d.Waiting != "" {
+		p.addCondition(model.RolloutProgressing, "%s", d.Waiting)
+	}
+	for _, mistake := range d.Mistakes[:min(len(d.Mistakes), mostConditions)] {
+		p.addCondition(model.InvalidRolloutConfig, "%s", mistake)
+	}
+	return byName(d.Entries)
+}
+
+func byName(entries []model.SetEntry) map[string]model.SetEntry {
+	named := make(map[string]model.SetEntry, len(entries))
+	for _, e := range entries {
+		named[e.Name] = e
+	}
+	return named
+}
+
+// status is what the application that renders the set sees of it.
+func (p *pass) status() api.ChildStatus {
+	status := api.ChildStatus{Digest: p.config.Digest, Sync: model.Synced, Health: model.Healthy}
+	for _, c := range p.state.Conditions {
+		waits := c.Type == model.RolloutProgressing || c.Type == model.PruneHeld
+		switch {
+		case c.Type == model.ErrorOccurred:
+			status.Health, status.Message = model.Degraded, c.Message
+		case waits && status.Health == model.Healthy:
+			status.Health, status.Message = model.Progressing, c.Message
+		}
+	}
+	return status
+}
+
+// events words what the pass has changed since an earlier state.
+func (p *pass) events(before model.SetState) (events []model.Notice) {
 	add := func(kind model.NoticeType, format string, values ...any) {
 		events = append(events, model.Notice{Type: kind, Subject: p.config.Name(), Message: fmt.Sprintf(format, values...)})
 	}
 	for _, step := range p.steps {
 		add(model.SetChanged, "%s %s", step.Action, step.Name)
 	}
-	for _, c := range p.next.Conditions {
-		if (c.Type == model.ErrorOccurred || c.Type == model.PruneHeld) && !slices.Contains(p.state.Conditions, c) {
+	for _, c := range p.state.Conditions {
+		if needsOperator(c) && !slices.Contains(before.Conditions, c) {
 			add(model.SetChanged, "%s: %s", c.Type, c.Message)
 		}
 	}
-	before := map[string]model.SetEntry{}
+
+	earlier := byName(before.Entries)
 	for _, e := range p.state.Entries {
-		before[e.Name] = e
-	}
-	for _, e := range p.next.Entries {
-		if old := before[e.Name]; e.Status != "" && (e.Status != old.Status || e.Status != model.StepHealthy && old.Render != "" && e.Render != old.Render) {
-			at := ""
-			for _, revision := range slices.Sorted(maps.Values(e.Revisions)) {
-				at = cmp.Or(at, " at") + " " + model.ShortSHA(revision)
-			}
-			add(model.RolloutMoved, "step %d: %s is %s%s", e.Step, e.Name, e.Status, at)
+		old := earlier[e.Name]
+		restarted := e.Status != model.StepHealthy && old.Render != "" && e.Render != old.Render
+		if e.Status != "" && (e.Status != old.Status || restarted) {
+			add(model.RolloutMoved, "step %d: %s is %s%s", e.Step, e.Name, e.Status, atRevisions(e.Revisions))
 		}
 	}
 	return events
+}
+
+func atRevisions(revisions map[string]string) string {
+	if len(revisions) == 0 {
+		return ""
+	}
+	words := []string{" at"}
+	for _, revision := range slices.Sorted(maps.Values(revisions)) {
+		words = append(words, model.ShortSHA(revision))
+	}
+	return strings.Join(words, " ")
 }

@@ -1,184 +1,233 @@
 // Package appset runs ApplicationSets: it makes, changes and removes their
 // children, and lets those of a rollout sync step by step.
 //
-// Any error of a generator or template freezes all children.
+// Any error of a generator or template freezes all children. The decisions
+// are in generate and rollout; this package does the reading and writing.
 package appset
 
 import (
 	"context"
-	"fmt"
-	"reflect"
-	"slices"
-	"sync"
+	"errors"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
-	"github.com/reckon-cd/reckon/engine/internal/app"
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/appset/rollout"
-	"github.com/reckon-cd/reckon/engine/internal/progress"
+	"github.com/reckon-cd/reckon/engine/internal/children"
+	"github.com/reckon-cd/reckon/engine/internal/claims"
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Set is one ApplicationSet. It is safe for concurrent use.
-type Set struct {
-	*app.Node
-	tools  Tools
-	queue  *schedule.Queue
-	config atomic.Pointer[Config]
-	// due is set while a child's change waits for a pass.
-	due atomic.Bool
+// mostRounds bounds the passes of one reconcile while commits keep coming. The next poll goes on.
+const mostRounds = 3
 
-	// mu guards all that follows.
-	mu    sync.Mutex
-	state model.SetState
-	// generation is what generatedFor last gave, unless it met failure.
-	generation   Generation
-	wanted       []Wanted
-	failure      error
-	generatedFor *Config
-	generatedAt  time.Time
+// Dependencies is what all sets share. Each part is safe for concurrent use.
+type Dependencies struct {
+	Store    *store.Store
+	Pipeline *desired.Pipeline
+	Home     *cluster.Target
+	Children children.Tree
+	Claims   *claims.Registry
+	Preview  claims.Previewer
+	Activity *schedule.Activity
+	Log      *slog.Logger
+
+	// Refresh has some applications compared, and returns once they have been. A failure shows in their status.
+	Refresh func(ctx context.Context, names []string, req schedule.Request)
+	// Granted is told of the children that a pass allows to sync. It must not block.
+	Granted func(names []string)
 }
 
-func (c *Config) rolling() bool { return len(c.Spec.Strategy.Steps()) > 0 }
+// Set is one ApplicationSet. It is safe for concurrent use.
+type Set struct {
+	deps       Dependencies
+	generator  *Generator
+	definition atomic.Pointer[definition]
+	queue      *schedule.Queue
+	// due is set while a change waits for a pass.
+	due atomic.Bool
 
-// New returns a set with what the store remembers of it.
-func New(ctx context.Context, node *app.Node, config *Config) (s *Set, err error) {
-	s = &Set{Node: node, tools: Tools{node.Sources, node.Renderer, node.Fleet.Home()}, queue: schedule.NewQueue()}
-	if s.state, err = node.Store.LoadSet(ctx, config.Name()); err != nil {
+	// turn is held for the length of a reconcile, and guards the rest.
+	turn  schedule.Lock
+	state model.SetState
+	// passedConfig and passedVersion are the configuration and the generation that the last pass had.
+	passedConfig  *Config
+	passedVersion int64
+}
+
+// definition is a configuration, with the claimant that speaks for it.
+type definition struct {
+	config   *Config
+	claimant *claims.Claimant
+}
+
+// New returns a set with what the store remembers of it. It makes passes only on request until Start.
+func New(ctx context.Context, deps Dependencies, config *Config) (*Set, error) {
+	state, err := deps.Store.LoadSet(ctx, config.Name())
+	if err != nil {
 		return nil, err
+	}
+	s := &Set{
+		deps: deps, generator: NewGenerator(deps.Pipeline, deps.Home), state: state,
+		queue: schedule.NewQueue(deps.Activity), turn: schedule.NewLock(),
 	}
 	s.Configure(config)
 	s.grant()
-	node.Roster.Listen(config.ID(), func(old, now *rollout.Child) {
-		if rollout.Matters(old, now, s.Config().rolling()) {
-			s.Touch()
-		}
-	})
 	return s, nil
 }
 
-// Close takes the set off the roster.
-func (s *Set) Close() { s.Roster.Listen(s.Config().ID(), nil) }
-
 // Config returns the configuration in force.
-func (s *Set) Config() *Config { return s.config.Load() }
+func (s *Set) Config() *Config { return s.definition.Load().config }
 
-// Configure replaces the configuration from the next pass on.
-func (s *Set) Configure(config *Config) { s.config.Store(config) }
-
-// Queue is where to ask for a look at the generators' inputs while Run runs.
-func (s *Set) Queue() *schedule.Queue { return s.queue }
-
-// Touch asks for a pass.
-func (s *Set) Touch() {
-	s.due.Store(true)
-	s.queue.Add(schedule.Request{Level: model.Recent, At: time.Now(), Woken: true})
+// Configure replaces the configuration from the next pass on. Calls must not overlap.
+func (s *Set) Configure(config *Config) {
+	def := &definition{config: config, claimant: s.claims(config).Claimant()}
+	s.definition.Store(def)
+	s.deps.Claims.Register(def.claimant, nil)
+	s.deps.Children.Board.Join(config.ID(), children.Member{Parent: config.Parent, ChildChanged: s.childChanged})
 }
 
-// Due reports whether a pass has been asked for.
-func (s *Set) Due() bool { return s.due.Load() }
+func (s *Set) claims(config *Config) Claims {
+	return Claims{Config: config, Generator: s.generator, Children: s.deps.Children.Store, Preview: s.deps.Preview}
+}
 
-// Run serves the queue until ctx ends.
-func (s *Set) Run(ctx context.Context) {
-	s.queue.ServeAll(ctx, func(req schedule.Request) error {
+func (s *Set) childChanged(old, now *api.ChildStatus) {
+	if rollout.Matters(old, now, s.Config().rolling()) {
+		s.Wake()
+	}
+}
+
+// Start serves requests and the children's changes, until ctx ends or Stop. A second call does nothing.
+func (s *Set) Start(ctx context.Context) {
+	trouble := logonce.New(s.deps.Log.With("appset", s.Config().Name()), slog.LevelError, "pass failed")
+	s.queue.Start(ctx, func(ctx context.Context, req schedule.Request) error {
 		_, err := s.Reconcile(ctx, req, false)
 		return err
-	}, func(err error) { s.Log.Error("pass failed", "appset", s.Config().Name(), "error", err) })
+	}, trouble)
 }
 
-// grant lets the children that are under way take up the render that they were started for.
-func (s *Set) grant() {
-	for _, e := range s.state.Entries {
-		var grant app.Grant
-		if e.Status == model.StepPending {
-			grant = app.Grant{Render: e.Render, After: e.After}
-		}
-		s.Roster.Grant(e.Name, grant)
-	}
+// Stop returns once no request is being served.
+func (s *Set) Stop() { s.queue.Stop() }
+
+// Forget tells the others that a stopped set is no longer managed.
+func (s *Set) Forget() {
+	s.deps.Claims.Unregister(s.Config().ID())
+	s.deps.Children.Board.Leave(s.Config().ID())
 }
 
-// Pending lists the children whose sync has been allowed, and has not begun.
-func (s *Set) Pending() (apps []*app.App) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, e := range s.state.Entries {
-		if a := s.Roster.Get(e.Name); a != nil && e.Status == model.StepPending {
-			apps = append(apps, a)
-		}
-	}
-	return apps
+// Request asks for a look at the generators' inputs, once the set has been started.
+func (s *Set) Request(req schedule.Request) { s.queue.Add(req) }
+
+// Wake asks for a pass, whether the generators' inputs have changed or not.
+func (s *Set) Wake() {
+	s.due.Store(true)
+	s.Request(schedule.Wake())
 }
 
 // Reconcile runs a pass if there is a reason for one. At the level latest it looks
 // for one in the generators' inputs. approved lifts the hold on removals.
-func (s *Set) Reconcile(ctx context.Context, req schedule.Request, approved bool) (done model.Sync, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	done = model.Sync{App: s.Config().ID(), Trigger: model.Manual, Phase: model.Succeeded, StartedAt: model.TimeOf(time.Now()), Resources: []model.Step{}}
-	// If commits keep coming, the next poll goes on.
-	const rounds = 3
+func (s *Set) Reconcile(ctx context.Context, req schedule.Request, approved bool) (model.Sync, error) {
+	if err := s.turn.Lock(ctx); err != nil {
+		return model.Sync{}, err
+	}
+	defer s.turn.Unlock()
+
+	began := model.TimeOf(time.Now())
+	steps, err := s.makePasses(ctx, req, approved)
+	done := model.Sync{
+		App: s.Config().ID(), Trigger: model.Manual, Phase: model.Succeeded,
+		StartedAt: began, FinishedAt: model.TimeOf(time.Now()), Resources: append([]model.Step{}, steps...),
+	}
+	for _, c := range s.state.Conditions {
+		if needsOperator(c) {
+			done.Phase, done.Message = model.Failed, c.Message
+			break
+		}
+	}
+	return done, err
+}
+
+func needsOperator(c model.Condition) bool {
+	return c.Type == model.ErrorOccurred || c.Type == model.PruneHeld
+}
+
+// makePasses makes another whenever a rollout needs its children to look at git again before a step can open.
+func (s *Set) makePasses(ctx context.Context, req schedule.Request, approved bool) (steps []model.Step, err error) {
 	var asked []string
 	for round := 1; ; round++ {
-		config := s.Config()
-		changed := s.regenerate(ctx, config, req)
+		config, generation := s.generate(ctx, req)
 		if ctx.Err() != nil {
-			return done, context.Cause(ctx)
-		} else if !s.due.Swap(false) && !changed && !approved {
-			break
+			return steps, context.Cause(ctx)
 		}
-		p := &pass{Set: s, config: config, approved: approved, next: s.state, asked: asked}
-		if err := p.run(); err != nil {
-			s.due.Store(true)
-			return done, err
+		changed := config != s.passedConfig || generation.version != s.passedVersion
+		if due := s.due.Swap(false); !due && !changed && !approved {
+			return steps, nil
 		}
-		if done.Resources = append(done.Resources, p.steps...); len(p.unsure) == 0 {
-			break
+
+		p := newPass(s.deps, config, generation, s.state)
+		p.approved, p.asked = approved, asked
+		err := s.run(ctx, p)
+		steps = append(steps, p.steps...)
+		if err == nil && len(p.unsure) == 0 {
+			return steps, nil
 		}
-		if s.due.Store(true); round == rounds {
-			break
+		s.due.Store(true)
+		if err != nil || round == mostRounds {
+			return steps, err
 		}
-		req = schedule.Request{Level: model.Latest, At: time.Now()}
-		asked = p.unsure
-		s.ask(ctx, asked, req)
+		req, asked = schedule.Request{Level: model.Latest, At: time.Now()}, p.unsure
+		s.deps.Refresh(ctx, asked, req)
 	}
-	if i := slices.IndexFunc(s.state.Conditions, func(c model.Condition) bool { return c.Type == model.ErrorOccurred || c.Type == model.PruneHeld }); i >= 0 {
-		done.Phase, done.Message = model.Failed, s.state.Conditions[i].Message
-	}
-	done.FinishedAt = model.TimeOf(time.Now())
-	return done, nil
 }
 
-// ask has children compare with one listing of refs.
-func (s *Set) ask(ctx context.Context, names []string, req schedule.Request) {
-	var all sync.WaitGroup
-	for _, name := range names {
-		if a := s.Roster.Get(name); a != nil {
-			// A failure shows in the child's standing.
-			all.Go(func() { _, _ = a.Compare(ctx, req, false) })
-		}
+// generate runs the generators, unless the set is being removed.
+func (s *Set) generate(ctx context.Context, req schedule.Request) (*Config, Generation) {
+	def := s.definition.Load()
+	if def.config.Removal != nil {
+		return def.config, Generation{}
 	}
-	all.Wait()
+	generation := s.generator.Generate(ctx, def.config, req)
+	if req.Level == model.Latest && ctx.Err() == nil {
+		s.deps.Claims.Publish(def.claimant, s.claims(def.config).claim(generation, req.At))
+	}
+	return def.config, generation
 }
 
-// regenerate runs the generators if their inputs may have changed, and reports whether they have.
-func (s *Set) regenerate(ctx context.Context, config *Config, req schedule.Request) (changed bool) {
-	if changed = config != s.generatedFor; !changed && req.Level != model.Latest || config.Leaving != nil {
-		s.generatedFor = config
-		return changed
+// run stores a pass, and only then lets any child sync.
+func (s *Set) run(ctx context.Context, p *pass) error {
+	passErr := p.run(ctx)
+	events := p.events(s.state)
+	if err := s.deps.Store.SaveSet(p.config.Name(), p.state, events); err != nil {
+		return errors.Join(passErr, err)
 	}
-	every, age := config.pluginsEvery(), time.Since(s.generatedAt)+time.Second/2
-	// A render may have failed only because the node was short of time or memory.
-	retry := s.failure != nil && (s.generation.passing || age > 3*time.Minute)
-	if !changed && !req.Hard && !retry && (every == 0 || age < every) && !s.tools.moved(ctx, s.generation, req.At) {
-		return false
+	for _, event := range events {
+		s.deps.Log.Info(string(event.Type), "appset", event.Subject, "event", event.Message)
 	}
-	progress.Report(ctx, "generating %s", config.Name())
-	before, failedBefore := s.generation, fmt.Sprint(s.failure)
-	now, err := s.tools.Generate(ctx, config, req.At)
-	if ctx.Err() != nil {
-		return false
+
+	s.state, s.passedConfig, s.passedVersion = p.state, p.config, p.generation.version
+	s.deps.Granted(s.grant())
+	s.deps.Children.Board.Publish(p.config.Parent, p.config.ID(), p.status())
+	if p.again {
+		s.Wake()
 	}
-	s.generation, s.failure, s.generatedFor, s.generatedAt, s.wanted = now, err, config, time.Now(), config.Check(now.Children)
-	return changed || !reflect.DeepEqual(before, now) || failedBefore != fmt.Sprint(err)
+	return passErr
+}
+
+// grant lets the children that are under way take up the render that they were started for, and names them.
+func (s *Set) grant() (granted []string) {
+	for _, e := range s.state.Entries {
+		var grant children.Grant
+		if e.Status == model.StepPending {
+			grant = children.Grant{Render: e.Render, After: e.After}
+			granted = append(granted, e.Name)
+		}
+		s.deps.Children.Board.Grant(e.Name, grant)
+	}
+	return granted
 }

@@ -1,7 +1,6 @@
 package canary
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +19,113 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/store/model"
 )
+
+// observe reads the cluster into the tick, and returns the facts for the machine.
+func (t *tick) observe(ctx context.Context) (machine.Facts, error) {
+	removed, onRecord := t.config.Removed, t.state.Target
+	if removed && onRecord.Name != "" {
+		// A removal needs only the names, and must not fail for a mistake in the rest.
+		t.spec = new(*t.spec)
+		t.spec.TargetRef.Kind, t.spec.TargetRef.Name = onRecord.Kind, onRecord.Name
+	}
+	facts := machine.Facts{
+		Spec: t.spec, Due: t.due, Elapsed: t.elapsed, Leaving: removed, Command: t.command,
+		Answers: map[flagger.Gate]machine.Answer{},
+	}
+	if removed && onRecord.Name == "" {
+		// It has made nothing.
+		return facts, nil
+	}
+	if err := t.checkSpec(); err != nil && !removed {
+		return facts, err
+	}
+	if err := t.connect(ctx); err != nil {
+		return facts, err
+	}
+	err := t.observeWorkloads(ctx, &facts)
+	return facts, err
+}
+
+func (t *tick) observeWorkloads(ctx context.Context, facts *machine.Facts) (err error) {
+	removed, analysis := t.config.Removed, t.spec.Analysis
+	if t.primary, err = t.get(ctx, shape.PrimaryKey(t.spec), "v1"); err != nil {
+		return err
+	}
+	if t.primary != nil {
+		facts.Primary.Version = shape.Held(t.primary)
+		facts.Primary.Ready, facts.Primary.Stuck = shape.Readiness(t.primary, analysis.PrimaryReadyThreshold)
+		t.primaryReady = facts.Primary.Ready
+	}
+
+	if t.target, err = t.get(ctx, t.spec.Target(), "v1"); err != nil || t.target == nil && removed {
+		return err
+	}
+	if err := t.readVersion(ctx); err != nil && !removed {
+		return err
+	}
+	facts.Target.Version = t.versions.id(t.version)
+	facts.Target.Ready, facts.Target.Stuck = shape.Readiness(t.target, analysis.CanaryReadyThreshold)
+
+	if t.primary != nil && t.state.Phase == "" {
+		if facts.Primary.Version, err = t.adoptPrimary(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.readRoute(ctx); err != nil && !removed {
+		return err
+	}
+	if t.route != nil {
+		facts.RouteRefused = shape.RouteRefused(t.route)
+	}
+	return nil
+}
+
+// checkSpec finds what is wrong before anything is read.
+func (t *tick) checkSpec() error {
+	if problems := t.spec.Problems.Of(api.Error); len(problems) > 0 {
+		if strings.HasPrefix(problems[0].Field, "spec.analysis") {
+			return faultf(model.ImpossibleAnalysis, "%s", problems[0])
+		}
+		return faultf(model.InvalidSpecError, "%s", problems[0])
+	}
+
+	switch was := t.state.Target; {
+	case was.Name != "" && was != t.spec.Target():
+		return faultf(model.InvalidSpecError, "spec.targetRef was %s, and cannot change; give the Canary a new name too", was)
+	case was.Name == "" && t.config.Rival != "":
+		return faultf(model.InvalidSpecError, "the Canary %s has the same target; remove one", t.config.Rival)
+	}
+
+	// What goes wrong in mid-run is a failed check, so that the run ends.
+	if running := t.state.Phase != "" && !t.state.Phase.Idle(); running || t.spec.SkipAnalysis {
+		return nil
+	}
+	if err := t.checkAnalysis(); err != nil {
+		return faultError{kind: model.ImpossibleAnalysis, error: err}
+	}
+	return nil
+}
+
+func (t *tick) checkAnalysis() error {
+	for _, metric := range t.spec.Analysis.Metrics {
+		if _, err := t.queryFor(metric); err != nil {
+			return fmt.Errorf("the metric %s: %w", metric.Name, err)
+		}
+	}
+	for _, hook := range t.spec.Analysis.Webhooks {
+		decides := hook.Type != flagger.OnEvent && hook.Type != flagger.PostRollout
+		if err := t.caller().Check(hook.URL); err != nil && decides {
+			return fmt.Errorf("the webhook %s: %w", hook.Name, err)
+		}
+	}
+	return nil
+}
+
+func (t *tick) connect(ctx context.Context) (err error) {
+	const oldestHeartbeat = 30 * time.Second
+	t.conn, err = t.config.Target.Connect(ctx, schedule.Since{Asked: time.Now(), Oldest: time.Now().Add(-oldestHeartbeat)})
+	return err
+}
 
 // locate returns a zero resource if the cluster does not serve the kind.
 func (t *tick) locate(ctx context.Context, key model.ResourceKey, version string) (cluster.Ref, error) {
@@ -40,152 +146,82 @@ func (t *tick) get(ctx context.Context, key model.ResourceKey, version string) (
 	return live, err
 }
 
-// checkSpec finds what is wrong before anything is read. A canary that is being removed needs only its names.
-func (t *tick) checkSpec() error {
-	c := t.config
-	for _, problem := range c.Problems.Of(api.Error) {
-		kind := map[bool]model.ConditionType{true: model.ImpossibleAnalysis, false: model.InvalidSpecError}[strings.HasPrefix(problem.Field, "spec.analysis")]
-		return faultf(kind, "%s", problem)
+// getNamed is get for an object that a field of the Canary names, and that must exist.
+func (t *tick) getNamed(ctx context.Context, key model.ResourceKey, version, field string) (*manifest.Object, error) {
+	live, err := t.get(ctx, key, version)
+	if err == nil && live == nil {
+		err = missing(key, field)
 	}
-	if was := t.state.Target; was.Name != "" && was != c.Canary.Target() {
-		return faultf(model.InvalidSpecError, "spec.targetRef was %s, and cannot change; give the Canary a new name too", was)
-	} else if c.Rival != "" && was.Name == "" {
-		return faultf(model.InvalidSpecError, "the Canary %s has the same target; remove one", c.Rival)
-	}
-	// What goes wrong in mid-run is a failed check, so that the run ends.
-	if err := t.checkAnalysis(); err != nil && (t.state.Phase == "" || t.state.Phase.Idle()) && !c.SkipAnalysis {
-		return fault{model.ImpossibleAnalysis, err}
-	}
-	return nil
+	return live, err
 }
 
-func (t *tick) checkAnalysis() error {
-	for _, metric := range t.config.Analysis.Metrics {
-		how, _, err := t.template(metric)
-		if err == nil {
-			_, err = t.query(how.Query, metric)
-		}
-		if err != nil {
-			return fmt.Errorf("the metric %s: %w", metric.Name, err)
-		}
-	}
-	for _, hook := range t.config.Analysis.Webhooks {
-		if err := t.caller().Check(hook.URL); err != nil && hook.Type != flagger.OnEvent && hook.Type != flagger.PostRollout {
-			return fmt.Errorf("the webhook %s: %w", hook.Name, err)
-		}
-	}
-	return nil
+func missing(key model.ResourceKey, field string) error {
+	return faultf(model.MissingTarget, "%s does not exist; add it to git, or correct %s", key, field)
 }
 
-func (t *tick) observe(ctx context.Context) (f machine.Facts, err error) {
-	c := t.config
-	f = machine.Facts{Spec: c.Canary, Due: t.due, Elapsed: t.elapsed, Leaving: c.Leaving, Command: t.command, Answers: map[flagger.Gate]machine.Answer{}}
-	if c.Leaving && t.state.Target.Name != "" {
-		named := *c.Canary
-		named.TargetRef.Kind, named.TargetRef.Name = t.state.Target.Kind, t.state.Target.Name
-		c = new(*c)
-		c.Canary, t.config, f.Spec = &named, c, &named
-	} else if c.Leaving {
-		// It has made nothing.
-		return f, nil
-	} else if err := t.checkSpec(); err != nil {
-		return f, err
-	}
-	if err := t.connect(ctx); err != nil {
-		return f, err
-	}
-	if t.primary, err = t.get(ctx, shape.PrimaryKey(c.Canary), "v1"); err == nil && t.primary != nil {
-		f.Primary.Ready, f.Primary.Stuck = shape.Readiness(t.primary, c.Analysis.PrimaryReadyThreshold)
-		f.Primary.Version, t.primaryReady = shape.Held(t.primary), f.Primary.Ready
-	}
-	if err == nil {
-		t.target, err = t.get(ctx, c.Canary.Target(), "v1")
-	}
-	if err != nil || t.target == nil && c.Leaving {
-		return f, err
-	}
-	if err := t.readTarget(ctx); err != nil && !c.Leaving {
-		return f, err
-	}
-	f.Target.Version = t.versions.id(t.version)
-	f.Target.Ready, f.Target.Stuck = shape.Readiness(t.target, c.Analysis.CanaryReadyThreshold)
-	if t.primary != nil && t.state.Phase == "" {
-		if !shape.IsPrimary(t.primary) {
-			return f, faultf(model.InvalidSpecError, "the name of its primary is taken by %s; rename that, or the target", shape.PrimaryKey(c.Canary))
-		}
-		// It is Flagger's, or is older than this history. What it holds must not give way to a version that may have failed.
-		held, err := t.readPrimary(ctx)
-		if f.Primary.Version = t.versions.id(held); err != nil {
-			return f, err
-		}
-	}
-	if err := t.readRoute(ctx); err != nil && !c.Leaving {
-		return f, err
-	} else if t.route != nil {
-		f.RouteRefused = shape.RouteRefused(t.route)
-	}
-	return f, nil
+// configReader reads the ConfigMaps and Secrets of the canary's namespace.
+func (t *tick) configReader(ctx context.Context) shape.Read {
+	return func(kind, name string) (*manifest.Object, error) { return t.get(ctx, t.spec.Key("", kind, name), "v1") }
 }
 
-func (t *tick) connect(ctx context.Context) (err error) {
-	t.conn, err = t.config.Target.Connect(ctx, schedule.Since{Asked: time.Now(), Oldest: time.Now().Add(-30 * time.Second)})
-	return err
-}
-
-func (t *tick) configs(ctx context.Context) shape.Read {
-	return func(kind, name string) (*manifest.Object, error) {
-		return t.get(ctx, t.config.Canary.Key("", kind, name), "v1")
-	}
-}
-
-func (t *tick) readTarget(ctx context.Context) (err error) {
-	c := t.config.Canary
+// readVersion finds the version that the target holds.
+func (t *tick) readVersion(ctx context.Context) (err error) {
 	if t.target == nil {
-		return faultf(model.MissingTarget, "%s does not exist; add it to git, or correct spec.targetRef", c.Target())
-	} else if _, usable := shape.LabelOf(t.target); !usable {
-		return faultf(model.UnusableSelector, "the selector of %s has no short value for app, name or app.kubernetes.io/name; give it one", c.Target())
+		return missing(t.spec.Target(), "spec.targetRef")
 	}
-	if t.version, err = shape.VersionOf(t.target, t.configs(ctx)); errors.Is(err, shape.ErrMissingConfig) {
-		return faultf(model.MissingTarget, "%s: %w", c.Target(), err)
-	} else if err != nil || c.AutoscalerRef.Name == "" {
+	if _, usable := shape.LabelOf(t.target); !usable {
+		const format = "the selector of %s has no short value for app, name or app.kubernetes.io/name; give it one"
+		return faultf(model.UnusableSelector, format, t.spec.Target())
+	}
+	t.version, err = shape.VersionOf(t.target, t.configReader(ctx))
+	if errors.Is(err, shape.ErrMissingConfig) {
+		return faultf(model.MissingTarget, "%s: %w", t.spec.Target(), err)
+	}
+	if err != nil || t.spec.AutoscalerRef.Name == "" {
 		return err
 	}
-	key := c.Key("autoscaling", "HorizontalPodAutoscaler", c.AutoscalerRef.Name)
-	scaler, err := t.get(ctx, key, "v2")
-	if scaler == nil {
-		return cmp.Or(err, faultf(model.MissingTarget, "%s does not exist; add it to git, or correct spec.autoscalerRef", key))
+
+	key := t.spec.Key("autoscaling", "HorizontalPodAutoscaler", t.spec.AutoscalerRef.Name)
+	scaler, err := t.getNamed(ctx, key, "v2", "spec.autoscalerRef")
+	if err != nil {
+		return err
 	}
 	t.version.Scaler, _, err = unstructured.NestedMap(scaler.Object, "spec")
 	return err
 }
 
-// readPrimary keeps what the primary holds as a version.
-func (t *tick) readPrimary(ctx context.Context) (shape.Version, error) {
-	held, err := shape.VersionOfPrimary(t.primary, t.configs(ctx))
-	if err != nil {
-		return held, fmt.Errorf("%s: %w", shape.PrimaryKey(t.config.Canary), err)
+// adoptPrimary stores the version of a primary that is Flagger's, or is older than this
+// history, and returns its id. It must not give way to a version that may have failed.
+func (t *tick) adoptPrimary(ctx context.Context) (string, error) {
+	key := shape.PrimaryKey(t.spec)
+	if !shape.IsPrimary(t.primary) {
+		return "", faultf(model.InvalidSpecError, "the name of its primary is taken by %s; rename that, or the target", key)
 	}
-	return held, t.versions.put(held)
+	held, err := shape.VersionOfPrimary(t.primary, t.configReader(ctx))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", key, err)
+	}
+	return t.versions.id(held), t.versions.put(held)
 }
 
 func (t *tick) readRoute(ctx context.Context) error {
-	c := t.config.Canary
-	key, version := c.Route()
+	key, version := t.spec.Route()
 	if key.Kind == "" {
 		return nil
 	}
 	ref, err := t.locate(ctx, key, version)
 	if err != nil {
 		return err
-	} else if ref.Resource.Empty() {
-		return faultf(model.MissingRoutingKind, "the cluster does not serve %s in %s/%s; install its CustomResourceDefinition, or choose another provider", key.Kind, key.Group, version)
 	}
-	if t.route, err = t.conn.Get(ctx, ref); err != nil || c.Provider != flagger.Nginx {
+	if ref.Resource.Empty() {
+		const format = "the cluster does not serve %s in %s/%s; install its CustomResourceDefinition, or choose another provider"
+		return faultf(model.MissingRoutingKind, format, key.Kind, key.Group, version)
+	}
+	if t.route, err = t.conn.Get(ctx, ref); err != nil || t.spec.Provider != flagger.Nginx {
 		return err
 	}
-	key.Name = c.IngressRef.Name
-	if t.ingress, err = t.get(ctx, key, version); t.ingress == nil {
-		return cmp.Or(err, faultf(model.MissingTarget, "%s does not exist; add it to git, or correct spec.ingressRef", key))
-	}
-	return nil
+
+	key.Name = t.spec.IngressRef.Name
+	t.ingress, err = t.getNamed(ctx, key, version, "spec.ingressRef")
+	return err
 }

@@ -10,21 +10,25 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
-	"github.com/reckon-cd/reckon/engine/internal/app"
 	"github.com/reckon-cd/reckon/engine/internal/canary/machine"
 	"github.com/reckon-cd/reckon/engine/internal/canary/shape"
+	"github.com/reckon-cd/reckon/engine/internal/children"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// tick is one look at a canary. It lives while the canary's lock is held.
+// tick is one look at a canary: observe, decide, record, and only then write to the cluster.
 type tick struct {
-	*Canary
-	config  *Config
+	deps     Dependencies
+	versions versions
+	config   *Config
+	// spec is the configuration's, but for a removed canary it names the workload on record.
+	spec *flagger.Canary
+	// state is always the one in the store.
+	state   model.CanaryState
 	command machine.Command
 	due     bool
 	elapsed time.Duration
@@ -33,108 +37,140 @@ type tick struct {
 	// These are nil if they do not exist, or are not used.
 	target, primary, ingress, route *manifest.Object
 	version                         shape.Version
-	primaryReady, paused            bool
+	primaryReady                    bool
 	// checks are the results of this tick's webhooks and metrics.
 	checks []model.CanaryStep
+
+	// outdated is set if the workload changed under the tick, and gone once the canary has been removed.
+	paused, outdated, gone bool
 }
 
-// fault is a reason, which has a name, why a canary cannot go on.
-type fault struct {
-	kind model.ConditionType
+// faultError is a reason, with a condition of its own, why a canary cannot go on.
+type faultError struct {
 	error
+	kind model.ConditionType
 }
 
 func faultf(kind model.ConditionType, format string, values ...any) error {
-	return fault{kind, fmt.Errorf(format, values...)}
+	return faultError{kind: kind, error: fmt.Errorf(format, values...)}
 }
 
-// refusal is why a command does not apply.
-type refusal struct{ error }
+// refusalError is why a command does not apply.
+type refusalError string
 
-func (t *tick) run(ctx context.Context) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
-	owner := t.Roster.Get(t.config.App)
-	switch leaves := t.config.Leaving && t.state.Phase != model.Terminating; {
+func (e refusalError) Error() string { return string(e) }
+
+func (t *tick) run(ctx context.Context) error {
+	parent := t.deps.Children.Board.Parent(t.config.App)
+	switch justRemoved := t.config.Removed && t.state.Phase != model.Terminating; {
 	case t.command != "":
-	case t.state.Phase == "" && t.config.Succeeds && !t.config.Leaving, leaves && owner != nil && owner.InWave():
-		// Its namesake is about to go, or the wave may yet bring one.
+	case t.awaitsRival() && !t.config.Removed:
 		return nil
-	case leaves && t.Children.Succeeded(t.config.ID, t.state.Target):
+	case justRemoved && parent.Writing:
+		// The wave may yet bring a successor.
+		return nil
+	case justRemoved && t.deps.Children.Store.HasSuccessor(t.config.ID, t.state.Target):
 		// It has only been renamed, and its successor takes over the primary as it stands.
-		return t.vanish()
+		return t.forget()
 	}
+
 	facts, err := t.observe(ctx)
-	if _, named := errors.AsType[fault](err); named && t.state.Switched {
+	if _, isFault := errors.AsType[faultError](err); isFault && t.state.Switched {
 		return t.withdraw(ctx, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	if owner != nil {
-		facts.Revision = owner.TakenRevision()
-	}
-	if t.paused = t.command == "" && (t.config.Suspend && !t.config.Leaving || owner != nil && owner.Suspended()); t.paused {
+	parent = t.addParentFacts(&facts, parent)
+
+	t.paused = t.command == "" && (t.spec.Suspend && !t.config.Removed || parent.Suspended)
+	if t.paused {
 		next := t.state
 		next.Pending = machine.IsPending(next, facts.Target.Version)
 		return t.save(next, nil)
 	}
-	d := machine.Step(t.state, facts)
-	for ; d.Ask != "" && ctx.Err() == nil; d = machine.Step(t.state, facts) {
-		facts.Answers[d.Ask] = t.answer(ctx, d.Ask, t.state)
-	}
-	switch {
-	case ctx.Err() != nil:
-		// A call that was cut short is no failed check.
-		return context.Cause(ctx)
-	case d.Refused != "":
-		return refusal{errors.New(d.Refused)}
-	}
-	if promotes := d.State.Primary != t.state.Primary && d.State.Phase == model.Promoting; promotes && len(t.checks) > 0 {
-		// Checks take time, and may have measured a newer version's pods.
-		if again, err := t.observe(ctx); err != nil || again.Target.Version != facts.Target.Version {
-			schedule.Signal(t.wake)
-			return err
-		}
+
+	d, err := t.decide(ctx, facts)
+	if err != nil || t.outdated {
+		return err
 	}
 	return t.carryOut(ctx, d, facts.Target.Version)
 }
 
-// withdraw takes the traffic from pods that cannot be analysed because of a fault, and returns that.
-func (t *tick) withdraw(ctx context.Context, cause error) (err error) {
+// addParentFacts says what the application has been doing since before the observation, and returns its status now.
+func (t *tick) addParentFacts(facts *machine.Facts, before children.ParentStatus) children.ParentStatus {
+	now := t.deps.Children.Board.Parent(t.config.App)
+	own, parts := t.spec.Key(api.CanaryGroup, "Canary", t.spec.Name), shape.Parts(t.spec, t.version)
+	facts.Revision = now.Revision
+	facts.Incomplete = before.Syncs != now.Syncs || before.MayStillWrite(own, parts) || now.MayStillWrite(own, parts)
+	return now
+}
+
+// decide steps the machine, and gets it the answers that it asks for.
+func (t *tick) decide(ctx context.Context, facts machine.Facts) (machine.Decision, error) {
+	d := machine.Step(t.state, facts)
+	for d.Ask != "" && ctx.Err() == nil {
+		facts.Answers[d.Ask] = t.answer(ctx, d.Ask)
+		d = machine.Step(t.state, facts)
+	}
+	if ctx.Err() != nil {
+		// A call that was cut short is no failed check.
+		return d, context.Cause(ctx)
+	}
+	if d.Refused != "" {
+		return d, refusalError(d.Refused)
+	}
+
+	promotes := d.State.Primary != t.state.Primary && d.State.Phase == model.Promoting
+	if !promotes || len(t.checks) == 0 {
+		return d, nil
+	}
+	// Checks take time, and may have measured a newer version's pods.
+	again, err := t.observe(ctx)
+	t.outdated = err != nil || again.Target.Version != facts.Target.Version
+	return d, err
+}
+
+// withdraw takes the traffic from pods that cannot be analysed because of a fault, and returns the fault.
+func (t *tick) withdraw(ctx context.Context, fault error) error {
 	d := machine.Withdraw(t.state, t.command)
 	if d.Refused != "" {
-		return cause
+		return fault
 	}
 	if err := t.save(d.State, d.Steps); err != nil {
 		return err
 	}
 	if t.command != "" {
-		cause = nil
+		fault = nil
 	}
-	child, _ := t.Children.Get(t.config.ID)
-	proven := &tick{Canary: t.Canary, config: new(*t.config)}
-	proven.config.Canary = flagger.ReadCanary(child.Proven, t.config.Namespace)
-	if key, _ := proven.config.Route(); key.Kind == "" {
-		return cause
+
+	// The fault may be in the definition, so the route is the last that has run.
+	child, _ := t.deps.Children.Store.Get(t.config.ID)
+	proven := &tick{deps: t.deps, config: t.config, spec: flagger.ReadCanary(child.Proven, t.spec.Namespace)}
+	return cmp.Or(fault, proven.writeRoute(ctx, d.State.Traffic))
+}
+
+func (t *tick) writeRoute(ctx context.Context, traffic model.Traffic) error {
+	if key, _ := t.spec.Route(); key.Kind == "" {
+		return nil
 	}
-	if err = proven.connect(ctx); err == nil {
-		err = proven.readRoute(ctx)
+	if err := t.connect(ctx); err != nil {
+		return err
 	}
-	var route shape.Object
-	if err == nil {
-		route, err = shape.Route(proven.config.Canary, d.State.Traffic, false, proven.ingress)
+	if err := t.readRoute(ctx); err != nil {
+		return err
 	}
-	if err == nil {
-		err = proven.put(ctx, route, false)
+	route, err := shape.Route(t.spec, traffic, false, t.ingress)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(cause, err)
+	return t.put(ctx, route, false)
 }
 
 func (t *tick) carryOut(ctx context.Context, d machine.Decision, version string) error {
-	if before := t.state; version != "" && (d.State.Candidate == version && before.Candidate != version || d.State.Primary == version && before.Primary != version) {
+	newCandidate := d.State.Candidate == version && t.state.Candidate != version
+	newPrimary := d.State.Primary == version && t.state.Primary != version
+	if version != "" && (newCandidate || newPrimary) {
 		if err := t.versions.put(t.version); err != nil {
 			return err
 		}
@@ -143,35 +179,47 @@ func (t *tick) carryOut(ctx context.Context, d machine.Decision, version string)
 	if err != nil {
 		return err
 	}
-	d.State.Target, d.State.Made = t.config.Canary.Target(), w.made(d.State.Made)
-	if !t.config.Leaving {
-		err = t.Children.Prove(t.config.ID, t.config.Origin)
-	}
-	if err := cmp.Or(err, t.save(d.State, slices.Concat(t.checks, d.Steps)), t.Store.Writable()); err != nil {
+	if err := t.saveIntent(d, w); err != nil {
 		return err
 	}
+
 	err = t.write(ctx, w)
 	t.announce(ctx, d)
 	if err != nil {
 		return err
-	} else if d.Gone {
-		return t.vanish()
+	}
+	if d.Gone {
+		return t.forget()
 	}
 	t.versions.sweep(t.state.Candidate, t.state.Primary, t.state.Former)
 	return nil
 }
 
-func (t *tick) vanish() error {
+func (t *tick) saveIntent(d machine.Decision, w work) error {
+	if !t.config.Removed {
+		if err := t.deps.Children.Store.Prove(t.config.ID, t.config.Digest); err != nil {
+			return err
+		}
+	}
+	d.State.Target, d.State.Made = t.spec.Target(), w.addTo(d.State.Made)
+	if err := t.save(d.State, slices.Concat(t.checks, d.Steps)); err != nil {
+		return err
+	}
+	return t.deps.Store.Writable()
+}
+
+// forget ends a removal, unless the canary has been brought back meanwhile.
+func (t *tick) forget() error {
 	if err := t.save(model.CanaryState{Run: t.state.Run}, nil); err != nil {
 		return err
 	}
 	t.versions.sweep()
-	defer t.Roster.Wake(t.config.App)
-	err := t.Children.Forget(t.config.ID)
-	if _, stays := t.Children.Get(t.config.ID); !stays {
-		t.gone = true
+	if err := t.deps.Children.Store.EndRemoval(t.config.ID); err != nil {
+		return err
 	}
-	return err
+	_, stays := t.deps.Children.Store.Get(t.config.ID)
+	t.gone = !stays
+	return nil
 }
 
 // save stores a state, unless nothing has changed.
@@ -179,32 +227,58 @@ func (t *tick) save(next model.CanaryState, steps []model.CanaryStep) error {
 	if len(steps) == 0 && reflect.DeepEqual(next, t.state) {
 		return nil
 	}
-	if err := t.Store.SaveCanary(t.config.Key(), t.config.App, next, steps); err != nil {
+	if err := t.deps.Store.SaveCanary(t.config.Key(), t.config.App, next, steps); err != nil {
 		return err
 	}
+	t.state = next
 	for _, step := range steps {
 		if step.Check == "" {
-			t.Log.Info("canary", "canary", t.config.Name, "phase", step.Phase, "revision", model.ShortSHA(step.Revision), "event", step.Message)
+			revision := model.ShortSHA(step.Revision)
+			t.deps.Log.Info("canary", "canary", t.spec.Name, "phase", step.Phase, "revision", revision, "event", step.Message)
 		}
 	}
-	t.state = next
 	return nil
 }
 
-// noteFault makes the conditions those of this tick.
-func (t *tick) noteFault(err error) error {
+// saveConditions makes the conditions those of a tick that has ended with err, which may be nil.
+func (t *tick) saveConditions(err error) error {
 	next := t.state
 	next.Conditions = nil
 	if err != nil {
-		f, _ := errors.AsType[fault](err)
-		message := secrets.Redact(err.Error(), secrets.Values(t.target))
-		next.Conditions = []model.Condition{{Type: cmp.Or(f.kind, model.CanaryError), Message: app.Clip(message)}}
+		fault, _ := errors.AsType[faultError](err)
+		message := model.Clip(secrets.Redact(err.Error(), secrets.Values(t.target)))
+		next.Conditions = []model.Condition{{Type: cmp.Or(fault.kind, model.CanaryError), Message: message}}
 	}
-	for _, problem := range t.config.Problems.Of(api.Warning) {
+	for _, problem := range t.spec.Problems.Of(api.Warning) {
 		next.Conditions = append(next.Conditions, model.Condition{Type: model.ConfigWarning, Message: problem.String()})
 	}
-	if t.gone {
-		return nil
-	}
 	return t.save(next, nil)
+}
+
+func (t *tick) interval() time.Duration {
+	return max(time.Duration(t.spec.Analysis.Interval), time.Second)
+}
+
+// awaitsRival reports whether a new canary waits for the one that it replaces to go.
+func (t *tick) awaitsRival() bool { return t.state.Phase == "" && t.config.RivalRemoved }
+
+// inTransition reports whether the canary is being set up or removed.
+func (t *tick) inTransition() bool {
+	phase := t.state.Phase
+	return t.awaitsRival() || t.config.Removed && !t.gone || phase == model.Initializing || phase == model.Terminating
+}
+
+// waitAfter is the time to the next tick, after one that has ended with err.
+func (t *tick) waitAfter(err error, untilDue time.Duration) time.Duration {
+	const soon = 5 * time.Second
+	switch {
+	case t.outdated:
+		return 0
+	case t.inTransition() && !t.paused:
+		// The longer that has taken, the less often it is looked at.
+		return min(t.interval(), time.Second/2+t.state.Waited/10)
+	case err != nil && !t.primaryReady, t.state.Phase.Idle() && (!t.primaryReady || t.state.Pending):
+		return min(untilDue, soon)
+	}
+	return untilDue
 }

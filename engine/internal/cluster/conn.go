@@ -64,12 +64,14 @@ type Conn struct {
 	listings map[selection]*sharedListing
 }
 
-func newConn(k kubeconfig.Found, instance string) (*Conn, error) {
+// newConn makes a client. transport is nil unless something takes the place of the network.
+func newConn(k kubeconfig.Found, instance string, transport http.RoundTripper) (*Conn, error) {
 	config, err := k.Load()
 	if err != nil {
 		return nil, err
 	}
 	config.QPS, config.UserAgent, config.WarningHandlerWithContext = -1, manifest.Manager, rest.NoWarnings{}
+	config.Transport = transport
 	config.Wrap(obeyThrottling)
 	c := &Conn{
 		kubeconfig: k, host: config.Host, instance: instance, slots: make(chan struct{}, inFlight),

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/reckon-cd/reckon/engine/internal/backoff"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -59,7 +59,7 @@ func (c *Conn) Follow(ctx context.Context, s Scope, from string, changed func(o 
 func stream[T metav1.Object](
 	ctx context.Context, open func(context.Context, metav1.ListOptions) (watch.Interface, error), s Scope, from string, changed func(o T, left bool),
 ) (string, error) {
-	life := schedule.Jitter(watchLife)
+	life := backoff.Jitter(watchLife)
 	ctx, cancel := context.WithTimeout(ctx, life+callTimeout)
 	defer cancel()
 	events, err := open(ctx, metav1.ListOptions{LabelSelector: s.Selector, ResourceVersion: from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(life.Seconds()))})

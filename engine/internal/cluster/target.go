@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -38,6 +39,7 @@ type Bindings interface {
 // Target is a cluster that applications are synced to. It is safe for concurrent use.
 type Target struct {
 	name, instance, doorbell string
+	transport                http.RoundTripper
 	bindings                 Bindings
 	heartbeat                schedule.Shared[*Conn]
 	watches                  *watches
@@ -131,7 +133,7 @@ func (t *Target) current() (*Conn, error) {
 	if t.conn != nil {
 		t.conn.close()
 	}
-	t.conn, err = newConn(k, t.instance)
+	t.conn, err = newConn(k, t.instance, t.transport)
 	return t.conn, err
 }
 
@@ -223,6 +225,9 @@ func (t *Target) askForCopy() {
 		}
 	}
 }
+
+// SetTransport has requests go through something other than the network. It must be called before the first.
+func (t *Target) SetTransport(transport http.RoundTripper) { t.transport = transport }
 
 // SetDoorbell names the file that a systemd path unit watches.
 func (t *Target) SetDoorbell(path string) { t.doorbell = path }

@@ -17,7 +17,7 @@ import (
 func (c *Conn) tryCreate(ctx context.Context, ref Ref, desired *manifest.Object, validation string) (*manifest.Object, error) {
 	trial := desired.DeepCopy()
 	trial.SetNamespace(ref.Key.Namespace)
-	trial.SetName("reckon-trial")
+	trial.SetName(TrialName)
 	trial.SetResourceVersion("")
 	return call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
 		return c.objects(ref).Create(ctx, trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldValidation: validation})

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/reckon-cd/reckon/engine/internal/backoff"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -114,7 +115,7 @@ func (w *watches) start(s selection) *watcher {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(schedule.Jitter(pause * 3 / 4)):
+			case <-time.After(backoff.Jitter(pause * 3 / 4)):
 			}
 		}
 	})

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/backoff"
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
-	"github.com/reckon-cd/reckon/engine/internal/plan"
-	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -36,6 +36,14 @@ type Courier struct {
 	Wake chan struct{}
 }
 
+// Receivers names some webhooks for the outbox.
+func Receivers(key *secrets.Key, webhooks []api.Webhook) (names []string) {
+	for _, webhook := range webhooks {
+		names = append(names, key.Hash([]byte(webhook.URL)))
+	}
+	return names
+}
+
 // Run delivers until ctx ends.
 func (c Courier) Run(ctx context.Context) {
 	client := &http.Client{Transport: &netfault.Patient{RoundTripper: http.DefaultTransport}, Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -52,7 +60,7 @@ func (c Courier) Run(ctx context.Context) {
 			if failures++; failures == 1 && ctx.Err() == nil {
 				c.Log.Warn("notifications are queued until they can be delivered", "webhook", c.Host(), "error", err)
 			}
-			wake, retry = nil, time.After(schedule.Jitter(plan.Backoff{First: time.Second, Longest: 5 * time.Minute}.After(failures)))
+			wake, retry = nil, time.After(backoff.Jitter(backoff.Policy{First: time.Second, Longest: 5 * time.Minute}.After(failures)))
 		case len(changes) > 0:
 			failures = 0
 			continue

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// kindOrder is Argo CD's. Other kinds come after these.
+// kindOrder is the order in which the kinds of one wave are applied. Other kinds come after these.
 var kindOrder = []string{
 	"Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodSecurityPolicy", "PodDisruptionBudget",
 	"ServiceAccount", "Secret", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim",
@@ -16,70 +17,86 @@ var kindOrder = []string{
 	"StatefulSet", "Job", "CronJob", "IngressClass", "Ingress", "APIService",
 }
 
-// Hook is one run of a hook.
-type Hook struct {
-	Key   model.ResourceKey
-	Stage model.Stage
-	Wave  int
-}
-
-// Extra is an object to prune. Last puts it after every other wave.
-type Extra struct {
-	Key  model.ResourceKey
-	Wave int
-	Last bool
-}
-
-// Steps lists, in order, what makes the cluster match: changed objects only.
-func Steps(objects []Object, prune []Extra, hooks []Hook) []model.Step {
+// Steps lists, in order, what makes the cluster match. An object that matches has no step.
+func Steps(objects []Object, prunes []Extra, hooks []Hook) []model.Step {
 	steps := []model.Step{}
-	add := func(key model.ResourceKey, action model.Action, stage model.Stage, wave int) {
-		steps = append(steps, model.Step{ResourceKey: key, Stage: stage, Wave: wave, Action: action, Result: model.Pending})
-	}
-	last := 0
+	lastWave := 0
 	for _, o := range objects {
-		switch last = max(last, o.Wave); {
-		case o.Contested:
-		case o.Absent:
-			add(o.Key, model.Create, model.SyncStage, o.Wave)
-		case o.Differs || o.Unknown:
-			add(o.Key, model.Update, model.SyncStage, o.Wave)
-		case !o.Adopted:
-			add(o.Key, model.Adopt, model.SyncStage, o.Wave)
+		lastWave = max(lastWave, o.Wave)
+		if action := actionFor(o); action != "" {
+			steps = append(steps, newStep(o.Key, action, model.SyncStage, o.Wave))
 		}
 	}
 	for _, h := range hooks {
-		if add(h.Key, model.RunHook, h.Stage, h.Wave); h.Stage == model.SyncStage {
-			last = max(last, h.Wave)
+		steps = append(steps, newStep(h.Key, model.RunHook, h.Stage, h.Wave))
+		if h.Stage == model.SyncStage {
+			lastWave = max(lastWave, h.Wave)
 		}
 	}
 	hoist(steps, objects)
+	steps = append(steps, pruneSteps(prunes, steps, lastWave)...)
 
-	// What came last goes first, so the waves are mirrored among themselves.
-	var waves []int
-	for _, extra := range prune {
-		waves, last = append(waves, extra.Wave), max(last, extra.Wave)
-	}
-	waves = slices.Compact(slices.Sorted(slices.Values(waves)))
-	for _, extra := range prune {
-		wave := waves[len(waves)-1-slices.Index(waves, extra.Wave)]
-		if extra.Last {
-			wave = last + 1
-		}
-		for _, step := range steps {
-			if isApplication(extra.Key) && isApplication(step.ResourceKey) && step.Action == model.Create {
-				wave = max(wave, step.Wave)
-			}
-		}
-		add(extra.Key, model.Prune, model.SyncStage, wave)
-	}
 	slices.SortStableFunc(steps, func(a, b model.Step) int {
-		return cmp.Or(placeOf(a).compare(placeOf(b)), tier(a)-tier(b), cmp.Compare(a.Kind, b.Kind), a.Compare(b.ResourceKey))
+		return cmp.Or(
+			positionOf(a).compare(positionOf(b)),
+			tier(a)-tier(b),
+			cmp.Compare(a.Kind, b.Kind),
+			a.Compare(b.ResourceKey),
+		)
 	})
 	return steps
 }
 
-// hoist moves each Namespace and definition up to the wave of its first user.
+func newStep(key model.ResourceKey, action model.Action, stage model.Stage, wave int) model.Step {
+	return model.Step{ResourceKey: key, Stage: stage, Wave: wave, Action: action, Result: model.Pending}
+}
+
+func actionFor(o Object) model.Action {
+	switch {
+	case o.Contested:
+		return ""
+	case o.Absent:
+		return model.Create
+	case o.Differs || o.Unknown:
+		return model.Update
+	case !o.Adopted:
+		return model.Adopt
+	}
+	return ""
+}
+
+// pruneSteps mirrors the waves of the prunes among themselves, so that what came last goes first.
+func pruneSteps(prunes []Extra, applies []model.Step, lastWave int) (steps []model.Step) {
+	var waves []int
+	for _, extra := range prunes {
+		waves = append(waves, extra.Wave)
+		lastWave = max(lastWave, extra.Wave)
+	}
+	waves = slices.Compact(slices.Sorted(slices.Values(waves)))
+
+	for _, extra := range prunes {
+		wave := waves[len(waves)-1-slices.Index(waves, extra.Wave)]
+		if extra.Last {
+			wave = lastWave + 1
+		}
+		for _, apply := range applies {
+			if isApplication(extra.Key) && isApplication(apply.ResourceKey) && apply.Action != model.Adopt {
+				wave = max(wave, apply.Wave)
+			}
+		}
+		steps = append(steps, newStep(extra.Key, model.Prune, model.SyncStage, wave))
+	}
+	return steps
+}
+
+// isApplication picks the kinds that are pruned only after their siblings have been
+// written, since one of those may be about to take their objects over.
+func isApplication(key model.ResourceKey) bool {
+	key.Namespace = ""
+	return key.IsChild()
+}
+
+// hoist moves each Namespace and CustomResourceDefinition up to the wave of its first user.
 func hoist(steps []model.Step, objects []Object) {
 	defines := map[model.ResourceKey]model.ResourceKey{}
 	for _, o := range objects {
@@ -88,31 +105,31 @@ func hoist(steps []model.Step, objects []Object) {
 		}
 	}
 	for i := range steps {
-		s, kind := &steps[i], defines[steps[i].ResourceKey]
-		isNamespace := s.Kind == "Namespace" && s.Group == ""
-		for j := 0; (isNamespace || kind.Kind != "") && s.Action != model.RunHook && j < len(steps); j++ {
-			user := steps[j]
-			if uses := isNamespace && user.Namespace == s.Name || user.Kind == kind.Kind && user.Group == kind.Group; uses && placeOf(user).compare(placeOf(*s)) < 0 {
-				s.Stage, s.Wave = user.Stage, user.Wave
+		step := &steps[i]
+		kind, isDefinition := defines[step.ResourceKey]
+		isNamespace := step.Kind == "Namespace" && step.Group == ""
+		if step.Action == model.RunHook || !isDefinition && !isNamespace {
+			continue
+		}
+		for _, user := range steps {
+			uses := isNamespace && user.Namespace == step.Name || user.Kind == kind.Kind && user.Group == kind.Group
+			if uses && positionOf(user).compare(positionOf(*step)) < 0 {
+				step.Stage, step.Wave = user.Stage, user.Wave
 			}
 		}
 	}
 }
 
-// isApplication picks the kinds that are pruned only after their successors have
-// been made, since a new one may be an old one renamed, and take its objects over.
-func isApplication(key model.ResourceKey) bool {
-	return key.Group == "argoproj.io" && (key.Kind == "Application" || key.Kind == "ApplicationSet")
+// position is a wave of a stage.
+type position struct{ stage, wave int }
+
+var stageOrder = map[model.Stage]int{
+	model.PreSync: -1, model.PreDelete: -1, model.PostSync: 1, model.PostDelete: 1, model.SyncFail: 2,
 }
 
-// place is a wave of a stage.
-type place struct{ stage, wave int }
+func positionOf(s model.Step) position { return position{stageOrder[s.Stage], s.Wave} }
 
-var stageOrder = map[model.Stage]int{model.PreSync: -1, model.PreDelete: -1, model.PostSync: 1, model.PostDelete: 1, model.SyncFail: 2}
-
-func placeOf(s model.Step) place { return place{stageOrder[s.Stage], s.Wave} }
-
-func (p place) compare(other place) int {
+func (p position) compare(other position) int {
 	return cmp.Or(p.stage-other.stage, cmp.Compare(p.wave, other.wave))
 }
 
@@ -123,12 +140,13 @@ func tier(step model.Step) int {
 	if rank < 0 {
 		rank = len(kindOrder)
 	}
-	if step.Action == model.Prune && isApplication(step.ResourceKey) {
+	switch {
+	case step.Action != model.Prune:
+		return rank
+	case isApplication(step.ResourceKey):
 		return rank + 1
-	} else if step.Action == model.Prune {
-		return -1 - rank
 	}
-	return rank
+	return -1 - rank
 }
 
 // Wave is the part of a sync between two waits.
@@ -141,40 +159,54 @@ type Wave struct {
 	Watch []model.ResourceKey
 }
 
-// Waves cuts ordered steps into waves. The objects in watch gate their waves
-// whether or not they change, so a sync that is redone waits where the first did.
+// Waves cuts ordered steps into waves. The objects in watch gate their waves whether or not they have a step.
 func Waves(steps []model.Step, watch []Object) []Wave {
-	var places []place
-	waves := map[place]*Wave{}
-	at := func(p place) *Wave {
+	var positions []position
+	waves := map[position]*Wave{}
+	at := func(p position) *Wave {
 		if waves[p] == nil {
-			places, waves[p] = append(places, p), &Wave{}
+			positions = append(positions, p)
+			waves[p] = &Wave{}
 		}
 		return waves[p]
 	}
-	lastChange := place{stage: -2}
+
+	lastChange := position{stage: -2}
 	for i, step := range steps {
-		w := at(placeOf(step))
-		if n := len(w.Tiers); n == 0 || tier(steps[i-1]) != tier(step) {
+		w := at(positionOf(step))
+		if len(w.Tiers) == 0 || tier(steps[i-1]) != tier(step) {
 			w.Tiers = append(w.Tiers, nil)
 		}
-		w.Tiers[len(w.Tiers)-1], w.Gated = append(w.Tiers[len(w.Tiers)-1], i), w.Gated || step.Action == model.RunHook
+		w.Tiers[len(w.Tiers)-1] = append(w.Tiers[len(w.Tiers)-1], i)
+		w.Gated = w.Gated || step.Action == model.RunHook
 		if step.Action != model.Adopt {
-			lastChange = placeOf(step)
+			lastChange = positionOf(step)
 		}
 	}
 	for _, o := range watch {
-		if w := at(place{0, o.Wave}); !o.Contested {
+		if w := at(position{wave: o.Wave}); !o.Contested {
 			w.Watch = append(w.Watch, o.Key)
 		}
 	}
-	slices.SortFunc(places, place.compare)
+
+	slices.SortFunc(positions, position.compare)
 	var ordered []Wave
-	for _, p := range places {
+	for _, p := range positions {
 		w := *waves[p]
-		if w.Gated = w.Gated || p.compare(lastChange) < 0; w.Gated || len(w.Tiers) > 0 {
+		w.Gated = w.Gated || p.compare(lastChange) < 0
+		if w.Gated || len(w.Tiers) > 0 {
 			ordered = append(ordered, w)
 		}
 	}
 	return ordered
+}
+
+// WaitsForHealth reports whether a sync waits at its gated waves. A heal does
+// not, so that one sick object keeps no other from being healed.
+func (d Decision) WaitsForHealth() bool { return d.Whole || d.Removal || d.Trigger == model.Manual }
+
+// MayGoOn reports whether a sync that has begun may start its next wave under the project's sync windows.
+func MayGoOn(trigger model.Trigger, window api.Block) bool {
+	byHand := trigger == model.Manual || trigger == model.Rollback
+	return window.Reason == "" || window.Overrun || byHand && window.Manual
 }

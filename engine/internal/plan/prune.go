@@ -3,7 +3,9 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -17,6 +19,94 @@ const (
 	Forced
 )
 
+// Proof is how far the other applications have said what they want.
+type Proof struct {
+	// Pending is set until all who could want an extra object have answered. The claims are incomplete until then.
+	Pending bool
+	// Grace is how much longer a new revision may wait for that.
+	Grace time.Duration
+}
+
+// AwaitsProof reports whether the other applications are being asked, and still have time to answer.
+func (f Facts) AwaitsProof() bool { return f.Proof.Pending && f.Proof.Grace > 0 }
+
+// NeedsProof reports whether automation depends on what the other applications want:
+// it has an object to prune, or wants one that another application holds.
+func NeedsProof(f Facts) bool {
+	switch {
+	case !f.Active || f.Target == nil:
+		return false
+	case f.Removal != nil:
+		return len(f.Target.Extras) > 0
+	case !f.Policy.Automated || !f.Loaded || f.State.LoadError != "" || f.State.Pinned:
+		return false
+	}
+	return f.Target.contested() || f.Policy.Prune && len(Unguarded(f, f.Target, f.approval())) > 0
+}
+
+// contested reports whether another application holds a wanted object, and was last known to want it.
+func (c *Comparison) contested() bool {
+	return slices.ContainsFunc(c.Objects, func(o Object) bool { return o.Contested && !o.Unknown })
+}
+
+// automatedPrunes lists what an automated sync of the target revision may delete.
+func automatedPrunes(f Facts) []Extra {
+	// An error is never absence, and a prune needs proof.
+	sure := f.mayFollowTarget() && !f.isRefused() && !f.Target.Incomplete && !f.Proof.Pending
+	if !f.Policy.Prune || !sure || HeldPrune(f) > 0 {
+		return nil
+	}
+	return Prunable(f, f.Target, f.approval())
+}
+
+// approval is the consent that an approval on the application gives to the prunes that were waiting by then.
+func (f Facts) approval() Consent {
+	since := f.State.PruneSince
+	if since != 0 && !f.DeletionApprovedAt.Before(since.Std().Truncate(time.Second)) {
+		return Asked
+	}
+	return Unattended
+}
+
+// Unguarded lists the extra objects that only a claim of another application could keep.
+func Unguarded(f Facts, c *Comparison, consent Consent) []Extra {
+	return slices.DeleteFunc(slices.Clone(c.Extras), func(e Extra) bool {
+		e.Claim = Claim{}
+		return e.Unavailable || KeepExtra(f, e, consent) != ""
+	})
+}
+
+// Prunable lists the extra objects that nothing keeps.
+func Prunable(f Facts, c *Comparison, consent Consent) []Extra {
+	return slices.DeleteFunc(Unguarded(f, c, consent), func(e Extra) bool { return e.Claim.Keeps(consent) != "" })
+}
+
+// WaitingPrunes lists the objects that automation would prune, if it were sure that no other application
+// wants them. One that an automated application is about to take over is not waiting for anything.
+func WaitingPrunes(f Facts) []Extra {
+	if !NeedsProof(f) || !f.Policy.Prune || f.Removal != nil || f.AwaitsProof() {
+		return nil
+	}
+	return slices.DeleteFunc(Unguarded(f, f.Target, f.approval()), func(e Extra) bool {
+		return e.Claim.Kind == HandOver || e.Claim.Kind == Unclaimed && !f.Proof.Pending
+	})
+}
+
+// KeepExtra says why an extra object must stay, or returns "".
+func KeepExtra(f Facts, e Extra, consent Consent) string {
+	if e.Forbidden != "" {
+		return "kept, since " + e.Forbidden
+	}
+	if reason := cmp.Or(e.Claim.Keeps(consent), Keep(e.Key, e.Prune, f.Policy.Options.Prune, consent)); reason != "" {
+		return reason
+	}
+	if consent == Unattended && slices.Contains(f.State.Retained, e.Key) {
+		return "kept, since it left the render though neither the source nor the configuration changed; " +
+			"it goes with their next change, or with 'reckon sync --prune'"
+	}
+	return ""
+}
+
 // protected are the kinds whose deletion takes data or other objects with it.
 var protected = []model.ResourceKey{
 	{Kind: "Namespace"}, {Kind: "PersistentVolume"}, {Kind: "PersistentVolumeClaim"},
@@ -27,51 +117,66 @@ func isProtected(key model.ResourceKey) bool {
 	return slices.Contains(protected, model.ResourceKey{Group: key.Group, Kind: key.Kind})
 }
 
-// Keep says why an object must not be deleted, or returns "". own is the value
-// of the object's Prune option, which wins over the application's.
-func Keep(key model.ResourceKey, own, application string, consent Consent) string {
-	switch option := cmp.Or(own, application); {
-	case refuses(option):
-		return "kept, since it has the sync option Prune=" + option
-	case isProtected(key) && own != "true" && consent < Forced:
+// Keep says why an object's kind or its Prune option forbids its deletion, or
+// returns "". The object's own option wins over the application's.
+func Keep(key model.ResourceKey, own, application api.Guard, consent Consent) string {
+	switch guard := cmp.Or(own, application); {
+	case refuses(guard):
+		return "kept, since it has the sync option Prune=" + string(guard)
+	case isProtected(key) && own != api.Allow && consent < Forced:
 		return "kept, since its kind is protected; delete it with 'reckon sync --prune --force', or mark it Prune=true"
-	case option == "confirm" && consent < Asked:
+	case guard == api.Confirm && consent < Asked:
 		return "kept until 'reckon sync --prune' confirms it"
 	}
 	return ""
 }
 
+// MayRecreate reports whether an object may be deleted in order to be made again.
+func MayRecreate(key model.ResourceKey, own api.Guard) bool { return Keep(key, own, "", Asked) == "" }
+
 // refuses takes a mistyped value for false, since a deletion cannot be undone.
-func refuses(option string) bool { return option != "" && option != "true" && option != "confirm" }
-
-// Marks are what an object, or its application, says about deleting it.
-type Marks struct {
-	Prune, Delete string
-	HelmKeep      bool
-}
-
-// KeepOnRemoval says why an object must outlive its application, or returns "".
-func KeepOnRemoval(key model.ResourceKey, m Marks, consent Consent) string {
-	switch {
-	case refuses(m.Delete):
-		return "kept, since it has the sync option Delete=" + m.Delete
-	case m.Delete == "confirm" && consent < Asked:
-		return "kept, since it has the sync option Delete=confirm; delete it with 'reckon app remove --cascade --force'"
-	case m.HelmKeep:
-		return "kept, since it has helm.sh/resource-policy: keep"
-	case isProtected(key) && m.Prune != "true":
-		return "kept, since its kind is protected; delete it with kubectl if it is not needed"
-	}
-	return ""
-}
+func refuses(guard api.Guard) bool { return guard != "" && guard != api.Allow && guard != api.Confirm }
 
 // largePrune is the size from which a prune of more than half is held.
 const largePrune = 5
 
-// Held reports whether pruning some objects is too large a step to take unattended.
+// TooLarge reports whether pruning some objects is too large a step to take unattended.
 // The application had a number of them before, and git now wants another.
-func Held(pruned, had, wanted int) bool {
+func TooLarge(pruned, had, wanted int) bool {
 	// Renaming the only object passes: a generated ConfigMap gets a new name with each change.
 	all := pruned >= had && (pruned > 1 || wanted == 0)
 	return pruned > 0 && (all || pruned >= largePrune && 2*pruned > had)
+}
+
+// HeldPrune is the number of objects whose automated prune waits for an operator.
+func HeldPrune(f Facts) int {
+	if !f.Policy.Automated || !f.Policy.Prune || f.Policy.AllowEmpty || f.State.Pinned {
+		return 0
+	}
+	_, wanted := f.Target.size()
+	waiting := weigh(Prunable(f, f.Target, f.approval()))
+	if TooLarge(waiting, f.State.PruneBase, wanted) {
+		return waiting
+	}
+	return 0
+}
+
+func weigh(extras []Extra) (total int) {
+	for _, e := range extras {
+		total += e.Weight
+	}
+	return total
+}
+
+// size weighs the desired objects that the application has already, and counts them all.
+func (c *Comparison) size() (owned, wanted int) {
+	for _, o := range c.Objects {
+		if o.Weight > 0 {
+			wanted++
+		}
+		if o.Owned {
+			owned += o.Weight
+		}
+	}
+	return owned, wanted
 }

@@ -95,6 +95,11 @@ func (in Input) sumIn(world World) string {
 	if err != nil {
 		return err.Error()
 	}
+	return in.pathSum(tree)
+}
+
+// pathSum digests a tree's answer to a question about a path.
+func (in Input) pathSum(tree Tree) string {
 	mode, content, err := tree.Stat(in.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

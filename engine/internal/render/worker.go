@@ -11,7 +11,6 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"github.com/reckon-cd/reckon/engine/internal/footprint"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 )
 
@@ -50,7 +49,6 @@ func ServeIfWorker() {
 	http.DefaultTransport = noNetwork{}
 	// If memory runs out, the kernel is to end this process and not the daemon.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("900"), 0)
-	footprint.Shed()
 	// Each collection scans the program's own tables, which outweigh a render's heap.
 	debug.SetGCPercent(workerGCPercent)
 	ask := func(q question) (a answer) {

@@ -2,127 +2,99 @@ package schedule
 
 import (
 	"context"
-	"fmt"
 	"sync"
-	"time"
 
-	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/engine/internal/logonce"
+	"github.com/reckon-cd/reckon/engine/internal/panics"
 )
 
-// Request asks for one comparison.
-type Request struct {
-	Level model.Level
-	// At is when it was asked for. A listing begun since then can answer it.
-	At time.Time
-	// Fresh refuses a cluster observation from before At.
-	Fresh bool
-	// Hard renders again even if no input changed.
-	Hard bool
-	// Secrets reads secrets again though no revision has moved.
-	Secrets bool
-	// Woken marks a request that only a watch made. If nothing that matters has
-	// changed, no comparison takes place.
-	Woken bool
-}
-
-// Now returns a request that accepts nothing older than itself.
-func Now(level model.Level) Request { return Request{Level: level, At: time.Now(), Fresh: true} }
-
-func (r Request) merge(other Request) Request {
-	if other.At.After(r.At) {
-		r.At = other.At
-	}
-	r.Secrets = r.Secrets || other.Secrets
-	r.Fresh, r.Hard, r.Woken = r.Fresh || other.Fresh, r.Hard || other.Hard, r.Woken && other.Woken
-	return r
-}
-
-// Queue holds one application's waiting requests, one per level. The levels are
-// served apart, so a slow remote never delays a heal, nor a busy cluster a git poll.
+// Queue holds the waiting request of something that handles one at a time: a set, a target or an upsync feed.
 type Queue struct {
-	mu    sync.Mutex
-	lanes map[model.Level]*lane
-}
+	activity *Activity
+	ready    chan struct{}
+	serving  sync.WaitGroup
 
-type lane struct {
+	mu      sync.Mutex
 	waiting *Request
-	busy    bool
-	ready   chan struct{}
+	// stop is nil until Start, and closed is set once the queue takes no more.
+	stop   context.CancelFunc
+	closed bool
 }
 
-// NewQueue returns an empty queue.
-func NewQueue() *Queue {
-	q := &Queue{lanes: map[model.Level]*lane{}}
-	for _, level := range model.Levels {
-		q.lanes[level] = &lane{ready: make(chan struct{}, 1)}
-	}
-	return q
+// NewQueue returns an empty queue. Once it has been started, its requests count in activity, which may be nil.
+func NewQueue(activity *Activity) *Queue {
+	return &Queue{activity: activity, ready: make(chan struct{}, 1)}
 }
 
-// Add merges r with the request that waits at its level. It never blocks.
+// Add merges r with the request that waits. It never blocks.
 func (q *Queue) Add(r Request) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if r.Level == model.Latest && r.Fresh && q.lanes[model.Latest].busy {
-		// This one stands for a cluster poll too, which must not wait for git.
-		q.lanes[model.Recent].add(Request{Level: model.Recent, At: r.At, Fresh: true})
+	switch {
+	case q.closed:
+		return
+	case q.waiting != nil:
+		r = q.waiting.Merge(r)
+	case q.stop != nil:
+		q.activity.Begin()
 	}
-	q.lanes[r.Level].add(r)
+	q.waiting = &r
+	Signal(q.ready)
 }
 
-func (l *lane) add(r Request) {
-	if l.waiting != nil {
-		r = l.waiting.merge(r)
+// Start handles the requests in a goroutine, until ctx ends or Stop. It
+// reports whether it has done anything, which only the first call does.
+func (q *Queue) Start(ctx context.Context, handle func(context.Context, Request) error, trouble *logonce.Logger) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.stop != nil || q.closed {
+		return false
 	}
-	l.waiting = &r
-	Signal(l.ready)
+	if q.waiting != nil {
+		q.activity.Begin()
+	}
+	ctx, q.stop = context.WithCancel(ctx)
+	q.serving.Go(func() { q.serve(ctx, handle, trouble) })
+	return true
 }
 
-// Serve handles the requests of one level, one at a time, until ctx ends.
-func (q *Queue) Serve(ctx context.Context, level model.Level, handle func(Request)) {
-	l := q.lanes[level]
-	for ctx.Err() == nil {
-		q.mu.Lock()
-		r := l.waiting
-		l.waiting, l.busy = nil, r != nil
-		q.mu.Unlock()
-		if r != nil {
-			handle(*r)
-			continue
-		}
+// Stop returns once no request is being handled, and none will be.
+func (q *Queue) Stop() {
+	q.mu.Lock()
+	if q.stop == nil {
+		q.closed = true
+	} else {
+		q.stop()
+	}
+	q.mu.Unlock()
+	q.serving.Wait()
+}
+
+func (q *Queue) serve(ctx context.Context, handle func(context.Context, Request) error, trouble *logonce.Logger) {
+	for {
 		select {
 		case <-ctx.Done():
-		case <-l.ready:
+		case <-q.ready:
+		}
+		closing := ctx.Err() != nil
+		if r := q.take(closing); r != nil {
+			if !closing {
+				trouble.Report(ctx, panics.Call(func() error { return handle(ctx, *r) }))
+			}
+			q.activity.End()
+		}
+		if closing {
+			return
 		}
 	}
 }
 
-// ServeAll serves every level until ctx ends. It complains of an error once, however often that is repeated.
-func (q *Queue) ServeAll(ctx context.Context, handle func(Request) error, complain func(error)) {
-	var lanes sync.WaitGroup
-	for _, level := range model.Levels {
-		lanes.Go(func() {
-			complaint := ""
-			q.Serve(ctx, level, func(req Request) {
-				err := contained(handle, req)
-				if err != nil && ctx.Err() == nil && err.Error() != complaint {
-					complain(err)
-				}
-				complaint = fmt.Sprint(err)
-			})
-		})
-	}
-	lanes.Wait()
-}
-
-// contained turns a panic into an error, so that one job does not end the daemon.
-func contained(handle func(Request) error, req Request) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
-	return handle(req)
+func (q *Queue) take(closing bool) *Request {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	r := q.waiting
+	q.waiting, q.closed = nil, closing
+	return r
 }
 
 // Signal wakes whoever waits on a channel with room for one, and never blocks.

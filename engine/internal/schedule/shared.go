@@ -2,10 +2,10 @@ package schedule
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/panics"
 )
 
 // Since says how old an answer may be. A failure is shared only with those who
@@ -18,6 +18,12 @@ type Since struct {
 
 // After accepts only an answer begun at or after t.
 func After(t time.Time) Since { return Since{Asked: t, Oldest: t} }
+
+// Within accepts a success of up to some age, and a failure only from now on.
+func Within(age time.Duration) Since {
+	now := time.Now()
+	return Since{Asked: now, Oldest: now.Add(-age)}
+}
 
 // Shared lets one slow call answer all who ask at about the same time. Calls
 // never overlap. The zero value is ready to use.
@@ -36,7 +42,9 @@ type call[T any] struct {
 // Get returns an answer that is new enough, and when it was begun. It calls
 // fetch if there is none. The call outlives a caller who gives up, so fetch must
 // set its own deadline.
-func (s *Shared[T]) Get(ctx context.Context, since Since, fetch func(context.Context) (T, error)) (T, time.Time, error) {
+func (s *Shared[T]) Get(
+	ctx context.Context, since Since, fetch func(context.Context) (T, error),
+) (T, time.Time, error) {
 	for {
 		c, mine := s.join(ctx, since, fetch)
 		select {
@@ -70,12 +78,8 @@ func (s *Shared[T]) join(ctx context.Context, since Since, fetch func(context.Co
 	s.last = c
 	go func() {
 		defer close(c.done)
-		defer func() {
-			// The libraries behind fetch parse what a remote sent.
-			if cause := recover(); cause != nil {
-				c.err = fmt.Errorf("internal error: %v", cause)
-			}
-		}()
+		// The libraries behind fetch parse what a remote sent.
+		defer panics.Recover(&c.err)
 		c.value, c.err = fetch(context.WithoutCancel(ctx))
 	}()
 	return c, true
@@ -95,9 +99,4 @@ func (c *call[T]) answers(since Since) bool {
 		return !c.started.Before(since.Asked)
 	}
 	return !c.started.Before(since.Oldest)
-}
-
-// Jitter lengthens a wait by up to a fifth, so that those who failed together do not try again together.
-func Jitter(d time.Duration) time.Duration {
-	return d + rand.N(d/5+1) //nolint:gosec // It guards nothing.
 }

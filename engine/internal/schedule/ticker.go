@@ -12,10 +12,11 @@ import (
 // recheck bounds a sleep, so that a step of the wall clock is noticed in time.
 const recheck = 30 * time.Second
 
-// Entry is one application's schedules, and the queue that they feed.
+// Entry is the schedules of one application, set, target or upsync feed.
 type Entry struct {
 	Git, Cluster Schedule
-	Queue        *Queue
+	// Request takes what falls due, and must not block.
+	Request func(Request)
 	// Secrets fires only while HasSecrets says so. Both may be unset.
 	Secrets    Schedule
 	HasSecrets func() bool
@@ -91,11 +92,11 @@ func fire(entries []Entry, last, now instant, at time.Time) time.Duration {
 	for _, e := range entries {
 		switch git, cluster := isDue(e.Git), isDue(e.Cluster); {
 		case e.HasSecrets != nil && isDue(e.Secrets) && e.HasSecrets():
-			e.Queue.Add(Request{Level: model.Latest, At: at, Fresh: cluster, Secrets: true})
+			e.Request(Request{Level: model.Latest, At: at, Fresh: cluster, Secrets: true})
 		case git:
-			e.Queue.Add(Request{Level: model.Latest, At: at, Fresh: cluster})
+			e.Request(Request{Level: model.Latest, At: at, Fresh: cluster})
 		case cluster:
-			e.Queue.Add(Request{Level: model.Recent, At: at, Fresh: true})
+			e.Request(Request{Level: model.Recent, At: at, Fresh: true})
 		}
 	}
 	return sleep

@@ -30,8 +30,7 @@ type Key struct {
 func LoadKey(path string) (*Key, error) {
 	seed, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		seed = make([]byte, keySize)
-		_, _ = rand.Read(seed) // It never fails.
+		seed = newSeed()
 		err = durable.WriteFile(path, seed, 0o600)
 	}
 	if err != nil {
@@ -41,6 +40,15 @@ func LoadKey(path string) (*Key, error) {
 		return nil, fmt.Errorf("the node's key %s is damaged; restore it, or remove it and let reckon render everything again", path)
 	}
 	return newKey(seed)
+}
+
+// NewKey returns a key that is stored nowhere, for a process that keeps nothing.
+func NewKey() (*Key, error) { return newKey(newSeed()) }
+
+func newSeed() []byte {
+	seed := make([]byte, keySize)
+	_, _ = rand.Read(seed) // It never fails.
+	return seed
 }
 
 func newKey(seed []byte) (*Key, error) {

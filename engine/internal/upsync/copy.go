@@ -15,38 +15,38 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// lineage is what the owners of an object may have handed down to it.
-type lineage struct {
-	// secretive is set if one of them holds secrets, or cannot be read.
-	secretive bool
-	values    []string
+// serverFields are the fields of metadata that a copy does without, or has in columns of its own.
+var serverFields = []string{
+	"uid", "resourceVersion", "managedFields", "ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds",
 }
 
-// copyOf makes of a live object, which it spoils, what is kept of it.
-func copyOf(o *manifest.Object, from lineage, key *secrets.Key) (c model.Copy, digest int64, err error) {
+// copyOf returns what is stored of a live object, and changes that object in doing so.
+func copyOf(o *manifest.Object, from inheritance, key *secrets.Key) (c model.Copy, digest int64, err error) {
 	c = model.Copy{UID: string(o.GetUID()), Deleting: o.GetDeletionTimestamp() != nil}
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
 		c.Owner = owner.Kind + "/" + owner.Name
 	}
-	for _, field := range []string{"uid", "resourceVersion", "managedFields", "ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds"} {
+	for _, field := range serverFields {
 		unstructured.RemoveNestedField(o.Object, "metadata", field)
 	}
 	unstructured.RemoveNestedField(o.Object, "metadata", "annotations", manifest.LastApplied)
-	dropPulses(o)
+	dropHeartbeats(o)
 	if len(from.values) > 0 {
 		secrets.ConcealValues(o, from.values)
 	}
 	secrets.MaskObject(o, key.Mask)
-	maskInputs(o.Object, from.secretive, key.Mask)
+	maskInputs(o.Object, from.mayHaveSecrets, key.Mask)
 	if c.Object, err = json.Marshal(o.Object); err != nil {
 		return c, 0, err
 	}
-	digest, err = strconv.ParseInt(key.Hash(fmt.Append(slices.Clip([]byte(c.Object)), c.UID, c.Owner, c.Deleting))[:15], 16, 64)
+	// Fifteen hex digits fit in SQLite's integer.
+	hash := key.Hash(fmt.Append(slices.Clip([]byte(c.Object)), c.UID, c.Owner, c.Deleting))
+	digest, err = strconv.ParseInt(hash[:15], 16, 64)
 	return c, digest, err
 }
 
-// dropPulses removes the times that move only to say that something is alive.
-func dropPulses(o *manifest.Object) {
+// dropHeartbeats removes the times that move only to say that something is alive.
+func dropHeartbeats(o *manifest.Object) {
 	conditions, _, _ := unstructured.NestedFieldNoCopy(o.Object, "status", "conditions")
 	for _, condition := range entries(conditions) {
 		delete(condition, "lastHeartbeatTime")
@@ -67,12 +67,14 @@ func entries(list any) (all []map[string]any) {
 	return all
 }
 
-const tellingWord = `(?i:pass|pwd|secret|token|credential|key\b|auth|dsn)`
+const secretWord = `(?i:pass|pwd|secret|token|credential|key\b|auth|dsn)`
 
 var (
-	secretName  = regexp.MustCompile(tellingWord)
-	secretFlag  = regexp.MustCompile(`^-[\w.-]*` + tellingWord + `[\w.-]*$`)
-	secretValue = regexp.MustCompile(`://[^/@\s]+:[^/@\s]+@|` + tellingWord + `[\w.-]*=|-[\w.-]*` + tellingWord + `[\w.-]*\s`)
+	secretName  = regexp.MustCompile(secretWord)
+	secretFlag  = regexp.MustCompile(`^-[\w.-]*` + secretWord + `[\w.-]*$`)
+	secretValue = regexp.MustCompile(
+		`://[^/@\s]+:[^/@\s]+@|` + secretWord + `[\w.-]*=|-[\w.-]*` + secretWord + `[\w.-]*\s`,
+	)
 )
 
 // maskInputs masks what a container is started with, wherever in a value that is:
@@ -83,24 +85,34 @@ func maskInputs(value any, all bool, mask func(string) string) {
 	}
 	fields, _ := value.(map[string]any)
 	for name, field := range fields {
-		switch words, _ := field.([]any); name {
+		switch name {
 		case "env", "httpHeaders":
-			for _, variable := range entries(field) {
-				if text, set := variable["value"].(string); set && (all || secretName.MatchString(fmt.Sprint(variable["name"])) || secretValue.MatchString(text)) {
-					variable["value"] = mask(text)
-				}
-			}
+			maskVariables(entries(field), all, mask)
 		case "args", "command":
-			follows := false
-			for i, word := range words {
-				text := fmt.Sprint(word)
-				if all || follows || secretValue.MatchString(text) {
-					words[i] = mask(text)
-				}
-				follows = secretFlag.MatchString(text)
-			}
+			words, _ := field.([]any)
+			maskWords(words, all, mask)
 		default:
 			maskInputs(field, all, mask)
 		}
+	}
+}
+
+func maskVariables(variables []map[string]any, all bool, mask func(string) string) {
+	for _, variable := range variables {
+		text, isSet := variable["value"].(string)
+		if isSet && (all || secretName.MatchString(fmt.Sprint(variable["name"])) || secretValue.MatchString(text)) {
+			variable["value"] = mask(text)
+		}
+	}
+}
+
+func maskWords(words []any, all bool, mask func(string) string) {
+	afterSecretFlag := false
+	for i, word := range words {
+		text := fmt.Sprint(word)
+		if all || afterSecretFlag || secretValue.MatchString(text) {
+			words[i] = mask(text)
+		}
+		afterSecretFlag = secretFlag.MatchString(text)
 	}
 }

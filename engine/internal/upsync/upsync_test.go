@@ -31,7 +31,7 @@ func TestRule8TheFateOfAMirror(t *testing.T) {
 
 func TestACopyHasNeitherCredentialsNorBookkeeping(t *testing.T) {
 	key := check.Must(secrets.LoadKey(filepath.Join(t.TempDir(), "key")))(t)
-	copied := func(beat string, from lineage) (string, int64) {
+	copied := func(beat string, from inheritance) (string, int64) {
 		o := &manifest.Object{}
 		check.OK(t, o.UnmarshalJSON([]byte(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "uid": "u", "resourceVersion": "`+beat+`"},
 			"spec": {"containers": [{"args": ["--quiet", "--api-key=hunter1", "--password", "hunter4", "psql --db-pass hunter5"], "env": [{"name": "DB_PASSWORD", "value": "hunter2"},
@@ -41,11 +41,11 @@ func TestACopyHasNeitherCredentialsNorBookkeeping(t *testing.T) {
 		check.OK(t, err)
 		return string(c.Object), digest
 	}
-	plain, first := copied("1", lineage{})
+	plain, first := copied("1", inheritance{})
 	check.Contains(t, plain, "harbour", "--quiet", "DB_PASSWORD")
 	check.Lacks(t, plain, "hunter", "uid", "resourceVersion")
-	_, second := copied("2", lineage{})
+	_, second := copied("2", inheritance{})
 	check.Equal(t, "the digest after a heartbeat", second, first)
-	guarded, _ := copied("1", lineage{secretive: true})
+	guarded, _ := copied("1", inheritance{mayHaveSecrets: true})
 	check.Lacks(t, guarded, "harbour", "--quiet")
 }

@@ -18,7 +18,7 @@ func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
 			if i > 0 {
 				p.Line("")
 			}
-			p.Line("%s %s: %s was %s%s; %s", p.When(d.DetectedAt), d.App, d.ResourceKey, driftVerb(d.Type), by(d.Manager), ending(d))
+			p.Line("%s %s: %s", p.When(d.DetectedAt), d.App, describeDrift(d))
 			p.fields(d.Fields)
 		}
 		return
@@ -31,23 +31,26 @@ func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
 		{"TYPE", always, func(d row) string { return string(d.Type) }},
 		{"MANAGER", always, func(d row) string { return d.Manager }},
 		{"CHANGED", ifWide, func(d row) string { return p.When(d.ChangedAt) }},
+		{"COUNT", always, func(d row) string { return number(d.Count) }},
 		{"ENDED", always, ending},
 		{"FIELDS", always, func(d row) string { return p.fieldSummary(d.Fields) }},
 	}))
 }
 
-func driftVerb(t model.DriftType) string {
-	if t == model.DriftAdded {
-		return "added to"
+// describeDrift says in sentences who did what to an object, how often, and how that ended.
+func describeDrift(d model.Drift) string {
+	action := string(d.Type)
+	if d.Type == model.DriftAdded {
+		action = "added " + Count(len(d.Fields), "field") + " to"
 	}
-	return string(t)
-}
-
-func by(manager string) string {
-	if manager == "" {
-		return ""
+	text := fmt.Sprintf("%s %s %s", cmp.Or(d.Manager, "Someone"), action, d.ResourceKey)
+	if d.Count > 1 {
+		text += fmt.Sprintf(" %d times", d.Count)
 	}
-	return " by " + manager
+	if d.ResolvedAt == 0 {
+		return text + ". The change is still in effect."
+	}
+	return text + ". The change was " + ending(d) + "."
 }
 
 func ending(d model.Drift) string {

@@ -17,12 +17,12 @@ import (
 type Member struct {
 	Name   string
 	Labels map[string]string
-	// Origin is the digest of its definition as the set now has it.
+	// Digest is the digest of its definition as the set now has it.
 	// It is empty if that has a mistake, and Unplaced is set if that leaves its step unknown.
-	Origin   string
+	Digest   string
 	Unplaced bool
 	// Child is nil until it has been compared.
-	Child *Child
+	Child *api.ChildStatus
 }
 
 // Facts is all that a pass of a rollout rests on.
@@ -55,7 +55,7 @@ func Advance(f Facts) (d Decision) {
 		known[e.Name] = e
 	}
 	for i, m := range f.Members {
-		if m.Child != nil && m.Child.Origin != m.Origin {
+		if m.Child != nil && m.Child.Digest != m.Digest {
 			// What was found under an earlier spec says nothing about this one.
 			f.Members = slices.Clone(f.Members)
 			f.Members[i].Child = nil
@@ -76,8 +76,8 @@ func Advance(f Facts) (d Decision) {
 // follow applies the transitions that a child makes by itself.
 func follow(e model.SetEntry, m Member) model.SetEntry {
 	c := m.Child
-	if e.Status == "" || e.Origin != m.Origin {
-		e = model.SetEntry{Name: m.Name, Status: model.StepWaiting, Origin: m.Origin, Again: e.Started() || e.Again}
+	if e.Status == "" || e.Origin != m.Digest {
+		e = model.SetEntry{Name: m.Name, Status: model.StepWaiting, Origin: m.Digest, Again: e.Started() || e.Again}
 	}
 	if c == nil {
 		return e
@@ -90,7 +90,7 @@ func follow(e model.SetEntry, m Member) model.SetEntry {
 		}
 		e.Render, e.Revisions = c.Render, c.Revisions
 	}
-	if e.Status == model.StepWaiting && c.synced() || e.Status == model.StepPending && c.Attempts > e.After {
+	if e.Status == model.StepWaiting && c.Synced() || e.Status == model.StepPending && c.Attempts > e.After {
 		e.Status = model.StepProgressing
 	}
 	if e.Status == model.StepProgressing && c.Good() {
@@ -199,7 +199,7 @@ func (d *Decision) waitsFor(f Facts, n int, members []int) string {
 		e, c := d.Entries[i], f.Members[i].Child
 		switch {
 		case e.Status == model.StepHealthy && c.Good():
-		case f.Members[i].Origin == "":
+		case f.Members[i].Digest == "":
 			causes = append(causes, e.Name+", which has a mistake")
 		case c == nil:
 			causes = append(causes, e.Name+" to be compared")

@@ -20,7 +20,7 @@ func TestWhatMatters(t *testing.T) {
 		change             func(*Child)
 		allAtOnce, rolling bool
 	}{
-		"its spec, labels, annotations or finalizers": {func(c *Child) { c.Origin = "other" }, true, true},
+		"its spec, labels, annotations or finalizers": {func(c *Child) { c.Digest = "other" }, true, true},
 		"its deletion":          {func(c *Child) { c.Deleting = true }, true, true},
 		"its health":            {func(c *Child) { c.Health = model.Degraded }, false, true},
 		"its sync status":       {func(c *Child) { c.Sync = model.OutOfSync }, false, true},
@@ -33,7 +33,7 @@ func TestWhatMatters(t *testing.T) {
 		"its message and size":  {func(c *Child) { c.Message, c.Size = "other", 3 }, false, false},
 	}
 	for name, tt := range tests {
-		old := &Child{Origin: "spec", Sync: model.Synced, Health: model.Healthy}
+		old := &Child{Digest: "spec", Sync: model.Synced, Health: model.Healthy}
 		now := new(*old)
 		tt.change(now)
 		check.Equal(t, name, []bool{Matters(old, now, false), Matters(old, now, true)}, []bool{tt.allAtOnce, tt.rolling})
@@ -52,24 +52,24 @@ func TestMaxUpdate(t *testing.T) {
 	for limit, want := range map[string]int{"": 7, "2": 2, "25%": 1, "50%": 3, "1%": 1, "0": 0, "0%": 0, "few": 1} {
 		f := Facts{Steps: steps(limit)}
 		for i := range 7 {
-			f.Members = append(f.Members, Member{Name: fmt.Sprint(i), Labels: map[string]string{"step": "1"}, Origin: "o", Child: &Child{Origin: "o", Render: "new"}})
+			f.Members = append(f.Members, Member{Name: fmt.Sprint(i), Labels: map[string]string{"step": "1"}, Digest: "o", Child: &Child{Digest: "o", Render: "new"}})
 		}
 		check.Equal(t, "started with "+limit, len(slices.DeleteFunc(Advance(f).Entries, func(e model.SetEntry) bool { return !e.Started() })), want)
 	}
 }
 
 func TestASuccessFromBeforeDoesNotCount(t *testing.T) {
-	good := &Child{Origin: "old", Render: "r", Applied: true, Sync: model.Synced, Health: model.Healthy, Attempts: 4}
-	f := Facts{Steps: steps(""), Members: []Member{{Name: "a", Labels: map[string]string{"step": "1"}, Origin: "old", Child: good}}}
+	good := &Child{Digest: "old", Render: "r", Applied: true, Sync: model.Synced, Health: model.Healthy, Attempts: 4}
+	f := Facts{Steps: steps(""), Members: []Member{{Name: "a", Labels: map[string]string{"step": "1"}, Digest: "old", Child: good}}}
 	advance := func(want model.StepStatus) {
 		t.Helper()
 		f.Entries = Advance(f).Entries
 		check.Equal(t, "the status", f.Entries[0].Status, want)
 	}
 	advance(model.StepHealthy)
-	f.Members[0].Origin = "new"
+	f.Members[0].Digest = "new"
 	advance(model.StepWaiting)
-	good.Origin, good.Sync = "new", model.OutOfSync
+	good.Digest, good.Sync = "new", model.OutOfSync
 	advance(model.StepPending)
 	good.Sync = model.Synced
 	advance(model.StepPending)
@@ -78,8 +78,8 @@ func TestASuccessFromBeforeDoesNotCount(t *testing.T) {
 }
 
 func member(name, step, ref, revision, render string, applied bool) Member {
-	return Member{Name: name, Origin: "o", Labels: map[string]string{"step": step}, Child: &Child{
-		Origin: "o", Render: render, Applied: applied, Sync: model.Synced, Health: model.Healthy, Revisions: map[string]string{"repo\n" + ref: revision},
+	return Member{Name: name, Digest: "o", Labels: map[string]string{"step": step}, Child: &Child{
+		Digest: "o", Render: render, Applied: applied, Sync: model.Synced, Health: model.Healthy, Revisions: map[string]string{"repo\n" + ref: revision},
 	}}
 }
 
@@ -92,7 +92,7 @@ func TestOneBranchUnderTwoNamesIsAskedAgain(t *testing.T) {
 }
 
 func TestAFailedChildKeepsItsPlace(t *testing.T) {
-	f := Facts{Steps: steps("1"), Entries: []model.SetEntry{{Name: "b", Origin: "o", Status: model.StepProgressing, Render: "bad"}}}
+	f := Facts{Steps: steps("1"), Entries: []model.SetEntry{{Name: "b", Digest: "o", Status: model.StepProgressing, Render: "bad"}}}
 	for _, tt := range [][2]string{{"bad", "WaitingProgressing"}, {"fixed", "WaitingPending"}} {
 		f.Members = []Member{member("a", "1", "main", tt[0], tt[0], false), member("b", "1", "main", tt[0], tt[0], false)}
 		f.Entries = Advance(f).Entries
@@ -132,12 +132,12 @@ func (s *site) sync(i int) {
 func (s *site) pass(t *rapid.T) Decision {
 	for i := range s.Members {
 		c := &Child{
-			Origin: fmt.Sprint(s.seen[i].spec), Render: fmt.Sprint(s.seen[i]), Revisions: map[string]string{"repo": fmt.Sprint(s.seen[i].commit)},
+			Digest: fmt.Sprint(s.seen[i].spec), Render: fmt.Sprint(s.seen[i]), Revisions: map[string]string{"repo": fmt.Sprint(s.seen[i].commit)},
 			Applied: s.has[i] == s.seen[i], Attempts: s.attempts[i],
 			Sync:   map[bool]model.SyncStatus{true: model.Synced, false: model.OutOfSync}[s.has[i] == s.seen[i]],
 			Health: map[bool]model.Health{true: model.Healthy, false: model.Degraded}[s.healthy[i]],
 		}
-		if s.Members[i].Origin, s.Members[i].Child = fmt.Sprint(s.spec), c; !s.compared[i] {
+		if s.Members[i].Digest, s.Members[i].Child = fmt.Sprint(s.spec), c; !s.compared[i] {
 			s.Members[i].Child = nil
 		}
 	}

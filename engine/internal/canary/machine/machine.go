@@ -41,6 +41,8 @@ type Facts struct {
 	Target, Primary Workload
 	// Revision is the commit that the application last took up.
 	Revision string
+	// Incomplete is set while a sync is part of the way through the objects that make up the target's version.
+	Incomplete bool
 	// RouteRefused is why a gateway has not accepted the route.
 	RouteRefused string
 	// Due is set once an interval has passed since the last tick that was. Elapsed is the time since the last of any.
@@ -84,6 +86,10 @@ func Step(state model.CanaryState, f Facts) Decision {
 		t.rest()
 	case phase == model.Promoting || phase == model.Finalising:
 		t.finish()
+	case f.Incomplete && IsPending(state, f.Target.Version):
+		// Pods that nobody has analysed get no traffic.
+		t.s.Traffic = model.Traffic{}
+		t.say("a newer version is pending until its sync has written all of it")
 	default:
 		t.analyse()
 	}
@@ -177,6 +183,8 @@ func (t *tick) rest() {
 		if s.Phase == model.Waiting {
 			s.Phase = s.Before
 		}
+	case t.Incomplete && version != s.Primary:
+		// Half of a commit is no version that anyone has meant.
 	case !t.primaryReady() && !t.Spec.SkipAnalysis:
 		if failedPromotion && s.Former != "" {
 			// It would never be ready, and so nothing could ever mend it.

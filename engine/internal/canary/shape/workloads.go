@@ -223,3 +223,13 @@ func Readiness(workload *manifest.Object, percent int64) (ready, stuck bool) {
 	ready = updated >= Number(workload, "spec", "replicas") && status("replicas") <= updated && status("availableReplicas") >= updated*percent/100
 	return ready, slices.ContainsFunc(items(nested(workload.Object, "status"), "conditions"), func(c fields) bool { return c["reason"] == "ProgressDeadlineExceeded" })
 }
+
+// Parts lists the objects that a version of the canary's workload is made of.
+func Parts(c *flagger.Canary, v Version) []model.ResourceKey {
+	parts := []model.ResourceKey{c.Target()}
+	for _, id := range slices.Sorted(maps.Keys(v.Configs)) {
+		kind, name, _ := strings.Cut(id, "/")
+		parts = append(parts, c.Key("", kind, name))
+	}
+	return parts
+}

@@ -1,0 +1,130 @@
+package children
+
+import (
+	"sync"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+)
+
+// Board is where applications, sets and canaries leave word for each other, so that
+// none has to call or wait for another. It is safe for concurrent use.
+type Board struct {
+	mu       sync.Mutex
+	members  map[string]Member
+	statuses map[string]*api.ChildStatus
+	grants   map[string]Grant
+	parents  map[string]*parentState
+}
+
+// Member is a managed application, set or canary. Its functions may be nil, and must not block.
+type Member struct {
+	// Parent is empty for one that conf.d defines, and DefinedAt is then its place there.
+	Parent, DefinedAt string
+	// Target is where an application runs.
+	Target string
+
+	// ChildChanged is told of each status that a child publishes. now is nil for a child that has gone.
+	ChildChanged func(old, now *api.ChildStatus)
+	// Granted is called when a rollout lets an application sync.
+	Granted func()
+	// Synced is called when a sync may have written a canary's workload.
+	Synced func(newRevision bool)
+}
+
+// Grant lets a child of a rollout take up one render, in a sync whose number is above After.
+type Grant struct {
+	Render string
+	After  int64
+}
+
+// NewBoard returns an empty board.
+func NewBoard() *Board {
+	return &Board{
+		members: map[string]Member{}, statuses: map[string]*api.ChildStatus{},
+		grants: map[string]Grant{}, parents: map[string]*parentState{},
+	}
+}
+
+// Join adds a member, or replaces what is known of it.
+func (b *Board) Join(id string, m Member) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.members[id].Target != m.Target {
+		// Its status on another target says nothing of this one.
+		delete(b.statuses, id)
+	}
+	b.members[id] = m
+}
+
+// Leave removes a member, and tells its parent.
+func (b *Board) Leave(id string) {
+	b.mu.Lock()
+	parent := b.members[b.members[id].Parent]
+	delete(b.members, id)
+	delete(b.statuses, id)
+	delete(b.grants, id)
+	delete(b.parents, id)
+	b.mu.Unlock()
+
+	if parent.ChildChanged != nil {
+		parent.ChildChanged(&api.ChildStatus{}, nil)
+	}
+}
+
+// Member returns the member with an id, if it is being managed.
+func (b *Board) Member(id string) (Member, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	m, managed := b.members[id]
+	return m, managed
+}
+
+// Has reports whether an application, a set or a canary is being managed.
+func (b *Board) Has(id string) bool {
+	_, managed := b.Member(id)
+	return managed
+}
+
+// Status is nil until the child with an id has published one.
+func (b *Board) Status(id string) *api.ChildStatus {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.statuses[id]
+}
+
+// Publish tells a parent the status of its child.
+func (b *Board) Publish(parent, id string, now api.ChildStatus) {
+	b.mu.Lock()
+	old := b.statuses[id]
+	b.statuses[id] = &now
+	notify := b.members[parent].ChildChanged
+	b.mu.Unlock()
+
+	if notify != nil {
+		notify(old, &now)
+	}
+}
+
+// Grant replaces what a child may take up. A zero grant allows nothing.
+func (b *Board) Grant(id string, grant Grant) {
+	b.mu.Lock()
+	isNew := grant.Render != "" && b.grants[id] != grant
+	if grant.Render == "" {
+		delete(b.grants, id)
+	} else {
+		b.grants[id] = grant
+	}
+	notify := b.members[id].Granted
+	b.mu.Unlock()
+
+	if isNew && notify != nil {
+		notify()
+	}
+}
+
+// Granted returns what a child may take up.
+func (b *Board) Granted(id string) Grant {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.grants[id]
+}

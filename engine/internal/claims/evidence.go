@@ -1,0 +1,98 @@
+package claims
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Evidence is what all who could want an object of the asker's have said, as of one commit. It is never changed.
+type Evidence struct {
+	// Awaited names those that could not be brought to one commit. With any, the evidence proves nothing.
+	Awaited []string
+	// Version is the registry's at the time.
+	Version int64
+
+	asker   *Claimant
+	entries []entry
+	guesses []guess
+}
+
+// guess is what a claimant that cannot be loaded may want.
+type guess struct {
+	claimant *Claimant
+	desired.Guess
+}
+
+// ClaimOn returns the surest claim on an object of the asker's. e may be nil.
+func (e *Evidence) ClaimOn(key model.ResourceKey) (surest plan.Claim) {
+	if e == nil {
+		return surest
+	}
+	for _, other := range e.entries {
+		surest = surest.Stronger(other.claimOn(e.asker, key))
+	}
+	for _, g := range e.guesses {
+		if g.MayWant(key) {
+			surest = surest.Stronger(plan.Claim{App: g.claimant.ID, Kind: plan.Possible})
+		}
+	}
+	return surest
+}
+
+// conclude keeps the answers, and looks at the files of those that have given none.
+func (g *gathering) conclude(ctx context.Context, entries []entry) *Evidence {
+	q := g.question
+	evidence := &Evidence{asker: q.Asker, entries: entries}
+
+	change := desired.Change{Before: q.Before, After: maps.Clone(q.Revisions)}
+	for _, e := range entries {
+		for ref, commit := range e.claim.Revisions {
+			if g.answered(e) && change.After[ref] != "" {
+				change.After[ref] = commit
+			}
+		}
+	}
+
+	for _, e := range entries {
+		c := e.claimant
+		if g.speaks(e) || !sharesRepository(c, q.Asker) {
+			continue
+		}
+		if len(q.Revisions) == 0 && e.claim.Manifests == nil && len(e.claim.Children) == 0 {
+			// The asker could not read the repository either, so nothing shows what this one wants.
+			evidence.guesses = append(evidence.guesses, guess{c, desired.Guess{Anything: true}})
+			continue
+		}
+		own := change
+		own.Redefines = sharesFolder(c, q.Asker) || parentTouched(ctx, c, entries, change)
+		evidence.guesses = append(evidence.guesses, guess{c, c.Guess(ctx, own)})
+	}
+	return evidence
+}
+
+// sharesFolder reports whether two applications read one folder, as they do when one is the other renamed.
+func sharesFolder(a, b *Claimant) bool {
+	return slices.ContainsFunc(a.Sources, func(own api.SourceRef) bool {
+		return slices.ContainsFunc(b.Sources, func(theirs api.SourceRef) bool {
+			return own.Follows() == theirs.Follows() && own.Path == theirs.Path
+		})
+	})
+}
+
+// parentTouched reports whether a change touched the files of the application that defines a child.
+// A set is left out, since it reads the folders of all its children.
+func parentTouched(ctx context.Context, child *Claimant, entries []entry, change desired.Change) bool {
+	if strings.HasPrefix(child.Parent, api.SetPrefix) {
+		return false
+	}
+	return slices.ContainsFunc(entries, func(e entry) bool {
+		return e.claimant.ID == child.Parent && e.claimant.Guess(ctx, change).Touched
+	})
+}

@@ -1,0 +1,186 @@
+package desired
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/inputs"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/progress"
+	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// build is the part of a load that follows once the revisions are known.
+type build struct {
+	loader *Loader
+	config *api.AppConfig
+	inputs *inputs.Set
+	job    render.Job
+	commit model.Commit
+
+	// last is the render before this one, and damage is why the cache does not have it whole.
+	last   lastRender
+	damage error
+}
+
+// renderError is a failure of the render itself, as opposed to the link or the disk.
+type renderError struct{ error }
+
+// run renders only if something that the last render consulted has changed, but always
+// reads the secrets again. After a renderError the result has the key of what led to it.
+func (b *build) run(ctx context.Context, hard bool) (lastRender, *Manifests, error) {
+	l, target := b.loader, b.loader.inUse.Load().Target
+	var err error
+	if b.last, err = l.cache.last(); err != nil && target.ID != "" {
+		b.damage = fmt.Errorf("the record of its last render is lost or damaged (%w)", err)
+	}
+
+	made, cached, err := b.cachedOrRendered(ctx, hard)
+	if err != nil {
+		return made, nil, err
+	}
+	made.ID = made.Raw
+	hasSecrets := len(cached.Pending) > 0 && !l.pipeline.Packing
+	l.hasSecrets.Store(hasSecrets)
+	if hasSecrets {
+		if made.ID, cached, err = b.resolveSecrets(cached); err != nil {
+			// The render stands, so that its generated values do.
+			made.ID, made.Edits = b.last.ID, b.last.Edits
+			return lastRender{}, nil, errors.Join(err, b.keep(made))
+		}
+	}
+
+	manifests, err := l.index(made.ID, cached)
+	if err != nil {
+		return lastRender{}, nil, err
+	}
+	made.Edits = nil
+	if b.last.ID != target.ID || made.ID == b.last.ID {
+		// No comparison has recorded the last render's edits, or they are still the last.
+		made.Edits = b.last.Edits
+	}
+	if made.ID != b.last.ID {
+		made.Edits = append(made.Edits, b.edits(ctx, made, manifests)...)
+	}
+	return made, manifests, b.keep(made)
+}
+
+// cachedOrRendered returns the render as it is before any placeholder is replaced.
+func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, cachedRender, error) {
+	l := b.loader
+	if b.lastStands(hard) {
+		cached, err := l.cache.get(b.last.Raw)
+		if err == nil {
+			return b.last, cached, nil
+		}
+		b.damage = err
+	}
+
+	progress.Report(ctx, "rendering %s", b.config.App.Name)
+	l.pipeline.Log.Debug("rendering", "app", b.config.App.Name)
+	job := b.job
+	job.Manifests = b.last.Manifests
+	output, key, err := l.pipeline.Renderer.Render(ctx, b.inputs, job)
+	if err != nil {
+		return lastRender{Recipe: key}, cachedRender{}, renderError{err}
+	}
+	if output.Objects, err = b.keepGenerated(ctx, job, output, key); err != nil {
+		return lastRender{}, cachedRender{}, fmt.Errorf("keep the generated values: %w", err)
+	}
+
+	cached := cachedRender{
+		Namespace: b.namespace(), Objects: output.Objects, Conditions: output.Conditions, Pending: output.Pending,
+	}
+	made := lastRender{
+		Namespace: cached.Namespace, Recipe: key, Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins,
+	}
+	made.Raw, err = l.cache.put(cached)
+	return made, cached, err
+}
+
+func (b *build) namespace() string { return cmp.Or(b.config.App.Namespace, "default") }
+
+func (b *build) lastStands(hard bool) bool {
+	if b.last.Random {
+		// Generated values are made anew only for new inputs: not on request, nor by another release of reckon.
+		return b.last.Recipe.SameInputs(b.inputs, b.job)
+	}
+	return !hard && b.loader.pipeline.Renderer.Holds(b.last.Recipe, b.inputs, b.job)
+}
+
+// keepGenerated gives a new render of an unchanged source the generated values that it
+// had: from the cache or, if that has lost them, from the cluster.
+func (b *build) keepGenerated(
+	ctx context.Context, job render.Job, output render.Output, key render.CacheKey,
+) ([][]byte, error) {
+	// Nothing tells whether a plugin generates values, and it runs again for the same source only after a loss.
+	mayGenerate := output.Random || len(output.Plugins) > 0 && b.damage != nil
+	earlierIDs := b.rendersOf(model.Rendered{Commit: b.commit, Source: key.SourceDigest()})
+	if !mayGenerate || len(earlierIDs) == 0 {
+		return output.Objects, nil
+	}
+
+	again, _, err := b.loader.pipeline.Renderer.Render(ctx, b.inputs, job)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range earlierIDs {
+		earlier, err := b.loader.cache.get(id)
+		if err == nil {
+			return KeepGenerated(output.Objects, again.Objects, EarlierIn(earlier.Objects, output.Objects))
+		}
+		b.damage = cmp.Or(b.damage, err)
+	}
+	return KeepGenerated(output.Objects, again.Objects, func(o *manifest.Object) (*manifest.Object, error) {
+		return b.loader.cluster.Find(ctx, o, b.namespace())
+	})
+}
+
+// rendersOf lists the earlier renders that came from the same source and configuration as a new one.
+func (b *build) rendersOf(now model.Rendered) (ids []string) {
+	if b.last.Raw != "" && b.last.Recipe.SourceDigest() == now.Source {
+		ids = append(ids, b.last.Raw)
+	}
+	if target := b.loader.inUse.Load().Target; now.SameSource(target) {
+		ids = append(ids, target.ID)
+	}
+	return ids
+}
+
+func (b *build) resolveSecrets(raw cachedRender) (id string, resolved cachedRender, err error) {
+	objects, err := b.inputs.ResolveSecrets(b.loader.pipeline.Secrets, b.config.Project, raw.Objects, raw.Pending)
+	if err != nil {
+		return "", raw, err
+	}
+	resolved = cachedRender{Namespace: raw.Namespace, Objects: objects, Conditions: raw.Conditions}
+	id, err = b.loader.cache.put(resolved)
+	return id, resolved, err
+}
+
+// keep notes a render as the last. The one before may be on its way to the application, so it stays one more round.
+func (b *build) keep(made lastRender) error {
+	l := b.loader
+	l.plugins = &inputs.LastPlugins{Rendered: true, By: made.Plugins}
+	if b.damage != nil {
+		b.reportDamage()
+	}
+	if reflect.DeepEqual(made, b.last) {
+		return nil
+	}
+	keep := append([]string{made.ID, made.Raw, b.last.ID}, l.inUse.Load().Renders...)
+	return errors.Join(l.cache.setLast(made), l.cache.sweep(keep...))
+}
+
+func (b *build) reportDamage() {
+	p, app := b.loader.pipeline, b.config.App.Name
+	const message = "its cached render was lost or damaged, and has been made again with the generated values that it had"
+	p.Log.Warn(message, "app", app, "cause", b.damage)
+	if err := p.Note(model.Notice{Type: model.CacheDamaged, Subject: app, Message: message}); err != nil {
+		p.Log.Error("the damage is not in the history", "app", app, "error", err)
+	}
+}

@@ -1,0 +1,143 @@
+package desired
+
+import (
+	"bytes"
+	"compress/flate"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// The two types below are stored with gob, so their fields keep their names.
+
+// cachedRender is a render as it is stored. It may be the node's only copy.
+type cachedRender struct {
+	// Namespace is for the objects that name none.
+	Namespace  string
+	Objects    [][]byte
+	Conditions []model.Condition
+	// Pending is set for one whose placeholders have not been replaced.
+	Pending []render.Pending
+}
+
+// lastRender says how an application's last render came about.
+type lastRender struct {
+	// ID is the render that is applied, and Raw the same before its placeholders were replaced.
+	ID, Raw   string
+	Plugins   map[int]string
+	Namespace string
+	// Recipe is its cache key.
+	Recipe render.CacheKey
+	// Manifests lists the plain files that held objects.
+	Manifests []string
+	// Random is set if it has generated values.
+	Random bool
+	// Edits lead to it from the last render that was compared.
+	Edits []model.Edit
+}
+
+const lastFile = "last"
+
+// cache is the manifest cache of one application. It keeps renders on disk, encrypted
+// with the node's key. With no folder it keeps them in memory, for a preview.
+type cache struct {
+	dir    string
+	key    *secrets.Key
+	memory sync.Map
+}
+
+// put stores a render durably. Equal objects get an equal id.
+func (c *cache) put(r cachedRender) (string, error) {
+	parts := append([][]byte{fmt.Append(nil, r.Namespace, r.Pending)}, r.Objects...)
+	id := c.key.Hash(bytes.Join(parts, []byte{0}))
+	if old, err := c.get(id); err == nil && slices.Equal(old.Conditions, r.Conditions) {
+		return id, nil
+	}
+	return id, write(c, id, r)
+}
+
+func (c *cache) get(id string) (cachedRender, error) {
+	r, err := read[cachedRender](c, id)
+	if err != nil {
+		return r, fmt.Errorf("the kept render is lost or damaged (%w); it is made again once its source can be read", err)
+	}
+	return r, nil
+}
+
+// last returns what setLast stored. With an error it is a zero value, whose key never holds.
+func (c *cache) last() (lastRender, error) { return read[lastRender](c, lastFile) }
+
+func (c *cache) setLast(last lastRender) error { return write(c, lastFile, last) }
+
+// sweep removes every render but the given ones.
+func (c *cache) sweep(keep ...string) error {
+	if c.dir == "" {
+		return nil
+	}
+	entries, err := os.ReadDir(c.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); name != lastFile && !slices.Contains(keep, name) {
+			err = errors.Join(err, os.Remove(filepath.Join(c.dir, name)))
+		}
+	}
+	return err
+}
+
+// compressors are shared, since each is over a megabyte.
+var compressors = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, flate.BestSpeed) // The level is valid.
+	return w
+}}
+
+func write[T cachedRender | lastRender](c *cache, name string, value T) error {
+	if c.dir == "" {
+		c.memory.Store(name, value)
+		return nil
+	}
+
+	var packed bytes.Buffer
+	w, _ := compressors.Get().(*flate.Writer)
+	defer compressors.Put(w)
+	w.Reset(&packed)
+	if err := errors.Join(gob.NewEncoder(w).Encode(value), w.Close(), durable.Mkdir(c.dir, 0o700)); err != nil {
+		return fmt.Errorf("keep a render: %w", err)
+	}
+	return durable.WriteFile(filepath.Join(c.dir, name), c.key.Seal(packed.Bytes()), 0o600)
+}
+
+func read[T cachedRender | lastRender](c *cache, name string) (T, error) {
+	var zero, value T
+	if c.dir == "" {
+		stored, _ := c.memory.Load(name)
+		if value, found := stored.(T); found {
+			return value, nil
+		}
+		return zero, fs.ErrNotExist
+	}
+
+	sealed, err := os.ReadFile(filepath.Join(c.dir, name))
+	if err != nil {
+		return zero, err
+	}
+	packed, err := c.key.Open(sealed)
+	if err != nil {
+		return zero, err
+	}
+	if err := gob.NewDecoder(flate.NewReader(bytes.NewReader(packed))).Decode(&value); err != nil {
+		return zero, err
+	}
+	return value, nil
+}

@@ -1,0 +1,286 @@
+// Package desired is the one pipeline from an application's sources to its desired
+// objects: resolve the revisions, render, replace secrets, and cache the result.
+// The daemon and every command use it.
+//
+// A source is rendered again only when something that its last render consulted has
+// changed, and its generated values change only when the source or the configuration does.
+package desired
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/inputs"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/panics"
+	"github.com/reckon-cd/reckon/engine/internal/plugin"
+	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/resolve"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/engine/internal/source"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// rerenderAfter is how long a failed render stands for an unchanged commit. It
+// may have failed only because the node was short of time or memory.
+const rerenderAfter = 15 * time.Minute
+
+// Pipeline is what the loaders of all applications share.
+type Pipeline struct {
+	// Git reads repositories, and Sources all else: charts, files and imports.
+	Git      inputs.Git
+	Sources  *source.Sources
+	Renderer *render.Renderer
+	Plugins  *plugin.Host
+	Secrets  *resolve.Resolver
+	Key      *secrets.Key
+	Log      *slog.Logger
+	// CacheDir holds a folder of renders for each application.
+	CacheDir string
+	// Note records that a cache was found damaged.
+	Note func(model.Notice) error
+	// Packing is set in making a bundle, for which neither plugins nor secrets are needed.
+	Packing bool
+}
+
+// Cluster is what a load may ask of the application's target.
+type Cluster interface {
+	Capabilities(ctx context.Context, asked time.Time) (model.Capabilities, error)
+	// Find returns the live object that a desired one stands for, or nil.
+	Find(ctx context.Context, o *manifest.Object, namespace string) (*manifest.Object, error)
+}
+
+// Loader loads one application. It changes nothing of the application's state, so it
+// may also be called just to learn what the application wants. It is safe for concurrent use.
+type Loader struct {
+	pipeline *Pipeline
+	cluster  Cluster
+	cache    *cache
+	inUse    atomic.Pointer[InUse]
+	// lost is set when a cached render could not be read back, so that the next load makes it again.
+	lost       atomic.Bool
+	hasSecrets atomic.Bool
+
+	// turn is held for the length of a load, and guards the rest.
+	turn  schedule.Lock
+	loads int64
+	memo  memo
+	// plugins is nil until the cache has been read.
+	plugins *inputs.LastPlugins
+}
+
+// InUse is what the application has made of earlier loads.
+type InUse struct {
+	Target model.Rendered
+	// Applied is set while Target has been synced in full.
+	Applied bool
+	// Renders lists those that must stay in the cache.
+	Renders []string
+}
+
+// Result is the outcome of a load. Its commit may be known even with an error.
+type Result struct {
+	Revision  model.Rendered
+	Manifests *Manifests
+	// Edits are the changes of objects since the target revision.
+	Edits []model.Edit
+	// ReadsOthers is set if the render read repositories besides its sources.
+	ReadsOthers bool
+	// Sequence orders the results of one Loader.
+	Sequence int64
+	Err      error
+}
+
+// memo is the last result, which stands until a revision or the configuration changes.
+type memo struct {
+	result Result
+	config *api.AppConfig
+	at     time.Time
+	// outside is what the render consulted beyond its sources' revisions.
+	outside render.CacheKey
+}
+
+// NewLoader returns the loader of an application, which keeps its renders on disk.
+func (p *Pipeline) NewLoader(app string, cluster Cluster) *Loader {
+	l := p.NewPreviewLoader(cluster)
+	l.cache.dir = filepath.Join(p.CacheDir, app)
+	return l
+}
+
+// NewPreviewLoader returns a loader that leaves nothing in the state folder.
+func (p *Pipeline) NewPreviewLoader(cluster Cluster) *Loader {
+	l := &Loader{pipeline: p, cluster: cluster, cache: &cache{key: p.Key}, turn: schedule.NewLock()}
+	l.inUse.Store(&InUse{})
+	return l
+}
+
+// SetInUse tells the loader what the application has made of its loads.
+func (l *Loader) SetInUse(inUse InUse) { l.inUse.Store(&inUse) }
+
+// HasSecrets reports whether the last render read any.
+func (l *Loader) HasSecrets() bool { return l.hasSecrets.Load() }
+
+// Last describes the last render, without its commit. It is zero if there is none or
+// its record is damaged, which the next load reports.
+func (l *Loader) Last() model.Rendered {
+	last, err := l.cache.last()
+	if err != nil {
+		return model.Rendered{}
+	}
+	return model.Rendered{ID: last.ID, Source: last.Recipe.SourceDigest()}
+}
+
+// Open returns the index of a cached render.
+func (l *Loader) Open(id string) (*Manifests, error) {
+	cached, err := l.read(id)
+	if err != nil {
+		return nil, err
+	}
+	return l.index(id, cached)
+}
+
+func (l *Loader) index(id string, cached cachedRender) (*Manifests, error) {
+	m, err := index(id, cached, l.pipeline.Key)
+	if err != nil {
+		return nil, err
+	}
+	m.read = func() (cachedRender, error) { return l.read(id) }
+	return m, nil
+}
+
+func (l *Loader) read(id string) (cachedRender, error) {
+	cached, err := l.cache.get(id)
+	if err != nil {
+		l.lost.Store(true)
+	}
+	return cached, err
+}
+
+// Load returns the application's objects at the latest revisions of its sources.
+func (l *Loader) Load(ctx context.Context, config *api.AppConfig, req schedule.Request) (result Result) {
+	if err := l.turn.Lock(ctx); err != nil {
+		return Result{Err: err}
+	}
+	defer l.turn.Unlock()
+
+	err := panics.Call(func() error {
+		result = l.load(ctx, config, req)
+		return nil
+	})
+	if err != nil {
+		result = Result{Err: err}
+	}
+	l.loads++
+	result.Sequence = l.loads
+	return result
+}
+
+func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.Request) Result {
+	if err := config.App.Problems.Err(); err != nil {
+		return Result{Err: err}
+	}
+	resolver := l.resolver(config, req.At)
+	revisions, err := l.resolve(ctx, &resolver)
+	if err != nil {
+		return Result{Err: err}
+	}
+
+	m := l.memo
+	lost := l.lost.Swap(false)
+	stands := !lost && !req.Hard && !req.Secrets && m.stands(config, revisions)
+	if stands && len(m.outside.Inputs) == 0 {
+		return m.result
+	}
+
+	// A failure of the link or the disk may pass, so it is not remembered.
+	lasting := false
+	err = resolver.With(ctx, revisions, func(in *inputs.Set) error {
+		if stands && m.outside.SameInputs(in, jobOf(config)) {
+			lasting = true
+			return m.result.Err
+		}
+		stands = false
+		m = l.build(ctx, config, in, req.Hard)
+		_, renderFailed := errors.AsType[renderError](m.result.Err)
+		lasting = m.result.Err == nil || renderFailed && !in.Unreachable && ctx.Err() == nil
+		return m.result.Err
+	})
+	m.result.Err = err
+
+	l.memo = memo{}
+	if lasting {
+		l.memo = m
+	}
+	return m.result
+}
+
+func (m memo) stands(config *api.AppConfig, revisions []string) bool {
+	same := m.config == config && slices.Equal(m.result.Revision.Commit.Revisions(), revisions)
+	return same && (m.result.Err == nil || time.Since(m.at) < rerenderAfter)
+}
+
+func (l *Loader) resolver(config *api.AppConfig, asked time.Time) inputs.Resolver {
+	if l.plugins == nil {
+		// A damaged record is reported by the render that follows.
+		last, _ := l.cache.last()
+		l.plugins = &inputs.LastPlugins{Rendered: last.Raw != "", By: last.Plugins}
+	}
+	p := l.pipeline
+	return inputs.Resolver{
+		Git: p.Git, Sources: p.Sources, Plugins: p.Plugins, LastPlugins: *l.plugins, Packing: p.Packing,
+		App: config.App, Settings: config.Settings, Asked: asked,
+		Cluster: func(ctx context.Context) (model.Capabilities, error) { return l.cluster.Capabilities(ctx, asked) },
+	}
+}
+
+// resolve returns the revision of each source. With the remote away an import is
+// the newest known, and once that has been applied the outage shows again.
+func (l *Loader) resolve(ctx context.Context, resolver *inputs.Resolver) ([]string, error) {
+	revisions, outage := resolver.Resolve(ctx)
+	if outage == nil || !l.pipeline.Sources.HasImports() {
+		return revisions, outage
+	}
+
+	resolver.Imported = true
+	revisions, err := resolver.Resolve(ctx)
+	inUse := l.inUse.Load()
+	if err != nil || inUse.Applied && slices.Equal(revisions, inUse.Target.Commit.Revisions()) {
+		return nil, outage
+	}
+	return revisions, nil
+}
+
+func (l *Loader) build(ctx context.Context, config *api.AppConfig, in *inputs.Set, hard bool) memo {
+	m := memo{config: config, at: time.Now()}
+	commit, _, err := in.Commit(0)
+	commit.Others = strings.Join(in.Revisions()[1:], " ")
+	m.result = Result{Revision: model.Rendered{Commit: commit}, Err: err}
+	if err != nil {
+		return m
+	}
+
+	b := &build{loader: l, config: config, inputs: in, job: jobOf(config), commit: commit}
+	made, manifests, err := b.run(ctx, hard)
+	m.outside = made.Recipe.Outside()
+	if err != nil {
+		m.result.Err = err
+		return m
+	}
+	m.result = Result{
+		Revision:  model.Rendered{ID: made.ID, Commit: commit, Source: made.Recipe.SourceDigest()},
+		Manifests: manifests, Edits: made.Edits, ReadsOthers: len(in.Bases) > 0,
+	}
+	return m
+}
+
+func jobOf(config *api.AppConfig) render.Job {
+	return render.NewJob(config.App, config.Settings.Passthrough, config.Custom)
+}

@@ -1,0 +1,205 @@
+package manager
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/appset"
+	"github.com/reckon-cd/reckon/engine/internal/backoff"
+	"github.com/reckon-cd/reckon/engine/internal/config"
+	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/logonce"
+	"github.com/reckon-cd/reckon/engine/internal/reconciler"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/targets"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// reloadRetry is the pause after a reload that has failed, as on a full disk.
+const reloadRetry = 2 * time.Second
+
+// storedConfig is what the state folder has been told of the configuration. Each part is nil until it has been.
+type storedConfig struct {
+	files      config.Files
+	apps, sets []string
+	canaries   []model.CanaryKey
+}
+
+// changes is what a reload has started or given a new configuration.
+type changes struct {
+	apps []*reconciler.Reconciler
+	// moved lists those of the applications that have another target.
+	moved []*reconciler.Reconciler
+	sets  []*appset.Set
+}
+
+// Reload reads the configuration again, and acts on what has changed in it. A
+// mistake there is logged, and leaves the last good definition in force.
+func (m *Manager) Reload(ctx context.Context) error {
+	m.reloading.Lock()
+	defer m.reloading.Unlock()
+
+	// What has been started must run even if the rest of the reload fails.
+	var changed changes
+	err := m.reload(ctx, &changed)
+	m.poll(changed)
+	m.oneShot.Load().runChanged(changed)
+	schedule.Signal(m.statusChanged)
+
+	if err != nil {
+		time.AfterFunc(backoff.Jitter(reloadRetry), m.reloadSoon)
+	}
+	return err
+}
+
+// reloadSoon never blocks.
+func (m *Manager) reloadSoon() { m.reloads.Add(schedule.Wake()) }
+
+func (m *Manager) serveReloads() {
+	trouble := logonce.New(m.log, slog.LevelError, "reload failed")
+	m.reloads.Start(m.lifetime, func(ctx context.Context, _ schedule.Request) error { return m.Reload(ctx) }, trouble)
+}
+
+func (m *Manager) reload(ctx context.Context, changed *changes) error {
+	before := m.current.Load()
+	settings, objects := m.readConfig()
+	if !sameAccess(before, settings, objects) {
+		m.pipeline.Sources.Configure(objects.Credentials, settings)
+		changed.apps, changed.sets = before.allApps(), before.allSets()
+	}
+
+	targetChanges, err := m.targets.Configure(objects.Targets, cmp.Or(m.options.Kubeconfig, settings.Kubeconfig))
+	m.pollWithNewCredentials(targetChanges.NewCredentials, changed)
+	if err != nil {
+		return err
+	}
+	err = m.mirrors.Configure(ctx, objects, m.targets, settings.Watch)
+	m.update(func(r *running) { r.feeds = m.mirrors.Feeds() })
+	if err != nil {
+		return err
+	}
+
+	defined, err := m.define(ctx, objects, settings)
+	if err != nil {
+		return err
+	}
+	if err := m.updateApps(ctx, defined.apps, changed); err != nil {
+		return err
+	}
+	if err := m.updateSets(ctx, defined.sets, changed); err != nil {
+		return err
+	}
+	if err := m.updateCanaries(ctx, defined.canaries); err != nil {
+		return err
+	}
+	if err := m.removeTargets(targetChanges.Undefined); err != nil {
+		return err
+	}
+	return m.saveGoodFiles(objects, before.objects != nil)
+}
+
+// readConfig puts what the configuration folder now says into force.
+func (m *Manager) readConfig() (api.Settings, *config.Objects) {
+	before, dir := m.current.Load(), m.options.ConfigDir
+	settings, problems := config.LoadSettings(dir)
+	if _, err := os.Stat(dir); err != nil || problems.Err() != nil {
+		settings = before.settings
+	}
+	objects := before.objects
+	if objects == nil {
+		m.stored.files = m.readGoodFiles()
+		objects = &config.Objects{Good: m.stored.files}
+	}
+	objects = objects.Reload(dir)
+	settings = config.Complete(settings, objects)
+
+	problems = slices.Concat(problems, objects.Problems)
+	m.logProblems(problems, before.problems, objects.Apps)
+	m.update(func(r *running) {
+		if !reflect.DeepEqual(settings, r.settings) {
+			r.settingsReplaced = make(chan struct{})
+		}
+		r.settings, r.objects, r.problems = settings, objects, problems
+	})
+	if m.current.Load().settingsReplaced != before.settingsReplaced {
+		close(before.settingsReplaced)
+	}
+	return settings, objects
+}
+
+// sameAccess reports whether the sources are reached and trusted as they were before.
+func sameAccess(before *running, settings api.Settings, objects *config.Objects) bool {
+	return before.objects != nil &&
+		reflect.DeepEqual(objects.Credentials, before.objects.Credentials) &&
+		reflect.DeepEqual(settings.Trust, before.settings.Trust) &&
+		settings.Offline == before.settings.Offline
+}
+
+func (m *Manager) pollWithNewCredentials(all []*targets.Target, changed *changes) {
+	for _, t := range all {
+		t.Request(schedule.Now(model.Recent))
+		onTarget := m.current.Load().appsWhere(func(app *reconciler.Reconciler) bool { return app.Target() == t.Cluster })
+		changed.apps = append(changed.apps, onTarget...)
+	}
+}
+
+// logProblems logs each problem once, but for those that an application's status will show.
+func (m *Manager) logProblems(problems, logged api.Problems, apps []*api.App) {
+	for _, problem := range problems {
+		shown := slices.ContainsFunc(apps, func(app *api.App) bool { return slices.Contains(app.Problems, problem) })
+		switch {
+		case shown || slices.Contains(logged, problem):
+		case problem.Severity == api.Error:
+			m.log.Error("configuration", "problem", problem.String())
+		default:
+			m.log.Warn("configuration", "problem", problem.String())
+		}
+	}
+}
+
+// goodFilesPath holds each configuration file as it last parsed, so that one
+// which was broken before a reboot has still not been removed after it.
+func (m *Manager) goodFilesPath() string { return m.dir.Private("config") }
+
+func (m *Manager) saveGoodFiles(objects *config.Objects, announce bool) error {
+	if maps.EqualFunc(objects.Good, m.stored.files, bytes.Equal) {
+		return nil
+	}
+	data, err := json.Marshal(objects.Good)
+	if err != nil {
+		return err
+	}
+	if err := durable.WriteFile(m.goodFilesPath(), m.pipeline.Key.Seal(data), 0o600); err != nil {
+		return err
+	}
+	m.stored.files = objects.Good
+	if announce {
+		m.log.Info("configuration reloaded", "applications", len(objects.Apps))
+	}
+	return nil
+}
+
+func (m *Manager) readGoodFiles() (files config.Files) {
+	data, err := os.ReadFile(m.goodFilesPath())
+	if err == nil {
+		data, err = m.pipeline.Key.Open(data)
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &files)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		m.log.Warn("the copy of the last good configuration is unreadable", "error", err)
+	}
+	return files
+}

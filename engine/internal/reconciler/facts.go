@@ -1,0 +1,201 @@
+package reconciler
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/claims"
+	"github.com/reckon-cd/reckon/engine/internal/live"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/syncer"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// situation is an observation, with the facts that plan decides from.
+type situation struct {
+	observation *observation
+	facts       plan.Facts
+	finder      factFinder
+	// target and applied are nil where there is no such comparison.
+	target, applied *basis
+}
+
+// basis is one comparison in the two forms that a sync rests on: the
+// facts for its plan, and the objects and hooks for the syncer.
+type basis struct {
+	facts *plan.Comparison
+	live  *live.Comparison
+	hooks syncer.Hooks
+	// shared lists the wanted objects that another application owns and still wants.
+	shared []*live.Item
+}
+
+// basisOf returns the comparison that a decision of automation is about.
+func (s *situation) basisOf(d plan.Decision) *basis {
+	if d.Removal || d.Revision.ID == s.target.live.Render {
+		return s.target
+	}
+	return s.applied
+}
+
+// assess gathers the facts, and lets the state settle to them.
+func (r *Reconciler) assess(o *observation) *situation {
+	r.watchClaims(o.target.result)
+	r.dropOutdatedProof()
+	s := &situation{observation: o, facts: r.ownFacts(), finder: r.factFinder()}
+	state, f := r.memory.state, &s.facts
+
+	if c := o.target.result; c != nil {
+		if r.config.Removal != nil {
+			s.target = s.finder.basis(c, removalHooksOf(c, state))
+		} else {
+			s.target = s.finder.basis(c, syncHooksOf(c, state, state.TargetRevision))
+		}
+		f.Target = s.target.facts
+		f.CanaryHoldsRevisions, f.CanaryHoldsHeals = r.canaryHolds(c)
+		f.RefusalRecorded = r.syncs.refused == refusal{render: c.Render, why: f.Target.Refusal}
+	}
+	if c := o.applied.result; c != nil {
+		s.applied = s.finder.basis(c, syncHooksOf(c, state, state.AppliedRevision))
+	} else if state.AppliedRevision.ID == state.TargetRevision.ID {
+		s.applied = s.target
+	}
+	if s.applied != nil {
+		f.Applied = s.applied.facts
+	}
+	if r.config.Removal != nil {
+		f.Removal = r.removalFacts(o)
+	}
+
+	f.State = plan.Settle(*f)
+	r.memory.state = f.State
+	f.Proof = r.prove(*f, o.request.order)
+	return s
+}
+
+// ownFacts returns those that need no look at the cluster.
+func (r *Reconciler) ownFacts() plan.Facts {
+	now, config, state := time.Now(), r.config, r.memory.state
+	grant := r.deps.Children.Board.Granted(r.name)
+	return plan.Facts{
+		Now:                now,
+		Policy:             config.App.Sync,
+		State:              state,
+		Active:             r.loop.mode >= OneShot,
+		Loaded:             r.loads.loadedFor == config,
+		Window:             config.Project.Block(config.App, now),
+		DeletionApprovedAt: config.App.DeletionApprovedAt,
+		Staged:             config.Staged,
+		Granted:            grant.Render != "" && grant.Render == state.TargetRevision.ID && grant.After >= state.Attempts,
+		Running:            r.syncs.describeMain(),
+		Healing:            r.syncs.heal != nil,
+		OperatorWaiting:    r.syncs.operators > 0,
+		RetryIn:            r.retryIn(),
+	}
+}
+
+// canaryHolds says whether the application's canaries keep new revisions back, or heals.
+func (r *Reconciler) canaryHolds(c *live.Comparison) (revisions, heals bool) {
+	for _, id := range c.Canaries() {
+		if status := r.deps.Children.Board.Status(id); status != nil {
+			revisions = revisions || status.HoldsRevisions
+			heals = heals || status.HoldsHeals
+		}
+	}
+	return revisions, heals
+}
+
+func syncHooksOf(c *live.Comparison, state model.AppState, revision model.Rendered) syncer.Hooks {
+	run := plan.NextHookRun(state, c.Render, time.Now())
+	return syncer.NewHooks(c, revision.Commit.SHA, run, syncer.SyncStages)
+}
+
+func removalHooksOf(c *live.Comparison, state model.AppState) syncer.Hooks {
+	run := plan.NextHookRun(state, c.Render, time.Now())
+	return syncer.NewHooks(c, state.AppliedRevision.Commit.SHA, run, syncer.RemovalStages)
+}
+
+// otherClaims is what an application knows of the claims of the others. It is safe for concurrent use.
+type otherClaims struct {
+	registry *claims.Registry
+	self     *claims.Claimant
+	// evidence may be nil.
+	evidence *claims.Evidence
+}
+
+func (c otherClaims) on(key model.ResourceKey) plan.Claim {
+	return c.registry.ClaimOn(c.self, key).Stronger(c.evidence.ClaimOn(key))
+}
+
+// factFinder turns a comparison into the facts that plan decides from.
+type factFinder struct {
+	config    *api.AppConfig
+	inventory live.Inventory
+	claims    otherClaims
+	// pending holds the objects that a running sync has work left on.
+	pending map[model.ResourceKey]bool
+	heals   healStreaks
+}
+
+func (r *Reconciler) factFinder() factFinder {
+	return factFinder{
+		config: r.config, inventory: r.memory.known.Inventory, claims: r.otherClaims(),
+		pending: r.syncs.pending(), heals: r.syncs.heals,
+	}
+}
+
+func (f factFinder) basis(c *live.Comparison, hooks syncer.Hooks) *basis {
+	facts := &plan.Comparison{
+		Objects: make([]plan.Object, 0, len(c.Wanted)), Hooks: hooks.Planned(),
+		Incomplete: c.Err() != nil, Refusal: c.Forbidden(),
+	}
+	b := &basis{facts: facts, live: c, hooks: hooks}
+
+	for _, it := range c.Wanted {
+		object := f.object(it)
+		if it.Owner != "" && f.claims.registry.Wants(it.Owner, f.claims.self, it.Key) {
+			object.Contested = true
+			b.shared = append(b.shared, it)
+		}
+		facts.Objects = append(facts.Objects, object)
+	}
+	for _, it := range c.Extras {
+		facts.Extras = append(facts.Extras, f.extra(it))
+	}
+
+	if len(b.shared) > 0 && f.config.App.Sync.Options.FailOnShared {
+		const format = "%s belongs to the application %s, and FailOnSharedResource is set; remove it from one of the two"
+		facts.Refusal = cmp.Or(facts.Refusal, fmt.Sprintf(format, b.shared[0].Key, b.shared[0].Owner))
+	}
+	return b
+}
+
+func (f factFinder) object(it *live.Item) plan.Object {
+	entry, owned := f.inventory.Entries[it.Key]
+	o := plan.Object{
+		Key: it.Key, Wave: it.Wave, Defines: it.Defines, Weight: it.Weight,
+		Unknown: it.Err != nil, Absent: it.Err == nil && !it.Exists(),
+		Owned: owned, Contested: it.Forbidden(), Pending: f.pending[it.Key],
+		HealIn: plan.Heals.Wait(f.heals[it.Key].Streak, time.Now()),
+	}
+	if it.Exists() {
+		o.Differs = !it.Verdict().Matches()
+		o.Adopted = entry.UID == it.Live.UID && it.Live.MarkedFor == f.config.App.Name && !entry.Hook
+	}
+	return o
+}
+
+func (f factFinder) extra(it *live.Item) plan.Extra {
+	e := plan.Extra{
+		Key: it.Key, Weight: it.Weight, Claim: f.claims.on(it.Key),
+		Unavailable: !it.Exists() || it.Live.Deleting,
+		Forbidden:   f.config.Project.Forbids(it.Key, it.Key.IsChild()),
+	}
+	if it.Live != nil {
+		e.Wave, e.Prune = it.Live.Wave, api.Guard(it.Live.PruneOption)
+		e.Last = it.Live.PruneLast || f.config.App.Sync.Options.PruneLast
+	}
+	return e
+}

@@ -1,0 +1,129 @@
+package reconciler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/claims"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/progress"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// The functions here run on the goroutine of an operator's command. They send the
+// reconciler an order, and send it again for as long as it is not that order's turn.
+
+// orderRetry is the longest time between two attempts.
+const orderRetry = 2 * time.Second
+
+// Sync makes one attempt to apply the latest revision, and returns once that is recorded.
+func (r *Reconciler) Sync(ctx context.Context, req plan.Request) (model.Sync, error) {
+	return r.operate(ctx, order{Request: req})
+}
+
+// Rollback applies again what an earlier sync did, from its cached render.
+// Under automation it pins the application there.
+func (r *Reconciler) Rollback(ctx context.Context, syncID int64, req plan.Request) (model.Sync, error) {
+	return r.operate(ctx, order{Request: req, rollbackTo: syncID})
+}
+
+func (r *Reconciler) operate(ctx context.Context, o order) (model.Sync, error) {
+	r.Raise(Observing)
+	r.inbox.post(operatorsChanged(+1))
+	admitted := sync.OnceFunc(func() { r.inbox.post(operatorsChanged(-1)) })
+	defer admitted()
+
+	s, err := r.awaitTurn(ctx, o)
+	if err != nil {
+		return model.Sync{}, fmt.Errorf("sync %s: %w", r.name, err)
+	}
+	if o.DryRun {
+		result := s.sync.DryRun(ctx)
+		s.record.Phase, s.record.Message, s.record.Resources = result.Phase, result.Message, result.Steps
+		return s.record, nil
+	}
+	admitted()
+	return r.awaitSync(ctx, s)
+}
+
+// operatorsChanged counts the operators who wait their turn. Automation starts no sync while there are any.
+type operatorsChanged int
+
+func (m operatorsChanged) deliver(r *Reconciler) {
+	r.syncs.operators += int(m)
+	if r.syncs.operators == 0 && r.syncs.idle() {
+		r.wake()
+	}
+}
+
+// awaitTurn returns the order's sync once it has begun or, for a dry run, has been planned.
+func (r *Reconciler) awaitTurn(ctx context.Context, o order) (*runningSync, error) {
+	o.abandoned = func() bool { return ctx.Err() != nil }
+	for needsLoad := o.rollbackTo == 0; ; {
+		asked := time.Now()
+		if needsLoad {
+			o.proofDeadline = asked.Add(claims.Patience + proofGrace)
+			if err := r.Refresh(ctx, schedule.Request{Level: model.Latest, At: asked, Fresh: true}); err != nil {
+				return nil, err
+			}
+		}
+		result, err := r.submit(ctx, o, asked)
+		if err != nil || result.sync != nil {
+			return result.sync, err
+		}
+
+		if result.blockedBy == 0 {
+			progress.Report(ctx, "asking the other applications what they want")
+		} else {
+			progress.Report(ctx, "waiting for sync %d of %s to end", result.blockedBy, r.name)
+		}
+		select {
+		case <-result.progressed:
+			// The revision that was the latest may not be so any longer.
+			needsLoad = result.blockedBy != 0 && o.rollbackTo == 0
+		case <-time.After(orderRetry):
+			needsLoad = false
+		case <-ctx.Done():
+			if result.blockedBy == 0 {
+				return nil, context.Cause(ctx)
+			}
+			return nil, fmt.Errorf("sync %d is still running: %w", result.blockedBy, context.Cause(ctx))
+		}
+	}
+}
+
+// submit has a copy of an order tried against a comparison that is no older than some time.
+func (r *Reconciler) submit(ctx context.Context, o order, asked time.Time) (orderResult, error) {
+	w, outcome := newWaiter(ctx)
+	req := schedule.Request{Level: model.Recent, At: asked, Fresh: true, Woken: true}
+	r.inbox.post(&request{Request: req, waiters: []waiter{w}, order: &o})
+	if err := awaitError(ctx, r, outcome); err != nil {
+		return orderResult{}, err
+	}
+	return o.result, o.result.err
+}
+
+// awaitSync returns a sync once it is recorded. If ctx runs out of time, the sync
+// is stopped and fails. A caller who merely stops waiting leaves it running.
+func (r *Reconciler) awaitSync(ctx context.Context, s *runningSync) (model.Sync, error) {
+	outcome, err := await(ctx, r, s.outcome)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		s.cancel(context.Cause(ctx))
+		outcome, err = await(context.WithoutCancel(ctx), r, s.outcome)
+	}
+	if err == nil {
+		return outcome.sync, outcome.err
+	}
+
+	select {
+	case <-r.stopped:
+		// The sync has ended, and only the comparison after it is missing.
+		return s.record, r.loop.err
+	default:
+		return model.Sync{}, err
+	}
+}

@@ -1,0 +1,142 @@
+package reconciler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// order is one attempt to begin a sync that an operator has asked for.
+type order struct {
+	plan.Request
+	// rollbackTo is the sync whose render is wanted back, or zero for the target revision.
+	rollbackTo int64
+	// proofDeadline ends the wait for the other applications to say what they want.
+	proofDeadline time.Time
+	// abandoned reports whether the operator has stopped waiting.
+	abandoned func() bool
+
+	// The reconciler fills these in. revision is the one that a rollback goes to.
+	revision model.Rendered
+	result   orderResult
+}
+
+// orderResult has a sync or an error, or else the order is to be tried again.
+type orderResult struct {
+	sync *runningSync
+	err  error
+	// blockedBy is the running sync that it waits for, or zero if it waits for proof.
+	blockedBy  int64
+	progressed <-chan struct{}
+}
+
+// needsProof reports whether the order depends on what the other applications want. o may be nil.
+func (o *order) needsProof(f plan.Facts) bool {
+	return o != nil && o.rollbackTo == 0 && o.NeedsProof(f)
+}
+
+func (r *Reconciler) carryOutOrder(s *situation) {
+	req := s.observation.request
+	o := req.order
+	o.result.progressed = r.syncs.progressed
+	if o.abandoned() {
+		return
+	}
+
+	decision, basis, err := r.planOrder(o, s)
+	lacksProof := s.facts.Proof.Pending && o.needsProof(s.facts)
+	stillAsking := (r.proof == nil || r.proof.cancel != nil) && time.Now().Before(o.proofDeadline)
+	switch {
+	case err != nil:
+		o.result.err = err
+	case lacksProof && stillAsking:
+	case lacksProof && o.DeletesWithoutForce(s.facts):
+		o.result.err = fmt.Errorf("its extra objects are kept %s; try again, or add --force", r.proof.waitsFor())
+	case o.DryRun:
+		o.result.sync = r.prepareSync(decision, basis)
+	case r.syncs.idle():
+		o.result.sync, o.result.err = r.startSync(req.withProgress(r.loop.jobContext), decision, basis)
+	default:
+		o.result.blockedBy = r.syncs.running()[0].record.ID
+		if running := r.syncs.describeMain(); running != nil && plan.MakesWay(*running, decision) {
+			r.syncs.main.sync.Supersede(plan.ByOperator)
+		}
+	}
+}
+
+func (r *Reconciler) planOrder(o *order, s *situation) (plan.Decision, *basis, error) {
+	if o.rollbackTo != 0 {
+		return r.planRollback(o, s)
+	}
+
+	// A sync that the project forbids goes ahead, so that its refusal is in the history.
+	cause, f := r.history.last.Outcome.Error, s.facts
+	refused := f.Target != nil && f.Target.Refusal != "" && f.State.LoadError == ""
+	if cause != "" && !refused {
+		return plan.Decision{}, nil, errors.New(cause)
+	}
+	if f.Target == nil {
+		return plan.Decision{}, nil, errors.New("nothing has rendered yet")
+	}
+
+	decision, err := plan.Manual(f, o.Request)
+	if errors.Is(err, plan.ErrPinned) {
+		err = fmt.Errorf("%w; run 'reckon resume %s' first", err, r.name)
+	}
+	return decision, s.target, err
+}
+
+func (r *Reconciler) planRollback(o *order, s *situation) (plan.Decision, *basis, error) {
+	if r.config.Removal != nil {
+		return plan.Decision{}, nil, errors.New("it is being deleted; bring it back in git first")
+	}
+	compared := s.observation.rollback
+	if err := cmp.Or(r.config.App.Problems.Err(), compared.err); err != nil {
+		return plan.Decision{}, nil, err
+	}
+	if compared.result == nil {
+		return plan.Decision{}, nil, s.observation.target.err
+	}
+
+	basis := s.finder.basis(compared.result, syncHooksOf(compared.result, s.facts.State, o.revision))
+	if err := compared.result.Err(); err != nil && basis.facts.Refusal == "" {
+		return plan.Decision{}, nil, err
+	}
+	decision, err := plan.Rollback(s.facts, o.Request, o.revision, basis.facts)
+	return decision, basis, err
+}
+
+// renderOfSync returns the revision that an earlier sync applied.
+func (r *Reconciler) renderOfSync(ctx context.Context, id int64) (model.Rendered, error) {
+	cached := r.memory.state.Synced
+	found, err := r.deps.Store.Syncs(ctx, store.SyncFilter{App: r.name, ID: id})
+	switch {
+	case err != nil:
+		return model.Rendered{}, err
+	case len(found) == 0:
+		err = fmt.Errorf("it has no sync %d", id)
+	case found[0].Phase != model.Succeeded:
+		err = fmt.Errorf("sync %d did not succeed", id)
+	default:
+		for _, render := range slices.Backward(cached) {
+			if render.Sync <= id && render.Commit.SHA == found[0].Revision {
+				return render.Rendered, nil
+			}
+		}
+		err = fmt.Errorf("the render of sync %d is not kept (see revisionHistoryLimit)", id)
+	}
+
+	var choices []string
+	for _, render := range cached {
+		choices = append(choices, fmt.Sprintf("%d (%s)", render.Sync, short(render.Rendered)))
+	}
+	return model.Rendered{}, fmt.Errorf("%w; it can go back to: %s", err, cmp.Or(strings.Join(choices, ", "), "none"))
+}

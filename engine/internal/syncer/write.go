@@ -1,0 +1,206 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/backoff"
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/live"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+const (
+	// kindWait is how long a new CustomResourceDefinition may take to be served.
+	kindWait = 30 * time.Second
+	// recreateWait is how long an object whose name is needed again may take to go.
+	recreateWait = 2 * time.Minute
+)
+
+// quickPoll paces the waits within one step.
+var quickPoll = backoff.Policy{First: 10 * time.Millisecond, Longest: time.Second}
+
+func (s *Sync) apply(ctx context.Context, st *step) error {
+	it := &st.item
+	want, err := s.job.Comparison.Reader.Read(it.Object)
+	if err != nil {
+		return err
+	}
+	if err := s.awaitKind(ctx, it, s.client.Options(want).AllowMissingKind); err != nil {
+		return err
+	}
+
+	began := time.Now()
+	written, err := s.write(ctx, st, want)
+	if err != nil {
+		return s.withoutSecrets(ctx, it, want, err)
+	}
+	ending := model.Overwritten
+	if s.job.Decision.Trigger == model.SelfHeal {
+		ending = model.Healed
+	}
+	it.Live = s.client.AfterWrite(it, want, written, began, ending)
+	if it.Defines.Kind != "" {
+		s.definesKinds.Store(true)
+	}
+	return nil
+}
+
+// withoutSecrets rewords the error of a write, which may quote the desired or the live object.
+func (s *Sync) withoutSecrets(ctx context.Context, it *live.Item, want *manifest.Object, cause error) error {
+	var current *manifest.Object
+	if len(secrets.Values(want)) > 0 {
+		// A server that cannot be read now has quoted nothing of the live object either.
+		current, _ = s.client.Get(ctx, it.Ref())
+	}
+	return errors.New(live.Redact(cause, want, current))
+}
+
+// awaitKind gives a definition that this sync has applied time to be served.
+func (s *Sync) awaitKind(ctx context.Context, it *live.Item, mayComeLate bool) error {
+	deadline := time.Now().Add(kindWait)
+	for attempt := 1; !it.Served(); attempt++ {
+		kind, err := s.client.Conn.Kind(ctx, it.Kind(), time.Now())
+		expected := mayComeLate || !it.Undefined && s.definesKinds.Load()
+		switch {
+		case err != nil:
+			return err
+		case kind.Served() && kind.Namespaced != (it.Key.Namespace != ""):
+			return errors.New("its kind has only now appeared; the next sync applies it")
+		case kind.Served():
+			it.Resource = kind.Resource
+			return nil
+		case !expected || time.Now().After(deadline):
+			return it.NotServed()
+		}
+		if err := backoff.Sleep(ctx, quickPoll.After(attempt)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write applies an object, and clears from its way what the options allow.
+func (s *Sync) write(ctx context.Context, st *step, want *manifest.Object) (*manifest.Object, error) {
+	it := &st.item
+	if err := s.takeOverFields(ctx, st, want); err != nil {
+		return nil, err
+	}
+	written, err := s.applyRespecting(ctx, it, want)
+	rejection, rejected := errors.AsType[*cluster.Rejection](err)
+	switch {
+	case !rejected || rejection.Transient:
+	case s.mayRecreate(ctx, it, want, rejection):
+		if err := s.deleteNow(ctx, it.Ref()); err != nil {
+			return nil, err
+		}
+		return s.applyRespecting(ctx, it, want)
+	case s.job.Decision.Trigger == model.SelfHeal && s.client.Conn.ClaimClash(ctx, it.Ref(), rejection) == nil:
+		// The object applied before, so what clashes is something added by hand,
+		// such as a renumbered port beside the one that git has.
+		return s.applyRespecting(ctx, it, want)
+	}
+	return written, err
+}
+
+// takeOverFields makes reckon the owner of the fields that the apply is to be able to remove.
+func (s *Sync) takeOverFields(ctx context.Context, st *step, want *manifest.Object) error {
+	ref, options := st.item.Ref(), s.client.Options(want)
+	absent := st.item.Live != nil && !st.item.Exists()
+	switch {
+	case absent || live.IsInternal(ref):
+		return nil
+	case options.Replace:
+		return s.client.Conn.ClaimAll(ctx, ref)
+	case st.entry.UID == "":
+		return s.client.Conn.Adopt(ctx, ref, !options.KeepClientSideFields)
+	}
+	return nil
+}
+
+// applyRespecting keeps the live values of ignored fields, and starts again if
+// they move in between. It leaves want as it was last applied.
+func (s *Sync) applyRespecting(ctx context.Context, it *live.Item, want *manifest.Object) (*manifest.Object, error) {
+	const attempts = 8
+	if len(s.client.IgnoredFields(it.Ref())) == 0 {
+		return s.prepareAndApply(ctx, it, want, nil)
+	}
+	for attempt := 1; ; attempt++ {
+		fresh, err := s.job.Comparison.Reader.Read(it.Object)
+		if err != nil {
+			return nil, err
+		}
+		current, err := s.client.Get(ctx, it.Ref())
+		if err != nil {
+			return nil, err
+		}
+		*want = *fresh
+		want.SetResourceVersion(cluster.VersionOf(current).ResourceVersion)
+
+		written, err := s.prepareAndApply(ctx, it, want, current)
+		rejection, rejected := errors.AsType[*cluster.Rejection](err)
+		if !rejected || !rejection.Moved() || attempt == attempts {
+			return written, err
+		}
+	}
+}
+
+func (s *Sync) prepareAndApply(ctx context.Context, it *live.Item, want, current *manifest.Object) (*manifest.Object, error) {
+	if err := s.client.Prepare(ctx, it.Ref(), want, current); err != nil {
+		return nil, err
+	}
+	return s.client.Apply(ctx, it.Ref(), want)
+}
+
+// mayRecreate reports whether Force lets an object be deleted and made again. That
+// is only for a field that cannot change: a mistake in git is no reason.
+func (s *Sync) mayRecreate(ctx context.Context, it *live.Item, want *manifest.Object, why *cluster.Rejection) bool {
+	return s.client.Options(want).Force && why.Immutable() &&
+		plan.MayRecreate(it.Key, ownOptions(want).Prune) && s.client.Conn.Creatable(ctx, it.Ref(), want)
+}
+
+func ownOptions(o *manifest.Object) api.SyncOptions { return manifest.OptionsOf(o, api.SyncOptions{}) }
+
+// deleteNow deletes an object whose name is needed again, and waits for it to go.
+func (s *Sync) deleteNow(ctx context.Context, ref cluster.Ref) error {
+	if err := s.client.Conn.Delete(ctx, ref, "background", func(*manifest.Object) bool { return false }); err != nil {
+		return err
+	}
+	deadline := time.Now().Add(recreateWait)
+	for attempt := 1; time.Now().Before(deadline); attempt++ {
+		if current, err := s.client.Get(ctx, ref); err != nil || current == nil {
+			return err
+		}
+		if err := backoff.Sleep(ctx, quickPoll.After(attempt)); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("the old one is still being deleted after %s; look at its finalizers", recreateWait)
+}
+
+// prune checks every guard again, on the object as it is now, and deletes that very object.
+func (s *Sync) prune(ctx context.Context, st *step) (kept string, err error) {
+	d := s.job.Decision
+	removal := api.Removal{Commit: d.Revision.Commit, Confirmed: d.Consent > plan.Unattended}
+	err = s.client.Delete(ctx, st.item.Ref(), removal, func(current *manifest.Object) bool {
+		kept = plan.KeepAtDeletion(plan.Deletion{
+			Key:         st.ResourceKey,
+			Owned:       plan.Owns(s.app(), st.entry, s.client.Summarize(current, time.Time{}, nil).Observed),
+			Claim:       s.owner.ClaimOn(st.ResourceKey),
+			Own:         ownOptions(current),
+			Application: s.client.Config.App.Sync.Options,
+			HelmKeep:    manifest.Annotation(current, "helm.sh/resource-policy") == "keep",
+			Consent:     d.Consent,
+			Removal:     d.Removal,
+			Moved:       s.job.FormerTarget,
+		})
+		return kept != ""
+	})
+	return kept, err
+}

@@ -1,0 +1,144 @@
+package e2e
+
+import (
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
+	"github.com/reckon-cd/reckon/test/lab"
+)
+
+// In these tests the application east drops the Deployment till, and in the end nobody else wants it.
+
+const pruneWaiting model.ConditionType = "PruneWaiting"
+
+// awaitPrune waits until till has gone, and east is Synced with no condition.
+func (s *site) awaitPrune(revision string) {
+	s.Helper()
+	s.await("east", "is Synced with no condition", func(st model.Status) bool {
+		return st.Good() && st.Revision == revision && len(st.Conditions) == 0
+	})
+	s.untilHas(till, "kind", "")
+}
+
+// goesOnWhileItsPruneWaits checks that east names west as awaited, and still heals and applies.
+func (s *site) goesOnWhileItsPruneWaits() (revision string) {
+	s.Helper()
+	s.awaitCondition("east", pruneWaiting, "west")
+	s.untilHas("configmaps/a", "data.value", "2")
+
+	s.edit("configmaps/steady0", "data: {value: edited}")
+	s.untilHas("configmaps/steady0", "data.value", "1")
+	revision = s.commit("east/a.yaml", configMap("a", "3"))
+	s.untilHas("configmaps/a", "data.value", "3")
+
+	s.awaitCondition("east", pruneWaiting, "west")
+	check.Equal(s, "the status while the prune waits", s.status("east").Sync, model.OutOfSync)
+	s.present(till)
+	return revision
+}
+
+// trickle makes a server answer without end, and returns once a request is caught in that.
+func (s *site) trickle(server *lab.GitHTTP) {
+	s.Helper()
+	var caught atomic.Bool
+	server.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+		caught.Store(true)
+		return lab.Trickle(w, r)
+	})
+	s.until("a request trickles", func() (bool, string) { return caught.Load(), "none" })
+}
+
+func TestRule12ABrokenApplicationThatTheCommitDidNotTouchHoldsNoPrune(t *testing.T) {
+	t.Parallel()
+	tests := map[string]func(s *site, second *lab.GitHTTP){
+		"it does not render":        func(s *site, _ *lab.GitHTTP) { s.commit("west/b.yaml", "kind: [") },
+		"its second source is down": func(_ *site, second *lab.GitHTTP) { second.SetFront(lab.Down) },
+	}
+	for name, breakWest := range tests {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.app("east", automated)
+			second := s.defineWestWithSecondSource()
+			s.startEast("west/b.yaml", configMap("b", "1"))
+			s.awaitWestSynced()
+			breakWest(s, second)
+			s.awaitSync("west", model.SyncUnknown)
+			s.awaitReconciles("east", 2)
+
+			s.awaitPrune(s.dropTill())
+			check.Equal(t, "the broken application", s.status("west").Sync, model.SyncUnknown)
+		})
+	}
+}
+
+func TestRule12APruneWaitsUntilABrokenApplicationLoads(t *testing.T) {
+	s := newSite(t)
+	s.app("east", automated)
+	s.app("west", automated)
+	s.startEast("west/b.yaml", configMap("b", "1"))
+	s.awaitWestSynced()
+
+	s.dropTill("west/till.yaml", deployment("till", "till:1")+"  replicas: [\n")
+	s.goesOnWhileItsPruneWaits()
+	s.awaitPrune(s.commit("west/till.yaml", lab.Gone))
+}
+
+func TestRule12APruneWaitsUntilASlowApplicationLoads(t *testing.T) {
+	s := newSite(t)
+	s.app("east", automated)
+	second := s.defineWestWithSecondSource()
+	s.startEast("west/b.yaml", configMap("b", "1"))
+	s.awaitWestSynced()
+
+	s.trickle(second)
+	s.dropTill("west/b.yaml", configMap("b", "2"))
+	revision := s.goesOnWhileItsPruneWaits()
+
+	second.SetFront(nil)
+	second.CloseClientConnections()
+	s.awaitPrune(revision)
+}
+
+func TestASlowApplicationOnTheSameRepositoryStopsNoHeal(t *testing.T) {
+	s := newSite(t)
+	s.app("east", automated)
+	second := s.defineWestWithSecondSource()
+	s.startEast("west/b.yaml", configMap("b", "1"))
+	s.awaitWestSynced()
+
+	s.trickle(second)
+	revision := s.commit("east/till.yaml", lab.Gone)
+	s.await("east", "is compared with the commit", func(st model.Status) bool { return st.Revision == revision })
+	s.edit("configmaps/a", "data: {value: edited}")
+	s.untilHas("configmaps/a", "data.value", "1")
+	s.awaitPolls("east", 2)
+
+	// The load of west has neither ended nor timed out, so east did all that without it.
+	west := s.status("west")
+	check.Equal(t, "the error of the slow application", west.Error, "")
+	check.Equal(t, "whether it has seen the commit", slices.Contains(west.Revisions, revision), false)
+}
+
+func TestRule12AnUnreachableOtherRepositoryDoesNotHoldAPruneForEver(t *testing.T) {
+	t.Parallel()
+	tests := map[string]lab.Front{
+		"it is down":         lab.Down,
+		"its answer is slow": lab.Trickle,
+	}
+	for name, outage := range tests {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.app("east", automated)
+			_, second := s.defineWestOnSecondRepo()
+			s.startEast()
+			s.awaitWestSynced()
+
+			second.SetFront(outage)
+			s.awaitPrune(s.dropTill())
+		})
+	}
+}
