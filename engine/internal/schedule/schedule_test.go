@@ -28,15 +28,6 @@ func TestParse(t *testing.T) {
 	}
 }
 
-func waiting(q *Queue) (levels []model.Level) {
-	for _, level := range model.Levels {
-		if q.lanes[level].waiting != nil {
-			levels = append(levels, level)
-		}
-	}
-	return levels
-}
-
 func TestAStepOfTheClockNeitherStopsNorFloodsPolls(t *testing.T) {
 	noon := time.Date(2026, 1, 1, 12, 0, 30, 0, time.UTC)
 	tests := map[string]struct {
@@ -49,38 +40,17 @@ func TestAStepOfTheClockNeitherStopsNorFloodsPolls(t *testing.T) {
 		"a git poll stands for a cluster poll": {time.Minute, time.Minute, []model.Level{model.Latest}},
 	}
 	for name, tt := range tests {
-		e := Entry{Git: check.Must(Parse("* * * * *"))(t), Cluster: Every(10 * time.Second), Queue: NewQueue()}
+		var fired []model.Level
+		e := Entry{
+			Git: check.Must(Parse("* * * * *"))(t), Cluster: Every(10 * time.Second),
+			Request: func(r Request) { fired = append(fired, r.Level) },
+		}
 		sleep := fire([]Entry{e}, instant{wall: noon}, instant{noon.Add(tt.wall), tt.steady}, noon)
-		check.Equal(t, name, waiting(e.Queue), tt.want)
+		check.Equal(t, name, fired, tt.want)
 		if sleep <= 0 || sleep > 10*time.Second {
 			t.Errorf("%s: sleeps for %s", name, sleep)
 		}
 	}
-}
-
-func TestRequestsMergeAndASlowRemoteDelaysNoClusterPoll(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ctx, stop := context.WithTimeout(t.Context(), 65*time.Second)
-		defer stop()
-		q, ticker := NewQueue(), NewTicker()
-		ticker.Set([]Entry{{Git: Every(10 * time.Second), Cluster: Every(5 * time.Second), Queue: q}})
-		var latest []time.Duration
-		var lanes sync.WaitGroup
-		start, recent := time.Now(), 0
-		lanes.Go(func() { ticker.Run(ctx) })
-		lanes.Go(func() { q.Serve(ctx, model.Recent, func(Request) { recent++ }) })
-		lanes.Go(func() {
-			q.Serve(ctx, model.Latest, func(Request) {
-				latest = append(latest, time.Since(start))
-				time.Sleep(32 * time.Second)
-			})
-		})
-		lanes.Wait()
-		check.Equal(t, "starts of git polls", latest, []time.Duration{10 * time.Second, 42 * time.Second})
-		if recent < 11 {
-			t.Errorf("%d cluster polls in 65s, with one due every 5s", recent)
-		}
-	})
 }
 
 func TestSharedAnswersThoseWhoAskedBeforeItBegan(t *testing.T) {
