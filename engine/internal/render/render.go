@@ -93,16 +93,22 @@ func (r Recipe) Outside() Recipe {
 // Renderer renders in worker processes. It is safe for concurrent use.
 type Renderer struct {
 	version string
-	pool    *pool
+	runner  runner
+}
+
+// runner does the work of one job, and has a recorder answer its questions.
+type runner interface {
+	run(ctx context.Context, job Job, inputs *recorder) (Output, error)
+	close()
 }
 
 // New returns a renderer. A recipe made by another version of reckon never holds.
 func New(version string, limits Limits) *Renderer {
-	return &Renderer{version: version, pool: newPool(limits)}
+	return &Renderer{version: version, runner: newPool(limits)}
 }
 
 // Close ends the workers that are idle.
-func (r *Renderer) Close() { r.pool.close() }
+func (r *Renderer) Close() { r.runner.close() }
 
 // Render renders a job. With an error, the recipe is what led to that.
 func (r *Renderer) Render(ctx context.Context, world World, job Job) (Output, Recipe, error) {
@@ -116,7 +122,7 @@ func (r *Renderer) Render(ctx context.Context, world World, job Job) (Output, Re
 // other application. The job then starts again, with that answer at hand.
 func (r *Renderer) run(ctx context.Context, job Job, asked *recorder) (Output, error) {
 	for {
-		output, err := r.pool.run(ctx, job, asked)
+		output, err := r.runner.run(ctx, job, asked)
 		if asked.putOff == nil || ctx.Err() != nil {
 			return output, err
 		}

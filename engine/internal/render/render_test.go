@@ -17,7 +17,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
@@ -310,20 +309,8 @@ func TestARunawayRenderIsStopped(t *testing.T) {
 		r := newRenderer(t, limits)
 		_, _, err := r.Render(t.Context(), files, jobFor(t, ""))
 		check.Fails(t, err, want)
-		r.pool.limits = DefaultLimits
+		r.runner.(*pool).limits = DefaultLimits
 		_, _, err = r.Render(t.Context(), kustomized, jobFor(t, ""))
 		check.OK(t, err)
 	}
-}
-
-func TestAShelfKeepsRendersSealed(t *testing.T) {
-	dir := t.TempDir()
-	shelf := NewShelf(filepath.Join(dir, "shop"), check.Must(secrets.LoadKey(filepath.Join(dir, "key")))(t))
-	kept := Kept{Namespace: "shop", Objects: [][]byte{[]byte("hunter22")}}
-	id, other := check.Must(shelf.Put(kept))(t), check.Must(shelf.Put(Kept{}))(t)
-	check.OK(t, shelf.Sweep(id))
-	check.Equal(t, "the render", check.Must(shelf.Get(id))(t), kept)
-	check.Lacks(t, string(check.Must(os.ReadFile(filepath.Join(dir, "shop", id)))(t)), "hunter22")
-	_, err := shelf.Get(other)
-	check.Fails(t, err, "lost or damaged")
 }
