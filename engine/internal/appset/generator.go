@@ -60,7 +60,7 @@ func NewGenerator(pipeline *desired.Pipeline, home *cluster.Target) *Generator {
 
 // Generate returns the set's children. Below the level latest it looks for no change in the generators' inputs.
 func (g *Generator) Generate(ctx context.Context, config *Config, req schedule.Request) Generation {
-	if err := g.turn.Lock(ctx); err != nil {
+	if err := g.turn.LockContext(ctx); err != nil {
 		return Generation{Err: err}
 	}
 	defer g.turn.Unlock()

@@ -133,7 +133,7 @@ func (s *Set) Wake() {
 // Reconcile runs a pass if there is a reason for one. At the level latest it looks
 // for one in the generators' inputs. approved lifts the hold on removals.
 func (s *Set) Reconcile(ctx context.Context, req schedule.Request, approved bool) (model.Sync, error) {
-	if err := s.turn.Lock(ctx); err != nil {
+	if err := s.turn.LockContext(ctx); err != nil {
 		return model.Sync{}, err
 	}
 	defer s.turn.Unlock()

@@ -166,7 +166,7 @@ func (l *Loader) read(id string) (cachedRender, error) {
 
 // Load returns the application's objects at the latest revisions of its sources.
 func (l *Loader) Load(ctx context.Context, config *api.AppConfig, req schedule.Request) (result Result) {
-	if err := l.turn.Lock(ctx); err != nil {
+	if err := l.turn.LockContext(ctx); err != nil {
 		return Result{Err: err}
 	}
 	defer l.turn.Unlock()

@@ -86,7 +86,7 @@ type Manager struct {
 	oneShot atomic.Pointer[oneShot]
 
 	// reloading is held while anything is started or stopped, and guards the rest.
-	reloading sync.Mutex
+	reloading schedule.Lock
 	mirrors   *upsync.Mirrors
 	stored    storedConfig
 }
@@ -100,7 +100,7 @@ func Open(ctx context.Context, options Options) (*Manager, error) {
 	}
 	m := &Manager{
 		options: options, dir: statedir.Dir(options.StateDir), log: options.Log, openedAt: time.Now(),
-		claims: claims.NewRegistry(), metrics: monitor.NewMetrics(),
+		claims: claims.NewRegistry(), metrics: monitor.NewMetrics(), reloading: schedule.NewLock(),
 		statusChanged: make(chan struct{}, 1), backupDue: make(chan struct{}, 1),
 	}
 	m.reloads = schedule.NewQueue(&m.activity)

@@ -8,8 +8,11 @@ type Lock chan struct{}
 // NewLock returns a Lock that is free.
 func NewLock() Lock { return make(Lock, 1) }
 
-// Lock takes the lock, unless ctx ends first.
-func (l Lock) Lock(ctx context.Context) error {
+// Lock takes the lock.
+func (l Lock) Lock() { l <- struct{}{} }
+
+// LockContext takes the lock, unless ctx ends first.
+func (l Lock) LockContext(ctx context.Context) error {
 	select {
 	case l <- struct{}{}:
 		return nil

@@ -65,14 +65,14 @@ func (f *Feed) Start(ctx context.Context) {
 func (f *Feed) stop() {
 	f.queue.Stop()
 	f.watching.Wait()
-	_ = f.turn.Lock(context.Background()) // It fails only when its context ends.
+	f.turn.Lock()
 	defer f.turn.Unlock()
 	f.stopped = true
 }
 
 // withTurn calls do with the feed to itself, and then stores what that has found.
 func (f *Feed) withTurn(ctx context.Context, do func() error) (err error) {
-	if err := f.turn.Lock(ctx); err != nil {
+	if err := f.turn.LockContext(ctx); err != nil {
 		return err
 	}
 	defer f.turn.Unlock()
