@@ -33,13 +33,13 @@ linters:
         steps-do-not-import-each-other:
           files: ["**/engine/internal/{source,render,cluster,compare,health,plan}/**"]
           deny:
-            - {pkg: github.com/reckon-cd/reckon/engine/internal/source, desc: &order only app calls the steps}
+            - {pkg: github.com/reckon-cd/reckon/engine/internal/source, desc: &order only the reconciler and its jobs call the steps}
             - {pkg: github.com/reckon-cd/reckon/engine/internal/render, desc: *order}
             - {pkg: github.com/reckon-cd/reckon/engine/internal/cluster, desc: *order}
             - {pkg: github.com/reckon-cd/reckon/engine/internal/compare, desc: *order}
             - {pkg: github.com/reckon-cd/reckon/engine/internal/health, desc: *order}
             - {pkg: github.com/reckon-cd/reckon/engine/internal/plan, desc: *order}
-            - {pkg: github.com/reckon-cd/reckon/engine/internal/app$, desc: *order}
+            - {pkg: github.com/reckon-cd/reckon/engine/internal/reconciler, desc: *order}
             - {pkg: github.com/reckon-cd/reckon/store$, desc: *order}
         sql-is-in-the-store-alone:
           files: ["!**/store/**", "!$test"]

@@ -36,8 +36,10 @@ race:
 
 KILLS ?= 25
 SEED ?= 1
+SEEDS ?= 10000
 
 torture:
+	RECKON_SEEDS=$(SEEDS) RECKON_SEED=$(SEED) go test -count=1 -timeout 3h ./engine/internal/simulation
 	CI=true RECKON_KILLS=$(KILLS) RECKON_SEED=$(SEED) go test -count=1 -parallel 4 -timeout 2h -v \
 		-run 'TestCrashes|TestTornFiles' ./store ./test/e2e
 

@@ -42,7 +42,7 @@ type testSet struct {
 func newTestSet(t *testing.T, policy string) *testSet {
 	key := check.Must(secrets.NewKey())(t)
 	store := check.Must(children.Open(t.TempDir(), key, slog.New(slog.DiscardHandler), func() {}))(t)
-	set := argocd.ChildSet(fmt.Appendf(nil, setJSON, policy), api.Lineage{Parent: "root"})
+	set := argocd.ChildSet(fmt.Appendf(nil, setJSON, policy), api.Lineage{Parent: "root", Free: true})
 	check.OK(t, set.Problems.Err())
 	return &testSet{
 		t: t, config: NewConfig(set, api.Settings{}, config.Load(t.TempDir(), nil)),
