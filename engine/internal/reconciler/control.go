@@ -42,7 +42,6 @@ func (m stateChanged) deliver(r *Reconciler) {
 		r.answer(m.waiters, err)
 		return
 	}
-	r.tellCanaries()
 	r.invalidateObservation()
 	r.compares.due = merge(r.compares.due, &request{Request: schedule.Now(model.Recent), waiters: m.waiters})
 }

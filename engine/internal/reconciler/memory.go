@@ -90,6 +90,7 @@ func (r *Reconciler) save(state model.AppState, write func(model.AppChange) erro
 
 func (r *Reconciler) saved(change model.AppChange) {
 	r.memory.saved(change)
+	r.tellCanaries()
 	r.protectRenders()
 }
 

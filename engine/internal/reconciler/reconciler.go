@@ -137,6 +137,7 @@ func Start(ctx context.Context, deps Dependencies, config *api.AppConfig, target
 	// the render is lost, they wait for the next load, which makes it again and reports the loss.
 	cached, _ := r.manifests(cmp.Or(last.ID, r.memory.state.TargetRevision.ID))
 	r.definition = r.register(config, cached)
+	r.tellCanaries()
 	r.publish()
 	go r.run()
 	return r, nil

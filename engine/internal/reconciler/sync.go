@@ -132,7 +132,6 @@ func (r *Reconciler) startSync(ctx context.Context, d plan.Decision, b *basis) (
 		return nil, err
 	}
 	r.syncs.add(s)
-	r.tellCanaries()
 
 	ctx, s.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	id, owner := s.record.ID, syncOwner{reconciler: r, sync: s, claims: r.otherClaims()}
