@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"testing"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -41,7 +40,7 @@ type testSet struct {
 
 func newTestSet(t *testing.T, policy string) *testSet {
 	key := check.Must(secrets.NewKey())(t)
-	store := check.Must(children.Open(t.TempDir(), key, slog.New(slog.DiscardHandler), func() {}))(t)
+	store := check.Must(children.Open(t.TempDir(), key, func() {}))(t)
 	set := argocd.ChildSet(fmt.Appendf(nil, setJSON, policy), api.Lineage{Parent: "root", Free: true})
 	check.OK(t, set.Problems.Err())
 	return &testSet{

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
@@ -18,7 +17,7 @@ import (
 
 func open(t *testing.T, dir string) *Store {
 	key := check.Must(secrets.LoadKey(filepath.Join(dir, "key")))(t)
-	return check.Must(Open(filepath.Join(dir, "children"), key, slog.New(slog.DiscardHandler), func() {}))(t)
+	return check.Must(Open(filepath.Join(dir, "children"), key, func() {}))(t)
 }
 
 // child returns one that takes its objects with it when it is pruned.
@@ -35,7 +34,9 @@ func TestChildrenOutliveARestartAndADamagedOneIsLeftOut(t *testing.T) {
 	}
 	check.OK(t, os.WriteFile(filepath.Join(dir, "children", "till"), []byte("cut short"), 0o600))
 
-	check.Equal(t, "children, each after its parent", IDs(open(t, dir).All()), []string{"shop", "a-grandchild"})
+	s = open(t, dir)
+	check.Equal(t, "children, each after its parent", IDs(s.All()), []string{"shop", "a-grandchild"})
+	check.Equal(t, "the damaged file", s.Damaged()[0].File, "till")
 }
 
 func TestAPrunedChildStaysUntilItsRemovalEnds(t *testing.T) {

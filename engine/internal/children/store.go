@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"maps"
 	"net/url"
 	"os"
@@ -64,6 +63,7 @@ type Store struct {
 	dir     string
 	key     *secrets.Key
 	changed func()
+	damaged []Damage
 
 	// writing keeps the file of a child and its entry in step.
 	writing sync.Mutex
@@ -74,8 +74,8 @@ type Store struct {
 }
 
 // Open reads the children in dir, and calls changed, which must not block, after each
-// later change. A child whose file is damaged is left for its parent to make again.
-func Open(dir string, key *secrets.Key, log *slog.Logger, changed func()) (*Store, error) {
+// later change. A child whose file is damaged is left for its parent to make again; see Damaged.
+func Open(dir string, key *secrets.Key, changed func()) (*Store, error) {
 	if err := durable.Mkdir(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -96,13 +96,22 @@ func Open(dir string, key *secrets.Key, log *slog.Logger, changed func()) (*Stor
 		}
 		child, err := s.decode(file.Name(), sealed)
 		if err != nil {
-			log.Warn("a stored child is damaged, and its parent makes it again", "file", file.Name(), "error", err)
+			s.damaged = append(s.damaged, Damage{File: file.Name(), Err: err})
 			continue
 		}
 		s.all[child.ID] = child
 	}
 	return s, nil
 }
+
+// Damage is a child's file that cannot be read. The file's name is the child's id, escaped.
+type Damage struct {
+	File string
+	Err  error
+}
+
+// Damaged lists the files that Open has left out.
+func (s *Store) Damaged() []Damage { return s.damaged }
 
 func (s *Store) decode(file string, sealed []byte) (child Child, err error) {
 	data, err := s.key.Open(sealed)

@@ -31,6 +31,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/targets"
 	"github.com/reckon-cd/reckon/engine/internal/upsync"
 	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // stopGrace is how long a running sync may go on once it is told to stop.
@@ -126,7 +127,7 @@ func (m *Manager) openState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	definitions, err := children.Open(m.dir.Private("children"), key, m.log, m.reloadSoon)
+	definitions, err := children.Open(m.dir.Private("children"), key, m.reloadSoon)
 	if err != nil {
 		return err
 	}
@@ -134,6 +135,7 @@ func (m *Manager) openState(ctx context.Context) error {
 		return err
 	}
 	m.dir.Sweep()
+	m.reportDamage(definitions.Damaged())
 
 	targetOptions := targets.Options{Store: m.store, Log: m.log, Doorbell: m.dir.Doorbell(), Changed: m.reloadSoon}
 	if m.options.Models != nil {
@@ -147,6 +149,16 @@ func (m *Manager) openState(ctx context.Context) error {
 	m.pipeline = m.newPipeline(key)
 	m.mirrors = upsync.NewMirrors(m.store, key, m.log)
 	return nil
+}
+
+func (m *Manager) reportDamage(all []children.Damage) {
+	const message = "its stored definition was damaged, and the next sync of its parent makes it again"
+	for _, damage := range all {
+		m.log.Warn(message, "child", damage.File, "cause", damage.Err)
+		if err := m.store.Note(model.Notice{Type: model.CacheDamaged, Subject: damage.File, Message: message}); err != nil {
+			m.log.Error("the damage is not in the history", "child", damage.File, "error", err)
+		}
+	}
 }
 
 func (m *Manager) newPipeline(key *secrets.Key) *desired.Pipeline {

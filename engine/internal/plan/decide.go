@@ -94,12 +94,16 @@ func (f Facts) backingOff() bool {
 // takeUp syncs a new revision. It gives the other applications a moment to answer
 // first, so that its prunes and hand-overs are part of the same sync.
 func takeUp(f Facts) Decision {
-	if f.AwaitsProof() {
-		d := healOnly(f)
-		d.Wake = soonest(d.Wake, f.Proof.Grace)
-		return d
+	if !f.AwaitsProof() {
+		return syncWhole(f, f.State.TargetRevision, f.Target, "new revision")
 	}
-	return syncWhole(f, f.State.TargetRevision, f.Target, "new revision")
+	// What an unfinished revision lacks is no drift, and must not be written without its hooks and waves.
+	d := skip("the other applications are being asked")
+	if f.State.Complete {
+		d = healOnly(f)
+	}
+	d.Wake = soonest(d.Wake, f.Proof.Grace)
+	return d
 }
 
 // maintain looks after the revision that has been taken up.

@@ -225,6 +225,11 @@ func TestWhenToPrune(t *testing.T) {
 			factsOf(has(edited), newRevision, leftover(old), asking(time.Second)),
 			"self-heal update:edited wake:1s",
 		},
+		{
+			"but not to a revision that was cut off",
+			factsOf(has(deleted), unfinished, newRevision, leftover(old), asking(time.Second)),
+			"wake:1s",
+		},
 		{"then it goes on without its prunes", factsOf(newRevision, has(edited), leftover(old), asking(0)), "auto update:edited"},
 
 		{"an object that another takes over stays", factsOf(claimed(HandOver)), ""},

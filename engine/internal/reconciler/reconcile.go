@@ -44,6 +44,7 @@ func (r *Reconciler) learn(o *observation) {
 	}
 	r.memory.learn(o.known)
 	for _, d := range o.drifts {
+		r.deps.Metrics.Drifted(r.name, d.Type)
 		if !d.Repeated {
 			r.log.Info("drift", "object", d.Key.String(), "type", d.Type, "manager", d.Manager, "fields", len(d.Fields))
 		}
