@@ -12,6 +12,7 @@ linters:
     - errorlint
     - gosec
     - intrange
+    - lll
     - nilerr
     - noctx
     - nolintlint
@@ -52,6 +53,7 @@ linters:
       # reckon opens the files and starts the programs that its operator names,
       # and the modes of what it writes are chosen for the group that reads them.
       excludes: [G204, G301, G302, G304, G306, G702, G703]
+    lll: {line-length: 120, tab-width: 4}
     nolintlint: {require-explanation: true, require-specific: true}
   exclusions:
     presets: [std-error-handling]

@@ -121,7 +121,8 @@ func (d *doctor) checkService(ctx context.Context) {
 	case dir.Held():
 		d.add("service", Passed, "a daemon is running, though not as reckon.service", "")
 	default:
-		d.add("service", Warned, "no daemon is running on "+string(dir), "run 'sudo reckon install', or 'reckon daemon'")
+		const remedy = "run 'sudo reckon install', or 'reckon daemon'"
+		d.add("service", Warned, "no daemon is running on "+string(dir), remedy)
 	}
 }
 
@@ -209,7 +210,7 @@ func (d *doctor) checkClock(ctx context.Context) {
 // checkRepositories resolves each source once, and names the applications that fail for another reason.
 func (d *doctor) checkRepositories(ctx context.Context) error {
 	checked := map[string]bool{}
-	_, err := d.preview.descend(ctx, func(found definition, _ []*manifest.Object, renderErr error) error {
+	_, err := d.preview.walkChildren(ctx, func(found definition, _ []*manifest.Object, renderErr error) error {
 		app := found.app
 		if app == nil {
 			d.judge("application", renderErr, found.name()+" generates")
@@ -220,7 +221,8 @@ func (d *doctor) checkRepositories(ctx context.Context) error {
 		for _, src := range app.Sources {
 			revision, err := d.preview.resolve(ctx, app, src)
 			allResolved = allResolved && err == nil
-			name := strings.Join(strings.Fields(fmt.Sprint(src.RepoURL, " ", src.Chart, " ", cmp.Or(src.TargetRevision, "HEAD"))), " ")
+			parts := fmt.Sprint(src.RepoURL, " ", src.Chart, " ", cmp.Or(src.TargetRevision, "HEAD"))
+			name := strings.Join(strings.Fields(parts), " ")
 			if !checked[name] && src.RepoURL.Scheme != "" {
 				checked[name] = true
 				d.judge("repository", err, name+" is at "+model.ShortSHA(revision))

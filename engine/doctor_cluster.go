@@ -52,7 +52,8 @@ func (d *doctor) checkCluster(ctx context.Context, target *cluster.Target) *clus
 	if err == nil && d.db != nil {
 		// A database that cannot be read has a line of its own.
 		if bound, _ := d.db.ClusterUID(ctx, target.Name()); bound != "" && bound != target.UID() {
-			err = fmt.Errorf("%w; put the kubeconfig right, or run 'reckon targets accept %s'", cluster.ErrChanged, target.Name())
+			const format = "%w; put the kubeconfig right, or run 'reckon targets accept %s'"
+			err = fmt.Errorf(format, cluster.ErrChanged, target.Name())
 		}
 	}
 	d.judge("cluster", err, "it answers")
@@ -97,7 +98,7 @@ func (d *doctor) deniedPermissions(
 ) (denied []string, err error) {
 	var needed []permission
 	// An application that does not render has a line of its own.
-	_, err = d.preview.descend(ctx, func(found definition, objects []*manifest.Object, _ error) error {
+	_, err = d.preview.walkChildren(ctx, func(found definition, objects []*manifest.Object, _ error) error {
 		if found.app == nil || d.preview.targetOf(found.app) != target {
 			return nil
 		}

@@ -72,7 +72,8 @@ func withSettings(options Options, settings api.Settings, view viewpoint, use fu
 
 	objects := config.Load(options.ConfigDir, nil)
 	p := &preview{
-		scratch: scratch, objects: objects, settings: config.Complete(settings, objects), targets: map[string]*cluster.Target{},
+		scratch: scratch, objects: objects, settings: config.Complete(settings, objects),
+		targets: map[string]*cluster.Target{},
 	}
 	for _, t := range objects.Targets {
 		target := cluster.NewTarget(t.ID, "", anyCluster{})
@@ -145,7 +146,9 @@ type rendered struct {
 }
 
 func (p *preview) render(ctx context.Context, app *api.App) (rendered, error) {
-	config := &api.AppConfig{App: app, Settings: p.settings, Project: p.objects.Projects[app.Project], Custom: p.objects.Custom}
+	config := &api.AppConfig{
+		App: app, Settings: p.settings, Project: p.objects.Projects[app.Project], Custom: p.objects.Custom,
+	}
 	loader := p.pipeline.NewPreviewLoader(optionalCluster{Target: p.targetOf(app), preview: p})
 	// With no time in the request, all applications share one listing of refs.
 	result := loader.Load(ctx, config, schedule.Request{Level: model.Latest})

@@ -45,7 +45,9 @@ func newTestSet(t *testing.T, policy string) *testSet {
 	check.OK(t, set.Problems.Err())
 	return &testSet{
 		t: t, config: NewConfig(set, api.Settings{}, config.Load(t.TempDir(), nil)),
-		deps: Dependencies{Children: children.Tree{Store: store, Board: children.NewBoard(), Inventories: noInventories{}}},
+		deps: Dependencies{
+			Children: children.Tree{Store: store, Board: children.NewBoard(), Inventories: noInventories{}},
+		},
 	}
 }
 
@@ -53,7 +55,8 @@ func newTestSet(t *testing.T, policy string) *testSet {
 func (s *testSet) generation(folder string, names ...string) Generation {
 	var generated []generate.Child
 	for _, name := range names {
-		generated = append(generated, generate.Child{From: "the list", Object: fmt.Appendf(nil, childJSON, name, folder)})
+		definition := fmt.Appendf(nil, childJSON, name, folder)
+		generated = append(generated, generate.Child{From: "the list", Object: definition})
 	}
 	return Generation{Wanted: s.config.check(generated)}
 }
@@ -83,10 +86,12 @@ func TestWhatAPassDoesToTheChildren(t *testing.T) {
 		"it makes, changes and removes": {
 			"sync", "v2", []string{"a", "b", "d"}, []string{"update:a", "update:b", "create:d", "prune:c"},
 		},
-		"create-update removes none":     {"create-update", "v2", []string{"a"}, []string{"update:a"}},
-		"create-only changes none":       {"create-only", "v2", []string{"a", "d"}, []string{"create:d"}},
-		"the removal of all is held":     {"sync", "v1", nil, []string{"PruneHeld"}},
-		"a duplicate is left as it is":   {"sync", "v2", []string{"a", "a", "b"}, []string{"update:b", "prune:c", "ErrorOccurred"}},
+		"create-update removes none": {"create-update", "v2", []string{"a"}, []string{"update:a"}},
+		"create-only changes none":   {"create-only", "v2", []string{"a", "d"}, []string{"create:d"}},
+		"the removal of all is held": {"sync", "v1", nil, []string{"PruneHeld"}},
+		"a duplicate is left as it is": {
+			"sync", "v2", []string{"a", "a", "b"}, []string{"update:b", "prune:c", "ErrorOccurred"},
+		},
 		"a nameless child may be anyone": {"sync", "v1", []string{"a", "b", ""}, []string{"ErrorOccurred"}},
 	}
 	for name, tt := range tests {

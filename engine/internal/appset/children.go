@@ -140,7 +140,8 @@ func (p *pass) removeAll() error {
 	}
 
 	names := p.state.LastFirst(children.IDs(remaining))
-	p.addCondition(model.Deleting, "it has been pruned from %s, and waits for %s to go", p.config.Parent, abridge(names))
+	const format = "it has been pruned from %s, and waits for %s to go"
+	p.addCondition(model.Deleting, format, p.config.Parent, abridge(names))
 	if p.config.rolling() && strings.EqualFold(p.config.Spec.Strategy.DeletionOrder, "reverse") {
 		names = names[:1]
 	}

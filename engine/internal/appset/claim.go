@@ -77,7 +77,8 @@ func (c *Config) gitFolders() (folders []api.SourceRef) {
 		for _, rules := range [][]argocd.PathRule{g.Git.Directories, g.Git.Files} {
 			for _, rule := range rules {
 				if !rule.Exclude {
-					folders = append(folders, api.SourceRef{RepoURL: repo, TargetRevision: g.Git.Revision, Path: fixedFolder(rule.Path)})
+					folder := api.SourceRef{RepoURL: repo, TargetRevision: g.Git.Revision, Path: fixedFolder(rule.Path)}
+					folders = append(folders, folder)
 				}
 			}
 		}

@@ -84,7 +84,8 @@ func (g *Generator) Generate(ctx context.Context, config *Config, req schedule.R
 
 func sameResult(a, b Generation) bool {
 	sameError := fmt.Sprint(a.Err) == fmt.Sprint(b.Err)
-	return a.config == b.config && sameError && maps.Equal(a.commits, b.commits) && reflect.DeepEqual(a.children, b.children)
+	sameChildren := reflect.DeepEqual(a.children, b.children)
+	return a.config == b.config && sameError && sameChildren && maps.Equal(a.commits, b.commits)
 }
 
 func (g *Generator) outdated(ctx context.Context, config *Config, req schedule.Request) bool {
@@ -132,7 +133,8 @@ func (g *Generator) run(ctx context.Context, config *Config, asked time.Time) Ge
 	resolver.App, resolver.Settings = app, config.Settings
 
 	job := generate.Job{
-		Set: config.Name(), Recipe: config.Spec.Recipe, Clusters: config.Targets.Clusters(), StepLabels: config.stepLabels(),
+		Set: config.Name(), Recipe: config.Spec.Recipe,
+		Clusters: config.Targets.Clusters(), StepLabels: config.stepLabels(),
 	}
 	made.Err = resolver.With(ctx, nil, func(in *inputs.Set) (err error) {
 		ask := func(name string, request []byte) ([]byte, error) {

@@ -41,7 +41,8 @@ func newPass(deps Dependencies, config *Config, generation Generation, state mod
 }
 
 func (p *pass) addCondition(kind model.ConditionType, format string, values ...any) {
-	p.state.Conditions = append(p.state.Conditions, model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)})
+	condition := model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)}
+	p.state.Conditions = append(p.state.Conditions, condition)
 }
 
 func (p *pass) addStep(name string, action model.Action) {
@@ -135,7 +136,8 @@ func (p *pass) status() api.ChildStatus {
 // events words what the pass has changed since an earlier state.
 func (p *pass) events(before model.SetState) (events []model.Notice) {
 	add := func(kind model.NoticeType, format string, values ...any) {
-		events = append(events, model.Notice{Type: kind, Subject: p.config.Name(), Message: fmt.Sprintf(format, values...)})
+		message := fmt.Sprintf(format, values...)
+		events = append(events, model.Notice{Type: kind, Subject: p.config.Name(), Message: message})
 	}
 	for _, step := range p.steps {
 		add(model.SetChanged, "%s %s", step.Action, step.Name)

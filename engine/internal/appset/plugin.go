@@ -16,7 +16,8 @@ import (
 
 const defaultPluginTimeout = 30 * time.Second
 
-// plugin is the server behind a plugin generator. A ConfigMap of its name, in conf.d or in the cluster, has its settings.
+// plugin is the server behind a plugin generator. A ConfigMap of
+// its name, in conf.d or in the cluster, has its settings.
 type plugin struct {
 	name   string
 	config *Config
@@ -63,7 +64,8 @@ func (p plugin) ask(ctx context.Context, request []byte) ([]byte, error) {
 		return nil, err
 	}
 	if reply.Status/100 != 2 {
-		return nil, fmt.Errorf("it answered %d %s; check its token and its log", reply.Status, http.StatusText(reply.Status))
+		const format = "it answered %d %s; check its token and its log"
+		return nil, fmt.Errorf(format, reply.Status, http.StatusText(reply.Status))
 	}
 	return reply.Body, nil
 }
@@ -74,7 +76,8 @@ func (p plugin) settings(ctx context.Context) (map[string]string, error) {
 	}
 	settings, err := p.readFromCluster(ctx, "ConfigMap", p.name)
 	if err == nil && settings["baseUrl"] == "" {
-		err = fmt.Errorf("no ConfigMap of that name has a baseUrl; add one to conf.d, or to the namespace %s", p.namespace())
+		const format = "no ConfigMap of that name has a baseUrl; add one to conf.d, or to the namespace %s"
+		err = fmt.Errorf(format, p.namespace())
 	}
 	return settings, err
 }

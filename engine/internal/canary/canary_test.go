@@ -21,11 +21,15 @@ func TestACanarysHealth(t *testing.T) {
 		health model.Health
 		holds  bool
 	}{
-		"promoted":                   {model.CanaryState{Phase: model.Promoted}, model.Healthy, false},
-		"a version waits":            {model.CanaryState{Phase: model.Promoted, Pending: true}, model.Progressing, false},
-		"in an analysis":             {model.CanaryState{Phase: model.Analysing}, model.Progressing, false},
-		"a promotion holds syncs":    {model.CanaryState{Phase: model.Promoting}, model.Progressing, true},
-		"rolled back":                {model.CanaryState{Phase: model.RolledBack, Candidate: "new"}, model.Degraded, false},
+		"promoted": {model.CanaryState{Phase: model.Promoted}, model.Healthy, false},
+		"a version waits": {
+			model.CanaryState{Phase: model.Promoted, Pending: true}, model.Progressing, false,
+		},
+		"in an analysis":          {model.CanaryState{Phase: model.Analysing}, model.Progressing, false},
+		"a promotion holds syncs": {model.CanaryState{Phase: model.Promoting}, model.Progressing, true},
+		"rolled back": {
+			model.CanaryState{Phase: model.RolledBack, Candidate: "new"}, model.Degraded, false,
+		},
 		"and reverted in git":        {model.CanaryState{Phase: model.RolledBack}, model.Healthy, false},
 		"a fault lets a fix in":      {fault(model.MissingTarget), model.Degraded, false},
 		"an outage is no ill health": {fault(model.CanaryError), model.Progressing, false},

@@ -91,7 +91,8 @@ func (t *tick) checkSpec() error {
 
 	switch was := t.state.Target; {
 	case was.Name != "" && was != t.spec.Target():
-		return faultf(model.InvalidSpecError, "spec.targetRef was %s, and cannot change; give the Canary a new name too", was)
+		const format = "spec.targetRef was %s, and cannot change; give the Canary a new name too"
+		return faultf(model.InvalidSpecError, format, was)
 	case was.Name == "" && t.config.Rival != "":
 		return faultf(model.InvalidSpecError, "the Canary %s has the same target; remove one", t.config.Rival)
 	}
@@ -123,13 +124,14 @@ func (t *tick) checkAnalysis() error {
 
 func (t *tick) connect(ctx context.Context) (err error) {
 	const oldestHeartbeat = 30 * time.Second
-	t.conn, err = t.config.Target.Connect(ctx, schedule.Since{Asked: time.Now(), Oldest: time.Now().Add(-oldestHeartbeat)})
+	t.conn, err = t.config.Target.Connect(ctx, schedule.Within(oldestHeartbeat))
 	return err
 }
 
 // locate returns a zero resource if the cluster does not serve the kind.
 func (t *tick) locate(ctx context.Context, key model.ResourceKey, version string) (cluster.Ref, error) {
-	kind, err := t.conn.Kind(ctx, schema.GroupVersionKind{Group: key.Group, Version: version, Kind: key.Kind}, time.Now())
+	gvk := schema.GroupVersionKind{Group: key.Group, Version: version, Kind: key.Kind}
+	kind, err := t.conn.Kind(ctx, gvk, time.Now())
 	return cluster.Ref{Key: key, Resource: kind.Resource}, err
 }
 
@@ -195,7 +197,8 @@ func (t *tick) readVersion(ctx context.Context) (err error) {
 func (t *tick) adoptPrimary(ctx context.Context) (string, error) {
 	key := shape.PrimaryKey(t.spec)
 	if !shape.IsPrimary(t.primary) {
-		return "", faultf(model.InvalidSpecError, "the name of its primary is taken by %s; rename that, or the target", key)
+		const format = "the name of its primary is taken by %s; rename that, or the target"
+		return "", faultf(model.InvalidSpecError, format, key)
 	}
 	held, err := shape.VersionOfPrimary(t.primary, t.configReader(ctx))
 	if err != nil {
@@ -214,7 +217,8 @@ func (t *tick) readRoute(ctx context.Context) error {
 		return err
 	}
 	if ref.Resource.Empty() {
-		const format = "the cluster does not serve %s in %s/%s; install its CustomResourceDefinition, or choose another provider"
+		const format = "the cluster does not serve %s in %s/%s; " +
+			"install its CustomResourceDefinition, or choose another provider"
 		return faultf(model.MissingRoutingKind, format, key.Kind, key.Group, version)
 	}
 	if t.route, err = t.conn.Get(ctx, ref); err != nil || t.spec.Provider != flagger.Nginx {

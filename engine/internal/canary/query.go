@@ -43,7 +43,8 @@ func (t *tick) metricTemplate(namespace, name string) (flagger.MetricTemplate, e
 	key := model.ResourceKey{Group: api.CanaryGroup, Kind: "MetricTemplate", Namespace: namespace, Name: name}
 	child, found := t.deps.Children.Store.Get(api.ChildID(key, t.config.Target.Name()))
 	if !found {
-		return flagger.MetricTemplate{}, fmt.Errorf("no application renders the %s; add it to git, or correct templateRef", key)
+		const format = "no application renders the %s; add it to git, or correct templateRef"
+		return flagger.MetricTemplate{}, fmt.Errorf(format, key)
 	}
 	parsed, err := flagger.ReadMetricTemplate(child.Object)
 	if err != nil {
@@ -104,7 +105,8 @@ func seriesOf(provider flagger.Provider) series {
 	return series{
 		requests:  "http_request_duration_seconds_count{",
 		durations: "http_request_duration_seconds",
-		labels:    `kubernetes_namespace="{{ namespace }}",kubernetes_pod_name=~"{{ target }}-[0-9a-zA-Z]+(-[0-9a-zA-Z]+)"`,
+		labels: `kubernetes_namespace="{{ namespace }}",` +
+			`kubernetes_pod_name=~"{{ target }}-[0-9a-zA-Z]+(-[0-9a-zA-Z]+)"`,
 		succeeded: `status!~"5.*"`,
 	}
 }

@@ -234,7 +234,8 @@ func (t *tick) save(next model.CanaryState, steps []model.CanaryStep) error {
 	for _, step := range steps {
 		if step.Check == "" {
 			revision := model.ShortSHA(step.Revision)
-			t.deps.Log.Info("canary", "canary", t.spec.Name, "phase", step.Phase, "revision", revision, "event", step.Message)
+			log := t.deps.Log.With("canary", t.spec.Name)
+			log.Info("canary", "phase", step.Phase, "revision", revision, "event", step.Message)
 		}
 	}
 	return nil

@@ -104,7 +104,9 @@ func eventMetadata(step model.CanaryStep) map[string]string {
 }
 
 // call returns nil for a yes.
-func (t *tick) call(ctx context.Context, hook flagger.CanaryHook, phase model.CanaryPhase, metadata map[string]string) error {
+func (t *tick) call(
+	ctx context.Context, hook flagger.CanaryHook, phase model.CanaryPhase, metadata map[string]string,
+) error {
 	payload := webhookPayload{
 		Name: t.spec.Name, Namespace: t.spec.Namespace, Phase: phase, Checksum: t.versions.id(t.version),
 		Metadata: map[string]string{},
@@ -144,5 +146,6 @@ func (t *tick) post(ctx context.Context, hook flagger.CanaryHook, body []byte) (
 		return false, nil
 	}
 	serverFault := status >= http.StatusInternalServerError && status != http.StatusNotImplemented
-	return serverFault || status == http.StatusTooManyRequests, fmt.Errorf("it answered %d %s", status, http.StatusText(status))
+	mayPass = serverFault || status == http.StatusTooManyRequests
+	return mayPass, fmt.Errorf("it answered %d %s", status, http.StatusText(status))
 }

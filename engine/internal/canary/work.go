@@ -91,7 +91,8 @@ func (t *tick) promotedVersion(ctx context.Context, id string) (shape.Version, e
 	case t.primary != nil && shape.Held(t.primary) == id:
 		return shape.VersionOfPrimary(t.primary, t.configReader(ctx))
 	}
-	return v, fmt.Errorf("the promoted version is lost; check the target, and run 'reckon canaries promote %s'", t.spec.Name)
+	const format = "the promoted version is lost; check the target, and run 'reckon canaries promote %s'"
+	return v, fmt.Errorf(format, t.spec.Name)
 }
 
 func (t *tick) planPrimary(ctx context.Context, w *work, state model.CanaryState, promoted shape.Version) error {

@@ -49,7 +49,8 @@ func (t *tick) scale(ctx context.Context, replicas int64) error {
 	return t.conn.PatchAs(ctx, ref, manifest.CanaryManager, shape.Scale(t.target, replicas))
 }
 
-// put writes an object if it is not as it should be. One that is handed over outlives the canary, and goes with the target.
+// put writes an object if it is not as it should be. One that
+// is handed over outlives the canary, and goes with the target.
 func (t *tick) put(ctx context.Context, o shape.Object, handedOver bool) error {
 	ref, err := t.locate(ctx, o.ResourceKey, o.Version)
 	if err != nil {
@@ -65,7 +66,8 @@ func (t *tick) put(ctx context.Context, o shape.Object, handedOver bool) error {
 			})
 		case o.ResourceKey != t.spec.Target():
 			// With Flagger's reference, the object would go when its Canary is deleted from the cluster.
-			next.SetOwnerReferences(slices.DeleteFunc(next.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+			owners := next.GetOwnerReferences()
+			next.SetOwnerReferences(slices.DeleteFunc(owners, func(owner metav1.OwnerReference) bool {
 				return owner.Kind == "Canary" || t.target != nil && owner.UID == t.target.GetUID()
 			}))
 		}

@@ -37,6 +37,11 @@ type Grant struct {
 	After  int64
 }
 
+// Allows reports whether a child that has made some attempts may take a render up.
+func (g Grant) Allows(render string, attempts int64) bool {
+	return g.Render != "" && g.Render == render && g.After >= attempts
+}
+
 // NewBoard returns an empty board.
 func NewBoard() *Board {
 	return &Board{

@@ -21,7 +21,9 @@ type ParentStatus struct {
 // MayStillWrite reports whether a sync is part of the way through some objects. One that waits
 // for the canary itself counts as having written all that it will, or neither could go on.
 func (p ParentStatus) MayStillWrite(canary model.ResourceKey, objects []model.ResourceKey) bool {
-	unwritten := slices.ContainsFunc(objects, func(key model.ResourceKey) bool { return slices.Contains(p.Unwritten, key) })
+	unwritten := slices.ContainsFunc(objects, func(key model.ResourceKey) bool {
+		return slices.Contains(p.Unwritten, key)
+	})
 	return unwritten && !slices.Contains(p.Awaited, canary)
 }
 

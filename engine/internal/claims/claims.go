@@ -104,7 +104,8 @@ func (e *entry) take(claim Claim) (changed bool) {
 }
 
 func sameWants(a, b Claim) bool {
-	sameRender := a.Manifests == b.Manifests || a.Manifests != nil && b.Manifests != nil && a.Manifests.ID == b.Manifests.ID
+	bothRendered := a.Manifests != nil && b.Manifests != nil
+	sameRender := a.Manifests == b.Manifests || bothRendered && a.Manifests.ID == b.Manifests.ID
 	sameChildren := slices.EqualFunc(a.Children, b.Children, func(x, y Child) bool { return x.Digest == y.Digest })
 	return sameRender && sameChildren && maps.Equal(a.Revisions, b.Revisions)
 }

@@ -112,7 +112,9 @@ func TestWhoWantsADroppedObject(t *testing.T) {
 		"not one on another cluster":   {&fake{wants: true, cluster: "away"}, plan.Claim{}},
 		"not one that has been pruned": {&fake{wants: true, removed: true}, plan.Claim{}},
 
-		"a child that does not exist yet": {&fake{child: &fake{wants: true}}, plan.Claim{App: "child", Kind: plan.Expected}},
+		"a child that does not exist yet": {
+			&fake{child: &fake{wants: true}}, plan.Claim{App: "child", Kind: plan.Expected},
+		},
 
 		"perhaps a broken one that the commit touched": {&fake{broken: true, touched: true}, west(plan.Possible)},
 		"not a broken one that it did not touch":       {&fake{broken: true}, plan.Claim{}},

@@ -220,7 +220,9 @@ func (g *gathering) askWhoMust(ctx context.Context, entries []entry) (awaited []
 }
 
 func (g *gathering) followsSameRefs(c *Claimant) bool {
-	return !slices.ContainsFunc(c.Sources, func(s api.SourceRef) bool { return g.question.Revisions[s.Follows()] == "" })
+	return !slices.ContainsFunc(c.Sources, func(s api.SourceRef) bool {
+		return g.question.Revisions[s.Follows()] == ""
+	})
 }
 
 func (g *gathering) ask(ctx context.Context, c *Claimant, asked time.Time) {

@@ -97,7 +97,8 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 		Namespace: b.namespace(), Objects: output.Objects, Conditions: output.Conditions, Pending: output.Pending,
 	}
 	made := lastRender{
-		Namespace: cached.Namespace, Recipe: key, Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins,
+		Namespace: cached.Namespace, Recipe: key,
+		Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins,
 	}
 	made.Raw, err = l.cache.put(cached)
 	return made, cached, err
@@ -178,7 +179,8 @@ func (b *build) keep(made lastRender) error {
 
 func (b *build) reportDamage() {
 	p, app := b.loader.pipeline, b.config.App.Name
-	const message = "its cached render was lost or damaged, and has been made again with the generated values that it had"
+	const message = "its cached render was lost or damaged, " +
+		"and has been made again with the generated values that it had"
 	p.Log.Warn(message, "app", app, "cause", b.damage)
 	if err := p.Note(model.Notice{Type: model.CacheDamaged, Subject: app, Message: message}); err != nil {
 		p.Log.Error("the damage is not in the history", "app", app, "error", err)

@@ -69,7 +69,8 @@ func (c *cache) put(r cachedRender) (string, error) {
 func (c *cache) get(id string) (cachedRender, error) {
 	r, err := read[cachedRender](c, id)
 	if err != nil {
-		return r, fmt.Errorf("the kept render is lost or damaged (%w); it is made again once its source can be read", err)
+		const format = "the kept render is lost or damaged (%w); it is made again once its source can be read"
+		return r, fmt.Errorf(format, err)
 	}
 	return r, nil
 }

@@ -163,7 +163,8 @@ func EarlierIn(earlier, render [][]byte) Earlier {
 	oldObjects, oldErr := parseAll(earlier)
 	newObjects, newErr := parseAll(render)
 	sameKind := func(a, b *manifest.Object) bool {
-		return a.GroupVersionKind().GroupKind() == b.GroupVersionKind().GroupKind() && a.GetNamespace() == b.GetNamespace()
+		sameGroupKind := a.GroupVersionKind().GroupKind() == b.GroupVersionKind().GroupKind()
+		return sameGroupKind && a.GetNamespace() == b.GetNamespace()
 	}
 	namesake := func(of *manifest.Object) func(*manifest.Object) bool {
 		return func(o *manifest.Object) bool { return sameKind(o, of) && o.GetName() == of.GetName() }

@@ -123,7 +123,8 @@ func index(id string, cached cachedRender, key *secrets.Key) (*Manifests, error)
 				return value
 			}
 			o.Defines = model.ResourceKey{Group: text("spec", "group"), Kind: text("spec", "names", "kind")}
-			m.Defines[schema.GroupKind{Group: o.Defines.Group, Kind: o.Defines.Kind}] = text("spec", "scope") == "Namespaced"
+			kind := schema.GroupKind{Group: o.Defines.Group, Kind: o.Defines.Kind}
+			m.Defines[kind] = text("spec", "scope") == "Namespaced"
 		}
 		if o.Hook != nil {
 			m.Hooks = append(m.Hooks, o)

@@ -62,7 +62,8 @@ func TestACloneChangesByItself(t *testing.T) {
 	clone := c.Clone()
 	clone.Retain(func(model.ResourceKey) bool { return false })
 
-	check.Equal(t, "what the clone has to store", clone.Unsaved(Changed), map[model.ResourceKey]*model.Observed{settings: nil})
+	forgotten := map[model.ResourceKey]*model.Observed{settings: nil}
+	check.Equal(t, "what the clone has to store", clone.Unsaved(Changed), forgotten)
 	check.Equal(t, "keys of the original", c.Keys(), []model.ResourceKey{settings})
 	check.Equal(t, "lag of the original", c.Lag(), saved)
 }

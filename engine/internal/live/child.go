@@ -46,7 +46,9 @@ func (c Client) applyChild(key model.ResourceKey, want *manifest.Object, dryRun 
 	if err != nil {
 		return nil, err
 	}
-	child := children.Child{ID: id, UID: cmp.Or(stored.UID, rand.Text()), Object: definition, Lineage: c.Config.Lineage()}
+	child := children.Child{
+		ID: id, UID: cmp.Or(stored.UID, rand.Text()), Object: definition, Lineage: c.Config.Lineage(),
+	}
 	if dryRun {
 		return c.asObject(child, stored)
 	}
@@ -58,7 +60,9 @@ func (c Client) applyChild(key model.ResourceKey, want *manifest.Object, dryRun 
 
 // asObject shows a child as an API server would, status included. Its resource version is that of the stored one.
 func (c Client) asObject(child, stored children.Child) (*manifest.Object, error) {
-	masked := userInfo.ReplaceAllFunc(child.Object, func(match []byte) []byte { return []byte(c.Key.Mask(string(match))) })
+	masked := userInfo.ReplaceAllFunc(child.Object, func(match []byte) []byte {
+		return []byte(c.Key.Mask(string(match)))
+	})
 	o, err := desired.Parse(masked)
 	if err != nil {
 		return nil, err
@@ -78,7 +82,8 @@ func (c Client) asObject(child, stored children.Child) (*manifest.Object, error)
 	o.SetNamespace(key.Namespace)
 	o.SetOwnerReferences(nil)
 	o.SetUID(types.UID(child.UID))
-	o.SetResourceVersion(c.Key.Hash(fmt.Append(nil, stored.Object, stored.Lineage, stored.Removal != nil, status.Visible())))
+	content := fmt.Append(nil, stored.Object, stored.Lineage, stored.Removal != nil, status.Visible())
+	o.SetResourceVersion(c.Key.Hash(content))
 	if child.Removal != nil {
 		o.SetDeletionTimestamp(new(metav1.Unix(1, 0)))
 	}

@@ -32,7 +32,8 @@ type Comparison struct {
 type Item struct {
 	// Object has only a key for one that is left over.
 	desired.Object
-	// Resource is zero if the cluster does not serve the kind. Undefined is set if the render does not define it either.
+	// Resource is zero if the cluster does not serve the kind.
+	// Undefined is set if the render does not define it either.
 	Resource  schema.GroupVersionResource
 	Undefined bool
 	// Live is nil when Err says why it is not known.
@@ -72,7 +73,8 @@ func (it *Item) Verdict() model.Verdict { return it.Live.Verdicts[it.Hash] }
 
 // NotServed is the error for an object whose kind the cluster lacks.
 func (it *Item) NotServed() error {
-	return fmt.Errorf("the cluster does not serve %s in %s; install its CustomResourceDefinition, or correct the apiVersion",
+	return fmt.Errorf(
+		"the cluster does not serve %s in %s; install its CustomResourceDefinition, or correct the apiVersion",
 		it.Key.Kind, it.Kind().GroupVersion())
 }
 

@@ -76,7 +76,9 @@ func afterVanishing(earlier *Entry) model.DriftState {
 }
 
 // followDrift brings an object's drift state up to date after a dry run. earlier may be nil.
-func (obs *Observation) followDrift(ctx context.Context, it *Item, want, current *manifest.Object, earlier *Entry) error {
+func (obs *Observation) followDrift(
+	ctx context.Context, it *Item, want, current *manifest.Object, earlier *Entry,
+) error {
 	if IsInternal(it.Ref()) {
 		// Only its parent writes it.
 		return nil
@@ -209,7 +211,8 @@ func (c Client) AfterWrite(it *Item, want, written *manifest.Object, at time.Tim
 	entry.Verdicts = map[string]model.Verdict{it.Hash: {}}
 	if earlier := it.Live; earlier != nil && (earlier.Exists() || len(earlier.Open) > 0) {
 		content := compare.Content(want, c.Key.Mask)
-		seen := compare.Observation{Owners: compare.OwnersOf(written, c.Key.Mask), Desired: content, Former: content, Moved: true}
+		owners := compare.OwnersOf(written, c.Key.Mask)
+		seen := compare.Observation{Owners: owners, Desired: content, Former: content, Moved: true}
 		entry.DriftState = compare.Follow(earlier.DriftState, seen, ending)
 	}
 	return entry

@@ -152,7 +152,9 @@ func (obs *Observation) judge(
 }
 
 // withVerdict adds a verdict to those that a render in use can still ask for.
-func (obs *Observation) withVerdict(old map[string]model.Verdict, hash string, v model.Verdict) map[string]model.Verdict {
+func (obs *Observation) withVerdict(
+	old map[string]model.Verdict, hash string, v model.Verdict,
+) map[string]model.Verdict {
 	verdicts := map[string]model.Verdict{}
 	maps.Copy(verdicts, old)
 	maps.DeleteFunc(verdicts, func(hash string, _ model.Verdict) bool {

@@ -32,7 +32,8 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	if timeout <= 0 {
 		timeout = DefaultTimeout
 	}
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not finished after %s; allow longer with --timeout", timeout))
+	cause := fmt.Errorf("not finished after %s; allow longer with --timeout", timeout)
+	return context.WithTimeoutCause(ctx, timeout, cause)
 }
 
 // findApp reloads, and returns the application that a command names.
@@ -81,7 +82,7 @@ func (m *Manager) Refresh(ctx context.Context, r control.Refresh) ([]model.Statu
 	var rest errgroup.Group
 	if r.App == "" {
 		rest.Go(func() error { return m.probeAllTargets(ctx, req.At) })
-		rest.Go(func() error { return m.pollMirrors(ctx, req.At) })
+		rest.Go(func() error { return m.pollFeeds(ctx, req.At) })
 	}
 	err = errors.Join(refreshApps(ctx, apps, req), rest.Wait())
 	if err == nil && !m.isDaemon() {
@@ -100,7 +101,9 @@ func (m *Manager) Refresh(ctx context.Context, r control.Refresh) ([]model.Statu
 
 // appsToRefresh returns the applications that a name means: itself, a set's
 // children, or with "" all. The sets look at their inputs first.
-func (m *Manager) appsToRefresh(ctx context.Context, name string, req schedule.Request) ([]*reconciler.Reconciler, error) {
+func (m *Manager) appsToRefresh(
+	ctx context.Context, name string, req schedule.Request,
+) ([]*reconciler.Reconciler, error) {
 	if name == "" {
 		err := m.refreshSets(ctx, m.current.Load().allSets(), req)
 		err = errors.Join(err, m.probeTargetsOf(ctx, m.current.Load().allApps()))
@@ -189,7 +192,8 @@ func (m *Manager) cleanUp(ctx context.Context, app *reconciler.Reconciler, conse
 // syncSet runs a pass for an operator, who may approve the removal of many children.
 func (m *Manager) syncSet(ctx context.Context, set *appset.Set, r control.Sync) (sync model.Sync, err error) {
 	if r.DryRun || r.RollbackTo != 0 || len(r.Resources) > 0 {
-		const format = "%s is an ApplicationSet; name one of its applications, or preview them with 'reckon render %[1]s'"
+		const format = "%s is an ApplicationSet; " +
+			"name one of its applications, or preview them with 'reckon render %[1]s'"
 		return sync, fmt.Errorf(format, r.App)
 	}
 	err = m.seeThrough(ctx, func() (err error) {

@@ -19,7 +19,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// backupInterval is the time between two looks at the automatic backup. The first comes once the start's syncs are in it.
+// backupInterval is the time between two looks at the automatic
+// backup. The first comes once the start's syncs are in the database.
 const backupInterval = 5 * time.Minute
 
 // openDatabase opens the state folder's, and recovers from one that is damaged or missing.
@@ -61,7 +62,8 @@ func recoverDatabase(
 	if err != nil {
 		return nil, fmt.Errorf("%s, and it cannot be set aside: %w", cause, err)
 	}
-	log.Error("the database was damaged", "cause", strings.Replace(cause, " and was left untouched", "", 1), "outcome", outcome)
+	cause = strings.Replace(cause, " and was left untouched", "", 1)
+	log.Error("the database was damaged", "cause", cause, "outcome", outcome)
 
 	db, err := store.Open(ctx, dir.Database(), store.SystemClock())
 	if err != nil {

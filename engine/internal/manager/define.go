@@ -69,7 +69,9 @@ func (m *Manager) define(ctx context.Context, objects *config.Objects, settings 
 }
 
 func (d *definitions) addApp(app *api.App) *api.AppConfig {
-	c := &api.AppConfig{App: app, Settings: d.settings, Project: d.objects.Projects[app.Project], Custom: d.objects.Custom}
+	c := &api.AppConfig{
+		App: app, Settings: d.settings, Project: d.objects.Projects[app.Project], Custom: d.objects.Custom,
+	}
 	d.apps = append(d.apps, c)
 	d.lineages[app.Name] = nil
 	if app.Problems.Err() == nil {
@@ -159,7 +161,8 @@ func (m *Manager) preview(id string, definition []byte, from api.Lineage) *claim
 	switch {
 	case len(d.sets) > 0:
 		generator := appset.NewGenerator(m.pipeline, m.targets.Home())
-		return appset.Claims{Config: d.sets[0], Generator: generator, Children: m.children.Store, Preview: m.preview}.Claimant()
+		set := appset.Claims{Config: d.sets[0], Generator: generator, Children: m.children.Store, Preview: m.preview}
+		return set.Claimant()
 	case len(d.apps) == 0:
 		return nil
 	}

@@ -1,5 +1,5 @@
 // Package manager holds a state folder, and starts and stops all that the configuration
-// defines: reconcilers, sets, canaries, heartbeats and mirrors. It also carries out operators' commands.
+// defines: reconcilers, sets, canaries, heartbeats and upsync feeds. It also carries out operators' commands.
 //
 // The daemon and a one-shot command use it alike. Open starts everything passive. The
 // daemon then calls Run, and a command raises only what it needs; see oneshot.go.
@@ -78,7 +78,8 @@ type Manager struct {
 	background  sync.WaitGroup
 	// reloads takes the requests that a change of the children or the targets makes.
 	reloads *schedule.Queue
-	// statusChanged is signalled when a status may have, and backupDue while the backup lacks what an operator has done.
+	// statusChanged is signalled when a status may have changed,
+	// and backupDue while the backup lacks what an operator has done.
 	statusChanged, backupDue chan struct{}
 
 	// current is what runs now. ticker is nil before Run, and oneShot unless a command is being seen through.
@@ -88,7 +89,7 @@ type Manager struct {
 
 	// reloading is held while anything is started or stopped, and guards the rest.
 	reloading schedule.Lock
-	mirrors   *upsync.Mirrors
+	upsyncs   *upsync.Registry
 	stored    storedConfig
 }
 
@@ -147,7 +148,7 @@ func (m *Manager) openState(ctx context.Context) error {
 
 	m.children = children.Tree{Store: definitions, Board: children.NewBoard(), Inventories: m.store}
 	m.pipeline = m.newPipeline(key)
-	m.mirrors = upsync.NewMirrors(m.store, key, m.log)
+	m.upsyncs = upsync.NewRegistry(m.store, key, m.log)
 	return nil
 }
 
@@ -155,7 +156,8 @@ func (m *Manager) reportDamage(all []children.Damage) {
 	const message = "its stored definition was damaged, and the next sync of its parent makes it again"
 	for _, damage := range all {
 		m.log.Warn(message, "child", damage.File, "cause", damage.Err)
-		if err := m.store.Note(model.Notice{Type: model.CacheDamaged, Subject: damage.File, Message: message}); err != nil {
+		event := model.Notice{Type: model.CacheDamaged, Subject: damage.File, Message: message}
+		if err := m.store.Note(event); err != nil {
 			m.log.Error("the damage is not in the history", "child", damage.File, "error", err)
 		}
 	}
@@ -189,7 +191,7 @@ func (m *Manager) Close(ctx context.Context) error {
 	for _, set := range now.sets {
 		set.Stop()
 	}
-	m.mirrors.Stop()
+	m.upsyncs.Stop()
 	for _, t := range m.targets.All() {
 		t.Stop()
 	}

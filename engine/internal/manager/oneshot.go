@@ -120,7 +120,8 @@ func (o *oneShot) runChanged(changed changes) {
 		}
 	}
 	o.runApps(changed.moved)
-	o.runApps(slices.DeleteFunc(changed.apps, func(app *reconciler.Reconciler) bool { return app.Config().App.Parent == "" }))
+	inConfig := func(app *reconciler.Reconciler) bool { return app.Config().App.Parent == "" }
+	o.runApps(slices.DeleteFunc(changed.apps, inConfig))
 }
 
 // runApps compares applications at the latest revision, and lets them start the
@@ -238,6 +239,6 @@ func (m *Manager) syncAll(ctx context.Context, timeout time.Duration) error {
 	if err != nil || ctx.Err() != nil {
 		return err
 	}
-	// What the syncs have set off belongs in the mirrors too.
-	return m.pollMirrors(ctx, time.Now())
+	// What the syncs have set off is to be upsynced too.
+	return m.pollFeeds(ctx, time.Now())
 }

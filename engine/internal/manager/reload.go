@@ -84,8 +84,8 @@ func (m *Manager) reload(ctx context.Context, changed *changes) error {
 	if err != nil {
 		return err
 	}
-	err = m.mirrors.Configure(ctx, objects, m.targets, settings.Watch)
-	m.update(func(r *running) { r.feeds = m.mirrors.Feeds() })
+	err = m.upsyncs.Configure(ctx, objects, m.targets, settings.Watch)
+	m.update(func(r *running) { r.feeds = m.upsyncs.Feeds() })
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,9 @@ func sameAccess(before *running, settings api.Settings, objects *config.Objects)
 func (m *Manager) pollWithNewCredentials(all []*targets.Target, changed *changes) {
 	for _, t := range all {
 		t.Request(schedule.Now(model.Recent))
-		onTarget := m.current.Load().appsWhere(func(app *reconciler.Reconciler) bool { return app.Target() == t.Cluster })
+		onTarget := m.current.Load().appsWhere(func(app *reconciler.Reconciler) bool {
+			return app.Target() == t.Cluster
+		})
 		changed.apps = append(changed.apps, onTarget...)
 	}
 }

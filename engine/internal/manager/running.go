@@ -43,7 +43,7 @@ func (m *Manager) Settings() (api.Settings, <-chan struct{}) {
 	return now.settings, now.settingsReplaced
 }
 
-// Counts says how many applications, sets and feeds of mirrors there are.
+// Counts says how many applications, sets and upsync feeds there are.
 func (m *Manager) Counts() (apps, sets, feeds int) {
 	now := m.current.Load()
 	return len(now.apps), len(now.sets), len(now.feeds)

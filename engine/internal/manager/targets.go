@@ -50,7 +50,7 @@ func (m *Manager) probeTargetsOf(ctx context.Context, apps []*reconciler.Reconci
 	return nil
 }
 
-func (m *Manager) pollMirrors(ctx context.Context, asked time.Time) error {
+func (m *Manager) pollFeeds(ctx context.Context, asked time.Time) error {
 	var all errgroup.Group
 	for _, feed := range m.current.Load().feeds {
 		all.Go(func() error { return feed.Poll(ctx, asked) })

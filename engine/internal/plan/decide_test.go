@@ -189,7 +189,11 @@ func TestWhenToRetry(t *testing.T) {
 			"self-heal create:deleted wake:1s",
 		},
 		{"after the last retry nothing is planned", factsOf(has(edited), failed(edited), noRetries), ""},
-		{"a newer revision is always tried", factsOf(failed(edited), noRetries, newRevision, has(edited)), "auto update:edited"},
+		{
+			"a newer revision is always tried",
+			factsOf(failed(edited), noRetries, newRevision, has(edited)),
+			"auto update:edited",
+		},
 	})
 }
 
@@ -199,7 +203,11 @@ func TestWhatHoldsAutomation(t *testing.T) {
 		{"until it ends", factsOf(has(edited), suspendedFor(time.Minute)), "wake:1m0s"},
 		{"a sync window holds all", factsOf(has(edited), newRevision, windowClosed), "wake:1m0s"},
 		{"an operator's sync goes first", factsOf(newRevision, operatorWaits), ""},
-		{"a pin holds revisions, not heals", factsOf(has(edited), newRevision, has(deleted), pinned), "self-heal update:edited"},
+		{
+			"a pin holds revisions, not heals",
+			factsOf(has(edited), newRevision, has(deleted), pinned),
+			"self-heal update:edited",
+		},
 		{"so does a rollout", factsOf(has(edited), newRevision, has(deleted), staged), "self-heal update:edited"},
 		{"until its step", factsOf(newRevision, has(deleted), staged, granted), "auto create:deleted"},
 		{"a promotion holds revisions", factsOf(newRevision, has(deleted), promoting), ""},
@@ -219,7 +227,7 @@ func TestWhenToPrune(t *testing.T) {
 		{"nor one of the cluster", factsOf(has(edited), leftover(old), partlyUnread), "self-heal update:edited"},
 		{"nor a render from before a restart", factsOf(leftover(old), notLoaded), ""},
 
-		{"a new revision waits a moment for the others", factsOf(newRevision, leftover(old), asking(time.Second)), "wake:1s"},
+		{"a new revision waits for the others", factsOf(newRevision, leftover(old), asking(time.Second)), "wake:1s"},
 		{
 			"and heals meanwhile",
 			factsOf(has(edited), newRevision, leftover(old), asking(time.Second)),
@@ -230,7 +238,11 @@ func TestWhenToPrune(t *testing.T) {
 			factsOf(has(deleted), unfinished, newRevision, leftover(old), asking(time.Second)),
 			"wake:1s",
 		},
-		{"then it goes on without its prunes", factsOf(newRevision, has(edited), leftover(old), asking(0)), "auto update:edited"},
+		{
+			"then it goes on without its prunes",
+			factsOf(newRevision, has(edited), leftover(old), asking(0)),
+			"auto update:edited",
+		},
 
 		{"an object that another takes over stays", factsOf(claimed(HandOver)), ""},
 		{"so does one that a child to come wants", factsOf(claimed(Expected)), ""},
@@ -264,6 +276,6 @@ func TestWhenToRemoveAPrunedChild(t *testing.T) {
 		{"a sync that is running makes way", factsOf(syncWaits, removed), "supersede"},
 		{"it stays for what it has on a former target", factsOf(removed, cleanupPending), ""},
 		{"a failed removal pauses", factsOf(removed, leftover(old), justFailed), "wake:1s"},
-		{"unless a commit has changed its hooks", factsOf(removed, leftover(old), justFailed, newHooks), "auto prune:old"},
+		{"unless its hooks have changed", factsOf(removed, leftover(old), justFailed, newHooks), "auto prune:old"},
 	})
 }

@@ -122,7 +122,8 @@ func pick(c *Comparison, selectors []model.Selector) (map[model.ResourceKey]bool
 	}
 	for _, selector := range selectors {
 		if !slices.ContainsFunc(keys, selector.Selects) {
-			return nil, fmt.Errorf("--resource: it has no object %s; %s", selector, suggest.Hint(selector.String(), names))
+			hint := suggest.Hint(selector.String(), names)
+			return nil, fmt.Errorf("--resource: it has no object %s; %s", selector, hint)
 		}
 	}
 	return picked, nil

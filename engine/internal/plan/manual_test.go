@@ -17,16 +17,18 @@ func TestAnOperatorsSync(t *testing.T) {
 		request Request
 		want    string
 	}{
-		"it always runs the hooks":          {factsOf(manual, withHook), Request{}, "manual hook:migrate"},
-		"it prunes only when asked":         {factsOf(leftover(old)), Request{}, "manual"},
-		"and then does":                     {factsOf(manual, leftover(old)), prune, "manual prune:old"},
-		"but not without proof":             {factsOf(leftover(old), asking(0)), prune, "manual"},
-		"nor against a claim":               {factsOf(claimed(Possible)), prune, "manual"},
-		"unless by force":                   {factsOf(claimed(Possible), asking(0)), force, "manual prune:old"},
-		"a suspension does not stop it":     {factsOf(has(edited), suspendedFor(0)), Request{}, "manual update:edited"},
-		"a window may let it through":       {factsOf(windowClosed, manualAllowed), Request{}, "manual"},
-		"a dry run ignores window and pin":  {factsOf(windowClosed, pinned), Request{DryRun: true}, "manual"},
-		"a partial one runs no hooks":       {factsOf(has(edited, deleted), withHook), onlyEdited, "manual update:edited"},
+		"it always runs the hooks":         {factsOf(manual, withHook), Request{}, "manual hook:migrate"},
+		"it prunes only when asked":        {factsOf(leftover(old)), Request{}, "manual"},
+		"and then does":                    {factsOf(manual, leftover(old)), prune, "manual prune:old"},
+		"but not without proof":            {factsOf(leftover(old), asking(0)), prune, "manual"},
+		"nor against a claim":              {factsOf(claimed(Possible)), prune, "manual"},
+		"unless by force":                  {factsOf(claimed(Possible), asking(0)), force, "manual prune:old"},
+		"a suspension does not stop it":    {factsOf(has(edited), suspendedFor(0)), Request{}, "manual update:edited"},
+		"a window may let it through":      {factsOf(windowClosed, manualAllowed), Request{}, "manual"},
+		"a dry run ignores window and pin": {factsOf(windowClosed, pinned), Request{DryRun: true}, "manual"},
+		"a partial one runs no hooks": {
+			factsOf(has(edited, deleted), withHook), onlyEdited, "manual update:edited",
+		},
 		"a forbidden one is only recorded":  {factsOf(has(edited), forbidden), Request{}, "manual refused"},
 		"it tries a child's removal afresh": {factsOf(removed, leftover(old)), Request{}, "manual prune:old"},
 	}
@@ -66,10 +68,14 @@ func TestWhenARunningSyncMakesWayForAnOperators(t *testing.T) {
 		asked   Decision
 		want    bool
 	}{
-		"for another revision":            {Running{Render: "a"}, Decision{Revision: other, Whole: true}, true},
-		"not for the same work":           {Running{Render: "a", Waiting: true}, Decision{Revision: same, Whole: true}, false},
-		"for a repair of what it awaits":  {Running{Render: "a", Waiting: true}, Decision{Revision: same}, true},
-		"but not in the middle of a hook": {Running{Render: "a", Waiting: true, OnHook: true}, Decision{Revision: same}, false},
+		"for another revision": {Running{Render: "a"}, Decision{Revision: other, Whole: true}, true},
+		"not for the same work": {
+			Running{Render: "a", Waiting: true}, Decision{Revision: same, Whole: true}, false,
+		},
+		"for a repair of what it awaits": {Running{Render: "a", Waiting: true}, Decision{Revision: same}, true},
+		"but not in the middle of a hook": {
+			Running{Render: "a", Waiting: true, OnHook: true}, Decision{Revision: same}, false,
+		},
 	}
 	for name, tt := range tests {
 		check.Equal(t, name, MakesWay(tt.running, tt.asked), tt.want)

@@ -46,7 +46,8 @@ func (c Claim) Keeps(consent Consent) string {
 	case c.Kind == Unclaimed || consent == Forced:
 		return ""
 	case c.Kind == Possible:
-		return "kept, since it may have moved to the application " + c.App + ", which does not render; mend that" + force
+		return "kept, since it may have moved to the application " + c.App +
+			", which does not render; mend that" + force
 	case c.Kind == Expected:
 		return "kept, since it is moving to the application " + c.App + "; sync the parent of that one" + force
 	}

@@ -146,18 +146,22 @@ func TestKeepAtDeletion(t *testing.T) {
 		deletion Deletion
 		kept     bool
 	}{
-		"an ordinary object goes":                 {Deletion{}, false},
-		"a claim made since the plan keeps it":    {Deletion{Claim: Claim{Kind: Wanted}, Consent: Asked}, true},
-		"force overrides that claim":              {Deletion{Claim: Claim{Kind: Wanted}, Consent: Forced}, false},
-		"but never a hand-over":                   {Deletion{Claim: Claim{Kind: HandOver}, Consent: Forced}, true},
-		"Delete=false does not guard a prune":     {Deletion{Own: noDelete}, false},
-		"it guards a removal":                     {Deletion{Own: noDelete, Removal: true}, true},
-		"Prune=false does not":                    {Deletion{Own: noPrune, Removal: true}, false},
-		"either guards a move":                    {Deletion{Own: noPrune, Removal: true, Moved: true}, true},
-		"Delete=confirm waits for an operator":    {Deletion{Application: confirm, Removal: true}, true},
-		"and yields to one":                       {Deletion{Application: confirm, Removal: true, Consent: Asked}, false},
-		"Helm's keep outlives its application":    {Deletion{HelmKeep: true, Removal: true}, true},
-		"so does a protected kind, even by force": {Deletion{Key: key("Namespace", "x"), Removal: true, Consent: Forced}, true},
+		"an ordinary object goes":              {Deletion{}, false},
+		"a claim made since the plan keeps it": {Deletion{Claim: Claim{Kind: Wanted}, Consent: Asked}, true},
+		"force overrides that claim":           {Deletion{Claim: Claim{Kind: Wanted}, Consent: Forced}, false},
+		"but never a hand-over":                {Deletion{Claim: Claim{Kind: HandOver}, Consent: Forced}, true},
+		"Delete=false does not guard a prune":  {Deletion{Own: noDelete}, false},
+		"it guards a removal":                  {Deletion{Own: noDelete, Removal: true}, true},
+		"Prune=false does not":                 {Deletion{Own: noPrune, Removal: true}, false},
+		"either guards a move":                 {Deletion{Own: noPrune, Removal: true, Moved: true}, true},
+		"Delete=confirm waits for an operator": {Deletion{Application: confirm, Removal: true}, true},
+		"and yields to one": {
+			Deletion{Application: confirm, Removal: true, Consent: Asked}, false,
+		},
+		"Helm's keep outlives its application": {Deletion{HelmKeep: true, Removal: true}, true},
+		"so does a protected kind, even by force": {
+			Deletion{Key: key("Namespace", "x"), Removal: true, Consent: Forced}, true,
+		},
 	}
 	for name, tt := range tests {
 		tt.deletion.Owned = true
@@ -172,12 +176,20 @@ func TestCleanupWaits(t *testing.T) {
 		waits bool
 	}{
 		"it goes once the application is healthy elsewhere": {CleanupFacts{Reachable: true, Settled: true}, false},
-		"and not before":                          {CleanupFacts{Reachable: true}, true},
-		"nor while the former target is away":     {CleanupFacts{Settled: true}, true},
-		"nor in a suspension":                     {CleanupFacts{Reachable: true, Settled: true, Suspended: true}, true},
-		"nor outside a window":                    {CleanupFacts{Reachable: true, Settled: true, WindowClosed: true}, true},
-		"an edited destination is no consent":     {CleanupFacts{Reachable: true, Settled: true, NeedsConsent: true}, true},
-		"the removal of the application is ample": {CleanupFacts{Reachable: true, Removed: true, NeedsConsent: true}, false},
+		"and not before":                      {CleanupFacts{Reachable: true}, true},
+		"nor while the former target is away": {CleanupFacts{Settled: true}, true},
+		"nor in a suspension": {
+			CleanupFacts{Reachable: true, Settled: true, Suspended: true}, true,
+		},
+		"nor outside a window": {
+			CleanupFacts{Reachable: true, Settled: true, WindowClosed: true}, true,
+		},
+		"an edited destination is no consent": {
+			CleanupFacts{Reachable: true, Settled: true, NeedsConsent: true}, true,
+		},
+		"the removal of the application is consent": {
+			CleanupFacts{Reachable: true, Removed: true, NeedsConsent: true}, false,
+		},
 	}
 	for name, tt := range tests {
 		check.Equal(t, name, CleanupWaits(tt.facts) != "", tt.waits)

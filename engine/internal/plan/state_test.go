@@ -84,7 +84,9 @@ func TestAStateFromABackupNeverHealsToAnOldRevision(t *testing.T) {
 }
 
 func TestPausesGrowToTheirCaps(t *testing.T) {
-	retries := map[int]time.Duration{1: 5 * time.Second, 3: 20 * time.Second, 7: 3 * time.Minute, 100000: 3 * time.Minute}
+	retries := map[int]time.Duration{
+		1: 5 * time.Second, 3: 20 * time.Second, 7: 3 * time.Minute, 100000: 3 * time.Minute,
+	}
 	for failures, want := range retries {
 		check.Equal(t, fmt.Sprint("pause after failure ", failures), RetryPause(api.Retry{}, failures), want)
 	}

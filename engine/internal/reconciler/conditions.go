@@ -74,11 +74,13 @@ func (d describer) addHolds(c *conditions, compared model.SyncStatus) {
 		c.add(model.SyncSuspended, "nothing is synced or healed until 'reckon resume %s'", d.name)
 	}
 	if f.State.Pinned {
-		c.add(model.Pinned, "a rollback has pinned it to %s until 'reckon resume %s'", short(f.State.AppliedRevision), d.name)
+		const format = "a rollback has pinned it to %s until 'reckon resume %s'"
+		c.add(model.Pinned, format, short(f.State.AppliedRevision), d.name)
 	}
 	if f.Staged && d.revisionWaits() && !f.Granted {
 		set := api.SetName(d.config.App.Parent)
-		c.add(model.SyncWaiting, "revision %s waits for its step; see 'reckon appsets %s'", short(f.State.TargetRevision), set)
+		const format = "revision %s waits for its step; see 'reckon appsets %s'"
+		c.add(model.SyncWaiting, format, short(f.State.TargetRevision), set)
 	}
 	if f.Window.Reason != "" && compared == model.OutOfSync {
 		what := "a heal"
@@ -102,7 +104,8 @@ func (d describer) addWaits(c *conditions, compared model.SyncStatus) {
 		sync := d.syncs.main.record
 		c.add(model.SyncWaiting, "sync %d is %s", sync.ID, sync.Message)
 		if waited >= stuckAfter {
-			const format = "sync %d has been %s for over %.0f minutes; mend that, or commit a revision that does without it"
+			const format = "sync %d has been %s for over %.0f minutes; " +
+				"mend that, or commit a revision that does without it"
 			c.add(model.SyncStuck, format, sync.ID, sync.Message, stuckAfter.Minutes())
 		}
 	}
@@ -178,7 +181,8 @@ func (d describer) addPrunes(c *conditions) {
 		if others := before - len(waiting) - 1; others > 0 {
 			objects = fmt.Sprintf("%s and %d more are", first.Key, others)
 		}
-		c.add(model.PruneWaiting, "%s %s", objects, cmp.Or(first.Claim.Keeps(plan.Unattended), "kept "+d.proof.waitsFor()))
+		reason := cmp.Or(first.Claim.Keeps(plan.Unattended), "kept "+d.proof.waitsFor())
+		c.add(model.PruneWaiting, "%s %s", objects, reason)
 	}
 }
 

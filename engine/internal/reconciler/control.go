@@ -38,7 +38,8 @@ type stateChanged struct {
 func (m stateChanged) deliver(r *Reconciler) {
 	state := r.memory.state
 	m.change(&state)
-	if err := r.save(state, func(change model.AppChange) error { return r.deps.Store.SaveApp(r.name, change) }); err != nil {
+	err := r.save(state, func(change model.AppChange) error { return r.deps.Store.SaveApp(r.name, change) })
+	if err != nil {
 		r.answer(m.waiters, err)
 		return
 	}

@@ -131,11 +131,15 @@ func (d *detached) run(ctx context.Context, trigger model.Trigger) (model.Sync, 
 	if d.formerTarget {
 		decision.Reason = "it has left " + d.target.Name()
 		if len(decision.Steps) == 0 {
-			return model.Sync{}, d.save(func(c model.AppChange) error { return d.deps.Store.SaveApp(d.config.App.Name, c) })
+			return model.Sync{}, d.save(func(c model.AppChange) error {
+				return d.deps.Store.SaveApp(d.config.App.Name, c)
+			})
 		}
 	}
 
-	job := syncer.Job{Decision: decision, Inventory: d.memory.known.Inventory, Target: d.target, FormerTarget: d.formerTarget}
+	job := syncer.Job{
+		Decision: decision, Inventory: d.memory.known.Inventory, Target: d.target, FormerTarget: d.formerTarget,
+	}
 	s := newSync(d.deps, job, b, d.config)
 	d.sync, d.memory.state = s, s.stateAtStart(d.memory.state)
 	if err := d.save(func(c model.AppChange) error { return s.saveIntent(d.deps, c) }); err != nil {

@@ -88,7 +88,7 @@ func (r *Reconciler) ownFacts() plan.Facts {
 		Window:             config.Project.Block(config.App, now),
 		DeletionApprovedAt: config.App.DeletionApprovedAt,
 		Staged:             config.Staged,
-		Granted:            grant.Render != "" && grant.Render == state.TargetRevision.ID && grant.After >= state.Attempts,
+		Granted:            grant.Allows(state.TargetRevision.ID, state.Attempts),
 		Running:            r.syncs.describeMain(),
 		Healing:            r.syncs.heal != nil,
 		OperatorWaiting:    r.syncs.operators > 0,
@@ -166,7 +166,8 @@ func (f factFinder) basis(c *live.Comparison, hooks syncer.Hooks) *basis {
 	}
 
 	if len(b.shared) > 0 && f.config.App.Sync.Options.FailOnShared {
-		const format = "%s belongs to the application %s, and FailOnSharedResource is set; remove it from one of the two"
+		const format = "%s belongs to the application %s, and FailOnSharedResource is set; " +
+			"remove it from one of the two"
 		facts.Refusal = cmp.Or(facts.Refusal, fmt.Sprintf(format, b.shared[0].Key, b.shared[0].Owner))
 	}
 	return b

@@ -40,7 +40,9 @@ func (d describer) finding() model.Finding {
 	commit := state.TargetRevision.Commit
 	f := model.Finding{
 		Check: model.Check{App: d.name, Level: level}, Commit: commit, LastGoodCommit: commit,
-		Outcome: model.Outcome{Target: d.target, Sync: model.SyncUnknown, Health: model.HealthUnknown, Unobserved: true},
+		Outcome: model.Outcome{
+			Target: d.target, Sync: model.SyncUnknown, Health: model.HealthUnknown, Unobserved: true,
+		},
 	}
 	o := &f.Outcome
 	if d.situation.target != nil {
@@ -97,7 +99,9 @@ func (d describer) resources() ([]model.Resource, model.SyncStatus) {
 func (d describer) resource(it *live.Item) model.Resource {
 	if it.Err != nil {
 		message := model.Clip(it.Err.Error())
-		return model.Resource{ResourceKey: it.Key, Sync: model.SyncUnknown, Health: model.HealthUnknown, Message: message}
+		return model.Resource{
+			ResourceKey: it.Key, Sync: model.SyncUnknown, Health: model.HealthUnknown, Message: message,
+		}
 	}
 
 	r := model.Resource{ResourceKey: it.Key, Sync: model.OutOfSync, Health: it.Live.Health, Message: it.Live.Message}

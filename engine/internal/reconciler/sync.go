@@ -104,7 +104,8 @@ func (s *runningSync) saveEnd(deps Dependencies, change model.AppChange) error {
 }
 
 func logSync(log *slog.Logger, s model.Sync, reason string) {
-	log = log.With("app", s.App, "id", s.ID, "trigger", s.Trigger, "revision", model.ShortSHA(s.Revision), "phase", s.Phase)
+	log = log.With("app", s.App, "id", s.ID, "trigger", s.Trigger)
+	log = log.With("revision", model.ShortSHA(s.Revision), "phase", s.Phase)
 	for _, action := range model.Actions {
 		if n := s.Count(action); n > 0 {
 			log = log.With(string(action), n)
@@ -224,7 +225,9 @@ func (r *Reconciler) saveSyncProgress() error {
 
 func (r *Reconciler) saveProgress(s *runningSync) error {
 	r.absorbUpdates(s)
-	return r.save(r.memory.state, func(change model.AppChange) error { return r.deps.Store.UpdateSync(&s.record, change) })
+	return r.save(r.memory.state, func(change model.AppChange) error {
+		return r.deps.Store.UpdateSync(&s.record, change)
+	})
 }
 
 // retryIn is what is left of the pause after a failed sync.

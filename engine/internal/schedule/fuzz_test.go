@@ -10,7 +10,8 @@ import (
 // FuzzParse checks that a schedule that is accepted fires, at most once a second, and reads back from its own text.
 func FuzzParse(f *testing.F) {
 	for _, text := range []string{
-		"@every 90s", "*/5 * * * *", "*/10  * * * * *", "@hourly", "CRON_TZ=Europe/Oslo 30 2 * * sun", "TZ=UTC", "TZ=UTC @every 1h", "0 0 29 2 ?", "0 0 30 2 *",
+		"@every 90s", "*/5 * * * *", "*/10  * * * * *", "@hourly", "CRON_TZ=Europe/Oslo 30 2 * * sun",
+		"TZ=UTC", "TZ=UTC @every 1h", "0 0 29 2 ?", "0 0 30 2 *",
 		"1-5/2,7 0 1 jan-mar *", ", * * * * *",
 	} {
 		f.Add(text, uint32(1774747800))

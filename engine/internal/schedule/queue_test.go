@@ -73,6 +73,7 @@ func TestAJobThatPanicsIsAnErrorAndRunsAgain(t *testing.T) {
 }
 
 func TestASharedCallThatPanicsIsAnError(t *testing.T) {
-	_, _, err := new(Shared[int]).Get(t.Context(), After(time.Now()), func(context.Context) (int, error) { panic("a slip") })
+	slip := func(context.Context) (int, error) { panic("a slip") }
+	_, _, err := new(Shared[int]).Get(t.Context(), After(time.Now()), slip)
 	check.Fails(t, err, "internal error: a slip")
 }

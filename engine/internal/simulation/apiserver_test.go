@@ -179,7 +179,8 @@ func (c *clusterModel) streamChanges(req *http.Request, w io.Writer) error {
 			if !selects(req, one.id, one.object) {
 				continue
 			}
-			if err := json.NewEncoder(w).Encode(object{"type": one.kind, "object": metadataOf(one.object)}); err != nil {
+			event := object{"type": one.kind, "object": metadataOf(one.object)}
+			if err := json.NewEncoder(w).Encode(event); err != nil {
 				return err
 			}
 		}

@@ -97,7 +97,8 @@ func (s *site) moveToNewChild() {
 
 // removeChild takes a child out of git, in one commit with the moves and drops of its objects.
 func (s *site) removeChild() {
-	children := slices.DeleteFunc(s.layout.appNames(), func(app string) bool { return !isChild(app) || app == "shop-0" })
+	permanent := func(app string) bool { return !isChild(app) || app == "shop-0" }
+	children := slices.DeleteFunc(s.layout.appNames(), permanent)
 	if len(children) == 0 {
 		return
 	}

@@ -97,7 +97,8 @@ func configMapYAML(name, value string) string {
 }
 
 func specYAML(app string) string {
-	const format = "{project: default, source: {repoURL: %q, path: %q}, destination: {name: in-cluster, namespace: %s}, " +
+	const format = "{project: default, source: {repoURL: %q, path: %q}, " +
+		"destination: {name: in-cluster, namespace: %s}, " +
 		"syncPolicy: {automated: {prune: true, selfHeal: true, allowEmpty: true}}}"
 	return fmt.Sprintf(format, repositoryOf(app), folderOf(app), namespace)
 }

@@ -129,7 +129,8 @@ func (s *site) inventoryDifference() string {
 	for name, o := range s.layout.configMaps() {
 		key := model.ResourceKey{Kind: "ConfigMap", Namespace: namespace, Name: name}
 		if owner := check.Must(s.manager.Store().Owner(s.t.Context(), api.DefaultTarget, key))(s.t); owner != o.App {
-			differences = append(differences, fmt.Sprintf("%s is in the inventory of %q, not of %s", name, owner, o.App))
+			const format = "%s is in the inventory of %q, not of %s"
+			differences = append(differences, fmt.Sprintf(format, name, owner, o.App))
 		}
 	}
 	return strings.Join(differences, "\n")

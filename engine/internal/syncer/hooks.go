@@ -124,7 +124,9 @@ func (s *Sync) startHook(ctx context.Context, st *step) error {
 	return nil
 }
 
-func (s *Sync) createHook(ctx context.Context, it *live.Item, want *manifest.Object, run string) (*manifest.Object, error) {
+func (s *Sync) createHook(
+	ctx context.Context, it *live.Item, want *manifest.Object, run string,
+) (*manifest.Object, error) {
 	current, err := s.client.Get(ctx, it.Ref())
 	if err != nil || current != nil && manifest.Annotation(current, runAnnotation) == run {
 		return current, err
@@ -209,7 +211,8 @@ func (s *Sync) endHooks(ctx context.Context, cut error) {
 		}
 		hook := st.item.Hook
 		// One that is cut off must not run on beside its successor.
-		remove := hook.DeleteOnSuccess && !failed || hook.DeleteOnFailure && failed || st.Result == model.Pending && superseded
+		byPolicy := hook.DeleteOnSuccess && !failed || hook.DeleteOnFailure && failed
+		remove := byPolicy || st.Result == model.Pending && superseded
 		if err := s.cleanUpHook(ctx, &st.item, remove); err != nil {
 			st.Message = strings.TrimPrefix(st.Message+"; it was not cleaned up: "+model.Clip(err.Error()), "; ")
 			s.job.Log.Warn("a hook was not cleaned up", "hook", st.ResourceKey.String(), "error", err)

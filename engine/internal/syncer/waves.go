@@ -87,7 +87,8 @@ func (s *Sync) runWave(ctx context.Context, wave plan.Wave, tiers [][]*step) err
 	return nil
 }
 
-// reportProgress tells the canaries which objects are still to be written, so that none takes half a commit for a version.
+// reportProgress tells the canaries which objects are still to
+// be written, so that none takes half a commit for a version.
 func (s *Sync) reportProgress(writing bool, awaited []model.ResourceKey) {
 	now := children.SyncProgress{Writing: writing, Awaited: awaited}
 	for _, st := range s.steps {

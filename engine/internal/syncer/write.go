@@ -151,7 +151,9 @@ func (s *Sync) applyRespecting(ctx context.Context, it *live.Item, want *manifes
 	}
 }
 
-func (s *Sync) prepareAndApply(ctx context.Context, it *live.Item, want, current *manifest.Object) (*manifest.Object, error) {
+func (s *Sync) prepareAndApply(
+	ctx context.Context, it *live.Item, want, current *manifest.Object,
+) (*manifest.Object, error) {
 	if err := s.client.Prepare(ctx, it.Ref(), want, current); err != nil {
 		return nil, err
 	}

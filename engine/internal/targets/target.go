@@ -73,7 +73,8 @@ func (t *Target) configure(definition *api.Target, nodeKubeconfig string) (chang
 func (t *Target) remove() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.options.Store.RemoveTarget(t.Name(), t.event("has been removed; what reckon deployed there stays")); err != nil {
+	event := t.event("has been removed; what reckon deployed there stays")
+	if err := t.options.Store.RemoveTarget(t.Name(), event); err != nil {
 		return err
 	}
 	t.options.Log.Info("no longer managed", "target", t.Name())

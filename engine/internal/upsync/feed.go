@@ -54,7 +54,8 @@ func (f *Feed) Request(req schedule.Request) { f.queue.Add(req) }
 
 // Start polls now and when asked, and watches in between, until ctx ends. A second call does nothing.
 func (f *Feed) Start(ctx context.Context) {
-	trouble := logonce.New(f.log.With("target", f.id.Target, "kind", f.id.Kind), slog.LevelError, "mirrors not recorded")
+	log := f.log.With("target", f.id.Target, "kind", f.id.Kind)
+	trouble := logonce.New(log, slog.LevelError, "mirrors not recorded")
 	handle := func(ctx context.Context, req schedule.Request) error { return f.poll(ctx, req.At, f.watch) }
 	if f.queue.Start(ctx, handle, trouble) {
 		f.Request(schedule.Now(model.Recent))

@@ -86,7 +86,8 @@ func faultOf(target string, s scope, err error) model.FeedFault {
 	c := model.Condition{Type: model.UpsyncError, Message: fmt.Sprintf("%s: %v", target, err)}
 	switch {
 	case errors.Is(err, errNotServed):
-		c.Type, c.Message = model.KindNotServed, fmt.Sprintf("%s does not serve %s in %s; %v", target, s.Kind, s.APIVersion, err)
+		c.Type = model.KindNotServed
+		c.Message = fmt.Sprintf("%s does not serve %s in %s; %v", target, s.Kind, s.APIVersion, err)
 	case apierrors.IsForbidden(err):
 		c.Message += "; let reckon get, list and watch them"
 	}
@@ -118,7 +119,8 @@ func (p *poll) readScope(ctx context.Context, s scope) error {
 		p.seen[name] = true
 		mark, mirrored := f.marks[name]
 		facts := Facts{
-			Presence: Present, Mirrored: mirrored, Moved: mark.ResourceVersion != version.ResourceVersion, Managed: f.managed[name],
+			Presence: Present, Mirrored: mirrored, Managed: f.managed[name],
+			Moved: mark.ResourceVersion != version.ResourceVersion,
 		}
 		if Decide(facts) != Keep {
 			moved = append(moved, name)

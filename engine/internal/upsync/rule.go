@@ -1,4 +1,5 @@
-// Package upsync mirrors objects that are born in a cluster into the store.
+// Package upsync copies objects that are born in a cluster into the store. In this package
+// and in the store, a mirror is the copy of one such object, and a feed keeps those of one kind.
 //
 // Nothing here can write to a cluster, and nothing that syncs reads a mirror. So
 // a mirror is never applied, pruned or moved, whatever becomes of its target.

@@ -1,6 +1,7 @@
 package upsync
 
 import (
+	"fmt"
 	"path/filepath"
 	"testing"
 
@@ -23,20 +24,33 @@ func TestRule8TheFateOfAMirror(t *testing.T) {
 		"an application's object is not mirrored":  {Facts{Presence: Present, Managed: true}, Keep},
 		"one that an application adopts ends":      {Facts{Presence: Present, Mirrored: true, Managed: true}, End},
 		"none is begun for one that is going":      {Facts{Presence: Present, Deleting: true}, Keep},
-		"one that is going is followed to its end": {Facts{Presence: Present, Mirrored: true, Moved: true, Deleting: true}, Write},
+		"one that is going is followed to its end": {
+			Facts{Presence: Present, Mirrored: true, Moved: true, Deleting: true}, Write,
+		},
 	} {
 		check.Equal(t, name, Decide(tt.facts), tt.want)
 	}
 }
 
+// podJSON takes the number of a heartbeat.
+const podJSON = `{
+	"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "uid": "u", "resourceVersion": %[1]q},
+	"spec": {"containers": [{
+		"args": ["--quiet", "--api-key=hunter1", "--password", "hunter4", "psql --db-pass hunter5"],
+		"env": [
+			{"name": "DB_PASSWORD", "value": "hunter2"},
+			{"name": "DB", "value": "pg://till:hunter3@db"},
+			{"name": "MODE", "value": "harbour"}
+		]
+	}]},
+	"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": %[1]q}]}
+}`
+
 func TestACopyHasNeitherCredentialsNorBookkeeping(t *testing.T) {
 	key := check.Must(secrets.LoadKey(filepath.Join(t.TempDir(), "key")))(t)
 	copied := func(beat string, from inheritance) (string, int64) {
 		o := &manifest.Object{}
-		check.OK(t, o.UnmarshalJSON([]byte(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "uid": "u", "resourceVersion": "`+beat+`"},
-			"spec": {"containers": [{"args": ["--quiet", "--api-key=hunter1", "--password", "hunter4", "psql --db-pass hunter5"], "env": [{"name": "DB_PASSWORD", "value": "hunter2"},
-				{"name": "DB", "value": "pg://till:hunter3@db"}, {"name": "MODE", "value": "harbour"}]}]},
-			"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": "`+beat+`"}]}}`)))
+		check.OK(t, o.UnmarshalJSON(fmt.Appendf(nil, podJSON, beat)))
 		c, digest, err := copyOf(o, from, key)
 		check.OK(t, err)
 		return string(c.Object), digest

@@ -88,9 +88,9 @@ func (p *preview) child(parent definition, o *manifest.Object, data []byte) (d d
 // visitor is given what a definition makes, or why it makes nothing.
 type visitor func(d definition, objects []*manifest.Object, err error) error
 
-// descend expands what conf.d defines, then what those make, and so on, until
+// walkChildren expands what conf.d defines, then what those make, and so on, until
 // visit returns an error. It returns the names so far.
-func (p *preview) descend(ctx context.Context, visit visitor) (names []string, err error) {
+func (p *preview) walkChildren(ctx context.Context, visit visitor) (names []string, err error) {
 	var all []definition
 	add := func(d definition) {
 		if len(all) < generate.Most && !slices.Contains(names, d.name()) {
@@ -147,7 +147,7 @@ func (p *preview) find(ctx context.Context, configDir, name string) (found defin
 		return definition{set: set}, nil
 	}
 
-	names, err := p.descend(ctx, func(d definition, _ []*manifest.Object, _ error) error {
+	names, err := p.walkChildren(ctx, func(d definition, _ []*manifest.Object, _ error) error {
 		if d.name() != name && d.name() != api.SetPrefix+api.SetName(name) {
 			return nil
 		}

@@ -18,8 +18,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Mirrors holds a feed for each kind that is mirrored from each target. It is not safe for concurrent use.
-type Mirrors struct {
+// Registry holds a feed for each kind that is mirrored from each target. It is not safe for concurrent use.
+type Registry struct {
 	store *store.Store
 	key   *secrets.Key
 	log   *slog.Logger
@@ -30,92 +30,94 @@ type Mirrors struct {
 	feeds map[model.Feed]*Feed
 }
 
-// NewMirrors returns mirrors that have yet to be configured.
-func NewMirrors(db *store.Store, key *secrets.Key, log *slog.Logger) *Mirrors {
-	return &Mirrors{store: db, key: key, log: log}
+// NewRegistry returns one that has yet to be configured.
+func NewRegistry(db *store.Store, key *secrets.Key, log *slog.Logger) *Registry {
+	return &Registry{store: db, key: key, log: log}
 }
 
 // Feeds lists those that are to run.
-func (m *Mirrors) Feeds() []*Feed {
-	return slices.DeleteFunc(slices.Collect(maps.Values(m.feeds)), func(f *Feed) bool { return f == nil })
+func (r *Registry) Feeds() []*Feed {
+	return slices.DeleteFunc(slices.Collect(maps.Values(r.feeds)), func(f *Feed) bool { return f == nil })
 }
 
 // Stop stops every feed.
-func (m *Mirrors) Stop() {
-	for _, f := range m.Feeds() {
+func (r *Registry) Stop() {
+	for _, f := range r.Feeds() {
 		f.stop()
 	}
 }
 
 // Configure makes the feeds match the configuration. The new ones have yet to be started.
-func (m *Mirrors) Configure(ctx context.Context, objects *config.Objects, registry *targets.Registry, watch bool) error {
-	if err := m.readStore(ctx); err != nil {
+func (r *Registry) Configure(
+	ctx context.Context, objects *config.Objects, clusters *targets.Registry, watch bool,
+) error {
+	if err := r.readStore(ctx); err != nil {
 		return err
 	}
-	upsyncs, wanted := plan(objects, m.upsyncs)
-	if !reflect.DeepEqual(upsyncs, m.upsyncs) {
-		if err := m.store.SetUpsyncs(upsyncs); err != nil {
+	upsyncs, wanted := plan(objects, r.upsyncs)
+	if !reflect.DeepEqual(upsyncs, r.upsyncs) {
+		if err := r.store.SetUpsyncs(upsyncs); err != nil {
 			return err
 		}
-		m.upsyncs = upsyncs
+		r.upsyncs = upsyncs
 	}
 
-	for id, f := range m.feeds {
+	for id, f := range r.feeds {
 		if f != nil && (f.watch != watch || !slices.Equal(f.scopes, wanted[id])) {
 			f.stop()
-			m.feeds[id] = nil
+			r.feeds[id] = nil
 		}
 		if wanted[id] == nil {
-			if err := m.endFeed(id, objects.Targets.Get(id.Target)); err != nil {
+			if err := r.endFeed(id, objects.Targets.Get(id.Target)); err != nil {
 				return err
 			}
 		}
 	}
 	for id, scopes := range wanted {
-		if m.feeds[id] == nil {
-			m.feeds[id] = &Feed{
-				store: m.store, key: m.key, log: m.log, id: id, scopes: scopes, watch: watch,
-				target: registry.Cluster(id.Target), queue: schedule.NewQueue(nil), turn: schedule.NewLock(),
+		if r.feeds[id] == nil {
+			r.feeds[id] = &Feed{
+				store: r.store, key: r.key, log: r.log, id: id, scopes: scopes, watch: watch,
+				target: clusters.Cluster(id.Target), queue: schedule.NewQueue(nil), turn: schedule.NewLock(),
 			}
 		}
 	}
 	return nil
 }
 
-func (m *Mirrors) readStore(ctx context.Context) error {
-	if m.upsyncs != nil {
+func (r *Registry) readStore(ctx context.Context) error {
+	if r.upsyncs != nil {
 		return nil
 	}
-	upsyncs, err := m.store.Upsyncs(ctx)
+	upsyncs, err := r.store.Upsyncs(ctx)
 	if err != nil {
 		return err
 	}
-	stored, err := m.store.Feeds(ctx, false)
+	stored, err := r.store.Feeds(ctx, false)
 	if err != nil {
 		return err
 	}
-	m.upsyncs, m.feeds = upsyncs, map[model.Feed]*Feed{}
+	r.upsyncs, r.feeds = upsyncs, map[model.Feed]*Feed{}
 	for _, id := range stored {
-		m.feeds[id] = nil
+		r.feeds[id] = nil
 	}
 	return nil
 }
 
 // endFeed deals with the mirrors of a feed that nothing asks for.
-func (m *Mirrors) endFeed(id model.Feed, target *api.Target) error {
+func (r *Registry) endFeed(id model.Feed, target *api.Target) error {
 	switch {
 	case target == nil:
 		// They go in the transaction that removes the target.
 	case target.Problems.Err() != nil:
 		// Its labels may be what is wrong, so they stay.
 		condition := model.Condition{Type: model.InvalidSpecError, Message: target.Problems.Err().Error()}
-		return m.store.SetFaults(id, []model.FeedFault{{Condition: condition}})
+		return r.store.SetFaults(id, []model.FeedFault{{Condition: condition}})
 	default:
-		if err := m.store.EndFeed(id); err != nil {
+		if err := r.store.EndFeed(id); err != nil {
 			return err
 		}
 	}
-	delete(m.feeds, id)
+	delete(r.feeds, id)
 	return nil
 }
 
@@ -142,7 +144,8 @@ func plan(objects *config.Objects, before []model.Upsync) (upsyncs []model.Upsyn
 
 		for _, target := range u.Targets {
 			for _, r := range u.Spec.Resources {
-				id := model.Feed{Target: target, Group: schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).Group, Kind: r.Kind}
+				group := schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).Group
+				id := model.Feed{Target: target, Group: group, Kind: r.Kind}
 				feeds[id] = append(feeds[id], scope{Scope: r, upsync: u.Name})
 			}
 		}
