@@ -1,6 +1,7 @@
 // Command bench measures the built binary against a real control plane on loopback.
 //
-// Memory is the summed RSS of the daemon and its workers, and CPU is theirs too.
+// Memory and CPU are summed over the daemon and its workers. Memory is given in two ways. Private memory is RssAnon,
+// which the kernel cannot take back. RSS adds the pages of the program itself, and counts shared pages twice.
 // Requests are counted in the API server's audit log.
 package main
 
@@ -9,7 +10,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -18,38 +18,64 @@ import (
 	"time"
 )
 
+// waitLimit bounds a wait for a condition.
+const waitLimit = 10 * time.Minute
+
 // bench is one run of the program.
 type bench struct {
-	ctx          context.Context //nolint:containedctx // The program's.
-	binary, dir  string
-	rest         time.Duration
-	rounds, runs int
-	kubectl      bool
+	ctx    context.Context //nolint:containedctx // It lasts as long as the program.
+	binary string
+	dir    string
+
+	// These are set by flags.
+	rest    time.Duration
+	rounds  int
+	kubectl bool
+
+	// folders counts the folders that have been handed out.
+	folders int
+	// smallFirstSync is the time of the small workload's first sync, or 0 until it has been measured.
+	smallFirstSync float64
+}
+
+var scenarios = map[string]func(*bench){
+	"50":      func(b *bench) { b.workload(smallWorkload) },
+	"500":     func(b *bench) { b.workload(largeWorkload) },
+	"pods":    (*bench).pods,
+	"history": (*bench).history,
+	"soak":    (*bench).soak,
 }
 
 func main() {
 	b := &bench{}
-	flag.DurationVar(&b.rest, "rest", 90*time.Second, "how long to watch a daemon at rest; with 0 only first syncs are timed")
+	flag.DurationVar(&b.rest, "rest", 90*time.Second,
+		"how long to watch a daemon at rest; with 0 only first syncs are timed")
 	flag.BoolVar(&b.kubectl, "kubectl", true, "time kubectl too")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to time a first sync of 50 applications")
-	scenarios := map[string]func(){"50": func() { b.workload(50) }, "500": func() { b.workload(500) }, "pods": b.pods, "history": b.history, "soak": b.soak}
 	flag.Parse()
-	if flag.NArg() < 2 || slices.ContainsFunc(flag.Args()[1:], func(name string) bool { return scenarios[name] == nil }) {
-		fmt.Fprintln(os.Stderr, "usage: bench [FLAGS] BINARY SCENARIO...\nscenarios:", slices.Sorted(maps.Keys(scenarios)))
+
+	isUnknown := func(name string) bool { return scenarios[name] == nil }
+	if flag.NArg() < 2 || slices.ContainsFunc(flag.Args()[1:], isUnknown) {
+		names := slices.Sorted(maps.Keys(scenarios))
+		fmt.Fprintln(os.Stderr, "usage: bench [FLAGS] BINARY SCENARIO...\nscenarios:", names)
 		os.Exit(2)
 	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	b.ctx, b.binary, b.dir = ctx, must(filepath.Abs(flag.Arg(0))), must(os.MkdirTemp("", "reckon-bench-"))
+	b.ctx = ctx
+	b.binary = must(filepath.Abs(flag.Arg(0)))
+	b.dir = must(os.MkdirTemp("", "reckon-bench-"))
 	defer os.RemoveAll(b.dir)
-	fmt.Printf("%d cores, %s\n", runtime.NumCPU(), procField("/proc/cpuinfo", "model name"))
+
+	fmt.Printf("%d cores, %s\n", runtime.NumCPU(), procField(readProc("/proc/cpuinfo"), "model name"))
 	report("Program on disk", mib(must(os.Stat(b.binary)).Size()), 75, "MiB")
 	for _, name := range flag.Args()[1:] {
-		scenarios[name]()
+		scenarios[name](b)
 	}
 }
 
-// ok panics, so that what has been started is stopped on the way out.
+// ok panics on an error, so that deferred calls stop whatever has been started.
 func ok(err error) {
 	if err != nil {
 		panic(err)
@@ -61,21 +87,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// none is the target of a figure that has none.
-var none = math.Inf(1)
-
-func report(what string, figure, target float64, unit string) {
-	verdict := ""
-	if target != none {
-		verdict = fmt.Sprintf("%s (at most %.4g)", map[bool]string{true: "met", false: "MISSED"}[figure <= target], target)
-	}
-	fmt.Printf("  %-52s %9.4g %-6s %s\n", what, figure, unit, verdict)
-}
-
-func mib(bytes int64) float64 { return float64(bytes) / (1 << 20) }
-
-func median(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }
-
+// timed returns the seconds that a call takes.
 func timed(do func()) float64 {
 	began := time.Now()
 	do()
@@ -90,17 +102,19 @@ func (b *bench) sleep(d time.Duration) {
 	}
 }
 
-// until looks often, since what it waits for is being timed.
+// until waits for a condition. It checks often, because the wait is being timed.
 func (b *bench) until(what string, holds func() bool) {
-	for deadline := time.Now().Add(10 * time.Minute); !holds(); b.sleep(2 * time.Millisecond) {
+	deadline := time.Now().Add(waitLimit)
+	for !holds() {
 		if time.Now().After(deadline) {
 			panic("gave up waiting until " + what)
 		}
+		b.sleep(2 * time.Millisecond)
 	}
 }
 
-// folder returns a path that nothing has used.
-func (b *bench) folder() string {
-	b.runs++
-	return filepath.Join(b.dir, fmt.Sprint(b.runs))
+// newFolder returns a path that nothing has used.
+func (b *bench) newFolder() string {
+	b.folders++
+	return filepath.Join(b.dir, fmt.Sprint(b.folders))
 }

@@ -8,16 +8,22 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
+const (
+	configMapsPerApp     = 4
+	settingsPerConfigMap = 20
+)
+
 func appName(i int) string { return fmt.Sprintf("app-%03d", i) }
 
 func configPath(app string, n int) string { return fmt.Sprintf("apps/%s/config-%d.yaml", app, n) }
 
 func configMap(app string, n, version int) string {
 	var settings strings.Builder
-	for k := range 20 {
+	for k := range settingsPerConfigMap {
 		fmt.Fprintf(&settings, "  setting-%d: value-%[1]d-of-%s\n", k, app)
 	}
-	return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s-config-%d\ndata:\n  version: \"%d\"\n%s", app, n, version, &settings)
+	const format = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s-config-%d\ndata:\n  version: \"%d\"\n%s"
+	return fmt.Sprintf(format, app, n, version, &settings)
 }
 
 const workloadFile = `apiVersion: apps/v1
@@ -76,20 +82,23 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: APP}
 subjects: [{kind: ServiceAccount, name: APP}]
 `
 
-// repository is Kustomize applications of ten objects each, and for kubectl a kustomization of them all.
+// repository returns the files of Kustomize applications of ten objects each.
+// The kustomization at its top includes them all, for kubectl.
 func repository(apps int, namespace string) lab.Files {
-	files, all := lab.Files{}, "resources:\n"
+	files := lab.Files{"kustomization.yaml": "resources:\n"}
 	for i := range apps {
-		app, kustomization := appName(i), "namespace: "+namespace+"\nresources:\n"
-		for n := range 4 {
+		app := appName(i)
+		kustomization := "namespace: " + namespace + "\nresources:\n"
+		for n := range configMapsPerApp {
 			files[configPath(app, n)] = configMap(app, n, 1)
 			kustomization += "- " + path.Base(configPath(app, n)) + "\n"
 		}
+
 		folder := "apps/" + app
-		files[folder+"/workload.yaml"], files[folder+"/rbac.yaml"] = strings.ReplaceAll(workloadFile, "APP", app), strings.ReplaceAll(rbacFile, "APP", app)
+		files[folder+"/workload.yaml"] = strings.ReplaceAll(workloadFile, "APP", app)
+		files[folder+"/rbac.yaml"] = strings.ReplaceAll(rbacFile, "APP", app)
 		files[folder+"/kustomization.yaml"] = kustomization + "- workload.yaml\n- rbac.yaml\n"
-		all += "- " + folder + "\n"
+		files["kustomization.yaml"] += "- " + folder + "\n"
 	}
-	files["kustomization.yaml"] = all
 	return files
 }
