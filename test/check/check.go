@@ -4,9 +4,7 @@ package check
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
-	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -14,7 +12,7 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// T is the part of testing.T that the assertions need, which a property test's has too.
+// T is the part of testing.T that the assertions need. The T of a property test has it too.
 type T interface {
 	Helper()
 	Fatalf(format string, values ...any)
@@ -77,22 +75,4 @@ func Fails(t T, err error, parts ...string) {
 		return
 	}
 	Contains(t, err.Error(), parts...)
-}
-
-// Corpus returns a folder of public test data, which the project does not carry. The data is in RECKON_CORPUS,
-// or beside the project. The test is skipped only if there is no data at all: a corpus that lacks the folder fails it.
-func Corpus(t testing.TB, name string) string {
-	t.Helper()
-	root := os.Getenv("RECKON_CORPUS")
-	if root == "" {
-		root = filepath.Join(filepath.Dir(lab.Root()), "shared", "corpus")
-		if _, err := os.Stat(root); errors.Is(err, os.ErrNotExist) {
-			t.Skipf("the public test data %q is absent; set RECKON_CORPUS to the folder that holds it", name)
-		}
-	}
-	dir := filepath.Join(root, name)
-	if _, err := os.Stat(dir); err != nil {
-		t.Fatalf("open the public test data: %v", err)
-	}
-	return dir
 }

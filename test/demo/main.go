@@ -25,9 +25,12 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: demo RECKON-BINARY NEW-FOLDER")
 		os.Exit(2)
 	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := (&demo{binary: os.Args[1], dir: os.Args[2]}).run(ctx)
-	if stop(); err != nil {
+	d := &demo{binary: os.Args[1], dir: os.Args[2]}
+	err := d.run(ctx)
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
@@ -42,18 +45,21 @@ type demo struct {
 
 func (d *demo) path(name string) string { return filepath.Join(d.dir, name) }
 
-func (d *demo) run(ctx context.Context) (err error) {
+func (d *demo) run(ctx context.Context) error {
 	scratch, err := os.MkdirTemp("", "reckon-demo-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
+
 	heading("Starting etcd, kube-apiserver, kube-controller-manager and a git server on loopback")
-	if d.cluster, err = lab.StartCluster(ctx, filepath.Join(scratch, "cluster"), true); err != nil {
+	d.cluster, err = lab.StartCluster(ctx, filepath.Join(scratch, "cluster"), true)
+	if err != nil {
 		return err
 	}
 	defer d.cluster.Stop()
-	if d.git, err = lab.ServeHTTP(scratch, false); err != nil {
+	d.git, err = lab.ServeHTTP(scratch, false)
+	if err != nil {
 		return err
 	}
 	defer d.git.Close()
@@ -62,32 +68,44 @@ func (d *demo) run(ctx context.Context) (err error) {
 	}
 
 	daemon := d.reckon(context.WithoutCancel(ctx), "daemon")
-	daemon.Stderr, daemon.SysProcAttr = os.Stdout, lab.KillWithParent()
+	daemon.Stderr = os.Stdout
+	daemon.SysProcAttr = lab.KillWithParent()
 	heading("First sync")
 	if err := daemon.Start(); err != nil {
 		return err
 	}
-	for _, scene := range []func(context.Context) error{d.firstSync, d.commit, d.handEdit, d.outage} {
-		if err = scene(ctx); err != nil {
-			break
-		}
-	}
+	stepsErr := d.runSteps(ctx)
+
 	heading("Stopping the daemon")
-	if err = errors.Join(err, daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()); err != nil {
+	if err := errors.Join(stepsErr, daemon.Process.Signal(syscall.SIGTERM), daemon.Wait()); err != nil {
 		return err
 	}
-	return d.closing(ctx)
+	return d.showHistory(ctx)
+}
+
+func (d *demo) runSteps(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{d.firstSync, d.commit, d.handEdit, d.outage} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // prepare makes the repository and the configuration from the examples.
 func (d *demo) prepare(ctx context.Context, repoDir string) (err error) {
-	if d.repo, err = lab.NewRepo(ctx, repoDir); err != nil {
+	d.repo, err = lab.NewRepo(ctx, repoDir)
+	if err != nil {
 		return err
 	}
 	examples := filepath.Join(lab.Root(), "examples")
 	if err := os.CopyFS(repoDir, os.DirFS(examples)); err != nil {
 		return err
 	}
+	if _, err := d.repo.Commit(ctx, "Open the harbour shop", nil); err != nil {
+		return err
+	}
+
 	config := lab.Files{}
 	for _, name := range []string{"reckon.yaml", "conf.d/shop.yaml", "conf.d/signage.yaml"} {
 		text, err := os.ReadFile(filepath.Join(examples, name))
@@ -96,12 +114,11 @@ func (d *demo) prepare(ctx context.Context, repoDir string) (err error) {
 		}
 		config[name] = strings.ReplaceAll(string(text), "https://git.example.com", d.git.URL)
 	}
-	_, err = d.repo.Commit(ctx, "Open the harbour shop", nil)
-	return errors.Join(err, config.Write(d.path("config")))
+	return config.Write(d.path("config"))
 }
 
 func (d *demo) firstSync(ctx context.Context) error {
-	return d.then(ctx, func(s model.Status) bool { return s.Good() }, "status", "status shop")
+	return d.awaitAndShow(ctx, isGood, "status", "status shop")
 }
 
 func (d *demo) commit(ctx context.Context) error {
@@ -111,48 +128,64 @@ func (d *demo) commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sha, err := d.repo.Commit(ctx, "Move the till to 1.5.0", lab.Files{name: strings.Replace(string(text), "1.4.0", "1.5.0", 1)})
+	changed := strings.Replace(string(text), "1.4.0", "1.5.0", 1)
+	sha, err := d.repo.Commit(ctx, "Move the till to 1.5.0", lab.Files{name: changed})
 	if err != nil {
 		return err
 	}
-	return d.then(ctx, func(s model.Status) bool { return s.Good() && s.Revision == sha }, "status")
+	return d.awaitAndShow(ctx, func(s model.Status) bool { return s.Good() && s.Revision == sha }, "status")
 }
 
 func (d *demo) handEdit(ctx context.Context) error {
 	heading("Coffee is made free by hand")
-	if err := d.editAndSeeHealed(ctx, "coffee"); err != nil {
+	if err := d.editAndAwaitHeal(ctx, "coffee"); err != nil {
 		return err
 	}
-	return d.then(ctx, func(s model.Status) bool { return s.Good() }, "drift", "syncs")
+	return d.awaitAndShow(ctx, isGood, "drift", "syncs")
 }
 
-func (d *demo) editAndSeeHealed(ctx context.Context, key string) error {
+func (d *demo) editAndAwaitHeal(ctx context.Context, key string) error {
 	const prices = "/api/v1/namespaces/shop/configmaps/prices"
 	if err := d.cluster.Patch(ctx, prices, "kubectl-edit", `{data: {`+key+`: "0.00"}}`); err != nil {
 		return err
 	}
 	return lab.Until(ctx, time.Minute, func() error {
 		live, err := d.cluster.Get(ctx, prices)
-		if err == nil && live.Text("data."+key) == "0.00" {
-			err = errors.New("the hand edit was not healed")
+		if err != nil {
+			return err
 		}
-		return err
+		if live.Text("data."+key) == "0.00" {
+			return errors.New("the hand edit was not healed")
+		}
+		return nil
 	})
 }
 
 func (d *demo) outage(ctx context.Context) error {
 	heading("Git goes away: the state is Unknown, and a hand edit is still healed")
 	d.git.SetFront(lab.Down)
-	unknown := func(s model.Status) bool { return s.LastGood != nil && s.LastGood.Sync == model.Synced }
-	if err := errors.Join(d.then(ctx, unknown), d.editAndSeeHealed(ctx, "tea"), d.then(ctx, unknown, "status")); err != nil {
+	if err := d.awaitAndShow(ctx, matchesLastGood); err != nil {
 		return err
 	}
+	if err := d.editAndAwaitHeal(ctx, "tea"); err != nil {
+		return err
+	}
+	if err := d.awaitAndShow(ctx, matchesLastGood, "status"); err != nil {
+		return err
+	}
+
 	heading("Git comes back")
 	d.git.SetFront(nil)
-	return d.then(ctx, func(s model.Status) bool { return s.Good() }, "status")
+	return d.awaitAndShow(ctx, isGood, "status")
 }
 
-func (d *demo) closing(ctx context.Context) error {
+func isGood(s model.Status) bool { return s.Good() }
+
+func matchesLastGood(s model.Status) bool {
+	return s.LastGood != nil && s.LastGood.Sync == model.Synced
+}
+
+func (d *demo) showHistory(ctx context.Context) error {
 	if err := d.show(ctx, "history shop", "timeline", "blame cm/prices"); err != nil {
 		return err
 	}
@@ -164,12 +197,16 @@ func (d *demo) closing(ctx context.Context) error {
 	return nil
 }
 
-// then waits until every application is in some state, and shows commands' output.
-func (d *demo) then(ctx context.Context, reached func(model.Status) bool, commands ...string) error {
+// awaitAndShow waits until every application has reached a state, and then shows the output of some commands.
+// It shows the output after a failed wait too, because that helps to explain the failure.
+func (d *demo) awaitAndShow(ctx context.Context, reached func(model.Status) bool, commands ...string) error {
 	err := lab.Until(ctx, time.Minute, func() error {
-		var statuses []model.Status
 		output, err := d.reckon(ctx, "status", "-o", "json").Output()
-		if err = errors.Join(err, json.Unmarshal(output, &statuses)); err != nil {
+		if err != nil {
+			return err
+		}
+		var statuses []model.Status
+		if err := json.Unmarshal(output, &statuses); err != nil {
 			return err
 		}
 		if len(statuses) == 0 || slices.ContainsFunc(statuses, func(s model.Status) bool { return !reached(s) }) {

@@ -1,7 +1,7 @@
 // Package lab starts real parts on loopback for tests and the demo: a Kubernetes
 // control plane, and git servers that speak HTTP and SSH.
 //
-// There is no kubelet. A stand-in does what a node would: see node.go.
+// There is no kubelet. A fake node sets the statuses that a real one would: see node.go.
 package lab
 
 import (
@@ -23,11 +23,11 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// userCount is how many identities a cluster has ready, of each sort.
+// userCount is how many administrators a cluster has tokens for, and how many limited users.
 const userCount = 256
 
-const controllers = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,namespace,garbagecollector," +
-	"serviceaccount,clusterrole-aggregation,pvc-protection,pv-protection"
+const controllers = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,namespace," +
+	"garbagecollector,serviceaccount,clusterrole-aggregation,pvc-protection,pv-protection"
 
 const auditPolicy = `{
   "apiVersion": "audit.k8s.io/v1",
@@ -43,7 +43,7 @@ const startLimit = 2 * time.Minute
 type Cluster struct {
 	// Address is the API server's host and port.
 	Address string
-	// Kubeconfig is an administrator's.
+	// Kubeconfig is the path of an administrator's kubeconfig.
 	Kubeconfig string
 
 	netns   *NetNamespace
@@ -56,32 +56,35 @@ type Cluster struct {
 	rest      *rest.RESTClient
 	dynamic   dynamic.Interface
 	nextUser  atomic.Int64
-	audit     audit
+	audit     auditLog
 	stopNode  context.CancelFunc
 	node      sync.WaitGroup
 }
 
 // StartCluster starts etcd and an API server with their files in dir. If withControllers
-// is set, it adds the controller manager and the stand-in for a node.
+// is set, it adds the controller manager and the fake node.
 func StartCluster(ctx context.Context, dir string, withControllers bool) (*Cluster, error) {
 	return (*NetNamespace)(nil).StartCluster(ctx, dir, withControllers)
 }
 
 // StartCluster starts a cluster in the network namespace.
-func (i *NetNamespace) StartCluster(ctx context.Context, dir string, withControllers bool) (*Cluster, error) {
+func (n *NetNamespace) StartCluster(ctx context.Context, dir string, withControllers bool) (*Cluster, error) {
 	c := &Cluster{
-		netns:     i,
+		netns:     n,
 		dir:       dir,
 		secret:    rand.Text(),
 		programs:  map[string]string{},
 		processes: map[string]*exec.Cmd{},
 		stopNode:  func() {},
 	}
-	err := c.startControlPlane(ctx)
-	if err == nil && withControllers {
-		err = c.startControllers(ctx)
+	if err := c.startControlPlane(ctx); err != nil {
+		c.Stop()
+		return nil, err
 	}
-	if err != nil {
+	if !withControllers {
+		return c, nil
+	}
+	if err := c.startControllers(ctx); err != nil {
 		c.Stop()
 		return nil, err
 	}
@@ -96,6 +99,7 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 		}
 		maps.Copy(c.programs, found)
 	}
+
 	addresses, err := FreeAddresses(ctx, 3)
 	if err != nil {
 		return err
@@ -173,7 +177,7 @@ func (c *Cluster) writeFiles() error {
 			return err
 		}
 	}
-	return User{c, "admin"}.WriteKubeconfig(c.Kubeconfig, c.Address)
+	return User{cluster: c, Name: "admin"}.WriteKubeconfig(c.Kubeconfig, c.Address)
 }
 
 func (c *Cluster) token(user string) string { return c.secret + "-" + user }
@@ -250,6 +254,7 @@ func (c *Cluster) start(name string, arguments ...string) error {
 		return err
 	}
 	defer log.Close()
+
 	command := &exec.Cmd{
 		Path:        c.programs[name],
 		Args:        append([]string{name}, arguments...),
@@ -257,6 +262,7 @@ func (c *Cluster) start(name string, arguments ...string) error {
 		Stderr:      log,
 		SysProcAttr: KillWithParent(),
 	}
+
 	if err := c.netns.Do(command.Start); err != nil {
 		return err
 	}
@@ -282,8 +288,9 @@ func (c *Cluster) Stop() {
 
 // Until calls check until it returns nil, or returns its last error when the time is up.
 func Until(ctx context.Context, limit time.Duration, check func() error) error {
+	const firstPause, longestPause = 10 * time.Millisecond, 250 * time.Millisecond
 	deadline := time.Now().Add(limit)
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
+	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
 		err := check()
 		if err == nil {
 			return nil

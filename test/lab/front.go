@@ -13,12 +13,13 @@ import (
 	"time"
 )
 
-// A Front sees each request first, and reports whether it has answered it.
+// A Front intercepts a server's requests. It sees each one first, and reports whether it has answered it.
 type Front func(http.ResponseWriter, *http.Request) bool
 
+// frontSlot holds a server's current Front.
 type frontSlot struct{ front atomic.Pointer[Front] }
 
-// SetFront puts a Front before the server, or with nil takes it away.
+// SetFront makes a Front intercept the server's requests. With nil the server answers them all again.
 func (f *frontSlot) SetFront(front Front) { f.front.Store(&front) }
 
 func (f *frontSlot) answered(w http.ResponseWriter, r *http.Request) bool {
@@ -34,13 +35,13 @@ func Down(w http.ResponseWriter, _ *http.Request) bool {
 
 // Silent never answers.
 func Silent(_ http.ResponseWriter, r *http.Request) bool {
-	// The server notices a client's going only once it has read the request.
+	// The server notices that a client has disconnected only once it has read the request.
 	_, _ = io.Copy(io.Discard, r.Body)
 	<-r.Context().Done()
 	return true
 }
 
-// Password turns away a request that has it neither as its basic password nor as its bearer token.
+// Password refuses a request unless its basic password or its bearer token is want.
 func Password(want string) Front {
 	return func(w http.ResponseWriter, r *http.Request) bool {
 		if _, got, _ := r.BasicAuth(); got == want || r.Header.Get("Authorization") == "Bearer "+want {
@@ -51,7 +52,7 @@ func Password(want string) Front {
 	}
 }
 
-// Answer gives every request a status.
+// Answer answers every request with the given status.
 func Answer(status int) Front {
 	return func(w http.ResponseWriter, _ *http.Request) bool {
 		http.Error(w, http.StatusText(status), status)
@@ -67,7 +68,7 @@ func Reset(w http.ResponseWriter, _ *http.Request) bool {
 	panic(http.ErrAbortHandler)
 }
 
-// Trickle is never silent, and never finishes.
+// Trickle sends its answer a byte at a time and never finishes, so that no idle timeout ends the request.
 func Trickle(w http.ResponseWriter, r *http.Request) bool {
 	// To git, this announces a long line.
 	for text := "fff0"; ; text = " " {
@@ -88,7 +89,7 @@ type APIProxy struct {
 	server *httptest.Server
 }
 
-// NewAPIProxy starts one, which shows the API server's own certificate.
+// NewAPIProxy starts a proxy that presents the API server's own certificate.
 func (c *Cluster) NewAPIProxy() (*APIProxy, error) {
 	pair, err := tls.LoadX509KeyPair(c.path("cert.pem"), c.path("key.pem"))
 	if err != nil {
@@ -96,26 +97,31 @@ func (c *Cluster) NewAPIProxy() (*APIProxy, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AddCert(pair.Leaf)
+
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: c.Address})
 	proxy.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}
-	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
-	g := &APIProxy{}
-	g.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !g.answered(w, r) {
+	proxy.FlushInterval = -1
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+
+	p := &APIProxy{}
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !p.answered(w, r) {
 			proxy.ServeHTTP(w, r)
 		}
 	}))
-	g.server.TLS, g.server.EnableHTTP2, g.server.Config.ErrorLog = &tls.Config{Certificates: []tls.Certificate{pair}}, true, proxy.ErrorLog
-	g.server.StartTLS()
-	g.Address = g.server.Listener.Addr().String()
-	return g, nil
+	p.server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+	p.server.EnableHTTP2 = true
+	p.server.Config.ErrorLog = proxy.ErrorLog
+	p.server.StartTLS()
+	p.Address = p.server.Listener.Addr().String()
+	return p, nil
 }
 
 // Drop ends the requests in flight, watches too.
-func (g *APIProxy) Drop() { g.server.CloseClientConnections() }
+func (p *APIProxy) Drop() { p.server.CloseClientConnections() }
 
-// Close ends the gateway.
-func (g *APIProxy) Close() {
-	g.Drop()
-	g.server.Close()
+// Close stops the proxy.
+func (p *APIProxy) Close() {
+	p.Drop()
+	p.server.Close()
 }

@@ -31,10 +31,14 @@ func ServeHTTP(dir string, secure bool) (*GitHTTP, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	quiet := log.New(io.Discard, "", 0)
 	s := &GitHTTP{backend: &cgi.Handler{
-		Path: git, Args: []string{"http-backend"}, Stderr: io.Discard, Logger: quiet,
-		Env: append(gitEnvironment(), "GIT_PROJECT_ROOT="+dir, "GIT_HTTP_EXPORT_ALL=1"),
+		Path:   git,
+		Args:   []string{"http-backend"},
+		Env:    append(gitEnvironment(), "GIT_PROJECT_ROOT="+dir, "GIT_HTTP_EXPORT_ALL=1"),
+		Stderr: io.Discard,
+		Logger: quiet,
 	}}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
 	s.Config.ErrorLog = quiet
@@ -42,14 +46,19 @@ func ServeHTTP(dir string, secure bool) (*GitHTTP, error) {
 		s.Start()
 		return s, nil
 	}
+
 	cert, key, err := NewCertificate()
 	if err != nil {
 		return nil, err
 	}
 	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
-	s.CA, s.TLS = cert, &tls.Config{Certificates: []tls.Certificate{pair}}
+	if err != nil {
+		return nil, err
+	}
+	s.CA = cert
+	s.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	s.StartTLS()
-	return s, err
+	return s, nil
 }
 
 // Close ends the server, even with a request in flight.
@@ -65,7 +74,7 @@ func (s *GitHTTP) serve(w http.ResponseWriter, r *http.Request) {
 		s.Fetches.Add(1)
 	}
 	if !s.answered(w, r) {
-		s.backend.ServeHTTP(countingWriter{w, &s.Bytes}, r)
+		s.backend.ServeHTTP(countingWriter{ResponseWriter: w, total: &s.Bytes}, r)
 	}
 }
 

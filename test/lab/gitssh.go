@@ -8,7 +8,6 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"encoding/pem"
-	"errors"
 	"io"
 	"os/exec"
 	"path/filepath"
@@ -39,43 +38,73 @@ func NewSSHKey() (string, ssh.PublicKey, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	half, err := ssh.NewPublicKey(public)
-	return string(pem.EncodeToMemory(block)), half, err
+	publicKey, err := ssh.NewPublicKey(public)
+	return string(pem.EncodeToMemory(block)), publicKey, err
 }
 
 // ServeSSH starts a git server on the repositories in dir.
 func ServeSSH(ctx context.Context, dir string) (*GitSSH, error) {
-	clientKey, accepted, keyErr := NewSSHKey()
-	_, edKey, edErr := ed25519.GenerateKey(nil)
-	ecKey, ecErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	listener, err := listen(ctx)
-	if err := errors.Join(keyErr, edErr, ecErr, err); err != nil {
+	clientKey, accepted, err := NewSSHKey()
+	if err != nil {
 		return nil, err
 	}
+	hostKeys, err := newHostKeys()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := listen(ctx)
+	if err != nil {
+		return nil, err
+	}
+
 	address := listener.Addr().String()
-	s := &GitSSH{URL: "ssh://git@" + address, ClientKey: clientKey, server: &sshd.Server{
+	s := &GitSSH{URL: "ssh://git@" + address, ClientKey: clientKey}
+	s.server = &sshd.Server{
 		PublicKeyHandler: func(_ sshd.Context, key sshd.PublicKey) bool { return sshd.KeysEqual(key, accepted) },
 		Handler:          func(session sshd.Session) { _ = session.Exit(uploadPack(session, dir)) },
-	}}
-	for _, key := range []crypto.Signer{edKey, ecKey} {
-		signer, err := ssh.NewSignerFromSigner(key)
-		if err != nil {
-			return nil, err
-		}
-		s.server.AddHostKey(signer)
-		s.KnownHosts = append(s.KnownHosts, knownhosts.Line([]string{address}, signer.PublicKey()))
+	}
+	for _, key := range hostKeys {
+		s.server.AddHostKey(key)
+		s.KnownHosts = append(s.KnownHosts, knownhosts.Line([]string{address}, key.PublicKey()))
 	}
 	go func() { _ = s.server.Serve(listener) }()
 	return s, nil
 }
 
+// newHostKeys returns an Ed25519 key and an ECDSA key, in that order.
+func newHostKeys() (signers []ssh.Signer, err error) {
+	_, ed25519Key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	ecdsaKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+
+	for _, key := range []crypto.Signer{ed25519Key, ecdsaKey} {
+		signer, err := ssh.NewSignerFromSigner(key)
+		if err != nil {
+			return nil, err
+		}
+		signers = append(signers, signer)
+	}
+	return signers, nil
+}
+
+// uploadPack runs the session's command, and returns its exit status.
 func uploadPack(session sshd.Session, dir string) int {
+	const commandNotFound = 127
 	words := session.Command()
 	if len(words) != 2 || words[0] != "git-upload-pack" {
-		return 127
+		return commandNotFound
 	}
-	command := exec.CommandContext(session.Context(), "git", "upload-pack", filepath.Join(dir, filepath.Clean("/"+words[1])))
-	command.Env, command.Stdout, command.Stderr = gitEnvironment(), session, session.Stderr()
+
+	repository := filepath.Join(dir, filepath.Clean("/"+words[1]))
+	command := exec.CommandContext(session.Context(), "git", "upload-pack", repository)
+	command.Env = gitEnvironment()
+	command.Stdout = session
+	command.Stderr = session.Stderr()
 	in, err := command.StdinPipe()
 	if err != nil {
 		return 1
@@ -84,7 +113,8 @@ func uploadPack(session sshd.Session, dir string) int {
 		_, _ = io.Copy(in, session)
 		_ = in.Close()
 	}()
-	if command.Run() != nil {
+
+	if err := command.Run(); err != nil {
 		return 1
 	}
 	return 0

@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// Link is a loopback address that leads to another, and can be cut.
+// Link is a TCP proxy on loopback that a test can cut, or point at another address.
 type Link struct {
 	Address  string
 	listener net.Listener
@@ -26,40 +26,48 @@ func NewLink(ctx context.Context, to string) (*Link, error) {
 	l := &Link{Address: listener.Addr().String(), listener: listener, to: to, conns: map[net.Conn]bool{}}
 	go func() {
 		for {
-			near, err := listener.Accept()
+			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go l.Carry(context.WithoutCancel(ctx), near)
+			go l.Carry(context.WithoutCancel(ctx), client)
 		}
 	}()
 	return l, nil
 }
 
 // Carry passes one connection through the link, until either end closes.
-func (l *Link) Carry(ctx context.Context, near net.Conn) {
-	defer near.Close()
-	l.mu.Lock()
-	to := l.to
-	l.conns[near] = true
-	l.mu.Unlock()
-	defer func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.conns, near)
-	}()
+func (l *Link) Carry(ctx context.Context, client net.Conn) {
+	defer client.Close()
+	to := l.register(client)
+	defer l.unregister(client)
 	if to == "" {
 		return
 	}
-	far, err := (&net.Dialer{}).DialContext(ctx, "tcp", to)
+
+	server, err := (&net.Dialer{}).DialContext(ctx, "tcp", to)
 	if err != nil {
 		return
 	}
 	go func() {
-		_, _ = io.Copy(far, near)
-		_ = far.Close()
+		_, _ = io.Copy(server, client)
+		_ = server.Close()
 	}()
-	_, _ = io.Copy(near, far)
+	_, _ = io.Copy(client, server)
+}
+
+// register notes a connection so that LeadTo can drop it, and returns the address that it is to reach.
+func (l *Link) register(conn net.Conn) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.conns[conn] = true
+	return l.to
+}
+
+func (l *Link) unregister(conn net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.conns, conn)
 }
 
 // LeadTo drops the link's connections, and sends new ones to an address. With "" it is cut.

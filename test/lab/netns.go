@@ -2,7 +2,6 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -11,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// NetNamespace is a network namespace. What is started or opened in Do stays in it. A nil one is the host's network.
+// NetNamespace is a network namespace. Processes and sockets that are created in Do belong to it.
+// A nil NetNamespace is the host's network.
 type NetNamespace struct {
 	work   chan func()
 	closed chan struct{}
@@ -23,33 +23,40 @@ func NewNetNamespace() (*NetNamespace, error) {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return fmt.Errorf("%w: a network namespace needs root: %w", ErrMissing, err)
 		}
-		socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+		request, err := unix.NewIfreq("lo")
 		if err != nil {
 			return err
 		}
-		defer unix.Close(socket)
-		request, _ := unix.NewIfreq("lo")
 		request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-		return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+		return configureInterface(unix.SIOCSIFFLAGS, request)
 	})
 }
 
-// AddAddress gives the island's loopback one more address.
-func (i *NetNamespace) AddAddress(ip string) error {
-	return i.Do(func() error {
-		socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-		if err != nil {
-			return err
-		}
-		defer unix.Close(socket)
-		request, _ := unix.NewIfreq("lo:1")
-		return errors.Join(request.SetInet4Addr(net.ParseIP(ip).To4()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request))
-	})
+// AddAddress gives the namespace's loopback interface one more address.
+func (n *NetNamespace) AddAddress(ip string) error {
+	request, err := unix.NewIfreq("lo:1")
+	if err != nil {
+		return err
+	}
+	if err := request.SetInet4Addr(net.ParseIP(ip).To4()); err != nil {
+		return err
+	}
+	return n.Do(func() error { return configureInterface(unix.SIOCSIFADDR, request) })
 }
 
-// Dial connects from within the island.
-func (i *NetNamespace) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	err = i.Do(func() (err error) {
+// configureInterface changes a network interface in the calling thread's namespace.
+func configureInterface(operation uint, request *unix.Ifreq) error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	return unix.IoctlIfreq(socket, operation, request)
+}
+
+// Dial connects from within the namespace.
+func (n *NetNamespace) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = n.Do(func() (err error) {
 		conn, err = (&net.Dialer{}).DialContext(ctx, network, address)
 		return err
 	})
@@ -69,32 +76,33 @@ func NetNamespaceOf(pid int) (*NetNamespace, error) {
 }
 
 func enterNamespace(enter func() error) (*NetNamespace, error) {
-	i := &NetNamespace{make(chan func()), make(chan struct{})}
+	n := &NetNamespace{work: make(chan func()), closed: make(chan struct{})}
 	go func() {
-		// A namespace belongs to a thread. This one is never unlocked and never ends: it may
-		// have started tethered processes for other tests before, which would end with it.
+		// A namespace belongs to a thread, so this goroutine keeps its thread. The thread must never end:
+		// it may have started processes for other tests with KillWithParent, and they would end with it.
 		runtime.LockOSThread()
-		for do := range i.work {
+		for do := range n.work {
 			do()
 		}
 	}()
-	return i, i.Do(enter)
+	return n, n.Do(enter)
 }
 
-// Do calls do in the island's network.
-func (i *NetNamespace) Do(do func() error) error {
-	if i == nil {
+// Do calls do in the namespace.
+func (n *NetNamespace) Do(do func() error) error {
+	if n == nil {
 		return do()
 	}
 	select {
-	case <-i.closed:
+	case <-n.closed:
 		return net.ErrClosed
 	default:
 	}
+
 	done := make(chan error)
-	i.work <- func() { done <- do() }
+	n.work <- func() { done <- do() }
 	return <-done
 }
 
-// Close refuses further work.
-func (i *NetNamespace) Close() { close(i.closed) }
+// Close makes later calls of Do fail.
+func (n *NetNamespace) Close() { close(n.closed) }

@@ -2,8 +2,6 @@ package lab
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -15,11 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// The stand-in for a node. Pods become ready, or end, at once. One whose image
-// name contains "broken" fails, and one with "slow" runs until a test says
-// otherwise. Autoscalers become able to scale, claims are bound, and load
-// balancers get an address, unless their name contains "slow".
-// A Node object lets the real controller run DaemonSets.
+// The fake node sets the statuses that a kubelet and a cloud provider would.
+//
+// A pod becomes ready, or ends, at once. If its image name contains "broken" it fails, and with "slow" it
+// runs without becoming ready until a test changes its status. Autoscalers become able to scale, and claims
+// are bound. Load balancers and Ingresses get an address, unless their name contains "slow".
+
+// nodeObject lets the real controller run DaemonSets.
+const nodeObject = `{apiVersion: v1, kind: Node, metadata: {name: lab, labels: {kubernetes.io/os: linux}}}`
 
 // statusFunc returns the status that an object should be given, or "" for none.
 type statusFunc func(*Object) string
@@ -33,44 +34,52 @@ var statusFuncs = map[schema.GroupVersionResource]statusFunc{
 }
 
 func (c *Cluster) startNode(ctx context.Context) error {
-	err := errors.Join(
-		c.Create(ctx, "/api/v1/nodes", "kubelet", `{apiVersion: v1, kind: Node, metadata: {name: lab, labels: {kubernetes.io/os: linux}}}`),
-		c.Patch(ctx, "/api/v1/nodes/lab", "kubelet", `{spec: {taints: null}}`))
-	if err != nil {
+	if err := c.Create(ctx, "/api/v1/nodes", "kubelet", nodeObject); err != nil {
 		return err
 	}
+	if err := c.Patch(ctx, "/api/v1/nodes/lab", "kubelet", `{spec: {taints: null}}`); err != nil {
+		return err
+	}
+
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	c.stopNode = stop
-	for resource, do := range statusFuncs {
+	for resource, statusOf := range statusFuncs {
 		c.node.Go(func() {
-			// A watch ends now and then, and the next begins with all that exists.
+			// A watch ends or fails now and then, and the next one begins with every object that exists.
 			for running.Err() == nil {
-				_ = Until(running, time.Minute, func() error { return c.updateStatuses(running, resource, do) })
+				_ = Until(running, time.Minute, func() error { return c.updateStatuses(running, resource, statusOf) })
 			}
 		})
 	}
-	// The controllers are running once they have made this.
+
+	// The controllers are running once they have created the default ServiceAccount.
 	return Until(ctx, time.Minute, func() error {
 		return c.rest.Get().AbsPath("/api/v1/namespaces/default/serviceaccounts/default").Do(ctx).Error()
 	})
 }
 
-func (c *Cluster) updateStatuses(ctx context.Context, resource schema.GroupVersionResource, do statusFunc) error {
+func (c *Cluster) updateStatuses(ctx context.Context, resource schema.GroupVersionResource, statusOf statusFunc) error {
 	stream, err := c.dynamic.Resource(resource).Watch(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	defer stream.Stop()
+
 	for event := range stream.ResultChan() {
 		o, ok := event.Object.(*unstructured.Unstructured)
 		if !ok || event.Type == watch.Deleted {
 			continue
 		}
-		if status := do(&Object{*o}); status != "" {
-			// The object may have gone in the meantime.
-			_, _ = c.dynamic.Resource(resource).Namespace(o.GetNamespace()).Patch(ctx, o.GetName(), types.MergePatchType,
-				[]byte(`{"status": `+status+`}`), metav1.PatchOptions{FieldManager: "kubelet"}, "status")
+		status := statusOf(&Object{Unstructured: *o})
+		if status == "" {
+			continue
 		}
+
+		client := c.dynamic.Resource(resource).Namespace(o.GetNamespace())
+		patch := []byte(`{"status": ` + status + `}`)
+		options := metav1.PatchOptions{FieldManager: "kubelet"}
+		// The object may have been deleted in the meantime.
+		_, _ = client.Patch(ctx, o.GetName(), types.MergePatchType, patch, options, "status")
 	}
 	return nil
 }
@@ -79,33 +88,58 @@ func runPod(pod *Object) string {
 	if pod.Text("status.phase") != "Pending" {
 		return ""
 	}
-	containers, _, _ := unstructured.NestedSlice(pod.Object, "spec", "containers")
-	images := ""
-	for i := range containers {
-		images += " " + pod.Text(fmt.Sprintf("spec.containers.%d.image", i))
+
+	names := containerFields(pod, "name")
+	images := containerFields(pod, "image")
+	outcome := podOutcomeOf(strings.Join(images, " "), pod.Text("spec.restartPolicy"))
+	statuses := make([]string, len(names))
+	for i := range names {
+		const format = `{"name": %q, "image": %q, "imageID": "", "restartCount": 0, "ready": %t, "state": %s}`
+		statuses[i] = fmt.Sprintf(format, names[i], images[i], outcome.ready, outcome.containerState)
 	}
-	broken, ends := strings.Contains(images, "broken"), pod.Text("spec.restartPolicy") != "Always"
-	phase, ready, state := "Running", false, `{"running": {}}`
+
+	ready := metav1.ConditionFalse
+	if outcome.ready {
+		ready = metav1.ConditionTrue
+	}
+	const format = `{"phase": %q, "containerStatuses": [%s], ` +
+		`"conditions": [{"type": "Ready", "status": %q, "lastTransitionTime": %q}]}`
+	return fmt.Sprintf(format, outcome.phase, strings.Join(statuses, ","), ready, time.Now().UTC().Format(time.RFC3339))
+}
+
+// containerFields returns the value that each of a pod's containers has for a field that is required.
+func containerFields(pod *Object, field string) (values []string) {
+	for i := 0; ; i++ {
+		value := pod.Text(fmt.Sprintf("spec.containers.%d.%s", i, field))
+		if value == "" {
+			return values
+		}
+		values = append(values, value)
+	}
+}
+
+// podOutcome is what becomes of a pod and of each of its containers.
+type podOutcome struct {
+	phase, containerState string
+	ready                 bool
+}
+
+func podOutcomeOf(images, restartPolicy string) podOutcome {
+	const running = `{"running": {}}`
+	broken := strings.Contains(images, "broken")
+	ends := restartPolicy != "Always"
 	switch {
 	case strings.Contains(images, "slow"):
+		return podOutcome{phase: "Running", containerState: running}
 	case ends && broken:
-		phase, state = "Failed", `{"terminated": {"exitCode": 1}}`
+		return podOutcome{phase: "Failed", containerState: `{"terminated": {"exitCode": 1}}`}
 	case ends:
-		phase, state = "Succeeded", `{"terminated": {"exitCode": 0}}`
+		return podOutcome{phase: "Succeeded", containerState: `{"terminated": {"exitCode": 0}}`}
 	case broken:
-		state = `{"waiting": {"reason": "CrashLoopBackOff"}}`
+		return podOutcome{phase: "Running", containerState: `{"waiting": {"reason": "CrashLoopBackOff"}}`}
 	default:
-		ready = true
+		return podOutcome{phase: "Running", containerState: running, ready: true}
 	}
-	statuses := make([]json.RawMessage, len(containers))
-	for i := range containers {
-		field := func(name string) string { return pod.Text(fmt.Sprintf("spec.containers.%d.%s", i, name)) }
-		statuses[i] = fmt.Appendf(nil, `{"name": %q, "image": %q, "imageID": "", "restartCount": 0, "ready": %t, "state": %s}`,
-			field("name"), field("image"), ready, state)
-	}
-	encoded, _ := json.Marshal(statuses)
-	return fmt.Sprintf(`{"phase": %q, "containerStatuses": %s, "conditions": [{"type": "Ready", "status": %q, "lastTransitionTime": %q}]}`,
-		phase, encoded, map[bool]string{true: "True", false: "False"}[ready], time.Now().UTC().Format(time.RFC3339))
 }
 
 func bindClaim(claim *Object) string {

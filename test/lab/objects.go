@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,19 +23,7 @@ func (o *Object) Text(path string) string {
 	}
 	var value any = o.Object
 	for step := range strings.SplitSeq(path, ".") {
-		switch parent := value.(type) {
-		case map[string]any:
-			value = parent[step]
-		case []any:
-			value = nil
-			for i, item := range parent {
-				if fmt.Sprint(i) == step {
-					value = item
-				}
-			}
-		default:
-			value = nil
-		}
+		value = childOf(value, step)
 	}
 	if value == nil {
 		return ""
@@ -42,12 +31,26 @@ func (o *Object) Text(path string) string {
 	return fmt.Sprint(value)
 }
 
+// childOf returns a map's field or a list's item, or nil if there is none.
+func childOf(parent any, step string) any {
+	switch parent := parent.(type) {
+	case map[string]any:
+		return parent[step]
+	case []any:
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(parent) {
+			return parent[i]
+		}
+	}
+	return nil
+}
+
 // Get reads the object at an API path. It returns nil if there is none.
 func (c *Cluster) Get(ctx context.Context, path string) (*Object, error) {
 	data, err := c.rest.Get().AbsPath(path).Do(ctx).Raw()
 	if apierrors.IsNotFound(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	o := &Object{}
@@ -60,7 +63,8 @@ func (c *Cluster) Create(ctx context.Context, path, manager, object string) erro
 	if err != nil {
 		return err
 	}
-	return c.rest.Post().AbsPath(path).Param("fieldManager", manager).SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+	request := c.rest.Post().AbsPath(path).Param("fieldManager", manager).SetHeader("Content-Type", "application/json")
+	return request.Body(body).Do(ctx).Error()
 }
 
 // Patch merges a patch, in YAML or JSON, into the object at an API path.
@@ -69,7 +73,8 @@ func (c *Cluster) Patch(ctx context.Context, path, manager, patch string) error 
 	if err != nil {
 		return err
 	}
-	return c.rest.Patch(types.MergePatchType).AbsPath(path).Param("fieldManager", manager).Body(body).Do(ctx).Error()
+	request := c.rest.Patch(types.MergePatchType).AbsPath(path).Param("fieldManager", manager)
+	return request.Body(body).Do(ctx).Error()
 }
 
 // Delete deletes the object at an API path.

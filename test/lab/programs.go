@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,7 +14,7 @@ import (
 	"syscall"
 )
 
-// ErrMissing means that a program is neither here nor to be had.
+// ErrMissing means that a test lacks a program or a privilege that it needs, and cannot get it.
 var ErrMissing = errors.New("a program is missing")
 
 // A Kit is a set of programs, and the ways to get them.
@@ -23,7 +22,8 @@ type Kit struct {
 	// name is the folder in the cache. It changes with the versions.
 	name     string
 	programs []string
-	conda    []string
+	// conda lists the conda-forge packages that hold the programs.
+	conda []string
 	// build makes the programs with Go alone, if that can be done.
 	build func(ctx context.Context, bin string) error
 	// pinned means that the machine's own copies are never used, because the tests depend on the version.
@@ -94,16 +94,17 @@ var SOPS = Kit{
 func (k Kit) Find(ctx context.Context) (map[string]string, error) {
 	if !k.pinned {
 		dirs := append([]string{os.Getenv("RECKON_LAB_BIN")}, filepath.SplitList(os.Getenv("PATH"))...)
-		if found := k.look(dirs...); found != nil {
+		if found := k.lookIn(dirs...); found != nil {
 			return found, nil
 		}
 	}
+
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return nil, err
 	}
 	dir := filepath.Join(cache, "reckon-lab", k.name)
-	// Test packages start side by side, and only one of them is to install.
+	// Test packages start side by side, and only one of them may install.
 	unlock, err := lock(dir + ".lock")
 	if err != nil {
 		return nil, err
@@ -112,23 +113,30 @@ func (k Kit) Find(ctx context.Context) (map[string]string, error) {
 
 	bin := filepath.Join(dir, "bin")
 	complete := filepath.Join(dir, "complete")
-	if _, err := os.Stat(complete); err == nil && k.look(bin) != nil {
-		return k.look(bin), nil
+	if _, err := os.Stat(complete); err == nil {
+		if found := k.lookIn(bin); found != nil {
+			return found, nil
+		}
 	}
+
 	if err := k.install(ctx, dir); err != nil {
 		if k.pinned {
 			return nil, fmt.Errorf("build %s: %w", k, err)
 		}
 		return nil, fmt.Errorf("%w: put %s in RECKON_LAB_BIN or on PATH: %w", ErrMissing, k, err)
 	}
-	return k.look(bin), os.WriteFile(complete, nil, 0o600)
+	found := k.lookIn(bin)
+	if found == nil {
+		return nil, fmt.Errorf("install %s: the programs did not appear in %s", k, bin)
+	}
+	return found, os.WriteFile(complete, nil, 0o600)
 }
 
 // String lists the kit's programs.
 func (k Kit) String() string { return strings.Join(k.programs, ", ") }
 
-// look returns the path of each program in the first folder that has it, or nil if one is missing.
-func (k Kit) look(dirs ...string) map[string]string {
+// lookIn returns the path of each program in the first folder that has it, or nil if one is missing.
+func (k Kit) lookIn(dirs ...string) map[string]string {
 	found := map[string]string{}
 	for _, program := range k.programs {
 		i := slices.IndexFunc(dirs, func(dir string) bool {
@@ -151,7 +159,10 @@ func lock(path string) (unlock func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	return func() { _ = file.Close() }, syscall.Flock(int(file.Fd()), syscall.LOCK_EX)
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func() { _ = file.Close() }, nil
 }
 
 func (k Kit) install(ctx context.Context, dir string) error {
@@ -168,9 +179,10 @@ func (k Kit) install(ctx context.Context, dir string) error {
 func (k Kit) installFromConda(ctx context.Context, dir string) error {
 	err := errors.New("neither micromamba nor conda is on PATH")
 	for _, installer := range []string{"micromamba", "conda"} {
-		if _, absent := exec.LookPath(installer); absent != nil {
+		if _, err := exec.LookPath(installer); err != nil {
 			continue
 		}
+
 		fmt.Fprintf(os.Stderr, "lab: installing %s into %s\n", strings.Join(k.conda, " and "), dir)
 		if err := os.RemoveAll(dir); err != nil {
 			return err
@@ -191,8 +203,8 @@ func run(command *exec.Cmd) error {
 	return nil
 }
 
-// sourceVersion is that of k8s.io/kubernetes in controlplane/go.mod. Unstamped,
-// the programs report v0.0.0.
+// sourceVersion is the version of k8s.io/kubernetes in controlplane/go.mod. It is linked
+// into the programs, which would otherwise report v0.0.0.
 const sourceVersion = "v1.37.2"
 
 func buildProgram(ctx context.Context, bin, name, pkg string) error {
@@ -210,11 +222,15 @@ func ModuleFile(ctx context.Context, module, name string) ([]byte, error) {
 	command := exec.CommandContext(ctx, "go", "mod", "download", "-json", module)
 	command.Dir = os.TempDir()
 	output, err := command.Output()
-	var found struct{ Dir string }
-	if err = cmp.Or(err, json.Unmarshal(output, &found)); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("%w: download %s: %w", ErrMissing, module, err)
 	}
-	return os.ReadFile(filepath.Join(found.Dir, name))
+
+	var downloaded struct{ Dir string }
+	if err := json.Unmarshal(output, &downloaded); err != nil {
+		return nil, fmt.Errorf("read the output of %s: %w", command, err)
+	}
+	return os.ReadFile(filepath.Join(downloaded.Dir, name))
 }
 
 // Root is the top folder of the project's source.

@@ -17,19 +17,25 @@ const Gone = "\x00gone"
 type Files map[string]string
 
 // Write puts the files under dir.
-func (f Files) Write(dir string) (err error) {
+func (f Files) Write(dir string) error {
+	var errs []error
 	for name, content := range f {
-		path := filepath.Join(dir, name)
-		if content == Gone {
-			err = errors.Join(err, os.RemoveAll(path))
-		} else {
-			err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
-		}
+		errs = append(errs, writeFile(filepath.Join(dir, name), content))
 	}
-	return err
+	return errors.Join(errs...)
 }
 
-// Repo is a work tree that the real git program looks after.
+func writeFile(path, content string) error {
+	if content == Gone {
+		return os.RemoveAll(path)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(content), 0o644)
+}
+
+// Repo is a work tree that the real git program manages.
 type Repo struct{ Dir string }
 
 // NewRepo makes an empty repository whose default branch is main.
@@ -40,24 +46,33 @@ func NewRepo(ctx context.Context, dir string) (*Repo, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	r := &Repo{dir}
+	r := &Repo{Dir: dir}
 	_, err := r.Git(ctx, "init", "-q", "-b", "main")
 	return r, err
 }
 
-// gitEnvironment keeps the machine's own git settings out of it.
+// gitEnvironment is an environment in which git ignores the machine's own settings.
 func gitEnvironment() []string {
 	return []string{
-		"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_ALLOW_PROTOCOL=file:http",
-		"GIT_AUTHOR_NAME=Lab", "GIT_AUTHOR_EMAIL=lab@example.invalid", "GIT_COMMITTER_NAME=Lab", "GIT_COMMITTER_EMAIL=lab@example.invalid",
+		"PATH=" + os.Getenv("PATH"),
+		"GIT_CONFIG_NOSYSTEM=1",
+		"GIT_CONFIG_GLOBAL=" + os.DevNull,
+		"GIT_ALLOW_PROTOCOL=file:http",
+		"GIT_AUTHOR_NAME=Lab",
+		"GIT_AUTHOR_EMAIL=lab@example.invalid",
+		"GIT_COMMITTER_NAME=Lab",
+		"GIT_COMMITTER_EMAIL=lab@example.invalid",
 	}
 }
 
 // Git runs git in the work tree, and returns what it printed.
 func (r *Repo) Git(ctx context.Context, arguments ...string) (string, error) {
-	command := exec.CommandContext(ctx, "git", arguments...)
 	var stderr strings.Builder
-	command.Dir, command.Env, command.Stderr = r.Dir, gitEnvironment(), &stderr
+	command := exec.CommandContext(ctx, "git", arguments...)
+	command.Dir = r.Dir
+	command.Env = gitEnvironment()
+	command.Stderr = &stderr
+
 	output, err := command.Output()
 	if err != nil {
 		return "", fmt.Errorf("git %s: %w: %s", strings.Join(arguments, " "), err, &stderr)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -22,11 +23,13 @@ type User struct {
 }
 
 // NewUser returns an identity that may do anything.
-func (c *Cluster) NewUser() User { return User{c, fmt.Sprint("user-", c.nextUser.Add(1)%userCount)} }
+func (c *Cluster) NewUser() User { return c.newUser("user-") }
 
 // NewLimitedUser returns an identity that may do only what RBAC grants it.
-func (c *Cluster) NewLimitedUser() User {
-	return User{c, fmt.Sprint("limited-", c.nextUser.Add(1)%userCount)}
+func (c *Cluster) NewLimitedUser() User { return c.newUser("limited-") }
+
+func (c *Cluster) newUser(prefix string) User {
+	return User{cluster: c, Name: fmt.Sprint(prefix, c.nextUser.Add(1)%userCount)}
 }
 
 // WriteKubeconfig writes a kubeconfig that reaches the cluster at address.
@@ -35,10 +38,11 @@ func (u User) WriteKubeconfig(path, address string) error {
 	if err != nil {
 		return err
 	}
+	cluster := &api.Cluster{Server: "https://" + address, CertificateAuthorityData: authority}
 	return clientcmd.WriteToFile(api.Config{
 		CurrentContext: "lab",
 		Contexts:       map[string]*api.Context{"lab": {Cluster: "lab", AuthInfo: u.Name}},
-		Clusters:       map[string]*api.Cluster{"lab": {Server: "https://" + address, CertificateAuthorityData: authority}},
+		Clusters:       map[string]*api.Cluster{"lab": cluster},
 		AuthInfos:      map[string]*api.AuthInfo{u.Name: {Token: u.cluster.token(u.Name)}},
 	}, path)
 }
@@ -60,36 +64,56 @@ func (r Request) DryRun() bool { return strings.Contains(r.URI, "dryRun=All") }
 
 func (r Request) String() string { return r.Verb + " " + r.URI }
 
-type audit struct {
+// auditLog follows the API server's audit log.
+type auditLog struct {
 	path string
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// offset is how much of the file has been read into requests, which is keyed by user.
 	offset   int64
 	requests map[string][]Request
 }
 
 // Requests returns all that the user has asked of the API server so far.
-func (u User) Requests() ([]Request, error) {
-	a := &u.cluster.audit
+func (u User) Requests() ([]Request, error) { return u.cluster.audit.requestsOf(u.Name) }
+
+func (a *auditLog) requestsOf(user string) ([]Request, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	file, err := os.Open(a.path)
-	if err != nil {
+	if err := a.readNewLines(); err != nil {
 		return nil, err
 	}
+	return slices.Clone(a.requests[user]), nil
+}
+
+func (a *auditLog) readNewLines() error {
+	file, err := os.Open(a.path)
+	if err != nil {
+		return err
+	}
 	defer file.Close()
+	if _, err := file.Seek(a.offset, io.SeekStart); err != nil {
+		return err
+	}
 	if a.requests == nil {
 		a.requests = map[string][]Request{}
 	}
-	for lines := bufio.NewReader(io.NewSectionReader(file, a.offset, 1<<40)); ; {
+
+	lines := bufio.NewReader(file)
+	for {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
-			return append([]Request{}, a.requests[u.Name]...), nil
+			// A last line that the server is still writing is left for the next call.
+			return nil
+		}
+		if err != nil {
+			return err
 		}
 		var r Request
-		if err := errors.Join(err, json.Unmarshal(line, &r)); err != nil {
-			return nil, err
+		if err := json.Unmarshal(line, &r); err != nil {
+			return err
 		}
-		a.offset, a.requests[r.User.Name] = a.offset+int64(len(line)), append(a.requests[r.User.Name], r)
+		a.offset += int64(len(line))
+		a.requests[r.User.Name] = append(a.requests[r.User.Name], r)
 	}
 }
