@@ -32,15 +32,20 @@ spec:
 `, s.repoURL(), s.ns, automated, strings.Join(more, "\n  "))
 }
 
-const threeSteps = `strategy: {type: RollingSync, deletionOrder: Reverse, rollingSync: {steps: [{matchExpressions: [{key: site, operator: In, values: [c]}]},
-    {matchExpressions: [{key: site, operator: In, values: [b1, b2]}], maxUpdate: 1}, {matchExpressions: [{key: site, operator: In, values: [a]}]}]}}`
+// threeSteps rolls out to c, then to b1 and b2 one at a time, and then to a.
+const threeSteps = `strategy: {type: RollingSync, deletionOrder: Reverse, rollingSync: {steps: [
+    {matchExpressions: [{key: site, operator: In, values: [c]}]},
+    {matchExpressions: [{key: site, operator: In, values: [b1, b2]}], maxUpdate: 1},
+    {matchExpressions: [{key: site, operator: In, values: [a]}]}]}}`
 
 var fourSites = []string{"c", "b1", "b2", "a"}
 
+// commitSites commits a base that runs the image, and a folder under sites for each name.
 func (s *site) commitSites(image string, names ...string) string {
 	files := []string{"base/kustomization.yaml", "resources: [job.yaml]", "base/job.yaml", deployment("till", image)}
 	for _, name := range names {
-		files = append(files, "sites/"+name+"/kustomization.yaml", "{resources: [../../base], labels: [{pairs: {site: "+name+"}, includeSelectors: true}]}")
+		overlay := "{resources: [../../base], labels: [{pairs: {site: " + name + "}, includeSelectors: true}]}"
+		files = append(files, "sites/"+name+"/kustomization.yaml", overlay)
 	}
 	return s.commit(files...)
 }
@@ -55,6 +60,7 @@ func (s *site) awaitSet(part string) {
 	})
 }
 
+// allHealthy is how a set with threeSteps is printed once its rollout is complete.
 const allHealthy = "[] [{c 1 Healthy} {b1 2 Healthy} {b2 2 Healthy} {a 3 Healthy}]"
 
 // syncedTo lists, in order, the applications whose sync of a revision began.
@@ -67,6 +73,7 @@ func (s *site) syncedTo(revision string) (apps []string) {
 	return slices.Compact(apps)
 }
 
+// image is the field that holds the image of a workload's first container.
 const image = "spec.template.spec.containers.0.image"
 
 func TestARolloutGoesInOrderHaltsAndIsRestartedByAFix(t *testing.T) {
@@ -93,10 +100,12 @@ func TestARolloutGoesInOrderHaltsAndIsRestartedByAFix(t *testing.T) {
 	s.awaitGood("a", fix)
 	s.awaitSet(allHealthy)
 	check.Equal(t, "the order of the fix", s.syncedTo(fix), fourSites)
-	check.Contains(t, s.run("events --limit 0"), "step 2: b2 is Pending at "+fix[:7], "step 1: c is Progressing at "+bad[:7])
+	check.Contains(t, s.run("events --limit 0"),
+		"step 2: b2 is Pending at "+fix[:7], "step 1: c is Progressing at "+bad[:7])
 
 	// A change of the spec alone is staged too.
-	s.configure("conf.d/shops.yaml", strings.Replace(s.set(threeSteps), "kustomize: {", "kustomize: {images: [till=broken], ", 1))
+	broken := strings.Replace(s.set(threeSteps), "kustomize: {", "kustomize: {images: [till=broken], ", 1)
+	s.configure("conf.d/shops.yaml", broken)
 	s.awaitSet("step 1 waits for c, which is Synced and Progressing")
 	s.has("deployments/b1-till", image, "till:2")
 }
@@ -109,10 +118,12 @@ func TestARolloutGoesOnAfterAKill(t *testing.T) {
 	s.configure("conf.d/shops.yaml", s.set(threeSteps))
 	d := s.start()
 	s.awaitSet("{c 1 Healthy} {b1 2 Progressing} {b2 2 Waiting}")
+
 	d.kill()
 	s.start()
 	s.run("refresh")
 	s.absent("deployments/b2-till", "deployments/a-till")
+
 	s.until("the job has ended", func() (bool, string) {
 		s.finishPods()
 		return s.live("jobs/b1-setup").Text("status.succeeded") == "1", ""
@@ -132,7 +143,8 @@ func TestASetRemovesNothingOnAnErrorAndHoldsALargeRemoval(t *testing.T) {
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "shops: ErrorOccurred: generators[0].git")
 	s.git.SetFront(nil)
 	for broken, want := range map[string]string{"{{site}}": "a key is missing", "same": "is a duplicate"} {
-		s.configure("conf.d/shops.yaml", strings.Replace(s.set(), `name: "{{path.basename}}"`, `name: "`+broken+`"`, 1))
+		misnamed := strings.Replace(s.set(), `name: "{{path.basename}}"`, `name: "`+broken+`"`, 1)
+		s.configure("conf.d/shops.yaml", misnamed)
 		check.Contains(t, s.exits(1, "daemon --once").stdout, "shops", "generators[0].git with {path=sites/a", want)
 		check.Equal(t, "children", len(s.appset().Applications), 4)
 	}
@@ -141,6 +153,7 @@ func TestASetRemovesNothingOnAnErrorAndHoldsALargeRemoval(t *testing.T) {
 	s.commit("sites/a", lab.Gone)
 	s.run("daemon --once")
 	s.absent("deployments/a-till")
+
 	s.commit("sites", lab.Gone)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "PruneHeld", "reckon sync ApplicationSet/shops --prune")
 	s.present("deployments/b1-till", "deployments/c-till")
@@ -158,15 +171,18 @@ func TestASetsPoliciesSayWhatItMayDo(t *testing.T) {
 	s.present("deployments/a-till")
 	check.Equal(t, "children", len(s.appset().Applications), 3)
 
-	retagged := func(more string) {
-		s.configure("conf.d/shops.yaml", strings.Replace(s.set(more), "kustomize: {", "kustomize: {images: [till=till:2], ", 1))
+	configureRetagged := func(more string) {
+		retagged := strings.Replace(s.set(more), "kustomize: {", "kustomize: {images: [till=till:2], ", 1)
+		s.configure("conf.d/shops.yaml", retagged)
 	}
+
 	s.commit("sites/b1", lab.Gone)
-	retagged("syncPolicy: {applicationsSync: create-only}")
+	configureRetagged("syncPolicy: {applicationsSync: create-only}")
 	s.exits(1, "daemon --once")
 	s.has("deployments/c-till", image, "till:1")
 	check.Equal(t, "children under create-only", len(s.appset().Applications), 3)
-	retagged("ignoreApplicationDifferences: [{name: c, jsonPointers: [/spec/source/kustomize/images]}]")
+
+	configureRetagged("ignoreApplicationDifferences: [{name: c, jsonPointers: [/spec/source/kustomize/images]}]")
 	s.run("daemon --once")
 	s.has("deployments/c-till", image, "till:1")
 	s.has("deployments/b2-till", image, "till:2")
@@ -174,27 +190,30 @@ func TestASetsPoliciesSayWhatItMayDo(t *testing.T) {
 	s.run("app remove shops")
 	s.present("deployments/c-till")
 	check.Equal(t, "what is managed", len(rows[model.Status](s, "status")), 0)
+
 	s.run("app remove shops --cascade")
 	s.absent("deployments/c-till", "deployments/b2-till")
 }
 
 func TestARenderedSetTravelsInABundleAndLeavesLastStepFirst(t *testing.T) {
 	s := newSite(t)
-	office := s.office()
+	bundler := s.bundler()
 	s.commitSites("till:1", fourSites...)
 	sha := s.commit("root/shops.yaml", s.set(threeSteps), "root/after.yaml", configMap("after", "1", wave(1)))
-	office.app("root", automated)
+	bundler.app("root", automated)
 	s.configure("reckon.yaml", offline)
-	s.run("bundle import", office.bundle("first"))
+	s.run("bundle import", bundler.bundle("first"))
 	s.start()
 	s.awaitGood("root", sha)
-	check.Equal(t, "the set once its parent's next wave has run", strings.Contains(fmt.Sprint(s.appset()), allHealthy), true)
+	check.Equal(t, "the set once its parent's next wave has run", strings.Contains(fmt.Sprint(s.appset()), allHealthy),
+		true)
 
 	sha = s.commit("root/shops.yaml", lab.Gone)
-	s.run("bundle import", office.bundle("second"))
+	s.run("bundle import", bundler.bundle("second"))
 	s.await("root", "holds the prune", func(st model.Status) bool { return condition(st, model.PruneHeld) != "" })
 	s.run("sync root --prune")
 	s.awaitGood("root", sha)
+
 	var order []string
 	for _, sync := range s.syncs("") {
 		if sync.App != "root" && sync.Count(model.Prune) > 0 {
@@ -215,18 +234,23 @@ func TestThePluginAndClustersGenerators(t *testing.T) {
 		fmt.Fprintf(w, `{"output": {"parameters": [%s]}}`, answer.Load())
 	}))
 	defer plugin.Close()
-	s.commitSites("till:1", "a", "b")
-	set := regexp.MustCompile(`generators: .*`).ReplaceAllString(s.set(), `generators: [{matrix: {generators: [{plugin: {configMapRef: {name: sites}, requeueAfterSeconds: 1}},
-    {git: {repoURL: "`+s.repoURL()+`", directories: [{path: "sites/{{name}}"}]}}]}}, {clusters: {selector: {matchLabels: {site: elsewhere}}}}]`)
-	settings := fmt.Sprintf("{kind: ConfigMap, metadata: {name: sites}, data: {baseUrl: %q, token: $token}}\n", plugin.URL)
 
-	// From the cluster, git may have written it.
-	s.ok(s.cluster.Create(t.Context(), s.at("configmaps"), "test", strings.Replace(settings, "$token", "hunter22", 1)))
+	s.commitSites("till:1", "a", "b")
+	generators := `generators: [{matrix: {generators: [{plugin: {configMapRef: {name: sites}, requeueAfterSeconds: 1}},
+    {git: {repoURL: "` + s.repoURL() + `", directories: [{path: "sites/{{name}}"}]}}]}},
+    {clusters: {selector: {matchLabels: {site: elsewhere}}}}]`
+	set := regexp.MustCompile(`generators: .*`).ReplaceAllString(s.set(), generators)
+	const settingsFormat = "{kind: ConfigMap, metadata: {name: sites}, data: {baseUrl: %q, token: $token}}\n"
+	settings := fmt.Sprintf(settingsFormat, plugin.URL)
+
+	// Git may have written a ConfigMap in the cluster, so the host that it names must be allowed.
+	s.create("configmaps", strings.Replace(settings, "$token", "hunter22", 1))
 	s.configure("conf.d/shops.yaml", strings.Replace(set, "{name: shops}", "{name: shops, namespace: "+s.ns+"}", 1))
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "allowHosts")
 
-	s.configure("conf.d/plugin.yaml", documents(settings, "{kind: Secret, metadata: {name: argocd-secret}, stringData: {token: hunter22}}\n",
-		"{apiVersion: reckon/v1, kind: SyncTarget, metadata: {name: in-cluster, labels: {site: harbour}}}\n"))
+	s.configure("conf.d/plugin.yaml",
+		documents(settings, "{kind: Secret, metadata: {name: argocd-secret}, stringData: {token: hunter22}}\n",
+			"{apiVersion: reckon/v1, kind: SyncTarget, metadata: {name: in-cluster, labels: {site: harbour}}}\n"))
 	s.start()
 	s.untilHas("deployments/a-till", image, "till:1")
 	answer.Store(`{"name": "a"}, {"name": "b"}`)
@@ -243,13 +267,17 @@ func TestRule7AHundredQuietChildrenCauseNoPass(t *testing.T) {
 	}
 	s.commit(files...)
 	address := s.freeAddress()
-	s.configure("reckon.yaml", fmt.Sprintf(`{schedules: {git: "@every 5s", cluster: "@every 1s"}, metrics: {listen: %q}}`, address))
-	s.configure("conf.d/shops.yaml", strings.Replace(s.set("strategy: {type: RollingSync, rollingSync: {steps: [{}]}}"), `, kustomize: {namePrefix: "{{path.basename}}-"}`, "", 1))
+	const settings = `{schedules: {git: "@every 5s", cluster: "@every 1s"}, metrics: {listen: %q}}`
+	s.configure("reckon.yaml", fmt.Sprintf(settings, address))
+	set := s.set("strategy: {type: RollingSync, rollingSync: {steps: [{}]}}")
+	s.configure("conf.d/shops.yaml", strings.Replace(set, `, kustomize: {namePrefix: "{{path.basename}}-"}`, "", 1))
+
 	s.start()
 	s.until("all are Healthy", func() (bool, string) {
 		shown := fmt.Sprint(rows[model.AppSet](s, "appsets"))
 		return strings.Count(shown, "1 Healthy") == 100, shown
 	})
+
 	s.awaitPolls("s0", 2)
 	passes := s.appset().Passes
 	s.awaitPolls("s0", 20)

@@ -33,15 +33,22 @@ func (s *site) isolate(netns *lab.NetNamespace) (address string) {
 	return link.Address
 }
 
-// office is the machine on which the site's bundles are made. It has no cluster.
-func (s *site) office() *site {
-	office := *s
-	office.dir, office.netns = s.path("office"), nil
-	office.env = []string{"PATH=", "HOME=" + office.path("home"), "RECKON_CONFIG=" + office.path("config"), "RECKON_STATE=" + office.path("state")}
-	office.configure("reckon.yaml", "{}")
-	return &office
+// bundler returns the machine on which the site's bundles are made. It has no cluster.
+func (s *site) bundler() *site {
+	bundler := *s
+	bundler.dir = s.path("office")
+	bundler.netns = nil
+	bundler.env = []string{
+		"PATH=",
+		"HOME=" + bundler.path("home"),
+		"RECKON_CONFIG=" + bundler.path("config"),
+		"RECKON_STATE=" + bundler.path("state"),
+	}
+	bundler.configure("reckon.yaml", "{}")
+	return &bundler
 }
 
+// bundle creates a bundle, and returns its path.
 func (s *site) bundle(name string, more ...string) string {
 	s.Helper()
 	s.run("bundle create --out", append([]string{s.path(name)}, more...)...)
@@ -55,6 +62,7 @@ func (s *site) runGit(arguments ...string) string {
 
 func (s *site) read(file string) []byte { return check.Must(os.ReadFile(file))(s) }
 
+// write writes a file in the site's folder, and returns its path.
 func (s *site) write(name string, data []byte) string {
 	s.ok(lab.Files{name: string(data)}.Write(s.dir))
 	return s.path(name)
@@ -64,22 +72,29 @@ const offline = `{offline: true, schedules: {git: "@every 1h", cluster: "@every 
 
 func TestAnAirgappedNodeSyncsFromABundleAndThenAnIncrementalOne(t *testing.T) {
 	s := newSite(t)
-	office := s.office()
-	charts := office.serveCharts()
+	bundler := s.bundler()
+	charts := bundler.serveCharts()
 	charts.publish("door", "1.0.0")
 	base := check.Must(lab.NewRepo(t.Context(), s.path("git/base")))(t)
 	check.Must(base.Commit(t.Context(), "Base", lab.Files{"b.yaml": configMap("b", "1")}))(t)
-	var ballast string
+	// The padding does not compress, so it shows in the size of any bundle that holds it.
+	var padding string
 	for i := range 2000 {
-		ballast += fmt.Sprintf("%x\n", sha256.Sum256(fmt.Append(nil, i)))
+		padding += fmt.Sprintf("%x\n", sha256.Sum256(fmt.Append(nil, i)))
 	}
 	s.runGit("submodule", "add", "-q", s.git.URL+"/base", "web/base")
-	s.commit("root/apps.yaml", documents(s.child("web"), s.application("door", fmt.Sprintf("source: {repoURL: %q, chart: door, targetRevision: 1.*}", charts.http.URL), "syncPolicy: "+automated)),
-		"web/kustomization.yaml", "resources: [a.yaml, till.yaml, base/b.yaml]", "web/a.yaml", configMap("a", "1"), "web/till.yaml", deployment("till", "till:1"),
-		"ballast", ballast)
-	office.app("root", automated)
-	full := office.bundle("full.bundle")
-	check.Equal(t, "images", office.run("bundle images", full), "till:1\n")
+	chartSource := fmt.Sprintf("source: {repoURL: %q, chart: door, targetRevision: 1.*}", charts.http.URL)
+	s.commit(
+		"root/apps.yaml", documents(s.child("web"), s.application("door", chartSource, "syncPolicy: "+automated)),
+		"web/kustomization.yaml", "resources: [a.yaml, till.yaml, base/b.yaml]",
+		"web/a.yaml", configMap("a", "1"),
+		"web/till.yaml", deployment("till", "till:1"),
+		"ballast", padding,
+	)
+
+	bundler.app("root", automated)
+	full := bundler.bundle("full.bundle")
+	check.Equal(t, "images", bundler.run("bundle images", full), "till:1\n")
 
 	s.isolate(check.Must(lab.NewNetNamespace())(t))
 	s.configure("reckon.yaml", offline)
@@ -91,10 +106,11 @@ func TestAnAirgappedNodeSyncsFromABundleAndThenAnIncrementalOne(t *testing.T) {
 	s.commitAs("Raise a", "web/a.yaml", configMap("a", "2"))
 	sha := s.commit("README", "more")
 	charts.publish("door", "1.1.0")
-	more := office.bundle("more.bundle", "--since", full)
+	more := bundler.bundle("more.bundle", "--since", full)
 	if whole, part := len(s.read(full)), len(s.read(more)); part > whole/4 {
 		t.Fatalf("the incremental bundle has %d bytes, and the full one %d", part, whole)
 	}
+
 	s.run("bundle import", more)
 	if st := s.awaitGood("web", sha); st.ReconciledAt == 0 {
 		t.Fatal("an import is the latest revision, so reconciledAt must move")
@@ -111,32 +127,36 @@ func TestAnAirgappedNodeSyncsFromABundleAndThenAnIncrementalOne(t *testing.T) {
 
 func TestABadBundleIsRefusedByNameAndChangesNothing(t *testing.T) {
 	s := newSite(t)
-	office := s.office()
+	bundler := s.bundler()
 	s.commit("shop/a.yaml", configMap("a", "1"))
-	office.app("shop", automated)
-	first := office.bundle("first.bundle")
+	bundler.app("shop", automated)
+	first := bundler.bundle("first.bundle")
 	s.commit("shop/a.yaml", configMap("a", "2"))
+
 	good := s.read(first)
 	altered := slices.Clone(good)
 	altered[bytes.Index(good, []byte("PACK"))+20] ^= 1
 	var escaping bytes.Buffer
 	archive := tar.NewWriter(&escaping)
-	escaping.Write(good[:len(good)-1024])
+	const tarTrailerSize = 1024
+	escaping.Write(good[:len(good)-tarTrailerSize])
 	s.ok(errors.Join(archive.WriteHeader(&tar.Header{Name: "../../escaped"}), archive.Close()))
 
 	s.configure("reckon.yaml", offline)
 	s.app("shop", automated)
-	for file, want := range map[string]string{
+	problems := map[string]string{
 		s.write("cut", good[:len(good)-1500]):                                         "truncated",
 		s.write("altered", altered):                                                   "altered",
 		s.write("edited", bytes.Replace(good, []byte(`"shop"`), []byte(`"shoe"`), 1)): "altered",
 		s.write("escaping", escaping.Bytes()):                                         "escapes",
 		s.write("text", []byte("hello")):                                              "not a bundle",
-		office.bundle("second.bundle", "--since", first):                              "lacks the commit",
-	} {
+		bundler.bundle("second.bundle", "--since", first):                             "lacks the commit",
+	}
+	for file, want := range problems {
 		check.Contains(t, s.exits(2, "bundle import", file).stderr, filepath.Base(file), want)
 	}
 	check.Equal(t, "what was imported", check.Must(filepath.Glob(s.path("state/private/imports/*")))(t), nil)
+
 	s.git.SetFront(func(http.ResponseWriter, *http.Request) bool {
 		t.Error("an offline node dialled git")
 		return false
@@ -168,19 +188,21 @@ func TestGitsOwnBundles(t *testing.T) {
 
 func TestABranchIsPromotedAndAnApplicationAddedInAnIncrementalBundle(t *testing.T) {
 	s := newSite(t)
-	office := s.office()
+	bundler := s.bundler()
 	s.commit("shop/a.yaml", configMap("a", "1"), "till/b.yaml", configMap("b", "1"))
 	s.runGit("branch", "prod")
 	s.commit("shop/a.yaml", configMap("a", "2"))
-	office.app("till", automated)
-	office.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop, targetRevision: prod}", s.repoURL()), "syncPolicy: "+automated)
+	bundler.app("till", automated)
+	prodSource := fmt.Sprintf("source: {repoURL: %q, path: shop, targetRevision: prod}", s.repoURL())
+	bundler.define("shop", prodSource, "syncPolicy: "+automated)
 	s.configure("reckon.yaml", offline)
-	first := office.bundle("first")
+	first := bundler.bundle("first")
 	s.run("bundle import", first)
+
 	s.commit("shop/a.yaml", configMap("a", "3"), "more/c.yaml", configMap("c", "1"))
 	s.runGit("branch", "-f", "prod")
-	office.app("more", automated)
-	second := office.bundle("second", "--since", first)
+	bundler.app("more", automated)
+	second := bundler.bundle("second", "--since", first)
 
 	s.app("more", observeOnly)
 	check.Contains(t, s.exits(2, "bundle import --apps", second).stderr, "more is defined in")
@@ -193,20 +215,23 @@ func TestABranchIsPromotedAndAnApplicationAddedInAnIncrementalBundle(t *testing.
 
 func TestAnImportStandsInUntilTheRemoteAnswers(t *testing.T) {
 	s := newSite(t)
-	office := s.office()
+	bundler := s.bundler()
 	s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
-	office.app("shop", automated)
+	bundler.app("shop", automated)
 	s.run("daemon --once")
+
 	s.commit("shop/a.yaml", configMap("a", "2"))
-	carried := office.bundle("b.bundle")
+	carried := bundler.bundle("b.bundle")
 	s.git.SetFront(lab.Down)
 	s.run("bundle import", carried)
 	s.run("daemon --once")
 	s.has("configmaps/a", "data.value", "2")
+
 	s.git.SetFront(nil)
 	s.commit("shop/a.yaml", configMap("a", "3"))
 	s.run("daemon --once")
+
 	s.git.SetFront(lab.Down)
 	s.exits(1, "daemon --once")
 	s.has("configmaps/a", "data.value", "3")

@@ -11,10 +11,11 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// child is an Application for git, on the repository's folder of the same name.
+// child is an Application to commit to git. It syncs the repository's folder of the same name.
 func (s *site) child(name string, metadata ...string) string {
-	app := s.application(name, fmt.Sprintf("source: {repoURL: %q, path: %s}", s.repoURL(), name), "syncPolicy: "+automated)
-	return strings.Replace(app, "{name: "+name+"}", "{name: "+name+", namespace: argocd, "+strings.Join(metadata, ", ")+"}", 1)
+	app := s.application(name, s.source(name), "syncPolicy: "+automated)
+	more := strings.Join(metadata, ", ")
+	return strings.Replace(app, "{name: "+name+"}", "{name: "+name+", namespace: argocd, "+more+"}", 1)
 }
 
 const cascadeFinalizer = "finalizers: [resources-finalizer.argocd.argoproj.io]"
@@ -27,9 +28,11 @@ func TestChildrenRunInWavesAndOutliveARestart(t *testing.T) {
 	d := s.start()
 	s.awaitWaiting("root", "Application db to be Healthy")
 	s.absent("configmaps/a")
+
 	s.finishPods()
 	root := s.awaitGood("root", sha)
-	check.Equal(t, "the parent's resources", fmt.Sprint(root.Resources[0].ResourceKey, ", ", root.Resources[1].ResourceKey), "Application db, Application web")
+	resources := fmt.Sprint(root.Resources[0].ResourceKey, ", ", root.Resources[1].ResourceKey)
+	check.Equal(t, "the parent's resources", resources, "Application db, Application web")
 	s.present("configmaps/a")
 	check.Lacks(t, strings.Join(s.requests(0, nil), " "), "argoproj.io")
 	check.Contains(t, s.run("render web"), "name: a")
@@ -48,10 +51,19 @@ func TestChildrenRunInWavesAndOutliveARestart(t *testing.T) {
 
 func TestAPrunedChildTakesItsObjectsOnlyWithTheFinalizer(t *testing.T) {
 	s := newSite(t)
-	s.commit("root/keep.yaml", configMaps("k", 8), "root/apps.yaml", documents(s.child("going", cascadeFinalizer), s.child("plain")),
-		"going/all.yaml", documents(s.child("inner", cascadeFinalizer), configMap("first", "1", wave(1)), configMap("kept", "1", syncOption+"Delete=confirm"),
-			job("drain", "drain:1", argo+"hook: PreDelete"), job("sweep", "sweep:1", "helm.sh/hook: post-delete")),
-		"inner/a.yaml", configMap("inner", "1"), "plain/a.yaml", configMap("plain", "1"))
+	s.commit(
+		"root/keep.yaml", configMaps("k", 8),
+		"root/apps.yaml", documents(s.child("going", cascadeFinalizer), s.child("plain")),
+		"going/all.yaml", documents(
+			s.child("inner", cascadeFinalizer),
+			configMap("first", "1", wave(1)),
+			configMap("kept", "1", syncOption+"Delete=confirm"),
+			job("drain", "drain:1", argo+"hook: PreDelete"),
+			job("sweep", "sweep:1", "helm.sh/hook: post-delete"),
+		),
+		"inner/a.yaml", configMap("inner", "1"),
+		"plain/a.yaml", configMap("plain", "1"),
+	)
 	s.app("root", automated)
 	s.run("daemon --once")
 	s.present("configmaps/inner")
@@ -61,8 +73,13 @@ func TestAPrunedChildTakesItsObjectsOnlyWithTheFinalizer(t *testing.T) {
 	s.absent("configmaps/first", "configmaps/inner")
 	s.present("configmaps/plain", "configmaps/kept")
 	check.Equal(t, "the removal", steps(s.syncs("going")[1]), []string{
-		"hook Job/drain done", "prune ConfigMap/first done", "prune ConfigMap/kept skipped", "prune Application/inner done", "hook Job/sweep done",
+		"hook Job/drain done",
+		"prune ConfigMap/first done",
+		"prune ConfigMap/kept skipped",
+		"prune Application/inner done",
+		"hook Job/sweep done",
 	})
+
 	check.Equal(t, "applications", len(rows[model.Status](s, "status")), 1)
 	s.run("app remove going --cascade --force")
 	s.absent("configmaps/kept")
@@ -70,9 +87,14 @@ func TestAPrunedChildTakesItsObjectsOnlyWithTheFinalizer(t *testing.T) {
 
 func TestAChildCountsWithItsObjects(t *testing.T) {
 	s := newSite(t)
-	s.commit("root/keep.yaml", configMaps("k", 3), "root/big.yaml", s.child("big", cascadeFinalizer), "big/all.yaml", configMaps("c", 6))
+	s.commit(
+		"root/keep.yaml", configMaps("k", 3),
+		"root/big.yaml", s.child("big", cascadeFinalizer),
+		"big/all.yaml", configMaps("c", 6),
+	)
 	s.app("root", automated)
 	s.run("daemon --once")
+
 	s.commit("root/big.yaml", lab.Gone)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "PruneHeld")
 	s.present("configmaps/c0")
@@ -83,27 +105,54 @@ func TestAChildCountsWithItsObjects(t *testing.T) {
 func TestRule10AChildGetsNoMoreThanItsParent(t *testing.T) {
 	s := newSite(t)
 	inProject := func(app string) string { return app + "  project: site\n" }
-	s.configure("conf.d/project.yaml", fmt.Sprintf(`{kind: AppProject, metadata: {name: site}, spec: {sourceRepos: ["*"], destinations: [{name: "*", namespace: %s}]}}`, s.ns))
-	s.commit("root/apps.yaml", documents(s.child("root"), s.child("mine"), s.child("free"), inProject(s.child("loop")),
-		inProject(strings.Replace(s.child("local"), s.repoURL(), s.repo.Dir, 1)), inProject(strings.Replace(s.child("away"), "namespace: "+s.ns, "namespace: default", 1)),
-		`{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: default}, spec: {sourceRepos: ["*"]}}`+"\n"),
-		"loop/root.yaml", s.child("root"), "mine/a.yaml", configMap("a", "1"), "free/b.yaml", configMap("b", "1"), "local/b.yaml", configMap("b", "1"))
+	const project = `{kind: AppProject, metadata: {name: site}, ` +
+		`spec: {sourceRepos: ["*"], destinations: [{name: "*", namespace: %s}]}}`
+	s.configure("conf.d/project.yaml", fmt.Sprintf(project, s.ns))
+
+	const projectInGit = `{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: default}, ` +
+		`spec: {sourceRepos: ["*"]}}` + "\n"
+	children := documents(
+		s.child("root"),
+		s.child("mine"),
+		s.child("free"),
+		inProject(s.child("loop")),
+		inProject(strings.Replace(s.child("local"), s.repoURL(), s.repo.Dir, 1)),
+		inProject(strings.Replace(s.child("away"), "namespace: "+s.ns, "namespace: default", 1)),
+		projectInGit,
+	)
+	s.commit(
+		"root/apps.yaml", children,
+		"loop/root.yaml", s.child("root"),
+		"mine/a.yaml", configMap("a", "1"),
+		"free/b.yaml", configMap("b", "1"),
+		"local/b.yaml", configMap("b", "1"),
+	)
 	s.configure("conf.d/root.yaml", inProject(s.child("root")))
 	s.app("mine", observeOnly)
+
 	check.Contains(t, s.exits(1, "daemon --once").stdout,
-		"cycle: root renders root", "cycle: root renders loop renders root", "clashes with the one at", "put it in conf.d/default.yaml",
-		"free: InvalidSpecError: rendered by root: spec.project: would have no limits", "names a folder of this node", `does not allow the namespace "default"`)
+		"cycle: root renders root",
+		"cycle: root renders loop renders root",
+		"clashes with the one at",
+		"put it in conf.d/default.yaml",
+		"free: InvalidSpecError: rendered by root: spec.project: would have no limits",
+		"names a folder of this node",
+		`does not allow the namespace "default"`,
+	)
 	s.absent("configmaps/a", "configmaps/b")
 }
 
 func TestAForbiddenObjectFailsTheSyncUpFront(t *testing.T) {
 	s := newSite(t)
-	s.configure("conf.d/project.yaml", `{kind: AppProject, metadata: {name: default}, spec: {sourceRepos: ["*"], destinations: [{name: "*", namespace: "*"}]}}`)
+	s.configure("conf.d/project.yaml", `{kind: AppProject, metadata: {name: default}, `+
+		`spec: {sourceRepos: ["*"], destinations: [{name: "*", namespace: "*"}]}}`)
 	s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
 	s.run("daemon --once")
+
 	s.commit("shop/a.yaml", documents(configMap("a", "2"), namespace(s.ns+"-more")))
 	check.Contains(t, s.exits(1, "sync shop").stdout, "clusterResourceWhitelist")
+
 	s.start()
 	s.edit("configmaps/a", "data: {value: edited}")
 	s.untilHas("configmaps/a", "data.value", "1")
@@ -112,20 +161,25 @@ func TestAForbiddenObjectFailsTheSyncUpFront(t *testing.T) {
 
 func TestARevisionWaitsForItsWindow(t *testing.T) {
 	s := newSite(t)
-	window := func(text string) {
-		s.configure("conf.d/project.yaml", `{kind: AppProject, metadata: {name: default}, spec: {sourceRepos: ["*"], destinations: [{name: "*", namespace: "*"}],
+	setWindow := func(text string) {
+		s.configure("conf.d/project.yaml", `{kind: AppProject, metadata: {name: default},
+  spec: {sourceRepos: ["*"], destinations: [{name: "*", namespace: "*"}],
   syncWindows: [{applications: ["*"], timeZone: Asia/Kathmandu, `+text+`}]}}`)
 	}
-	window(`kind: deny, schedule: "* * * * *", duration: 1h`)
+
+	setWindow(`kind: deny, schedule: "* * * * *", duration: 1h`)
 	sha := s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
 	s.start()
-	check.Contains(t, condition(s.awaitSync("shop", model.OutOfSync), model.SyncWindow), "revision "+sha[:7]+" is waiting")
+	status := s.awaitSync("shop", model.OutOfSync)
+	check.Contains(t, condition(status, model.SyncWindow), "revision "+sha[:7]+" is waiting")
 	check.Contains(t, s.exits(2, "sync shop").stderr, "manualSync")
 	s.absent("configmaps/a")
 
 	opens := time.Now().Add(3 * time.Second).Truncate(time.Second)
-	window(opens.In(check.Must(time.LoadLocation("Asia/Kathmandu"))(t)).Format(`kind: allow, schedule: "5 4 15 * * *", duration: `) + "1h")
+	zone := check.Must(time.LoadLocation("Asia/Kathmandu"))(t)
+	// In a time layout, "5 4 15" stands for the second, the minute and the hour.
+	setWindow(opens.In(zone).Format(`kind: allow, schedule: "5 4 15 * * *", duration: `) + "1h")
 	s.awaitGood("shop", sha)
 	if began := s.syncs("shop")[0].StartedAt.Std(); began.Before(opens) {
 		t.Fatalf("the sync began at %s, and the window opened at %s", began, opens)
@@ -141,11 +195,14 @@ func TestARenamedChildHandsItsObjectsOver(t *testing.T) {
 	s.app("root", automated)
 	s.run("daemon --once")
 	uid := s.live("configmaps/a").GetUID()
+
+	// The first three renames meet one-shot runs, and the others a daemon.
 	for i := 1; i <= 6; i++ {
 		if i == 4 {
 			s.start()
 		}
-		if sha := s.commit("root/z.yaml", named(i)); i < 4 {
+		sha := s.commit("root/z.yaml", named(i))
+		if i < 4 {
 			s.run("daemon --once")
 		} else {
 			s.run("refresh root")
@@ -158,17 +215,27 @@ func TestARenamedChildHandsItsObjectsOver(t *testing.T) {
 func TestADeletionThatIsStuckShowsAndYieldsToAFix(t *testing.T) {
 	s := newSite(t)
 	drain := func(image string) string { return job("drain", image, argo+"hook: PreDelete") }
-	sha := s.commit("root/keep.yaml", configMaps("k", 6), "root/d.yaml", s.child("d", cascadeFinalizer), "d/a.yaml", configMap("a", "1"), "d/hook.yaml", drain("broken"))
+	sha := s.commit(
+		"root/keep.yaml", configMaps("k", 6),
+		"root/d.yaml", s.child("d", cascadeFinalizer),
+		"d/a.yaml", configMap("a", "1"),
+		"d/hook.yaml", drain("broken"),
+	)
 	s.app("root", automated)
 	s.start()
 	s.awaitGood("root", sha)
+
 	s.commit("root/d.yaml", lab.Gone)
 	s.run("refresh root")
-	s.await("d", "says that it is stuck", func(st model.Status) bool { return strings.Contains(condition(st, model.DeletionError), "Job") })
+	s.await("d", "says that it is stuck", func(st model.Status) bool {
+		return strings.Contains(condition(st, model.DeletionError), "Job")
+	})
+
 	s.commit("root/more.yaml", configMap("more", "1"))
 	s.run("refresh root")
 	s.await("root", "says so too", func(st model.Status) bool { return condition(st, model.DeletionError) != "" })
 	s.present("configmaps/a")
+
 	sha = s.commit("d/hook.yaml", drain("drain:1"))
 	s.run("refresh")
 	s.awaitGood("root", sha)
@@ -177,19 +244,28 @@ func TestADeletionThatIsStuckShowsAndYieldsToAFix(t *testing.T) {
 
 func TestADeletionWaitsWhileSuspendedAndEndsWithARevert(t *testing.T) {
 	s := newSite(t)
-	sha := s.commit("root/keep.yaml", configMaps("k", 6), "root/e.yaml", s.child("e", cascadeFinalizer), "e/a.yaml", configMap("a", "1"),
-		"e/hook.yaml", job("drain", "slow", argo+"hook: PreDelete"))
+	sha := s.commit(
+		"root/keep.yaml", configMaps("k", 6),
+		"root/e.yaml", s.child("e", cascadeFinalizer),
+		"e/a.yaml", configMap("a", "1"),
+		"e/hook.yaml", job("drain", "slow", argo+"hook: PreDelete"),
+	)
 	s.app("root", automated)
 	s.start()
 	s.awaitGood("root", sha)
 	uid := s.live("configmaps/a").GetUID()
+
 	s.run("suspend e")
 	removed := s.commit("root/e.yaml", lab.Gone)
 	s.run("refresh root")
-	s.await("e", "waits", func(st model.Status) bool { return strings.Contains(condition(st, model.Deleting), "suspended") })
+	s.await("e", "waits", func(st model.Status) bool {
+		return strings.Contains(condition(st, model.Deleting), "suspended")
+	})
 	s.absent("jobs/drain")
+
 	s.run("resume e")
 	s.awaitWaiting("e", "the PreDelete hook")
+
 	sha = s.commit("root/e.yaml", s.child("e", cascadeFinalizer))
 	s.run("refresh root")
 	s.awaitGood("root", sha)
@@ -202,13 +278,15 @@ func TestADeletionWaitsWhileSuspendedAndEndsWithARevert(t *testing.T) {
 
 func TestRule9AChildsHelmValuesAreMasked(t *testing.T) {
 	s := newSite(t)
-	with := func(value string) string {
-		return strings.Replace(s.child("c"), "path: c}", "path: c, helm: {parameters: [{name: pw, value: "+value+"}]}}", 1)
+	childWith := func(value string) string {
+		source := "path: c, helm: {parameters: [{name: pw, value: " + value + "}]}}"
+		return strings.Replace(s.child("c"), "path: c}", source, 1)
 	}
-	s.commit("root/c.yaml", with("marker-one"), "c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+	s.commit("root/c.yaml", childWith("marker-one"), "c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
 	s.app("root", observeOnly)
 	s.run("sync root")
-	s.commit("root/c.yaml", with("marker-two"))
+
+	s.commit("root/c.yaml", childWith("marker-two"))
 	s.run("refresh root")
 	shown := s.exits(1, "diff root").stdout + s.run("render root")
 	check.Contains(t, shown, "parameters", "(secret")
@@ -233,6 +311,7 @@ func TestAPartialSyncGetsPastAStuckWave(t *testing.T) {
 	s.await("shop", "says what it waits for", func(st model.Status) bool {
 		return strings.Contains(condition(st, model.SyncWaiting), "first to be Healthy")
 	})
+
 	s.run("sync shop --resource cm/after")
 	s.present("configmaps/after")
 	check.Contains(t, s.syncs("shop")[0].Message, "an operator's sync took its place")

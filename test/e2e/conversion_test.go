@@ -26,7 +26,7 @@ func brokenConversion(group string) string {
 func TestABrokenConversionWebhookConcernsItsOwnApplication(t *testing.T) {
 	s := newSiteOnOwnCluster(t)
 	const group = "plant.lab.invalid"
-	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", definition(group)))
+	s.create(definitionsPath, definition(group))
 	revision := s.commit("plant/valve.yaml", valve(group, "inlet"), "shop/a.yaml", configMap("a", "1"))
 	s.app("plant", automated)
 	s.app("shop", automated)
@@ -57,5 +57,5 @@ func TestABrokenConversionWebhookConcernsItsOwnApplication(t *testing.T) {
 	})
 }
 
-// longPause, in seconds, is a Retry-After that reckon does not sit out within a request.
+// longPause is a Retry-After, in seconds, that is too long for reckon to wait out within one request.
 const longPause = 5

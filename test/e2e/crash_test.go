@@ -27,6 +27,7 @@ func (t trigger) fire() {
 	}
 }
 
+// onRequest fires the trigger at each request with the given method, unless it is a dry run.
 func (t trigger) onRequest(method string) lab.Front {
 	return func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.Method == method && !r.URL.Query().Has("dryRun") {
@@ -36,7 +37,7 @@ func (t trigger) onRequest(method string) lab.Front {
 	}
 }
 
-// logWatch pulls a trigger at a line of the log.
+// logWatch fires a trigger when some text is written to the log.
 type logWatch struct {
 	trigger
 	text string
@@ -55,29 +56,35 @@ type crasher struct {
 	random  *rand.Rand
 	api     *lab.APIProxy
 	reached trigger
-	// logged is the text in the log that marks the stage, if that is how it shows.
-	logged        string
+	// logged is the text that marks the stage, for a stage that shows only in the log.
+	logged string
+	// kills is how many kills the test is to make, and killed how many it has made.
 	kills, killed int
 	// lasted is how long the command takes when it is left alone.
 	lasted time.Duration
 }
 
-// kill runs a command, and kills it up to some time after it has reached the stage. The database must then be whole.
+// kill runs a command, and kills it at a random time within the given time after it has reached the stage.
+// It then checks that the database is intact.
 func (c *crasher) kill(within time.Duration, line string, more ...string) {
 	c.Helper()
 	command := c.command(append(strings.Fields(line), more...)...)
-	command.Stderr = logWatch{c.reached, c.logged}
+	command.Stderr = logWatch{trigger: c.reached, text: c.logged}
 	c.ok(command.Start())
+
 	select {
 	case <-c.reached:
 		time.Sleep(time.Duration(c.random.Int64N(int64(within))))
 	case <-time.After(waitLimit):
 		c.Errorf("reckon %s did not reach the stage", line)
 	}
+
 	_ = command.Process.Kill()
-	if _ = command.Wait(); !command.ProcessState.Exited() {
+	_ = command.Wait()
+	if !command.ProcessState.Exited() {
 		c.killed++
 	}
+
 	if _, err := os.Stat(c.path("state/reckon.db")); err == nil {
 		c.run("db check")
 	}
@@ -91,7 +98,7 @@ func (c *crasher) resetTrigger() {
 	}
 }
 
-// fireOnceExists pulls the trigger when a file appears.
+// fireOnceExists fires the trigger when a file appears.
 func (c *crasher) fireOnceExists(pattern string) {
 	go func() {
 		for c.Context().Err() == nil {
@@ -104,22 +111,26 @@ func (c *crasher) fireOnceExists(pattern string) {
 	}()
 }
 
-// commitRandomRevision commits a revision that changes twelve objects, and replaces the others. It returns what git now wants.
+// commitRandomRevision commits a revision that changes twelve objects, and replaces the others.
+// It returns the value that git wants for each.
 func (c *crasher) commitRandomRevision() map[string]string {
-	value, want := fmt.Sprint(c.random.Uint32()), map[string]string{}
+	const steady = 12
+	value := fmt.Sprint(c.random.Uint32())
+	want := map[string]string{}
 	var objects []string
 	for i := range 15 + c.random.IntN(3) {
 		name := fmt.Sprint("steady-", i)
-		if i >= 12 {
+		if i >= steady {
 			name = fmt.Sprint("passing-", value, "-", i)
 		}
-		want[name], objects = value, append(objects, configMap(name, value))
+		want[name] = value
+		objects = append(objects, configMap(name, value))
 	}
 	c.commit("shop/all.yaml", documents(objects...), "shop/kustomization.yaml", "resources: [all.yaml]")
 	return want
 }
 
-// converge makes one pass, after which the namespace must hold what git wants and nothing else.
+// converge makes a one-shot run, after which the namespace must hold what git wants and nothing else.
 func (c *crasher) converge(want map[string]string) {
 	c.Helper()
 	c.run("daemon --once")
@@ -127,11 +138,13 @@ func (c *crasher) converge(want map[string]string) {
 	check.Equal(c, "syncs left running", c.sql(`SELECT count(*) FROM syncs WHERE phase = 'Running'`), "0")
 }
 
-// configMaps returns the value of each one in the namespace.
+// configMaps returns the value of each ConfigMap in the namespace.
 func (s *site) configMaps() map[string]string {
-	list, values := s.live("configmaps"), map[string]string{}
+	list := s.live("configmaps")
+	values := map[string]string{}
 	for i := 0; list.Text(fmt.Sprint("items.", i)) != ""; i++ {
-		values[list.Text(fmt.Sprint("items.", i, ".metadata.name"))] = list.Text(fmt.Sprint("items.", i, ".data.value"))
+		name := list.Text(fmt.Sprint("items.", i, ".metadata.name"))
+		values[name] = list.Text(fmt.Sprint("items.", i, ".data.value"))
 	}
 	return values
 }
@@ -139,6 +152,7 @@ func (s *site) configMaps() map[string]string {
 func (c *crasher) killTheDaemon(within time.Duration) {
 	c.app("shop", `{automated: {prune: true, selfHeal: true, allowEmpty: true}}`)
 	c.converge(c.commitRandomRevision())
+
 	for c.killed < c.kills {
 		want := c.commitRandomRevision()
 		c.resetTrigger()
@@ -153,21 +167,22 @@ func (c *crasher) killTheDaemon(within time.Duration) {
 
 func (c *crasher) killImports() {
 	c.configure("reckon.yaml", offline)
-	office := c.office()
-	source := fmt.Sprintf("source: {repoURL: %q, path: shop}", c.repoURL())
-	office.define("shop", source, "syncPolicy: "+automated)
+	bundler := c.bundler()
+	source := c.source("shop")
+	bundler.define("shop", source, "syncPolicy: "+automated)
 	c.define("shop", source, "syncPolicy: "+automated)
+
 	for round := 0; c.killed < c.kills; round++ {
 		want := c.commitRandomRevision()
-		bundle := office.bundle(fmt.Sprint(round, ".bundle"))
-		began := time.Now()
+		bundle := bundler.bundle(fmt.Sprint(round, ".bundle"))
 		if round > 0 {
 			c.reached.fire()
 			c.kill(c.lasted, "bundle import", bundle)
-			// Whichever revision it is left with, it must have all of it.
+			// The node must have the whole of whichever revision the kill has left it with.
 			c.run("daemon --once")
-			began = time.Now()
 		}
+
+		began := time.Now()
 		c.run("bundle import", bundle)
 		c.lasted = time.Since(began)
 		c.converge(want)
@@ -175,23 +190,28 @@ func (c *crasher) killImports() {
 }
 
 func (c *crasher) killCanaries() {
-	g := c.serveWebhooks()
-	c.startCanary(canary("iterations: 2, " + g.hooks("rollout"))).stop()
+	webhooks := c.serveWebhooks()
+	c.startCanary(canary("iterations: 2, " + webhooks.hooks("rollout"))).stop()
 	c.api.SetFront(c.reached.onRequest(http.MethodPatch))
 	for round := 2; c.killed < c.kills; round++ {
 		version := fmt.Sprint(round)
 		sha := c.commit("shop/web.yaml", web("web:"+version, version))
 		// The first kill follows a write. The others fall wherever the run has got to.
 		c.resetTrigger()
-		for c.kill(100*time.Millisecond, "daemon"); c.killed < c.kills && c.live("deployments/web-primary").Text(image) != "web:"+version; {
+		c.kill(100*time.Millisecond, "daemon")
+		for c.killed < c.kills && c.live("deployments/web-primary").Text(image) != "web:"+version {
 			c.reached.fire()
 			c.kill(2500*time.Millisecond, "daemon")
 		}
+
 		d := c.start()
 		c.awaitGood("shop", sha)
 		c.untilHas("deployments/web-primary", image, "web:"+version)
 		c.untilHas("deployments/web", "spec.replicas", "0")
-		check.Equal(c, "the ConfigMaps", c.configMaps(), map[string]string{"settings": version, "settings-primary": version})
+		check.Equal(c, "the ConfigMaps", c.configMaps(), map[string]string{
+			"settings":         version,
+			"settings-primary": version,
+		})
 		d.stop()
 	}
 }
@@ -234,9 +254,19 @@ func TestCrashes(t *testing.T) {
 			c.api = c.throughProxy()
 			stage(c)
 			check.Equal(t, "databases set aside", check.Must(filepath.Glob(c.path("state/*damaged*")))(t), nil)
-			t.Logf("%d kills, %s syncs interrupted", c.killed, c.sql(`SELECT count(*) FROM syncs WHERE phase = 'Interrupted'`))
+			t.Logf("%d kills, %s syncs interrupted", c.killed,
+				c.sql(`SELECT count(*) FROM syncs WHERE phase = 'Interrupted'`))
 		})
 	}
+}
+
+// tearFile damages a file as a power cut does: it is left empty, short, or of full length with zeros for its end.
+func (c *crasher) tearFile(path string) error {
+	data := c.read(path)
+	cut := c.random.IntN(len(data) + 1)
+	clear(data[cut:])
+	outcomes := [][]byte{nil, data[:cut], data}
+	return errors.Join(os.Chmod(path, 0o600), os.WriteFile(path, outcomes[c.random.IntN(3)], 0o600))
 }
 
 func TestTornFilesAreRebuilt(t *testing.T) {
@@ -245,26 +275,31 @@ func TestTornFilesAreRebuilt(t *testing.T) {
 	c.app("shop", automated)
 	want := c.commitRandomRevision()
 	c.converge(want)
+
 	torn := 0
 	for round := range c.kills + 1 {
-		for _, dir := range []string{"mirrors", "renders"} {
-			c.ok(filepath.WalkDir(c.path("state/private/"+dir), func(path string, entry fs.DirEntry, err error) error {
-				if err != nil || entry.IsDir() || round > 0 && c.random.IntN(2) == 0 {
-					return err
-				}
-				torn++
-				data := c.read(path)
-				// A power cut leaves a file empty, short, or of full length with zeros for its end.
-				cut := c.random.IntN(len(data) + 1)
-				clear(data[cut:])
-				return errors.Join(os.Chmod(path, 0o600), os.WriteFile(path, [][]byte{nil, data[:cut], data}[c.random.IntN(3)], 0o600))
-			}))
+		tear := func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			// The first round tears every file, and each later round about half of them.
+			if round > 0 && c.random.IntN(2) == 0 {
+				return nil
+			}
+			torn++
+			return c.tearFile(path)
 		}
+		for _, dir := range []string{"mirrors", "renders"} {
+			c.ok(filepath.WalkDir(c.path("state/private/"+dir), tear))
+		}
+
 		c.git.SetFront(lab.Down)
 		c.exits(1, "daemon --once")
 		check.Equal(t, "the cluster, with git gone too", c.configMaps(), want)
 		c.git.SetFront(nil)
-		if c.edit("configmaps/steady-0", `data: {value: edited}`); round%2 == 1 {
+
+		c.edit("configmaps/steady-0", `data: {value: edited}`)
+		if round%2 == 1 {
 			want = c.commitRandomRevision()
 		}
 		c.converge(want)

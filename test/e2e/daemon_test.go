@@ -22,7 +22,7 @@ func TestTheConfigurationIsReloaded(t *testing.T) {
 
 	// An edit through a hard link elsewhere is one that no watch of the folder sees.
 	s.ok(os.Link(s.path("config/conf.d/shop.yaml"), s.path("link")))
-	s.ok(os.WriteFile(s.path("link"), []byte(s.application("signs", fmt.Sprintf("source: {repoURL: %q, path: signs}", s.repoURL()))), 0o644))
+	s.ok(os.WriteFile(s.path("link"), []byte(s.application("signs", s.source("signs"))), 0o644))
 	s.ok(d.process.Process.Signal(syscall.SIGHUP))
 	s.awaitSync("signs", model.OutOfSync)
 	check.Equal(t, "the application that left", s.status("shop").Name, "")
@@ -35,9 +35,14 @@ func TestABrokenFileKeepsItsLastGoodDefinition(t *testing.T) {
 	s.app("shop", automated)
 	d := s.start()
 	s.awaitGood("shop", sha)
-	for i, broken := range []string{"", "kind: [Application\n"} {
-		s.configure("conf.d/shop.yaml", broken)
-		d.awaitLog([]string{"the file is empty", "not valid YAML"}[i])
+
+	mistakes := []struct{ content, logged string }{
+		{content: "", logged: "the file is empty"},
+		{content: "kind: [Application\n", logged: "not valid YAML"},
+	}
+	for _, mistake := range mistakes {
+		s.configure("conf.d/shop.yaml", mistake.content)
+		d.awaitLog(mistake.logged)
 		d.stop()
 		d = s.start()
 		s.edit("configmaps/a", `data: {value: edited}`)
@@ -56,10 +61,12 @@ func TestOneBrokenApplicationStopsNoOther(t *testing.T) {
 	s.define("revision", fmt.Sprintf("source: {repoURL: %q, path: shop, targetRevision: mian}", s.repoURL()))
 	s.app("typo", `{automated: {selfheal: true}}`)
 	s.app("shop", automated)
+
 	d := s.start()
 	s.awaitGood("shop", sha)
 	check.Contains(t, s.awaitSync("revision", model.SyncUnknown).Error, `"mian"`, `did you mean "main"`)
-	check.Contains(t, condition(s.awaitSync("typo", model.SyncUnknown), model.InvalidSpecError), "typo.yaml:7", `did you mean "selfHeal"`)
+	typo := s.awaitSync("typo", model.SyncUnknown)
+	check.Contains(t, condition(typo, model.InvalidSpecError), "typo.yaml:7", `did you mean "selfHeal"`)
 	check.Equal(t, "requests to the silent server", silent.Listings.Load(), 1)
 	d.stop()
 }
@@ -68,10 +75,12 @@ func TestAnApplicationHasItsOwnSchedules(t *testing.T) {
 	s := newSite(t)
 	s.commit("fast/a.yaml", configMap("a", "1"), "slow/b.yaml", configMap("b", "1"))
 	s.app("slow", automated)
-	s.configure("conf.d/fast.yaml", strings.Replace(s.application("fast", fmt.Sprintf("source: {repoURL: %q, path: fast}", s.repoURL()), "syncPolicy: "+automated),
-		"{name: fast}", `{name: fast, annotations: {reckon/git-schedule: "* * * * * *"}}`, 1))
+	fast := s.application("fast", s.source("fast"), "syncPolicy: "+automated)
+	const everySecond = `{name: fast, annotations: {reckon/git-schedule: "* * * * * *"}}`
+	s.configure("conf.d/fast.yaml", strings.Replace(fast, "{name: fast}", everySecond, 1))
 	s.start()
 	s.run("wait slow")
+
 	s.commit("fast/a.yaml", configMap("a", "2"), "slow/b.yaml", configMap("b", "2"))
 	s.untilHas("configmaps/a", "data.value", "2")
 	s.awaitPolls("fast", 2)
@@ -82,8 +91,10 @@ func TestASecondDaemonIsRefused(t *testing.T) {
 	s := newSite(t)
 	d := s.start()
 	for _, line := range []string{"daemon", "daemon --once"} {
-		check.Contains(t, s.exits(2, line).stderr, "in use by another reckon", fmt.Sprint("process ", d.process.Process.Pid))
+		check.Contains(t, s.exits(2, line).stderr,
+			"in use by another reckon", fmt.Sprint("process ", d.process.Process.Pid))
 	}
+
 	s.run("refresh")
 	d.stop()
 	if _, err := os.Stat(s.path("state/reckon.sock")); err == nil {
@@ -104,26 +115,36 @@ func TestStoppingInterruptsAStuckSync(t *testing.T) {
 
 func TestPrivateRepositories(t *testing.T) {
 	s := newSite(t)
-	https, ssh := check.Must(lab.ServeHTTP(s.path("git"), true))(t), check.Must(lab.ServeSSH(t.Context(), s.path("git")))(t)
+	https := check.Must(lab.ServeHTTP(s.path("git"), true))(t)
+	ssh := check.Must(lab.ServeSSH(t.Context(), s.path("git")))(t)
 	t.Cleanup(https.Close)
 	t.Cleanup(ssh.Close)
 	https.SetFront(lab.Password("right-token"))
+
 	s.commit("web/a.yaml", configMap("a", "1"), "shell/b.yaml", configMap("b", "1"))
-	s.ok(lab.Files{"ca": https.CA, "wrong": "wrong-token\n", "token": "right-token\r\n", "key": ssh.ClientKey, "hosts": ssh.KnownHosts[1]}.Write(s.dir))
+	s.ok(lab.Files{
+		"ca":    https.CA,
+		"wrong": "wrong-token\n",
+		"token": "right-token\r\n",
+		"key":   ssh.ClientKey,
+		"hosts": ssh.KnownHosts[1],
+	}.Write(s.dir))
 	s.run("app add web --auto --path web --namespace", s.ns, "--repo", https.URL+"/repo")
 	s.run("app add shell --auto --path shell --namespace", s.ns, "--repo", ssh.URL+"/repo")
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "--ca-file", "--ssh-key-file")
 
-	check.Contains(t, s.exits(2, "repo add --ca-file ca --token-file wrong", https.URL+"/repo").stderr, "authentication failed", "nothing was written")
+	refusal := s.exits(2, "repo add --ca-file ca --token-file wrong", https.URL+"/repo").stderr
+	check.Contains(t, refusal, "authentication failed", "nothing was written")
 	check.Contains(t, s.exits(2, "repo add --ssh-key-file key", ssh.URL+"/repo").stderr, "not in known_hosts")
 	s.run("repo add --ssh-key-file key --known-hosts hosts", ssh.URL+"/repo")
+
 	words := strings.Fields(s.run("repo add --ca-file ca --token-file token", https.URL+"/repo"))
 	check.Equal(t, "the Secret's mode", check.Must(os.Stat(words[len(words)-1]))(t).Mode(), 0o600)
 	s.run("daemon --once")
 	s.present("configmaps/a", "configmaps/b")
 }
 
-// hasKeys checks the keys that users script against, which no Go type may vouch for.
+// hasKeys checks the JSON keys that users script against. It uses no Go type, since a renamed key would go unnoticed.
 func hasKeys(s *site, what string, object json.RawMessage, keys string) map[string]json.RawMessage {
 	s.Helper()
 	var fields map[string]json.RawMessage
@@ -151,19 +172,26 @@ func TestJSONKeysAndViews(t *testing.T) {
 	s.run("refresh")
 	first := func(line string) json.RawMessage { return rows[json.RawMessage](s, line)[0] }
 
-	status := hasKeys(s, "status", first("status"), "name target sync health revision revisions syncedRevision reconciledAt observedAt lastGood conditions resources")
+	status := hasKeys(s, "status", first("status"), "name target sync health revision revisions "+
+		"syncedRevision reconciledAt observedAt lastGood conditions resources")
 	hasKeys(s, "lastGood", status["lastGood"], "revision sync")
 	hasKeys(s, "a condition", firstOf(s, status["conditions"]), "type message")
 	hasKeys(s, "a resource", firstOf(s, status["resources"]), "group kind namespace name sync health")
 	check.Equal(t, "the length of a time", len(status["observedAt"]), len(`"2026-01-02T03:04:05.678Z"`))
-	line := hasKeys(s, "history", first("history --all"), "id app level observedAt reconciledAt revision sync health lastGood error count")
+
+	line := hasKeys(s, "history", first("history --all"),
+		"id app level observedAt reconciledAt revision sync health lastGood error count")
 	check.Equal(t, "reconciledAt of a failed comparison", string(line["reconciledAt"]), "null")
 	hasKeys(s, "syncs", first("syncs"), "id app trigger revision phase startedAt finishedAt resources")
 
-	check.Equal(t, "applications", s.sql(`select name, target, sync, health, synced_revision, last_good_revision, last_good_sync,
-		julianday(observed_at) > julianday(reconciled_at) from applications`), "shop|in-cluster|Unknown|Healthy|"+sha+"|"+sha+"|Synced|1")
-	check.Equal(t, "comparisons", s.sql(`select app, level, sync, health, reconciled_at is null, error is null, count from comparisons order by id`),
+	applications := s.sql(`select name, target, sync, health, synced_revision, last_good_revision, last_good_sync,
+	julianday(observed_at) > julianday(reconciled_at) from applications`)
+	check.Equal(t, "applications", applications, "shop|in-cluster|Unknown|Healthy|"+sha+"|"+sha+"|Synced|1")
+	comparisons := s.sql(`select app, level, sync, health, reconciled_at is null, error is null, count ` +
+		`from comparisons order by id`)
+	check.Equal(t, "comparisons", comparisons,
 		"shop|latest|OutOfSync|Missing|0|1|1\nshop|recent|Synced|Healthy|1|1|1\nshop|latest|Unknown|Healthy|1|0|1")
-	check.Equal(t, "syncs", s.sql(`select id, app, trigger, revision, phase, finished_at >= started_at from syncs`), "1|shop|auto|"+sha+"|Succeeded|1")
+	syncs := s.sql(`select id, app, trigger, revision, phase, finished_at >= started_at from syncs`)
+	check.Equal(t, "syncs", syncs, "1|shop|auto|"+sha+"|Succeeded|1")
 	check.Equal(t, "the journal mode", s.sql(`pragma journal_mode`), "wal")
 }

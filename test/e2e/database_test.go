@@ -24,6 +24,7 @@ func TestRetentionRunsByItself(t *testing.T) {
 	s.app("shop", automated)
 	s.start()
 	s.awaitGood("shop", sha)
+
 	early := moment()
 	s.until("comparisons fold", func() (bool, string) {
 		all := s.comparisons("shop")
@@ -32,7 +33,9 @@ func TestRetentionRunsByItself(t *testing.T) {
 	s.run("status --check --at", early)
 
 	s.configure("reckon.yaml", `{schedules: {git: "@every 1h", cluster: "@every 1s"}, history: {detail: 1s, keep: 1s}}`)
-	s.until("the first outcome is dropped", func() (bool, string) { return s.comparisons("shop")[0].Sync == model.Synced, "" })
+	s.until("the first outcome is dropped", func() (bool, string) {
+		return s.comparisons("shop")[0].Sync == model.Synced, ""
+	})
 	check.Contains(t, s.run("db compact"), "went from")
 	s.run("db check")
 
@@ -48,6 +51,7 @@ func TestBackupAndRestore(t *testing.T) {
 	s.app("shop", automated)
 	d := s.start()
 	s.awaitGood("shop", sha)
+
 	s.run("db backup backup.db")
 	s.run("db backup backup.db")
 	s.exits(2, "db backup state/reckon.db")
@@ -56,7 +60,11 @@ func TestBackupAndRestore(t *testing.T) {
 
 	database := check.Must(os.ReadFile(s.path("state/reckon.db")))(t)
 	copy(database[len(database)/2:], bytes.Repeat([]byte{0xff}, len(database)))
-	s.ok(lab.Files{"state/reckon.db": string(database), "damaged.db": string(database), "state/reckon.db-wal": ""}.Write(s.dir))
+	s.ok(lab.Files{
+		"state/reckon.db":     string(database),
+		"damaged.db":          string(database),
+		"state/reckon.db-wal": "",
+	}.Write(s.dir))
 	check.Contains(t, s.exits(1, "db check").stderr, "reckon db restore")
 	check.Contains(t, s.exits(2, "db restore damaged.db").stderr, "damaged")
 
@@ -76,15 +84,28 @@ func TestRootLeavesNoFileThatTheServiceCannotWrite(t *testing.T) {
 	const service = 65534
 	s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
-	s.ok(errors.Join(os.Mkdir(s.path("state"), 0o750), os.Chown(s.path("state"), service, service), os.Chmod(s.path("kubeconfig"), 0o644)))
-	for _, line := range []string{"daemon --once", "db backup backup.db", "db restore backup.db", "db compact", "report --out report.html"} {
+	s.ok(os.Mkdir(s.path("state"), 0o750))
+	s.ok(os.Chown(s.path("state"), service, service))
+	s.ok(os.Chmod(s.path("kubeconfig"), 0o644))
+
+	lines := []string{
+		"daemon --once",
+		"db backup backup.db",
+		"db restore backup.db",
+		"db compact",
+		"report --out report.html",
+	}
+	for _, line := range lines {
 		s.ok(lab.Files{"state/reckon.db-wal": lab.Gone, "state/reckon.db-shm": lab.Gone}.Write(s.dir))
 		s.run(line)
 		s.ok(filepath.Walk(s.path("state"), func(path string, info fs.FileInfo, err error) error {
-			if stat, ok := info.Sys().(*syscall.Stat_t); err == nil && ok && stat.Uid != service {
+			if err != nil {
+				return err
+			}
+			if stat, ok := info.Sys().(*syscall.Stat_t); ok && stat.Uid != service {
 				return fmt.Errorf("%s left %s to root", line, path)
 			}
-			return err
+			return nil
 		}))
 	}
 }
@@ -93,26 +114,30 @@ func TestHistoryFollows(t *testing.T) {
 	s := newSite(t)
 	sha := s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
+
 	out := check.Must(os.Create(s.path("followed")))(t)
 	defer out.Close()
 	follower := s.command("history", "--follow")
 	follower.Stdout, follower.Stderr = out, out
 	s.ok(follower.Start())
 	defer func() { _ = follower.Process.Kill() }()
-	sees := func(text string) (seen string) {
+	awaitOutput := func(text string) (seen string) {
 		s.until("the follower prints "+text, func() (bool, string) {
 			seen = string(check.Must(os.ReadFile(out.Name()))(t))
 			return strings.Contains(seen, text), seen
 		})
 		return seen
 	}
+
 	s.start()
 	s.awaitGood("shop", sha)
-	sees(" Synced")
+	awaitOutput(" Synced")
+
 	s.run("refresh")
 	s.git.SetFront(lab.Down)
 	s.run("refresh")
-	seen := sees("503")
-	check.Equal(t, "headers, and lines that are Synced", fmt.Sprint(strings.Count(seen, "OBSERVED"), strings.Count(seen, " Synced")), "1 1")
+	seen := awaitOutput("503")
+	counts := fmt.Sprint(strings.Count(seen, "OBSERVED"), strings.Count(seen, " Synced"))
+	check.Equal(t, "headers, and lines that are Synced", counts, "1 1")
 	s.ok(errors.Join(follower.Process.Signal(os.Interrupt), follower.Wait()))
 }

@@ -29,9 +29,10 @@ func (s *site) drift(app string) (lines []string) {
 	return lines
 }
 
+// editAs merges a patch into an object under the name of a field manager.
 func (s *site) editAs(manager, object, patch string) {
 	s.Helper()
-	s.ok(s.cluster.Patch(s.Context(), s.at(object), manager, patch))
+	s.ok(s.cluster.Patch(s.Context(), s.apiPath(object), manager, patch))
 }
 
 func TestEachKindOfDriftAndHowItEnds(t *testing.T) {
@@ -39,39 +40,46 @@ func TestEachKindOfDriftAndHowItEnds(t *testing.T) {
 	s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", observeOnly)
 	s.run("sync shop")
-	then := func(command string, want ...string) {
+
+	runAndExpect := func(command string, want ...string) {
 		t.Helper()
 		s.run(command)
 		all := s.drift("shop")
 		check.Equal(t, "the newest drift", all[max(0, len(all)-len(want)):], want)
 	}
+
 	s.editAs("night-script", "configmaps/a", `data: {value: "2"}`)
-	then("refresh", `a changed night-script open data.value="1"/"2"`)
+	runAndExpect("refresh", `a changed night-script open data.value="1"/"2"`)
 	s.edit("configmaps/a", `data: {value: "3"}`)
-	then("refresh", `a changed night-script superseded data.value="1"/"2"`, `a changed kubectl-edit open data.value="1"/"3"`)
+	runAndExpect("refresh", `a changed night-script superseded data.value="1"/"2"`,
+		`a changed kubectl-edit open data.value="1"/"3"`)
 	s.commit("shop/a.yaml", configMap("a", "3"))
-	then("refresh", `a changed kubectl-edit accepted data.value="1"/"3"`)
+	runAndExpect("refresh", `a changed kubectl-edit accepted data.value="1"/"3"`)
 
 	s.edit("configmaps/a", `data: {value: null}`)
-	then("sync shop", `a changed - synced data.value="3"/`)
+	runAndExpect("sync shop", `a changed - synced data.value="3"/`)
 	s.edit("configmaps/a", `{data: {extra: x}, metadata: {labels: {team: night}}}`)
-	then("sync shop", `a added kubectl-edit open data.extra=/"x" metadata.labels.team=/"night"`)
+	runAndExpect("sync shop", `a added kubectl-edit open data.extra=/"x" metadata.labels.team=/"night"`)
 	check.Equal(t, "sync with an added field", s.status("shop").Sync, model.Synced)
 	s.edit("configmaps/a", `{data: {extra: null}, metadata: {labels: {team: null}}}`)
-	then("refresh", `a added kubectl-edit reverted data.extra=/"x" metadata.labels.team=/"night"`)
+	runAndExpect("refresh", `a added kubectl-edit reverted data.extra=/"x" metadata.labels.team=/"night"`)
 
 	s.delete("configmaps/a")
-	then("refresh", `a deleted - open`)
-	then("sync shop", `a deleted - synced`)
+	runAndExpect("refresh", `a deleted - open`)
+	runAndExpect("sync shop", `a deleted - synced`)
+
 	s.delete("configmaps/a")
-	s.ok(s.cluster.Create(t.Context(), s.at("configmaps"), "kubectl-create", metadata("a")+`data: {value: "3", extra: x, more: x}`))
-	then("refresh", `a deleted - reverted`, `a added kubectl-create open data.extra=/"x" data.more=/"x"`)
+	recreated := metadata("a") + `data: {value: "3", extra: x, more: x}`
+	s.ok(s.cluster.Create(t.Context(), s.apiPath("configmaps"), "kubectl-create", recreated))
+	runAndExpect("refresh", `a deleted - reverted`, `a added kubectl-create open data.extra=/"x" data.more=/"x"`)
+
 	s.edit("configmaps/a", `{data: {more: null}, metadata: {finalizers: [lab.invalid/guard]}}`)
-	then("refresh", `a added kubectl-create superseded data.extra=/"x" data.more=/"x"`, `a added kubectl-create open data.extra=/"x"`)
+	runAndExpect("refresh", `a added kubectl-create superseded data.extra=/"x" data.more=/"x"`,
+		`a added kubectl-create open data.extra=/"x"`)
 	s.delete("configmaps/a")
-	then("refresh", `a deleted - open`)
+	runAndExpect("refresh", `a deleted - open`)
 	s.commit("shop/a.yaml", configMap("b", "1"))
-	then("refresh", `a deleted - dropped`)
+	runAndExpect("refresh", `a deleted - dropped`)
 	check.Equal(t, "records in all", len(s.drift("shop")), 9)
 }
 
@@ -80,10 +88,15 @@ func TestTheDefaultsOfARemadeObjectAreNoAddition(t *testing.T) {
 	s.commit("shop/till.yaml", deployment("till", "till:1"))
 	s.app("shop", observeOnly)
 	s.run("sync shop")
+
 	s.delete("deployments/till")
-	s.ok(s.cluster.Create(t.Context(), s.at("deployments"), "kubectl-create", deployment("till", "till:1")+"  minReadySeconds: 5\n"))
+	recreated := deployment("till", "till:1") + "  minReadySeconds: 5\n"
+	s.ok(s.cluster.Create(t.Context(), s.apiPath("deployments"), "kubectl-create", recreated))
 	s.run("refresh")
-	check.Equal(t, "drift", s.drift("shop"), []string{`till deleted - reverted`, `till added kubectl-create open spec.minReadySeconds=/5`})
+	check.Equal(t, "drift", s.drift("shop"), []string{
+		`till deleted - reverted`,
+		`till added kubectl-create open spec.minReadySeconds=/5`,
+	})
 }
 
 func TestWhatIsNotDrift(t *testing.T) {
@@ -92,11 +105,19 @@ func TestWhatIsNotDrift(t *testing.T) {
 	s.app("shop", automated)
 	s.start()
 	s.awaitGood("shop", sha)
+
 	s.editAs("kube-controller-manager", "deployments/till/scale", `spec: {replicas: 3}`)
-	s.editAs("kubectl-rollout", "deployments/till", `spec: {template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: now}}}}`)
-	s.editAs("sidecar-operator", "deployments/till", `metadata: {labels: {injected: "yes"}, finalizers: [lab.invalid/guard]}`)
+	s.editAs("kubectl-rollout", "deployments/till",
+		`spec: {template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: now}}}}`)
+	s.editAs("sidecar-operator", "deployments/till",
+		`metadata: {labels: {injected: "yes"}, finalizers: [lab.invalid/guard]}`)
 	s.run("refresh")
-	sha = s.commit("shop/till.yaml", deployment("till", "till:2"), "shop/old.yaml", lab.Gone, "shop/new.yaml", configMap("new", "1"))
+
+	sha = s.commit(
+		"shop/till.yaml", deployment("till", "till:2"),
+		"shop/old.yaml", lab.Gone,
+		"shop/new.yaml", configMap("new", "1"),
+	)
 	s.run("refresh")
 	s.awaitGood("shop", sha)
 	s.has("deployments/till", "spec.replicas", "3")
@@ -118,7 +139,8 @@ func TestDriftIsToldFromACommitThatCameWithIt(t *testing.T) {
 	s.run("daemon --once")
 	check.Equal(t, "drift", s.drift("shop"), []string{
 		`till changed kubectl-edit synced spec.replicas=2/0`,
-		`till added kubectl-edit open spec.template.spec.containers[name=main].env[name=DEBUG]=/{"name":"DEBUG","value":"1"}`,
+		`till added kubectl-edit open ` +
+			`spec.template.spec.containers[name=main].env[name=DEBUG]=/{"name":"DEBUG","value":"1"}`,
 	})
 }
 
@@ -128,6 +150,7 @@ func TestDriftThatKeepsComingBackNamesItsManager(t *testing.T) {
 	s.app("shop", automated)
 	s.start()
 	s.awaitGood("shop", sha)
+
 	status := s.await("shop", "backs off", func(st model.Status) bool {
 		s.editAs("rival-controller", "configmaps/a", `data: {value: theirs}`)
 		return condition(st, model.HealBackoff) != "" && st.Sync == model.OutOfSync
@@ -143,19 +166,24 @@ func TestRule9SecretValuesAreNeverKept(t *testing.T) {
 	s.app("shop", automated)
 	d := s.start("--log-level", "debug")
 	s.awaitGood("shop", sha)
+
 	sha = s.commit("shop/key.yaml", secret("key", values[1]))
 	s.run("refresh")
 	s.awaitGood("shop", sha)
-	s.edit("secrets/key", fmt.Sprintf(`{stringData: {password: %s, extra: %s}, metadata: {annotations: {note: %[2]s,
-  kubectl.kubernetes.io/last-applied-configuration: '{"stringData": {"password": "%[1]s"}}'}}}`, values[2], values[3]))
+
+	const patch = `{stringData: {password: %s, extra: %s}, metadata: {annotations: {note: %[2]s,
+  kubectl.kubernetes.io/last-applied-configuration: '{"stringData": {"password": "%[1]s"}}'}}}`
+	s.edit("secrets/key", fmt.Sprintf(patch, values[2], values[3]))
 	s.untilHas("secrets/key", "data.password", base64.StdEncoding.EncodeToString([]byte(values[1])))
 
 	// The server quotes a wrong label in its refusal.
-	s.commit("shop/key.yaml", strings.Replace(secret("key", values[4]), "{name: key}", "{name: key, labels: {copy: '!"+values[4]+"'}}", 1))
+	labelled := "{name: key, labels: {copy: '!" + values[4] + "'}}"
+	s.commit("shop/key.yaml", strings.Replace(secret("key", values[4]), "{name: key}", labelled, 1))
 	shown := s.exits(1, "sync shop").stdout
 	check.Contains(t, shown, "Invalid value")
 	d.stop()
-	check.Contains(t, strings.Join(s.drift("shop"), "\n"), `key changed kubectl-edit healed data.password="(secret`, `data.extra=/"(secret`)
+	check.Contains(t, strings.Join(s.drift("shop"), "\n"),
+		`key changed kubectl-edit healed data.password="(secret`, `data.extra=/"(secret`)
 
 	shown += d.log() + s.exits(1, "diff shop").stdout + s.run("report --out -")
 	for _, line := range []string{"status", "history --all", "syncs", "drift", "blame secret/key"} {
@@ -167,6 +195,7 @@ func TestRule9SecretValuesAreNeverKept(t *testing.T) {
 		}
 		return err
 	}))
+
 	for _, value := range values {
 		if strings.Contains(shown, value) || strings.Contains(shown, base64.StdEncoding.EncodeToString([]byte(value))) {
 			t.Errorf("%s has leaked", value)

@@ -57,7 +57,7 @@ func (s *site) awaitReconciles(app string, n int) {
 
 func TestRule13ABootOfTheClusterCausesNoWrite(t *testing.T) {
 	s := newSiteOnOwnCluster(t)
-	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", definition("mon.lab.invalid")))
+	s.create(definitionsPath, definition("mon.lab.invalid"))
 	revision := s.syncPasswordChart("mon.lab.invalid/v1")
 	from := s.requestCount()
 
@@ -73,7 +73,7 @@ func TestRule13ABootOfTheClusterCausesNoWrite(t *testing.T) {
 func TestRule13TheAPIsOfAServerThatIsNotReadyDoNotCount(t *testing.T) {
 	s := newSite(t)
 	group := s.ns + ".lab.invalid"
-	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", definition(group)))
+	s.create(definitionsPath, definition(group))
 	proxy := s.throughProxy()
 	revision := s.syncPasswordChart(group + "/v1")
 	from := s.requestCount()
@@ -103,7 +103,7 @@ func TestRule13TheAPIsOfAServerThatIsNotReadyDoNotCount(t *testing.T) {
 }
 
 // serveAggregatedAPI registers an API server for the kind Gauge in version v1 of a group.
-// The server is down while the result is true.
+// The server is down while the returned flag is set.
 func (s *site) serveAggregatedAPI(group string) (down *atomic.Bool) {
 	s.Helper()
 	down = &atomic.Bool{}
@@ -125,7 +125,7 @@ func (s *site) serveAggregatedAPI(group string) (down *atomic.Bool) {
 	s.ok(err)
 
 	service := metadata("gauges") + "spec: {type: ExternalName, externalName: 127.0.0.1}"
-	s.ok(s.cluster.Create(s.Context(), s.at("services"), "test", service))
+	s.create("services", service)
 	apiService := metadata("v1."+group) + fmt.Sprintf(`spec:
   group: %s
   version: v1
@@ -134,7 +134,7 @@ func (s *site) serveAggregatedAPI(group string) (down *atomic.Bool) {
   groupPriorityMinimum: 100
   versionPriority: 100
 `, group, s.ns, port)
-	s.ok(s.cluster.Create(s.Context(), "/apis/apiregistration.k8s.io/v1/apiservices", "test", apiService))
+	s.create("/apis/apiregistration.k8s.io/v1/apiservices", apiService)
 	return down
 }
 

@@ -123,7 +123,8 @@ func TestRule12AnObjectMovesToANewChildInALaterWave(t *testing.T) {
 	uid := s.uid(till)
 
 	// The Job holds the first wave open. Its pod comes before that of till in a list.
-	s.moveTill("root/migrate.yaml", job("migrate", "slow"), "root/west.yaml", s.child("west", "annotations: {"+wave(1)+"}"))
+	west := s.child("west", "annotations: {"+wave(1)+"}")
+	s.moveTill("root/migrate.yaml", job("migrate", "slow"), "root/west.yaml", west)
 	s.awaitEastApplied()
 	s.wasNeverDeleted(till, uid)
 
@@ -253,7 +254,8 @@ func TestRule12AnObjectMovesToAnotherRepositoryThatHasNotBeenPolled(t *testing.T
 	s.awaitWestSynced()
 	uid := s.uid(till)
 
-	check.Must(second.Commit(t.Context(), "Take till over", lab.Files{"west/till.yaml": deployment("till", "till:1")}))(t)
+	takeover := lab.Files{"west/till.yaml": deployment("till", "till:1")}
+	check.Must(second.Commit(t.Context(), "Take till over", takeover))(t)
 	s.dropTill()
 	s.awaitEastApplied()
 	s.wasNeverDeleted(till, uid)

@@ -21,14 +21,16 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// scenario is a site whose history is known, since the test has written it.
+// scenario is a site with a known history, which playScenario writes.
 type scenario struct {
 	*site
+	// These are its commits.
 	opened, priced, reworded, closed string
-	// The moments at which the shop was in each state.
+	// These are moments at which the shop was in each state.
 	good, edited, offline, stopped string
 }
 
+// hostileText would run a script in a browser and change a terminal's colour, if it were not escaped.
 const hostileText = "<img src=x onerror=\"document.title='run'\">\x1b[31m"
 
 // moment is a time that lies after all that has been recorded, and before what follows.
@@ -39,186 +41,237 @@ func moment() string {
 }
 
 func playScenario(s *site) *scenario {
-	t := &scenario{site: s}
-	t.opened = s.commitAs("Open the shop", "shop/prices.yaml", configMap("prices", "2.50"), "shop/till.yaml", deployment("till", "till:1"),
-		"shop/menu.yaml", configMap("menu", "tea"), "signs/sign.yaml", configMap("sign", "open"))
+	sc := &scenario{site: s}
+	sc.opened = s.commitAs("Open the shop",
+		"shop/prices.yaml", configMap("prices", "2.50"),
+		"shop/till.yaml", deployment("till", "till:1"),
+		"shop/menu.yaml", configMap("menu", "tea"),
+		"signs/sign.yaml", configMap("sign", "open"),
+	)
 	s.app("shop", automated)
 	s.app("signs", `{automated: {}}`)
 	d := s.start()
-	s.awaitGood("shop", t.opened)
-	s.awaitGood("signs", t.opened)
-	t.good = moment()
+	s.awaitGood("shop", sc.opened)
+	s.awaitGood("signs", sc.opened)
+	sc.good = moment()
 
 	// One poll brings three commits, of which the newest touches no object.
-	t.priced = s.commitAs("=Raise the price", "shop/prices.yaml", configMap("prices", "2.80"))
+	sc.priced = s.commitAs("=Raise the price", "shop/prices.yaml", configMap("prices", "2.80"))
 	s.commitAs("Add cake", "shop/menu.yaml", configMap("menu", "cake"))
-	t.reworded = s.commitAs("Reword the notes", "README", "notes")
+	sc.reworded = s.commitAs("Reword the notes", "README", "notes")
 	s.run("refresh")
-	s.awaitGood("shop", t.reworded)
+	s.awaitGood("shop", sc.reworded)
 
 	s.edit("configmaps/sign", fmt.Sprintf(`data: {value: %q}`, hostileText))
 	s.awaitSync("signs", model.OutOfSync)
-	t.edited = moment()
+	sc.edited = moment()
 
 	s.git.SetFront(lab.Down)
 	s.run("refresh")
 	s.edit("configmaps/prices", `data: {value: free}`)
 	s.untilHas("configmaps/prices", "data.value", "2.80")
 	s.await("shop", "is healed", func(st model.Status) bool { return st.LastGood.Sync == model.Synced })
-	t.offline = moment()
+	sc.offline = moment()
 
 	d.stop()
-	t.stopped = moment()
+	sc.stopped = moment()
 	s.git.SetFront(nil)
-	t.closed = s.commitAs("Stop printing prices", "shop/prices.yaml", lab.Gone)
+	sc.closed = s.commitAs("Stop printing prices", "shop/prices.yaml", lab.Gone)
 	d = s.start()
-	s.awaitGood("shop", t.closed)
+	s.awaitGood("shop", sc.closed)
 	s.awaitSync("signs", model.OutOfSync)
 	s.run("db backup", s.path("backup.db"))
 	d.stop()
-	return t
+	return sc
 }
 
 func TestAStoryIsReadBackByEveryCommand(t *testing.T) {
-	story := playScenario(newSite(t))
+	played := playScenario(newSite(t))
 	readers := map[string]func(*site){
 		"with the daemon stopped": func(*site) {},
-		"on a backup":             func(s *site) { s.flags = []string{"--state", s.path("nowhere"), "--db", s.path("backup.db")} },
+		"on a backup": func(s *site) {
+			s.flags = []string{"--state", s.path("nowhere"), "--db", s.path("backup.db")}
+		},
 		"as a member of the group": func(s *site) {
 			if os.Geteuid() != 0 {
 				s.Skip("only root can run a command as another user")
 			}
-			s.as = &syscall.Credential{Uid: 65534, Gid: 65534, Groups: []uint32{uint32(os.Getegid())}}
+			s.runAs = &syscall.Credential{Uid: 65534, Gid: 65534, Groups: []uint32{uint32(os.Getegid())}}
 		},
 	}
+
 	for name, prepare := range readers {
 		t.Run(name, func(t *testing.T) {
-			told, reader := *story, *story.site
-			reader.T, told.site = t, &reader
+			reader := *played.site
+			reader.T = t
 			prepare(&reader)
-			for _, read := range []func(){told.readMoments, told.readDrift, told.readBlame, told.readHistory, told.readTimeline, told.readQueries} {
-				read()
-			}
-			check.Contains(t, told.run("report --out -"), "kubectl-edit")
+			view := *played
+			view.site = &reader
+
+			view.readMoments()
+			view.readDrift()
+			view.readBlame()
+			view.readHistory()
+			view.readTimeline()
+			view.readQueries()
+			check.Contains(t, view.run("report --out -"), "kubectl-edit")
 		})
 	}
 	t.Run("in a browser", func(t *testing.T) {
-		story.T = t
-		story.readReport()
+		played.T = t
+		played.readReport()
 	})
 }
 
-func (t *scenario) readMoments() {
+func (sc *scenario) readMoments() {
 	at := func(app, when string) string {
-		s := rows[model.Status](t.site, "status "+app+" --at", when)[0]
-		if s.ObservedAt.String() > when || s.ReconciledAt.String() > when {
-			t.Fatalf("at %s there is a time from later: %+v", when, s)
+		status := rows[model.Status](sc.site, "status "+app+" --at", when)[0]
+		if status.ObservedAt.String() > when || status.ReconciledAt.String() > when {
+			sc.Fatalf("at %s there is a time from later: %+v", when, status)
 		}
-		return fmt.Sprint(s.Sync, " ", s.Health, " ", s.Revision, " ", s.SyncedRevision, " ", s.LastGood, " ", len(s.Resources), " ", s.Resources[0].Sync)
+		return fmt.Sprint(status.Sync, " ", status.Health, " ", status.Revision, " ", status.SyncedRevision, " ",
+			status.LastGood, " ", len(status.Resources), " ", status.Resources[0].Sync)
 	}
-	check.Equal(t, "at first", at("shop", t.good), "Synced Healthy "+t.opened+" "+t.opened+" <nil> 3 Synced")
-	check.Equal(t, "after the edit", at("signs", t.edited), "OutOfSync Healthy "+t.reworded+" "+t.opened+" <nil> 1 OutOfSync")
-	check.Equal(t, "in the outage", at("shop", t.offline), "Unknown Healthy  "+t.reworded+" &{"+t.reworded+" Synced} 3 Unknown")
-	check.Equal(t, "in the gap", at("shop", t.stopped), "Unknown Unknown  "+t.reworded+" <nil> 3 Unknown")
-	gap := t.exits(1, "status --check --at", t.stopped).stdout
-	check.Contains(t, gap, "Gap", "not running")
-	check.Lacks(t, gap, "Synced")
-	check.Equal(t, "before the first start", t.run("status -o json --at 3d"), "[]\n")
 
-	t.run("diff signs --at", t.good)
-	diff := t.exits(1, "diff signs --at", t.edited).stdout
-	check.Contains(t, diff, "data.value", `+ "open"`, "<img")
-	check.Lacks(t, diff, "\x1b")
-	check.Contains(t, t.exits(2, "diff signs --at", t.stopped).stderr, "not running")
+	check.Equal(sc, "at first", at("shop", sc.good), "Synced Healthy "+sc.opened+" "+sc.opened+" <nil> 3 Synced")
+	check.Equal(sc, "after the edit", at("signs", sc.edited),
+		"OutOfSync Healthy "+sc.reworded+" "+sc.opened+" <nil> 1 OutOfSync")
+	check.Equal(sc, "in the outage", at("shop", sc.offline),
+		"Unknown Healthy  "+sc.reworded+" &{"+sc.reworded+" Synced} 3 Unknown")
+	check.Equal(sc, "in the gap", at("shop", sc.stopped), "Unknown Unknown  "+sc.reworded+" <nil> 3 Unknown")
+
+	gap := sc.exits(1, "status --check --at", sc.stopped).stdout
+	check.Contains(sc, gap, "Gap", "not running")
+	check.Lacks(sc, gap, "Synced")
+	check.Equal(sc, "before the first start", sc.run("status -o json --at 3d"), "[]\n")
+
+	sc.run("diff signs --at", sc.good)
+	diff := sc.exits(1, "diff signs --at", sc.edited).stdout
+	check.Contains(sc, diff, "data.value", `+ "open"`, "<img")
+	check.Lacks(sc, diff, "\x1b")
+	check.Contains(sc, sc.exits(2, "diff signs --at", sc.stopped).stderr, "not running")
 }
 
-func (t *scenario) readDrift() {
-	check.Equal(t, "the shop's drift", t.drift("shop"), []string{`prices changed kubectl-edit healed data.value="2.80"/"free"`})
-	healed, open := rows[model.Drift](t.site, "drift shop")[0], rows[model.Drift](t.site, "drift --open")
-	heal := rows[model.Sync](t.site, "syncs --id 4")[0]
-	check.Equal(t, "the heal", fmt.Sprint(heal.Trigger, steps(heal)), "self-heal[update ConfigMap/prices done]")
+func (sc *scenario) readDrift() {
+	check.Equal(sc, "the shop's drift", sc.drift("shop"),
+		[]string{`prices changed kubectl-edit healed data.value="2.80"/"free"`})
+	healed := rows[model.Drift](sc.site, "drift shop")[0]
+	open := rows[model.Drift](sc.site, "drift --open")
+	heal := rows[model.Sync](sc.site, "syncs --id 4")[0]
+	check.Equal(sc, "the heal", fmt.Sprint(heal.Trigger, steps(heal)), "self-heal[update ConfigMap/prices done]")
 	if healed.ChangedAt == 0 || healed.DetectedAt > heal.StartedAt || healed.ResolvedAt < heal.StartedAt {
-		t.Fatalf("the drift must be stored before its heal, and end with it: %+v, %+v", healed, heal)
+		sc.Fatalf("the drift must be stored before its heal, and end with it: %+v, %+v", healed, heal)
 	}
-	check.Equal(t, "the open drift", fmt.Sprint(len(open), " ", open[0].Name, " ", open[0].ResolvedAt), "1 sign ")
-	hasKeys(t.site, "drift", rows[json.RawMessage](t.site, "drift")[0], "app kind namespace name type manager detectedAt resolvedAt fields")
+
+	check.Equal(sc, "the open drift", fmt.Sprint(len(open), " ", open[0].Name, " ", open[0].ResolvedAt), "1 sign ")
+	hasKeys(sc.site, "drift", rows[json.RawMessage](sc.site, "drift")[0],
+		"app kind namespace name type manager detectedAt resolvedAt fields")
 }
 
-func (t *scenario) readBlame() {
+func (sc *scenario) readBlame() {
 	var life []string
-	for _, e := range rows[model.Event](t.site, "blame cm/prices") {
-		life = append(life, strings.Join(strings.Fields(fmt.Sprint(e.Type, " ", e.Action, " ", e.Author, e.Manager, e.Trigger, " ", e.Subject)), " "))
+	for _, e := range rows[model.Event](sc.site, "blame cm/prices") {
+		line := fmt.Sprint(e.Type, " ", e.Action, " ", e.Author, e.Manager, e.Trigger, " ", e.Subject)
+		life = append(life, strings.Join(strings.Fields(line), " "))
 	}
-	check.Equal(t, "the object's life", life, []string{
+	check.Equal(sc, "the object's life", life, []string{
 		"commit first seen Lab Open the shop", "health Missing", "sync create auto", "health Healthy",
 		"commit changed Lab =Raise the price", "sync update auto",
 		"drift changed kubectl-edit", "sync update self-heal",
 		"commit removed Lab Stop printing prices", "prune prune auto",
 	})
-	check.Contains(t, t.run("blame ConfigMap/prices -n", t.ns), model.ShortSHA(t.priced), `data.value: "2.80" -> "free" (healed)`)
-	check.Contains(t, t.run("blame configmaps/prices -o csv"), ",'=Raise the price,")
-	check.Contains(t, t.exits(2, "blame cm/price").stderr, `did you mean "ConfigMap/prices"`)
+
+	check.Contains(sc, sc.run("blame ConfigMap/prices -n", sc.ns),
+		model.ShortSHA(sc.priced), `data.value: "2.80" -> "free" (healed)`)
+	check.Contains(sc, sc.run("blame configmaps/prices -o csv"), ",'=Raise the price,")
+	check.Contains(sc, sc.exits(2, "blame cm/price").stderr, `did you mean "ConfigMap/prices"`)
 }
 
-func (t *scenario) readHistory() {
+func (sc *scenario) readHistory() {
 	var outage []string
-	for _, c := range rows[model.Comparison](t.site, "history shop --sync unknown --since", t.good, "--until", t.stopped) {
+	unknown := rows[model.Comparison](sc.site, "history shop --sync unknown --since", sc.good, "--until", sc.stopped)
+	for _, c := range unknown {
 		outage = append(outage, string(c.LastGood.Sync))
 	}
-	check.Equal(t, "lastGood through the outage", outage, []string{"Synced", "OutOfSync", "Synced"})
-	check.Contains(t, t.run("history shop"), model.ShortSHA(t.reworded)+"/OutOfSync", "503")
-	check.Contains(t, t.exits(2, "history sohp").stderr, `did you mean "shop"`)
-	check.Equal(t, "syncs", t.syncOutcomes("shop"), []string{"auto Succeeded", "auto Succeeded", "self-heal Succeeded", "auto Succeeded"})
+	check.Equal(sc, "lastGood through the outage", outage, []string{"Synced", "OutOfSync", "Synced"})
+	check.Contains(sc, sc.run("history shop"), model.ShortSHA(sc.reworded)+"/OutOfSync", "503")
+	check.Contains(sc, sc.exits(2, "history sohp").stderr, `did you mean "shop"`)
+	check.Equal(sc, "syncs", sc.syncOutcomes("shop"), []string{
+		"auto Succeeded",
+		"auto Succeeded",
+		"self-heal Succeeded",
+		"auto Succeeded",
+	})
 }
 
-func (t *scenario) readTimeline() {
-	line := rows[model.Timeline](t.site, "timeline shop")[0]
+func (sc *scenario) readTimeline() {
+	line := rows[model.Timeline](sc.site, "timeline shop")[0]
 	states := map[string]model.State{
-		t.good: {Sync: model.Synced, Health: model.Healthy}, t.stopped: model.Unseen,
-		t.offline: {Sync: model.SyncUnknown, Health: model.Healthy, LastGoodSync: model.Synced},
+		sc.good:    {Sync: model.Synced, Health: model.Healthy},
+		sc.stopped: model.Unseen,
+		sc.offline: {Sync: model.SyncUnknown, Health: model.Healthy, LastGoodSync: model.Synced},
 	}
 	for when, want := range states {
-		i := slices.IndexFunc(line.Spans, func(s model.Span) bool { return when < s.Until.String() })
-		check.Equal(t, "the state at "+when, line.Spans[i].State, want)
+		i := slices.IndexFunc(line.Spans, func(span model.Span) bool { return when < span.Until.String() })
+		check.Equal(sc, "the state at "+when, line.Spans[i].State, want)
 	}
+
 	if line.GoodShare <= 0 || line.GoodShare >= 1 || line.LongestOutage == nil {
-		t.Fatalf("the figures do not fit the story: %+v", line)
+		sc.Fatalf("the figures do not fit the story: %+v", line)
 	}
-	check.Contains(t, t.run("timeline --since", t.offline, "--until", t.stopped), "shop  [-", ".]", ". not running", "- Unknown, matching last good")
+	check.Contains(sc, sc.run("timeline --since", sc.offline, "--until", sc.stopped),
+		"shop  [-", ".]", ". not running", "- Unknown, matching last good")
 }
 
-func (t *scenario) readQueries() {
-	manual := string(check.Must(os.ReadFile(filepath.Join(lab.Root(), "docs", "sql.md")))(t))
+func (sc *scenario) readQueries() {
+	manual := string(check.Must(os.ReadFile(filepath.Join(lab.Root(), "docs", "sql.md")))(sc))
 	queries := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(manual, -1)
-	// Each is a part of what the query, in the manual's order, must say of this story.
+	// These are parts of the answers that the manual's queries must give for this scenario, in the manual's order.
 	answers := []string{
-		"signs,OutOfSync,Healthy", "shop," + t.closed, "shop," + t.reworded, "shop,1", "deployments,heals,failures\n20",
-		"kubectl-edit,2,2", "signs,ConfigMap," + t.ns + ",sign,changed", "shop,1,", "503 Service Unavailable", "shop,Synced,Healthy",
+		"signs,OutOfSync,Healthy",
+		"shop," + sc.closed,
+		"shop," + sc.reworded,
+		"shop,1",
+		"deployments,heals,failures\n20",
+		"kubectl-edit,2,2",
+		"signs,ConfigMap," + sc.ns + ",sign,changed",
+		"shop,1,",
+		"503 Service Unavailable",
+		"shop,Synced,Healthy",
 	}
-	check.Equal(t, "queries in the manual", len(queries), len(answers))
+
+	check.Equal(sc, "queries in the manual", len(queries), len(answers))
 	for i, query := range queries {
-		check.Contains(t, t.run("query -o csv", strings.ReplaceAll(query[1], "2026-03-14T03:10:00Z", t.edited)), answers[i])
+		sql := strings.ReplaceAll(query[1], "2026-03-14T03:10:00Z", sc.edited)
+		check.Contains(sc, sc.run("query -o csv", sql), answers[i])
 	}
 }
 
-func (t *scenario) readReport() {
+func (sc *scenario) readReport() {
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
-		t.ok(fmt.Errorf("%w: %w", lab.ErrMissing, err))
+		sc.ok(fmt.Errorf("%w: %w", lab.ErrMissing, err))
 	}
-	t.run("report --out report.html")
+	sc.run("report --out report.html")
+
 	var requests atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
-		http.ServeFile(w, r, t.path("report.html"))
+		http.ServeFile(w, r, sc.path("report.html"))
 	}))
 	defer server.Close()
-	browser := exec.CommandContext(t.Context(), chromium, "--headless", "--no-sandbox", "--user-data-dir="+t.path("browser"), "--no-proxy-server",
-		"--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--enable-logging=stderr", "--dump-dom", server.URL+"/#app=signs")
-	page := t.runToEnd(browser)
-	check.Contains(t, page.stdout, "<title>Deployment history", `<tbody data-app="shop" hidden="">`, `<tbody data-app="signs">`, "<del>\"&lt;img src=x", `<rect class="gap"`)
-	check.Lacks(t, page.stdout, `<tbody data-app="shop">`, `<tbody data-app="signs" hidden`, "<img", "\x1b")
-	check.Lacks(t, page.stderr, "Content Security Policy")
-	check.Equal(t, "what the page refers to", regexp.MustCompile(`(src|href)="[^"]*"|url\(|@import`).FindAllString(page.stdout, -1), []string{`href="data:,"`})
-	check.Equal(t, "requests", requests.Load(), 1)
+
+	browser := exec.CommandContext(sc.Context(), chromium,
+		"--headless", "--no-sandbox", "--user-data-dir="+sc.path("browser"), "--no-proxy-server",
+		"--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+		"--enable-logging=stderr", "--dump-dom", server.URL+"/#app=signs")
+	page := sc.runToEnd(browser)
+
+	check.Contains(sc, page.stdout, "<title>Deployment history", `<tbody data-app="shop" hidden="">`,
+		`<tbody data-app="signs">`, "<del>\"&lt;img src=x", `<rect class="gap"`)
+	check.Lacks(sc, page.stdout, `<tbody data-app="shop">`, `<tbody data-app="signs" hidden`, "<img", "\x1b")
+	check.Lacks(sc, page.stderr, "Content Security Policy")
+	references := regexp.MustCompile(`(src|href)="[^"]*"|url\(|@import`).FindAllString(page.stdout, -1)
+	check.Equal(sc, "what the page refers to", references, []string{`href="data:,"`})
+	check.Equal(sc, "requests", requests.Load(), 1)
 }

@@ -26,15 +26,18 @@ func releaseFile(name string) string { return filepath.Join(lab.Root(), "dist", 
 type machine struct {
 	*site
 	root string
+	// init is the process ID of the machine's systemd.
 	init int
 }
 
+// debian returns a fresh copy of a Debian root file system, which is built once and then cached.
 func (s *site) debian() string {
 	cache := filepath.Join(check.Must(os.UserCacheDir())(s), "reckon-lab", "debian-1")
 	debianOnce.Do(func() {
 		if _, err := os.Stat(cache); err != nil {
 			s.ok(os.RemoveAll(cache + ".new"))
-			s.runProgram("debootstrap", "--variant=minbase", "--include=systemd,systemd-sysv,dbus,procps", "bookworm", cache+".new")
+			s.runProgram("debootstrap", "--variant=minbase", "--include=systemd,systemd-sysv,dbus,procps", "bookworm",
+				cache+".new")
 			s.ok(os.Rename(cache+".new", cache))
 		}
 	})
@@ -52,12 +55,19 @@ func (s *site) boot() *machine {
 	m := &machine{site: s, root: s.debian()}
 	oneMachine.Lock()
 	s.Cleanup(oneMachine.Unlock)
-	nspawn := exec.CommandContext(s.Context(), "systemd-nspawn", "-b", "--private-network", "--register=no", "--keep-unit", "-D", m.root)
+
+	nspawn := exec.CommandContext(s.Context(), "systemd-nspawn", "-b", "--private-network", "--register=no",
+		"--keep-unit", "-D", m.root)
 	console := check.Must(os.Create(s.path("console")))(s)
-	nspawn.Stdout, nspawn.Stderr, nspawn.WaitDelay = console, console, waitLimit
+	nspawn.Stdout, nspawn.Stderr = console, console
+	nspawn.WaitDelay = waitLimit
 	nspawn.Cancel = func() error { return nspawn.Process.Signal(syscall.SIGTERM) }
 	s.ok(nspawn.Start())
-	s.Cleanup(func() { _, _ = nspawn.Wait(), console.Close() })
+	s.Cleanup(func() {
+		_ = nspawn.Wait()
+		_ = console.Close()
+	})
+
 	s.until("the machine has booted", func() (bool, string) {
 		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", nspawn.Process.Pid))
 		m.init, _ = strconv.Atoi(strings.TrimSpace(string(children)))
@@ -68,17 +78,21 @@ func (s *site) boot() *machine {
 	return m
 }
 
+// try runs a shell script in the machine, whether or not it succeeds.
 func (m *machine) try(script string) outcome {
-	command := exec.CommandContext(m.Context(), "nsenter", "-a", "-t", fmt.Sprint(m.init), "/bin/sh", "-ec", "cd /root; "+script)
+	command := exec.CommandContext(m.Context(), "nsenter", "-a", "-t", fmt.Sprint(m.init), "/bin/sh", "-ec",
+		"cd /root; "+script)
 	command.Env = []string{"PATH=/usr/local/bin:/usr/bin:/usr/sbin", "HOME=/root"}
 	return m.runToEnd(command)
 }
 
+// sh runs a shell script in the machine that must succeed, and returns what it printed.
 func (m *machine) sh(script string) string {
 	m.Helper()
 	o := m.try(script)
 	if o.status != 0 {
-		m.Fatalf("%s exited with %d:\n%s%s\n%s", script, o.status, o.stdout, o.stderr, m.try("journalctl -n 40").stdout)
+		journal := m.try("journalctl -n 40").stdout
+		m.Fatalf("%s exited with %d:\n%s%s\n%s", script, o.status, o.stdout, o.stderr, journal)
 	}
 	return strings.TrimSpace(o.stdout)
 }
@@ -102,19 +116,37 @@ func (m *machine) startK3s() {
 }
 
 func (s *site) commitKustomization(value string) string {
-	return s.commit("shop/kustomization.yaml", "{resources: [a.yaml], namePrefix: my-}", "shop/a.yaml", configMap("a", value))
+	return s.commit(
+		"shop/kustomization.yaml", "{resources: [a.yaml], namePrefix: my-}",
+		"shop/a.yaml", configMap("a", value),
+	)
 }
+
+// installGreetPlugin installs a plugin with a token that reckon cannot read, and has the application use it.
+// The plugin prints its token, and how many bytes of the kubeconfigs it can read.
+const installGreetPlugin = `mkdir /etc/reckon/plugins; cd /etc/reckon/plugins; ` +
+	`(umask 077; echo TOKEN=mine >greet.env); cat >greet.yaml <<'END'
+kind: ConfigManagementPlugin
+metadata: {name: greet}
+spec:
+  generate:
+    command: [sh, -c, 'echo "{apiVersion: v1, kind: ConfigMap, metadata: {name: greeting}, ` +
+	`data: {value: $TOKEN$(cat /run/reckon-kubeconfig/* /etc/rancher/k3s/* | wc -c)}}"']
+END
+		systemctl enable --now reckon-plugin@greet; ! runuser -u reckon cat greet.env || exit 1
+		sed -i 's/path: shop/&, plugin: {name: greet}/' ../conf.d/bundle.yaml; reckon refresh`
 
 func TestInstalledFromThePackage(t *testing.T) {
 	s := newSite(t)
-	office, m := s.office(), s.boot()
+	bundler, m := s.bundler(), s.boot()
 	s.commitKustomization("1")
-	office.app("shop", automated)
-	m.copyIn(office.bundle("b"), "site.bundle")
+	bundler.app("shop", automated)
+	m.copyIn(bundler.bundle("b"), "site.bundle")
 	m.copyIn(releaseFile("reckon-linux-amd64.deb"), "reckon.deb")
 	m.sh("dpkg -i reckon.deb; echo 'offline: true' >>/etc/reckon/reckon.yaml; reckon bundle import site.bundle")
 	check.Equal(t, "the user", m.sh("ps -o user= -p $(systemctl show -P MainPID reckon)"), "reckon")
 	t.Log(m.sh("systemd-analyze security --threshold=20 reckon | tail -1"))
+
 	const status = "systemctl show -P StatusText reckon"
 	m.awaitOutput(status, "no kubeconfig")
 	m.awaitOutput("journalctl -u reckon -p warning", "no kubeconfig")
@@ -132,62 +164,69 @@ func TestInstalledFromThePackage(t *testing.T) {
 
 	pid := m.sh("systemctl reload reckon; systemctl show -P MainPID reckon")
 	m.awaitOutput("systemctl is-active reckon; systemctl show -P MainPID reckon", "active\n"+pid)
-	m.sh(`mkdir /etc/systemd/system/reckon.service.d; printf '[Service]\nWatchdogSec=4\nTimeoutAbortSec=1\n' >/etc/systemd/system/reckon.service.d/quick.conf
+	m.sh(`mkdir /etc/systemd/system/reckon.service.d; ` +
+		`printf '[Service]\nWatchdogSec=4\nTimeoutAbortSec=1\n' >/etc/systemd/system/reckon.service.d/quick.conf
 		systemctl daemon-reload; systemctl restart reckon; kill -STOP $(systemctl show -P MainPID reckon)`)
 	m.awaitOutput("systemctl show -P NRestarts reckon; systemctl is-active reckon", "1\nactive")
 	check.Contains(t, m.sh("journalctl -u reckon"), "Watchdog timeout")
 	t.Log(m.sh("reckon doctor"))
 
-	m.sh(`mkdir /etc/reckon/plugins; cd /etc/reckon/plugins; (umask 077; echo TOKEN=mine >greet.env); cat >greet.yaml <<'END'
-kind: ConfigManagementPlugin
-metadata: {name: greet}
-spec:
-  generate:
-    command: [sh, -c, 'echo "{apiVersion: v1, kind: ConfigMap, metadata: {name: greeting}, data: {value: $TOKEN$(cat /run/reckon-kubeconfig/* /etc/rancher/k3s/* | wc -c)}}"']
-END
-		systemctl enable --now reckon-plugin@greet; ! runuser -u reckon cat greet.env || exit 1
-		sed -i 's/path: shop/&, plugin: {name: greet}/' ../conf.d/bundle.yaml; reckon refresh`)
+	m.sh(installGreetPlugin)
 	m.awaitOutput("reckon refresh; reckon plugin list; cat /etc/reckon/conf.d/*", "Synced")
 	s.untilHas("configmaps/greeting", "data.value", "mine0")
 
-	m.sh("dpkg -i reckon.deb; systemctl is-active reckon; dpkg -r reckon; test $(systemctl is-active reckon) = inactive; dpkg -i reckon.deb; systemctl is-enabled reckon")
+	m.sh("dpkg -i reckon.deb; systemctl is-active reckon; dpkg -r reckon; " +
+		"test $(systemctl is-active reckon) = inactive; dpkg -i reckon.deb; systemctl is-enabled reckon")
 	check.Contains(t, m.sh("systemctl is-active reckon; reckon syncs"), "Succeeded")
 }
 
 // TestInstalledAsTheWalkThroughSays runs the very commands of docs/airgap.md.
 func TestInstalledAsTheWalkThroughSays(t *testing.T) {
 	s := newSite(t)
-	office, m := s.office(), s.boot()
+	bundler, m := s.bundler(), s.boot()
 	m.startK3s()
 	m.sh(`printf '#!/bin/sh\nexec "$@"\n' >/usr/local/bin/sudo; chmod +x /usr/local/bin/sudo; mkdir -p /media/stick`)
-	s.ok(os.Symlink(filepath.Join(m.root, "media/stick"), office.path("stick")))
-	office.runProgram("cp", releaseFile("reckon-linux-amd64"), "reckon")
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(s.read(filepath.Join(lab.Root(), "docs/airgap.md"))), -1)
-	ours := strings.NewReplacer("https://git.example.com/site.git", s.repoURL(), "--namespace shop", "--namespace "+s.ns)
+	s.ok(os.Symlink(filepath.Join(m.root, "media/stick"), bundler.path("stick")))
+	bundler.runProgram("cp", releaseFile("reckon-linux-amd64"), "reckon")
+	guide := string(s.read(filepath.Join(lab.Root(), "docs/airgap.md")))
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(guide, -1)
+	ours := strings.NewReplacer(
+		"https://git.example.com/site.git", s.repoURL(),
+		"--namespace shop", "--namespace "+s.ns,
+	)
 	check.Equal(t, "blocks of commands", len(blocks), 6)
+
+	// Each block that runs off the node follows a commit whose value is the block's number.
+	valueAfterBlock := map[int]string{1: "0", 3: "2", 5: "5"}
 	for i, onNode := range []bool{false, true, false, true, true, false} {
-		if script := ours.Replace(blocks[i][1]); onNode {
+		script := ours.Replace(blocks[i][1])
+		if onNode {
 			t.Log(m.sh(script))
 		} else {
 			s.commitKustomization(fmt.Sprint(i))
-			t.Log(office.runProgram("sh", "-ec", script))
+			t.Log(bundler.runProgram("sh", "-ec", script))
 		}
-		if want := map[int]string{1: "0", 3: "2", 5: "5"}[i]; want != "" {
+		if want, ok := valueAfterBlock[i]; ok {
 			s.untilHas("configmaps/my-a", "data.value", want)
 		}
 	}
+
 	m.copyIn(releaseFile("reckon-linux-amd64.deb"), "reckon.deb")
 	defer func() {
-		check.Contains(t, m.sh("/media/stick/reckon install; dpkg -i --force-confold reckon.deb; systemctl is-enabled reckon; ps -o args= -u reckon"), "/usr/bin/reckon daemon")
+		processes := m.sh("/media/stick/reckon install; dpkg -i --force-confold reckon.deb; " +
+			"systemctl is-enabled reckon; ps -o args= -u reckon")
+		check.Contains(t, processes, "/usr/bin/reckon daemon")
 	}()
-	m.sh("/media/stick/reckon install; reckon status --check; reckon uninstall; test -s /var/lib/reckon/reckon.db; test $(systemctl is-active reckon) = inactive")
+	m.sh("/media/stick/reckon install; reckon status --check; reckon uninstall; " +
+		"test -s /var/lib/reckon/reckon.db; test $(systemctl is-active reckon) = inactive")
 }
 
 func TestInstalledOnARM(t *testing.T) {
 	for binary, emulator := range map[string]string{"arm64": "qemu-aarch64-static", "armv7": "qemu-arm-static"} {
 		t.Run(binary, func(t *testing.T) {
 			s := newSite(t)
-			s.binary, s.flags = check.Must(exec.LookPath(emulator))(t), []string{releaseFile("reckon-linux-" + binary)}
+			s.binary = check.Must(exec.LookPath(emulator))(t)
+			s.flags = []string{releaseFile("reckon-linux-" + binary)}
 			s.commitKustomization("1")
 			s.app("shop", automated)
 			t.Log(s.run("daemon --once"))

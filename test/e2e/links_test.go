@@ -17,46 +17,59 @@ import (
 
 var badLinks = map[string]struct {
 	front lab.Front
-	// git and cluster are what the error says of each. The deadline for a git server that trickles is tested where it can be short.
+	// git and cluster are what the error says when that server has the fault. A git server
+	// that trickles is left to a unit test, in which the deadline can be short.
 	git, cluster string
 }{
-	"hangs":    {lab.Silent, "silent for", "no answer in time"},
-	"trickles": {lab.Trickle, "", "no answer in time"},
-	"resets":   {lab.Reset, "broke off", "broke off"},
-	"401":      {lab.Answer(http.StatusUnauthorized), "credentials", "credentials"},
-	"429":      {lab.Answer(http.StatusTooManyRequests), "429", "too many requests"},
-	"500":      {lab.Answer(http.StatusInternalServerError), "500", "Internal Server Error"},
+	"hangs":    {front: lab.Silent, git: "silent for", cluster: "no answer in time"},
+	"trickles": {front: lab.Trickle, git: "", cluster: "no answer in time"},
+	"resets":   {front: lab.Reset, git: "broke off", cluster: "broke off"},
+	"401":      {front: lab.Answer(http.StatusUnauthorized), git: "credentials", cluster: "credentials"},
+	"429":      {front: lab.Answer(http.StatusTooManyRequests), git: "429", cluster: "too many requests"},
+	"500":      {front: lab.Answer(http.StatusInternalServerError), git: "500", cluster: "Internal Server Error"},
 }
 
-// checkBadLinks has each fault come with a commit that prunes. None may change the cluster, and each must pass by itself.
+// checkBadLinks has each fault come with a commit that prunes. No fault may change the
+// cluster, and reckon must recover from each without help.
 func checkBadLinks(t *testing.T, atGit bool) {
 	t.Helper()
 	first := newSite(t)
-	var rest []func()
-	// The sites share one turn among the tests, since they only wait.
+	var finishers []func()
+	// The sites run side by side within this one test, since they mostly wait.
 	for name, fault := range badLinks {
-		says := map[bool]string{true: fault.git, false: fault.cluster}[atGit]
+		says := fault.cluster
+		if atGit {
+			says = fault.git
+		}
 		if says == "" {
 			continue
 		}
+
 		s := siteOn(t, first.cluster)
 		api := s.throughProxy()
-		setFront := map[bool]func(lab.Front){true: s.git.SetFront, false: api.SetFront}[atGit]
+		setFront := api.SetFront
+		if atGit {
+			setFront = s.git.SetFront
+		}
 		s.configure("reckon.yaml", `schedules: {git: "@every 2s", cluster: "@every 2s"}`)
 		sha := s.commit("shop/a.yaml", configMaps("a", 2), "shop/b.yaml", configMap("b", "1"))
 		s.app("shop", automated)
 		s.start()
 		s.awaitGood("shop", sha)
+
 		setFront(fault.front)
 		if !atGit {
 			api.Drop()
 		}
 		from := s.requestCount()
 		sha = s.commit("shop/b.yaml", lab.Gone)
-		rest = append(rest, func() {
-			status := s.await("shop", "says that the server "+name, func(st model.Status) bool { return strings.Contains(st.Error, says) })
+		finishers = append(finishers, func() {
+			status := s.await("shop", "says that the server "+name, func(st model.Status) bool {
+				return strings.Contains(st.Error, says)
+			})
 			check.Equal(t, name+": sync", status.Sync, model.SyncUnknown)
 			check.Equal(t, name+": writes", s.requests(from, realWrite), nil)
+
 			setFront(nil)
 			api.Drop()
 			s.git.CloseClientConnections()
@@ -64,7 +77,8 @@ func checkBadLinks(t *testing.T, atGit bool) {
 			check.Equal(t, name+": the cluster", s.configMaps(), map[string]string{"a0": "1", "a1": "1"})
 		})
 	}
-	for _, finish := range rest {
+
+	for _, finish := range finishers {
 		finish()
 	}
 }
@@ -79,26 +93,26 @@ type throttler struct {
 	pause time.Duration
 }
 
-func (b *throttler) front(w http.ResponseWriter, _ *http.Request) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.asked.IsZero() {
-		b.asked = time.Now()
+func (th *throttler) front(w http.ResponseWriter, _ *http.Request) bool {
+	th.mu.Lock()
+	defer th.mu.Unlock()
+	if th.asked.IsZero() {
+		th.asked = time.Now()
 	}
 	// Requests that were already on their way get the same answer.
-	if time.Since(b.asked) < time.Second/2 {
+	if time.Since(th.asked) < time.Second/2 {
 		w.Header().Set("Retry-After", "6")
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	}
-	b.pause = cmp.Or(b.pause, time.Since(b.asked))
+	th.pause = cmp.Or(th.pause, time.Since(th.asked))
 	return false
 }
 
-func (b *throttler) paused() time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.pause
+func (th *throttler) paused() time.Duration {
+	th.mu.Lock()
+	defer th.mu.Unlock()
+	return th.pause
 }
 
 func TestRetryAfterIsObeyed(t *testing.T) {
@@ -109,12 +123,14 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 	s.app("shop", automated)
 	s.start()
 	s.awaitGood("shop", sha)
+
 	var git, cluster throttler
 	s.git.SetFront(git.front)
 	api.SetFront(cluster.front)
 	s.awaitGood("shop", s.commit("shop/a.yaml", configMap("a", "2")))
 	if min(git.paused(), cluster.paused()) < 6*time.Second {
-		t.Fatalf("told to wait 6s, it asked git again after %s, and the cluster after %s", git.paused(), cluster.paused())
+		t.Fatalf("told to wait 6s, it asked git again after %s, and the cluster after %s",
+			git.paused(), cluster.paused())
 	}
 }
 
@@ -127,6 +143,8 @@ func TestAnExpiredListOrWatchStartsAgain(t *testing.T) {
 	s.awaitGood("shop", sha)
 
 	const expired = `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "reason": "Expired", "code": 410}`
+
+	// These count down how many more continue tokens and watches are to expire.
 	var tokens, watches atomic.Int64
 	api.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
 		query := r.URL.Query()
@@ -146,6 +164,7 @@ func TestAnExpiredListOrWatchStartsAgain(t *testing.T) {
 		}
 		return false
 	})
+
 	from := s.requestCount()
 	tokens.Store(1)
 	check.Equal(t, "after one token has expired", rows[model.Status](s, "refresh")[0].Sync, model.Synced)
@@ -167,7 +186,11 @@ func TestAnExpiredListOrWatchStartsAgain(t *testing.T) {
 func TestABrokenGroupOrWebhookConcernsItsOwnObjects(t *testing.T) {
 	s := newSite(t)
 	api := s.throughProxy()
-	s.commit("shop/a.yaml", documents(configMap("a", "1"), deployment("till", "till:1")), "shop/b.yaml", deployment("door", "door:1"), "signs/c.yaml", configMap("c", "1"))
+	s.commit(
+		"shop/a.yaml", documents(configMap("a", "1"), deployment("till", "till:1")),
+		"shop/b.yaml", deployment("door", "door:1"),
+		"signs/c.yaml", configMap("c", "1"),
+	)
 	s.app("shop", automated)
 	s.app("signs", automated)
 	s.run("daemon --once")
@@ -229,10 +252,14 @@ func TestAWrongClockIsNamed(t *testing.T) {
 	s.ok(err)
 	server := serveTLS(s, http.NotFoundHandler(), cert, key)
 	authority := s.write("authority.pem", []byte(cert))
-	s.write("kubeconfig", fmt.Appendf(nil, `{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}], users: [{name: a, user: {token: a}}],
-  clusters: [{name: a, cluster: {server: %q, certificate-authority: %q}}]}`, server.URL, authority))
+	const kubeconfig = `{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
+  users: [{name: a, user: {token: a}}],
+  clusters: [{name: a, cluster: {server: %q, certificate-authority: %q}}]}`
+	s.write("kubeconfig", fmt.Appendf(nil, kubeconfig, server.URL, authority))
+
 	s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
 	check.Contains(t, rows[model.Status](s, "refresh")[0].Error, "not yet valid", "check this node's clock")
-	check.Contains(t, s.exits(2, "repo add --ca-file", authority, server.URL+"/repo").stderr, "not yet valid", "check this node's clock")
+	check.Contains(t, s.exits(2, "repo add --ca-file", authority, server.URL+"/repo").stderr,
+		"not yet valid", "check this node's clock")
 }

@@ -15,9 +15,12 @@ import (
 )
 
 var (
+	// scratch is the folder that holds the binary, the clusters and the sites.
 	scratch string
-	started []*lab.Cluster
-	mu      sync.Mutex
+
+	// started holds the shared clusters, for TestMain to stop.
+	started   []*lab.Cluster
+	startedMu sync.Mutex
 
 	builtBinary = sync.OnceValues(func() (string, error) { return lab.BuildReckon(context.Background(), scratch) })
 	mainCluster = clusterOnce("main", true)
@@ -25,29 +28,36 @@ var (
 	otherCluster = clusterOnce("other", false)
 )
 
-func clusterOnce(name string, running bool) func() (*lab.Cluster, error) {
+// clusterOnce returns a function that starts a shared cluster when it is first called.
+func clusterOnce(name string, withControllers bool) func() (*lab.Cluster, error) {
 	return sync.OnceValues(func() (*lab.Cluster, error) {
-		c, err := lab.StartCluster(context.Background(), filepath.Join(scratch, name), running)
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			started = append(started, c)
+		c, err := lab.StartCluster(context.Background(), filepath.Join(scratch, name), withControllers)
+		if err != nil {
+			return nil, err
 		}
-		return c, err
+		startedMu.Lock()
+		defer startedMu.Unlock()
+		started = append(started, c)
+		return c, nil
 	})
 }
 
-func TestMain(m *testing.M) {
-	var err error
-	if scratch, err = os.MkdirTemp("", "reckon-e2e-"); err == nil {
-		// Some tests run the binary as another user.
-		err = os.Chmod(scratch, 0o755)
-	}
+func makeScratch() (err error) {
+	scratch, err = os.MkdirTemp("", "reckon-e2e-")
 	if err != nil {
+		return err
+	}
+	// Some tests run the binary as another user.
+	return os.Chmod(scratch, 0o755)
+}
+
+func TestMain(m *testing.M) {
+	if err := makeScratch(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	status := m.Run()
+
 	for _, c := range started {
 		c.Stop()
 	}

@@ -7,7 +7,8 @@ import (
 
 const definitionsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
-// metadata is the metadata of a manifest. An annotation is a line such as "argocd.argoproj.io/sync-options: Prune=false".
+// metadata is the metadata of a manifest. An annotation is a line such as
+// "argocd.argoproj.io/sync-options: Prune=false".
 func metadata(name string, annotations ...string) string {
 	if len(annotations) == 0 {
 		return fmt.Sprintf("metadata: {name: %s}\n", name)
@@ -70,7 +71,7 @@ func valve(group, name string) string {
 
 func documents(all ...string) string { return strings.Join(all, "---\n") }
 
-// configMaps is n of them, called prefix0, prefix1 and so on.
+// configMaps is n ConfigMaps, called prefix0, prefix1 and so on.
 func configMaps(prefix string, n int) string {
 	all := make([]string, n)
 	for i := range all {

@@ -26,7 +26,8 @@ func (s *site) freeAddress() string { return check.Must(lab.FreeAddresses(s.Cont
 
 // fetch returns the body of an answer, or the error.
 func (s *site) fetch(address string) string {
-	response, err := http.DefaultClient.Do(check.Must(http.NewRequestWithContext(s.Context(), http.MethodGet, address, nil))(s))
+	request := check.Must(http.NewRequestWithContext(s.Context(), http.MethodGet, address, nil))(s)
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err.Error()
 	}
@@ -45,7 +46,13 @@ func (s *site) untilServes(address, part string) (body string) {
 
 // background runs a server until the test ends.
 func (s *site) background(program string, arguments ...string) {
-	command := &exec.Cmd{Path: program, Args: append([]string{program}, arguments...), Dir: s.dir, Env: []string{"HOME=" + s.dir}, SysProcAttr: lab.KillWithParent()}
+	command := &exec.Cmd{
+		Path:        program,
+		Args:        append([]string{program}, arguments...),
+		Dir:         s.dir,
+		Env:         []string{"HOME=" + s.dir},
+		SysProcAttr: lab.KillWithParent(),
+	}
 	s.ok(command.Start())
 	s.Cleanup(func() {
 		_ = command.Process.Kill()
@@ -53,54 +60,71 @@ func (s *site) background(program string, arguments ...string) {
 	})
 }
 
-// prometheus starts a real one that scrapes an address five times a second, and returns its URL.
+// prometheus starts a real Prometheus that scrapes an address five times a second, and returns its URL.
 func (s *site) prometheus(target string, rules ...string) string {
+	const config = "{global: {scrape_interval: 200ms, evaluation_interval: 1s}, rule_files: [%s],\n" +
+		"  scrape_configs: [{job_name: reckon, static_configs: [{targets: [%q]}]}]}"
 	address := s.freeAddress()
-	s.write("prometheus.yaml", fmt.Appendf(nil, "{global: {scrape_interval: 200ms, evaluation_interval: 1s}, rule_files: [%s],\n"+
-		"  scrape_configs: [{job_name: reckon, static_configs: [{targets: [%q]}]}]}", strings.Join(rules, ", "), target))
-	s.background(check.Must(lab.Prometheus.Find(s.Context()))(s)["prometheus"], "--config.file=prometheus.yaml", "--web.listen-address="+address)
+	s.write("prometheus.yaml", fmt.Appendf(nil, config, strings.Join(rules, ", "), target))
+
+	program := check.Must(lab.Prometheus.Find(s.Context()))(s)["prometheus"]
+	s.background(program, "--config.file=prometheus.yaml", "--web.listen-address="+address)
 	s.untilServes("http://"+address+"/-/ready", "Ready")
 	return "http://" + address
 }
 
 func TestPrometheusScrapesTheNodeAndAlerts(t *testing.T) {
 	s := newSite(t)
-	address, rules := s.freeAddress(), filepath.Join(lab.Root(), "examples/alerts.yaml")
+	address := s.freeAddress()
+	rules := filepath.Join(lab.Root(), "examples/alerts.yaml")
 	s.configure("reckon.yaml", fmt.Sprintf("metrics: {listen: %q}", address))
 	sha := s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", `{automated: {}}`)
 	s.start()
 	s.awaitGood("shop", sha)
+
 	s.edit("configmaps/a", "data: {value: edited}")
 	s.untilServes("http://"+address+"/healthz", "ok")
 	s.untilServes(s.prometheus(address, rules)+"/api/v1/alerts", "ReckonOutOfSync")
 
 	metrics := s.fetch("http://" + address + "/metrics")
-	check.Contains(t, metrics, `reckon_app_open_drift{app="shop"} 1`, `reckon_app_health_status{app="shop",status="Healthy"} 1`,
-		`reckon_app_syncs_total{app="shop",phase="Succeeded",trigger="auto"} 1`, "reckon_comparison_duration_seconds_sum")
+	check.Contains(t, metrics,
+		`reckon_app_open_drift{app="shop"} 1`,
+		`reckon_app_health_status{app="shop",status="Healthy"} 1`,
+		`reckon_app_syncs_total{app="shop",phase="Succeeded",trigger="auto"} 1`,
+		"reckon_comparison_duration_seconds_sum",
+	)
 	if !regexp.MustCompile(`reckon_fetched_bytes_total\S+ [1-9]`).MatchString(metrics) {
 		t.Fatalf("no bytes were counted:\n%s", metrics)
 	}
-	check.Contains(t, metrics+"reckon_app_condition", regexp.MustCompile(`reckon_\w+`).FindAllString(string(s.read(rules)), -1)...)
-	check.Equal(t, "what breaks the conventions", check.Must(promlint.New(strings.NewReader(metrics)).Lint())(t), nil)
+
+	usedByAlerts := regexp.MustCompile(`reckon_\w+`).FindAllString(string(s.read(rules)), -1)
+	check.Contains(t, metrics+"reckon_app_condition", usedByAlerts...)
+	problems := check.Must(promlint.New(strings.NewReader(metrics)).Lint())(t)
+	check.Equal(t, "what breaks the conventions", problems, nil)
 }
 
 func TestNotificationsWaitForTheLinkAcrossARestart(t *testing.T) {
 	s := newSite(t)
 	var up atomic.Bool
-	told := make(chan string, 100)
+	delivered := make(chan string, 100)
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var change model.Change
-		if json.NewDecoder(r.Body).Decode(&change) != nil || !up.Load() || r.Header.Get("Authorization") != "Bearer hunter22" {
+		err := json.NewDecoder(r.Body).Decode(&change)
+		if err != nil || !up.Load() || r.Header.Get("Authorization") != "Bearer hunter22" {
 			w.WriteHeader(http.StatusBadGateway)
 			return
 		}
-		told <- fmt.Sprint(change.App, " ", change.Sync)
+		delivered <- fmt.Sprint(change.App, " ", change.Sync)
 	}))
 	defer receiver.Close()
-	s.configure("reckon.yaml", fmt.Sprintf("notifications: [{url: %q, tokenFile: %q}]", receiver.URL+"/marker", s.write("token", []byte("hunter22\n"))))
+
+	tokenFile := s.write("token", []byte("hunter22\n"))
+	s.configure("reckon.yaml",
+		fmt.Sprintf("notifications: [{url: %q, tokenFile: %q}]", receiver.URL+"/marker", tokenFile))
 	s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", observeOnly)
+
 	d := s.start()
 	s.awaitSync("shop", model.OutOfSync)
 	s.run("sync shop")
@@ -113,31 +137,38 @@ func TestNotificationsWaitForTheLinkAcrossARestart(t *testing.T) {
 	s.start()
 	s.git.SetFront(lab.Down)
 	s.run("refresh")
-	s.until("all are delivered", func() (bool, string) { return len(told) >= 3, fmt.Sprint(len(told)) })
-	check.Equal(t, "what was told", []string{<-told, <-told, <-told}, []string{"shop OutOfSync", "shop Synced", "shop Unknown"})
+	s.until("all are delivered", func() (bool, string) { return len(delivered) >= 3, fmt.Sprint(len(delivered)) })
+	changes := []string{<-delivered, <-delivered, <-delivered}
+	check.Equal(t, "what was told", changes, []string{"shop OutOfSync", "shop Synced", "shop Unknown"})
 }
 
 func TestSystemdIsToldAndItsWatchdogFedThroughAnOutage(t *testing.T) {
 	s := newSite(t)
 	socket := check.Must(net.ListenUnixgram("unixgram", &net.UnixAddr{Name: s.path("notify")}))(t)
 	defer socket.Close()
-	hear := func(want string) {
+	awaitMessage := func(want string) {
 		t.Helper()
 		s.ok(socket.SetReadDeadline(time.Now().Add(waitLimit)))
-		for message, n := make([]byte, 1024), 0; !strings.Contains(string(message[:n]), want); {
-			n = check.Must(socket.Read(message))(t)
+		message := make([]byte, 1024)
+		for {
+			n := check.Must(socket.Read(message))(t)
+			if strings.Contains(string(message[:n]), want) {
+				return
+			}
 		}
 	}
+
 	s.env = append(s.env, "NOTIFY_SOCKET="+s.path("notify"), "WATCHDOG_USEC=2000000")
 	s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
 	link := s.throughLink()
 	s.start()
-	hear("READY=1")
-	hear("STATUS=1 of 1 applications Synced and Healthy")
+	awaitMessage("READY=1")
+	awaitMessage("STATUS=1 of 1 applications Synced and Healthy")
+
 	link.LeadTo("")
 	s.git.SetFront(lab.Down)
 	s.run("refresh")
-	hear("shop is Unknown")
-	hear("WATCHDOG=1")
+	awaitMessage("shop is Unknown")
+	awaitMessage("WATCHDOG=1")
 }

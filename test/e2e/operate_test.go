@@ -31,6 +31,7 @@ func TestRollbackWorksWithoutGitAndPins(t *testing.T) {
 	status := s.await("shop", "has seen the commit", func(st model.Status) bool { return st.Revision == third })
 	check.Equal(t, "state", fmt.Sprint(status.Sync, " ", status.SyncedRevision), "OutOfSync "+first)
 	check.Contains(t, condition(status, model.Pinned), "reckon resume shop")
+
 	s.edit("configmaps/old", "data: {value: edited}")
 	s.untilHas("configmaps/old", "data.value", "1")
 	s.exits(2, "sync shop")
@@ -38,7 +39,11 @@ func TestRollbackWorksWithoutGitAndPins(t *testing.T) {
 	s.run("resume shop")
 	s.awaitGood("shop", third)
 	s.absent("configmaps/old")
-	check.Equal(t, "syncs", s.syncOutcomes("shop")[2:], []string{"rollback Succeeded", "self-heal Succeeded", "auto Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop")[2:], []string{
+		"rollback Succeeded",
+		"self-heal Succeeded",
+		"auto Succeeded",
+	})
 	check.Equal(t, "drift", s.drift("shop"), []string{`old changed kubectl-edit healed data.value="1"/"edited"`})
 }
 
@@ -47,6 +52,7 @@ func TestASuspensionStopsHealingAndExpires(t *testing.T) {
 	s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
 	s.run("daemon --once")
+
 	s.run("suspend shop --for 2h")
 	s.start()
 	s.edit("configmaps/a", "data: {value: repaired}")
@@ -62,7 +68,10 @@ func TestASuspensionStopsHealingAndExpires(t *testing.T) {
 
 func TestDryRunAndOneResource(t *testing.T) {
 	s := newSite(t)
-	s.commit("shop/all.yaml", documents(configMaps("c", 3), job("migrate", "migrate:1", argo+"hook: PreSync")), "shop/bad.yaml", configMap("Bad", "1"))
+	s.commit(
+		"shop/all.yaml", documents(configMaps("c", 3), job("migrate", "migrate:1", argo+"hook: PreSync")),
+		"shop/bad.yaml", configMap("Bad", "1"),
+	)
 	s.app("shop", observeOnly)
 	check.Equal(t, "the dry run", steps(rows[model.Sync](s, "sync shop --dry-run")[0])[:3], []string{
 		"hook Job/migrate planned", "create ConfigMap/Bad failed", "create ConfigMap/c0 planned",

@@ -14,16 +14,21 @@ import (
 func TestIgnoredFieldsKeepTheirLiveValues(t *testing.T) {
 	s := newSite(t)
 	version := func(n string) string {
-		return documents(strings.Replace(deployment("till", "till:1", "note: '"+n+"'"), "spec:\n", "spec:\n  replicas: 1\n", 1), configMap("a", n))
+		till := strings.Replace(deployment("till", "till:1", "note: '"+n+"'"), "spec:\n", "spec:\n  replicas: 1\n", 1)
+		return documents(till, configMap("a", n))
 	}
 	s.commit("shop/all.yaml", version("1"))
 	rules := "ignoreDifferences: [{group: apps, kind: Deployment, jsonPointers: [/spec/replicas],\n" +
-		"    jqPathExpressions: ['.spec.template.spec.containers[] | select(.name == \"main\") | .image']}, {kind: '*', name: a, managedFieldsManagers: [tuner]}]"
-	s.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop}", s.repoURL()), "syncPolicy: "+automated, rules)
+		"    jqPathExpressions: ['.spec.template.spec.containers[] | select(.name == \"main\") | .image']}, " +
+		"{kind: '*', name: a, managedFieldsManagers: [tuner]}]"
+	s.define("shop", s.source("shop"), "syncPolicy: "+automated, rules)
 	s.run("daemon --once")
-	s.edit("deployments/till", `spec: {replicas: 4, template: {spec: {containers: [{name: main, image: "till:9", resources: {requests: {cpu: 500m, memory: 1Gi}}}]}}}`)
+
+	s.edit("deployments/till", `spec: {replicas: 4, template: {spec: {containers: [`+
+		`{name: main, image: "till:9", resources: {requests: {cpu: 500m, memory: 1Gi}}}]}}}`)
 	s.editAs("tuner", "configmaps/a", `data: {value: tuned}`)
 	s.run("daemon --once")
+
 	s.commit("shop/all.yaml", version("2"))
 	s.run("daemon --once")
 	s.has("deployments/till", "metadata.annotations.note", "2")
@@ -40,12 +45,16 @@ func TestIgnoredFieldsKeepTheirLiveValues(t *testing.T) {
 func TestReplaceForceAndValidate(t *testing.T) {
 	s := newSite(t)
 	version := func(n string) string {
-		return documents(configMap("replaced", n, syncOption+"Replace=true"), job("forced", "job:"+n, syncOption+"Force=true"),
-			configMap("loose", n, syncOption+"Validate=false")+"colour: red\n")
+		return documents(
+			configMap("replaced", n, syncOption+"Replace=true"),
+			job("forced", "job:"+n, syncOption+"Force=true"),
+			configMap("loose", n, syncOption+"Validate=false")+"colour: red\n",
+		)
 	}
 	s.commit("shop/all.yaml", version("1"))
 	s.app("shop", automated)
 	s.run("daemon --once")
+
 	s.edit("configmaps/replaced", `data: {extra: x}`)
 	s.commit("shop/all.yaml", version("2"))
 	s.run("daemon --once")
@@ -62,11 +71,13 @@ func TestReplaceForceAndValidate(t *testing.T) {
 func TestAPruneFreesWhatItsReplacementNeeds(t *testing.T) {
 	s := newSite(t)
 	service := func(name string) string {
-		return "apiVersion: v1\nkind: Service\n" + metadata(name) + "spec: {type: NodePort, ports: [{port: 80, nodePort: 30007}]}\n"
+		return "apiVersion: v1\nkind: Service\n" + metadata(name) + "" +
+			"spec: {type: NodePort, ports: [{port: 80, nodePort: 30007}]}\n"
 	}
 	s.commit("shop/a.yaml", configMap("a", "1"), "shop/door.yaml", service("old"))
 	s.app("shop", automated)
 	s.run("daemon --once")
+
 	s.commit("shop/door.yaml", service("new"))
 	s.run("daemon --once")
 	s.present("services/new")
@@ -74,21 +85,35 @@ func TestAPruneFreesWhatItsReplacementNeeds(t *testing.T) {
 
 func TestNamespaceMetadataExtraneousAndConfirm(t *testing.T) {
 	s := newSite(t)
-	s.commit("shop/a.yaml", configMaps("a", 2), "shop/old.yaml", documents(
-		configMap("spare", "1", argo+"compare-options: IgnoreExtraneous", syncOption+"Prune=false"), configMap("asked", "1", syncOption+"Prune=confirm")))
-	s.app("shop", `{automated: {prune: true}, syncOptions: [CreateNamespace=true], managedNamespaceMetadata: {labels: {site: north}}}`)
+	s.commit(
+		"shop/a.yaml", configMaps("a", 2),
+		"shop/old.yaml", documents(
+			configMap("spare", "1", argo+"compare-options: IgnoreExtraneous", syncOption+"Prune=false"),
+			configMap("asked", "1", syncOption+"Prune=confirm"),
+		),
+	)
+	s.app("shop", `{automated: {prune: true}, syncOptions: [CreateNamespace=true], `+
+		`managedNamespaceMetadata: {labels: {site: north}}}`)
 	s.run("daemon --once")
 	s.has("/api/v1/namespaces/"+s.ns, "metadata.labels.site", "north")
 
 	s.commit("shop/old.yaml", lab.Gone)
 	s.app("shop", automated)
 	s.exits(1, "daemon --once")
-	for _, approval := range []struct {
+
+	// An approval counts only if it is newer than the removal.
+	approvals := []struct {
 		at     time.Time
 		status int
-	}{{time.Now().Add(-time.Hour), 1}, {time.Now(), 0}} {
-		s.configure("conf.d/shop.yaml", strings.Replace(s.application("shop", fmt.Sprintf("source: {repoURL: %q, path: shop}", s.repoURL()), "syncPolicy: "+automated),
-			"{name: shop}", fmt.Sprintf("{name: shop, annotations: {%sdeletion-approved: %q}}", argo, approval.at.Format(time.RFC3339)), 1))
+	}{
+		{at: time.Now().Add(-time.Hour), status: 1},
+		{at: time.Now(), status: 0},
+	}
+	for _, approval := range approvals {
+		shop := s.application("shop", s.source("shop"), "syncPolicy: "+automated)
+		approved := fmt.Sprintf("{name: shop, annotations: {%sdeletion-approved: %q}}",
+			argo, approval.at.Format(time.RFC3339))
+		s.configure("conf.d/shop.yaml", strings.Replace(shop, "{name: shop}", approved, 1))
 		s.exits(approval.status, "daemon --once")
 	}
 	s.absent("configmaps/asked")
@@ -97,13 +122,20 @@ func TestNamespaceMetadataExtraneousAndConfirm(t *testing.T) {
 
 func TestFailOnSharedResourceAndARetryLimit(t *testing.T) {
 	s := newSite(t)
-	s.commit("east/a.yaml", configMap("a", "1"), "west/all.yaml", documents(configMap("a", "2"), configMap("b", "1")), "bad/c.yaml", configMap("Bad", "1"))
+	s.commit(
+		"east/a.yaml", configMap("a", "1"),
+		"west/all.yaml", documents(configMap("a", "2"), configMap("b", "1")),
+		"bad/c.yaml", configMap("Bad", "1"),
+	)
 	s.app("east", automated)
 	s.run("daemon --once")
+
 	s.app("west", `{automated: {}, syncOptions: [FailOnSharedResource=true]}`)
 	s.app("bad", `{automated: {}, retry: {limit: 1, backoff: {duration: 1}}}`)
 	s.start()
-	s.await("bad", "gives up", func(st model.Status) bool { return strings.Contains(condition(st, model.SyncError), "retry.limit") })
+	s.await("bad", "gives up", func(st model.Status) bool {
+		return strings.Contains(condition(st, model.SyncError), "retry.limit")
+	})
 	s.run("refresh")
 	check.Equal(t, "attempts", s.syncOutcomes("bad"), []string{"auto Failed", "auto Failed"})
 	check.Equal(t, "attempts", s.syncOutcomes("west"), []string{"auto Failed"})
@@ -115,12 +147,25 @@ func TestHealthInLua(t *testing.T) {
 	s := newSite(t)
 	s.commit("shop/a.yaml", configMap("a", "shut"))
 	s.app("shop", automated)
+
 	s.run("daemon --once")
-	for _, tt := range []struct{ data, want string }{
-		{`resource.customizations.health.ConfigMap: 'return {status = "Suspended", message = obj.data.value}'`, "Suspended shut"},
-		{`resource.customizations: '"Config*": {health.lua.useOpenLibs: true, health.lua: "return {status = ''Degraded'', message = string.upper(obj.data.value)}"}'`, "Degraded SHUT"},
-		{`resource.customizations.health.ConfigMap: 'while true do end'`, "Unknown its health script failed: it was stopped at the time limit of 1s"},
-	} {
+
+	tests := []struct{ data, want string }{
+		{
+			data: `resource.customizations.health.ConfigMap: 'return {status = "Suspended", message = obj.data.value}'`,
+			want: "Suspended shut",
+		},
+		{
+			data: `resource.customizations: '"Config*": {health.lua.useOpenLibs: true, ` +
+				`health.lua: "return {status = ''Degraded'', message = string.upper(obj.data.value)}"}'`,
+			want: "Degraded SHUT",
+		},
+		{
+			data: `resource.customizations.health.ConfigMap: 'while true do end'`,
+			want: "Unknown its health script failed: it was stopped at the time limit of 1s",
+		},
+	}
+	for _, tt := range tests {
 		s.configure("conf.d/cm.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: argocd-cm}\ndata:\n  "+tt.data)
 		status := rows[model.Status](s, "refresh")[0]
 		check.Equal(t, tt.data, fmt.Sprint(status.Health, " ", status.Resources[0].Message), tt.want)
@@ -128,14 +173,8 @@ func TestHealthInLua(t *testing.T) {
 	check.Contains(t, condition(s.status("shop"), model.ComparisonError), "argocd-cm")
 }
 
-func TestMovingFromArgoCD(t *testing.T) {
-	s := newSite(t)
-	till := deployment("till", "till:1")
-	s.commit("shop/till.yaml", documents(till, job("migrate", "migrate:1", argo+"hook: PreSync")))
-	s.ok(s.cluster.Create(t.Context(), s.at("deployments"), "argocd-controller", deployment("till", "till:1", argo+"tracking-id: shop:apps/Deployment:"+s.ns+"/till")))
-	s.untilHas("deployments/till", "status.availableReplicas", "1")
-	pod := s.live("pods").Text("items.0.metadata.uid")
-	s.configure("conf.d/export.yaml", fmt.Sprintf(`apiVersion: v1
+// exportedApplicationFormat is an Application as kubectl prints it from a cluster that runs Argo CD.
+const exportedApplicationFormat = `apiVersion: v1
 kind: List
 metadata: {resourceVersion: ""}
 items:
@@ -155,7 +194,19 @@ items:
     source: {repoURL: %q, path: shop, targetRevision: HEAD, directory: {jsonnet: {}}}
     syncPolicy: {automated: {prune: true, selfHeal: true}, syncOptions: [ServerSideApply=true]}
   status: {health: {status: Healthy}, history: [{id: 0}], operationState: {phase: Succeeded}}
-`, s.ns, s.repoURL()))
+`
+
+func TestMovingFromArgoCD(t *testing.T) {
+	s := newSite(t)
+	till := deployment("till", "till:1")
+	s.commit("shop/till.yaml", documents(till, job("migrate", "migrate:1", argo+"hook: PreSync")))
+	tracked := deployment("till", "till:1", argo+"tracking-id: shop:apps/Deployment:"+s.ns+"/till")
+	s.ok(s.cluster.Create(t.Context(), s.apiPath("deployments"), "argocd-controller", tracked))
+	s.untilHas("deployments/till", "status.availableReplicas", "1")
+	pod := s.live("pods").Text("items.0.metadata.uid")
+
+	s.configure("conf.d/export.yaml", fmt.Sprintf(exportedApplicationFormat, s.ns, s.repoURL()))
+
 	check.Equal(t, "problems", s.run("validate -o json"), "[]\n")
 	s.run("daemon --once")
 	check.Equal(t, "the sync", steps(s.syncs("shop")[0]), []string{"adopt Deployment/till done"})

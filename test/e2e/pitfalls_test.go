@@ -16,10 +16,12 @@ func TestAKeyThatLeavesStringDataLeavesTheSecret(t *testing.T) {
 	s.app("shop", automated)
 	s.run("daemon --once")
 	s.has("secrets/key", "data.old", "Z29uZQ==")
+
 	s.commit("shop/key.yaml", secret("key", "hunter22"))
 	s.run("daemon --once")
 	s.has("secrets/key", "data", "map[password:aHVudGVyMjI=]")
-	check.Equal(t, "the mode of the folder with the kept renders", check.Must(os.Stat(s.path("state/private")))(t).Mode().Perm(), 0o700)
+	private := check.Must(os.Stat(s.path("state/private")))(t)
+	check.Equal(t, "the mode of the folder with the kept renders", private.Mode().Perm(), 0o700)
 }
 
 func TestADuplicatePortOrVariableIsNamed(t *testing.T) {
@@ -27,22 +29,30 @@ func TestADuplicatePortOrVariableIsNamed(t *testing.T) {
 	with := func(name, field string) string {
 		return strings.Replace(deployment(name, "web:1"), "resources:", field+", resources:", 1)
 	}
-	s.commit("shop/all.yaml", documents(configMap("a", "1"),
-		with("ports", "ports: [{name: a, containerPort: 80}, {name: b, containerPort: 80}]"), with("variables", "env: [{name: MODE, value: a}, {name: MODE, value: b}]")))
+	s.commit("shop/all.yaml", documents(
+		configMap("a", "1"),
+		with("ports", "ports: [{name: a, containerPort: 80}, {name: b, containerPort: 80}]"),
+		with("variables", "env: [{name: MODE, value: a}, {name: MODE, value: b}]"),
+	))
 	s.app("shop", observeOnly)
-	check.Contains(t, s.exits(1, "sync shop").stdout, "Deployment", "/ports", "containerPort=80", "/variables", `name="MODE"`, "duplicate")
+	check.Contains(t, s.exits(1, "sync shop").stdout,
+		"Deployment", "/ports", "containerPort=80", "/variables", `name="MODE"`, "duplicate")
 	s.present("configmaps/a")
 }
 
 func TestEmptyMapsAndNullsCauseNoSecondWrite(t *testing.T) {
 	s := newSite(t)
-	s.commit("shop/all.yaml", documents(
-		"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, creationTimestamp: null, labels: {}, annotations: null}\ndata: {}\n",
-		strings.Replace(deployment("web", "web:1"), "resources:", "env: [], args: null, securityContext: {}, resources:", 1)+"      nodeSelector: {}\n      volumes: null\n  strategy: {}\n"))
+	const empty = "apiVersion: v1\nkind: ConfigMap\n" +
+		"metadata: {name: a, creationTimestamp: null, labels: {}, annotations: null}\ndata: {}\n"
+	const emptyFields = "env: [], args: null, securityContext: {}, resources:"
+	sparse := strings.Replace(deployment("web", "web:1"), "resources:", emptyFields, 1) +
+		"      nodeSelector: {}\n      volumes: null\n  strategy: {}\n"
+	s.commit("shop/all.yaml", documents(empty, sparse))
 	s.app("shop", automated)
 	s.run("daemon --once")
+
 	from := s.requestCount()
-	// A new version of the object, with the same content.
+	// This gives the object a new resourceVersion, and leaves its content the same.
 	s.edit("deployments/web/status", `status: {collisionCount: 1}`)
 	s.run("daemon --once")
 	s.run("refresh --hard")
@@ -53,18 +63,26 @@ func TestEmptyMapsAndNullsCauseNoSecondWrite(t *testing.T) {
 func TestAnObjectOfUnknownScopeIsNoLeftover(t *testing.T) {
 	s := newSite(t)
 	group := s.ns + ".lab.invalid"
-	crd, inlet := "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", "/apis/"+group+"/v1/valves/inlet"
-	s.ok(s.cluster.Create(t.Context(), crd, "test", strings.Replace(definition(group), "Namespaced", "Cluster", 1)))
+	crd := "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+	inlet := "/apis/" + group + "/v1/valves/inlet"
+	s.create(crd, strings.Replace(definition(group), "Namespaced", "Cluster", 1))
 	s.untilHas(crd+"/valves."+group, "status.conditions.1.status", "True")
+
 	s.commit("shop/a.yaml", configMaps("a", 3), "shop/valve.yaml", valve(group, "inlet"))
 	s.app("shop", automated)
-	s.until("the kind is served", func() (bool, string) { return s.runToEnd(s.command("daemon", "--once")).status == 0, "" })
+	s.until("the kind is served", func() (bool, string) {
+		return s.runToEnd(s.command("daemon", "--once")).status == 0, ""
+	})
 	uid := s.live(inlet).Text("metadata.uid")
 
-	for _, change := range []struct {
+	changes := []struct {
 		old, replacement string
 		status           int
-	}{{"{name: inlet}", "{name: inlet, namespace: stray}", 0}, {"/v1", "/v9", 1}} {
+	}{
+		{old: "{name: inlet}", replacement: "{name: inlet, namespace: stray}", status: 0},
+		{old: "/v1", replacement: "/v9", status: 1},
+	}
+	for _, change := range changes {
 		s.commit("shop/valve.yaml", strings.Replace(valve(group, "inlet"), change.old, change.replacement, 1))
 		s.exits(change.status, "daemon --once")
 		s.present(inlet)

@@ -14,32 +14,43 @@ import (
 
 func TestTheProviderTraefik(t *testing.T) {
 	s := newSite(t)
-	g := s.serveWebhooks()
-	s.commit("shop/web.yaml", web("web:1", "1"), "shop/canary.yaml", canary("stepWeight: 30, maxWeight: 30, "+g.hooks("confirm-promotion"), "provider: traefik"))
+	webhooks := s.serveWebhooks()
+	routed := canary("stepWeight: 30, maxWeight: 30, "+webhooks.hooks("confirm-promotion"), "provider: traefik")
+	s.commit("shop/web.yaml", web("web:1", "1"), "shop/canary.yaml", routed)
 	s.app("shop", automated)
 	check.Contains(t, s.run("daemon --once"), "MissingRoutingKind")
 	s.absent("deployments/web-primary")
-	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", strings.NewReplacer("valves", "traefikservices", "Valve", "TraefikService", "name: v1,", "name: v1alpha1,").Replace(definition("traefik.io"))))
+
+	toTraefik := strings.NewReplacer(
+		"valves", "traefikservices",
+		"Valve", "TraefikService",
+		"name: v1,", "name: v1alpha1,",
+	)
+	s.create(definitionsPath, toTraefik.Replace(definition("traefik.io")))
 	s.start()
 	services := func(entries string) string { return "[" + strings.ReplaceAll(entries, "NS", s.ns) + "]" }
-	rest := services("map[name:web-primary namespace:NS port:80 weight:100]")
-	s.untilHas("traefikservices/web", "spec.weighted.services", rest)
+	allToPrimary := services("map[name:web-primary namespace:NS port:80 weight:100]")
+	s.untilHas("traefikservices/web", "spec.weighted.services", allToPrimary)
 
-	g.refusing.Store("/confirm-promotion", true)
+	webhooks.refusing.Store("/confirm-promotion", true)
 	s.commitAndRefresh("shop/web.yaml", web("web:2", "1"))
 	s.awaitCanary("WaitingPromotion weight 30")
-	split := services("map[name:web-primary namespace:NS port:80 weight:70] map[name:web-canary namespace:NS port:80 weight:30]")
+	split := services("map[name:web-primary namespace:NS port:80 weight:70] " +
+		"map[name:web-canary namespace:NS port:80 weight:30]")
 	s.has("traefikservices/web", "spec.weighted.services", split)
 	s.delete("traefikservices/web")
 	s.untilHas("traefikservices/web", "spec.weighted.services", split)
-	s.commitAndRefresh("shop/web.yaml", strings.Replace(web("web:3", "1"), "{name: settings}}]", "{name: absent}}]", 1))
-	s.untilHas("traefikservices/web", "spec.weighted.services", rest)
+
+	unreadable := strings.Replace(web("web:3", "1"), "{name: settings}}]", "{name: absent}}]", 1)
+	s.commitAndRefresh("shop/web.yaml", unreadable)
+	s.untilHas("traefikservices/web", "spec.weighted.services", allToPrimary)
 	s.awaitCanary("MissingTarget")
 	s.run("canaries abort web")
+
 	s.commitAndRefresh("shop/web.yaml", web("web:4", "1"))
 	s.awaitCanary("WaitingPromotion weight 30")
 	s.run("canaries abort web")
-	s.has("traefikservices/web", "spec.weighted.services", rest)
+	s.has("traefikservices/web", "spec.weighted.services", allToPrimary)
 
 	s.awaitGood("shop", s.commitAndRefresh("shop/canary.yaml", lab.Gone))
 	s.has("traefikservices/web", "spec.weighted.services", services("map[name:web namespace:NS port:80 weight:100]"))
@@ -47,59 +58,106 @@ func TestTheProviderTraefik(t *testing.T) {
 
 func TestTheProviderGatewayAPI(t *testing.T) {
 	s := newSite(t)
-	g := s.serveWebhooks()
-	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", string(check.Must(lab.ModuleFile(t.Context(), "sigs.k8s.io/gateway-api@v1.6.3", "config/crd/standard/gateway.networking.k8s.io_httproutes.yaml"))(t))))
+	webhooks := s.serveWebhooks()
+	const module = "sigs.k8s.io/gateway-api@v1.6.3"
+	const file = "config/crd/standard/gateway.networking.k8s.io_httproutes.yaml"
+	s.create(definitionsPath, string(check.Must(lab.ModuleFile(t.Context(), module, file))(t)))
+
+	const service = `service: {port: 80, hosts: [shop.example], gatewayRefs: [{name: edge}], timeout: 5s,
+    match: [{uri: {prefix: /till}}], rewrite: {uri: /, type: ReplacePrefixMatch},
+    headers: {request: {add: {x-site: harbour}}}, corsPolicy: {allowOrigin: ["https://shop.example"], maxAge: 1h}}`
 	routed := func(analysis string) string {
-		return canary(analysis+", "+g.hooks("confirm-promotion"), "provider: gatewayapi:v1", `service: {port: 80, hosts: [shop.example], gatewayRefs: [{name: edge}], timeout: 5s,
-    match: [{uri: {prefix: /till}}], rewrite: {uri: /, type: ReplacePrefixMatch}, headers: {request: {add: {x-site: harbour}}}, corsPolicy: {allowOrigin: ["https://shop.example"], maxAge: 1h}}`)
+		return canary(analysis+", "+webhooks.hooks("confirm-promotion"), "provider: gatewayapi:v1", service)
 	}
-	g.refusing.Store("/confirm-promotion", true)
+
+	webhooks.refusing.Store("/confirm-promotion", true)
 	s.startCanary(routed("stepWeights: [10, 25]"))
-	for field, want := range map[string]string{
-		"parentRefs.0.name": "edge", "hostnames.0": "shop.example", "rules.0.matches.0.path.value": "/till", "rules.0.timeouts.request": "5s", "rules.0.backendRefs.0.weight": "100",
-		"rules.0.filters.0.requestHeaderModifier.add.0.name": "x-site", "rules.0.filters.1.urlRewrite.path.replacePrefixMatch": "/", "rules.0.filters.2.cors.maxAge": "3600",
-	} {
+	fields := map[string]string{
+		"parentRefs.0.name":                                    "edge",
+		"hostnames.0":                                          "shop.example",
+		"rules.0.matches.0.path.value":                         "/till",
+		"rules.0.timeouts.request":                             "5s",
+		"rules.0.backendRefs.0.weight":                         "100",
+		"rules.0.filters.0.requestHeaderModifier.add.0.name":   "x-site",
+		"rules.0.filters.1.urlRewrite.path.replacePrefixMatch": "/",
+		"rules.0.filters.2.cors.maxAge":                        "3600",
+	}
+	for field, want := range fields {
 		s.has("httproutes/web", "spec."+field, want)
 	}
+
 	s.commitAndRefresh("shop/web.yaml", web("web:2", "1"))
 	s.awaitCanary("WaitingPromotion weight 25")
 	s.has("httproutes/web", "spec.rules.0.backendRefs.1", "map[group: kind:Service name:web-canary port:80 weight:25]")
 
-	s.commitAndRefresh("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", routed("iterations: 1, match: [{headers: {x-staff: {exact: 'yes'}}}]"))
+	s.commitAndRefresh(
+		"shop/web.yaml", web("web:3", "1"),
+		"shop/canary.yaml", routed("iterations: 1, match: [{headers: {x-staff: {exact: 'yes'}}}]"),
+	)
 	s.awaitCanary("run 2 WaitingPromotion")
 	s.has("httproutes/web", "spec.rules.0.matches.0.headers", "[map[name:x-staff type:Exact value:yes]]")
 	s.has("httproutes/web", "spec.rules.0.backendRefs.1.weight", "100")
 	s.has("httproutes/web", "spec.rules.1.backendRefs.0.name", "web-primary")
+
 	s.edit("httproutes/web/status", `status: {parents: [{parentRef: {name: edge}, controllerName: lab.example/edge,
-  conditions: [{type: Accepted, status: "False", reason: NotAllowed, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}]}`)
+  conditions: [{type: Accepted, status: "False", reason: NotAllowed, message: "",
+  lastTransitionTime: "2026-01-01T00:00:00Z"}]}]}`)
 	s.awaitCanary("the Gateway edge has not accepted it")
 }
 
 func TestTheProviderNginx(t *testing.T) {
 	s := newSite(t)
-	g := s.serveWebhooks()
+	webhooks := s.serveWebhooks()
 	routed := func(analysis string) string {
-		return canary(analysis+", "+g.hooks("confirm-promotion"), "provider: nginx", "ingressRef: {kind: Ingress, name: door}")
+		return canary(analysis+", "+webhooks.hooks("confirm-promotion"), "provider: nginx",
+			"ingressRef: {kind: Ingress, name: door}")
 	}
 	annotations := func() string { return s.live("ingresses/door-canary").Text("metadata.annotations") }
-	g.refusing.Store("/confirm-promotion", true)
-	s.startCanary(routed("stepWeight: 40, maxWeight: 40"), "shop/ingress.yaml", `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: door},
-  spec: {rules: [{host: shop.example, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`)
+
+	webhooks.refusing.Store("/confirm-promotion", true)
+	const ingress = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: door},
+  spec: {rules: [{host: shop.example,
+  http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`
+	s.startCanary(routed("stepWeight: 40, maxWeight: 40"), "shop/ingress.yaml", ingress)
 	s.has("ingresses/door-canary", "spec.rules.0.http.paths.0.backend.service.name", "web-canary")
+
 	s.commitAndRefresh("shop/web.yaml", web("web:2", "1"))
 	s.awaitCanary("WaitingPromotion weight 40")
 	check.Contains(t, annotations(), "canary:true", "canary-weight:40")
 	check.Lacks(t, annotations(), "reckon/app")
 
-	sha := s.commitAndRefresh("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", routed("iterations: 1, match: [{headers: {x-staff: {regex: y.*}}}, {headers: {cookie: {exact: staff}}}]"))
+	byHeader := routed("iterations: 1, match: [{headers: {x-staff: {regex: y.*}}}, " +
+		"{headers: {cookie: {exact: staff}}}]")
+	sha := s.commitAndRefresh("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", byHeader)
 	s.awaitCanary("run 2 WaitingPromotion")
-	check.Contains(t, annotations(), "canary-by-header:x-staff", "canary-by-header-pattern:y.*", "canary-by-cookie:staff", "canary-weight:0")
-	g.refusing.Delete("/confirm-promotion")
+	check.Contains(t, annotations(), "canary-by-header:x-staff", "canary-by-header-pattern:y.*",
+		"canary-by-cookie:staff", "canary-weight:0")
+
+	webhooks.refusing.Delete("/confirm-promotion")
 	s.awaitGood("shop", sha)
 	check.Lacks(t, annotations(), "canary-by")
 }
 
-// An endpoint may not be loopback, so this has a control plane in a network of its own.
+// createTesterService creates the Service tester, which leads to port 80 of an address.
+func (s *site) createTesterService(address string) {
+	s.Helper()
+	s.create("services", "{metadata: {name: tester}, spec: {clusterIP: "+address+", ports: [{port: 80}]}}")
+
+	// The API server's proxy requires a pod behind an endpoint.
+	s.create("pods", "{metadata: {name: tester}, spec: {containers: [{name: main, image: tester}]}}")
+	s.edit("pods/tester/status", "status: {podIP: "+address+", podIPs: [{ip: "+address+"}]}")
+	pod := "targetRef: {kind: Pod, name: tester, namespace: " + s.ns + "}"
+
+	endpoints := "{metadata: {name: tester}, " +
+		"subsets: [{addresses: [{ip: " + address + ", " + pod + "}], ports: [{port: 80}]}]}"
+	s.create("endpoints", endpoints)
+	slice := "{metadata: {name: tester, labels: {kubernetes.io/service-name: tester}}, addressType: IPv4, " +
+		"endpoints: [{addresses: [" + address + "], conditions: {ready: true}, " + pod + "}], " +
+		"ports: [{name: '', port: 80}]}"
+	s.create("/apis/discovery.k8s.io/v1/namespaces/"+s.ns+"/endpointslices", slice)
+}
+
+// An endpoint may not be a loopback address, so this test has a control plane in a network of its own.
 func TestRule10AWebhookIsAServiceOrAnAllowedHost(t *testing.T) {
 	t.Parallel()
 	const address = "10.43.255.1"
@@ -108,9 +166,11 @@ func TestRule10AWebhookIsAServiceOrAnAllowedHost(t *testing.T) {
 	check.OK(t, netns.AddAddress(address))
 	cluster := check.Must(netns.StartCluster(t.Context(), filepath.Join(scratch, "island"), true))(t)
 	t.Cleanup(cluster.Stop)
-	s, g := siteOn(t, cluster), &webhookServer{}
+
+	s := siteOn(t, cluster)
 	s.netns = netns
-	server := httptest.NewUnstartedServer(g)
+	webhooks := &webhookServer{}
+	server := httptest.NewUnstartedServer(webhooks)
 	s.ok(netns.Do(func() (err error) {
 		_ = server.Listener.Close()
 		server.Listener, err = (&net.ListenConfig{}).Listen(t.Context(), "tcp", address+":80")
@@ -118,14 +178,7 @@ func TestRule10AWebhookIsAServiceOrAnAllowedHost(t *testing.T) {
 	}))
 	server.Start()
 	defer server.Close()
-	s.ok(s.cluster.Create(t.Context(), s.at("services"), "test", "{metadata: {name: tester}, spec: {clusterIP: "+address+", ports: [{port: 80}]}}"))
-	// The proxy wants a pod behind an endpoint.
-	s.ok(s.cluster.Create(t.Context(), s.at("pods"), "test", "{metadata: {name: tester}, spec: {containers: [{name: main, image: tester}]}}"))
-	s.edit("pods/tester/status", "status: {podIP: "+address+", podIPs: [{ip: "+address+"}]}")
-	pod := "targetRef: {kind: Pod, name: tester, namespace: " + s.ns + "}"
-	s.ok(s.cluster.Create(t.Context(), s.at("endpoints"), "test", "{metadata: {name: tester}, subsets: [{addresses: [{ip: "+address+", "+pod+"}], ports: [{port: 80}]}]}"))
-	s.ok(s.cluster.Create(t.Context(), "/apis/discovery.k8s.io/v1/namespaces/"+s.ns+"/endpointslices", "test", "{metadata: {name: tester, labels: {kubernetes.io/service-name: tester}}, "+
-		"addressType: IPv4, endpoints: [{addresses: ["+address+"], conditions: {ready: true}, "+pod+"}], ports: [{name: '', port: 80}]}"))
+	s.createTesterService(address)
 
 	hooked := func(url string) string { return canary("iterations: 1, webhooks: [{name: load, url: '" + url + "'}]") }
 	s.commit("shop/web.yaml", web("web:1", "1"), "shop/canary.yaml", hooked("http://tester."+s.ns+"/../../load"))
@@ -136,12 +189,16 @@ func TestRule10AWebhookIsAServiceOrAnAllowedHost(t *testing.T) {
 	s.awaitCanary("run 1 Succeeded")
 	check.Contains(t, strings.Join(s.requests(0, nil), "\n"), "/services/http:tester:80/proxy/load")
 
-	s.commitAndRefresh("shop/web.yaml", web("web:3", "1"), "shop/canary.yaml", hooked("http://user:hunter22@tester/direct"))
+	s.commitAndRefresh(
+		"shop/web.yaml", web("web:3", "1"),
+		"shop/canary.yaml", hooked("http://user:hunter22@tester/direct"),
+	)
 	s.awaitCanary("run 2 Succeeded")
 	s.commitAndRefresh("shop/web.yaml", web("web:4", "1"), "shop/canary.yaml", hooked("http://"+address+"/forbidden"))
 	s.awaitCanary("add the host to allowHosts")
+
 	for path, want := range map[string]bool{"/load": true, "/direct": true, "/forbidden": false} {
-		_, called := g.calls.Load(path)
+		_, called := webhooks.calls.Load(path)
 		check.Equal(t, "called at "+path, called, want)
 	}
 }

@@ -18,7 +18,8 @@ func TestALargePruneIsHeld(t *testing.T) {
 
 	s.commit("shop/many.yaml", lab.Gone, "shop/a.yaml", configMap("a", "2"))
 	s.exits(1, "daemon --once")
-	check.Contains(t, condition(s.status("shop"), model.PruneHeld), "5 of the application's 6", "reckon sync shop --prune")
+	check.Contains(t, condition(s.status("shop"), model.PruneHeld),
+		"5 of the application's 6", "reckon sync shop --prune")
 	s.has("configmaps/a", "data.value", "2")
 
 	// Neither a heal nor a commit that makes the application larger lifts the hold.
@@ -50,9 +51,18 @@ func TestPruningEverythingNeedsAllowEmpty(t *testing.T) {
 func TestProtectedKindsNeedConsent(t *testing.T) {
 	s := newSite(t)
 	group := s.ns + ".lab.invalid"
-	crd, space := "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/valves."+group, "/api/v1/namespaces/"+s.ns+"-extra"
-	s.commit("shop/a.yaml", configMap("a", "1"), "shop/rest.yaml", documents(
-		namespace(s.ns+"-extra"), definition(group), claim("data"), claim("cache", syncOption+"Prune=true"), configMap("pinned", "1", syncOption+"Prune=false")))
+	crd := "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/valves." + group
+	space := "/api/v1/namespaces/" + s.ns + "-extra"
+	s.commit(
+		"shop/a.yaml", configMap("a", "1"),
+		"shop/rest.yaml", documents(
+			namespace(s.ns+"-extra"),
+			definition(group),
+			claim("data"),
+			claim("cache", syncOption+"Prune=true"),
+			configMap("pinned", "1", syncOption+"Prune=false"),
+		),
+	)
 	s.app("shop", automated)
 	s.run("daemon --once")
 
@@ -77,10 +87,11 @@ func TestOnlyWhatReckonMadeIsPruned(t *testing.T) {
 	s.run("daemon --once")
 
 	// Both carry reckon's marks: one is a copy, and one has replaced reckon's object.
-	marks := "  labels: {reckon/instance: '" + s.live("configmaps/b").GetLabels()["reckon/instance"] + "'}\n  annotations: {reckon/app: shop}\n"
+	instance := s.live("configmaps/b").GetLabels()["reckon/instance"]
+	marks := "  labels: {reckon/instance: '" + instance + "'}\n  annotations: {reckon/app: shop}\n"
 	s.delete("configmaps/b")
 	for _, name := range []string{"b", "copy"} {
-		s.ok(s.cluster.Create(t.Context(), s.at("configmaps"), "operator", "metadata:\n  name: "+name+"\n"+marks))
+		s.ok(s.cluster.Create(t.Context(), s.apiPath("configmaps"), "operator", "metadata:\n  name: "+name+"\n"+marks))
 	}
 	s.commit("shop/b.yaml", lab.Gone)
 	s.run("daemon --once")
@@ -90,7 +101,11 @@ func TestOnlyWhatReckonMadeIsPruned(t *testing.T) {
 
 func TestAnObjectThatMovesIsHandedOver(t *testing.T) {
 	s := newSite(t)
-	s.commit("east/a.yaml", configMap("a", "1"), "east/moving.yaml", configMap("moving", "1"), "west/b.yaml", configMap("b", "1"))
+	s.commit(
+		"east/a.yaml", configMap("a", "1"),
+		"east/moving.yaml", configMap("moving", "1"),
+		"west/b.yaml", configMap("b", "1"),
+	)
 	s.app("east", automated)
 	s.app("west", automated)
 	s.run("daemon --once")
@@ -112,13 +127,23 @@ func TestAnObjectThatMovesIsHandedOver(t *testing.T) {
 
 func TestAnObjectThatMovesToABrokenApplicationIsKept(t *testing.T) {
 	s := newSite(t)
-	s.commit("east/a.yaml", configMaps("a", 2), "east/old.yaml", configMap("old", "1"), "east/moving.yaml", configMap("moving", "1"), "west/b.yaml", configMap("b", "1"))
+	s.commit(
+		"east/a.yaml", configMaps("a", 2),
+		"east/old.yaml", configMap("old", "1"),
+		"east/moving.yaml", configMap("moving", "1"),
+		"west/b.yaml", configMap("b", "1"),
+	)
 	s.app("east", automated)
 	s.app("west", automated)
 	s.run("daemon --once")
 	uid := s.live("configmaps/moving").Text("metadata.uid")
 
-	s.commit("east/old.yaml", lab.Gone, "east/moving.yaml", lab.Gone, "west/moving.yaml", configMap("moving", "2"), "west/b.yaml", "kind: [")
+	s.commit(
+		"east/old.yaml", lab.Gone,
+		"east/moving.yaml", lab.Gone,
+		"west/moving.yaml", configMap("moving", "2"),
+		"west/b.yaml", "kind: [",
+	)
 	s.exits(1, "daemon --once")
 	s.absent("configmaps/old")
 	check.Contains(t, s.run("status east"), "may have moved to the application west")
@@ -130,9 +155,14 @@ func TestAnObjectThatMovesToABrokenApplicationIsKept(t *testing.T) {
 
 func TestRemovingAnApplicationDeletesOnlyWithCascade(t *testing.T) {
 	s := newSite(t)
-	s.commit("shop/a.yaml", documents(configMap("a", "1"), configMap("kept", "1", syncOption+"Delete=false"), claim("data")))
+	s.commit("shop/a.yaml", documents(
+		configMap("a", "1"),
+		configMap("kept", "1", syncOption+"Delete=false"),
+		claim("data"),
+	))
 	s.app("shop", automated)
 	s.start()
+
 	s.run("wait shop")
 
 	s.run("app remove shop")

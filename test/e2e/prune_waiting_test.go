@@ -13,8 +13,6 @@ import (
 
 // In these tests the application east drops the Deployment till, and in the end nobody else wants it.
 
-const pruneWaiting model.ConditionType = "PruneWaiting"
-
 // awaitPrune waits until till has gone, and east is Synced with no condition.
 func (s *site) awaitPrune(revision string) {
 	s.Helper()
@@ -27,7 +25,7 @@ func (s *site) awaitPrune(revision string) {
 // goesOnWhileItsPruneWaits checks that east names west as awaited, and still heals and applies.
 func (s *site) goesOnWhileItsPruneWaits() (revision string) {
 	s.Helper()
-	s.awaitCondition("east", pruneWaiting, "west")
+	s.awaitCondition("east", model.PruneWaiting, "west")
 	s.untilHas("configmaps/a", "data.value", "2")
 
 	s.edit("configmaps/steady0", "data: {value: edited}")
@@ -35,7 +33,7 @@ func (s *site) goesOnWhileItsPruneWaits() (revision string) {
 	revision = s.commit("east/a.yaml", configMap("a", "3"))
 	s.untilHas("configmaps/a", "data.value", "3")
 
-	s.awaitCondition("east", pruneWaiting, "west")
+	s.awaitCondition("east", model.PruneWaiting, "west")
 	check.Equal(s, "the status while the prune waits", s.status("east").Sync, model.OutOfSync)
 	s.present(till)
 	return revision

@@ -15,12 +15,20 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
+// command returns a reckon command that runs as the site's node.
 func (s *site) command(arguments ...string) *exec.Cmd {
-	command := &exec.Cmd{Path: s.binary, Args: slices.Concat([]string{"reckon"}, s.flags, arguments), Env: s.env, Dir: s.dir, SysProcAttr: lab.KillWithParent()}
-	command.SysProcAttr.Credential = s.as
+	command := &exec.Cmd{
+		Path:        s.binary,
+		Args:        slices.Concat([]string{"reckon"}, s.flags, arguments),
+		Env:         s.env,
+		Dir:         s.dir,
+		SysProcAttr: lab.KillWithParent(),
+	}
+	command.SysProcAttr.Credential = s.runAs
 	return command
 }
 
+// outcome is how a command ended.
 type outcome struct {
 	stdout, stderr string
 	status         int
@@ -31,8 +39,9 @@ func (s *site) runToEnd(command *exec.Cmd) outcome {
 	var stdout, stderr strings.Builder
 	command.Stdout, command.Stderr = &stdout, &stderr
 	s.ok(s.netns.Do(command.Start))
+	// The outcome carries the exit status.
 	_ = command.Wait()
-	return outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+	return outcome{stdout: stdout.String(), stderr: stderr.String(), status: command.ProcessState.ExitCode()}
 }
 
 // exits runs a command line, and any further arguments, and checks its exit status.
@@ -45,12 +54,13 @@ func (s *site) exits(status int, line string, more ...string) outcome {
 	return o
 }
 
+// run runs a command line that must succeed, and returns what it printed.
 func (s *site) run(line string, more ...string) string {
 	s.Helper()
 	return s.exits(0, line, more...).stdout
 }
 
-// rows decodes a listing, whether its answer was yes or no.
+// rows runs a command and decodes its JSON listing. The command may exit with 0 or 1.
 func rows[T any](s *site, line string, more ...string) (all []T) {
 	s.Helper()
 	o := s.runToEnd(s.command(slices.Concat(strings.Fields(line), more, []string{"-o", "json"})...))
@@ -60,7 +70,7 @@ func rows[T any](s *site, line string, more ...string) (all []T) {
 	return all
 }
 
-// status is zero until the daemon has heard of the application.
+// status returns an application's status, which is zero until the daemon has heard of the application.
 func (s *site) status(app string) model.Status {
 	s.Helper()
 	for _, status := range rows[model.Status](s, "status") {
@@ -71,7 +81,7 @@ func (s *site) status(app string) model.Status {
 	return model.Status{}
 }
 
-// syncs and comparisons are oldest first.
+// syncs lists an application's syncs, oldest first.
 func (s *site) syncs(app string) []model.Sync {
 	s.Helper()
 	all := rows[model.Sync](s, "syncs "+app)
@@ -79,6 +89,7 @@ func (s *site) syncs(app string) []model.Sync {
 	return all
 }
 
+// comparisons lists an application's comparisons, oldest first.
 func (s *site) comparisons(app string) []model.Comparison {
 	s.Helper()
 	all := rows[model.Comparison](s, "history --all "+app)
@@ -95,6 +106,7 @@ func (s *site) syncOutcomes(app string) (lines []string) {
 	return lines
 }
 
+// steps sums up what a sync did to each object, as "create ConfigMap/a done".
 func steps(sync model.Sync) (lines []string) {
 	for _, step := range sync.Resources {
 		lines = append(lines, fmt.Sprint(step.Action, " ", step.Kind, "/", step.Name, " ", step.Result))
@@ -113,7 +125,9 @@ func (s *site) await(app, what string, holds func(model.Status) bool) (status mo
 
 func (s *site) awaitGood(app, revision string) model.Status {
 	s.Helper()
-	return s.await(app, "is Synced and Healthy at "+revision, func(st model.Status) bool { return st.Good() && st.Revision == revision })
+	return s.await(app, "is Synced and Healthy at "+revision, func(st model.Status) bool {
+		return st.Good() && st.Revision == revision
+	})
 }
 
 func (s *site) awaitSync(app string, want model.SyncStatus) model.Status {
@@ -131,6 +145,7 @@ func (s *site) awaitPolls(app string, n int) {
 	})
 }
 
+// condition returns the message of a status's condition of one type, or "" if it has none.
 func condition(status model.Status, kind model.ConditionType) string {
 	for _, c := range status.Conditions {
 		if c.Type == kind {
@@ -140,6 +155,7 @@ func condition(status model.Status, kind model.ConditionType) string {
 	return ""
 }
 
+// daemon is a running reckon daemon.
 type daemon struct {
 	*site
 	process *exec.Cmd
@@ -161,19 +177,27 @@ func (s *site) start(arguments ...string) *daemon {
 	return d
 }
 
+// launch is start without the wait.
 func (s *site) launch(arguments ...string) *daemon {
 	s.Helper()
 	log := check.Must(os.CreateTemp(s.dir, "daemon-*.log"))(s)
 	defer log.Close()
-	d := &daemon{site: s, process: s.command(append([]string{"daemon"}, arguments...)...), logFile: log.Name(), ended: make(chan struct{})}
+	d := &daemon{
+		site:    s,
+		process: s.command(append([]string{"daemon"}, arguments...)...),
+		logFile: log.Name(),
+		ended:   make(chan struct{}),
+	}
 	d.process.Stdout, d.process.Stderr = log, log
 	s.ok(s.netns.Do(d.process.Start))
+
 	go func() {
 		_ = d.process.Wait()
 		close(d.ended)
 	}()
 	s.Cleanup(func() {
-		if d.kill(); s.Failed() {
+		d.kill()
+		if s.Failed() {
 			s.Logf("the daemon's log:\n%s", d.log())
 		}
 	})

@@ -14,11 +14,22 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// listings are what a script may ask of a stopped node. A later release may add keys to the answers, and change none.
+// listings are what a script may ask of a stopped node. A later release may add keys to the answers,
+// but may change none.
 var listings = []string{
-	"status", "history --all", "syncs", "drift", "appsets", "canaries", "targets", "get pods", "blame configmap/greeting",
-	"query select * from applications", "query select * from comparisons",
-	"query select * from syncs", "query select * from drift",
+	"status",
+	"history --all",
+	"syncs",
+	"drift",
+	"appsets",
+	"canaries",
+	"targets",
+	"get pods",
+	"blame configmap/greeting",
+	"query select * from applications",
+	"query select * from comparisons",
+	"query select * from syncs",
+	"query select * from drift",
 }
 
 // checkKept returns an error for each key or value of want that got has lost.
@@ -53,24 +64,18 @@ func checkKept(got, want any, path string) (err error) {
 
 func (s *site) tar(arguments ...string) {
 	s.Helper()
-	if output, err := exec.CommandContext(s.Context(), "tar", append([]string{"-C", s.dir}, arguments...)...).CombinedOutput(); err != nil {
+	command := exec.CommandContext(s.Context(), "tar", append([]string{"-C", s.dir}, arguments...)...)
+	if output, err := command.CombinedOutput(); err != nil {
 		s.Fatalf("tar %s: %v: %s", arguments, err, output)
 	}
 }
 
 func (s *site) useNamespace(name string) {
 	s.ns = name
-	s.ok(s.cluster.Create(s.Context(), "/api/v1/namespaces", "test", namespace(name)))
+	s.create("/api/v1/namespaces", namespace(name))
 }
 
-// recordRelease gives a node some of everything that is stored, and packs its folders, its bundles and its answers.
-func (s *site) recordRelease(archive string) {
-	office := s.office()
-	s.configure("reckon.yaml", `{offline: true, schedules: {git: "@every 1h", cluster: "@every 1s"}, history: {detail: 3000d, keep: 3000d}}`)
-	source := fmt.Sprintf("source: {repoURL: %q, path: shop}", s.repoURL())
-	for _, node := range []*site{s, office} {
-		node.define("shop", source, "syncPolicy: "+automated)
-		node.configure("conf.d/signs.yaml", fmt.Sprintf(`apiVersion: argoproj.io/v1alpha1
+const signsSetFormat = `apiVersion: argoproj.io/v1alpha1
 kind: ApplicationSet
 metadata: {name: signs}
 spec:
@@ -78,18 +83,33 @@ spec:
   template:
     metadata: {name: "{{name}}"}
     spec: {destination: {name: in-cluster, namespace: %s}, source: {repoURL: %q, path: "{{name}}"}, syncPolicy: %s}
-`, s.ns, s.repoURL(), automated))
+`
+
+// recordRelease gives a node some of everything that is stored, and packs its folders, its bundles and its answers.
+func (s *site) recordRelease(archive string) {
+	bundler := s.bundler()
+	s.configure("reckon.yaml", `{offline: true, schedules: {git: "@every 1h", cluster: "@every 1s"}, `+
+		`history: {detail: 3000d, keep: 3000d}}`)
+	for _, node := range []*site{s, bundler} {
+		node.define("shop", s.source("shop"), "syncPolicy: "+automated)
+		node.configure("conf.d/signs.yaml", fmt.Sprintf(signsSetFormat, s.ns, s.repoURL(), automated))
 	}
 	s.upsync("pods", "targets: [in-cluster]", "Pod")
 	s.createPod("visitor")
+
 	d := s.start()
 	for _, version := range []string{"1", "2"} {
-		sha := s.commit("shop/web.yaml", web("web:"+version, "1"), "shop/canary.yaml", canary("iterations: 1"),
-			"shop/a.yaml", documents(configMap("greeting", version), secret("key", "hunter22")), "sign/a.yaml", configMap("sign", version))
-		s.run("bundle import", office.bundle(version+".bundle"))
+		sha := s.commit(
+			"shop/web.yaml", web("web:"+version, "1"),
+			"shop/canary.yaml", canary("iterations: 1"),
+			"shop/a.yaml", documents(configMap("greeting", version), secret("key", "hunter22")),
+			"sign/a.yaml", configMap("sign", version),
+		)
+		s.run("bundle import", bundler.bundle(version+".bundle"))
 		s.awaitGood("shop", sha)
 		s.awaitGood("sign", sha)
 	}
+
 	s.edit("configmaps/greeting", `data: {value: edited}`)
 	s.untilHas("configmaps/greeting", "data.value", "2")
 	s.run("wait shop")
@@ -98,12 +118,13 @@ spec:
 
 	answers := map[string][]any{}
 	for _, listing := range listings {
-		if answers[listing] = s.list(listing); len(answers[listing]) == 0 {
+		answers[listing] = s.list(listing)
+		if len(answers[listing]) == 0 {
 			s.Fatalf("%s has nothing to hold a later release to", listing)
 		}
 	}
 	s.write("answers.json", check.Must(json.MarshalIndent(answers, "", " "))(s))
-	s.write("2.bundle", s.read(office.path("2.bundle")))
+	s.write("2.bundle", s.read(bundler.path("2.bundle")))
 	s.tar("-czf", archive, "config", "state", "2.bundle", "answers.json")
 }
 
@@ -163,6 +184,7 @@ func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 			s.has("secrets/key", "data.password", "aHVudGVyMjI=")
 			s.has("deployments/web-primary", image, "web:2")
 			s.absent("configmaps/sign")
+
 			s.run("resume sign")
 			s.untilHas("configmaps/sign", "data.value", "2")
 			s.run("rollback sign", fmt.Sprint(s.syncs("sign")[0].ID))

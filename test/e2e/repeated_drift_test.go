@@ -10,12 +10,6 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
-// countedDrift is a drift record with the JSON key that users script against.
-type countedDrift struct {
-	model.Deviation
-	Count int `json:"count"`
-}
-
 const rewrites = 10
 
 // rewriteRepeatedly patches the ConfigMap a twice a second. The patch has a verb for the number of the rewrite.
@@ -35,8 +29,16 @@ func TestAValueThatIsRewrittenOverAndOverIsOneDrift(t *testing.T) {
 		policy, patch string
 		want          model.DriftType
 	}{
-		"an annotation":         {automated, "metadata: {annotations: {beat: value-%d}}", model.DriftAdded},
-		"a field that git sets": {"{automated: {}}", "data: {value: value-%d}", model.DriftChanged},
+		"an annotation": {
+			policy: automated,
+			patch:  "metadata: {annotations: {beat: value-%d}}",
+			want:   model.DriftAdded,
+		},
+		"a field that git sets": {
+			policy: "{automated: {}}",
+			patch:  "data: {value: value-%d}",
+			want:   model.DriftChanged,
+		},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -52,7 +54,7 @@ func TestAValueThatIsRewrittenOverAndOverIsOneDrift(t *testing.T) {
 				shown := strings.Join(s.drift("shop"), "\n")
 				return strings.Contains(shown, fmt.Sprint("value-", rewrites)), shown
 			})
-			records := rows[countedDrift](s, "drift shop")
+			records := rows[model.Drift](s, "drift shop")
 			check.Equal(t, "records", len(records), 1)
 			check.Equal(t, "the type", records[0].Type, tt.want)
 			check.Equal(t, "the manager", records[0].Manager, "kubectl-patch")

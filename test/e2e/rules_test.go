@@ -23,6 +23,7 @@ func TestRule1TwoTimestamps(t *testing.T) {
 	s.git.SetFront(nil)
 	s.run("refresh")
 	first := s.awaitGood("shop", sha)
+
 	asked := s.git.Listings.Load() + s.git.Fetches.Load()
 	s.commit("shop/a.yaml", configMap("a", "2"))
 	s.awaitPolls("shop", 3)
@@ -32,17 +33,34 @@ func TestRule1TwoTimestamps(t *testing.T) {
 	if first.ReconciledAt == 0 || polled.ReconciledAt != first.ReconciledAt || polled.ObservedAt <= first.ObservedAt {
 		t.Fatalf("cluster polls must move observedAt alone: %+v, then %+v", first, polled)
 	}
+
 	for _, c := range s.comparisons("shop") {
 		completed := c.Level == model.Latest && c.Error == ""
 		check.Equal(t, fmt.Sprintf("whether %+v moved reconciledAt", c), c.ReconciledAt == c.ObservedAt, completed)
 	}
 
 	s.git.SetFront(lab.Down)
-	check.Equal(t, "reconciledAt after a failed fetch", rows[model.Status](s, "refresh")[0].ReconciledAt, first.ReconciledAt)
+	check.Equal(t, "reconciledAt after a failed fetch", rows[model.Status](s, "refresh")[0].ReconciledAt,
+		first.ReconciledAt)
 	s.git.SetFront(nil)
 	if after := rows[model.Status](s, "refresh")[0]; after.ReconciledAt <= first.ReconciledAt {
 		t.Fatalf("a latest comparison did not move reconciledAt: %+v", after)
 	}
+}
+
+// checkStaysUnknown checks that every comparison since the first Unknown one is Unknown too, at both levels.
+func (s *site) checkStaysUnknown(app string) {
+	s.Helper()
+	levels := map[model.Level]bool{}
+	failing := false
+	for _, c := range s.comparisons(app) {
+		failing = failing || c.Sync == model.SyncUnknown
+		if failing {
+			check.Equal(s, "the sync status during the fault", c.Sync, model.SyncUnknown)
+			levels[c.Level] = true
+		}
+	}
+	check.Equal(s, "levels compared during the fault", len(levels), 2)
 }
 
 func TestRule2AnErrorIsUnknown(t *testing.T) {
@@ -51,9 +69,18 @@ func TestRule2AnErrorIsUnknown(t *testing.T) {
 		cause func(*site)
 		says  []string
 	}{
-		"git outage":   {func(s *site) { s.git.SetFront(lab.Down) }, []string{"503", "check the git server"}},
-		"missing path": {func(s *site) { s.commit("shop", lab.Gone, "shops/a.yaml", good) }, []string{"does not exist", `did you mean "shops"`}},
-		"broken YAML":  {func(s *site) { s.commit("shop/a.yaml", strings.Replace(good, "{value", "[value", 1)) }, []string{"shop/a.yaml:", "not valid YAML"}},
+		"git outage": {
+			cause: func(s *site) { s.git.SetFront(lab.Down) },
+			says:  []string{"503", "check the git server"},
+		},
+		"missing path": {
+			cause: func(s *site) { s.commit("shop", lab.Gone, "shops/a.yaml", good) },
+			says:  []string{"does not exist", `did you mean "shops"`},
+		},
+		"broken YAML": {
+			cause: func(s *site) { s.commit("shop/a.yaml", strings.Replace(good, "{value", "[value", 1)) },
+			says:  []string{"shop/a.yaml:", "not valid YAML"},
+		},
 	}
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
@@ -70,20 +97,14 @@ func TestRule2AnErrorIsUnknown(t *testing.T) {
 			check.Contains(t, condition(broken, model.ComparisonError), fault.says...)
 			check.Equal(t, "health", broken.Health, model.Healthy)
 			check.Equal(t, "lastGood", broken.LastGood, &model.LastGood{Revision: sha, Sync: model.Synced})
+
 			check.Equal(t, "resources", len(broken.Resources), 2)
 			for _, r := range broken.Resources {
 				check.Equal(t, r.String(), fmt.Sprint(r.Sync, " ", r.Health), "Unknown Healthy")
 			}
 
 			s.awaitPolls("shop", 4)
-			levels, failing := map[model.Level]bool{}, false
-			for _, c := range s.comparisons("shop") {
-				if failing = failing || c.Sync == model.SyncUnknown; failing {
-					check.Equal(t, "the sync status during the fault", c.Sync, model.SyncUnknown)
-					levels[c.Level] = true
-				}
-			}
-			check.Equal(t, "levels compared during the fault", len(levels), 2)
+			s.checkStaysUnknown("shop")
 			check.Equal(t, "reconciledAt", s.status("shop").ReconciledAt, broken.ReconciledAt)
 			check.Equal(t, "writes during the fault", s.requests(writes, lab.Request.Writes), nil)
 
@@ -107,7 +128,8 @@ func TestRule2AnUnreachableClusterIsUnknown(t *testing.T) {
 	cut := s.await("shop", "has lost the cluster", func(st model.Status) bool {
 		return strings.Contains(st.Error, "reach the cluster at https://"+link.Address)
 	})
-	check.Equal(t, "state", fmt.Sprint(cut.Sync, " ", cut.Health, " ", cut.Resources[0].Sync, " ", cut.Resources[0].Health), "Unknown Unknown Unknown Unknown")
+	state := fmt.Sprint(cut.Sync, " ", cut.Health, " ", cut.Resources[0].Sync, " ", cut.Resources[0].Health)
+	check.Equal(t, "state", state, "Unknown Unknown Unknown Unknown")
 	next := s.commit("shop/a.yaml", configMap("a", "2"))
 	s.await("shop", "has seen the commit", func(st model.Status) bool { return st.Revision == next })
 
@@ -124,16 +146,25 @@ func TestRule3AnErrorIsNeverAbsence(t *testing.T) {
 	rules := func(resources string) string {
 		return `rules: [{apiGroups: [""], resources: [namespaces, ` + resources + `], verbs: ["*"]}]`
 	}
-	s.ok(s.cluster.Create(t.Context(), rbac+"clusterroles", "test", metadata(s.ns)+rules("configmaps, secrets")))
-	s.ok(s.cluster.Create(t.Context(), rbac+"clusterrolebindings", "test", metadata(s.ns)+
-		fmt.Sprintf("roleRef: {kind: ClusterRole, name: %s}\nsubjects: [{kind: User, name: %s}]", s.ns, s.user.Name)))
-	s.commit("shop/a.yaml", configMap("a", "1"), "shop/b.yaml", configMap("b", "1"), "shop/key.yaml", secret("key", "hunter22"))
+
+	s.create(rbac+"clusterroles", metadata(s.ns)+rules("configmaps, secrets"))
+	binding := fmt.Sprintf("roleRef: {kind: ClusterRole, name: %s}\nsubjects: [{kind: User, name: %s}]",
+		s.ns, s.user.Name)
+	s.create(rbac+"clusterrolebindings", metadata(s.ns)+binding)
+
+	s.commit(
+		"shop/a.yaml", configMap("a", "1"),
+		"shop/b.yaml", configMap("b", "1"),
+		"shop/key.yaml", secret("key", "hunter22"),
+	)
 	s.app("shop", automated)
 	s.until("the rights hold", func() (bool, string) { return rows[model.Status](s, "refresh")[0].Error == "", "" })
 	s.run("daemon --once")
 
 	s.edit(rbac+"clusterroles/"+s.ns, rules("configmaps"))
-	s.until("the Secret cannot be read", func() (bool, string) { return rows[model.Status](s, "refresh")[0].Error != "", "" })
+	s.until("the Secret cannot be read", func() (bool, string) {
+		return rows[model.Status](s, "refresh")[0].Error != "", ""
+	})
 	s.commit("shop/b.yaml", lab.Gone)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "Unknown", "forbidden")
 	s.present("configmaps/b", "secrets/key")
@@ -153,21 +184,32 @@ func TestRule4OfflineIsNormal(t *testing.T) {
 	d.kill()
 
 	s.git.Close()
-	// The mirror is disposable: what was taken up is kept outside it.
+	// The git mirror is disposable, because the applied revision's render is kept outside it.
 	s.ok(lab.Files{"state/private/mirrors": lab.Gone}.Write(s.dir))
 	s.edit("configmaps/a", `data: {value: edited}`)
+
 	s.start()
 	s.untilHas("configmaps/a", "data.value", "1")
 	s.delete("secrets/key")
 	s.untilHas("secrets/key", "data.password", "aHVudGVyMjI=")
-	status := s.await("shop", "matches the last good revision", func(st model.Status) bool { return st.LastGood != nil && st.LastGood.Sync == model.Synced })
+	status := s.await("shop", "matches the last good revision", func(st model.Status) bool {
+		return st.LastGood != nil && st.LastGood.Sync == model.Synced
+	})
 	check.Equal(t, "sync", status.Sync, model.SyncUnknown)
-	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Succeeded", "self-heal Succeeded", "self-heal Succeeded"})
+	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{
+		"auto Succeeded",
+		"self-heal Succeeded",
+		"self-heal Succeeded",
+	})
 }
 
 func TestRule5IntentFirst(t *testing.T) {
 	s := newSite(t)
-	s.commit("shop/a.yaml", configMap("a", "1"), "shop/keep.yaml", configMap("keep", "1"), "shop/web.yaml", deployment("web", "web:1"))
+	s.commit(
+		"shop/a.yaml", configMap("a", "1"),
+		"shop/keep.yaml", configMap("keep", "1"),
+		"shop/web.yaml", deployment("web", "web:1"),
+	)
 	s.app("shop", automated)
 	hook := s.stall("deployments")
 	d := s.start()
@@ -206,6 +248,7 @@ func TestRule6SelfHealRestoresWhatWasTakenUp(t *testing.T) {
 	s.commit("shop/a.yaml", configMap("a", "taken"))
 	s.app("shop", automated)
 	s.run("daemon --once")
+
 	s.commit("shop/a.yaml", configMap("a", "only rendered"))
 	check.Contains(t, s.run("refresh"), "OutOfSync")
 
@@ -226,7 +269,11 @@ func heartbeat(r lab.Request) bool {
 func TestRule7NoRedundantWork(t *testing.T) {
 	s := newSite(t)
 	s.configure("reckon.yaml", polling)
-	sha := s.commit("shop/a.yaml", documents(configMap("a", "1"), deployment("till", "till:1")), "signs/b.yaml", configMap("b", "1"), "signs/more.yaml", configMaps("more", 3))
+	sha := s.commit(
+		"shop/a.yaml", documents(configMap("a", "1"), deployment("till", "till:1")),
+		"signs/b.yaml", configMap("b", "1"),
+		"signs/more.yaml", configMaps("more", 3),
+	)
 	s.app("shop", automated)
 	s.app("signs", automated)
 	d := s.start("--log-level", "debug")
@@ -234,20 +281,26 @@ func TestRule7NoRedundantWork(t *testing.T) {
 	s.awaitGood("signs", sha)
 	s.awaitPolls("shop", 2)
 
-	logged, from, fetches, listings, polls := len(d.log()), s.requestCount(), s.git.Fetches.Load(), s.git.Listings.Load(), len(s.comparisons("shop"))
+	logged := len(d.log())
+	from := s.requestCount()
+	fetches := s.git.Fetches.Load()
+	listings := s.git.Listings.Load()
+	polls := len(s.comparisons("shop"))
 	s.awaitPolls("shop", 3)
 	check.Equal(t, "requests other than lists and the heartbeat", s.requests(from, func(r lab.Request) bool {
 		return r.Verb != "list" && !heartbeat(r)
 	}), nil)
 	check.Equal(t, "fetches", s.git.Fetches.Load(), fetches)
 	listings = s.git.Listings.Load() - listings
+	polls = len(s.comparisons("shop")) - polls
 	// A poll's row may be up to one poll behind its listing.
-	if polls = len(s.comparisons("shop")) - polls; listings > int64(polls)+2 {
+	if listings > int64(polls)+2 {
 		t.Fatalf("%d ref listings in %d polls; two applications must share one", listings, polls)
 	}
 	check.Lacks(t, d.log()[logged:], "level=INFO", "level=WARN", "rendering")
 
-	logged, from = len(d.log()), s.requestCount()
+	logged = len(d.log())
+	from = s.requestCount()
 	sha = s.commit("signs/b.yaml", configMap("b", "2"))
 	s.awaitGood("shop", sha)
 	s.awaitGood("signs", sha)
@@ -272,10 +325,13 @@ func TestRule7AQuietPollListsEachKindOnce(t *testing.T) {
 	}
 	s.run("daemon --once")
 	s.start()
-	// The first one returns once the comparisons of the start are over.
+
+	// The first refresh returns once the comparisons of the start are over.
 	s.run("refresh")
-	from, listings := s.requestCount(), s.git.Listings.Load()
+	from := s.requestCount()
+	listings := s.git.Listings.Load()
 	s.run("refresh")
+
 	var asked []string
 	for _, request := range s.requests(from, func(r lab.Request) bool { return !heartbeat(r) }) {
 		path, _, _ := strings.Cut(request, "?")

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -32,19 +33,24 @@ type vault struct {
 
 func (s *site) startVault() *vault {
 	v := &vault{site: s, address: s.freeAddress()}
-	s.background(check.Must(lab.Vault.Find(s.Context()))(s)["vault"], "server", "-dev", "-dev-root-token-id=root", "-dev-no-store-token", "-dev-listen-address="+v.address)
+	program := check.Must(lab.Vault.Find(s.Context()))(s)["vault"]
+	s.background(program, "server", "-dev", "-dev-root-token-id=root", "-dev-no-store-token",
+		"-dev-listen-address="+v.address)
 	s.until("Vault is ready", func() (bool, string) {
 		status, body := v.try("secret/data/ready", `{"data": {}}`)
 		return status == http.StatusOK, body
 	})
+
 	v.link = check.Must(lab.NewLink(context.WithoutCancel(s.Context()), v.address))(s)
 	s.Cleanup(v.link.Close)
 	v.post("sys/policies/acl/reader", `{"policy": "path \"secret/*\" {capabilities = [\"read\"]}"}`)
 	return v
 }
 
+// try posts to Vault as root, and returns the status and the body of the answer.
 func (v *vault) try(path, body string) (int, string) {
-	req := check.Must(http.NewRequestWithContext(v.Context(), http.MethodPost, "http://"+v.address+"/v1/"+path, strings.NewReader(body)))(v)
+	url := "http://" + v.address + "/v1/" + path
+	req := check.Must(http.NewRequestWithContext(v.Context(), http.MethodPost, url, strings.NewReader(body)))(v)
 	req.Header.Set("X-Vault-Token", "root")
 	response, err := http.DefaultClient.Do(req)
 	if err != nil {
@@ -64,7 +70,8 @@ func (v *vault) post(path, body string) {
 // settings leads reckon to Vault with a token, and adds the other keys of reckon.yaml and of its secrets block.
 func (v *vault) settings(token, top, secrets string) {
 	v.configure("token", token+"\n")
-	v.configure("reckon.yaml", fmt.Sprintf("{%s secrets: {%s vault: {address: 'http://%s', tokenFile: token, serviceAccount: %s/default}}}", top, secrets, v.link.Address, v.ns))
+	const format = "{%s secrets: {%s vault: {address: 'http://%s', tokenFile: token, serviceAccount: %s/default}}}"
+	v.configure("reckon.yaml", fmt.Sprintf(format, top, secrets, v.link.Address, v.ns))
 }
 
 func (s *site) untilSecretHas(secret, key, want string) {
@@ -82,18 +89,28 @@ func TestPlaceholdersAreResolvedFromVault(t *testing.T) {
 	v.post("secret/data/shop", `{"data": {"pw": "second", "replicas": 2, "db": {"user": "till"}}}`)
 	v.post("sys/mounts/old", `{"type": "kv"}`)
 	v.post("old/shop", `{"pw": "older"}`)
-	s.commit(slices.Concat(chartFiles("chart", "chart", "1.0.0", "chart/prod.yaml", "value: <path:secret/data/shop#pw#1>"), []string{
-		"plain/deep/all.yaml", documents(
-			"apiVersion: v1\nkind: Secret\n"+metadata("a", avpPath, "avp.kubernetes.io/remove-missing: 'true'")+
-				"stringData: {url: 'db://<db | jsonPath {.user}>:<pw>', zero: <none>}\ndata: {raw: <pw | base64encode>, packed: "+base64.StdEncoding.EncodeToString([]byte("x=<pw>"))+"}\n",
-			deployment("till", "till:1", avpPath)+"  replicas: <replicas>\n",
-			configMap("old", "<path:old/shop#pw>", "avp.kubernetes.io/kv-version: '1'"), configMap("left", "<pw>", avpPath, "avp.kubernetes.io/ignore: 'true'")),
-		"built/kustomization.yaml", "secretGenerator: [{name: b, literals: ['password=<path:secret/data/shop#pw>'], options: {disableNameSuffixHash: true}}]",
+
+	packed := base64.StdEncoding.EncodeToString([]byte("x=<pw>"))
+	plain := documents(
+		"apiVersion: v1\nkind: Secret\n"+metadata("a", avpPath, "avp.kubernetes.io/remove-missing: 'true'")+
+			"stringData: {url: 'db://<db | jsonPath {.user}>:<pw>', zero: <none>}\n"+
+			"data: {raw: <pw | base64encode>, packed: "+packed+"}\n",
+		deployment("till", "till:1", avpPath)+"  replicas: <replicas>\n",
+		configMap("old", "<path:old/shop#pw>", "avp.kubernetes.io/kv-version: '1'"),
+		configMap("left", "<pw>", avpPath, "avp.kubernetes.io/ignore: 'true'"),
+	)
+	const generator = "secretGenerator: [{name: b, literals: ['password=<path:secret/data/shop#pw>'], " +
+		"options: {disableNameSuffixHash: true}}]"
+	s.commit(chartFiles("chart", "chart", "1.0.0",
+		"chart/prod.yaml", "value: <path:secret/data/shop#pw#1>",
+		"plain/deep/all.yaml", plain,
+		"built/kustomization.yaml", generator,
 		"marked/c.yaml", secret("c", "<path:"+s.ns+":a#url>"),
-	})...)
+	)...)
 	s.defineWithPlugin("plain", "{name: argocd-vault-plugin}")
 	s.defineWithPlugin("built", "{name: argocd-vault-plugin-kustomize}")
 	s.defineWithPlugin("chart", "{name: argocd-vault-plugin-helm, env: [{name: HELM_ARGS, value: -f prod.yaml}]}")
+
 	s.run("daemon --once")
 	s.untilSecretHas("a", "url", "db://till:second")
 	s.untilSecretHas("a", "raw", "second")
@@ -115,8 +132,10 @@ func TestEachLoginAndTheRenewalOfAToken(t *testing.T) {
 	s := newSite(t)
 	v := s.startVault()
 	s.commit("shop/a.yaml", secret("a", "<path:secret/data/shop#pw>"))
-	s.configure("conf.d/shop.yaml", strings.Replace(s.application("shop", fmt.Sprintf("source: {repoURL: %q, path: shop}", s.repoURL()), "syncPolicy: "+automated),
-		"{name: shop}", "{name: shop, annotations: {reckon/secrets: 'true'}}", 1))
+	shop := s.application("shop", s.source("shop"), "syncPolicy: "+automated)
+	const withSecrets = "{name: shop, annotations: {reckon/secrets: 'true'}}"
+	s.configure("conf.d/shop.yaml", strings.Replace(shop, "{name: shop}", withSecrets, 1))
+
 	for _, method := range []string{"approle", "userpass", "kubernetes"} {
 		v.post("sys/auth/"+method, `{"type": "`+method+`"}`)
 	}
@@ -124,15 +143,23 @@ func TestEachLoginAndTheRenewalOfAToken(t *testing.T) {
 	v.post("auth/approle/role/node/role-id", `{"role_id": "node"}`)
 	v.post("auth/approle/role/node/custom-secret-id", `{"secret_id": "hunter22"}`)
 	v.post("auth/userpass/users/node", `{"password": "hunter22", "token_policies": "reader"}`)
+
 	admin := check.Must(clientcmd.BuildConfigFromFlags("", s.cluster.Kubeconfig))(t)
-	v.post("auth/kubernetes/config", fmt.Sprintf(`{"kubernetes_host": %q, "kubernetes_ca_cert": %q, "token_reviewer_jwt": %q, "disable_local_ca_jwt": true}`, admin.Host, admin.CAData, admin.BearerToken))
-	v.post("auth/kubernetes/role/node", `{"bound_service_account_names": "default", "bound_service_account_namespaces": "`+s.ns+`", "token_policies": "reader"}`)
+	const config = `{"kubernetes_host": %q, "kubernetes_ca_cert": %q, "token_reviewer_jwt": %q, ` +
+		`"disable_local_ca_jwt": true}`
+	v.post("auth/kubernetes/config", fmt.Sprintf(config, admin.Host, admin.CAData, admin.BearerToken))
+	v.post("auth/kubernetes/role/node", `{"bound_service_account_names": "default", `+
+		`"bound_service_account_namespaces": "`+s.ns+`", "token_policies": "reader"}`)
 
 	v.settings("wrong", "", "")
 	own := s.env
-	for _, variables := range []string{
-		"AVP_AUTH_TYPE=approle AVP_ROLE_ID=node AVP_SECRET_ID=hunter22", "ARGOCD_ENV_AVP_AUTH_TYPE=userpass AVP_USERNAME=node ARGOCD_ENV_AVP_PASSWORD=hunter22", "AVP_AUTH_TYPE=k8s AVP_K8S_ROLE=node",
-	} {
+	logins := []string{
+		"AVP_AUTH_TYPE=approle AVP_ROLE_ID=node AVP_SECRET_ID=hunter22",
+		"ARGOCD_ENV_AVP_AUTH_TYPE=userpass AVP_USERNAME=node ARGOCD_ENV_AVP_PASSWORD=hunter22",
+		"AVP_AUTH_TYPE=k8s AVP_K8S_ROLE=node",
+	}
+	for _, variables := range logins {
+
 		v.post("secret/data/shop", fmt.Sprintf(`{"data": {"pw": %q}}`, variables))
 		s.env = slices.Concat(own, strings.Fields(variables))
 		s.run("daemon --once")
@@ -145,6 +172,7 @@ func TestEachLoginAndTheRenewalOfAToken(t *testing.T) {
 	s.start()
 	v.post("auth/token/create", `{"id": "brief", "period": "4s", "policies": ["reader"]}`)
 	check.Contains(t, s.run("refresh --hard"), "Synced")
+
 	v.post("auth/token/create", `{"id": "witness", "ttl": "5s", "policies": ["reader"]}`)
 	s.until("a token that nobody renews has run out", func() (bool, string) {
 		status, body := v.try("auth/token/lookup", `{"token": "witness"}`)
@@ -157,53 +185,98 @@ func TestRule10AnApplicationCannotRedirectTheNodesCredentials(t *testing.T) {
 	s := newSite(t)
 	v := s.startVault()
 	v.post("secret/data/other", `{"data": {"pw": "theirs"}}`)
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was called", r.URL) }))
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("%s was called", r.URL)
+	}))
 	defer elsewhere.Close()
 	v.settings("root", "allowHosts: [127.0.0.1],", "")
 	s.env = append(s.env, "AVP_PATH_VALIDATION=^secret/data/shop|token", "AVP_ROLE_ID=node", "AVP_SECRET_ID=hunter22")
-	for _, tt := range []struct{ path, env, want string }{
-		{"secret/data/shop", "VAULT_ADDR=" + elsewhere.URL, "go to no Vault but its own"},
-		{"secret/data/shop", "AVP_AUTH_TYPE=k8s AVP_K8S_ROLE=r VAULT_ADDR=" + elsewhere.URL, "goes to no Vault but its own"},
-		{"secret/data/shop", "AVP_AUTH_TYPE=approle AVP_MOUNT_PATH=auth/../secret/data/shop", "not the mount of a login"},
-		{"secret/data/shop", "AVP_K8S_TOKEN_PATH=/etc/passwd", "may not set AVP_K8S_TOKEN_PATH"},
-		{"secret/data/other", "AVP_PATH_VALIDATION=.*", "does not allow it"},
-		{"secret/data/shop/../other", "", "does not allow it"},
-		{"auth/token/lookup-self", "AVP_KV_VERSION=1", "not the path of a secret"},
-		{s.path("config/token"), "AVP_TYPE=sops", "outside the repository"},
-	} {
+
+	tests := []struct{ path, env, want string }{
+		{path: "secret/data/shop", env: "VAULT_ADDR=" + elsewhere.URL, want: "go to no Vault but its own"},
+		{
+			path: "secret/data/shop",
+			env:  "AVP_AUTH_TYPE=k8s AVP_K8S_ROLE=r VAULT_ADDR=" + elsewhere.URL,
+			want: "goes to no Vault but its own",
+		},
+		{
+			path: "secret/data/shop",
+			env:  "AVP_AUTH_TYPE=approle AVP_MOUNT_PATH=auth/../secret/data/shop",
+			want: "not the mount of a login",
+		},
+		{path: "secret/data/shop", env: "AVP_K8S_TOKEN_PATH=/etc/passwd", want: "may not set AVP_K8S_TOKEN_PATH"},
+		{path: "secret/data/other", env: "AVP_PATH_VALIDATION=.*", want: "does not allow it"},
+		{path: "secret/data/shop/../other", env: "", want: "does not allow it"},
+		{path: "auth/token/lookup-self", env: "AVP_KV_VERSION=1", want: "not the path of a secret"},
+		{path: s.path("config/token"), env: "AVP_TYPE=sops", want: "outside the repository"},
+	}
+	variable := regexp.MustCompile(`(\w+)=(\S+)`)
+	for _, tt := range tests {
 		s.commit("shop/a.yaml", secret("a", "<path:"+tt.path+"#pw>"))
-		s.defineWithPlugin("shop", "{name: argocd-vault-plugin, env: ["+regexp.MustCompile(`(\w+)=(\S+)`).ReplaceAllString(tt.env, "{name: $1, value: '$2'},")+"]}")
+		env := variable.ReplaceAllString(tt.env, "{name: $1, value: '$2'},")
+		s.defineWithPlugin("shop", "{name: argocd-vault-plugin, env: ["+env+"]}")
 		check.Contains(t, s.exits(1, "daemon --once").stdout, tt.want)
 	}
 }
 
-// newEncrypter gives the node an age key, and returns what encrypts a file to it with the real sops.
-func (s *site) newEncrypter() func(name, content string, flags ...string) string {
+// encrypter encrypts the content of a file with the real sops, which tells the format by the file's name.
+type encrypter func(name, content string, flags ...string) string
+
+// newEncrypter gives the node an age key, and returns an encrypter for that key.
+func (s *site) newEncrypter() encrypter {
 	key := check.Must(age.GenerateX25519Identity())(s)
 	s.configure("age.key", "# a comment\n"+key.String()+"\n")
 	return func(name, content string, flags ...string) string {
 		s.Helper()
-		return s.runProgram(check.Must(lab.SOPS.Find(s.Context()))(s)["sops"], slices.Concat([]string{"--encrypt", "--age", key.Recipient().String()}, flags, []string{s.write("clear/"+name, []byte(content))})...)
+		sops := check.Must(lab.SOPS.Find(s.Context()))(s)["sops"]
+		arguments := append([]string{"--encrypt", "--age", key.Recipient().String()}, flags...)
+		return s.runProgram(sops, append(arguments, s.write("clear/"+name, []byte(content)))...)
 	}
+}
+
+// commitEncryptedFiles commits encrypted files of each format, for the applications chart, plain, built and placed.
+// It returns the content of plain/a.yaml, which is only partly encrypted.
+func (s *site) commitEncryptedFiles(encrypt encrypter) (partly string) {
+	s.Helper()
+	const values = "value: from-values\nlist:\n# A comment.\n- 1.5\n- null\n- ''\nwhen: 2026-01-02\non: true"
+	const jsonSecret = `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "b"}, ` +
+		`"stringData": {"password": "a\nb"}}`
+	const generator = "secretGenerator: [{name: c, envs: [c.env], files: [key=key.pem], " +
+		"options: {disableNameSuffixHash: true}}]"
+	manifests := documents(
+		"# A comment.\n"+secret("a", "yes"),
+		deployment("till", "till:1")+"  replicas: 2\n  paused: false\n",
+	)
+	partly = encrypt("a.yaml", manifests, "--encrypted-regex", "^(data|stringData)$")
+
+	s.commit(chartFiles("chart", "chart", "1.0.0",
+		"chart/secrets.yaml", encrypt("v.yaml", values),
+		"plain/a.yaml", partly,
+		"plain/whole.yaml", encrypt("w.yaml", configMap("whole", "007")+"immutable: false\n"),
+		"plain/b.json", encrypt("b.json", jsonSecret, "--mac-only-encrypted", "--encrypted-regex", "stringData"),
+		"built/kustomization.yaml", generator,
+		"built/c.env", encrypt("c.env", "# A comment.\npassword=from-env\n"),
+		"built/key.pem", encrypt("key.pem", "line\nline\n"),
+		"placed/d.yaml", secret("d", "<path:../keys.yaml#pw>"),
+		"keys.yaml", encrypt("keys.yaml", "pw: from-keys"),
+	)...)
+	return partly
 }
 
 func TestFilesThatSOPSHasEncrypted(t *testing.T) {
 	s := newSite(t)
-	encrypt, office := s.newEncrypter(), s.office()
-	partly := encrypt("a.yaml", documents("# A comment.\n"+secret("a", "yes"), deployment("till", "till:1")+"  replicas: 2\n  paused: false\n"), "--encrypted-regex", "^(data|stringData)$")
-	s.commit(slices.Concat(chartFiles("chart", "chart", "1.0.0", "chart/secrets.yaml", encrypt("v.yaml", "value: from-values\nlist:\n# A comment.\n- 1.5\n- null\n- ''\nwhen: 2026-01-02\non: true")), []string{
-		"plain/a.yaml", partly, "plain/whole.yaml", encrypt("w.yaml", configMap("whole", "007")+"immutable: false\n"),
-		"plain/b.json", encrypt("b.json", `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "b"}, "stringData": {"password": "a\nb"}}`, "--mac-only-encrypted", "--encrypted-regex", "stringData"),
-		"built/kustomization.yaml", "secretGenerator: [{name: c, envs: [c.env], files: [key=key.pem], options: {disableNameSuffixHash: true}}]",
-		"built/c.env", encrypt("c.env", "# A comment.\npassword=from-env\n"), "built/key.pem", encrypt("key.pem", "line\nline\n"),
-		"placed/d.yaml", secret("d", "<path:../keys.yaml#pw>"), "keys.yaml", encrypt("keys.yaml", "pw: from-keys"),
-	})...)
-	office.app("plain", automated)
-	office.app("built", automated)
-	office.define("chart", fmt.Sprintf("source: {repoURL: %q, path: chart, helm: {valueFiles: [secrets.yaml]}}", s.repoURL()), "syncPolicy: "+automated)
-	office.defineWithPlugin("placed", "{name: argocd-vault-plugin, env: [{name: AVP_TYPE, value: sops}]}")
-	s.run("bundle import", office.bundle("made without the key"))
+	encrypt := s.newEncrypter()
+	bundler := s.bundler()
+	partly := s.commitEncryptedFiles(encrypt)
+	bundler.app("plain", automated)
+	bundler.app("built", automated)
+	chartSource := fmt.Sprintf("source: {repoURL: %q, path: chart, helm: {valueFiles: [secrets.yaml]}}", s.repoURL())
+	bundler.define("chart", chartSource, "syncPolicy: "+automated)
+	bundler.defineWithPlugin("placed", "{name: argocd-vault-plugin, env: [{name: AVP_TYPE, value: sops}]}")
+
+	s.run("bundle import", bundler.bundle("made without the key"))
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "plain/a.yaml", "the node has no key")
+
 	s.configure("reckon.yaml", "secrets: {ageKeyFile: age.key}")
 	s.run("daemon --once")
 	s.untilSecretHas("a", "password", "yes")
@@ -215,28 +288,99 @@ func TestFilesThatSOPSHasEncrypted(t *testing.T) {
 	s.has("configmaps/chart-chart", "data.value", "from-values")
 	check.Lacks(t, s.run("render chart")+s.run("render plain"), "from-values", "007")
 
-	for file, want := range map[string]string{
-		strings.Replace(partly, "replicas: 2", "replicas: 3", 1): "MAC does not match", strings.ReplaceAll(partly, " age:\n", " pgp:\n"): "no age recipient",
-	} {
+	tampered := map[string]string{
+		strings.Replace(partly, "replicas: 2", "replicas: 3", 1): "MAC does not match",
+		strings.ReplaceAll(partly, " age:\n", " pgp:\n"):         "no age recipient",
+	}
+	for file, want := range tampered {
 		s.commit("plain/a.yaml", file)
 		check.Contains(t, s.exits(1, "daemon --once").stdout, "plain/a.yaml", want)
 	}
 	s.has("deployments/till", "spec.replicas", "2")
 }
 
-func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
-	s := newSite(t)
-	v, encrypt, metrics := s.startVault(), s.newEncrypter(), s.freeAddress()
-	v.settings("root", fmt.Sprintf(`schedules: {secrets: "@every 1s"}, metrics: {listen: %q}, plugins: {env: [PATH=/usr/bin:/bin, TOKEN=MARKER-plugin]},`, metrics), "ageKeyFile: age.key,")
+// tillWithPassword is a Deployment that has the value in its environment.
+func tillWithPassword(value string) string {
+	container := "name: main, env: [{name: PW, value: " + value + "}],"
+	return strings.Replace(deployment("till", "till:1", avpPath), "name: main,", container, 1)
+}
+
+// setUpMarkedSecrets defines the applications shop and tool. They get secret values
+// that begin with MARKER from Vault, from SOPS and from a plugin's environment.
+func (s *site) setUpMarkedSecrets(metrics string, v *vault) (revision string) {
+	s.Helper()
+	encrypt := s.newEncrypter()
+	const settings = `schedules: {secrets: "@every 1s"}, metrics: {listen: %q}, ` +
+		`plugins: {env: [PATH=/usr/bin:/bin, TOKEN=MARKER-plugin]},`
+	v.settings("root", fmt.Sprintf(settings, metrics), "ageKeyFile: age.key,")
 	v.post("secret/data/shop", `{"data": {"pw": "MARKER-first"}}`)
-	till := func(value string) string {
-		return strings.Replace(deployment("till", "till:1", avpPath), "name: main,", "name: main, env: [{name: PW, value: "+value+"}],", 1)
-	}
-	s.configure("conf.d/plugin.yaml", plugin("tool", `sed "s/TOKEN/$TOKEN/" *.yaml; test ! -e fail || { echo "denied: $TOKEN" >&2; exit 1; }`))
-	sha := s.commit("shop/all.yaml", documents(secret("a", "<path:secret/data/shop#pw>"), configMap("a", "db://till:<pw>@host", avpPath)), "shop/till.yaml", till("<pw>"),
-		"shop/sealed.yaml", encrypt("s.yaml", configMap("sealed", "MARKER-sops"), "--encrypted-regex", "^data$"), "tool/b.yaml", configMap("b", "TOKEN"))
+	const script = `sed "s/TOKEN/$TOKEN/" *.yaml; test ! -e fail || { echo "denied: $TOKEN" >&2; exit 1; }`
+	s.configure("conf.d/plugin.yaml", plugin("tool", script))
+
+	manifests := documents(secret("a", "<path:secret/data/shop#pw>"), configMap("a", "db://till:<pw>@host", avpPath))
+	revision = s.commit(
+		"shop/all.yaml", manifests,
+		"shop/till.yaml", tillWithPassword("<pw>"),
+		"shop/sealed.yaml", encrypt("s.yaml", configMap("sealed", "MARKER-sops"), "--encrypted-regex", "^data$"),
+		"tool/b.yaml", configMap("b", "TOKEN"),
+	)
 	s.defineWithPlugin("shop", "{name: argocd-vault-plugin}")
 	s.defineWithPlugin("tool", "{name: tool}")
+	return revision
+}
+
+// outputOfEveryReader is what the commands that read the history print about shop and tool.
+func (s *site) outputOfEveryReader() (shown string) {
+	s.Helper()
+	lines := []string{
+		"status -o json", "history --all -o json", "syncs -o json", "drift -o json", "events",
+		"diff tool", "blame deploy/till -o json", "report --out -", "doctor",
+	}
+	for _, line := range lines {
+		o := s.runToEnd(s.command(strings.Fields(line)...))
+		shown += o.stdout + o.stderr
+	}
+	for _, c := range s.comparisons("shop") {
+		shown += s.runToEnd(s.command("diff", "shop", "--at", c.ObservedAt.String())).stdout
+	}
+	return shown
+}
+
+// contentOfStateFolder joins the files of the state folder. It leaves out any that the daemon deletes meanwhile.
+func (s *site) contentOfStateFolder() (content string) {
+	s.Helper()
+	s.ok(filepath.WalkDir(s.path("state"), func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			var data []byte
+			data, err = os.ReadFile(name)
+			content += string(data)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}))
+	return content
+}
+
+// checkNoMarker fails the test if the text has a marker, either plain or in base64 at any of its three alignments.
+func (s *site) checkNoMarker(text string) {
+	s.Helper()
+	for _, lead := range []string{"", "x", "xx"} {
+		encoded := base64.StdEncoding.EncodeToString([]byte(lead + "MARKER-"))
+		if strings.Contains(text, encoded[2*len(lead):8]) {
+			s.Fatalf("a marker is shown in base64")
+		}
+	}
+	check.Equal(s, "markers", regexp.MustCompile(`.{0,80}MARKER.{0,40}`).FindAllString(text, 5), nil)
+}
+
+func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
+	s := newSite(t)
+	v := s.startVault()
+	metrics := s.freeAddress()
+	sha := s.setUpMarkedSecrets(metrics, v)
+
 	d := s.start("--log-level", "debug")
 	s.awaitGood("shop", sha)
 	s.awaitGood("tool", sha)
@@ -245,7 +389,8 @@ func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
 	v.post("secret/data/shop", `{"data": {"pw": "MARKER-second"}}`)
 	s.untilHas("configmaps/a", "data.value", "db://till:MARKER-second@host")
 	check.Contains(t, s.run("blame cm/a"), "secret changed")
-	for name, want := range map[string]string{"a": "db://till:MARKER-second@host", "sealed": "MARKER-sops", "b": "MARKER-plugin"} {
+	values := map[string]string{"a": "db://till:MARKER-second@host", "sealed": "MARKER-sops", "b": "MARKER-plugin"}
+	for name, want := range values {
 		s.edit("configmaps/"+name, "data: {value: MARKER-by-hand}")
 		s.untilHas("configmaps/"+name, "data.value", want)
 	}
@@ -254,11 +399,15 @@ func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
 	check.Contains(t, s.run("drift --diff"), "readable", "data.value")
 
 	// The server quotes a bad label, and the plugin its token.
-	s.commit("shop/bad.yaml", strings.Replace(configMap("bad", "1", avpPath), "  name: bad", "  name: bad\n  labels: {a: '<pw> !'}", 1), "tool/fail", "")
+	badLabel := strings.Replace(configMap("bad", "1", avpPath), "  name: bad", "  name: bad\n  labels: {a: '<pw> !'}",
+		1)
+	s.commit("shop/bad.yaml", badLabel, "tool/fail", "")
 	s.run("refresh")
-	s.await("shop", "fails", func(st model.Status) bool { return strings.Contains(condition(st, model.SyncError), "metadata.labels") })
+	s.await("shop", "fails", func(st model.Status) bool {
+		return strings.Contains(condition(st, model.SyncError), "metadata.labels")
+	})
 	// The live secret must stay masked once git no longer calls it one.
-	sha = s.commit("shop/bad.yaml", lab.Gone, "shop/till.yaml", till("public"))
+	sha = s.commit("shop/bad.yaml", lab.Gone, "shop/till.yaml", tillWithPassword("public"))
 	s.run("refresh")
 	s.awaitGood("shop", sha)
 	shown += s.fetch("http://" + metrics + "/metrics")
@@ -270,25 +419,7 @@ func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
 	again := s.start()
 	s.untilSecretHas("a", "password", "MARKER-second")
 
-	for _, line := range []string{"status -o json", "history --all -o json", "syncs -o json", "drift -o json", "events", "diff tool", "blame deploy/till -o json", "report --out -", "doctor"} {
-		o := s.runToEnd(s.command(strings.Fields(line)...))
-		shown += o.stdout + o.stderr
-	}
-	for _, c := range s.comparisons("shop") {
-		shown += s.runToEnd(s.command("diff", "shop", "--at", c.ObservedAt.String())).stdout
-	}
+	shown += s.outputOfEveryReader()
 	check.Contains(t, shown, "denied: (secret)", "env[name=PW].value")
-	s.ok(filepath.WalkDir(s.path("state"), func(name string, entry fs.DirEntry, err error) error {
-		if data, _ := os.ReadFile(name); err == nil && entry.Type().IsRegular() {
-			shown += string(data)
-		}
-		return nil
-	}))
-	for _, lead := range []string{"", "x", "xx"} {
-		encoded := base64.StdEncoding.EncodeToString([]byte(lead + "MARKER-"))
-		if i := strings.Index(shown+d.log()+again.log(), encoded[2*len(lead):8]); i >= 0 {
-			t.Fatalf("a marker is shown in base64")
-		}
-	}
-	check.Equal(t, "markers", regexp.MustCompile(`.{0,80}MARKER.{0,40}`).FindAllString(shown+d.log()+again.log(), 5), nil)
+	s.checkNoMarker(shown + s.contentOfStateFolder() + d.log() + again.log())
 }

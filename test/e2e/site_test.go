@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -15,16 +16,16 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// waitLimit bounds a wait for a condition. It is met only when a test fails.
+// waitLimit bounds a wait for a condition. It is reached only when a test fails.
 const waitLimit = time.Minute
 
-// The contents of reckon.yaml. With byHand, only commands and watches cause comparisons.
+// These are contents of reckon.yaml. With noPolling, only commands and watches cause comparisons.
 const (
 	noPolling = `schedules: {git: "@every 1h", cluster: "@every 1h"}`
 	polling   = `{schedules: {git: "@every 1s", cluster: "@every 1s"}, watch: false}`
 )
 
-// The values of an Application's syncPolicy.
+// These are values of an Application's syncPolicy.
 const (
 	observeOnly = `{}`
 	automated   = `{automated: {prune: true, selfHeal: true}}`
@@ -42,13 +43,15 @@ type site struct {
 	git             *lab.GitHTTP
 	// env is all that reckon finds in its environment.
 	env []string
-	// flags go with every command, and as is who runs it if not the test's own user.
+	// flags are added to every command.
 	flags []string
-	as    *syscall.Credential
+	// runAs, if set, is the user who runs commands in place of the test's own.
+	runAs *syscall.Credential
 	// netns, if set, is the network in which commands run.
 	netns *lab.NetNamespace
 }
 
+// newSite makes the test parallel, and gives it a site in the shared cluster.
 func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
@@ -66,18 +69,33 @@ func newSiteOnOwnCluster(t *testing.T) *site {
 
 func siteOn(t *testing.T, cluster *lab.Cluster) *site {
 	t.Helper()
-	s := &site{T: t, ns: fmt.Sprint("site-", sites.Add(1)), binary: check.Must(builtBinary())(t), cluster: cluster}
-	s.dir, s.user = filepath.Join(scratch, s.ns), s.cluster.NewUser()
+	name := fmt.Sprint("site-", sites.Add(1))
+	s := &site{
+		T:       t,
+		ns:      name,
+		dir:     filepath.Join(scratch, name),
+		binary:  check.Must(builtBinary())(t),
+		cluster: cluster,
+		user:    cluster.NewUser(),
+	}
 	s.repo = check.Must(lab.NewRepo(t.Context(), s.path("git/repo")))(t)
 	s.git = check.Must(lab.ServeHTTP(s.path("git"), false))(t)
 	t.Cleanup(s.git.Close)
-	s.env = []string{"PATH=", "HOME=" + s.path("home"), "TZ=UTC", "RECKON_CONFIG=" + s.path("config"),
-		"RECKON_STATE=" + s.path("state"), "KUBECONFIG=" + s.path("kubeconfig")}
+
+	s.env = []string{
+		"PATH=",
+		"HOME=" + s.path("home"),
+		"TZ=UTC",
+		"RECKON_CONFIG=" + s.path("config"),
+		"RECKON_STATE=" + s.path("state"),
+		"KUBECONFIG=" + s.path("kubeconfig"),
+	}
 	if lab.RaceEnabled() {
 		s.failOnRaces()
 	}
+
 	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), s.cluster.Address))
-	s.ok(s.cluster.Create(t.Context(), "/api/v1/namespaces", "test", namespace(s.ns)))
+	s.create("/api/v1/namespaces", namespace(s.ns))
 	s.configure("reckon.yaml", noPolling)
 	return s
 }
@@ -117,10 +135,15 @@ func (s *site) configure(name, content string) {
 	s.ok(os.Rename(s.path("staged"), file))
 }
 
+// source is the line of an Application's spec that names a folder of the site's repository.
+func (s *site) source(path string) string {
+	return fmt.Sprintf("source: {repoURL: %q, path: %s}", s.repoURL(), path)
+}
+
 // app defines an application on the repository's folder of the same name.
 func (s *site) app(name, policy string) {
 	s.Helper()
-	s.define(name, fmt.Sprintf("source: {repoURL: %q, path: %s}", s.repoURL(), name), "syncPolicy: "+policy)
+	s.define(name, s.source(name), "syncPolicy: "+policy)
 }
 
 // define writes an Application whose spec has the given lines, and the site's namespace.
@@ -129,6 +152,7 @@ func (s *site) define(name string, spec ...string) {
 	s.configure("conf.d/"+name+".yaml", s.application(name, spec...))
 }
 
+// application is the manifest that define writes.
 func (s *site) application(name string, spec ...string) string {
 	return fmt.Sprintf("apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: %s}\nspec:\n"+
 		"  destination: {name: in-cluster, namespace: %s}\n  %s\n", name, s.ns, strings.Join(spec, "\n  "))
@@ -149,7 +173,7 @@ func (s *site) commitAs(subject string, namesAndContents ...string) string {
 	return check.Must(s.repo.Commit(s.Context(), subject, files))(s)
 }
 
-// until waits for a condition, which says what it saw.
+// until waits for a condition. The condition also returns what it saw, for the message of a failure.
 func (s *site) until(what string, holds func() (bool, string)) {
 	s.Helper()
 	s.ok(lab.Until(s.Context(), waitLimit, func() error {
@@ -160,40 +184,53 @@ func (s *site) until(what string, holds func() (bool, string)) {
 	}))
 }
 
-// at is the API path of an object in the site's namespace, such as "configmaps/a".
-func (s *site) at(object string) string {
+// apiPrefixes holds the start of the API path of each resource that is not in the core group.
+var apiPrefixes = map[string]string{
+	"deployments":              "/apis/apps/v1",
+	"daemonsets":               "/apis/apps/v1",
+	"statefulsets":             "/apis/apps/v1",
+	"jobs":                     "/apis/batch/v1",
+	"horizontalpodautoscalers": "/apis/autoscaling/v2",
+	"ingresses":                "/apis/networking.k8s.io/v1",
+	"httproutes":               "/apis/gateway.networking.k8s.io/v1",
+	"traefikservices":          "/apis/traefik.io/v1alpha1",
+	"roles":                    "/apis/rbac.authorization.k8s.io/v1",
+	"rolebindings":             "/apis/rbac.authorization.k8s.io/v1",
+}
+
+// apiPath is the API path of an object in the site's namespace, such as "configmaps/a". A full path is left as it is.
+func (s *site) apiPath(object string) string {
 	if strings.HasPrefix(object, "/") {
 		return object
 	}
 	resource, _, _ := strings.Cut(object, "/")
-	group := map[string]string{
-		"deployments": "/apis/apps/v1", "daemonsets": "/apis/apps/v1", "statefulsets": "/apis/apps/v1", "jobs": "/apis/batch/v1",
-		"horizontalpodautoscalers": "/apis/autoscaling/v2", "ingresses": "/apis/networking.k8s.io/v1",
-		"httproutes": "/apis/gateway.networking.k8s.io/v1", "traefikservices": "/apis/traefik.io/v1alpha1",
-		"roles": "/apis/rbac.authorization.k8s.io/v1", "rolebindings": "/apis/rbac.authorization.k8s.io/v1",
-	}[resource]
-	if group == "" {
-		group = "/api/v1"
-	}
-	return group + "/namespaces/" + s.ns + "/" + object
+	return cmp.Or(apiPrefixes[resource], "/api/v1") + "/namespaces/" + s.ns + "/" + object
 }
 
 // live returns an object, or nil.
 func (s *site) live(object string) *lab.Object {
 	s.Helper()
-	return check.Must(s.cluster.Get(s.Context(), s.at(object)))(s)
+	return check.Must(s.cluster.Get(s.Context(), s.apiPath(object)))(s)
 }
 
+// create makes an object behind reckon's back. The resource is a name such as "configmaps", or a full API path.
+func (s *site) create(resource, manifest string) {
+	s.Helper()
+	s.ok(s.cluster.Create(s.Context(), s.apiPath(resource), "test", manifest))
+}
+
+// edit changes an object by hand, with a merge patch.
 func (s *site) edit(object, patch string) {
 	s.Helper()
-	s.ok(s.cluster.Patch(s.Context(), s.at(object), "kubectl-edit", patch))
+	s.ok(s.cluster.Patch(s.Context(), s.apiPath(object), "kubectl-edit", patch))
 }
 
 func (s *site) delete(object string) {
 	s.Helper()
-	s.ok(s.cluster.Delete(s.Context(), s.at(object)))
+	s.ok(s.cluster.Delete(s.Context(), s.apiPath(object)))
 }
 
+// has checks the value of a live object's field, which is given as a dotted path.
 func (s *site) has(object, field, want string) {
 	s.Helper()
 	check.Equal(s, object+" "+field, s.live(object).Text(field), want)
@@ -238,6 +275,7 @@ func (s *site) requests(from int, keep func(lab.Request) bool) (kept []string) {
 
 func (s *site) requestCount() int { return len(s.requests(0, nil)) }
 
+// realWrite reports whether a request is a write and not a dry run.
 func realWrite(r lab.Request) bool { return r.Writes() && !r.DryRun() }
 
 // throughLink leads the kubeconfig through a link that the test can cut.

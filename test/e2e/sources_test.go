@@ -18,12 +18,16 @@ func TestChartsFromServersAndThenOffline(t *testing.T) {
 	s := newSite(t)
 	charts := s.serveCharts()
 	charts.publish("door", "1.0.0")
-	s.commit(chartFiles("own", "own", "0.1.0", "own/Chart.yaml", fmt.Sprintf(
-		"{apiVersion: v2, name: own, version: 0.1.0, dependencies: [{name: door, version: 1.x, repository: 'oci://%s'}]}", charts.registry()))...)
+	const chart = "{apiVersion: v2, name: own, version: 0.1.0, " +
+		"dependencies: [{name: door, version: 1.x, repository: 'oci://%s'}]}"
+	s.commit(chartFiles("own", "own", "0.1.0", "own/Chart.yaml", fmt.Sprintf(chart, charts.registry()))...)
 	s.app("own", automated)
-	s.define("web", fmt.Sprintf("source: {repoURL: %s/private, chart: door, targetRevision: 1.*}", charts.http.URL), "syncPolicy: "+automated)
-	s.define("oci", fmt.Sprintf("source: {repoURL: oci://%s/door, path: ., targetRevision: 1.0.0}", charts.registry()), "syncPolicy: "+automated)
+	httpSource := fmt.Sprintf("source: {repoURL: %s/private, chart: door, targetRevision: 1.*}", charts.http.URL)
+	s.define("web", httpSource, "syncPolicy: "+automated)
+	ociSource := fmt.Sprintf("source: {repoURL: oci://%s/door, path: ., targetRevision: 1.0.0}", charts.registry())
+	s.define("oci", ociSource, "syncPolicy: "+automated)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "authentication failed")
+
 	s.ok(lab.Files{"token": "hunter22"}.Write(s.dir))
 	s.run("repo add --helm --username site --token-file token", charts.http.URL+"/private")
 	s.run("daemon --once")
@@ -38,7 +42,8 @@ func TestChartsFromServersAndThenOffline(t *testing.T) {
 	s.commit("own/values.yaml", "door: {value: offline}")
 	s.exits(1, "daemon --once")
 	s.has("configmaps/own-door", "data.value", "offline")
-	check.Equal(t, "a pinned version, and a range", fmt.Sprint(s.status("oci").Sync, " ", s.status("web").Sync), "Synced Unknown")
+	check.Equal(t, "a pinned version, and a range", fmt.Sprint(s.status("oci").Sync, " ", s.status("web").Sync),
+		"Synced Unknown")
 	check.Contains(t, s.run("render own"), "own-door")
 }
 
@@ -50,9 +55,10 @@ func TestAChartSeesTheRealCluster(t *testing.T) {
 	s.start()
 	s.run("wait shop")
 	s.has("configmaps/shop-own", "data.valves", "false")
-	check.Contains(t, check.Must(s.cluster.Version(t.Context()))(t), "v1."+s.live("configmaps/shop-own").Text("data.kube")+".")
+	version := check.Must(s.cluster.Version(t.Context()))(t)
+	check.Contains(t, version, "v1."+s.live("configmaps/shop-own").Text("data.kube")+".")
 
-	s.ok(s.cluster.Create(t.Context(), definitionsPath, "test", definition(group)))
+	s.create(definitionsPath, definition(group))
 	s.until("the chart sees the new kind", func() (bool, string) {
 		s.run("refresh")
 		return s.live("configmaps/shop-own").Text("data.valves") == "true", ""
@@ -65,10 +71,13 @@ func TestRandomValuesStay(t *testing.T) {
 	s.app("shop", automated)
 	s.run("daemon --once")
 	check.Contains(t, condition(s.status("shop"), model.RenderWarning), "own/templates/key.yaml makes random values")
-	password, from := s.live("secrets/key").Text("data.password"), s.requestCount()
+
+	password := s.live("secrets/key").Text("data.password")
+	from := s.requestCount()
 	s.commit("README", "another commit")
 	s.run("daemon --once")
 	check.Equal(t, "writes", s.requests(from, lab.Request.Writes), nil)
+
 	s.run("refresh --hard")
 	s.delete("secrets/key")
 	s.run("daemon --once")
@@ -83,11 +92,19 @@ func TestARunawayChartFailsItsApplicationAlone(t *testing.T) {
 	s.ok(packed.WriteHeader(&tar.Header{Name: "bomb/zeros", Size: 200 << 20}))
 	_, err := packed.Write(make([]byte, 200<<20))
 	s.ok(errors.Join(err, packed.Close(), zipped.Close()))
-	s.commit(slices.Concat(chartFiles("archive", "own", "0.1.0", "archive/charts/bomb.tgz", bomb.String(), "shop/a.yaml", configMap("a", "1")),
-		chartFiles("loop", "own", "0.1.0", "loop/templates/a.yaml", `{{ $a := "x" }}{{ range until 64 }}{{ $a = print $a $a }}{{ end }}`))...)
+
+	const doubling = `{{ $a := "x" }}{{ range until 64 }}{{ $a = print $a $a }}{{ end }}`
+	s.commit(slices.Concat(
+		chartFiles("archive", "own", "0.1.0",
+			"archive/charts/bomb.tgz", bomb.String(),
+			"shop/a.yaml", configMap("a", "1"),
+		),
+		chartFiles("loop", "own", "0.1.0", "loop/templates/a.yaml", doubling),
+	)...)
 	for _, name := range []string{"archive", "loop", "shop"} {
 		s.app(name, automated)
 	}
+
 	s.exits(1, "daemon --once")
 	check.Contains(t, s.status("archive").Error, "larger than the maximum")
 	check.Contains(t, s.status("loop").Error, "MiB of memory")
@@ -101,15 +118,26 @@ func TestSeveralSourcesWithJsonnetAndOverrides(t *testing.T) {
 		return check.Must(sites.Commit(t.Context(), "Set "+value, lab.Files{"north/shop.yaml": "value: " + value}))(t)
 	}
 	values := setValue("first")
+
+	const library = "function(name, value) " +
+		"{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: name}, data: {value: value}}"
+	const program = "local map = import 'map.libsonnet'; " +
+		"function(count) [map('m' + i, std.extVar('app')) for i in std.range(1, count)]"
 	sha := s.commit(chartFiles("chart", "own", "0.1.0",
-		"chart/.argocd-source.yaml", "helm: {releaseName: lost}", "chart/.argocd-source-shop.yaml", "{path: elsewhere, helm: {releaseName: overridden}}",
-		"lib/map.libsonnet", "function(name, value) {apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: name}, data: {value: value}}",
-		"code/maps.jsonnet", "local map = import 'map.libsonnet'; function(count) [map('m' + i, std.extVar('app')) for i in std.range(1, count)]",
-		"code/again.yaml", configMap("overridden-own", "repeated"))...)
+		"chart/.argocd-source.yaml", "helm: {releaseName: lost}",
+		"chart/.argocd-source-shop.yaml", "{path: elsewhere, helm: {releaseName: overridden}}",
+		"lib/map.libsonnet", library,
+		"code/maps.jsonnet", program,
+		"code/again.yaml", configMap("overridden-own", "repeated"),
+	)...)
+	const jsonnetSource = "- {repoURL: %q, path: code, directory: {jsonnet: {libs: [lib], " +
+		"extVars: [{name: app, value: $ARGOCD_APP_NAME}], tlas: [{name: count, value: 1 + 1, code: true}]}}}"
+	const helmSource = "- {repoURL: %q, path: chart, helm: {valueFiles: [$values/north/$ARGOCD_APP_NAME.yaml]}}"
 	s.define("shop", "syncPolicy: "+automated, "sources:",
-		fmt.Sprintf("- {repoURL: %q, path: code, directory: {jsonnet: {libs: [lib], extVars: [{name: app, value: $ARGOCD_APP_NAME}], tlas: [{name: count, value: 1 + 1, code: true}]}}}", s.repoURL()),
-		fmt.Sprintf("- {repoURL: %q, path: chart, helm: {valueFiles: [$values/north/$ARGOCD_APP_NAME.yaml]}}", s.repoURL()),
+		fmt.Sprintf(jsonnetSource, s.repoURL()),
+		fmt.Sprintf(helmSource, s.repoURL()),
 		fmt.Sprintf("- {repoURL: %s/sites, ref: values}", s.git.URL))
+
 	s.run("daemon --once")
 	s.has("configmaps/m2", "data.value", "shop")
 	s.has("configmaps/overridden-own", "data.value", "first")

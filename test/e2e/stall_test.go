@@ -29,13 +29,25 @@ type stallingWebhook struct {
 
 func serveTLS(s *site, handler http.Handler, cert, key string) *httptest.Server {
 	server := httptest.NewUnstartedServer(handler)
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{check.Must(tls.X509KeyPair([]byte(cert), []byte(key)))(s)}}
+	pair := check.Must(tls.X509KeyPair([]byte(cert), []byte(key)))(s)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	s.Cleanup(server.Close)
 	return server
 }
 
+const stallingWebhookFormat = `webhooks:
+- name: stall.lab.invalid
+  clientConfig: {url: %q, caBundle: %s}
+  rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [%s, serviceaccounts]}]
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  timeoutSeconds: 30
+`
+
+// stall registers a stallingWebhook for a resource, and returns once the API server calls it.
 func (s *site) stall(resource string) *stallingWebhook {
 	s.Helper()
 	h := &stallingWebhook{site: s, released: make(chan struct{})}
@@ -45,19 +57,16 @@ func (s *site) stall(resource string) *stallingWebhook {
 	h.server = serveTLS(s, h, cert, key)
 	s.Cleanup(h.release)
 
-	s.ok(s.cluster.Create(s.Context(), "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "test", metadata(s.ns)+fmt.Sprintf(`webhooks:
-- name: stall.lab.invalid
-  clientConfig: {url: %q, caBundle: %s}
-  rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [%s, serviceaccounts]}]
-  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}
-  admissionReviewVersions: [v1]
-  sideEffects: None
-  timeoutSeconds: 30
-`, h.server.URL, base64.StdEncoding.EncodeToString([]byte(cert)), resource, s.ns)))
+	caBundle := base64.StdEncoding.EncodeToString([]byte(cert))
+	webhooks := fmt.Sprintf(stallingWebhookFormat, h.server.URL, caBundle, resource, s.ns)
+	s.create("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", metadata(s.ns)+webhooks)
+
+	// The webhook denies these ServiceAccounts, which shows that it is in force.
 	probes := 0
 	s.until("the webhook is in force", func() (bool, string) {
 		probes++
-		err := s.cluster.Create(s.Context(), s.at("serviceaccounts"), "test", metadata(fmt.Sprint("probe-", probes)))
+		err := s.cluster.Create(s.Context(), s.apiPath("serviceaccounts"), "test",
+			metadata(fmt.Sprint("probe-", probes)))
 		return err != nil && strings.Contains(err.Error(), "denied the request"), fmt.Sprint(err)
 	})
 	return h
@@ -75,14 +84,17 @@ func (h *stallingWebhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+
 	request := review.Request
 	if request.UserInfo.Username == h.user.Name && !request.DryRun {
 		h.held.Store(true)
 		<-h.released
 	}
+
 	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": %q, "allowed": %t}}`,
-		request.UID, !strings.HasPrefix(request.Name, "probe-"))
+	const format = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", ` +
+		`"response": {"uid": %q, "allowed": %t}}`
+	fmt.Fprintf(w, format, request.UID, !strings.HasPrefix(request.Name, "probe-"))
 }
 
 func (h *stallingWebhook) awaitCall() {

@@ -20,11 +20,14 @@ func TestPublicManifestsSyncAndStayQuiet(t *testing.T) {
 	s.run("app add kustomize --auto --path kustomize --namespace", s.ns, "--repo", s.repoURL())
 	s.run("app add webapp --auto --path webapp --recurse --repo", s.repo.Dir)
 	s.run("daemon --once")
+
 	for app, objects := range map[string]int{"kustomize": 3, "webapp": 11} {
 		s.run("wait " + app)
 		status := s.status(app)
-		check.Equal(t, app, fmt.Sprint(status.Sync, " ", status.Health, " ", len(status.Resources)), fmt.Sprint("Synced Healthy ", objects))
+		state := fmt.Sprint(status.Sync, " ", status.Health, " ", len(status.Resources))
+		check.Equal(t, app, state, fmt.Sprint("Synced Healthy ", objects))
 	}
+
 	from := s.requestCount()
 	s.run("daemon --once")
 	check.Equal(t, "writes of a second pass", s.requests(from, lab.Request.Writes), nil)
@@ -32,22 +35,28 @@ func TestPublicManifestsSyncAndStayQuiet(t *testing.T) {
 
 func TestObserveOnlyChangesNothingUntilAsked(t *testing.T) {
 	s := newSite(t)
-	s.ok(s.cluster.Create(t.Context(), s.at("configmaps"), "test", configMap("a", "theirs")))
+	s.create("configmaps", configMap("a", "theirs"))
 	sha := s.commit("shop/a.yaml", documents(configMap("a", "ours"), configMap("b", "1")))
 	check.Contains(t, s.run("app add shop --path shop --namespace", s.ns, "--repo", s.repoURL()), "only observe")
+
 	s.start()
 	s.awaitSync("shop", model.OutOfSync)
 	s.exits(1, "status --check")
-	check.Contains(t, s.exits(1, "diff shop").stdout, "data.value", `- "theirs"`, `+ "ours"`, "/b is in git, but not in the cluster")
+	check.Contains(t, s.exits(1, "diff shop").stdout,
+		"data.value", `- "theirs"`, `+ "ours"`, "/b is in git, but not in the cluster")
 	s.exits(1, "wait shop --timeout 200ms")
 	check.Equal(t, "writes", s.requests(0, realWrite), nil)
 
-	check.Equal(t, "the sync", steps(rows[model.Sync](s, "sync shop")[0]), []string{"update ConfigMap/a done", "create ConfigMap/b done"})
+	check.Equal(t, "the sync", steps(rows[model.Sync](s, "sync shop")[0]), []string{
+		"update ConfigMap/a done",
+		"create ConfigMap/b done",
+	})
 	check.Equal(t, "syncedRevision", s.awaitGood("shop", sha).SyncedRevision, sha)
 	s.run("status --check")
 	s.run("diff shop")
 	a := s.live("configmaps/a")
-	check.Equal(t, "marks", fmt.Sprint(len(a.GetLabels()["reckon/instance"]), " ", a.GetAnnotations()["reckon/app"]), "16 shop")
+	marks := fmt.Sprint(len(a.GetLabels()["reckon/instance"]), " ", a.GetAnnotations()["reckon/app"])
+	check.Equal(t, "marks", marks, "16 shop")
 
 	s.edit("configmaps/a", `data: {value: edited}`)
 	s.awaitSync("shop", model.OutOfSync)
@@ -60,6 +69,7 @@ func TestAutomationWithoutSelfHealOrPrune(t *testing.T) {
 	s.commit("shop/a.yaml", configMap("a", "1"), "shop/b.yaml", configMap("b", "1"))
 	s.app("shop", `{automated: {}}`)
 	s.run("daemon --once")
+
 	s.edit("configmaps/a", `data: {value: edited}`)
 	s.exits(1, "daemon --once")
 	s.has("configmaps/a", "data.value", "edited")
@@ -79,29 +89,43 @@ func TestWatchesHealBetweenPolls(t *testing.T) {
 	s.app("shop", automated)
 	s.start()
 	s.awaitGood("shop", sha)
+
 	s.edit("configmaps/a", `data: {value: edited}`)
 	s.untilHas("configmaps/a", "data.value", "1")
 	s.delete("deployments/till")
 	s.untilHas("deployments/till", "status.availableReplicas", "1")
-	// Leaving the label's selection must not hide an object.
+	// The watch selects by reckon's label, and an object that loses the label must still be healed.
 	s.edit("configmaps/a", `{metadata: {labels: null}, data: {value: hidden}}`)
 	s.untilHas("configmaps/a", "data.value", "1")
 }
 
 func TestOneCommitBringsANamespaceADefinitionAndItsObjects(t *testing.T) {
 	s := newSite(t)
-	group, fresh := s.ns+".lab.invalid", s.ns+"-new"
-	s.commit("plant/all.yaml", documents(valve(group, "inlet"), deployment("pump", "pump:1"), definition(group), configMap("a", "1")))
+	group := s.ns + ".lab.invalid"
+	fresh := s.ns + "-new"
+	s.commit("plant/all.yaml", documents(
+		valve(group, "inlet"),
+		deployment("pump", "pump:1"),
+		definition(group),
+		configMap("a", "1"),
+	))
 	s.run("app add plant --auto --path plant --namespace", fresh, "--repo", s.repoURL())
 	s.run("daemon --once")
 	check.Equal(t, "the sync", steps(s.syncs("plant")[0]), []string{
-		"create ConfigMap/a done", "create CustomResourceDefinition/valves." + group + " done", "create Deployment/pump done", "create Valve/inlet done",
+		"create ConfigMap/a done",
+		"create CustomResourceDefinition/valves." + group + " done",
+		"create Deployment/pump done",
+		"create Valve/inlet done",
 	})
 	inlet := "/apis/" + group + "/v1/namespaces/" + fresh + "/valves/inlet"
+
 	s.run("wait plant")
-	for conditions, want := range map[string]model.Health{
-		`{type: Ready, status: "False"}`: model.Progressing, `{type: Stalled, status: "True"}`: model.Degraded, `{type: Ready, status: "True"}`: model.Healthy,
-	} {
+	healthByConditions := map[string]model.Health{
+		`{type: Ready, status: "False"}`:  model.Progressing,
+		`{type: Stalled, status: "True"}`: model.Degraded,
+		`{type: Ready, status: "True"}`:   model.Healthy,
+	}
+	for conditions, want := range healthByConditions {
 		s.edit(inlet+"/status", "status: {conditions: ["+conditions+"]}")
 		check.Equal(t, "health with "+conditions, rows[model.Status](s, "refresh")[0].Health, want)
 	}
@@ -109,12 +133,20 @@ func TestOneCommitBringsANamespaceADefinitionAndItsObjects(t *testing.T) {
 
 func TestHealthFollowsTheCluster(t *testing.T) {
 	s := newSite(t)
-	service := "apiVersion: v1\nkind: Service\n" + metadata("door") + "spec: {type: LoadBalancer, ports: [{port: 80}]}\n"
-	sha := s.commit("shop/a.yaml", documents(workload("DaemonSet", "agent", "agent:1"), workload("StatefulSet", "db", "db:1"), claim("data"), service))
+	service := "apiVersion: v1\nkind: Service\n" + metadata("door") + "" +
+		"spec: {type: LoadBalancer, ports: [{port: 80}]}\n"
+	sha := s.commit("shop/a.yaml", documents(
+		workload("DaemonSet", "agent", "agent:1"),
+		workload("StatefulSet", "db", "db:1"),
+		claim("data"),
+		service,
+	))
 	s.app("shop", automated)
 	s.start()
 	s.awaitGood("shop", sha)
-	s.commit("shop/pod.yaml", "apiVersion: v1\nkind: Pod\n"+metadata("bad")+"spec: {containers: [{name: main, image: broken}]}\n")
+
+	pod := "apiVersion: v1\nkind: Pod\n" + metadata("bad") + "spec: {containers: [{name: main, image: broken}]}\n"
+	s.commit("shop/pod.yaml", pod)
 	s.run("refresh")
 	status := s.await("shop", "is Degraded", func(st model.Status) bool { return st.Health == model.Degraded })
 	check.Equal(t, "sync", status.Sync, model.Synced)
@@ -124,32 +156,42 @@ func TestHealthFollowsTheCluster(t *testing.T) {
 func TestObjectsFromKubectlAreAdopted(t *testing.T) {
 	s := newSite(t)
 	kubectl := check.Must(lab.Kubectl.Find(t.Context()))(t)["kubectl"]
-	with := documents(strings.Replace(configMap("a", "1"), "{value", "{old: x, value", 1), deployment("till", "till:1"))
-	s.commit("shop/a.yaml", with)
-	apply := exec.CommandContext(t.Context(), kubectl, "--kubeconfig", s.cluster.Kubeconfig, "--cache-dir", s.path("cache"), "-n", s.ns, "apply", "-f", s.repo.Dir+"/shop")
+	withOldKey := documents(
+		strings.Replace(configMap("a", "1"), "{value", "{old: x, value", 1),
+		deployment("till", "till:1"),
+	)
+	s.commit("shop/a.yaml", withOldKey)
+	apply := exec.CommandContext(t.Context(), kubectl, "--kubeconfig", s.cluster.Kubeconfig, "--cache-dir",
+		s.path("cache"), "-n", s.ns, "apply", "-f", s.repo.Dir+"/shop")
 	if output, err := apply.CombinedOutput(); err != nil {
 		t.Fatalf("kubectl apply: %v: %s", err, output)
 	}
-	s.commit("shop/a.yaml", strings.Replace(with, "old: x, ", "", 1))
+
+	s.commit("shop/a.yaml", strings.Replace(withOldKey, "old: x, ", "", 1))
 	s.app("shop", automated)
 	s.run("refresh")
 	check.Contains(t, s.exits(1, "diff shop").stdout, "data.old", `- "x"`)
 
-	s.commit("shop/a.yaml", with)
+	s.commit("shop/a.yaml", withOldKey)
 	check.Equal(t, "sync before reckon has written", rows[model.Status](s, "refresh")[0].Sync, model.Synced)
 	s.run("daemon --once")
-	check.Equal(t, "the sync", steps(s.syncs("shop")[0]), []string{"adopt ConfigMap/a done", "adopt Deployment/till done"})
+	check.Equal(t, "the sync", steps(s.syncs("shop")[0]), []string{
+		"adopt ConfigMap/a done",
+		"adopt Deployment/till done",
+	})
 
-	s.commit("shop/a.yaml", strings.Replace(with, "old: x, ", "", 1))
+	s.commit("shop/a.yaml", strings.Replace(withOldKey, "old: x, ", "", 1))
 	s.run("daemon --once")
 	s.has("configmaps/a", "data", "map[value:1]")
 }
 
 func TestAHealRemovesOnlyTheHandEditThatClashes(t *testing.T) {
 	s := newSite(t)
-	s.commit("shop/a.yaml", strings.Replace(deployment("web", "web:1"), "resources:", "ports: [{name: http, containerPort: 80}], resources:", 1))
+	const withPort = "ports: [{name: http, containerPort: 80}], resources:"
+	s.commit("shop/a.yaml", strings.Replace(deployment("web", "web:1"), "resources:", withPort, 1))
 	s.app("shop", automated)
 	s.run("daemon --once")
+
 	s.edit("deployments/web", `spec: {replicas: 3, template: {spec: {nodeSelector: {disk: ssd},
   containers: [{name: main, image: "web:1", ports: [{name: http, containerPort: 81}]}]}}}`)
 	s.run("daemon --once")
@@ -160,10 +202,19 @@ func TestAHealRemovesOnlyTheHandEditThatClashes(t *testing.T) {
 
 func TestARejectedObjectStopsNoOther(t *testing.T) {
 	s := newSite(t)
-	s.commit("shop/a.yaml", configMap("a", "1"), "shop/old.yaml", configMap("old", "1"), "shop/web.yaml", deployment("web", "web:1"))
+	s.commit(
+		"shop/a.yaml", configMap("a", "1"),
+		"shop/old.yaml", configMap("old", "1"),
+		"shop/web.yaml", deployment("web", "web:1"),
+	)
 	s.app("shop", `{automated: {prune: true, selfHeal: true}, retry: {backoff: {duration: 1s, factor: 1}}}`)
 	s.run("daemon --once")
-	s.commit("shop/a.yaml", configMap("a", "2"), "shop/old.yaml", lab.Gone, "shop/web.yaml", strings.ReplaceAll(deployment("web", "web:1"), "app: web", "app: other"))
+
+	s.commit(
+		"shop/a.yaml", configMap("a", "2"),
+		"shop/old.yaml", lab.Gone,
+		"shop/web.yaml", strings.ReplaceAll(deployment("web", "web:1"), "app: web", "app: other"),
+	)
 	check.Contains(t, s.exits(1, "sync shop --prune").stdout, "Failed", "field is immutable", "not pruned")
 	s.has("configmaps/a", "data.value", "2")
 	s.present("configmaps/old")
@@ -172,8 +223,8 @@ func TestARejectedObjectStopsNoOther(t *testing.T) {
 	s.edit("configmaps/a", `data: {value: edited}`)
 	s.untilHas("configmaps/a", "data.value", "2")
 	s.until("the sync is tried again", func() (bool, string) {
-		story := strings.Join(s.syncOutcomes("shop"), ", ")
-		return strings.Count(story, "auto Failed") >= 2, story
+		outcomes := strings.Join(s.syncOutcomes("shop"), ", ")
+		return strings.Count(outcomes, "auto Failed") >= 2, outcomes
 	})
 	check.Contains(t, condition(s.status("shop"), model.SyncError), "Deployment", "immutable")
 
@@ -191,9 +242,11 @@ func TestAnotherClusterGetsNoWritesUntilAccepted(t *testing.T) {
 	s.start()
 	s.awaitGood("shop", sha)
 
-	s.cluster, s.user = other, other.NewUser()
+	s.cluster = other
+	s.user = other.NewUser()
 	s.ok(s.user.WriteKubeconfig(s.path("kubeconfig"), other.Address))
-	check.Contains(t, condition(rows[model.Status](s, "refresh")[0], model.TargetChanged), "reckon targets accept in-cluster")
+	check.Contains(t, condition(rows[model.Status](s, "refresh")[0], model.TargetChanged),
+		"reckon targets accept in-cluster")
 	check.Contains(t, s.exits(2, "sync shop").stderr, "another cluster")
 	check.Equal(t, "writes", s.requests(0, lab.Request.Writes), nil)
 

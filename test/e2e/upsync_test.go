@@ -14,7 +14,7 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// upsync defines one for kinds of the core group, in the site's namespace.
+// upsync defines an Upsync for kinds of the core group, in the site's namespace.
 func (s *site) upsync(name, more string, kinds ...string) {
 	for i, kind := range kinds {
 		kinds[i] = fmt.Sprintf("{apiVersion: v1, kind: %s, namespace: %s}", kind, s.ns)
@@ -22,7 +22,8 @@ func (s *site) upsync(name, more string, kinds ...string) {
 	if more == "" && s.exists("config/conf.d/east.yaml") {
 		more = "targetSelector: site=harbour"
 	}
-	s.configure("conf.d/upsync-"+name+".yaml", fmt.Sprintf("apiVersion: reckon/v1\nkind: Upsync\nmetadata: {name: %s}\nspec:\n  resources: [%s]\n  %s\n", name, strings.Join(kinds, ", "), more))
+	const format = "apiVersion: reckon/v1\nkind: Upsync\nmetadata: {name: %s}\nspec:\n  resources: [%s]\n  %s\n"
+	s.configure("conf.d/upsync-"+name+".yaml", fmt.Sprintf(format, name, strings.Join(kinds, ", "), more))
 }
 
 func (s *site) exists(name string) bool {
@@ -32,14 +33,20 @@ func (s *site) exists(name string) bool {
 
 // createPod makes a pod that git knows nothing of.
 func (s *site) createPod(name string) {
-	s.ok(s.cluster.Create(s.Context(), s.at("pods"), "test", `{apiVersion: v1, kind: Pod, metadata: {name: `+name+`, labels: {app: `+name+`}}, spec: {containers: [{name: main, image: till}]}}`))
+	s.create("pods", `{apiVersion: v1, kind: Pod, metadata: {name: `+name+`, labels: {app: `+name+`}}, `+
+		`spec: {containers: [{name: main, image: till}]}}`)
 }
 
+// mirrors sums up the upsynced objects that 'reckon get' lists for the arguments.
 func (s *site) mirrors(arguments string) string {
 	s.Helper()
 	var lines []string
 	for _, m := range rows[model.Mirror](s, "get "+arguments) {
-		lines = append(lines, fmt.Sprint(m.Target, " ", m.Name, " ", m.State, " ", map[bool]string{true: "stale", false: "fresh"}[m.Stale]))
+		freshness := "fresh"
+		if m.Stale {
+			freshness = "stale"
+		}
+		lines = append(lines, fmt.Sprint(m.Target, " ", m.Name, " ", m.State, " ", freshness))
 	}
 	return strings.Join(lines, ", ")
 }
@@ -71,11 +78,13 @@ func TestWhichPodsRanAndWhyOneRestarted(t *testing.T) {
 	before := now()
 
 	// The schedule is an hour, so only the watch can see these.
-	s.ok(s.cluster.Patch(t.Context(), s.at("pods/till/status"), "kubelet", `status: {containerStatuses: [{name: main, image: till, imageID: "", ready: true, restartCount: 1,
-  state: {running: {}}, lastState: {terminated: {exitCode: 137, reason: OOMKilled}}}]}`))
+	s.editAs("kubelet", "pods/till/status", `status: {containerStatuses: [
+  {name: main, image: till, imageID: "", ready: true, restartCount: 1,
+  state: {running: {}}, lastState: {terminated: {exitCode: 137, reason: OOMKilled}}}]}`)
 	s.delete("pods/scales")
 	s.awaitMirrors("pods", "in-cluster till Upsync fresh")
 	d.stop()
+
 	check.Contains(t, s.run("get pod/till -n "+s.ns), "1/1", "Running", "main: OOMKilled (137)")
 	check.Lacks(t, s.run("get pods till --at "+before), "OOMKilled")
 	check.Equal(t, "then, by label", s.mirrors("pods -l app=scales --at "+before), "in-cluster scales Upsync fresh")
@@ -84,10 +93,13 @@ func TestWhichPodsRanAndWhyOneRestarted(t *testing.T) {
 	check.Contains(t, s.exits(2, "get pods --target east").stderr, "in-cluster")
 
 	// An unchanged pod is neither read nor written again.
-	copies, from := s.sql("select count(*) from copies"), s.requestCount()
+	copies := s.sql("select count(*) from copies")
+	from := s.requestCount()
 	s.run("daemon --once")
 	check.Equal(t, "copies", s.sql("select count(*) from copies"), copies)
-	check.Equal(t, "reads of pods", s.requests(from, func(r lab.Request) bool { return strings.Contains(r.URI, "/pods/") }), nil)
+	readsPod := func(r lab.Request) bool { return strings.Contains(r.URI, "/pods/") }
+	check.Equal(t, "reads of pods", s.requests(from, readsPod), nil)
+
 	s.configure("conf.d/upsync-pods.yaml", lab.Gone)
 	s.run("refresh")
 	check.Equal(t, "with no Upsync", s.mirrors("pods"), "")
@@ -103,9 +115,12 @@ func TestRule3AFailedListOrAMistakeEndsNoMirror(t *testing.T) {
 	check.Equal(t, "the mirrors", s.mirrors("pods"), "in-cluster till Upsync fresh")
 
 	s.upsync("pods", "targets: [in-clsuter]", "Pod")
-	s.configure("conf.d/future.yaml", "{apiVersion: reckon/v1, kind: Upsync, metadata: {name: future}, spec: {resources: [{apiVersion: v2, kind: Pod}]}}")
+	s.configure("conf.d/future.yaml", "{apiVersion: reckon/v1, kind: Upsync, metadata: {name: future}, "+
+		"spec: {resources: [{apiVersion: v2, kind: Pod}]}}")
 	s.run("daemon --once")
-	check.Equal(t, "beside an unserved version, and with its target mistyped", s.mirrors("pods"), "in-cluster till Upsync fresh")
+	check.Equal(t, "beside an unserved version, and with its target mistyped", s.mirrors("pods"),
+		"in-cluster till Upsync fresh")
+
 	s.configure("conf.d/future.yaml", lab.Gone)
 	s.upsync("pods", "", "Pod")
 	s.run("daemon --once")
@@ -123,35 +138,39 @@ func TestRule3AFailedListOrAMistakeEndsNoMirror(t *testing.T) {
 		s.run("refresh")
 		return strings.Contains(s.run("upsyncs"), "pods is forbidden"), s.run("upsyncs")
 	})
-	check.Equal(t, "with no right to list", s.mirrors("pods"), "in-cluster scales Upsync stale, in-cluster till Upsync stale")
+	check.Equal(t, "with no right to list", s.mirrors("pods"),
+		"in-cluster scales Upsync stale, in-cluster till Upsync stale")
 }
 
 // grant gives a limited user some rules in the whole cluster.
 func (s *site) grant(user lab.User, rules string) {
 	const rbac = "rbac.authorization.k8s.io"
-	s.ok(s.cluster.Create(s.Context(), "/apis/"+rbac+"/v1/clusterroles", "test", fmt.Sprintf("{metadata: {name: %s}, rules: [%s]}", s.ns, rules)))
-	s.ok(s.cluster.Create(s.Context(), "/apis/"+rbac+"/v1/clusterrolebindings", "test",
-		fmt.Sprintf("{metadata: {name: %s}, roleRef: {apiGroup: %s, kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[3]s}]}", s.ns, rbac, user.Name)))
+	s.create("/apis/"+rbac+"/v1/clusterroles", fmt.Sprintf("{metadata: {name: %s}, rules: [%s]}", s.ns, rules))
+	const binding = "{metadata: {name: %s}, roleRef: {apiGroup: %s, kind: ClusterRole, name: %[1]s}, " +
+		"subjects: [{kind: User, name: %[3]s}]}"
+	s.create("/apis/"+rbac+"/v1/clusterrolebindings", fmt.Sprintf(binding, s.ns, rbac, user.Name))
 }
 
 func TestRule9NeitherSecretsNorManagedObjectsAreMirrored(t *testing.T) {
 	s := newSite(t)
 	const marker = "plum-marker"
-	s.ok(s.cluster.Create(t.Context(), s.at("secrets"), "test", secret("born", marker)))
-	s.ok(s.cluster.Create(t.Context(), s.at("secrets"), "test", secret("adopted", "1")))
+	s.create("secrets", secret("born", marker))
+	s.create("secrets", secret("adopted", "1"))
 	s.upsync("all", "", "Secret", "Pod")
 	s.start()
 	s.awaitMirrors("secrets", "in-cluster adopted Upsync fresh, in-cluster born Upsync fresh")
 
 	// The pods of this Deployment get the Secret's value under a name that gives nothing away.
-	sha := s.commit("shop/a.yaml", documents(secret("adopted", "1"),
-		strings.Replace(deployment("till", "till:1"), "name: main,", `name: main, env: [{name: FRUIT, value: "<path:`+s.ns+`:born#password>"}],`, 1)))
-	s.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop, plugin: {name: argocd-vault-plugin, env: [{name: AVP_TYPE, value: kubernetessecret}]}}", s.repoURL()), "syncPolicy: "+automated)
+	container := `name: main, env: [{name: FRUIT, value: "<path:` + s.ns + `:born#password>"}],`
+	withFruit := strings.Replace(deployment("till", "till:1"), "name: main,", container, 1)
+	sha := s.commit("shop/a.yaml", documents(secret("adopted", "1"), withFruit))
+	s.defineWithPlugin("shop", "{name: argocd-vault-plugin, env: [{name: AVP_TYPE, value: kubernetessecret}]}")
 	s.awaitGood("shop", sha)
 	s.has("deployments/till", "spec.template.spec.containers.0.env.0.value", marker)
 	s.awaitMirrors("secrets", "in-cluster born Upsync fresh")
 	s.awaitOutput("get pods -o json", "FRUIT")
-	check.Lacks(t, s.run("get pods --history -o json")+s.run("get secrets --history -o json"), marker, base64.StdEncoding.EncodeToString([]byte(marker)))
+	shown := s.run("get pods --history -o json") + s.run("get secrets --history -o json")
+	check.Lacks(t, shown, marker, base64.StdEncoding.EncodeToString([]byte(marker)))
 }
 
 // now is the present, for --at. It returns once that has passed.
