@@ -205,8 +205,8 @@ func TestARenderedSetTravelsInABundleAndLeavesLastStepFirst(t *testing.T) {
 	s.run("bundle import", bundler.bundle("first"))
 	s.start()
 	s.awaitGood("root", sha)
-	check.Equal(t, "the set once its parent's next wave has run", strings.Contains(fmt.Sprint(s.appset()), allHealthy),
-		true)
+	rolledOut := strings.Contains(fmt.Sprint(s.appset()), allHealthy)
+	check.Equal(t, "the set once its parent's next wave has run", rolledOut, true)
 
 	sha = s.commit("root/shops.yaml", lab.Gone)
 	s.run("bundle import", bundler.bundle("second"))
@@ -248,9 +248,11 @@ func TestThePluginAndClustersGenerators(t *testing.T) {
 	s.configure("conf.d/shops.yaml", strings.Replace(set, "{name: shops}", "{name: shops, namespace: "+s.ns+"}", 1))
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "allowHosts")
 
-	s.configure("conf.d/plugin.yaml",
-		documents(settings, "{kind: Secret, metadata: {name: argocd-secret}, stringData: {token: hunter22}}\n",
-			"{apiVersion: reckon/v1, kind: SyncTarget, metadata: {name: in-cluster, labels: {site: harbour}}}\n"))
+	s.configure("conf.d/plugin.yaml", documents(
+		settings,
+		"{kind: Secret, metadata: {name: argocd-secret}, stringData: {token: hunter22}}\n",
+		"{apiVersion: reckon/v1, kind: SyncTarget, metadata: {name: in-cluster, labels: {site: harbour}}}\n",
+	))
 	s.start()
 	s.untilHas("deployments/a-till", image, "till:1")
 	answer.Store(`{"name": "a"}, {"name": "b"}`)

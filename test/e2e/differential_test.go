@@ -64,12 +64,9 @@ func (s *site) checkSameObjects(source, theirs string) {
 // chartFiles is a chart in a folder, whose ConfigMap shows all that it was given.
 func chartFiles(folder, name, version string, more ...string) []string {
 	return append([]string{
-		folder + "/Chart.yaml",
-		fmt.Sprintf("apiVersion: v2\nname: %s\nversion: %s\n", name, version),
-		folder + "/values.yaml",
-		"value: " + version + "\nnested: {kept: 1, replaced: [a]}\n",
-		folder + "/templates/a.yaml",
-		`apiVersion: v1
+		folder + "/Chart.yaml", fmt.Sprintf("apiVersion: v2\nname: %s\nversion: %s\n", name, version),
+		folder + "/values.yaml", "value: " + version + "\nnested: {kept: 1, replaced: [a]}\n",
+		folder + "/templates/a.yaml", `apiVersion: v1
 kind: ConfigMap
 metadata: {name: "{{ .Release.Name }}-{{ .Chart.Name }}"}
 data:

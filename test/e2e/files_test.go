@@ -51,6 +51,7 @@ func messyFiles() map[string]string {
 			"\n  annotations: &common\n    value: |\n      café\n      thé\ndata:\n  <<: *common\n  other: x\n"
 	}
 	const patch = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: kustomize\ndata:\n  other: patched\n"
+	template := strings.Replace(merged("helm"), "other: x", "other: {{ .Values.used.other }}", 1)
 	return map[string]string{
 		"plain/thé vert.yaml":          merged("plain"),
 		"plain/vide.yaml":              "# nothing yet\n",
@@ -59,8 +60,7 @@ func messyFiles() map[string]string {
 		"kustomize/patch.yaml":         patch,
 		"helm/Chart.yaml":              "apiVersion: v2\nname: helm\nversion: 1.0.0\n",
 		"helm/values.yaml":             "base: &base\n  other: valued\nused:\n  <<: *base\n",
-		"helm/templates/thé vert.yaml": strings.Replace(merged("helm"), "other: x", "other: {{ .Values.used.other }}",
-			1),
+		"helm/templates/thé vert.yaml": template,
 	}
 }
 

@@ -109,9 +109,8 @@ func TestPluginsAreDiscoveredAndRunOncePerCommit(t *testing.T) {
 	byCommand := plugin("by-command", emits("command"), "discover: {find: {command: [sh, -c, 'cat mark']}}")
 	byCommand = strings.Replace(byCommand, "by-command}", "by-command, annotations: {reckon/public: 'true'}}", 1)
 	older := fmt.Sprintf("[{name: older, generate: {command: [sh, -c, %q]}}]", emits("older"))
-	argoSettings := fmt.Sprintf("{kind: ConfigMap, metadata: {name: argocd-cm}, data: {configManagementPlugins: %q}}\n",
-		older)
-	s.configure("conf.d/plugins.yaml", documents(byName, byCommand, argoSettings))
+	const argoSettings = "{kind: ConfigMap, metadata: {name: argocd-cm}, data: {configManagementPlugins: %q}}\n"
+	s.configure("conf.d/plugins.yaml", documents(byName, byCommand, fmt.Sprintf(argoSettings, older)))
 
 	s.commit("a/x.tool", "", "b/mark", "yes", "c/mark", "", "c/c.yaml", configMap("c", "plain"), "d/x", "")
 	s.app("a", automated)

@@ -399,8 +399,8 @@ func TestRule9NoMarkerLeaksThroughDriftErrorsRotationOrAnOutage(t *testing.T) {
 	check.Contains(t, s.run("drift --diff"), "readable", "data.value")
 
 	// The server quotes a bad label, and the plugin its token.
-	badLabel := strings.Replace(configMap("bad", "1", avpPath), "  name: bad", "  name: bad\n  labels: {a: '<pw> !'}",
-		1)
+	const withLabel = "  name: bad\n  labels: {a: '<pw> !'}"
+	badLabel := strings.Replace(configMap("bad", "1", avpPath), "  name: bad", withLabel, 1)
 	s.commit("shop/bad.yaml", badLabel, "tool/fail", "")
 	s.run("refresh")
 	s.await("shop", "fails", func(st model.Status) bool {

@@ -65,8 +65,8 @@ func (s *site) stall(resource string) *stallingWebhook {
 	probes := 0
 	s.until("the webhook is in force", func() (bool, string) {
 		probes++
-		err := s.cluster.Create(s.Context(), s.apiPath("serviceaccounts"), "test",
-			metadata(fmt.Sprint("probe-", probes)))
+		probe := metadata(fmt.Sprint("probe-", probes))
+		err := s.cluster.Create(s.Context(), s.apiPath("serviceaccounts"), "test", probe)
 		return err != nil && strings.Contains(err.Error(), "denied the request"), fmt.Sprint(err)
 	})
 	return h

@@ -161,8 +161,9 @@ func TestObjectsFromKubectlAreAdopted(t *testing.T) {
 		deployment("till", "till:1"),
 	)
 	s.commit("shop/a.yaml", withOldKey)
-	apply := exec.CommandContext(t.Context(), kubectl, "--kubeconfig", s.cluster.Kubeconfig, "--cache-dir",
-		s.path("cache"), "-n", s.ns, "apply", "-f", s.repo.Dir+"/shop")
+	apply := exec.CommandContext(t.Context(), kubectl,
+		"--kubeconfig", s.cluster.Kubeconfig, "--cache-dir", s.path("cache"),
+		"-n", s.ns, "apply", "-f", s.repo.Dir+"/shop")
 	if output, err := apply.CombinedOutput(); err != nil {
 		t.Fatalf("kubectl apply: %v: %s", err, output)
 	}
