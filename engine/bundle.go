@@ -35,7 +35,7 @@ func (p *preview) survey(ctx context.Context) (names, images []string, err error
 	if err := p.objects.Problems.Err(); err != nil {
 		return nil, nil, err
 	}
-	names, err = p.descend(ctx, func(d definition, objects []*manifest.Object, err error) error {
+	names, err = p.walkChildren(ctx, func(d definition, objects []*manifest.Object, err error) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", d.name(), err)
 		}

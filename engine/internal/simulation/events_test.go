@@ -165,8 +165,7 @@ func (s *site) rebootCluster() {
 	s.note("the cluster boots, with reckon: %t", withNode)
 	s.cluster.setAvailability(booting)
 	if withNode {
-		s.open()
-		s.manager.Run()
+		s.start()
 	}
 	s.pause(pick(s, 200*time.Millisecond, 30*time.Second))
 	s.note("the cluster is up")
@@ -219,8 +218,7 @@ func (s *site) restart() {
 		s.close()
 	}
 	s.note("reckon starts")
-	s.open()
-	s.manager.Run()
+	s.start()
 }
 
 // noteResult lets a command fail, as any may amid the faults.

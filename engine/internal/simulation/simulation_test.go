@@ -45,11 +45,8 @@ func (s *site) run() {
 	for range 4 {
 		s.addObject()
 	}
-	s.open()
-	// A listing that several share may outlast them. Any goroutine that is left after that fails the test.
-	defer s.pause(time.Minute)
-	defer s.close()
-	s.manager.Run()
+	s.start()
+	defer s.finish()
 	s.converge()
 
 	for range eventsPerSeed {

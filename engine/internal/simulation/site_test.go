@@ -123,6 +123,18 @@ func (s *site) open() {
 	s.commandContext, s.stopCommands = context.WithCancel(s.t.Context())
 }
 
+// start runs a daemon.
+func (s *site) start() {
+	s.open()
+	s.manager.Run()
+}
+
+// finish ends the test. A listing that several share may outlast them, and any goroutine left after that is a failure.
+func (s *site) finish() {
+	s.close()
+	s.pause(time.Minute)
+}
+
 func (s *site) close() {
 	s.stopCommands()
 	s.commands.Wait()
