@@ -102,6 +102,14 @@ func TestASecondDaemonIsRefused(t *testing.T) {
 	}
 }
 
+func TestASecondDaemonIsRefusedThoughTheLockFileIsGone(t *testing.T) {
+	s := newSite(t)
+	s.start()
+	check.OK(t, os.Remove(s.path("state/reckon.lock")))
+	check.Contains(t, s.exits(2, "daemon").stderr, "in use by another reckon")
+	s.run("refresh")
+}
+
 func TestStoppingInterruptsAStuckSync(t *testing.T) {
 	s := newSite(t)
 	s.commit("shop/web.yaml", deployment("web", "web:1"))

@@ -83,7 +83,7 @@ func (l *layout) filesOf(url string) files {
 		}
 	}
 	for app := range l.broken {
-		add(app, "broken.yaml", "kind: [")
+		add(app, "broken.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: broken}\ndata: [\n")
 	}
 
 	add("chart", "Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}")
