@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 
@@ -27,93 +28,106 @@ func Dial(ctx context.Context, socket string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{&http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}, conn.Close()
+	transport := &http.Transport{DialContext: dial, DisableKeepAlives: true}
+	return &Client{http: &http.Client{Transport: transport}}, conn.Close()
 }
 
-// Refresh is Operator's.
+// Refresh implements Operator.
 func (c *Client) Refresh(ctx context.Context, r Refresh) ([]model.Status, error) {
 	return post[[]model.Status](ctx, c, routeRefresh, r)
 }
 
-// Sync is Operator's.
+// Sync implements Operator.
 func (c *Client) Sync(ctx context.Context, r Sync) (model.Sync, error) {
 	return post[model.Sync](ctx, c, routeSync, r)
 }
 
-// Suspend is Operator's.
+// Suspend implements Operator.
 func (c *Client) Suspend(ctx context.Context, r Suspend) ([]model.Status, error) {
 	return post[[]model.Status](ctx, c, routeSuspend, r)
 }
 
-// Import is Operator's.
+// Import implements Operator.
 func (c *Client) Import(ctx context.Context, r Import) (Imported, error) {
 	return post[Imported](ctx, c, routeImport, r)
 }
 
-// Canary is Operator's.
+// Canary implements Operator.
 func (c *Client) Canary(ctx context.Context, r Canary) (model.Canary, error) {
 	return post[model.Canary](ctx, c, routeCanary, r)
 }
 
-// Wait is Operator's.
+// Wait implements Operator.
 func (c *Client) Wait(ctx context.Context, r Wait) (model.Status, error) {
 	return post[model.Status](ctx, c, routeWait, r)
 }
 
-// Remove is Operator's.
+// Remove implements Operator.
 func (c *Client) Remove(ctx context.Context, r Remove) (*model.Sync, error) {
 	return post[*model.Sync](ctx, c, routeRemove, r)
 }
 
-// Accept is Operator's.
+// Accept implements Operator.
 func (c *Client) Accept(ctx context.Context, r Accept) (bool, error) {
 	return post[bool](ctx, c, routeAccept, r)
 }
 
-// Cordon is Operator's.
+// Cordon implements Operator.
 func (c *Client) Cordon(ctx context.Context, r Cordon) ([]model.Target, error) {
 	return post[[]model.Target](ctx, c, routeCordon, r)
 }
 
-// Compact is Operator's.
+// Compact implements Operator.
 func (c *Client) Compact(ctx context.Context, r Compact) (Compacted, error) {
 	return post[Compacted](ctx, c, routeCompact, r)
 }
 
-func post[Result, Request any](ctx context.Context, c *Client, path string, request Request) (result Result, err error) {
+func post[Result any](ctx context.Context, c *Client, path string, request any) (Result, error) {
+	var zero Result
 	body, err := json.Marshal(request)
 	if err != nil {
-		return result, err
+		return zero, err
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://reckon"+path, bytes.NewReader(body))
 	if err != nil {
-		return result, err
+		return zero, err
 	}
+
 	response, err := c.http.Do(req)
 	if err != nil {
-		return result, lost(ctx)
+		return zero, disconnected(ctx)
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotFound {
-		return result, fmt.Errorf("the running daemon is older than this command and lacks %s; restart it", path)
+		return zero, fmt.Errorf("the running daemon is older than this command and lacks %s; restart it", path)
 	}
-	for lines := json.NewDecoder(response.Body); ; {
-		l := line[Result]{Result: &result}
-		switch err := lines.Decode(&l); {
-		case err != nil:
-			return result, lost(ctx)
-		case l.Error != "":
-			return result, errors.New(l.Error)
-		case l.Progress == "":
+	return receive[Result](ctx, response.Body)
+}
+
+// receive reports the progress lines of a response, and returns what its last line holds.
+func receive[Result any](ctx context.Context, body io.Reader) (Result, error) {
+	var result Result
+	decoder := json.NewDecoder(body)
+	for {
+		next := line[Result]{Result: &result}
+		if err := decoder.Decode(&next); err != nil {
+			return result, disconnected(ctx)
+		}
+		if next.Error != "" {
+			return result, errors.New(next.Error)
+		}
+		if next.Progress == "" {
 			return result, nil
 		}
-		progress.Report(ctx, "%s", l.Progress)
+		progress.Report(ctx, "%s", next.Progress)
 	}
 }
 
-func lost(ctx context.Context) error {
+// disconnected explains why a response ended early.
+func disconnected(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return errors.New("the daemon stopped before it answered; see how far it got with 'reckon status' and 'reckon syncs'")
+	return errors.New("the daemon stopped before it answered; " +
+		"see how far it got with 'reckon status' and 'reckon syncs'")
 }

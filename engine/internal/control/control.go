@@ -11,8 +11,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Operator is what the acting commands can ask for. Each call returns once its
-// work is recorded.
+// Operator carries out the commands that change something. Each call returns once its work is recorded.
 type Operator interface {
 	Refresh(context.Context, Refresh) ([]model.Status, error)
 	Sync(context.Context, Sync) (model.Sync, error)
@@ -45,8 +44,8 @@ type Sync struct {
 	Timeout    time.Duration `json:"timeoutNanos"`
 }
 
-// Suspend stops an application's automation for a while, or with zero for good.
-// With Resume it ends that, and a rollback's pin.
+// Suspend stops an application's automation for a time, or indefinitely if For is zero.
+// With Resume, it ends the suspension and any pin that a rollback has set.
 type Suspend struct {
 	App    string        `json:"app"`
 	For    time.Duration `json:"forNanos"`
@@ -66,7 +65,7 @@ type Remove struct {
 	App     string `json:"app"`
 	Cascade bool   `json:"cascade"`
 	Force   bool   `json:"force"`
-	// Defined is set if a file defined it until now, so that it need not have a history.
+	// Defined is set if a file defined the application until this command, so it need not have a history.
 	Defined bool          `json:"defined"`
 	Timeout time.Duration `json:"timeoutNanos"`
 }
@@ -76,19 +75,19 @@ type Accept struct {
 	Target string `json:"target"`
 }
 
-// Cordon cordons or drains a target, or with an empty Cordon ends that.
+// Cordon cordons or drains a target, or uncordons it if Cordon is empty.
 type Cordon struct {
 	Target string       `json:"target"`
 	Cordon model.Cordon `json:"cordon"`
 }
 
-// Canary promotes, aborts or retries one. Blanks in its key stand for any.
+// Canary promotes, aborts or retries a canary. An empty field of the key matches any value.
 type Canary struct {
 	model.CanaryKey
 	Command string `json:"command"`
 }
 
-// Import takes in the bundle at Path, which people know as Name. Repo is for git's own bundle.
+// Import imports the bundle at Path. Messages call it Name. Repo is the repository that a plain git bundle is for.
 type Import struct {
 	Path  string `json:"path"`
 	Name  string `json:"name"`
@@ -106,7 +105,7 @@ type Imported struct {
 // Compact applies the retention now, and writes the database afresh.
 type Compact struct{}
 
-// Compacted is the database's size in bytes.
+// Compacted holds the database's size in bytes, before and after compaction.
 type Compacted struct {
 	Before int64 `json:"before"`
 	After  int64 `json:"after"`

@@ -11,17 +11,40 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/panics"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 )
 
-// Serve answers on the socket until stop is called, and ends the requests in
-// flight when ctx does. The caller holds the state lock, so a socket that is
-// there already is a dead one.
+const (
+	readHeaderTimeout = 10 * time.Second
+	// shutdownGrace is how long a stopping server waits for the requests in flight.
+	shutdownGrace  = 5 * time.Second
+	maxRequestSize = 1 << 20
+)
+
+// Serve answers on the socket until stop is called. Requests in flight are cancelled when ctx ends.
+// The caller holds the state folder's lock, so a socket that exists already is stale, and is replaced.
 func Serve(ctx context.Context, socket string, operator Operator) (stop func(), err error) {
 	listener, err := listen(socket)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", socket, err)
 	}
+	server := &http.Server{
+		Handler:           routes(operator),
+		ReadHeaderTimeout: readHeaderTimeout,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
+	go func() { _ = server.Serve(listener) }()
+
+	return func() {
+		_ = os.Remove(socket)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+		defer cancel()
+		_ = server.Shutdown(grace)
+	}, nil
+}
+
+func routes(operator Operator) *http.ServeMux {
 	mux := http.NewServeMux()
 	route(mux, routeRefresh, operator.Refresh)
 	route(mux, routeSync, operator.Sync)
@@ -33,14 +56,7 @@ func Serve(ctx context.Context, socket string, operator Operator) (stop func(), 
 	route(mux, routeAccept, operator.Accept)
 	route(mux, routeCordon, operator.Cordon)
 	route(mux, routeCompact, operator.Compact)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
-	go func() { _ = server.Serve(listener) }()
-	return func() {
-		_ = os.Remove(socket)
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		_ = server.Shutdown(grace)
-	}, nil
+	return mux
 }
 
 // listen binds inside the private folder and then moves the socket into place,
@@ -61,42 +77,66 @@ func listen(socket string) (net.Listener, error) {
 	return listener, nil
 }
 
-func route[Request, Result any](mux *http.ServeMux, path string, handle func(context.Context, Request) (Result, error)) {
-	mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/x-ndjson")
-		send := func(l line[Result]) {
-			// A client that has gone away cancels the request's context.
-			_ = json.NewEncoder(w).Encode(l)
-			_ = http.NewResponseController(w).Flush()
-		}
-		var request Request
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(&request); err != nil {
-			w.WriteHeader(http.StatusBadRequest)
-			send(line[Result]{Error: "read the request: " + err.Error()})
-			return
-		}
-		lines, done := make(chan string, 1), make(chan line[Result], 1)
-		ctx := progress.To(r.Context(), func(text string) {
-			select {
-			case lines <- text:
-			default:
-			}
-		})
-		go func() {
-			if result, err := handle(ctx, request); err != nil {
-				done <- line[Result]{Error: err.Error()}
-			} else {
-				done <- line[Result]{Result: &result}
-			}
-		}()
-		for {
-			select {
-			case text := <-lines:
-				send(line[Result]{Progress: text})
-			case last := <-done:
-				send(last)
-				return
-			}
+// handler is one method of an Operator.
+type handler[Request, Result any] func(context.Context, Request) (Result, error)
+
+func route[Request, Result any](mux *http.ServeMux, path string, handle handler[Request, Result]) {
+	mux.Handle("POST "+path, handle)
+}
+
+// ServeHTTP streams the progress of one call, and then its result.
+func (h handler[Request, Result]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	var request Request
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize)).Decode(&request); err != nil {
+		w.WriteHeader(http.StatusBadRequest)
+		send(w, line[Result]{Error: "read the request: " + err.Error()})
+		return
+	}
+
+	// Progress is dropped while the client is slow to read it, so that the work never waits.
+	reports := make(chan string, 1)
+	ctx := progress.To(r.Context(), func(text string) {
+		select {
+		case reports <- text:
+		default:
 		}
 	})
+	done := make(chan line[Result], 1)
+	go func() { done <- h.call(ctx, request) }()
+
+	for {
+		select {
+		case text := <-reports:
+			send(w, line[Result]{Progress: text})
+		case last := <-done:
+			send(w, last)
+			return
+		}
+	}
+}
+
+// call returns the last line of a response. It turns a panic into an error, because it runs in a goroutine of its
+// own, where net/http does not recover and a panic would end the daemon.
+func (h handler[Request, Result]) call(ctx context.Context, request Request) line[Result] {
+	var result Result
+	err := panics.Call(func() (err error) {
+		result, err = h(ctx, request)
+		return err
+	})
+	if err != nil {
+		return line[Result]{Error: err.Error()}
+	}
+	return line[Result]{Result: &result}
+}
+
+// send ignores an error of the connection, since a client that has gone away cancels the request's context.
+func send[Result any](w http.ResponseWriter, l line[Result]) {
+	data, err := json.Marshal(l)
+	if err != nil {
+		send(w, line[Result]{Error: "encode the result: " + err.Error()})
+		return
+	}
+	_, _ = w.Write(append(data, '\n'))
+	_ = http.NewResponseController(w).Flush()
 }
