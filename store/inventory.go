@@ -9,7 +9,7 @@ import (
 
 // InventoryVersion moves whenever any application's inventory does, so that a
 // copy of one can be kept until then.
-func (s *Store) InventoryVersion() int64 { return s.inventory.Load() }
+func (s *Store) InventoryVersion() int64 { return s.inventoryVersion.Load() }
 
 // Inventory lists the objects that an application owns in a target.
 func (s *Store) Inventory(ctx context.Context, app, target string) ([]model.InventoryEntry, error) {
@@ -97,7 +97,7 @@ func (r *Reader) ClusterUID(ctx context.Context, target string) (string, error) 
 // SetClusterUID binds a target to a cluster. What was owned in another cluster
 // is forgotten, since nothing in this one is the same object.
 func (s *Store) SetClusterUID(target, uid string) error {
-	defer s.inventory.Add(1)
+	defer s.inventoryVersion.Add(1)
 	return s.writer.commit(func(t *tx) error {
 		return errors.Join(
 			t.exec(`DELETE FROM inventory WHERE target IN (SELECT target FROM clusters WHERE target = ? AND uid <> ?)`, target, uid),

@@ -13,7 +13,7 @@ import (
 // SetManaged says which applications the configuration holds. The others keep
 // their history, state and inventory.
 func (s *Store) SetManaged(names []string) error {
-	defer s.inventory.Add(1)
+	defer s.inventoryVersion.Add(1)
 	return s.writer.commit(func(t *tx) error {
 		apps, err := t.apps()
 		if err != nil {
@@ -51,7 +51,7 @@ func (s *Store) SaveApp(app string, m model.AppChange) error {
 // remembering stores m and whatever also writes, in one transaction.
 func (s *Store) remembering(name string, m model.AppChange, also func(t *tx, app int64) error) error {
 	if len(m.Own)+len(m.Release) > 0 {
-		defer s.inventory.Add(1)
+		defer s.inventoryVersion.Add(1)
 	}
 	return s.writer.commit(func(t *tx) error {
 		app, err := t.appID(name)

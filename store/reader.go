@@ -186,8 +186,8 @@ func (r *Reader) Close() error {
 	return r.db.Close()
 }
 
-// met passes an error on, having noted any damage.
-func (r *Reader) met(err error) error {
+// noteDamage tells the store if an error means damage, and returns the error.
+func (r *Reader) noteDamage(err error) error {
 	if r.damaged != nil && Damaged(err) {
 		r.damaged()
 	}
@@ -210,7 +210,7 @@ func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) 
 	}
 	result, err := fn(s)
 	if err = errors.Join(err, s.exec(`ROLLBACK`)); err != nil {
-		return zero, fmt.Errorf("read %s: %w", what, withRemedy(r.met(err)))
+		return zero, fmt.Errorf("read %s: %w", what, withRemedy(r.noteDamage(err)))
 	}
 	return result, nil
 }

@@ -1,120 +1,72 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
-	"path/filepath"
-	"slices"
+	"strings"
 	"syscall"
-	"time"
 
-	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-var errDamaged = errors.New("the database is damaged")
-
-// decodeState reads what a controller has stored. SQLite has no checksum that would notice a changed byte in it.
-func decodeState[T any](data []byte, state *T) error {
-	if !json.Valid(data) {
-		return fmt.Errorf("%w: a stored state is no JSON", errDamaged)
-	}
-	return json.Unmarshal(data, state)
-}
-
-// garbledStates is the FROM clause of the states that decodeState would refuse.
-const garbledStates = `(SELECT state FROM apps UNION ALL SELECT state FROM appsets UNION ALL SELECT state FROM canaries
-	UNION ALL SELECT state FROM targets UNION ALL SELECT state FROM upsyncs) WHERE NOT json_valid(state)`
-
-// notSQLite is the error for a file that is no SQLite database at all. In a state folder, that is damage.
-type notSQLite struct{ error }
-
-func (e notSQLite) Unwrap() error { return e.error }
-
-func hasCode(err error, codes ...int) bool {
-	cause, ok := errors.AsType[*sqlite.Error](err)
-	return ok && slices.Contains(codes, cause.Code()&0xff)
-}
-
-// Damaged reports whether an error means that the file is corrupt.
-func Damaged(err error) bool {
-	return errors.Is(err, errDamaged) || hasCode(err, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-}
-
-// Lost reports whether an error of Open calls for Recover.
-func Lost(err error) bool {
-	_, garbled := errors.AsType[notSQLite](err)
-	return garbled || Damaged(err)
-}
-
-// Unwritable reports whether an error means that the disk is full or read-only.
-func Unwritable(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS) ||
-		hasCode(err, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
-}
-
-func withRemedy(err error) error {
-	switch {
-	case Damaged(err):
-		return fmt.Errorf("%w; the database is damaged: 'reckon daemon' sets it aside and goes on, or run 'reckon db restore FILE'", err)
-	case Unwritable(err):
-		return fmt.Errorf("%w; the disk is full or read-only, and nothing is changed in the cluster until it can be written again", err)
-	}
-	return err
-}
-
-// Suspect is closed once a read or a write has met damage. The next Open then checks the whole file.
-func (s *Store) Suspect() <-chan struct{} { return s.suspect }
-
-// Failure is why the last write failed, or nil.
-func (s *Store) Failure() error {
-	s.writer.mu.Lock()
-	defer s.writer.mu.Unlock()
-	return s.writer.failed
-}
-
-// Writable is Failure, after one more try if there was one.
-func (s *Store) Writable() error {
-	if s.Failure() == nil {
-		return nil
-	}
-	// SQLite writes no page for a row that stays the same, but always does for a pragma.
-	return s.writer.commit(func(t *tx) error {
-		return errors.Join(t.exec(`UPDATE node SET instance = instance`), t.exec(fmt.Sprint(`PRAGMA application_id = `, applicationID)))
-	})
-}
-
-// Recover sets a damaged database aside, and puts in its place the backup if that is whole,
-// or else an empty one with the same instance id. The caller must hold the state folder's lock.
+// Recover sets a damaged database aside. In its place it puts the backup if that is usable, or else an empty database
+// with the same instance id. The outcome says which. The caller must hold the state folder's lock.
 func Recover(ctx context.Context, path, backup, instance string, clock Clock) (outcome string, err error) {
 	staged := path + ".recovering"
 	defer os.Remove(staged)
-	outcome = "the automatic backup"
-	if info, err := os.Stat(backup); err == nil {
-		outcome += " of " + model.TimeOf(info.ModTime()).String()
+	source, err := stageRecovery(ctx, backup, staged, instance)
+	if err != nil {
+		return "", err
 	}
-	if err = Stage(ctx, backup, staged); Unwritable(err) || ctx.Err() != nil {
-		return "", cmp.Or(context.Cause(ctx), err)
-	} else if err != nil {
-		outcome = "the marks in the cluster"
-		if err := create(ctx, staged, instance); err != nil {
-			return "", err
-		}
-	}
+
 	aside, err := replace(ctx, path, staged, "damaged", clock)
-	if outcome = "reckon goes on from " + outcome; aside != "" {
+	outcome = "reckon goes on from " + source
+	if aside != "" {
 		outcome = "it is now " + aside + ", and " + outcome
 	}
 	return outcome, err
+}
+
+// stageRecovery writes the database that a recovery goes on with, and describes where it came from.
+func stageRecovery(ctx context.Context, backup, staged, instance string) (source string, err error) {
+	const noBackup = "the marks in the cluster"
+	info, err := os.Stat(backup)
+	if errors.Is(err, fs.ErrNotExist) {
+		return noBackup, create(ctx, staged, instance)
+	}
+	if err != nil {
+		return "", unreadableBackup(err)
+	}
+
+	err = Stage(ctx, backup, staged)
+	_, systemError := errors.AsType[syscall.Errno](err)
+	switch {
+	case ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case err == nil:
+		return "the automatic backup of " + model.TimeOf(info.ModTime()).String(), nil
+	case Unwritable(err):
+		return "", err
+	case systemError || hasCode(err, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_NOMEM):
+		// The backup may be intact. An empty database would lose its history, and soon overwrite it.
+		return "", unreadableBackup(err)
+	}
+
+	// The end of the message is meant for someone who restores by hand.
+	cause, _, _ := strings.Cut(err.Error(), "; ")
+	cause = strings.TrimSuffix(cause, ", and nothing was changed")
+	cause = strings.TrimSuffix(cause, " and was left untouched")
+	return noBackup + ", since its backup cannot be used: " + cause, create(ctx, staged, instance)
+}
+
+func unreadableBackup(err error) error {
+	return fmt.Errorf("read the automatic backup: %w; make it readable, or remove it to go on without it", err)
 }
 
 // Stage checks a backup, and copies it to where Replace can take it from.
@@ -124,7 +76,7 @@ func Stage(ctx context.Context, backup, staged string) error {
 		return err
 	}
 	defer r.Close()
-	if err := r.checkPages(ctx, true); err != nil {
+	if err := r.checkPages(ctx, fullCheck); err != nil {
 		return fmt.Errorf("%s is damaged (%w), and nothing was changed; use another backup", backup, err)
 	}
 	return errors.Join(os.RemoveAll(staged), r.Backup(ctx, staged))
@@ -137,18 +89,11 @@ func Replace(ctx context.Context, path, staged string, clock Clock) (aside strin
 }
 
 func replace(ctx context.Context, path, staged, reason string, clock Clock) (aside string, err error) {
-	if err := outdate(ctx, staged); err != nil {
+	if err := markRestored(ctx, staged); err != nil {
 		return "", err
 	}
-	if _, err := os.Stat(path); err == nil {
-		now, _ := clock()
-		aside = path + "." + reason + "-" + now.UTC().Format("20060102T150405.000")
-		if err := os.Link(path, aside); err != nil {
-			return "", err
-		}
-		if err := os.Rename(path+"-wal", aside+"-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", err
-		}
+	if aside, err = setAside(path, reason, clock); err != nil {
+		return "", err
 	}
 	if err := errors.Join(removeSideFiles(path), os.RemoveAll(suspectMark(path))); err != nil {
 		return aside, err
@@ -156,7 +101,8 @@ func replace(ctx context.Context, path, staged, reason string, clock Clock) (asi
 	if err := rename(staged, path); err != nil {
 		return aside, err
 	}
-	// Opening migrates it, and makes the side files that its readers need.
+
+	// Opening migrates the database, and makes the side files that its readers need.
 	s, err := Open(ctx, path, clock)
 	if err != nil {
 		return aside, err
@@ -164,44 +110,32 @@ func replace(ctx context.Context, path, staged, reason string, clock Clock) (asi
 	return aside, s.Close()
 }
 
-// outdate marks what a backup remembers as being from the past. A canary finds its state again in the cluster.
-func outdate(ctx context.Context, staged string) error {
+// setAside gives the database a second name, moves its log there, and returns that name, or "" if there is no
+// database. The first name stays, so that a crash never leaves the folder without a database.
+func setAside(path, reason string, clock Clock) (string, error) {
+	if found, err := exists(path); err != nil || !found {
+		return "", err
+	}
+	now, _ := clock()
+	aside := path + "." + reason + "-" + now.UTC().Format("20060102T150405.000")
+	if err := os.Link(path, aside); err != nil {
+		return "", err
+	}
+	if err := os.Rename(path+"-wal", aside+"-wal"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	return aside, nil
+}
+
+// markRestored marks the states in a backup as possibly out of date. A canary then reads its state from the cluster.
+func markRestored(ctx context.Context, staged string) error {
 	db, err := sql.Open("sqlite", dsn(staged))
 	if err != nil {
 		return err
 	}
 	_, err = db.ExecContext(ctx, `
 		UPDATE apps SET state = json_set(state, '$.restored', json('true'));
-		UPDATE canaries SET state = json_object('run', state ->> 'run', 'made', state -> 'made', 'doubted', json('true'))`)
+		UPDATE canaries
+		SET state = json_object('run', state ->> 'run', 'made', state -> 'made', 'doubted', json('true'))`)
 	return errors.Join(err, db.Close())
-}
-
-// KeepBackup writes a backup if told to, or if the last is old enough. The larger the database the longer that
-// is, so that backups add little to the wear of a flash card. None is made on a disk that is short of room.
-func (s *Store) KeepBackup(ctx context.Context, backup string, now bool) error {
-	const perMinute, spare = 20 << 10, 32 << 20
-	size, err := read(ctx, s.Reader, "the database's size", func(s *session) (int64, error) {
-		used, _, err := s.size()
-		return used, err
-	})
-	if err != nil {
-		return err
-	}
-	if last, err := os.Stat(backup); err == nil && !now && time.Since(last.ModTime()).Abs() < max(time.Hour, time.Duration(size/perMinute)*time.Minute) {
-		return nil
-	}
-	if free, _ := FreeSpace(filepath.Dir(backup)); free < 2*size+spare {
-		return nil
-	}
-	return s.met(s.copyTo(ctx, backup))
-}
-
-// FreeSpace returns the bytes that can still be written in a folder, and whether its disk is read-only.
-func FreeSpace(dir string) (free int64, readOnly bool) {
-	const readOnlyFlag = 1
-	var disk syscall.Statfs_t
-	if syscall.Statfs(dir, &disk) != nil {
-		return math.MaxInt64, false
-	}
-	return int64(disk.Bavail) * int64(disk.Bsize), disk.Flags&readOnlyFlag != 0 //nolint:gosec,unconvert // The types differ between processors.
 }

@@ -25,10 +25,12 @@ const FileName = "reckon.db"
 // Store writes the database. The caller must hold the state folder's lock.
 type Store struct {
 	*Reader
-	writer          *writer
-	instance        string
-	inventory       atomic.Int64
-	queued, suspect chan struct{}
+	writer           *writer
+	instance         string
+	inventoryVersion atomic.Int64
+	queued, suspect  chan struct{}
+	// freeSpace is FreeSpace, except in tests.
+	freeSpace func(dir string) (free int64, readOnly bool)
 }
 
 // Open creates or migrates the database at path and starts a new epoch.
@@ -43,7 +45,7 @@ func Open(ctx context.Context, path string, clock Clock) (*Store, error) {
 	}
 	db.SetMaxOpenConns(1)
 
-	s := &Store{queued: make(chan struct{}, 1), suspect: make(chan struct{})}
+	s := &Store{queued: make(chan struct{}, 1), suspect: make(chan struct{}), freeSpace: FreeSpace}
 	if err := s.start(ctx, db, path, clock); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, withRemedy(err)), db.Close())
 	}
