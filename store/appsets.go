@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -15,7 +14,13 @@ func (s *Store) SaveSet(name string, state model.SetState, events []model.Notice
 		return err
 	}
 	return s.writer.commit(func(t *tx) error {
-		return errors.Join(t.exec(`INSERT INTO appsets (name, state) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET state = ?2`, name, string(data)), t.note(events...))
+		err := t.exec(`
+			INSERT INTO appsets (name, state) VALUES (?1, ?2)
+			ON CONFLICT DO UPDATE SET state = ?2`, name, string(data))
+		if err != nil {
+			return err
+		}
+		return t.addNotices(events...)
 	})
 }
 
@@ -23,20 +28,28 @@ func (s *Store) SaveSet(name string, state model.SetState, events []model.Notice
 func (s *Store) LoadSet(ctx context.Context, name string) (model.SetState, error) {
 	return read(ctx, s.Reader, "the state of "+name, func(s *session) (state model.SetState, err error) {
 		var data []byte
-		if err = s.scan(`SELECT coalesce(max(state), '{}') FROM appsets WHERE name = ?`, args{name}, &data); err == nil {
-			err = decodeState(data, &state)
+		err = s.scan(`SELECT coalesce(max(state), '{}') FROM appsets WHERE name = ?`, args{name}, &data)
+		if err != nil {
+			return state, err
 		}
+		err = decodeState(data, &state)
 		return state, err
 	})
 }
 
 // SetManagedSets says which sets the configuration holds. The others keep their state.
 func (s *Store) SetManagedSets(names []string) error {
-	list, _ := json.Marshal(append([]string{}, names...))
+	list, err := jsonArray(names)
+	if err != nil {
+		return err
+	}
 	return s.writer.commit(func(t *tx) error {
-		return errors.Join(
-			t.exec(`INSERT OR IGNORE INTO appsets (name) SELECT value FROM json_each(?)`, string(list)),
-			t.exec(`UPDATE appsets SET managed = NOT managed WHERE managed <> (name IN (SELECT value FROM json_each(?)))`, string(list)))
+		if err := t.exec(`INSERT OR IGNORE INTO appsets (name) SELECT value FROM json_each(?)`, list); err != nil {
+			return err
+		}
+		return t.exec(`
+			UPDATE appsets SET managed = NOT managed
+			WHERE managed <> (name IN (SELECT value FROM json_each(?)))`, list)
 	})
 }
 
@@ -46,14 +59,17 @@ func (r *Reader) AppSets(ctx context.Context) ([]model.AppSet, error) {
 }
 
 func (s *session) appSets() ([]model.AppSet, error) {
+	const query = `SELECT name, state FROM appsets WHERE managed ORDER BY name`
 	sets := []model.AppSet{}
 	var name string
 	var data []byte
-	err := s.each(`SELECT name, state FROM appsets WHERE managed ORDER BY name`, nil, []any{&name, &data}, func() error {
+	err := s.each(query, nil, []any{&name, &data}, func() error {
 		var state model.SetState
-		err := decodeState(data, &state)
+		if err := decodeState(data, &state); err != nil {
+			return err
+		}
 		sets = append(sets, state.Of(name))
-		return err
+		return nil
 	})
 	return sets, err
 }

@@ -27,8 +27,10 @@ func (r *Reader) copyTo(ctx context.Context, path string) error {
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
+
 	if _, err := r.db.ExecContext(ctx, `VACUUM INTO ?`, file.Name()); err != nil {
-		return fmt.Errorf("write %s: %w; check the free space there, and the database with 'reckon db check'", path, err)
+		const format = "write %s: %w; check the free space there, and the database with 'reckon db check'"
+		return fmt.Errorf(format, path, err)
 	}
 	if err := errors.Join(file.Chmod(0o640), file.Sync()); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)

@@ -6,7 +6,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Clock reads the wall clock, which may jump, and a steady one, which may not.
+// Clock reads the wall clock, which may jump, and a monotonic one, which may not.
 type Clock func() (wall time.Time, steady time.Duration)
 
 // SystemClock returns the machine's clocks.
@@ -18,14 +18,14 @@ func SystemClock() Clock {
 	}
 }
 
-// jumpTolerance is how far the two clocks may part between two writes before
+// jumpTolerance is how far the two clocks may diverge between two writes before
 // that counts as a jump.
 const jumpTolerance = 2 * time.Second
 
 // stamp is the moment of one write.
 type stamp struct {
 	now model.Time
-	// epoch counts the jumps so far, and before is the last reading ahead of the newest.
+	// epoch counts the jumps so far, and before is the time at which the newest jump began.
 	epoch  int
 	before model.Time
 }
@@ -47,6 +47,7 @@ func (s *stamper) next() stamp {
 	} else {
 		s.last.now = max(s.last.now, wall)
 	}
-	s.wall, s.steady = wall, steady
+	s.wall = wall
+	s.steady = steady
 	return s.last
 }

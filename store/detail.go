@@ -25,10 +25,12 @@ const deflated = 0
 
 // dictionary primes the compressor, since most details are too short to repeat
 // themselves. It is part of the format, and never changes.
-const dictionary = `["not bound to a volume"]["being deleted"]["no load balancer has given it an address"]["running"]["not ready: ` +
-	`the rollout passed its progress deadline"]["","metadata.labels[\"app.kubernetes.io/version\"]","metadata.labels[\"helm.sh/chart\"]",` +
-	`"metadata.annotations[\"checksum/config\"]","(secret ",null,"data.","spec.ports[name=","spec.replicas",true,false,` +
-	`].resources.limits.memory",].resources.requests.cpu","spec.template.spec.volumes[name=].configMap.name",].env[name=].value",` +
+const dictionary = `["not bound to a volume"]["being deleted"]["no load balancer has given it an address"]` +
+	`["running"]["not ready: the rollout passed its progress deadline"]` +
+	`["","metadata.labels[\"app.kubernetes.io/version\"]","metadata.labels[\"helm.sh/chart\"]",` +
+	`"metadata.annotations[\"checksum/config\"]","(secret ",null,"data.","spec.ports[name=",` +
+	`"spec.replicas",true,false,].resources.limits.memory",].resources.requests.cpu",` +
+	`"spec.template.spec.volumes[name=].configMap.name",].env[name=].value",` +
 	`{"name":"","value":"ghcr.io/","docker.io/","registry.@sha256:"spec.template.metadata.annotations[\"` +
 	`["not all pods are available"]["pods are being updated"]["","spec.template.spec.containers[name=].image","`
 
@@ -62,8 +64,11 @@ func deflate(plain []byte) ([]byte, error) {
 	defer compressors.Put(w)
 	w.Reset(packed)
 	_, err := w.Write(plain)
-	if err = errors.Join(err, w.Close()); err != nil || packed.Len() >= len(plain) {
-		return plain, err
+	if err := errors.Join(err, w.Close()); err != nil {
+		return nil, err
+	}
+	if packed.Len() >= len(plain) {
+		return plain, nil
 	}
 	return bytes.TrimSuffix(packed.Bytes(), streamEnd), nil
 }
@@ -77,6 +82,7 @@ func inflate(data []byte) ([]byte, error) {
 
 // Scan reads what encode wrote.
 func (d *detail) Scan(src any) (err error) {
+	const partsPerField = 3
 	*d = detail{}
 	data, _ := src.([]byte)
 	if len(data) == 0 {
@@ -85,14 +91,17 @@ func (d *detail) Scan(src any) (err error) {
 	if data, err = inflate(data); err != nil {
 		return fmt.Errorf("inflate a stored diff: %w", err)
 	}
+
 	var parts []json.RawMessage
-	if err := json.Unmarshal(data, &parts); err != nil || len(parts)%3 != 1 {
+	if err := json.Unmarshal(data, &parts); err != nil || len(parts)%partsPerField != 1 {
 		return errors.New("a stored diff is unreadable; the database may be damaged")
 	}
-	for rest := parts[1:]; len(rest) > 0; rest = rest[3:] {
-		field := model.FieldDiff{Desired: model.Present(rest[1]), Live: model.Present(rest[2])}
-		err = errors.Join(err, json.Unmarshal(rest[0], &field.Path))
+	for triple := range slices.Chunk(parts[1:], partsPerField) {
+		field := model.FieldDiff{Desired: model.Present(triple[1]), Live: model.Present(triple[2])}
+		if err := json.Unmarshal(triple[0], &field.Path); err != nil {
+			return err
+		}
 		d.Fields = append(d.Fields, field)
 	}
-	return errors.Join(err, json.Unmarshal(parts[0], &d.Message))
+	return json.Unmarshal(parts[0], &d.Message)
 }

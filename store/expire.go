@@ -1,33 +1,43 @@
 package store
 
-import "errors"
-
-// fold deletes the comparisons up to a sequence number, and sums them up by run.
+// fold deletes the comparisons up to a sequence number, and keeps their sums for each run.
 func (t *tx) fold(to int64) error {
-	return errors.Join(
-		t.exec(`
-			INSERT INTO folds
-			SELECT run, max(id), count(*), sum(kind > 0), max(at), max(iif(kind = 1, at, NULL)) FROM checks WHERE id <= ? GROUP BY run
-			ON CONFLICT DO UPDATE SET last = excluded.last, count = count + excluded.count, latest = latest + excluded.latest,
-				observed_at = excluded.observed_at, reconciled_at = coalesce(excluded.reconciled_at, reconciled_at)`, to),
-		t.exec(`DELETE FROM checks WHERE id <= ?`, to),
-		// A run that has ended has the same sums itself.
-		t.exec(`DELETE FROM folds WHERE count = (SELECT count FROM runs WHERE id = folds.run)`))
+	err := t.exec(`
+		INSERT INTO folds
+		SELECT run, max(id), count(*), sum(kind > 0), max(at), max(iif(kind = 1, at, NULL))
+		FROM checks WHERE id <= ? GROUP BY run
+		ON CONFLICT DO UPDATE SET
+			last = excluded.last,
+			count = count + excluded.count,
+			latest = latest + excluded.latest,
+			observed_at = excluded.observed_at,
+			reconciled_at = coalesce(excluded.reconciled_at, reconciled_at)`, to)
+	if err != nil {
+		return err
+	}
+	if err := t.exec(`DELETE FROM checks WHERE id <= ?`, to); err != nil {
+		return err
+	}
+	// A run that has ended has the same sums itself.
+	return t.exec(`DELETE FROM folds WHERE count = (SELECT count FROM runs WHERE id = folds.run)`)
 }
 
 // firstAbove is the id of a table's first row whose column is above ?1. The
 // column rises with the id, so this reads only the rows that are due.
 func firstAbove(table, column string) string {
-	return `coalesce((SELECT id FROM ` + table + ` WHERE ` + column + ` > ?1 ORDER BY id LIMIT 1), (SELECT max(id) + 1 FROM ` + table + `))`
+	return `coalesce(
+		(SELECT id FROM ` + table + ` WHERE ` + column + ` > ?1 ORDER BY id LIMIT 1),
+		(SELECT max(id) + 1 FROM ` + table + `))`
 }
 
 // expiredOperations spares each application's last full sync, which says what was synced from then on.
 var expiredOperations = `
-	SELECT id FROM operations o WHERE id < ` + firstAbove("operations", "after") + ` AND phase <> 1 AND id IS NOT (
+	SELECT id FROM operations o
+	WHERE id < ` + firstAbove("operations", "after") + ` AND phase <> 1 AND id IS NOT (
 		SELECT id FROM operations WHERE app = o.app AND after <= ?1 AND whole ORDER BY after DESC, id DESC LIMIT 1)`
 
-// expiries delete all that had ended by the sequence number ?1, and then what only that needed.
-var expiries = []string{
+// expiryStatements delete all that had ended by the sequence number ?1, and then the rows that nothing refers to.
+var expiryStatements = []string{
 	`UPDATE node SET dropped = ?1`,
 	`DELETE FROM runs WHERE id <= ?1 AND id + span <= ?1 AND id NOT IN (SELECT run FROM heads)`,
 	`DELETE FROM folds WHERE run <= ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE id = folds.run)`,
@@ -37,43 +47,61 @@ var expiries = []string{
 	`DELETE FROM notices WHERE id < ` + firstAbove("notices", "after + 1"),
 	`DELETE FROM canary_steps WHERE id < ` + firstAbove("canary_steps", "after + 1"),
 	`DELETE FROM edits WHERE resource IN (SELECT id FROM resources) AND since <= ?1`,
+
 	// A state stays while it is the one that held as the application's oldest run began.
 	`DELETE FROM states WHERE (resource, since) IN (
-		SELECT s.resource, s.since FROM resources r CROSS JOIN states s ON s.resource = r.id AND s.since <= ?1 AND s.since < (
-			SELECT since + (sync IS NULL) FROM states WHERE resource = r.id AND since <= (SELECT min(id) FROM runs WHERE app = r.app)
+		SELECT s.resource, s.since
+		FROM resources r CROSS JOIN states s ON s.resource = r.id AND s.since <= ?1 AND s.since < (
+			SELECT since + (sync IS NULL) FROM states
+			WHERE resource = r.id AND since <= (SELECT min(id) FROM runs WHERE app = r.app)
 			ORDER BY since DESC LIMIT 1))`,
 	`DELETE FROM resources WHERE coalesce(gone, 0) <= ?1
-		AND NOT EXISTS (SELECT 1 FROM states WHERE resource = resources.id) AND NOT EXISTS (SELECT 1 FROM steps WHERE resource = resources.id)
-		AND NOT EXISTS (SELECT 1 FROM drifts WHERE resource = resources.id) AND NOT EXISTS (SELECT 1 FROM edits WHERE resource = resources.id)`,
+		AND NOT EXISTS (SELECT 1 FROM states WHERE resource = resources.id)
+		AND NOT EXISTS (SELECT 1 FROM steps WHERE resource = resources.id)
+		AND NOT EXISTS (SELECT 1 FROM drifts WHERE resource = resources.id)
+		AND NOT EXISTS (SELECT 1 FROM edits WHERE resource = resources.id)`,
 	`DELETE FROM notes WHERE used <= ?1 AND id NOT IN (SELECT note FROM runs WHERE id <= ?1)`,
+
 	// A later row can share only a revision that was among the last few as it was written.
 	`DELETE FROM revisions WHERE id < ` + firstAbove("revisions", "after + 1") + ` - ` + sharedRows + ` AND id NOT IN (
-		SELECT coalesce(revision, 0) FROM runs WHERE id <= ?1 UNION SELECT coalesce(last_good, 0) FROM runs WHERE id <= ?1
+		SELECT coalesce(revision, 0) FROM runs WHERE id <= ?1
+		UNION SELECT coalesce(last_good, 0) FROM runs WHERE id <= ?1
 		UNION SELECT coalesce(revision, 0) FROM operations WHERE id < ` + firstAbove("operations", "after") + `)`,
 	`DELETE FROM epochs WHERE id < ` + firstAbove("epochs", "first") + ` - 1
-		AND NOT EXISTS (SELECT 1 FROM copies WHERE epoch = epochs.id) AND NOT EXISTS (
-		SELECT 1 FROM runs WHERE id >= epochs.first AND id < (SELECT first FROM epochs next WHERE next.id > epochs.id ORDER BY id LIMIT 1))`,
+		AND NOT EXISTS (SELECT 1 FROM copies WHERE epoch = epochs.id)
+		AND NOT EXISTS (
+			SELECT 1 FROM runs
+			WHERE id >= epochs.first
+				AND id < (SELECT first FROM epochs next WHERE next.id > epochs.id ORDER BY id LIMIT 1))`,
 }
 
-// drop deletes the oldest changes after done, up to limit, and about a batch of each sort.
+// drop deletes the oldest changes between the sequence numbers done and limit: at most about a batch each of runs,
+// syncs and drift records.
 func (t *tx) drop(done, limit, batch int64) error {
 	var to int64
-	err := t.scan(`SELECT min(?2,
-		coalesce((SELECT id FROM runs WHERE id > ?1 ORDER BY id LIMIT 1 OFFSET ?3), ?2),
-		coalesce((SELECT after FROM operations WHERE after > ?1 ORDER BY id LIMIT 1 OFFSET ?3), ?2),
-		coalesce((SELECT since FROM drifts WHERE since > ?1 ORDER BY id LIMIT 1 OFFSET ?3), ?2))`, args{done, limit, batch}, &to)
-	for i := 0; err == nil && i < len(expiries); i++ {
-		err = t.exec(expiries[i], to)
+	err := t.scan(`
+		SELECT min(?2,
+			coalesce((SELECT id FROM runs WHERE id > ?1 ORDER BY id LIMIT 1 OFFSET ?3), ?2),
+			coalesce((SELECT after FROM operations WHERE after > ?1 ORDER BY id LIMIT 1 OFFSET ?3), ?2),
+			coalesce((SELECT since FROM drifts WHERE since > ?1 ORDER BY id LIMIT 1 OFFSET ?3), ?2))`,
+		args{done, limit, batch}, &to)
+	if err != nil {
+		return err
 	}
-	return err
+	return t.execAll(expiryStatements, to)
+}
+
+// copyExpiryStatements delete what the copies with ids above ?1 and up to ?2 have replaced or ended.
+var copyExpiryStatements = []string{
+	`UPDATE node SET (dropped_copies, dropped_epoch, dropped_at) = (SELECT id, epoch, at FROM copies WHERE id = ?2)`,
+	`DELETE FROM copies
+		WHERE mirror IN (SELECT mirror FROM copies WHERE id > ?1 AND id <= ?2)
+		AND id < (SELECT max(id) FROM copies later WHERE later.mirror = copies.mirror AND later.id <= ?2)`,
+	`DELETE FROM mirrors
+		WHERE id IN (SELECT mirror FROM copies WHERE id > ?1 AND id <= ?2 AND body IS NULL)
+		AND NOT EXISTS (SELECT 1 FROM copies WHERE mirror = mirrors.id AND id > ?2)`,
+	`DELETE FROM copies WHERE id > ?1 AND id <= ?2 AND body IS NULL`,
 }
 
 // dropCopies forgets what the copies after done, up to to, have replaced.
-func (t *tx) dropCopies(done, to int64) error {
-	const batch = `SELECT mirror FROM copies WHERE id > ?1 AND id <= ?2`
-	return errors.Join(
-		t.exec(`UPDATE node SET (dropped_copies, dropped_epoch, dropped_at) = (SELECT id, epoch, at FROM copies WHERE id = ?)`, to),
-		t.exec(`DELETE FROM copies WHERE mirror IN (`+batch+`) AND id < (SELECT max(id) FROM copies later WHERE later.mirror = copies.mirror AND later.id <= ?2)`, done, to),
-		t.exec(`DELETE FROM mirrors WHERE id IN (`+batch+` AND body IS NULL) AND NOT EXISTS (SELECT 1 FROM copies WHERE mirror = mirrors.id AND id > ?2)`, done, to),
-		t.exec(`DELETE FROM copies WHERE id > ?1 AND id <= ?2 AND body IS NULL`, done, to))
-}
+func (t *tx) dropCopies(done, to int64) error { return t.execAll(copyExpiryStatements, done, to) }

@@ -53,11 +53,14 @@ func mergeNewestFirst(streams []iter.Seq[model.Comparison], limit int) []model.C
 		line model.Comparison
 		next func() (model.Comparison, bool)
 	}
-	var cursors []cursor // oldest first
+	byID := func(c cursor, id int64) int { return cmp.Compare(c.line.ID, id) }
+
+	// The cursors hold the next line of each stream, oldest first.
+	var cursors []cursor
 	advance := func(next func() (model.Comparison, bool)) {
 		if line, ok := next(); ok {
-			i, _ := slices.BinarySearchFunc(cursors, line.ID, func(c cursor, id int64) int { return cmp.Compare(c.line.ID, id) })
-			cursors = slices.Insert(cursors, i, cursor{line, next})
+			i, _ := slices.BinarySearchFunc(cursors, line.ID, byID)
+			cursors = slices.Insert(cursors, i, cursor{line: line, next: next})
 		}
 	}
 	for _, stream := range streams {
@@ -65,16 +68,18 @@ func mergeNewestFirst(streams []iter.Seq[model.Comparison], limit int) []model.C
 		defer stop()
 		advance(next)
 	}
+
 	lines := []model.Comparison{}
 	for len(cursors) > 0 && (limit <= 0 || len(lines) < limit) {
 		top := cursors[len(cursors)-1]
-		cursors, lines = cursors[:len(cursors)-1], append(lines, top.line)
+		cursors = cursors[:len(cursors)-1]
+		lines = append(lines, top.line)
 		advance(top.next)
 	}
 	return lines
 }
 
-// history is one query's state. A stream that fails ends, and leaves err.
+// history is one query's state. An iterator that fails stops early, and leaves its error in err.
 type history struct {
 	*session
 	filter HistoryFilter
@@ -100,35 +105,44 @@ func newHistory(s *session, f HistoryFilter) (h *history, err error) {
 	return h, err
 }
 
+// horizon returns the id of the oldest comparison that is still a row of its own.
 func (s *session) horizon() (id int64, err error) {
 	err = s.scan(`SELECT coalesce(min(id), ?) FROM checks`, args{newest}, &id)
 	return id, err
 }
 
-func (h *history) ok(err error) bool {
+// proceed keeps an error for the end of the query, and reports whether there has been none so far.
+func (h *history) proceed(err error) bool {
 	h.err = errors.Join(h.err, err)
 	return h.err == nil
 }
 
-// pageSizes start small, since most streams of a merge are barely read.
-func pageSizes(size int) int { return min(max(size*4, 2), 512) }
+// Pages start small, since most streams of a merge are barely read.
+const (
+	firstPageSize = 2
+	maxPageSize   = 512
+)
+
+func nextPageSize(size int) int { return min(size*4, maxPageSize) }
 
 // runs yields an application's runs that may reach into the window, newest first.
 func (h *history) runs(app int64) iter.Seq[*run] {
 	return func(yield func(*run) bool) {
-		for before, size := h.window.last+1, pageSizes(0); ; size = pageSizes(size) {
+		before := h.window.last + 1
+		for size := firstPageSize; ; size = nextPageSize(size) {
 			page, err := h.runsBefore(app, before, size)
-			if !h.ok(err) {
+			if !h.proceed(err) {
 				return
 			}
 			for i := range page {
-				if before = page[i].id; page[i].last < h.window.first || !yield(&page[i]) {
+				if page[i].last < h.window.first || !yield(&page[i]) {
 					return
 				}
 			}
 			if len(page) < size {
 				return
 			}
+			before = page[size-1].id
 		}
 	}
 }
@@ -139,6 +153,7 @@ func (h *history) matches(r *run) bool {
 		h.window.overlaps(r.tally)
 }
 
+// lines yields an application's lines of history, newest first.
 func (h *history) lines(app int64) iter.Seq[model.Comparison] {
 	return func(yield func(model.Comparison) bool) {
 		emit := func(r *run, t tally) bool {
@@ -146,7 +161,7 @@ func (h *history) lines(app int64) iter.Seq[model.Comparison] {
 				return true
 			}
 			line, err := r.line(t)
-			return h.ok(err) && yield(line)
+			return h.proceed(err) && yield(line)
 		}
 		if h.filter.All {
 			h.eachRow(app, emit)
@@ -165,10 +180,12 @@ func (h *history) eachFold(app int64, emit func(*run, tally) bool) {
 			if !emit(open, sum) {
 				return
 			}
-			open, sum = nil, tally{}
+			open = nil
+			sum = tally{}
 		}
 		if h.matches(r) {
-			open, sum = r, h.selected(r).add(sum)
+			open = r
+			sum = h.selected(r).add(sum)
 		}
 	}
 	if open != nil {
@@ -176,12 +193,13 @@ func (h *history) eachFold(app int64, emit func(*run, tally) bool) {
 	}
 }
 
+// eachRow emits each comparison that is a row, and one line for those of a run that have been folded.
 func (h *history) eachRow(app int64, emit func(*run, tally) bool) {
 	for r := range h.runs(app) {
 		if !h.matches(r) {
 			continue
 		}
-		for last, size := r.last, pageSizes(0); last >= h.horizon; size = pageSizes(size) {
+		for last, size := r.last, firstPageSize; last >= h.horizon; size = nextPageSize(size) {
 			page := h.checks(r, last, size)
 			for _, check := range page {
 				if !emit(r, check) {
@@ -213,7 +231,7 @@ func (h *history) checks(r *run, last int64, limit int) []tally {
 		SELECT id, 1, kind > 0, at, at, iif(kind = 1, at, 0) FROM checks
 		WHERE `+selectedChecks+` AND run = ?6 ORDER BY id DESC LIMIT ?7`,
 		append(h.checkArgs(r.id, last), r.id, limit), (*tally).columns)
-	h.ok(err)
+	h.proceed(err)
 	return page
 }
 
@@ -227,21 +245,22 @@ func (h *history) selected(r *run) tally {
 	}
 	t := h.atLevel(r.tally)
 	if t.count > 0 && t.count < r.count {
-		if newest := h.checks(r, r.last, 1); len(newest) > 0 {
-			t.last, t.observedAt = newest[0].last, newest[0].observedAt
+		if rows := h.checks(r, r.last, 1); len(rows) > 0 {
+			t.last = rows[0].last
+			t.observedAt = rows[0].observedAt
 		}
 	}
 	return t
 }
 
-// clipped tallies a run's rows in the window. Runs interleave, so one pass over
+// clipped tallies a run's rows in the window. Runs interleave, so one scan of
 // the window serves them all.
 func (h *history) clipped(r *run) tally {
 	if h.inWindow == nil {
 		h.inWindow = map[int64]tally{}
 		var id int64
 		var t tally
-		h.ok(h.each(`
+		h.proceed(h.each(`
 			SELECT max(id), count(*), sum(kind > 0), min(at), max(at), max(iif(kind = 1, at, 0)), run FROM checks
 			WHERE `+selectedChecks+` GROUP BY run`, h.checkArgs(0, newest), append(t.columns(), &id),
 			func() error {
@@ -252,14 +271,14 @@ func (h *history) clipped(r *run) tally {
 	return h.inWindow[r.id]
 }
 
-// folded tallies the comparisons of a run that are no longer rows. They cannot
+// folded tallies the comparisons of a run that retention has folded. They cannot
 // be cut at the window's edge, so they count whole if they reach into it.
 func (h *history) folded(r *run) tally {
 	if r.id >= h.horizon {
 		return tally{}
 	}
 	t, err := h.foldedPart(r)
-	if !h.ok(err) || !h.window.overlaps(t) || t.last <= h.filter.After {
+	if !h.proceed(err) || !h.window.overlaps(t) || t.last <= h.filter.After {
 		return tally{}
 	}
 	return h.atLevel(t)
@@ -276,12 +295,14 @@ func (s *session) foldedPart(r *run) (tally, error) {
 	return t, err
 }
 
+// atLevel reduces a tally to the comparisons of the filter's level.
 func (h *history) atLevel(t tally) tally {
 	switch h.filter.Level {
 	case model.Latest:
 		t.count = t.latest
 	case model.Recent:
-		t.count, t.latest = t.count-t.latest, 0
+		t.count -= t.latest
+		t.latest = 0
 	}
 	if t.latest == 0 {
 		t.reconciledAt = 0

@@ -7,7 +7,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// InventoryVersion moves whenever any application's inventory does, so that a
+// InventoryVersion changes whenever any application's inventory does, so that a
 // copy of one can be kept until then.
 func (s *Store) InventoryVersion() int64 { return s.inventoryVersion.Load() }
 
@@ -29,26 +29,35 @@ func (s *Store) Owner(ctx context.Context, target string, k model.ResourceKey) (
 }
 
 // Owners is Owner for many objects. It leaves out those that have none.
-func (s *Store) Owners(ctx context.Context, target string, keys []model.ResourceKey) (map[model.ResourceKey]string, error) {
+func (s *Store) Owners(
+	ctx context.Context, target string, keys []model.ResourceKey,
+) (map[model.ResourceKey]string, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	return read(ctx, s.Reader, "the owner of "+keys[0].String(), func(s *session) (owners map[model.ResourceKey]string, err error) {
-		owners = map[model.ResourceKey]string{}
+	what := "the owner of " + keys[0].String()
+	return read(ctx, s.Reader, what, func(s *session) (map[model.ResourceKey]string, error) {
+		owners := map[model.ResourceKey]string{}
 		for _, k := range keys {
 			var name string
-			err = errors.Join(err, s.each(`
-				SELECT a.name FROM inventory i JOIN apps a ON a.id = i.app WHERE (i.target, i.api_group, i.kind, i.namespace, i.name) = (?, ?, ?, ?, ?)`,
-				args{home(target, k), k.Group, k.Kind, k.Namespace, k.Name}, []any{&name}, func() error {
-					owners[k] = name
-					return nil
-				}))
+			err := s.scan(`
+				SELECT a.name FROM inventory i JOIN apps a ON a.id = i.app
+				WHERE (i.target, i.api_group, i.kind, i.namespace, i.name) = (?, ?, ?, ?, ?)`,
+				keyArgs(inventoryTarget(target, k), k), &name)
+			if errors.Is(err, ErrNotFound) {
+				continue
+			}
+			if err != nil {
+				return nil, err
+			}
+			owners[k] = name
 		}
-		return owners, err
+		return owners, nil
 	})
 }
 
-// Managed lists the objects of a feed's kind that a managed application owns in its cluster, under any name of that.
+// Managed lists the objects of a feed's kind that a managed application owns in the feed's cluster,
+// through any target that leads there.
 func (s *Store) Managed(ctx context.Context, f model.Feed) ([]model.MirrorName, error) {
 	return read(ctx, s.Reader, "the inventory", func(s *session) ([]model.MirrorName, error) {
 		return collect(s, `
@@ -59,26 +68,28 @@ func (s *Store) Managed(ctx context.Context, f model.Feed) ([]model.MirrorName, 
 	})
 }
 
-// home is the target under which an object is listed.
-func home(target string, k model.ResourceKey) string {
+// inventoryTarget is the target under which the inventory lists an object. A child application is in no cluster.
+func inventoryTarget(target string, k model.ResourceKey) string {
 	if k.IsChild() {
 		return ""
 	}
 	return target
 }
 
-func (t *tx) changeInventory(app int64, m model.AppChange) error {
-	for _, o := range m.Own {
-		k := o.Key
+func (t *tx) changeInventory(app int64, change model.AppChange) error {
+	for _, entry := range change.Own {
+		key := keyArgs(inventoryTarget(change.Target, entry.Key), entry.Key)
 		err := t.exec(`INSERT OR REPLACE INTO inventory VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			home(m.Target, k), k.Group, k.Kind, k.Namespace, k.Name, app, o.Version, o.UID, o.Hook)
+			append(key, app, entry.Version, entry.UID, entry.Hook)...)
 		if err != nil {
 			return err
 		}
 	}
-	for _, k := range m.Release {
-		err := t.exec(`DELETE FROM inventory WHERE (target, api_group, kind, namespace, name, app) = (?, ?, ?, ?, ?, ?)`,
-			home(m.Target, k), k.Group, k.Kind, k.Namespace, k.Name, app)
+	for _, k := range change.Release {
+		key := keyArgs(inventoryTarget(change.Target, k), k)
+		err := t.exec(`
+			DELETE FROM inventory WHERE (target, api_group, kind, namespace, name, app) = (?, ?, ?, ?, ?, ?)`,
+			append(key, app)...)
 		if err != nil {
 			return err
 		}
@@ -99,8 +110,9 @@ func (r *Reader) ClusterUID(ctx context.Context, target string) (string, error) 
 func (s *Store) SetClusterUID(target, uid string) error {
 	defer s.inventoryVersion.Add(1)
 	return s.writer.commit(func(t *tx) error {
-		return errors.Join(
-			t.exec(`DELETE FROM inventory WHERE target IN (SELECT target FROM clusters WHERE target = ? AND uid <> ?)`, target, uid),
-			t.exec(`INSERT OR REPLACE INTO clusters VALUES (?, ?, 1)`, target, uid))
+		return t.execAll([]string{
+			`DELETE FROM inventory WHERE target IN (SELECT target FROM clusters WHERE target = ?1 AND uid <> ?2)`,
+			`INSERT OR REPLACE INTO clusters VALUES (?1, ?2, 1)`,
+		}, target, uid)
 	})
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/reckon-cd/reckon/store/model"
@@ -37,12 +36,13 @@ func (r *Reader) StatusesAt(ctx context.Context, name string, at model.Time) ([]
 	})
 }
 
-// past is a time, placed in the sequence.
+// past is a time, together with its epoch and the last sequence number that had been used by then.
 type past struct {
 	*session
 	at model.Time
 	// epoch holds the time, or else is the last to end before it.
-	epoch  epoch
+	epoch epoch
+	// inside is set in the first case.
 	inside bool
 	seq    int64
 	// dropped is set if retention may have taken what was recorded then.
@@ -56,7 +56,8 @@ func (s *session) past(at model.Time) (*past, error) {
 	}
 	p := &past{session: s, at: at}
 	for _, e := range slices.Backward(all) {
-		if p.inside = e.startedAt <= at && at <= e.endedAt; p.inside {
+		if e.startedAt <= at && at <= e.endedAt {
+			p.inside = true
 			p.epoch = e
 			break
 		}
@@ -64,6 +65,7 @@ func (s *session) past(at model.Time) (*past, error) {
 			p.epoch = e
 		}
 	}
+
 	if p.seq, err = s.seqAt(p.epoch, at); err != nil {
 		return nil, err
 	}
@@ -71,75 +73,101 @@ func (s *session) past(at model.Time) (*past, error) {
 	return p, err
 }
 
+// status returns an application's status at the time, and whether it was managed then.
 func (p *past) status(app storedApp) (status model.Status, managed bool, err error) {
+	const dropped = "retention has dropped what was recorded then; see history.keep and history.maxSize"
 	status, r, err := p.statusAt(app, p.seq)
 	switch {
 	case err != nil:
 		return status, false, err
 	case r.id == 0 && p.dropped:
-		return unseen(status, "retention has dropped what was recorded then; see history.keep and history.maxSize"), true, nil
+		return asGap(status, dropped), true, nil
 	case r.id == 0:
-		return unseen(status, "nothing had been recorded of the application yet"), false, nil
+		return asGap(status, "nothing had been recorded of the application yet"), false, nil
 	}
-	if err := errors.Join(p.times(app, r, &status), p.syncedRevision(app, &status)); err != nil {
+
+	if err := p.rewindTimes(app, r, &status); err != nil {
 		return status, false, err
 	}
+	if status.SyncedRevision, err = p.syncedRevision(app); err != nil {
+		return status, false, err
+	}
+
 	switch {
 	case r.final && (r.id < p.epoch.first || p.at > r.observedAt):
-		return unseen(status, "the application had left the configuration"), false, nil
+		return asGap(status, "the application had left the configuration"), false, nil
 	case !p.inside:
-		return unseen(status, "reckon was not running; it had stopped at "+p.epoch.endedAt.String()), true, nil
+		return asGap(status, "reckon was not running; it had stopped at "+p.epoch.endedAt.String()), true, nil
 	case r.id < p.epoch.first:
-		return unseen(status, "reckon had not compared it since starting at "+p.epoch.startedAt.String()), true, nil
+		return asGap(status, "reckon had not compared it since starting at "+p.epoch.startedAt.String()), true, nil
 	}
 	return status, true, nil
 }
 
-// unseen turns the last state before a gap into the gap's own.
-func unseen(last model.Status, why string) model.Status {
+// asGap turns the last status before a gap into the status during the gap.
+func asGap(last model.Status, reason string) model.Status {
 	last.Outcome = model.Outcome{
-		Target: last.Target, Sync: model.SyncUnknown, Health: model.HealthUnknown, Unobserved: true,
-		Error: why, Conditions: []model.Condition{{Type: model.Gap, Message: why}},
+		Target:     last.Target,
+		Sync:       model.SyncUnknown,
+		Health:     model.HealthUnknown,
+		Revisions:  []string{},
+		Error:      reason,
+		Conditions: []model.Condition{{Type: model.Gap, Message: reason}},
+		Unobserved: true,
 	}
-	last.Revisions = []string{}
 	for i, r := range last.Resources {
 		last.Resources[i] = last.Mask(r)
 	}
 	return last
 }
 
-// times winds a run's two timestamps back to the time. Of folded comparisons only
-// the first and the last are known, so it may find one from further back.
-func (p *past) times(app storedApp, r run, status *model.Status) error {
+// rewindTimes sets ObservedAt and ReconciledAt to what they were at the time, if the run went on after it.
+// Of folded comparisons only the first and the last are known, so the result may be earlier than the true one.
+func (p *past) rewindTimes(app storedApp, r run, status *model.Status) error {
 	if r.id < p.epoch.first || r.observedAt <= p.at {
 		return nil
 	}
-	var before model.Time
-	err := p.scan(`SELECT coalesce(max(reconciled_at), 0) FROM _runs WHERE id = (SELECT max(id) FROM runs WHERE app = ? AND id < ?)`,
-		args{app.id, r.id}, &before)
+	const checksSoFar = `SELECT at FROM checks WHERE id BETWEEN ?1 AND ?2 AND run = ?1`
+	err := p.scan(`
+		SELECT coalesce(
+			(`+checksSoFar+` ORDER BY id DESC LIMIT 1),
+			(SELECT observed_at FROM folds WHERE run = ?1 AND observed_at <= ?3),
+			?4)`,
+		args{r.id, p.seq, p.at, r.startedAt}, &status.ObservedAt)
 	if err != nil {
 		return err
 	}
-	const newestCheck = `SELECT at FROM checks WHERE id BETWEEN ?1 AND ?2 AND run = ?1`
+
+	reconciledLater := r.latest > 0 && r.outcome.Error == "" && r.reconciledAt > p.at
+	if !reconciledLater {
+		return nil
+	}
+	var beforeRun model.Time
 	err = p.scan(`
-		SELECT coalesce((`+newestCheck+` ORDER BY id DESC LIMIT 1), (SELECT observed_at FROM folds WHERE run = ?1 AND observed_at <= ?3), ?4)`,
-		args{r.id, p.seq, p.at, r.startedAt}, &status.ObservedAt)
-	if moved := r.latest > 0 && r.outcome.Error == ""; err != nil || !moved || r.reconciledAt <= p.at {
+		SELECT coalesce(max(reconciled_at), 0) FROM _runs
+		WHERE id = (SELECT max(id) FROM runs WHERE app = ? AND id < ?)`,
+		args{app.id, r.id}, &beforeRun)
+	if err != nil {
 		return err
 	}
 	return p.scan(`
-		SELECT coalesce((`+newestCheck+` AND kind = 1 ORDER BY id DESC LIMIT 1),
-			(SELECT reconciled_at FROM folds WHERE run = ?1 AND reconciled_at <= ?3), ?4)`,
-		args{r.id, p.seq, p.at, before}, &status.ReconciledAt)
+		SELECT coalesce(
+			(`+checksSoFar+` AND kind = 1 ORDER BY id DESC LIMIT 1),
+			(SELECT reconciled_at FROM folds WHERE run = ?1 AND reconciled_at <= ?3),
+			?4)`,
+		args{r.id, p.seq, p.at, beforeRun}, &status.ReconciledAt)
 }
 
-func (p *past) syncedRevision(app storedApp, status *model.Status) error {
+// syncedRevision returns the revision of the last full sync that had ended by the time.
+func (p *past) syncedRevision(app storedApp) (revision string, err error) {
 	// A sync that had ended by then began before the application's next run.
-	return p.scan(`
+	err = p.scan(`
 		SELECT coalesce((
 			SELECT v.sha FROM operations o LEFT JOIN revisions v ON v.id = o.revision
-			WHERE o.app = ?1 AND o.after <= min(?2, coalesce((SELECT min(id) FROM runs WHERE app = ?1 AND id > ?3), ?2))
+			WHERE o.app = ?1
+				AND o.after <= min(?2, coalesce((SELECT min(id) FROM runs WHERE app = ?1 AND id > ?3), ?2))
 				AND o.whole AND (o.after < ?4 OR o.started_at + o.took <= ?5)
 			ORDER BY o.after DESC, o.id DESC LIMIT 1), '')`,
-		args{app.id, p.epoch.last, p.seq, p.epoch.first, p.at}, &status.SyncedRevision)
+		args{app.id, p.epoch.last, p.seq, p.epoch.first, p.at}, &revision)
+	return revision, err
 }

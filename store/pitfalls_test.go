@@ -27,7 +27,7 @@ func TestCancelledReadsDoNotHoldTheLog(t *testing.T) {
 	// A read that was left open would keep the checkpoint from the last commit.
 	check.OK(t, lab.Until(f.ctx, 20*time.Second, func() error {
 		var busy, frames, moved int
-		err := f.writer.await(job{bare: true, run: func(t *tx) error {
+		err := f.writer.await(job{standalone: true, run: func(t *tx) error {
 			return t.scan(`PRAGMA wal_checkpoint(PASSIVE)`, nil, &busy, &frames, &moved)
 		}})
 		if err == nil && (busy != 0 || moved != frames) {

@@ -49,18 +49,24 @@ func (r *Reader) query(ctx context.Context, statement string) (Table, error) {
 		return Table{}, err
 	}
 	defer conn.Close()
+
 	// The file is open read-only; these cover the temporary database and other files.
-	_, attachErr := sqlite.Limit(conn, sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-	_, err = conn.ExecContext(ctx, fmt.Sprint(`PRAGMA query_only = 1; PRAGMA hard_heap_limit = `, maxResult))
-	if err := errors.Join(attachErr, err); err != nil {
+	if _, err := sqlite.Limit(conn, sqlite3.SQLITE_LIMIT_ATTACHED, 0); err != nil {
 		return Table{}, err
 	}
+	_, err = conn.ExecContext(ctx, fmt.Sprint(`PRAGMA query_only = 1; PRAGMA hard_heap_limit = `, maxResult))
+	if err != nil {
+		return Table{}, err
+	}
+
 	table, err := fetch(ctx, conn, statement)
-	if cause, ok := errors.AsType[*sqlite.Error](err); ok && cause.Code()&0xff == sqlite3.SQLITE_READONLY {
+	_, fromSQLite := errors.AsType[*sqlite.Error](err)
+	switch {
+	case hasCode(err, sqlite3.SQLITE_READONLY):
 		return Table{}, errReadOnly
-	} else if err != nil && ctx.Err() != nil {
+	case err != nil && ctx.Err() != nil:
 		return Table{}, context.Cause(ctx)
-	} else if ok {
+	case fromSQLite:
 		return Table{}, fmt.Errorf("%w; the views are applications, comparisons, syncs, drift and events", err)
 	}
 	return table, err
@@ -75,19 +81,18 @@ func fetch(ctx context.Context, conn *sql.Conn, statement string) (table Table, 
 	if table.Columns, err = rows.Columns(); err != nil {
 		return table, err
 	}
-	for size := 0; rows.Next(); {
-		row, into := make([]any, len(table.Columns)), make([]any, len(table.Columns))
+
+	size := 0
+	for rows.Next() {
+		row := make([]any, len(table.Columns))
+		dest := make([]any, len(row))
 		for i := range row {
-			into[i] = &row[i]
+			dest[i] = &row[i]
 		}
-		if err := rows.Scan(into...); err != nil {
+		if err := rows.Scan(dest...); err != nil {
 			return table, err
 		}
-		for _, cell := range row {
-			text, _ := cell.(string)
-			data, _ := cell.([]byte)
-			size += 64 + len(text) + len(data)
-		}
+		size += rowSize(row)
 		if size > maxResult {
 			return table, fmt.Errorf("the result is over %d MiB; narrow it with WHERE or LIMIT", maxResult>>20)
 		}
@@ -96,14 +101,27 @@ func fetch(ctx context.Context, conn *sql.Conn, statement string) (table Table, 
 	return table, rows.Err()
 }
 
+// rowSize estimates the memory that a row takes.
+func rowSize(row []any) (size int) {
+	const cellOverhead = 64
+	for _, cell := range row {
+		text, _ := cell.(string)
+		data, _ := cell.([]byte)
+		size += cellOverhead + len(text) + len(data)
+	}
+	return size
+}
+
 var (
 	errReadOnly = errors.New("a query may only read; write a SELECT")
 
 	// token matches a comment, a quoted name or text, a word, or any other character.
 	token = regexp.MustCompile(`(?s)--[^\n]*|/\*.*?(?:\*/|$)|'[^']*'|"[^"]*"|` + "`[^`]*`" + `|\[[^\]]*\]|\w+|\S`)
 	// readingPragma matches the pragmas that change nothing, with a space after each token.
-	readingPragma = regexp.MustCompile(`^pragma (main \. )?((table_x?info|table_list|index_x?info|index_list|integrity_check|quick_check) (\( \S+ \) )?|` +
-		`(application_id|user_version|schema_version|page_count|page_size|freelist_count|journal_mode|auto_vacuum|encoding|compile_options|function_list) )$`)
+	readingPragma = regexp.MustCompile(`^pragma (main \. )?(` +
+		`(table_x?info|table_list|index_x?info|index_list|integrity_check|quick_check) (\( \S+ \) )?|` +
+		`(application_id|user_version|schema_version|page_count|page_size|freelist_count|journal_mode|` +
+		`auto_vacuum|encoding|compile_options|function_list) )$`)
 )
 
 // onlyReads refuses what a read-only connection would let through, such as a
@@ -120,12 +138,15 @@ func onlyReads(statement string) error {
 			words = words[1:]
 		}
 	}
+
 	switch {
 	case len(words) == 0:
 		return errors.New("the query is empty; try 'select * from applications'")
 	case slices.Contains(words, ";"):
 		return errors.New("a query is one statement, and may only read; run each by itself")
-	case slices.Contains([]string{"select", "with", "values"}, words[0]), readingPragma.MatchString(strings.Join(words, " ") + " "):
+	case slices.Contains([]string{"select", "with", "values"}, words[0]):
+		return nil
+	case readingPragma.MatchString(strings.Join(words, " ") + " "):
 		return nil
 	}
 	return errReadOnly

@@ -1,35 +1,28 @@
 package store
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"database/sql"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// applicationID spells "RCKN" in the file's header.
-const applicationID = 0x52434b4e
-
 // ErrNotFound means that the database has no such row.
 var ErrNotFound = errors.New("not found")
 
-// Reader answers questions without ever writing, daemon or no daemon.
+// Reader reads the database and never writes it. It works whether or not a daemon is running.
 type Reader struct {
 	db *sql.DB
-	// idle keeps a session between reads, with its prepared statements.
+	// idle is a pool that keeps sessions between reads, with their prepared statements.
+	// A nil entry has not been opened yet. Without a pool, each read opens a session of its own.
 	idle chan *session
-	// damaged, if set, is told when a read meets damage.
+	// damaged, if set, is called when a read finds damage.
 	damaged func()
 	// aliveAt is a time at which the process that writes the database was running.
 	aliveAt model.Time
@@ -43,10 +36,10 @@ func (r *Reader) Alive(now model.Time) *Reader { return &Reader{db: r.db, idle: 
 // fs.ErrNotExist when nothing has been recorded there yet.
 func OpenReader(ctx context.Context, path string) (*Reader, error) {
 	r, version, err := inspect(ctx, path)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case version == 0:
+	}
+	if version == 0 {
 		return nil, errors.Join(fmt.Errorf("%s has no tables yet: %w", path, fs.ErrNotExist), r.Close())
 	}
 	return r, nil
@@ -66,31 +59,38 @@ func Empty(ctx context.Context) (*Reader, error) {
 	return &Reader{db: db}, nil
 }
 
-// session returns one that is free, and what gives it back.
-func (r *Reader) session(ctx context.Context) (s *session, release func(), err error) {
+// acquire waits for a free session. The caller must pass it to release.
+func (r *Reader) acquire(ctx context.Context) (*session, error) {
 	if r.idle != nil {
 		select {
-		case s = <-r.idle:
+		case s := <-r.idle:
+			if s != nil {
+				return s, nil
+			}
 		case <-ctx.Done():
-			return nil, nil, context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		}
 	}
-	if s == nil {
-		var conn *sql.Conn
-		if conn, err = r.db.Conn(ctx); err == nil {
-			s = newSession(conn)
-		}
+
+	conn, err := r.db.Conn(ctx)
+	if err != nil {
+		r.release(nil)
+		return nil, err
 	}
-	return s, func() {
-		if r.idle != nil {
-			r.idle <- s
-		} else if s != nil {
-			s.close()
-		}
-	}, err
+	return newSession(conn), nil
 }
 
-// inspect opens a database that is reckon's and not from a newer release.
+// release returns a session to the pool. A nil one gives back only its place there.
+func (r *Reader) release(s *session) {
+	switch {
+	case r.idle != nil:
+		r.idle <- s
+	case s != nil:
+		s.close()
+	}
+}
+
+// inspect opens a database that is reckon's and not from a newer release, and returns its schema version.
 func inspect(ctx context.Context, path string) (*Reader, int, error) {
 	if err := checkHeader(path); err != nil {
 		return nil, 0, err
@@ -99,29 +99,35 @@ func inspect(ctx context.Context, path string) (*Reader, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
+
 	version, err := schemaVersion(ctx, r.db)
 	if err != nil {
 		return nil, 0, errors.Join(fmt.Errorf("read %s: %w", path, withRemedy(err)), r.Close())
 	}
 	if version > schema.latest {
-		return nil, 0, errors.Join(fmt.Errorf("%s was written by a newer release of reckon (schema %d, this one knows %d) "+
-			"and was left untouched; upgrade reckon, or restore a backup made by this release",
-			path, version, schema.latest), r.Close())
+		const format = "%s was written by a newer release of reckon (schema %d, this one knows %d) " +
+			"and was left untouched; upgrade reckon, or restore a backup made by this release"
+		return nil, 0, errors.Join(fmt.Errorf(format, path, version, schema.latest), r.Close())
 	}
 	return r, version, nil
 }
+
+// poolSize is how many reads can run at once.
+const poolSize = 2
 
 func newReader(path string) (*Reader, error) {
 	db, err := sql.Open("sqlite", dsn(path, "mode=ro", "_pragma=cache_size(-512)"))
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
-	db.SetMaxOpenConns(3)
+	// One more connection serves what needs no session, such as a backup.
+	db.SetMaxOpenConns(poolSize + 1)
 	db.SetMaxIdleConns(0)
-	r := &Reader{db: db, idle: make(chan *session, 2)}
-	// A nil one has not been opened yet.
-	r.idle <- nil
-	r.idle <- nil
+
+	r := &Reader{db: db, idle: make(chan *session, poolSize)}
+	for range poolSize {
+		r.idle <- nil
+	}
 	return r, nil
 }
 
@@ -134,56 +140,29 @@ func schemaVersion(ctx context.Context, db *sql.DB) (int, error) {
 	return max(version, applied), err
 }
 
-// checkHeader keeps SQLite away from a foreign file, beside which even a
-// read-only connection may create side files. It must not run while this process
-// has the database open: closing any descriptor drops SQLite's locks on the file.
-func checkHeader(path string) error {
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w; join the database's group, or use sudo", err)
-	} else if err != nil {
-		return err
-	}
-	defer file.Close()
-
-	header := make([]byte, 72)
-	_, err = io.ReadFull(file, header)
-	if errors.Is(err, io.EOF) {
-		return notSQLite{fmt.Errorf("%s is empty, not a reckon database: %w", path, fs.ErrNotExist)}
-	}
-	foreign := fmt.Errorf("%s is not a reckon database and was left untouched; check the path", path)
-	switch {
-	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
-		return err
-	case err != nil || !bytes.HasPrefix(header, []byte("SQLite format 3\x00")):
-		return notSQLite{foreign}
-	case binary.BigEndian.Uint32(header[68:]) != applicationID:
-		return foreign
-	case header[18] > 2 || header[19] > 2 || binary.BigEndian.Uint32(header[44:]) > 4:
-		// SQLite would take these for a format of the future, and call the file read-only or unsupported.
-		return withRemedy(fmt.Errorf("%s: %w in its header", path, errDamaged))
-	}
-	return nil
-}
-
 func dsn(path string, params ...string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
 	}
-	// Pragmas go here because busy_timeout and its kin hold for one connection.
+	// Pragmas go here because they hold for only one connection, and a pool may open several.
 	params = append([]string{"_pragma=busy_timeout(10000)", "_pragma=temp_store(MEMORY)"}, params...)
 	return (&url.URL{Scheme: "file", Path: path, RawQuery: strings.Join(params, "&")}).String()
 }
 
-// Close closes the file.
+// Close waits for the reads in progress, and closes the file.
 func (r *Reader) Close() error {
 	for range cap(r.idle) {
 		if s := <-r.idle; s != nil {
 			s.close()
 		}
-		defer func() { r.idle <- nil }()
 	}
-	return r.db.Close()
+	err := r.db.Close()
+
+	// The pool is filled again, so that a later read fails and does not wait for ever.
+	for range cap(r.idle) {
+		r.idle <- nil
+	}
+	return err
 }
 
 // noteDamage tells the store if an error means damage, and returns the error.
@@ -197,19 +176,21 @@ func (r *Reader) noteDamage(err error) error {
 // read runs fn on one consistent view of the database.
 func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) (T, error)) (T, error) {
 	var zero T
-	s, release, err := r.session(ctx)
-	if release != nil {
-		defer release()
-	}
-	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+	s, err := r.acquire(ctx)
+	if err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}
+	defer r.release(s)
+	if err := context.Cause(ctx); err != nil {
+		return zero, fmt.Errorf("read %s: %w", what, err)
+	}
+
 	s.aliveAt = r.aliveAt
 	if err := s.exec(`BEGIN`); err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}
 	result, err := fn(s)
-	if err = errors.Join(err, s.exec(`ROLLBACK`)); err != nil {
+	if err := errors.Join(err, s.exec(`ROLLBACK`)); err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, withRemedy(r.noteDamage(err)))
 	}
 	return result, nil

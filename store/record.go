@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -21,12 +20,15 @@ func (s *Store) Record(f model.Finding) error {
 	if len(f.Receivers) > 0 {
 		defer signal(s.queued)
 	}
-	err := s.remembering(f.App, f.AppChange, func(t *tx, app int64) error {
+	err := s.saveAppWith(f.App, f.AppChange, func(t *tx, app int64) error {
 		run, err := t.beginRun(app, f)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(t.addCheck(app, run, f.Check), t.queue(f)); err != nil {
+		if err := t.addCheck(app, run, f.Check); err != nil {
+			return err
+		}
+		if err := t.addToOutbox(f); err != nil {
 			return err
 		}
 		if f.Outcome.Unobserved && len(f.Resources) == 0 {
@@ -51,11 +53,13 @@ func (s *Store) Repeat(c model.Check) error {
 			SELECT h.app, h.run, h.run >= (SELECT first FROM epochs ORDER BY id DESC LIMIT 1)
 			FROM apps a JOIN heads h ON h.app = a.id
 			WHERE a.name = ?`, args{c.App}, &app, &run, &current)
-		if err == nil && !current {
-			run, err = t.carryRun(app, run)
-		}
 		if err != nil {
 			return err
+		}
+		if !current {
+			if run, err = t.carryRun(app, run); err != nil {
+				return err
+			}
 		}
 		return t.addCheck(app, run, c)
 	})
@@ -72,7 +76,9 @@ func (s *session) lastCheck() (id int64, err error) {
 
 func (t *tx) beginRun(app int64, f model.Finding) (int64, error) {
 	o := f.Outcome
-	revision, err := t.revisionID(model.Commit{SHA: o.Revision, Author: f.Commit.Author, Subject: f.Commit.Subject, Others: f.Commit.Others})
+	commit := f.Commit
+	commit.SHA = o.Revision
+	revision, err := t.revisionID(commit)
 	if err != nil {
 		return 0, err
 	}
@@ -88,7 +94,8 @@ func (t *tx) beginRun(app int64, f model.Finding) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	id, err := t.turnHead(app)
+
+	id, err := t.advanceHead(app)
 	if err != nil {
 		return 0, err
 	}
@@ -101,7 +108,7 @@ func (t *tx) beginRun(app int64, f model.Finding) (int64, error) {
 
 // carryRun continues a run's outcome in a new epoch.
 func (t *tx) carryRun(app, run int64) (int64, error) {
-	id, err := t.turnHead(app)
+	id, err := t.advanceHead(app)
 	if err != nil {
 		return 0, err
 	}
@@ -111,8 +118,8 @@ func (t *tx) carryRun(app, run int64) (int64, error) {
 		id, t.now, run)
 }
 
-// turnHead closes an application's open run and returns the id of its next.
-func (t *tx) turnHead(app int64) (int64, error) {
+// advanceHead closes an application's open run, whose sums are in the table heads, and returns the id of the next.
+func (t *tx) advanceHead(app int64) (int64, error) {
 	last, err := t.lastCheck()
 	if err != nil {
 		return 0, err
@@ -130,30 +137,36 @@ func (t *tx) turnHead(app int64) (int64, error) {
 }
 
 func (t *tx) addCheck(app, run int64, c model.Check) error {
-	kind := checkRecent
-	if c.Reconciled {
-		kind = checkReconciled
-	} else if c.Level == model.Latest {
-		kind = checkFailed
-	}
 	last, err := t.lastCheck()
 	if err != nil {
 		return err
 	}
-	if err := t.exec(`INSERT INTO checks (id, run, at, kind) VALUES (?, ?, ?, ?)`, last+1, run, t.now, kind); err != nil {
+	id := last + 1
+	kind := checkKind(c)
+	if err := t.exec(`INSERT INTO checks (id, run, at, kind) VALUES (?, ?, ?, ?)`, id, run, t.now, kind); err != nil {
 		return err
 	}
 	return t.exec(`
 		UPDATE heads SET count = count + 1, latest = latest + ?1, observed_at = ?2,
 			reconciled_at = iif(?3, ?2, reconciled_at), last = ?4
-		WHERE app = ?5`, kind != checkRecent, t.now, c.Reconciled, last+1, app)
+		WHERE app = ?5`, kind != checkRecent, t.now, c.Reconciled, id, app)
+}
+
+func checkKind(c model.Check) int {
+	switch {
+	case c.Reconciled:
+		return checkReconciled
+	case c.Level == model.Latest:
+		return checkFailed
+	}
+	return checkRecent
 }
 
 // sharedRows is how far back revisionID and noteID look for a row to share.
 const sharedRows = "256"
 
-// revisionID shares a row only with recent runs. That needs no index, which
-// would be half the size of the table; a commit seen again much later is repeated.
+// revisionID returns the row of a commit, or 0 for no commit. It reuses only a recent row, so a commit that is seen
+// again much later is stored twice. That saves an index, which would be half the size of the table.
 func (t *tx) revisionID(c model.Commit) (id int64, err error) {
 	if c.SHA == "" {
 		return 0, nil
@@ -162,30 +175,39 @@ func (t *tx) revisionID(c model.Commit) (id int64, err error) {
 	if raw, err := hex.DecodeString(c.SHA); err == nil && hex.EncodeToString(raw) == c.SHA {
 		packed = raw
 	}
+
 	err = t.scan(`
 		SELECT id FROM revisions
-		WHERE id > (SELECT max(id) FROM revisions) - `+sharedRows+` AND packed = ? AND others = ? AND (subject <> '' OR ? = '')
+		WHERE id > (SELECT max(id) FROM revisions) - `+sharedRows+`
+			AND packed = ? AND others = ? AND (subject <> '' OR ? = '')
 		ORDER BY id DESC LIMIT 1`, args{packed, c.Others, c.Subject}, &id)
 	if errors.Is(err, ErrNotFound) {
-		return t.insert(`INSERT INTO revisions (after, packed, author, subject, others) VALUES (`+lastSeq+`, ?, ?, ?, ?)`, packed, c.Author, c.Subject, c.Others)
+		return t.insert(`
+			INSERT INTO revisions (after, packed, author, subject, others)
+			VALUES (`+lastSeq+`, ?, ?, ?, ?)`, packed, c.Author, c.Subject, c.Others)
 	}
 	return id, err
 }
 
-// noteID shares rows as revisionID does.
+// noteID returns the row that holds an outcome's target, error and conditions. It reuses rows as revisionID does.
 func (t *tx) noteID(o model.Outcome) (id int64, err error) {
-	conditions, err := json.Marshal(append([]model.Condition{}, o.Conditions...))
+	conditions, err := jsonArray(o.Conditions)
 	if err != nil {
 		return 0, err
 	}
-	values := args{o.Target, o.Error, string(conditions), o.Unobserved}
+	values := args{o.Target, o.Error, conditions, o.Unobserved}
+
 	err = t.scan(`
 		SELECT id FROM notes
-		WHERE id > (SELECT max(id) FROM notes) - `+sharedRows+` AND (target, error, conditions, unobserved) = (?, ?, ?, ?)
+		WHERE id > (SELECT max(id) FROM notes) - `+sharedRows+`
+			AND (target, error, conditions, unobserved) = (?, ?, ?, ?)
 		ORDER BY id DESC LIMIT 1`, values, &id)
 	if errors.Is(err, ErrNotFound) {
-		return t.insert(`INSERT INTO notes (target, error, conditions, unobserved, used) VALUES (?, ?, ?, ?, `+lastSeq+` + 1)`, values...)
-	} else if err != nil {
+		return t.insert(`
+			INSERT INTO notes (target, error, conditions, unobserved, used)
+			VALUES (?, ?, ?, ?, `+lastSeq+` + 1)`, values...)
+	}
+	if err != nil {
 		return 0, err
 	}
 	return id, t.exec(`UPDATE notes SET used = `+lastSeq+` + 1 WHERE id = ?`, id)

@@ -19,12 +19,24 @@ type Retention struct {
 	MaxSize int64
 }
 
-// The file is brought from room down to roomAfter. The rest is for the log.
-func (r Retention) room() int64      { return r.MaxSize - max(r.MaxSize/8, logFloor) }
-func (r Retention) roomAfter() int64 { return r.room() - r.MaxSize/16 }
+const (
+	pageSize = 4096
+	// minLogSize is the least room that the write-ahead log gets: one checkpoint's worth, and one large transaction.
+	minLogSize = 192 << 10
+	// checksPerChange is how many comparisons one step folds for each change that it would drop.
+	checksPerChange = 8
+	// spareBytes is how much free space is left in the file, since new rows soon fill it.
+	spareBytes = 1 << 20
+)
 
-// logFloor is the log's least share: its checkpoint's worth, and one large transaction.
-const logFloor = 192 << 10
+// sizeLimit is the size above which the file must shrink. The rest of MaxSize is for the log.
+func (r Retention) sizeLimit() int64 { return r.MaxSize - max(r.MaxSize/8, minLogSize) }
+
+// sizeGoal is the size that the file then shrinks to.
+func (r Retention) sizeGoal() int64 { return r.sizeLimit() - r.MaxSize/16 }
+
+// logPages is the length of the log at which it is checkpointed.
+func (r Retention) logPages() int64 { return min(max(r.MaxSize/16/pageSize, 8), 1000) }
 
 // batch is how many changes one step drops: a small part of what fits.
 func (r Retention) batch() int64 { return min(max(r.MaxSize>>14, 8), 500) }
@@ -38,13 +50,16 @@ func (s *Store) Outgrown() <-chan struct{} { return s.writer.outgrown }
 // Tidy applies a retention in small transactions, between which other writes go
 // on. When nothing is due it writes nothing.
 func (s *Store) Tidy(ctx context.Context, r Retention) error {
-	s.writer.room.Store(r.room())
-	logPages := min(max(r.MaxSize/16/4096, 8), 1000)
-	err := s.writer.maintain(fmt.Sprint(`PRAGMA wal_autocheckpoint = `, logPages), fmt.Sprint(`PRAGMA journal_size_limit = `, logPages*4096))
+	s.writer.sizeLimit.Store(r.sizeLimit())
+	err := s.writer.maintain(
+		fmt.Sprint(`PRAGMA wal_autocheckpoint = `, r.logPages()),
+		fmt.Sprint(`PRAGMA journal_size_limit = `, r.logPages()*pageSize),
+	)
 	if err != nil {
 		return err
 	}
-	round := &tidying{Retention: r}
+
+	round := &retentionRound{Retention: r}
 	if err := s.writer.commit(round.plan); err != nil {
 		return err
 	}
@@ -53,116 +68,165 @@ func (s *Store) Tidy(ctx context.Context, r Retention) error {
 			return fmt.Errorf("tidy the history: %w", err)
 		}
 	}
-	if round.shrunk {
-		// The file is cut short only by a checkpoint.
+
+	if round.vacuumed {
+		// Only a checkpoint truncates the file.
 		err = s.Checkpoint()
 	}
-	if round.stuck {
+	if round.tooLarge {
 		return errors.Join(ErrTooLarge, err)
 	}
 	return err
 }
 
-// tidying is one round of retention.
-type tidying struct {
+// retentionRound is the state of one call of Tidy.
+type retentionRound struct {
 	Retention
-	// foldTo and dropTo are the last sequence numbers that age has made due.
+	// foldTo and dropTo are the last sequence numbers that are old enough to be folded and dropped.
 	foldTo, dropTo int64
-	// copiesTo is the same for the copies of mirrors, and copiesOver how many bytes their past has beyond its share.
-	copiesTo, copiesOver int64
-	// squeezing is set when the size, too, is to come down.
-	squeezing           bool
-	more, shrunk, stuck bool
+	// copiesTo is the last copy of a mirror that is old enough for its predecessors to be dropped.
+	copiesTo int64
+	// copiesExcess is how many bytes the old copies take beyond their share of the file.
+	copiesExcess int64
+	// shrinking is set while history must go because of the file's size, whatever its age.
+	shrinking bool
+	// more is set while there may be another step to take.
+	more bool
+	// vacuumed is set once pages have been given back, and tooLarge if the round ended above the size limit.
+	vacuumed, tooLarge bool
 }
 
-func (r *tidying) plan(t *tx) error {
+// usage is how much history there is, and how much space it takes.
+type usage struct {
+	// horizon is the oldest comparison that is a row, dropped the last change that was dropped, and last the newest.
+	horizon, dropped, last int64
+	// droppedCopies is the last copy whose predecessors have been dropped, and lastCopy the newest.
+	droppedCopies, lastCopy int64
+	// used and free are the bytes of the file that are in use, and those that are not.
+	used, free int64
+}
+
+func (s *session) usage() (u usage, err error) {
+	if u.horizon, err = s.horizon(); err != nil {
+		return u, err
+	}
+	if u.used, u.free, err = s.size(); err != nil {
+		return u, err
+	}
+	err = s.scan(`SELECT dropped, `+lastSeq+`, dropped_copies, coalesce((SELECT max(id) FROM copies), 0) FROM node`,
+		nil, &u.dropped, &u.last, &u.droppedCopies, &u.lastCopy)
+	return u, err
+}
+
+// plan finds out what is due.
+func (r *retentionRound) plan(t *tx) error {
 	all, err := t.epochs()
 	if err != nil {
 		return err
 	}
 	all[len(all)-1].endedAt = t.now
-	horizon, dropped, err := t.retained()
+	u, err := t.usage()
 	if err != nil {
 		return err
 	}
-	// Work waits until some has piled up, since each step writes pages of its own.
-	due := func(age time.Duration, done int64) (int64, error) {
-		if overdue, err := t.olderThan(all, age+min(age/20, time.Hour)); err != nil || overdue <= done {
-			return 0, err
-		}
-		return t.olderThan(all, age)
-	}
-	if r.foldTo, err = due(r.Detail, horizon-1); err != nil {
+
+	if r.foldTo, err = all.due(r.Detail, u.horizon-1, t.seqAt); err != nil {
 		return err
 	}
-	if r.dropTo, err = due(r.Keep, dropped); err != nil {
+	if r.dropTo, err = all.due(r.Keep, u.dropped, t.seqAt); err != nil {
 		return err
 	}
-	used, free, err := t.size()
-	r.foldTo, r.squeezing = max(r.foldTo, r.dropTo), used > r.room()
-	if err == nil {
-		err = r.planCopies(t, all)
+	if r.copiesTo, err = all.due(r.Keep, u.droppedCopies, t.copyAt); err != nil {
+		return err
 	}
-	r.more = r.foldTo > 0 || r.copiesTo > 0 || used+free > r.room()
-	return err
+	r.foldTo = max(r.foldTo, r.dropTo)
+	r.more = r.foldTo > 0 || r.copiesTo > 0 || u.used+u.free > r.sizeLimit()
+
+	r.shrinking = u.used > r.sizeLimit()
+	if !r.shrinking {
+		return nil
+	}
+	// Old copies get a quarter of the room, so that a busy mirror does not crowd out the rest of the history.
+	return t.scan(`SELECT `+copiesSize+` - ? FROM copies WHERE id NOT IN (SELECT max(id) FROM copies GROUP BY mirror)`,
+		args{r.MaxSize / 4}, &r.copiesExcess)
 }
 
-// copiesSize allows for the part of a page that large rows leave empty.
-const copiesSize = `coalesce(sum(length(body) * 3 / 2 + 80), 0) FROM copies`
-
-// planCopies keeps busy mirrors from crowding out the rest: when room is short, their past gets a quarter of it.
-func (r *tidying) planCopies(t *tx, all epochs) (err error) {
-	dropped, _, err := t.copiesKept()
+// step does one batch of the most urgent work, and clears more when none is left.
+func (r *retentionRound) step(t *tx) error {
+	u, err := t.usage()
 	if err != nil {
 		return err
 	}
-	if overdue, err := t.copyAt(all.aged(r.Keep + min(r.Keep/20, time.Hour))); err != nil {
-		return err
-	} else if overdue > dropped {
-		r.copiesTo, err = t.copyAt(all.aged(r.Keep))
-		if err != nil {
-			return err
-		}
+	r.shrinking = r.shrinking && u.used > r.sizeGoal()
+	nextFold := u.horizon + checksPerChange*r.batch()
+
+	switch {
+	case u.horizon <= r.foldTo:
+		return t.fold(min(r.foldTo, nextFold))
+	case u.dropped < r.dropTo:
+		return t.drop(u.dropped, r.dropTo, r.batch())
+	case u.droppedCopies < r.copiesTo:
+		return t.dropCopies(u.droppedCopies, min(r.copiesTo, u.droppedCopies+r.batch()))
+	case r.shrinking && u.droppedCopies < u.lastCopy && (r.copiesExcess > 0 || u.dropped >= u.last):
+		return r.shrinkCopies(t, u)
+	case r.shrinking && u.horizon <= u.last:
+		return t.fold(nextFold)
+	case r.shrinking && u.dropped < u.last:
+		return t.drop(u.dropped, u.last, r.batch())
+	case u.free > spareBytes || u.free > 0 && (r.vacuumed || u.used+u.free > r.sizeLimit()):
+		r.vacuumed = true
+		return t.drain(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, r.batch()))
 	}
-	if r.squeezing {
-		err = t.scan(`SELECT -? + `+copiesSize+` WHERE id NOT IN (SELECT max(id) FROM copies GROUP BY mirror)`, args{r.MaxSize / 4}, &r.copiesOver)
-	}
-	return err
+
+	r.more = false
+	r.tooLarge = u.used > r.sizeLimit()
+	return nil
 }
 
-// copiesKept returns the last copy whose predecessors have been dropped, and the newest.
-func (s *session) copiesKept() (dropped, last int64, err error) {
-	err = s.scan(`SELECT dropped_copies, coalesce((SELECT max(id) FROM copies), 0) FROM node`, nil, &dropped, &last)
-	return dropped, last, err
+// shrinkCopies drops the oldest batch of copies, whatever their age.
+func (r *retentionRound) shrinkCopies(t *tx, u usage) error {
+	to := min(u.lastCopy, u.droppedCopies+r.batch())
+	// Each copy in the batch frees the one before it, which is about as large.
+	err := t.scan(`SELECT ? - `+copiesSize+` FROM copies WHERE id > ? AND id <= ?`,
+		args{r.copiesExcess, u.droppedCopies, to}, &r.copiesExcess)
+	if err != nil {
+		return err
+	}
+	return t.dropCopies(u.droppedCopies, to)
 }
+
+// copiesSize estimates the bytes that copies take, with the part of a page that large rows leave empty.
+const copiesSize = `coalesce(sum(length(body) * 3 / 2 + 80), 0)`
 
 // longestStop is the most that a time without reckon adds to an age. The clock
 // may have been set meanwhile, and nothing can tell.
 const longestStop = 24 * time.Hour
 
-// aged returns the moment that has reached an age, and its epoch. That has no id if there is none.
+// aged returns the moment that has reached an age, and its epoch. The epoch is zero if the history is younger.
 func (all epochs) aged(age time.Duration) (epoch, model.Time) {
 	for i, e := range slices.Backward(all) {
-		if length := e.endedAt.Sub(e.startedAt); age <= length {
+		length := e.endedAt.Sub(e.startedAt)
+		if age <= length {
 			return e, e.endedAt.Add(-max(age, 0))
-		} else if age -= length; i > 0 && !e.stepped {
-			age -= min(max(e.startedAt.Sub(all[i-1].endedAt), 0), longestStop)
+		}
+		age -= length
+		if i > 0 && !e.stepped {
+			stopped := e.startedAt.Sub(all[i-1].endedAt)
+			age -= min(max(stopped, 0), longestStop)
 		}
 	}
 	return epoch{}, 0
 }
 
-// olderThan returns the last sequence number that has reached an age, or 0.
-func (s *session) olderThan(all epochs, age time.Duration) (int64, error) {
-	return s.seqAt(all.aged(age))
-}
-
-// retained returns the oldest comparison that is a row, and the last change that was dropped.
-func (s *session) retained() (horizon, dropped int64, err error) {
-	if horizon, err = s.horizon(); err == nil {
-		err = s.scan(`SELECT dropped FROM node`, nil, &dropped)
+// due returns the last id that has reached an age, as idAt finds it. It returns 0 until an id above done is well past
+// that age, because each step writes pages of its own, and so work is left to pile up.
+func (all epochs) due(age time.Duration, done int64, idAt func(epoch, model.Time) (int64, error)) (int64, error) {
+	slack := min(age/20, time.Hour)
+	overdue, err := idAt(all.aged(age + slack))
+	if err != nil || overdue <= done {
+		return 0, err
 	}
-	return horizon, dropped, err
+	return idAt(all.aged(age))
 }
 
 // size returns the bytes of the file that are in use, and those that are not.
@@ -170,39 +234,4 @@ func (s *session) size() (used, free int64, err error) {
 	err = s.scan(`SELECT (page_count - freelist_count) * page_size, freelist_count * page_size
 		FROM pragma_page_count, pragma_freelist_count, pragma_page_size`, nil, &used, &free)
 	return used, free, err
-}
-
-func (r *tidying) step(t *tx) error {
-	horizon, dropped, retainedErr := t.retained()
-	used, free, sizeErr := t.size()
-	last, err := t.lastCheck()
-	droppedCopies, lastCopy, copiesErr := t.copiesKept()
-	if err := errors.Join(retainedErr, sizeErr, copiesErr, err); err != nil {
-		return err
-	}
-	const checksPerChange, spare = 8, 1 << 20
-	r.squeezing = r.squeezing && used > r.roomAfter()
-	switch {
-	case horizon <= r.foldTo:
-		return t.fold(min(r.foldTo, horizon+checksPerChange*r.batch()))
-	case dropped < r.dropTo:
-		return t.drop(dropped, r.dropTo, r.batch())
-	case droppedCopies < r.copiesTo:
-		return t.dropCopies(droppedCopies, min(r.copiesTo, droppedCopies+r.batch()))
-	case r.squeezing && droppedCopies < lastCopy && (r.copiesOver > 0 || dropped >= last):
-		// Each of these frees the one before it, which is about as large.
-		to := min(lastCopy, droppedCopies+r.batch())
-		err := t.scan(`SELECT ? - `+copiesSize+` WHERE id > ? AND id <= ?`, args{r.copiesOver, droppedCopies, to}, &r.copiesOver)
-		return errors.Join(err, t.dropCopies(droppedCopies, to))
-	case r.squeezing && horizon <= last:
-		return t.fold(horizon + checksPerChange*r.batch())
-	case r.squeezing && dropped < last:
-		return t.drop(dropped, last, r.batch())
-	case free > spare || free > 0 && (r.shrunk || used+free > r.room()):
-		// A little free space is left alone, since new rows soon fill it.
-		r.shrunk = true
-		return t.drain(fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, r.batch()))
-	}
-	r.more, r.stuck = false, used > r.room()
-	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// tally sums up comparisons of one run.
+// tally sums up comparisons of one run: the id of the last, their count, and how many had the level Latest.
 type tally struct {
 	last, count, latest                 int64
 	startedAt, observedAt, reconciledAt model.Time
@@ -24,15 +24,17 @@ func (t tally) add(later tally) tally {
 	if later.count == 0 {
 		return t
 	}
-	later.count, later.latest, later.startedAt = t.count+later.count, t.latest+later.latest, t.startedAt
+	later.count += t.count
+	later.latest += t.latest
+	later.startedAt = t.startedAt
 	if later.reconciledAt == 0 {
 		later.reconciledAt = t.reconciledAt
 	}
 	return later
 }
 
-// run is a row of the view _runs. Its reconciledAt is the application's as the
-// run ended, whether or not the run moved it.
+// run is a row of the view _runs: consecutive comparisons of one application that found the same.
+// Its reconciledAt is the application's as the run ended, whether or not the run changed that.
 type run struct {
 	id  int64
 	app string
@@ -65,13 +67,21 @@ func (r *run) decodeOutcome() (model.Outcome, error) {
 
 func (r *run) sameOutcome(other *run) bool {
 	a, b := r.outcome, other.outcome
-	return a.Target == b.Target && a.Sync == b.Sync && a.Health == b.Health && a.Revision == b.Revision &&
-		a.Error == b.Error && r.lastGood == other.lastGood && r.conditions == other.conditions && r.others == other.others
+	return a.Target == b.Target && a.Sync == b.Sync && a.Health == b.Health &&
+		a.Revision == b.Revision && a.Error == b.Error &&
+		r.lastGood == other.lastGood && r.conditions == other.conditions && r.others == other.others
 }
 
 // line presents some of the run's comparisons as a line of history.
 func (r *run) line(t tally) (model.Comparison, error) {
-	c := model.Comparison{ID: t.last, App: r.app, Level: model.Recent, Since: t.startedAt, ObservedAt: t.observedAt, Count: t.count}
+	c := model.Comparison{
+		ID:         t.last,
+		App:        r.app,
+		Level:      model.Recent,
+		Since:      t.startedAt,
+		ObservedAt: t.observedAt,
+		Count:      t.count,
+	}
 	if t.latest > 0 {
 		c.Level = model.Latest
 		if r.outcome.Error == "" {

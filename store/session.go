@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
-	"slices"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -40,10 +38,11 @@ func (s *session) prepare(query string) (*sql.Stmt, error) {
 		return stmt, nil
 	}
 	stmt, err := s.conn.PrepareContext(context.Background(), query)
-	if err == nil {
-		s.prepared[query] = stmt
+	if err != nil {
+		return nil, err
 	}
-	return stmt, err
+	s.prepared[query] = stmt
+	return stmt, nil
 }
 
 func (s *session) run(query string, values args) (sql.Result, error) {
@@ -59,6 +58,16 @@ func (s *session) exec(query string, values ...any) error {
 	return err
 }
 
+// execAll runs statements in order with the same values, and stops at the first error.
+func (s *session) execAll(queries []string, values ...any) error {
+	for _, query := range queries {
+		if err := s.exec(query, values...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // drain runs a statement to its end, as a pragma that works row by row needs.
 func (s *session) drain(query string) error {
 	rows, err := s.conn.QueryContext(context.Background(), query)
@@ -67,7 +76,7 @@ func (s *session) drain(query string) error {
 	}
 	defer rows.Close()
 	for rows.Next() {
-		// Stepping is the work.
+		// The statement does its work as the rows are read.
 	}
 	return rows.Err()
 }
@@ -96,9 +105,11 @@ func (s *session) each(query string, values args, dest []any, fn func() error) e
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
-		if err := fn(); errors.Is(err, errStop) {
+		err := fn()
+		if errors.Is(err, errStop) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -127,70 +138,4 @@ func collect[T any](s *session, query string, values args, columns func(*T) []an
 		return nil
 	})
 	return all, err
-}
-
-// single is collect's columns for a query of one column.
-func single[T any](value *T) []any { return []any{value} }
-
-// code is the number under which a value of one of model's lists is stored.
-func code[T comparable](list []T, value T) int { return slices.Index(list, value) }
-
-// coded scans a stored number back into its value.
-type coded[T any] struct {
-	list []T
-	dest *T
-}
-
-func decoded[T any](list []T, dest *T) sql.Scanner { return coded[T]{list, dest} }
-
-func (c coded[T]) Scan(src any) error {
-	var zero T
-	n, ok := src.(int64)
-	switch {
-	case src == nil:
-		*c.dest = zero
-	case !ok || n < 0 || n >= int64(len(c.list)):
-		return errors.New("a stored code is out of range; the database may be damaged")
-	default:
-		*c.dest = c.list[n]
-	}
-	return nil
-}
-
-// nullable stores a zero value as NULL.
-func nullable[T comparable](value T) sql.Null[T] {
-	var zero T
-	return sql.Null[T]{V: value, Valid: value != zero}
-}
-
-// fromJSON scans JSON, which may be deflated, into a new value. NULL gives the zero one.
-func fromJSON[T any](dest *T) sql.Scanner { return jsonColumn[T]{dest} }
-
-type jsonColumn[T any] struct{ dest *T }
-
-func (c jsonColumn[T]) Scan(src any) error {
-	var value T
-	data, _ := src.([]byte)
-	if text, ok := src.(string); ok {
-		data = []byte(text)
-	}
-	data, err := inflate(data)
-	if err == nil && len(data) > 0 {
-		err = json.Unmarshal(data, &value)
-	}
-	*c.dest = value
-	return err
-}
-
-// keyArgs returns the values that identify an object within an application or a target.
-func keyArgs[Owner int64 | string](owner Owner, key model.ResourceKey) args {
-	return args{owner, key.Group, key.Kind, key.Namespace, key.Name}
-}
-
-// orEmpty turns a nil slice into an empty one, which JSON writes as [] and not as null.
-func orEmpty[T any](items []T) []T {
-	if items == nil {
-		return []T{}
-	}
-	return items
 }

@@ -34,7 +34,8 @@ func (s *session) statesAt(app, seq int64) ([]storedState, error) {
 				decoded(model.Healths, &r.Health), decoded(model.Differences, &r.Difference), &r.detail)
 		})
 	for i := range states {
-		states[i].Message, states[i].Fields = states[i].detail.Message, states[i].detail.Fields
+		states[i].Message = states[i].detail.Message
+		states[i].Fields = states[i].detail.Fields
 	}
 	slices.SortFunc(states, func(a, b storedState) int { return a.Compare(b.ResourceKey) })
 	return states, err
@@ -50,6 +51,7 @@ func (t *tx) recordStates(app, run int64, resources []model.Resource) error {
 	for _, state := range states {
 		before[state.ResourceKey] = state
 	}
+
 	for _, r := range resources {
 		old, known := before[r.ResourceKey]
 		delete(before, r.ResourceKey)
@@ -60,10 +62,13 @@ func (t *tx) recordStates(app, run int64, resources []model.Resource) error {
 			return err
 		}
 	}
+
+	// A state with no sync status marks a resource that the application has lost.
 	for _, gone := range before {
-		err := errors.Join(
-			t.exec(`INSERT INTO states (resource, since, health, difference) VALUES (?, ?, 0, 0)`, gone.id, run),
-			t.exec(`UPDATE resources SET gone = ? WHERE id = ?`, run, gone.id))
+		err := t.execAll([]string{
+			`INSERT INTO states (resource, since, health, difference) VALUES (?1, ?2, 0, 0)`,
+			`UPDATE resources SET gone = ?2 WHERE id = ?1`,
+		}, gone.id, run)
 		if err != nil {
 			return err
 		}
@@ -76,22 +81,25 @@ func (t *tx) addState(app, run int64, r model.Resource) error {
 	if err != nil {
 		return err
 	}
-	packed, err := detail{r.Message, r.Fields}.encode()
+	packed, err := detail{Message: r.Message, Fields: r.Fields}.encode()
 	if err != nil {
 		return err
 	}
-	return errors.Join(
-		t.exec(`UPDATE resources SET gone = NULL WHERE id = ? AND gone IS NOT NULL`, id),
-		t.exec(`INSERT INTO states (resource, since, sync, health, difference, detail) VALUES (?, ?, ?, ?, ?, ?)`,
-			id, run, code(model.SyncStatuses, r.Sync), code(model.Healths, r.Health),
-			code(model.Differences, r.Difference), packed))
+	if err := t.exec(`UPDATE resources SET gone = NULL WHERE id = ? AND gone IS NOT NULL`, id); err != nil {
+		return err
+	}
+	return t.exec(`INSERT INTO states (resource, since, sync, health, difference, detail) VALUES (?, ?, ?, ?, ?, ?)`,
+		id, run, code(model.SyncStatuses, r.Sync), code(model.Healths, r.Health),
+		code(model.Differences, r.Difference), packed)
 }
 
+// resourceID returns the row of an application's object, which it adds if there is none.
 func (t *tx) resourceID(app int64, k model.ResourceKey) (id int64, err error) {
-	values := args{app, k.Group, k.Kind, k.Namespace, k.Name}
-	err = t.scan(`SELECT id FROM resources WHERE (app, api_group, kind, namespace, name) = (?, ?, ?, ?, ?)`, values, &id)
+	const columns = `(app, api_group, kind, namespace, name)`
+	values := keyArgs(app, k)
+	err = t.scan(`SELECT id FROM resources WHERE `+columns+` = (?, ?, ?, ?, ?)`, values, &id)
 	if errors.Is(err, ErrNotFound) {
-		return t.insert(`INSERT INTO resources (app, api_group, kind, namespace, name) VALUES (?, ?, ?, ?, ?)`, values...)
+		return t.insert(`INSERT INTO resources `+columns+` VALUES (?, ?, ?, ?, ?)`, values...)
 	}
 	return id, err
 }

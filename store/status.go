@@ -35,21 +35,33 @@ func (r *Reader) Statuses(ctx context.Context, name string) ([]model.Status, err
 // that held then. Before the first comparison it is Unknown, and the run zero.
 func (s *session) statusAt(app storedApp, seq int64) (model.Status, run, error) {
 	status := model.Status{
-		Name: app.name, Resources: []model.Resource{},
-		Outcome: model.Outcome{Sync: model.SyncUnknown, Health: model.HealthUnknown, Conditions: []model.Condition{}, Revisions: []string{}},
+		Name: app.name,
+		Outcome: model.Outcome{
+			Sync:       model.SyncUnknown,
+			Health:     model.HealthUnknown,
+			Conditions: []model.Condition{},
+			Revisions:  []string{},
+		},
+		Resources: []model.Resource{},
 	}
 	var r run
-	err := s.scan(`SELECT `+runColumns+` FROM _runs r WHERE r.id = (SELECT max(id) FROM runs WHERE app = ? AND id <= ?)`,
+	err := s.scan(`
+		SELECT `+runColumns+` FROM _runs r
+		WHERE r.id = (SELECT max(id) FROM runs WHERE app = ? AND id <= ?)`,
 		args{app.id, seq}, r.columns()...)
 	if errors.Is(err, ErrNotFound) {
 		return status, r, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return status, r, err
 	}
+
 	if status.Outcome, err = r.decodeOutcome(); err != nil {
 		return status, r, err
 	}
-	status.ObservedAt, status.ReconciledAt = r.observedAt, r.reconciledAt
+	status.ObservedAt = r.observedAt
+	status.ReconciledAt = r.reconciledAt
+
 	states, err := s.statesAt(app.id, seq)
 	for _, state := range states {
 		status.Resources = append(status.Resources, status.Mask(state.Resource))

@@ -61,25 +61,28 @@ func (s *Store) start(ctx context.Context, db *sql.DB, path string, clock Clock)
 		return err
 	}
 	damaged := sync.OnceFunc(func() {
-		// Without the mark, a large file is not checked until the damage is met again.
+		// If the mark cannot be written, a large file is not checked until the damage is found again.
 		_ = os.WriteFile(suspectMark(path), nil, 0o640)
 		close(s.suspect)
 	})
 	s.writer = newWriter(db, conn, clock, damaged)
-	err = errors.Join(persistWAL(conn), s.writer.commit(func(t *tx) error {
-		if err := t.scan(`SELECT instance FROM node`, nil, &s.instance); err != nil {
-			return err
-		}
-		return t.interruptSyncs()
-	}))
-	if err == nil {
-		s.Reader, err = newReader(path)
+
+	if err := errors.Join(persistWAL(conn), s.writer.commit(s.resume)); err != nil {
+		return errors.Join(err, s.writer.close())
 	}
-	if err != nil {
+	if s.Reader, err = newReader(path); err != nil {
 		return errors.Join(err, s.writer.close())
 	}
 	s.damaged = damaged
 	return nil
+}
+
+// resume is the first transaction of a process.
+func (s *Store) resume(t *tx) error {
+	if err := t.scan(`SELECT instance FROM node`, nil, &s.instance); err != nil {
+		return err
+	}
+	return t.interruptSyncs()
 }
 
 // Instance is this installation's id, the value of its label on managed objects.

@@ -3,16 +3,15 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// BeginSync stores the intent to sync together with m, which takes the revision
-// up and extends the inventory. It fills in the sync's id and start.
-func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, m model.AppChange) error {
-	err := s.remembering(sync.App, m, func(t *tx, app int64) error {
+// BeginSync stores the intent to sync together with a change, which sets the applied
+// revision and extends the inventory. It fills in the sync's id and start.
+func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, change model.AppChange) error {
+	err := s.saveAppWith(sync.App, change, func(t *tx, app int64) error {
 		revision, err := t.revisionID(commit)
 		if err != nil {
 			return err
@@ -21,7 +20,9 @@ func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, m model.AppChan
 		if err != nil {
 			return err
 		}
-		sync.Phase, sync.StartedAt = model.Running, t.now
+
+		sync.Phase = model.Running
+		sync.StartedAt = t.now
 		sync.ID, err = t.insert(`
 			INSERT INTO operations (app, after, cause, revision, phase, started_at) VALUES (?, ?, ?, ?, ?, ?)`,
 			app, after, code(model.Triggers, sync.Trigger), nullable(revision), code(model.Phases, sync.Phase), t.now)
@@ -36,23 +37,33 @@ func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, m model.AppChan
 	return nil
 }
 
-// UpdateSync stores how far a running sync has come, together with m.
-func (s *Store) UpdateSync(sync *model.Sync, m model.AppChange) error {
-	return s.remembering(sync.App, m, func(t *tx, app int64) error {
-		return errors.Join(t.exec(`UPDATE operations SET message = ? WHERE id = ?`, nullable(sync.Message), sync.ID), t.putSteps(app, sync))
+// UpdateSync stores how far a running sync has come, together with a change.
+func (s *Store) UpdateSync(sync *model.Sync, change model.AppChange) error {
+	return s.saveAppWith(sync.App, change, func(t *tx, app int64) error {
+		err := t.exec(`UPDATE operations SET message = ? WHERE id = ?`, nullable(sync.Message), sync.ID)
+		if err != nil {
+			return err
+		}
+		return t.putSteps(app, sync)
 	})
 }
 
-// FinishSync stores how a sync ended together with m, and fills in its end.
+// FinishSync stores how a sync ended together with a change, and fills in its end.
 // With synced set, the sync's revision becomes the last one synced with success.
-func (s *Store) FinishSync(sync *model.Sync, synced bool, m model.AppChange) error {
-	err := s.remembering(sync.App, m, func(t *tx, app int64) error {
+func (s *Store) FinishSync(sync *model.Sync, synced bool, change model.AppChange) error {
+	err := s.saveAppWith(sync.App, change, func(t *tx, app int64) error {
 		sync.FinishedAt = t.now
-		return errors.Join(
-			t.exec(`UPDATE operations SET phase = ?, took = ? - started_at, message = ?, whole = ? WHERE id = ?`,
-				code(model.Phases, sync.Phase), t.now, nullable(sync.Message), synced, sync.ID),
-			t.exec(`UPDATE apps SET synced = ? WHERE id = ? AND ?`, nullable(sync.Revision), app, synced),
-			t.putSteps(app, sync))
+		err := t.exec(`UPDATE operations SET phase = ?, took = ? - started_at, message = ?, whole = ? WHERE id = ?`,
+			code(model.Phases, sync.Phase), t.now, nullable(sync.Message), synced, sync.ID)
+		if err != nil {
+			return err
+		}
+		if synced {
+			if err := t.exec(`UPDATE apps SET synced = ? WHERE id = ?`, nullable(sync.Revision), app); err != nil {
+				return err
+			}
+		}
+		return t.putSteps(app, sync)
 	})
 	if err != nil {
 		return fmt.Errorf("record the end of sync %d: %w", sync.ID, err)
@@ -66,8 +77,10 @@ func (t *tx) putSteps(app int64, sync *model.Sync) error {
 		if err != nil {
 			return err
 		}
-		err = t.exec(`INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)`, sync.ID, position, resource, code(model.Actions, step.Action),
-			code(model.Results, step.Result), code(model.Stages, cmp.Or(step.Stage, model.SyncStage)), step.Wave, nullable(step.Message))
+		stage := cmp.Or(step.Stage, model.SyncStage)
+		err = t.exec(`INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+			sync.ID, position, resource, code(model.Actions, step.Action), code(model.Results, step.Result),
+			code(model.Stages, stage), step.Wave, nullable(step.Message))
 		if err != nil {
 			return err
 		}
@@ -99,7 +112,7 @@ func (r *Reader) Syncs(ctx context.Context, f SyncFilter) ([]model.Sync, error) 
 		w.and(f.Since != 0, `o.started_at >= ?`, f.Since)
 		w.and(f.Until != 0, `o.started_at <= ?`, f.Until)
 		if f.App != "" {
-			// The same order, as the index on the application has it.
+			// This is the same order, written so that SQLite can use the index on the application.
 			return s.syncs(w, `o.after DESC, o.id DESC`, f.Limit)
 		}
 		return s.syncs(w, `o.id DESC`, f.Limit)
@@ -108,23 +121,36 @@ func (r *Reader) Syncs(ctx context.Context, f SyncFilter) ([]model.Sync, error) 
 
 func (s *session) syncs(w where, order string, limit int) ([]model.Sync, error) {
 	syncs, err := collect(s, `
-		SELECT o.id, a.name, o.cause, coalesce(v.sha, ''), o.phase, o.started_at,
-			coalesce(o.started_at + o.took, 0), coalesce(o.message, '')
+		SELECT o.id, a.name, o.cause, coalesce(v.sha, ''),
+			o.phase, o.started_at, coalesce(o.started_at + o.took, 0), coalesce(o.message, '')
 		FROM operations o JOIN apps a ON a.id = o.app LEFT JOIN revisions v ON v.id = o.revision
-		`+w.String()+` ORDER BY `+order+` LIMIT ?`, append(w.values, sqlLimit(limit)),
+		`+w.String()+` ORDER BY `+order+` LIMIT ?`,
+		append(w.values, sqlLimit(limit)),
 		func(o *model.Sync) []any {
-			return []any{&o.ID, &o.App, decoded(model.Triggers, &o.Trigger), &o.Revision,
-				decoded(model.Phases, &o.Phase), &o.StartedAt, &o.FinishedAt, &o.Message}
+			return []any{
+				&o.ID, &o.App, decoded(model.Triggers, &o.Trigger), &o.Revision,
+				decoded(model.Phases, &o.Phase), &o.StartedAt, &o.FinishedAt, &o.Message,
+			}
 		})
-	for i := 0; err == nil && i < len(syncs); i++ {
-		syncs[i].Resources, err = collect(s, `
-			SELECT r.api_group, r.kind, r.namespace, r.name, s.stage, s.wave, s.action, s.result, coalesce(s.message, '')
-			FROM steps s JOIN resources r ON r.id = s.resource
-			WHERE s.operation = ? ORDER BY s.position`, args{syncs[i].ID},
-			func(step *model.Step) []any {
-				return append(keyColumns(&step.ResourceKey), decoded(model.Stages, &step.Stage), &step.Wave,
-					decoded(model.Actions, &step.Action), decoded(model.Results, &step.Result), &step.Message)
-			})
+	if err != nil {
+		return nil, err
 	}
-	return syncs, err
+	for i := range syncs {
+		if syncs[i].Resources, err = s.steps(syncs[i].ID); err != nil {
+			return nil, err
+		}
+	}
+	return syncs, nil
+}
+
+func (s *session) steps(sync int64) ([]model.Step, error) {
+	return collect(s, `
+		SELECT r.api_group, r.kind, r.namespace, r.name, s.stage, s.wave, s.action, s.result, coalesce(s.message, '')
+		FROM steps s JOIN resources r ON r.id = s.resource
+		WHERE s.operation = ? ORDER BY s.position`,
+		args{sync},
+		func(step *model.Step) []any {
+			return append(keyColumns(&step.ResourceKey), decoded(model.Stages, &step.Stage), &step.Wave,
+				decoded(model.Actions, &step.Action), decoded(model.Results, &step.Result), &step.Message)
+		})
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -18,20 +17,37 @@ func (s *Store) Beat(name string, state model.TargetState) error {
 	return s.writer.later(saveTarget(name, state, nil))
 }
 
+// saveTarget encodes the state at once, since the caller may change it before the write runs.
 func saveTarget(name string, state model.TargetState, events []model.Notice) func(*tx) error {
-	data, err := json.Marshal(state)
+	data, encodeErr := json.Marshal(state)
 	return func(t *tx) error {
-		return errors.Join(err, t.exec(`INSERT OR REPLACE INTO targets VALUES (?, ?, `+openEpoch+`, ?)`, name, string(data), t.now), t.note(events...))
+		if encodeErr != nil {
+			return encodeErr
+		}
+		err := t.exec(`INSERT OR REPLACE INTO targets VALUES (?, ?, `+openEpoch+`, ?)`, name, string(data), t.now)
+		if err != nil {
+			return err
+		}
+		return t.addNotices(events...)
 	}
 }
 
-// RemoveTarget forgets a target, the removals owed there and its current mirrors, in one
-// transaction. Their past stays, and so does the inventory, in case the cluster comes back.
+// RemoveTarget forgets a target, its pending cleanups and its current mirrors, in one transaction.
+// The history of the mirrors stays, and so does the inventory, in case the cluster comes back.
 func (s *Store) RemoveTarget(name string, event model.Notice) error {
 	return s.writer.commit(func(t *tx) error {
-		return errors.Join(
-			t.exec(`DELETE FROM targets WHERE name = ?`, name), t.exec(`DELETE FROM removals WHERE target = ?`, name),
-			t.exec(`UPDATE clusters SET bound = 0 WHERE target = ?`, name), t.endMirrors(`m.target = ?`, name), t.note(event))
+		err := t.execAll([]string{
+			`DELETE FROM targets WHERE name = ?`,
+			`DELETE FROM removals WHERE target = ?`,
+			`UPDATE clusters SET bound = 0 WHERE target = ?`,
+		}, name)
+		if err != nil {
+			return err
+		}
+		if err := t.endMirrors(`m.target = ?`, name); err != nil {
+			return err
+		}
+		return t.addNotices(event)
 	})
 }
 
@@ -43,7 +59,8 @@ func (r *Reader) Targets(ctx context.Context) ([]model.Target, error) {
 func (s *session) targets() ([]model.Target, error) {
 	return collect(s, `
 		SELECT t.name, t.state,
-			(SELECT json_group_array(p.app ORDER BY p.app) FROM placements p JOIN apps a ON a.name = p.app WHERE p.target = t.name AND a.managed),
+			(SELECT json_group_array(p.app ORDER BY p.app) FROM placements p JOIN apps a ON a.name = p.app
+				WHERE p.target = t.name AND a.managed),
 			(SELECT json_group_array(app ORDER BY app) FROM removals WHERE target = t.name)
 		FROM targets t ORDER BY t.name`, nil,
 		func(t *model.Target) []any {
@@ -54,39 +71,58 @@ func (s *session) targets() ([]model.Target, error) {
 // Placements lists where each application runs, or last ran.
 func (s *Store) Placements(ctx context.Context) ([]model.Placement, error) {
 	return read(ctx, s.Reader, "the placements", func(s *session) ([]model.Placement, error) {
-		return collect(s, `SELECT app, target, chosen FROM placements`, nil, func(p *model.Placement) []any { return []any{&p.App, &p.Target, &p.Chosen} })
+		return collect(s, `SELECT app, target, chosen FROM placements`, nil,
+			func(p *model.Placement) []any { return []any{&p.App, &p.Target, &p.Chosen} })
 	})
 }
 
-// Move stores placements with the removals that they bring, and cancels any that was owed where they lead.
+// Move stores placements, together with the cleanups that they leave pending on the former targets.
 func (s *Store) Move(moves []model.Move, events []model.Notice) error {
-	return s.writer.commit(func(t *tx) (err error) {
+	return s.writer.commit(func(t *tx) error {
 		for _, m := range moves {
-			err = errors.Join(err,
-				t.exec(`INSERT OR REPLACE INTO placements VALUES (?, ?, ?)`, m.App, m.Target, m.Chosen),
-				t.exec(`DELETE FROM removals WHERE (app, target) = (?, ?)`, m.App, m.Target),
-				t.exec(`INSERT OR REPLACE INTO removals SELECT ?1, ?2, ?3 WHERE EXISTS (
-					SELECT 1 FROM inventory WHERE target = ?2 AND target <> '' AND app = (SELECT id FROM apps WHERE name = ?1))`, m.App, m.Owed.Target, m.Owed.Held))
+			if err := t.move(m); err != nil {
+				return err
+			}
 		}
-		return errors.Join(err, t.note(events...))
+		return t.addNotices(events...)
 	})
 }
 
-// Removals lists those that an application owes.
+func (t *tx) move(m model.Move) error {
+	if err := t.exec(`INSERT OR REPLACE INTO placements VALUES (?, ?, ?)`, m.App, m.Target, m.Chosen); err != nil {
+		return err
+	}
+	// An application that comes back to a target wants its objects there again.
+	if err := t.exec(`DELETE FROM removals WHERE (app, target) = (?, ?)`, m.App, m.Target); err != nil {
+		return err
+	}
+	return t.exec(`
+		INSERT OR REPLACE INTO removals
+		SELECT ?1, ?2, ?3 WHERE EXISTS (
+			SELECT 1 FROM inventory
+			WHERE target = ?2 AND target <> '' AND app = (SELECT id FROM apps WHERE name = ?1))`,
+		m.App, m.Owed.Target, m.Owed.Held)
+}
+
+// Removals lists an application's pending cleanups.
 func (s *Store) Removals(ctx context.Context, app string) ([]model.Removal, error) {
 	return read(ctx, s.Reader, "the removals of "+app, func(s *session) ([]model.Removal, error) {
-		return collect(s, `SELECT target, held FROM removals WHERE app = ? ORDER BY target`, args{app}, func(r *model.Removal) []any { return []any{&r.Target, &r.Held} })
+		return collect(s, `SELECT target, held FROM removals WHERE app = ? ORDER BY target`, args{app},
+			func(r *model.Removal) []any { return []any{&r.Target, &r.Held} })
 	})
 }
 
-// AllowRemovals lifts the hold on an application's removals.
+// AllowRemovals lifts the hold on an application's pending cleanups.
 func (s *Store) AllowRemovals(app string) error {
 	return s.writer.commit(func(t *tx) error { return t.exec(`UPDATE removals SET held = 0 WHERE app = ?`, app) })
 }
 
-// EndRemoval notes that a removal is no longer owed.
+// EndRemoval records that an application has nothing left to clean up on a target.
 func (s *Store) EndRemoval(app, target string, event model.Notice) error {
 	return s.writer.commit(func(t *tx) error {
-		return errors.Join(t.exec(`DELETE FROM removals WHERE (app, target) = (?, ?)`, app, target), t.note(event))
+		if err := t.exec(`DELETE FROM removals WHERE (app, target) = (?, ?)`, app, target); err != nil {
+			return err
+		}
+		return t.addNotices(event)
 	})
 }

@@ -26,99 +26,160 @@ func (r *Reader) Recorded(ctx context.Context) (model.Period, error) {
 // each that was managed in it. A timeline covers only the application's own life.
 func (r *Reader) Timelines(ctx context.Context, name string, period model.Period) ([]model.Timeline, error) {
 	return read(ctx, r, "timelines", func(s *session) ([]model.Timeline, error) {
-		all, err := s.epochs()
-		if err != nil {
-			return nil, err
-		}
-		w, err := s.window(all, period.Since, period.Until)
+		q, err := newTimelineQuery(s, period)
 		if err != nil {
 			return nil, err
 		}
 		apps, err := s.apps()
-		timelines, shown := []model.Timeline{}, all.shown(period)
+		if err != nil {
+			return nil, err
+		}
+
+		timelines := []model.Timeline{}
 		for _, app := range apps {
 			if name != "" && app.name != name {
 				continue
 			}
-			spans, life, err := s.spans(app, all, shown, w)
+			timeline, err := q.timeline(app)
 			if err != nil {
 				return nil, err
 			}
-			if life = life.Within(period); life.Length() > 0 {
-				timeline := model.NewTimeline(app.name, life, spans)
-				if timeline.Canaries, err = s.canaryRuns(app.name, period); err != nil {
-					return nil, err
-				}
-				if timeline.Events, err = s.targetEvents(app, w); err != nil {
-					return nil, err
-				}
-				timelines = append(timelines, timeline)
+			if timeline != nil {
+				timelines = append(timelines, *timeline)
 			}
 		}
-		return timelines, err
+		return timelines, nil
 	})
 }
 
-// shown returns, for each epoch, its parts of a period that no later epoch covers again.
-func (all epochs) shown(period model.Period) [][]model.Period {
-	shown := make([][]model.Period, len(all))
-	earliestLater := endOfTime
-	for i, e := range slices.Backward(all) {
-		shown[i] = []model.Period{period.Within(model.Period{Since: e.startedAt, Until: e.endedAt})}
-		for j := i + 1; j < len(all) && earliestLater < e.endedAt; j++ {
-			var rest []model.Period
-			for _, p := range shown[i] {
-				rest = append(rest, p.Within(model.Period{Since: -endOfTime, Until: all[j].startedAt}), p.Within(model.Period{Since: all[j].endedAt, Until: endOfTime}))
-			}
-			shown[i] = slices.DeleteFunc(rest, func(p model.Period) bool { return p.Length() == 0 })
-		}
-		earliestLater = min(earliestLater, e.startedAt)
-	}
-	return shown
+// timelineQuery holds what the timelines of one period share.
+type timelineQuery struct {
+	*session
+	period model.Period
+	epochs epochs
+	window window
+	// visible is the result of epochs.visibleParts.
+	visible [][]model.Period
 }
 
-// spans returns an application's states in a window, and the period in which it was managed.
-func (s *session) spans(app storedApp, all epochs, shown [][]model.Period, w window) (spans []model.Span, life model.Period, err error) {
-	err = s.scan(`
+func newTimelineQuery(s *session, period model.Period) (*timelineQuery, error) {
+	all, err := s.epochs()
+	if err != nil {
+		return nil, err
+	}
+	w, err := s.window(all, period.Since, period.Until)
+	if err != nil {
+		return nil, err
+	}
+	return &timelineQuery{session: s, period: period, epochs: all, window: w, visible: all.visibleParts(period)}, nil
+}
+
+// timeline returns nil if the application was not managed in the period.
+func (q *timelineQuery) timeline(app storedApp) (*model.Timeline, error) {
+	spans, err := q.spans(app)
+	if err != nil {
+		return nil, err
+	}
+	life, err := q.life(app, spans)
+	if err != nil || life.Length() == 0 {
+		return nil, err
+	}
+
+	timeline := model.NewTimeline(app.name, life, spans)
+	if timeline.Canaries, err = q.canaryRuns(app.name, q.period); err != nil {
+		return nil, err
+	}
+	if timeline.Events, err = q.targetEvents(app, q.window); err != nil {
+		return nil, err
+	}
+	return &timeline, nil
+}
+
+// life returns the part of the period in which an application was managed.
+func (q *timelineQuery) life(app storedApp, spans []model.Span) (model.Period, error) {
+	var life model.Period
+	err := q.scan(`
 		SELECT coalesce((SELECT started_at FROM runs WHERE app = ?1 ORDER BY id LIMIT 1), ?2),
 			coalesce((SELECT observed_at FROM heads WHERE app = ?1 AND NOT ?3), ?2)`,
 		args{app.id, newest, app.managed}, &life.Since, &life.Until)
 	if err != nil {
-		return nil, life, err
+		return life, err
 	}
-	var id int64
-	var row, open model.Span
-	lastEpoch := -1
-	closeOpen := func() {
-		for _, part := range shown[lastEpoch] {
-			if part = part.Within(open.Period); part.Length() > 0 {
-				spans = append(spans, model.Span{Period: part, State: open.State})
-				// After a jump of the clock, the first run need not be the earliest.
-				life = model.Period{Since: min(life.Since, part.Since), Until: max(life.Until, part.Until)}
-			}
-		}
+	// After a jump of the clock, the first run need not be the earliest.
+	for _, span := range spans {
+		life.Since = min(life.Since, span.Since)
+		life.Until = max(life.Until, span.Until)
 	}
-	err = s.each(`
+	return life.Within(q.period), nil
+}
+
+// runSpan is a run's state. Its end is known only if it was the last before the application left the configuration.
+type runSpan struct {
+	id int64
+	model.Span
+}
+
+func (r *runSpan) columns() []any {
+	return []any{
+		&r.id, &r.Since, &r.Until, decoded(model.SyncStatuses, &r.Sync), decoded(model.Healths, &r.Health),
+		decoded(model.SyncStatuses, &r.LastGoodSync),
+	}
+}
+
+// spans returns an application's states in the period, ordered by time.
+func (q *timelineQuery) spans(app storedApp) ([]model.Span, error) {
+	runs, err := collect(q.session, `
 		SELECT r.id, r.started_at, CASE WHEN r.final THEN (SELECT observed_at FROM _runs WHERE id = r.id) ELSE ?4 END,
 			r.sync, r.health, r.last_good_sync
 		FROM runs r
-		WHERE r.app = ?1 AND r.id BETWEEN coalesce((SELECT max(id) FROM runs WHERE app = ?1 AND id < ?2), 0) AND ?3 ORDER BY r.id`,
-		args{app.id, w.first, w.last, newest},
-		[]any{&id, &row.Since, &row.Until, decoded(model.SyncStatuses, &row.Sync), decoded(model.Healths, &row.Health), decoded(model.SyncStatuses, &row.LastGoodSync)},
-		func() error {
-			epoch := all.of(id)
-			if epoch == lastEpoch {
-				open.Until = min(open.Until, row.Since)
+		WHERE r.app = ?1 AND r.id BETWEEN coalesce((SELECT max(id) FROM runs WHERE app = ?1 AND id < ?2), 0) AND ?3
+		ORDER BY r.id`,
+		args{app.id, q.window.first, q.window.last, newest}, (*runSpan).columns)
+	if err != nil {
+		return nil, err
+	}
+
+	var spans []model.Span
+	for i, r := range runs {
+		// A run lasts until the next one of its epoch, or else until the epoch ends.
+		epoch := q.epochs.of(r.id)
+		if i+1 < len(runs) && q.epochs.of(runs[i+1].id) == epoch {
+			r.Until = min(r.Until, runs[i+1].Since)
+		}
+		for _, visible := range q.visible[epoch] {
+			if part := visible.Within(r.Period); part.Length() > 0 {
+				spans = append(spans, model.Span{Period: part, State: r.State})
 			}
-			if lastEpoch >= 0 {
-				closeOpen()
-			}
-			open, lastEpoch = row, epoch
-			return nil
-		})
-	if lastEpoch >= 0 {
-		closeOpen()
+		}
 	}
 	slices.SortFunc(spans, func(a, b model.Span) int { return cmp.Compare(a.Since, b.Since) })
-	return spans, life, err
+	return spans, nil
+}
+
+// visibleParts returns, for each epoch, its parts of a period that no later epoch covers again.
+// Epochs overlap when the clock has been set back.
+func (all epochs) visibleParts(period model.Period) [][]model.Period {
+	visible := make([][]model.Period, len(all))
+	earliestLater := endOfTime
+	for i, e := range slices.Backward(all) {
+		visible[i] = []model.Period{period.Within(model.Period{Since: e.startedAt, Until: e.endedAt})}
+		if earliestLater < e.endedAt {
+			for _, later := range all[i+1:] {
+				visible[i] = outsideEpoch(visible[i], later)
+			}
+		}
+		earliestLater = min(earliestLater, e.startedAt)
+	}
+	return visible
+}
+
+// outsideEpoch returns the parts of some periods that lie before or after an epoch.
+func outsideEpoch(periods []model.Period, e epoch) []model.Period {
+	before := model.Period{Since: -endOfTime, Until: e.startedAt}
+	after := model.Period{Since: e.endedAt, Until: endOfTime}
+	var parts []model.Period
+	for _, p := range periods {
+		parts = append(parts, p.Within(before), p.Within(after))
+	}
+	return slices.DeleteFunc(parts, func(p model.Period) bool { return p.Length() == 0 })
 }

@@ -11,7 +11,8 @@ type where struct {
 
 func (w *where) and(wanted bool, clause string, values ...any) {
 	if wanted {
-		w.clauses, w.values = append(w.clauses, clause), append(w.values, values...)
+		w.clauses = append(w.clauses, clause)
+		w.values = append(w.values, values...)
 	}
 }
 

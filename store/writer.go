@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// linger is how long a quiet comparison waits for others to share its commit.
+// linger is how long a write that nobody waits for is held back, so that others can share its commit.
 const linger = 500 * time.Millisecond
 
 // tx is one job's view of the transaction that it runs in.
@@ -19,11 +19,12 @@ type tx struct {
 	stamp
 }
 
+// job is one write in the queue.
 type job struct {
 	stamp stamp
 	run   func(*tx) error
-	// bare is set for what SQLite will not do inside a transaction.
-	bare bool
+	// standalone is set for what SQLite will not do inside a transaction.
+	standalone bool
 	// done is nil when nobody waits.
 	done chan error
 }
@@ -38,9 +39,9 @@ type writer struct {
 	stopped chan struct{}
 	// epoch is the stamp epoch of the open row in epochs; -1 before there is one.
 	epoch int
-	// outgrown is signalled when a commit leaves the file larger than room, if that is set.
-	outgrown chan struct{}
-	room     atomic.Int64
+	// outgrown is signalled when a commit leaves the file larger than sizeLimit, if that is set.
+	outgrown  chan struct{}
+	sizeLimit atomic.Int64
 
 	mu      sync.Mutex
 	stamper stamper
@@ -48,14 +49,21 @@ type writer struct {
 	timer   *time.Timer
 	closed  bool
 	// failed is the error of the last commit, for those who did not wait for theirs.
-	failed  error
+	failed error
+	// changes is SQLite's count of changed rows after the last commit.
 	changes int64
 }
 
 func newWriter(db *sql.DB, conn *sql.Conn, clock Clock, damaged func()) *writer {
 	w := &writer{
-		damaged: damaged, db: db, session: newSession(conn), epoch: -1, stamper: stamper{clock: clock},
-		wake: make(chan struct{}, 1), stopped: make(chan struct{}), outgrown: make(chan struct{}, 1),
+		db:       db,
+		session:  newSession(conn),
+		damaged:  damaged,
+		wake:     make(chan struct{}, 1),
+		stopped:  make(chan struct{}),
+		epoch:    -1,
+		outgrown: make(chan struct{}, 1),
+		stamper:  stamper{clock: clock},
 	}
 	go w.loop()
 	return w
@@ -66,7 +74,7 @@ func (w *writer) commit(run func(*tx) error) error { return w.await(job{run: run
 
 // maintain runs statements between two transactions.
 func (w *writer) maintain(statements ...string) error {
-	return w.await(job{bare: true, run: func(t *tx) (err error) {
+	return w.await(job{standalone: true, run: func(t *tx) (err error) {
 		for _, statement := range statements {
 			err = errors.Join(err, t.drain(statement))
 		}
@@ -105,6 +113,7 @@ func (w *writer) enqueue(j job) error {
 
 func (w *writer) signal() { signal(w.wake) }
 
+// signal leaves a wake-up in a channel, unless one is waiting there already.
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -115,49 +124,64 @@ func signal(c chan<- struct{}) {
 func (w *writer) loop() {
 	defer close(w.stopped)
 	for range w.wake {
-		w.mu.Lock()
-		batch, closed := w.queue, w.closed
-		if w.timer != nil {
-			w.timer.Stop()
-		}
-		w.queue, w.timer = nil, nil
-		w.mu.Unlock()
-
+		batch, closed := w.takeQueue()
 		for _, j := range batch {
-			if j.bare {
-				j.done <- j.run(&tx{w.session, j.stamp})
+			if j.standalone {
+				j.done <- j.run(&tx{session: w.session, stamp: j.stamp})
 			}
 		}
-		if batch = slices.DeleteFunc(batch, func(j job) bool { return j.bare }); len(batch) > 0 {
-			w.settle(batch)
+		batch = slices.DeleteFunc(batch, func(j job) bool { return j.standalone })
+		if len(batch) > 0 {
+			w.commitBatch(batch)
 		}
-		if used, _, err := w.session.size(); err == nil && w.room.Load() > 0 && used > w.room.Load() {
-			signal(w.outgrown)
-		}
+		w.checkSize()
 		if closed {
 			return
 		}
 	}
 }
 
-// settle commits a batch. If that fails, each job gets a transaction of its own,
+// takeQueue empties the queue, and reports whether the writer has been closed.
+func (w *writer) takeQueue() (batch []job, closed bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timer != nil {
+		w.timer.Stop()
+		w.timer = nil
+	}
+	batch = w.queue
+	w.queue = nil
+	return batch, w.closed
+}
+
+// checkSize signals outgrown if the file is over its limit. If the size cannot be read, the next Tidy reports that.
+func (w *writer) checkSize() {
+	used, _, err := w.session.size()
+	if limit := w.sizeLimit.Load(); err == nil && limit > 0 && used > limit {
+		signal(w.outgrown)
+	}
+}
+
+// commitBatch commits a batch. If that fails, each job gets a transaction of its own,
 // so that one bad job does not take the others with it.
-func (w *writer) settle(batch []job) {
+func (w *writer) commitBatch(batch []job) {
 	err := w.transact(batch)
 	var changes int64
 	_ = w.session.scan(`SELECT total_changes()`, nil, &changes) // It reads no file.
 	if err != nil && len(batch) > 1 {
 		for i := range batch {
-			w.settle(batch[i : i+1])
+			w.commitBatch(batch[i : i+1])
 		}
 		return
 	}
+
 	if Damaged(err) {
 		w.damaged()
 	}
 	if err != nil {
 		err = fmt.Errorf("write the database: %w", withRemedy(err))
 	}
+
 	w.mu.Lock()
 	// A commit that changed nothing does not show that the disk has room.
 	if err != nil || changes != w.changes {
@@ -182,9 +206,10 @@ func (w *writer) transact(batch []job) (err error) {
 			_ = w.session.exec(`ROLLBACK`)
 		}
 	}()
+
 	epoch := w.epoch
 	for _, j := range batch {
-		t := &tx{w.session, j.stamp}
+		t := &tx{session: w.session, stamp: j.stamp}
 		if j.stamp.epoch != epoch {
 			if err := t.beginEpoch(epoch >= 0); err != nil {
 				return err
@@ -195,32 +220,12 @@ func (w *writer) transact(batch []job) (err error) {
 			return err
 		}
 	}
+
 	if err := w.session.exec(`COMMIT`); err != nil {
 		return err
 	}
 	w.epoch = epoch
 	return nil
-}
-
-// lastSign is when the open epoch last recorded anything, which is as far as it
-// is known to have lasted if its process was killed.
-const lastSign = `max(started_at, coalesce((SELECT max(observed_at) FROM heads WHERE run >= first), 0),
-	coalesce((SELECT max(saved_at) FROM targets WHERE epoch = epochs.id), 0))`
-
-const openEpoch = `(SELECT max(id) FROM epochs)`
-
-const firstOfOpenEpoch = `(SELECT first FROM epochs ORDER BY id DESC LIMIT 1)`
-
-func (t *tx) beginEpoch(stepped bool) error {
-	err := t.exec(`UPDATE epochs SET ended_at = coalesce(?, `+lastSign+`) WHERE ended_at IS NULL`, nullable(int64(t.before)))
-	if err != nil {
-		return err
-	}
-	last, err := t.lastCheck()
-	if err != nil {
-		return err
-	}
-	return t.exec(`INSERT INTO epochs (first, started_at, stepped) VALUES (?, ?, ?)`, last+1, t.now, stepped)
 }
 
 func (w *writer) close() error {
