@@ -12,9 +12,10 @@ import (
 
 var pods = model.Feed{Target: "east", Kind: "Pod"}
 
-// mirror stores a pod's phase a minute on. With none, the pod has gone.
+// mirror stores a pod's phase a minute later. An empty phase means that the pod has gone.
 func (f *fixture) mirror(name, phase string) model.Time {
-	at, change := f.pass(time.Minute), model.MirrorChange{MirrorName: model.MirrorName{Namespace: "shop", Name: name}}
+	at := f.pass(time.Minute)
+	change := model.MirrorChange{MirrorName: model.MirrorName{Namespace: "shop", Name: name}}
 	if phase != "" {
 		change.Copy = &model.Copy{Object: []byte(`"` + phase + `"`)}
 	}
@@ -44,7 +45,8 @@ func TestRule11MirrorsKeepTheirOrderAndExpireWithNoComparison(t *testing.T) {
 	check.Equal(t, "now", f.mirrored(MirrorFilter{}), []string{`a"Running"`, `c"Failed"`})
 
 	check.OK(t, f.Tidy(f.ctx, Retention{Detail: time.Hour, Keep: day, MaxSize: 1 << 30}))
-	check.Equal(t, "what is kept", f.mirrored(MirrorFilter{History: true}), []string{`a"Running"`, `c"Running"`, `c"Failed"`})
+	kept := f.mirrored(MirrorFilter{History: true})
+	check.Equal(t, "what is kept", kept, []string{`a"Running"`, `c"Running"`, `c"Failed"`})
 	check.Equal(t, "before the jump", f.mirrored(MirrorFilter{At: running}), []string{`a"Running"`, `c"Running"`})
 	_, err := f.Mirrors(f.ctx, MirrorFilter{Feed: pods, At: first})
 	check.Fails(t, err, "retention")
@@ -64,4 +66,24 @@ func TestABusyMirrorDoesNotCrowdOutTheHistory(t *testing.T) {
 	check.OK(t, f.Tidy(f.ctx, Retention{Detail: year, Keep: year, MaxSize: 1 << 20}))
 	check.Equal(t, "the history", f.lines(HistoryFilter{}), []string{"shop b Synced x1", "shop a Synced x1"})
 	check.Equal(t, "the mirror", f.mirrored(MirrorFilter{}), []string{`a"Running"`})
+}
+
+func TestAFaultMakesTheMirrorsOfItsNamespaceStale(t *testing.T) {
+	f := newFixture(t)
+	check.OK(t, f.SetUpsyncs([]model.Upsync{{Name: "pods"}}))
+	before := f.mirror("a", "Running")
+	stale := func(at model.Time) bool {
+		return check.Must(f.Alive(model.TimeOf(f.wall)).Mirrors(f.ctx, MirrorFilter{Feed: pods, At: at}))(t)[0].Stale
+	}
+	condition := model.Condition{Type: model.UpsyncError, Message: "forbidden"}
+	failIn := func(namespace string) model.Time {
+		at := f.pass(time.Minute)
+		check.OK(t, f.SetFaults(pods, []model.FeedFault{{Upsync: "pods", Namespace: namespace, Condition: condition}}))
+		return at
+	}
+
+	check.Equal(t, "with a fault elsewhere", stale(failIn("signs")), false)
+	check.Equal(t, "with a fault here", stale(failIn("shop")), true)
+	check.Equal(t, "before the faults", stale(before), false)
+	check.Equal(t, "the conditions", check.Must(f.Upsyncs(f.ctx))(t)[0].Conditions, []model.Condition{condition})
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
-// replay is the plainest record of what a store was told: a line for each comparison.
+// replay is a simple model of what a store was told: a line for each comparison.
 type replay struct {
 	lines []replayed
 	// ran holds the periods in which the store was open and its clock steady.
@@ -46,13 +46,16 @@ var replayApps = []string{"shop", "signs"}
 // play drives a store and a replay through the same random events.
 func play(t *rapid.T, f *fixture) *replay {
 	now := func() model.Time { return model.TimeOf(f.wall) }
-	r, current := &replay{ran: []model.Period{{Since: now()}}}, map[string]model.Status{}
+	r := &replay{ran: []model.Period{{Since: now()}}}
+	current := map[string]model.Status{}
 	note := func(c model.Check) {
 		s := current[c.App]
-		if s.ObservedAt = now(); c.Reconciled {
+		s.ObservedAt = now()
+		if c.Reconciled {
 			s.ReconciledAt = now()
 		}
-		current[c.App], r.lines = s, append(r.lines, replayed{now(), len(r.ran) - 1, s})
+		current[c.App] = s
+		r.lines = append(r.lines, replayed{at: now(), period: len(r.ran) - 1, status: s})
 	}
 	for range rapid.IntRange(1, 40).Draw(t, "events") {
 		f.pass(time.Duration(rapid.IntRange(1, 90).Draw(t, "seconds")) * time.Second)
@@ -67,7 +70,8 @@ func play(t *rapid.T, f *fixture) *replay {
 			r.ran = append(r.ran, model.Period{Since: now()})
 		case event == 10:
 			r.ran[len(r.ran)-1].Until = now()
-			f.wall = f.wall.Add(time.Duration(rapid.SampledFrom([]int{-600, -30, 30, 1e8}).Draw(t, "jump")) * time.Second)
+			jump := rapid.SampledFrom([]int{-600, -30, 30, 1e8}).Draw(t, "jump")
+			f.wall = f.wall.Add(time.Duration(jump) * time.Second)
 			check.OK(t, f.Flush())
 			r.ran = append(r.ran, model.Period{Since: now()})
 		case event < 6 && current[app].Name != "":
@@ -92,22 +96,26 @@ func play(t *rapid.T, f *fixture) *replay {
 
 func drawFinding(t *rapid.T, c model.Check) model.Finding {
 	f := model.Finding{Check: c, Outcome: model.Outcome{
-		Sync: rapid.SampledFrom(model.SyncStatuses).Draw(t, "sync"), Health: rapid.SampledFrom(model.Healths).Draw(t, "health"),
+		Sync:     rapid.SampledFrom(model.SyncStatuses).Draw(t, "sync"),
+		Health:   rapid.SampledFrom(model.Healths).Draw(t, "health"),
 		Revision: rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "revision"),
 	}}
 	for _, name := range []string{"x", "y", "z"} {
-		switch r := resource(name, model.Synced); rapid.IntRange(0, 3).Draw(t, name) {
+		r := resource(name, model.Synced)
+		switch rapid.IntRange(0, 3).Draw(t, name) {
 		case 0, 1:
 			f.Resources = append(f.Resources, r)
 		case 2:
-			r.Sync, r.Difference, r.Fields = model.OutOfSync, model.Changed, []model.FieldDiff{{Path: "data.a", Live: []byte(`"` + f.Outcome.Revision + `"`)}}
+			r.Sync = model.OutOfSync
+			r.Difference = model.Changed
+			r.Fields = []model.FieldDiff{{Path: "data.a", Live: []byte(`"` + f.Outcome.Revision + `"`)}}
 			f.Resources = append(f.Resources, r)
 		}
 	}
 	return f
 }
 
-// compare checks every moment around an event. What is exact says how much retention may have blurred.
+// compare checks every moment around an event. The flags say what retention may have done.
 func (r *replay) compare(f *fixture, folded, dropped bool) {
 	db := f.Alive(model.TimeOf(f.wall))
 	var moments []model.Time
@@ -121,9 +129,11 @@ func (r *replay) compare(f *fixture, folded, dropped bool) {
 		for _, app := range replayApps {
 			got := check.Must(db.StatusesAt(f.ctx, app, at))(f)[0]
 			want, seen := r.at(app, at)
-			if gap := len(got.Conditions) > 0; !seen || gap && dropped {
+			gap := len(got.Conditions) > 0
+			if !seen || gap && dropped {
 				// Dropping an epoch may uncover an earlier one that showed the same times.
-				check.Equal(f, fmt.Sprint("whether ", at, " is a gap"), gap && got.Sync == model.SyncUnknown || dropped, true)
+				asExpected := gap && got.Sync == model.SyncUnknown || dropped
+				check.Equal(f, fmt.Sprint("whether ", at, " is a gap"), asExpected, true)
 				continue
 			}
 			if folded && got.ObservedAt <= want.ObservedAt {

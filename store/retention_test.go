@@ -22,7 +22,8 @@ func TestOldComparisonsFoldAndOlderChangesGo(t *testing.T) {
 	}
 	f.repeat(recent("shop"))
 	check.OK(t, f.Tidy(f.ctx, Retention{Detail: time.Hour, Keep: 3*day - time.Hour, MaxSize: 1 << 30}))
-	check.Equal(t, "rows", f.lines(HistoryFilter{All: true}), []string{"shop c Synced x1", "shop c Synced x3", "shop b Synced x3"})
+	rows := f.lines(HistoryFilter{All: true})
+	check.Equal(t, "rows", rows, []string{"shop c Synced x1", "shop c Synced x3", "shop b Synced x3"})
 	check.Contains(t, check.Must(f.StatusesAt(f.ctx, "shop", minute(2)))(t)[0].Error, "retention has dropped")
 }
 
@@ -36,7 +37,8 @@ func TestRule11AJumpOfTheClockExpiresNothing(t *testing.T) {
 	f.wall = f.wall.Add(20 * year)
 	f.open()
 	check.OK(t, f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}))
-	check.Equal(t, "rows", f.lines(HistoryFilter{All: true}), []string{"shop b Synced x1", "shop a Synced x1", "shop a Synced x1"})
+	rows := f.lines(HistoryFilter{All: true})
+	check.Equal(t, "rows", rows, []string{"shop b Synced x1", "shop a Synced x1", "shop a Synced x1"})
 }
 
 func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
@@ -50,7 +52,8 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 			t.Fatalf("%d bytes, with a cap of %d", size, maxSize)
 		}
 		check.Equal(t, "faults", check.Must(f.Check(f.ctx))(t), nil)
-		check.Equal(t, "the inventory", len(check.Must(f.Inventory(f.ctx, node.apps[0].name, "in-cluster"))(t)), objectsPerApp)
+		inventory := check.Must(f.Inventory(f.ctx, node.apps[0].name, "in-cluster"))(t)
+		check.Equal(t, "the inventory", len(inventory), objectsPerApp)
 		return len(f.lines(HistoryFilter{All: true})), len(check.Must(f.Syncs(f.ctx, SyncFilter{}))(t))
 	}
 	state := check.Must(f.LoadApp(f.ctx, node.apps[0].name))(t)
@@ -58,7 +61,8 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 	fewerRows, sameSyncs := tidy(850 << 10)
 	_, fewerSyncs := tidy(470 << 10)
 	if fewerRows >= rows || sameSyncs != syncs || fewerSyncs >= syncs || fewerSyncs == 0 {
-		t.Fatalf("rows went from %d to %d, and syncs from %d to %d and %d", rows, fewerRows, syncs, sameSyncs, fewerSyncs)
+		const format = "rows went from %d to %d, and syncs from %d to %d and %d"
+		t.Fatalf(format, rows, fewerRows, syncs, sameSyncs, fewerSyncs)
 	}
 	check.Equal(t, "the newest sync", check.Must(f.Syncs(f.ctx, SyncFilter{Limit: 1}))(t)[0].ID, int64(syncs))
 	check.Equal(t, "the state", check.Must(f.LoadApp(f.ctx, node.apps[0].name))(t), state)

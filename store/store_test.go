@@ -39,7 +39,8 @@ func (f *fixture) open() {
 }
 
 func (f *fixture) pass(d time.Duration) model.Time {
-	f.wall, f.steady = f.wall.Add(d), f.steady+d
+	f.wall = f.wall.Add(d)
+	f.steady += d
 	return model.TimeOf(f.wall)
 }
 
@@ -49,7 +50,8 @@ func latest(app string) model.Check {
 func recent(app string) model.Check { return model.Check{App: app, Level: model.Recent} }
 
 func resource(name string, sync model.SyncStatus) model.Resource {
-	return model.Resource{ResourceKey: model.ResourceKey{Kind: "ConfigMap", Namespace: "shop", Name: name}, Sync: sync, Health: model.Healthy}
+	key := model.ResourceKey{Kind: "ConfigMap", Namespace: "shop", Name: name}
+	return model.Resource{ResourceKey: key, Sync: sync, Health: model.Healthy}
 }
 
 // find records a new outcome a minute after the last comparison.
@@ -57,7 +59,9 @@ func (f *fixture) find(c model.Check, sync model.SyncStatus, revision string, re
 	f.Helper()
 	f.pass(time.Minute)
 	check.OK(f, f.Record(model.Finding{
-		Check: c, Outcome: model.Outcome{Target: "in-cluster", Sync: sync, Health: model.Healthy, Revision: revision}, Resources: resources,
+		Check:     c,
+		Outcome:   model.Outcome{Target: "in-cluster", Sync: sync, Health: model.Healthy, Revision: revision},
+		Resources: resources,
 	}))
 }
 
@@ -97,7 +101,10 @@ func TestHistoryFoldsAndFilters(t *testing.T) {
 		"by level":  {HistoryFilter{Level: model.Latest}, []string{"shop a Synced x2", "signs a Synced x1"}},
 		"by status": {HistoryFilter{Sync: model.OutOfSync}, []string{"shop a OutOfSync x2"}},
 		"by health": {HistoryFilter{Health: model.Degraded}, nil},
-		"by time":   {HistoryFilter{Since: minute(3), Until: minute(5)}, []string{"shop a Synced x2", "signs a Synced x1"}},
+		"by time": {
+			HistoryFilter{Since: minute(3), Until: minute(5)},
+			[]string{"shop a Synced x2", "signs a Synced x1"},
+		},
 	}
 	for name, tt := range tests {
 		check.Equal(t, name, f.lines(tt.filter), tt.want)
@@ -114,15 +121,20 @@ func TestRule11OrderIsBySequenceNumber(t *testing.T) {
 	f.find(latest("shop"), model.Synced, "second")
 	f.wall = f.wall.AddDate(-40, 0, 0)
 	f.find(latest("shop"), model.Synced, "third")
-	check.Equal(t, "history", f.lines(HistoryFilter{}), []string{"shop third Synced x1", "shop second Synced x1", "shop first Synced x1"})
+	want := []string{"shop third Synced x1", "shop second Synced x1", "shop first Synced x1"}
+	check.Equal(t, "history", f.lines(HistoryFilter{}), want)
 	check.Equal(t, "the revision now", check.Must(f.Statuses(f.ctx, ""))(t)[0].Revision, "third")
-	check.Equal(t, "history by time", f.lines(HistoryFilter{Since: minute(0), Until: minute(9)}), []string{"shop first Synced x1"})
+	check.Equal(t, "history by time", f.lines(HistoryFilter{Since: minute(0), Until: minute(9)}), want[2:])
 }
 
 func TestAnIntentOutlivesItsProcess(t *testing.T) {
 	f := newFixture(t, "shop", "signs")
 	owned := []model.InventoryEntry{{Key: resource("x", "").ResourceKey, Version: "v1"}}
-	intent := model.AppChange{State: model.AppState{AppliedRevision: model.Rendered{ID: "render"}}, Target: "in-cluster", Own: owned}
+	intent := model.AppChange{
+		State:  model.AppState{AppliedRevision: model.Rendered{ID: "render"}},
+		Target: "in-cluster",
+		Own:    owned,
+	}
 	check.OK(t, f.BeginSync(&model.Sync{App: "shop", Trigger: model.Auto}, model.Commit{SHA: "a"}, intent))
 	check.OK(t, f.Close())
 	f.open()
@@ -158,7 +170,8 @@ func TestWhatIsNotThisReleasesDatabaseIsLeftUntouched(t *testing.T) {
 			check.Fails(t, err, tt.want, "left untouched")
 			_, err = OpenReader(f.ctx, f.path)
 			check.Fails(t, err, tt.want)
-			check.Equal(t, "whether the file is as it was", bytes.Equal(check.Must(os.ReadFile(f.path))(t), before), true)
+			after := check.Must(os.ReadFile(f.path))(t)
+			check.Equal(t, "whether the file is as it was", bytes.Equal(after, before), true)
 		})
 	}
 }

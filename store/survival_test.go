@@ -25,7 +25,8 @@ func withNextSchema(t *testing.T, statements string) {
 		files[name] = &fstest.MapFile{Data: check.Must(migrations.Files.ReadFile(name))(t)}
 	}
 	next := migrations.Latest + 1
-	files[fmt.Sprintf("%04d_next.sql", next)] = &fstest.MapFile{Data: fmt.Appendf(nil, "-- +goose Up\n%s;\nPRAGMA user_version = %d;\n", statements, next)}
+	migration := fmt.Appendf(nil, "-- +goose Up\n%s;\nPRAGMA user_version = %d;\n", statements, next)
+	files[fmt.Sprintf("%04d_next.sql", next)] = &fstest.MapFile{Data: migration}
 	before := schema
 	schema.files, schema.latest = files, next
 	t.Cleanup(func() { schema = before })
@@ -33,7 +34,8 @@ func withNextSchema(t *testing.T, statements string) {
 
 // longMigration writes enough for part of it to reach the log before its commit.
 const longMigration = `UPDATE checks SET run = run;
-CREATE TABLE added AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000) SELECT i, randomblob(400) FROM n`
+CREATE TABLE added AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000)
+	SELECT i, randomblob(400) FROM n`
 
 func (f *fixture) isWhole() {
 	f.Helper()
@@ -67,8 +69,8 @@ func TestAMigrationIsBackedUpAndAllOrNothing(t *testing.T) {
 	check.Equal(t, "history in the backup", f.lines(HistoryFilter{}), []string{"shop b Synced x1", "shop a Synced x1"})
 }
 
-// chores are what a child process does until it is killed. Each prints a line as it begins.
-var chores = map[string]func(t *testing.T, path string){
+// upkeepTasks are what a child process does until it is killed. Each prints a line as it begins.
+var upkeepTasks = map[string]func(t *testing.T, path string){
 	"retention": func(t *testing.T, path string) {
 		s := check.Must(Open(t.Context(), path, func() (time.Time, time.Duration) { return start.Add(2 * day), 0 }))(t)
 		fmt.Println()
@@ -82,11 +84,11 @@ var chores = map[string]func(t *testing.T, path string){
 	},
 }
 
-// runChore kills the child after a time, and reports whether it had finished by then, and how long it ran.
-func runChore(t *testing.T, path string, limit time.Duration) (finished bool, took time.Duration) {
+// runTask kills the child after a time, and reports whether it had finished by then, and how long it ran.
+func runTask(t *testing.T, path string, limit time.Duration) (finished bool, took time.Duration) {
 	t.Helper()
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^"+t.Name()+"$")
-	child.Env = append(os.Environ(), "CHORE_DATABASE="+path)
+	child.Env = append(os.Environ(), "UPKEEP_DATABASE="+path)
 	output := check.Must(child.StdoutPipe())(t)
 	check.OK(t, child.Start())
 	check.Must(output.Read(make([]byte, 1)))(t)
@@ -100,10 +102,10 @@ func runChore(t *testing.T, path string, limit time.Duration) (finished bool, to
 }
 
 func TestCrashesInUpkeep(t *testing.T) {
-	for name, chore := range chores {
+	for name, task := range upkeepTasks {
 		t.Run(name, func(t *testing.T) {
-			if path := os.Getenv("CHORE_DATABASE"); path != "" {
-				chore(t, path)
+			if path := os.Getenv("UPKEEP_DATABASE"); path != "" {
+				task(t, path)
 				os.Exit(0)
 			}
 			f := newFixture(t, "shop")
@@ -123,18 +125,18 @@ func TestCrashesInUpkeep(t *testing.T) {
 			if name == "migration" {
 				withNextSchema(t, longMigration)
 			}
-			_, lasts := runChore(t, afresh(), time.Hour)
+			_, lasts := runTask(t, afresh(), time.Hour)
 			f.open()
 			want := f.lines(HistoryFilter{All: true})
 			check.OK(t, f.Close())
 
-			kills, dice := check.Torture(t)
+			kills, random := check.Torture(t)
 			for killed := 0; killed < kills; {
-				if finished, _ := runChore(t, afresh(), time.Duration(dice.Int64N(int64(lasts)))); finished {
+				if finished, _ := runTask(t, afresh(), time.Duration(random.Int64N(int64(lasts)))); finished {
 					continue
 				}
 				killed++
-				runChore(t, f.path, time.Hour)
+				runTask(t, f.path, time.Hour)
 				f.open()
 				f.isWhole()
 				check.Equal(t, "the history", f.lines(HistoryFilter{All: true}), want)
@@ -149,9 +151,12 @@ func TestCrashesInUpkeep(t *testing.T) {
 func TestANodeThatBootsIn1970(t *testing.T) {
 	f := newFixture(t, "shop")
 	var want []string
-	for i, wall := range []time.Time{start, time.Unix(0, 0), start.Add(day), time.Unix(0, 0), start.AddDate(30, 0, 0), start.Add(2 * day)} {
+	in1970 := time.Unix(0, 0)
+	walls := []time.Time{start, in1970, start.Add(day), in1970, start.AddDate(30, 0, 0), start.Add(2 * day)}
+	for i, wall := range walls {
+		f.wall = wall
 		// Every other step comes with a reboot.
-		if f.wall = wall; i%2 == 1 {
+		if i%2 == 1 {
 			check.OK(t, f.Close())
 			f.open()
 		}
@@ -162,6 +167,7 @@ func TestANodeThatBootsIn1970(t *testing.T) {
 		check.Equal(t, "history", f.lines(HistoryFilter{}), want)
 		check.Equal(t, "the revision now", check.Must(f.Statuses(f.ctx, ""))(t)[0].Revision, fmt.Sprint(i))
 	}
-	check.Equal(t, "the revision before the first step", check.Must(f.StatusesAt(f.ctx, "shop", minute(1)))(t)[0].Revision, "0")
+	first := check.Must(f.StatusesAt(f.ctx, "shop", minute(1)))(t)[0]
+	check.Equal(t, "the revision before the first step", first.Revision, "0")
 	f.isWhole()
 }

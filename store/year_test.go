@@ -47,7 +47,8 @@ func generate(f *fixture, apps int, length, polled time.Duration) *generated {
 		for j := range objectsPerApp {
 			app.resources = append(app.resources, resource(fmt.Sprint(app.name, "-object-", j), model.Synced))
 		}
-		g.apps, names = append(g.apps, app), append(names, app.name)
+		g.apps = append(g.apps, app)
+		names = append(names, app.name)
 	}
 	check.OK(f, errors.Join(f.SetManaged(names), f.writer.maintain(`PRAGMA synchronous = OFF`)))
 	for _, app := range g.apps {
@@ -83,35 +84,47 @@ func (g *generated) sha() string {
 func (g *generated) change(app *generatedApp, byHand bool) {
 	// Half of all changes are to one object, as a Deployment's image is.
 	changed := &app.resources[g.random.IntN(2)*g.random.IntN(objectsPerApp)]
-	key, tag := changed.ResourceKey, g.random.IntN(10000)
+	key := changed.ResourceKey
+	tag := g.random.IntN(10000)
 	fields := []model.FieldDiff{{
 		Path:    "spec.template.spec.containers[name=main].image",
-		Desired: fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag+1), Live: fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag),
+		Desired: fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag+1),
+		Live:    fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag),
 	}}
-	sync := model.Sync{App: app.name, Trigger: model.Auto, Resources: []model.Step{{ResourceKey: key, Action: model.Update, Result: model.Done}}}
+	step := model.Step{ResourceKey: key, Action: model.Update, Result: model.Done}
+	sync := model.Sync{App: app.name, Trigger: model.Auto, Resources: []model.Step{step}}
+
 	var before, after model.AppChange
 	if byHand {
 		sync.Trigger = model.SelfHeal
-		deviation := model.Deviation{Type: model.DriftChanged, Manager: "kubectl-edit", ChangedAt: model.TimeOf(g.wall), Fields: fields}
-		before.Observed = map[model.ResourceKey]*model.Observed{key: {DriftState: model.DriftState{Open: []model.Deviation{deviation}}}}
+		open := []model.Deviation{
+			{Type: model.DriftChanged, Manager: "kubectl-edit", ChangedAt: model.TimeOf(g.wall), Fields: fields},
+		}
+		before.Observed = map[model.ResourceKey]*model.Observed{key: {DriftState: model.DriftState{Open: open}}}
 		after.Observed = map[model.ResourceKey]*model.Observed{key: {DriftState: model.DriftState{Ended: model.Healed}}}
 	} else {
-		app.commit = model.Commit{SHA: g.sha(), Author: "Release pipeline", Subject: fmt.Sprintf("Move the till of %s to version 1.%d", app.name, tag+1)}
+		subject := fmt.Sprintf("Move the till of %s to version 1.%d", app.name, tag+1)
+		app.commit = model.Commit{SHA: g.sha(), Author: "Release pipeline", Subject: subject}
 		before.Edits = []model.Edit{{Key: key, Kind: model.Edited, Commit: app.commit}}
 	}
-	record := func(c model.Check, state model.Resource, m model.AppChange) {
+
+	record := func(c model.Check, state model.Resource, change model.AppChange) {
 		*changed = state
 		changed.ResourceKey = key
+		outcome := model.Outcome{Target: "in-cluster", Sync: state.Sync, Health: state.Health, Revision: app.commit.SHA}
 		check.OK(g, g.Record(model.Finding{
-			Check: c, Commit: app.commit, Resources: app.resources, AppChange: m,
-			Outcome: model.Outcome{Target: "in-cluster", Sync: state.Sync, Health: state.Health, Revision: app.commit.SHA},
+			Check: c, Outcome: outcome, Commit: app.commit, Resources: app.resources, AppChange: change,
 		}))
 	}
-	record(latest(app.name), model.Resource{Sync: model.OutOfSync, Health: model.Healthy, Difference: model.Changed, Fields: fields}, before)
+	outOfSync := model.Resource{Sync: model.OutOfSync, Health: model.Healthy, Difference: model.Changed, Fields: fields}
+	rollingOut := model.Resource{Sync: model.Synced, Health: model.Progressing, Message: "pods are being updated"}
+
+	record(latest(app.name), outOfSync, before)
 	check.OK(g, g.BeginSync(&sync, app.commit, model.AppChange{}))
-	sync.Phase, sync.Revision = model.Succeeded, app.commit.SHA
+	sync.Phase = model.Succeeded
+	sync.Revision = app.commit.SHA
 	check.OK(g, g.FinishSync(&sync, !byHand, after))
-	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Progressing, Message: "pods are being updated"}, model.AppChange{})
+	record(recent(app.name), rollingOut, model.AppChange{})
 	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Healthy}, model.AppChange{})
 }
 
@@ -123,16 +136,18 @@ func BenchmarkYear(b *testing.B) {
 		f := &fixture{T: b, ctx: b.Context(), path: path, wall: time.Now().Add(-year - day)}
 		f.open()
 		generate(f, 50, year, 7*day)
-		check.OK(b, errors.Join(f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}), f.Close()))
+		check.OK(b, f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}))
+		check.OK(b, f.Close())
 	}
 	binary := check.Must(lab.BuildReckon(b.Context(), b.TempDir()))(b)
 	for _, line := range []string{
-		"status", "status --at 2d", "status --at 180d", "history", "history --all", "history app-07 --until 180d", "blame cm/app-07-object-0",
-		"syncs", "drift", "timeline",
+		"status", "status --at 2d", "status --at 180d", "history", "history --all", "history app-07 --until 180d",
+		"blame cm/app-07-object-0", "syncs", "drift", "timeline",
 	} {
 		b.Run(line, func(b *testing.B) {
 			for b.Loop() {
-				output, err := exec.CommandContext(b.Context(), binary, append(strings.Fields(line), "--db", path)...).Output()
+				arguments := append(strings.Fields(line), "--db", path)
+				output, err := exec.CommandContext(b.Context(), binary, arguments...).Output()
 				if err != nil || bytes.Count(output, []byte("\n")) < 50 {
 					b.Fatalf("%v: %s", err, output)
 				}

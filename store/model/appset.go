@@ -25,22 +25,22 @@ type SetChild struct {
 	Status StepStatus `json:"status"`
 }
 
-// SetEntry is what a set remembers of a child.
+// SetEntry is the stored state of one child of a set.
 type SetEntry struct {
 	Name   string     `json:"name"`
 	Step   int        `json:"step"`
 	Status StepStatus `json:"status,omitempty"`
-	// Origin, Render and Revisions are what Status speaks of.
+	// Origin, Render and Revisions identify the version of the child that Status is about.
 	Origin    string            `json:"origin,omitempty"`
 	Render    string            `json:"render,omitempty"`
 	Revisions map[string]string `json:"revisions,omitempty"`
 	// After is the sequence number of the child's last sync before it became Pending.
 	After int64 `json:"after,omitempty"`
-	// Again is set if it was under way when its revision changed, so that a fix goes to it first.
+	// Again is set if the child was rolling out when its revision changed, so that it gets the fix first.
 	Again bool `json:"again,omitempty"`
 }
 
-// Started reports whether the child takes up one of its step's places.
+// Started reports whether the child counts against its step's limit on concurrent updates.
 func (e SetEntry) Started() bool { return e.Status == StepPending || e.Status == StepProgressing }
 
 // SetState is what an ApplicationSet must remember across a restart.
@@ -60,29 +60,37 @@ type AppSet struct {
 	Applications []SetChild  `json:"applications"`
 }
 
-// Of is the part of the state that users see.
+// Of returns the part of the state that users see.
 func (s SetState) Of(name string) AppSet {
-	set := AppSet{Name: name, Passes: s.Passes, Conditions: append([]Condition{}, s.Conditions...), Applications: []SetChild{}}
-	for _, e := range s.Entries {
-		set.Applications = append(set.Applications, SetChild{e.Name, e.Step, e.Status})
+	children := make([]SetChild, len(s.Entries))
+	for i, e := range s.Entries {
+		children[i] = SetChild{Name: e.Name, Step: e.Step, Status: e.Status}
 	}
-	slices.SortStableFunc(set.Applications, func(a, b SetChild) int { return a.Step - b.Step })
-	return set
+	slices.SortStableFunc(children, func(a, b SetChild) int { return cmp.Compare(a.Step, b.Step) })
+
+	return AppSet{
+		Name:         name,
+		Passes:       s.Passes,
+		Conditions:   append([]Condition{}, s.Conditions...),
+		Applications: children,
+	}
 }
 
-// The conditions of an ApplicationSet, which may have PruneHeld, Deleting and ConfigWarning too.
+// The conditions of an ApplicationSet, which may also have PruneHeld, Deleting and ConfigWarning.
 const (
 	ErrorOccurred        ConditionType = "ErrorOccurred"
 	RolloutProgressing   ConditionType = "RolloutProgressing"
 	InvalidRolloutConfig ConditionType = "InvalidRolloutConfig"
 )
 
-// Sound reports whether the set's last pass did all that it should.
+// Sound reports whether the set's last reconcile had no error and held back no prune.
 func (s AppSet) Sound() bool {
-	return !slices.ContainsFunc(s.Conditions, func(c Condition) bool { return c.Type == ErrorOccurred || c.Type == PruneHeld })
+	return !slices.ContainsFunc(s.Conditions, func(c Condition) bool {
+		return c.Type == ErrorOccurred || c.Type == PruneHeld
+	})
 }
 
-// LastFirst orders children by descending step. Those in none come first.
+// LastFirst orders children by descending step. Those in no step come first.
 func (s SetState) LastFirst(names []string) []string {
 	steps := map[string]int{}
 	for _, e := range s.Entries {

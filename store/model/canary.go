@@ -37,7 +37,7 @@ const (
 // Traffic says which requests reach the canary.
 type Traffic struct {
 	Weight int `json:"weight,omitempty"`
-	// Matched sends it those that the analysis picks, and Mirrored a copy of all.
+	// Matched sends the canary the requests that the analysis selects, and Mirrored a copy of every request.
 	Matched  bool `json:"matched,omitempty"`
 	Mirrored bool `json:"mirrored,omitempty"`
 }
@@ -46,9 +46,10 @@ type Traffic struct {
 // hash of a pod template with its configuration.
 type CanaryState struct {
 	Phase CanaryPhase `json:"phase"`
-	// Before is the phase to which a run that comes to nothing goes back.
+	// Before is the phase that the canary returns to if a run ends without a result.
 	Before CanaryPhase `json:"before,omitempty"`
-	// Candidate is the version last taken up. Primary is the one that the primary is to hold, and Former the one before.
+	// Candidate is the version of the last run. Primary is the version that the primary should hold,
+	// and Former is the one that it held before.
 	Candidate string `json:"candidate,omitempty"`
 	Primary   string `json:"primary,omitempty"`
 	Former    string `json:"former,omitempty"`
@@ -60,23 +61,23 @@ type CanaryState struct {
 	FailedChecks int `json:"failedChecks,omitempty"`
 	// Waited is how long it has been waiting for something to be ready.
 	Waited time.Duration `json:"waited,omitempty"`
-	// Pending is set while the target holds a version that has not been taken up.
+	// Pending is set while the target holds a version for which no run has started.
 	Pending bool `json:"pending,omitempty"`
-	// Switched is set while the primary serves, and Awake while the target is to have pods.
+	// Switched is set while the primary serves the traffic, and Awake while the target should have pods.
 	Switched bool `json:"switched,omitempty"`
 	Awake    bool `json:"awake,omitempty"`
 	// Doubted is set if the database was lost, and with it the verdict on what the target holds.
 	Doubted bool `json:"doubted,omitempty"`
-	// Adopted is set if the primary was there first.
+	// Adopted is set if the primary existed before the canary.
 	Adopted    bool        `json:"adopted,omitempty"`
 	Message    string      `json:"message,omitempty"`
 	Conditions []Condition `json:"conditions,omitempty"`
-	// Target is the workload that all this is about. Made lists what the canary has made, or is about to.
+	// Target is the canary's workload. Made lists the objects that the canary has created, or is about to create.
 	Target ResourceKey  `json:"target,omitzero"`
 	Made   []MadeObject `json:"made,omitempty"`
 }
 
-// MadeObject is one that a canary has made.
+// MadeObject is an object that a canary has created.
 type MadeObject struct {
 	ResourceKey
 	Version string `json:"version"`
@@ -89,9 +90,10 @@ type CanaryKey struct {
 	Target    string `json:"target"`
 }
 
-// Selects reports whether a key, in which a blank stands for any, means another.
+// Selects reports whether a key matches another. An empty field matches any value.
 func (k CanaryKey) Selects(other CanaryKey) bool {
-	return other == CanaryKey{cmp.Or(k.Name, other.Name), cmp.Or(k.Namespace, other.Namespace), cmp.Or(k.Target, other.Target)}
+	matches := func(want, got string) bool { return want == "" || want == got }
+	return matches(k.Name, other.Name) && matches(k.Namespace, other.Namespace) && matches(k.Target, other.Target)
 }
 
 // CanaryStep is one thing that happened to a canary.
@@ -108,7 +110,7 @@ type CanaryStep struct {
 	Message string   `json:"message"`
 }
 
-// Canary is the state of one, as users see it.
+// Canary is the state of a canary, as users see it.
 type Canary struct {
 	CanaryKey
 	App          string       `json:"app"`
@@ -124,11 +126,20 @@ type Canary struct {
 	Steps        []CanaryStep `json:"steps,omitempty"`
 }
 
-// Of is the part of the state that users see.
+// Of returns the part of the state that users see.
 func (s CanaryState) Of(key CanaryKey, app string) Canary {
 	return Canary{
-		CanaryKey: key, App: app, Phase: cmp.Or(s.Phase, Initializing), Weight: s.Weight, Iterations: s.Iterations, FailedChecks: s.FailedChecks,
-		Pending: s.Pending, Run: s.Run, Revision: s.Revision, Message: s.Message, Conditions: append([]Condition{}, s.Conditions...),
+		CanaryKey:    key,
+		App:          app,
+		Phase:        cmp.Or(s.Phase, Initializing),
+		Weight:       s.Weight,
+		Iterations:   s.Iterations,
+		FailedChecks: s.FailedChecks,
+		Pending:      s.Pending,
+		Run:          s.Run,
+		Revision:     s.Revision,
+		Message:      s.Message,
+		Conditions:   append([]Condition{}, s.Conditions...),
 	}
 }
 

@@ -16,11 +16,11 @@ func (c Commit) Revisions() []string {
 	return append([]string{}, strings.Fields(c.SHA+" "+c.Others)...)
 }
 
-// ShortSHA abbreviates a revision for people.
-// A chart's version stays whole.
+// ShortSHA abbreviates a commit's hash for display. A chart's version stays whole.
 func ShortSHA(sha string) string {
-	if len(sha) == 40 && !strings.Contains(sha, ".") {
-		return sha[:7]
+	const fullLength, shortLength = 40, 7
+	if len(sha) == fullLength && !strings.Contains(sha, ".") {
+		return sha[:shortLength]
 	}
 	return sha
 }

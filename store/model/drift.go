@@ -26,7 +26,7 @@ const (
 	Accepted Resolution = "accepted"
 	// Overtaken by another drift of the object.
 	Overtaken Resolution = "superseded"
-	// Dropped when the object left git, or its application the configuration.
+	// Dropped means that the object left git, or that its application left the configuration.
 	Dropped Resolution = "dropped"
 )
 
@@ -63,7 +63,7 @@ type DriftState struct {
 	Pending []FieldDiff `json:"pending,omitempty"`
 	// Foreign holds a checksum of each field that others own and git lacks.
 	Foreign []uint32 `json:"foreign,omitempty"`
-	// Replaced is set, until that is stored, when the object was deleted and made again between two looks.
+	// Replaced is set, until that is stored, when the object was deleted and made again between two observations.
 	Replaced bool `json:"-"`
 	// Repeats is how many new values of the open deviations were seen since the store was last given this
 	// state, apart from the values in Open. The store adds it to the count of their records.

@@ -3,8 +3,8 @@ package model
 // EditKind says what happened to an object's definition.
 type EditKind string
 
-// The kinds. Found is for the objects of an application's first render, whose
-// commit need not be the one that wrote them; nor need it be with EditedByThen.
+// The kinds. Found is for the objects of an application's first render. With Found and EditedByThen, the edit's
+// commit may be later than the one that made the change.
 const (
 	Edited       EditKind = "changed"
 	Introduced   EditKind = "added"
@@ -53,7 +53,7 @@ type Event struct {
 	Author   string `json:"author"`
 	Subject  string `json:"subject"`
 	Manager  string `json:"manager"`
-	// SyncID and Trigger are a sync's or a prune's.
+	// SyncID and Trigger are set for a sync or a prune.
 	SyncID  int64   `json:"syncId"`
 	Trigger Trigger `json:"trigger"`
 	// Result is a step's Result or a drift's Resolution.

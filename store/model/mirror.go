@@ -20,10 +20,10 @@ type Scope struct {
 	Selector   string `json:"selector"`
 }
 
-// Upsync is the state of one.
+// Upsync is the state of an Upsync, which mirrors live objects into the history.
 type Upsync struct {
 	Name string `json:"name"`
-	// Spec is its last that had no mistake.
+	// Spec is its last valid spec.
 	Spec       UpsyncSpec  `json:"spec"`
 	Targets    []string    `json:"targets"`
 	Conditions []Condition `json:"conditions"`
@@ -32,7 +32,7 @@ type Upsync struct {
 // Feed names the mirrors of one kind in one target.
 type Feed struct{ Target, Group, Kind string }
 
-// FeedFault is why the mirrors of a feed, in one namespace or in all, are not being kept up.
+// FeedFault is why the mirrors of a feed, in one namespace or in all, are not being updated.
 type FeedFault struct {
 	Upsync    string `json:"upsync"`
 	Namespace string `json:"namespace"`
@@ -41,9 +41,11 @@ type FeedFault struct {
 	Condition
 }
 
-// Covers reports whether the fault leaves objects of a namespace, or of none, in doubt.
+// Covers reports whether the fault may make the objects of a namespace stale. "" is for those with no namespace.
 func (f FeedFault) Covers(namespace string) bool {
-	return (f.Namespace == "" || namespace == "" || f.Namespace == namespace) && !slices.Contains(f.Spared, "") && !slices.Contains(f.Spared, namespace)
+	affected := f.Namespace == "" || namespace == "" || f.Namespace == namespace
+	spared := slices.Contains(f.Spared, "") || slices.Contains(f.Spared, namespace)
+	return affected && !spared
 }
 
 // MirrorName names an object within a feed.
@@ -59,7 +61,7 @@ type MirrorMark struct {
 // Copy is what is kept of a live object. Object has neither secret values nor bookkeeping.
 type Copy struct {
 	UID string `json:"uid"`
-	// Owner is the kind and name of its controller.
+	// Owner is the kind and name of the object's controller.
 	Owner    string          `json:"owner"`
 	Deleting bool            `json:"deleting"`
 	Object   json.RawMessage `json:"object"`

@@ -8,7 +8,7 @@ import (
 // NoticeType says what happened to the node.
 type NoticeType string
 
-// The types. A bundle is refused on record only if it came through the drop folder.
+// The types. A refused bundle is recorded only if it came through the drop folder.
 const (
 	BundleImported NoticeType = "import"
 	BundleRefused  NoticeType = "import-refused"
@@ -25,7 +25,7 @@ type Notice struct {
 	ID   int64      `json:"id"`
 	At   Time       `json:"at"`
 	Type NoticeType `json:"type"`
-	// Subject is what it concerns, if that is less than the node.
+	// Subject names what the notice is about. It is empty if that is the whole node.
 	Subject string `json:"subject"`
 	Message string `json:"message"`
 }
@@ -42,11 +42,16 @@ type Summary struct {
 func (o Outcome) Summary() Summary {
 	var alarms []string
 	for _, c := range o.Conditions {
-		if !strings.HasSuffix(string(c.Type), "Warning") && c.Type != SyncWaiting && c.Type != Deleting && !slices.Contains(alarms, string(c.Type)) {
+		if c.Type.needsOperator() && !slices.Contains(alarms, string(c.Type)) {
 			alarms = append(alarms, string(c.Type))
 		}
 	}
-	return Summary{o.Sync, o.Health, strings.Join(alarms, ",")}
+	return Summary{Sync: o.Sync, Health: o.Health, Alarms: strings.Join(alarms, ",")}
+}
+
+// needsOperator is false for warnings, and for the conditions that end by themselves.
+func (t ConditionType) needsOperator() bool {
+	return !strings.HasSuffix(string(t), "Warning") && t != SyncWaiting && t != Deleting
 }
 
 // Change is a change of an application's state, on its way to a webhook.

@@ -22,7 +22,7 @@ func (k ResourceKey) String() string {
 }
 
 // IsChild reports whether the key is that of an Application or ApplicationSet that reckon runs
-// itself. It has no namespace, since its name is the node's to give out.
+// itself. Such a key has no namespace, since its name is unique on the node.
 func (k ResourceKey) IsChild() bool {
 	return k.Group == "argoproj.io" && k.Namespace == "" && (k.Kind == "Application" || k.Kind == "ApplicationSet")
 }
@@ -60,7 +60,8 @@ type FieldDiff struct {
 func (f *FieldDiff) UnmarshalJSON(data []byte) error {
 	type plain FieldDiff
 	err := json.Unmarshal(data, (*plain)(f))
-	f.Desired, f.Live = Present(f.Desired), Present(f.Live)
+	f.Desired = Present(f.Desired)
+	f.Live = Present(f.Live)
 	return err
 }
 
@@ -72,7 +73,7 @@ func Present(value json.RawMessage) json.RawMessage {
 	return value
 }
 
-// Resource is the verdict on one object.
+// Resource is what a comparison found for one object.
 type Resource struct {
 	ResourceKey
 	Sync       SyncStatus  `json:"sync"`

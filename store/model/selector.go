@@ -17,28 +17,53 @@ type Selector struct {
 
 // ParseSelector reads KIND/NAME, KIND/NAMESPACE/NAME, or Argo CD's GROUP:KIND:[NAMESPACE/]NAME.
 func ParseSelector(text string) (Selector, error) {
-	parts := strings.Split(text, "/")
-	if argo := strings.SplitN(text, ":", 3); len(argo) == 3 && !strings.Contains(argo[0], "/") {
-		parts = append([]string{strings.TrimSuffix(argo[1]+"."+argo[0], ".")}, strings.Split(argo[2], "/")...)
+	parts := splitSelector(text)
+	if len(parts) < 2 || len(parts) > 3 || slices.Contains(parts, "") {
+		return Selector{}, fmt.Errorf("%q is not KIND/NAME; write it like Deployment/till", text)
 	}
-	switch {
-	case slices.Contains(parts, ""):
-	case len(parts) == 2:
+	if len(parts) == 2 {
 		return Selector{Kind: parts[0], Name: parts[1]}, nil
-	case len(parts) == 3:
-		return Selector{parts[0], parts[1], parts[2]}, nil
 	}
-	return Selector{}, fmt.Errorf("%q is not KIND/NAME; write it like Deployment/till", text)
+	return Selector{Kind: parts[0], Namespace: parts[1], Name: parts[2]}, nil
+}
+
+// splitSelector returns the kind, the namespace if there is one, and the name.
+func splitSelector(text string) []string {
+	// A colon after a slash is part of a name, as in ClusterRole/system:aggregate:view.
+	argo := strings.SplitN(text, ":", 3)
+	if len(argo) < 3 || strings.Contains(argo[0], "/") {
+		return strings.Split(text, "/")
+	}
+	kind := strings.TrimSuffix(argo[1]+"."+argo[0], ".")
+	return append([]string{kind}, strings.Split(argo[2], "/")...)
 }
 
 func (s Selector) String() string { return path.Join(s.Kind, s.Namespace, s.Name) }
 
 // shortKinds are kubectl's short names.
 var shortKinds = map[string]string{
-	"cm": "configmap", "crd": "customresourcedefinition", "cj": "cronjob", "deploy": "deployment", "ds": "daemonset",
-	"hpa": "horizontalpodautoscaler", "ing": "ingress", "netpol": "networkpolicy", "ns": "namespace", "pdb": "poddisruptionbudget",
-	"po": "pod", "pv": "persistentvolume", "pvc": "persistentvolumeclaim", "rs": "replicaset", "sa": "serviceaccount",
-	"sc": "storageclass", "sts": "statefulset", "svc": "service", "app": "application", "no": "node", "ev": "event", "ep": "endpoints",
+	"app":    "application",
+	"cj":     "cronjob",
+	"cm":     "configmap",
+	"crd":    "customresourcedefinition",
+	"deploy": "deployment",
+	"ds":     "daemonset",
+	"ep":     "endpoints",
+	"ev":     "event",
+	"hpa":    "horizontalpodautoscaler",
+	"ing":    "ingress",
+	"netpol": "networkpolicy",
+	"no":     "node",
+	"ns":     "namespace",
+	"pdb":    "poddisruptionbudget",
+	"po":     "pod",
+	"pv":     "persistentvolume",
+	"pvc":    "persistentvolumeclaim",
+	"rs":     "replicaset",
+	"sa":     "serviceaccount",
+	"sc":     "storageclass",
+	"sts":    "statefulset",
+	"svc":    "service",
 }
 
 // SelectsKind reports whether an object is of the selector's kind.
@@ -51,5 +76,6 @@ func (s Selector) SelectsKind(key ResourceKey) bool {
 
 // Selects reports whether the selector names an object.
 func (s Selector) Selects(key ResourceKey) bool {
-	return s.SelectsKind(key) && s.Name == key.Name && (s.Namespace == "" || key.Namespace == "" || s.Namespace == key.Namespace)
+	inNamespace := s.Namespace == "" || key.Namespace == "" || s.Namespace == key.Namespace
+	return s.SelectsKind(key) && s.Name == key.Name && inNamespace
 }

@@ -2,7 +2,7 @@ package model
 
 import "slices"
 
-// Rendered points at a kept render and the commit that it came from.
+// Rendered identifies a cached render and the commit that it came from.
 type Rendered struct {
 	ID     string `json:"id"`
 	Commit Commit `json:"commit"`
@@ -26,10 +26,10 @@ func (r Rendered) SameSource(other Rendered) bool {
 type AppState struct {
 	// TargetRevision is the last revision that rendered.
 	TargetRevision Rendered `json:"head"`
-	// LoadError is why the newest revision, LoadCommit if known, did not.
+	// LoadError is why the newest revision did not render, and LoadCommit is that revision if it is known.
 	LoadError  string `json:"loadError,omitempty"`
 	LoadCommit Commit `json:"loadCommit,omitzero"`
-	// AppliedRevision is the revision last taken up. Self-heal restores this one.
+	// AppliedRevision is the revision that the last sync set out to apply. Self-heal restores this one.
 	AppliedRevision Rendered `json:"taken"`
 	// Complete is set once AppliedRevision has been applied in full.
 	Complete bool `json:"complete,omitempty"`
@@ -49,25 +49,25 @@ type AppState struct {
 	PrunedTo []string `json:"prunedTo,omitempty"`
 	// Synced holds the renders that a rollback can go to, oldest first.
 	Synced []SyncedRender `json:"synced,omitempty"`
-	// Pinned keeps automation at AppliedRevision. Suspension stops it, for good if it has no end.
+	// Pinned keeps automation at AppliedRevision. Suspension stops automation, indefinitely if it has no end.
 	Pinned     bool   `json:"pinned,omitempty"`
 	Suspension Period `json:"suspension,omitzero"`
 	// HookRun numbers the last run of hooks. HooksRunning is set until that run has
-	// ended, and HooksOwed until one has ended well.
+	// ended, and HooksOwed until a run has succeeded.
 	HookRun      int64 `json:"hookRun,omitempty"`
 	HooksRunning bool  `json:"hooksRunning,omitempty"`
 	HooksOwed    bool  `json:"hooksOwed,omitempty"`
-	// Restored is set while all this comes from a backup, and may be out of date.
+	// Restored is set while this state comes from a backup, and may be out of date.
 	Restored bool `json:"restored,omitempty"`
-	// Notified is the state of which webhooks were last told.
+	// Notified is the state that was last sent to webhooks.
 	Notified *Summary `json:"told,omitempty"`
 	// DiffSettings is a digest of the settings under which the observations were made.
 	DiffSettings string `json:"lens,omitempty"`
-	// Target is the one that Complete and Failure speak of.
+	// Target is the target that Complete and Failure refer to.
 	Target string `json:"target,omitempty"`
 	// Cluster is the UID of the cluster that the observations are of.
 	Cluster string `json:"cluster,omitempty"`
-	// Removal holds the sync options that must still hold once its definition has gone.
+	// Removal holds the sync options that still apply once the application's definition has gone.
 	Removal string `json:"removal,omitempty"`
 }
 
@@ -82,17 +82,18 @@ type Failure struct {
 	Count   int           `json:"count"`
 	Message string        `json:"message"`
 	Objects []ResourceKey `json:"objects"`
-	// Removal is set if they were to delete the application.
+	// Removal is set if the syncs were meant to delete the application.
 	Removal bool `json:"removal,omitempty"`
 }
 
 // InventoryEntry is a line of the inventory: an object that reckon may prune.
 type InventoryEntry struct {
-	Key     ResourceKey
-	Version string // of the API
+	Key ResourceKey
+	// Version is the object's API version, without the group.
+	Version string
 	// UID is empty from the intent to write the object until the write is seen.
 	UID string
-	// Hook marks an object that goes only with its application, or by its own policy.
+	// Hook marks an object that is deleted only with its application, or by its own delete policy.
 	Hook bool
 }
 
@@ -110,11 +111,11 @@ type Observed struct {
 	Health       Health `json:"health"`
 	Message      string `json:"message,omitempty"`
 	IgnoreHealth bool   `json:"ignoreHealth,omitempty"`
-	// MarkedFor is the application that this installation's marks name.
+	// MarkedFor is the application that this installation's label and annotation on the object name.
 	MarkedFor string `json:"markedFor,omitempty"`
 	// PruneOption is the value of the object's own Prune sync option.
 	PruneOption string `json:"prune,omitempty"`
-	// These say how it is to be pruned, and whether it then counts, as its annotations have it.
+	// These come from the object's annotations. They say how it is pruned, and whether it counts while git lacks it.
 	Wave       int  `json:"wave,omitempty"`
 	PruneLast  bool `json:"pruneLast,omitempty"`
 	Extraneous bool `json:"extraneous,omitempty"`
@@ -123,9 +124,9 @@ type Observed struct {
 	ScriptFailed bool `json:"scriptFailed,omitempty"`
 	Deleting     bool `json:"deleting,omitempty"`
 	HasOwner     bool `json:"hasOwner,omitempty"`
-	// Concealed lists its places that have held secrets, until reckon has written that on the object.
+	// Concealed lists the fields that have held secrets, until reckon has recorded them on the object itself.
 	Concealed []string `json:"concealed,omitempty"`
-	// Verdicts hold for Content, by the hash of the desired object.
+	// Verdicts caches the dry runs against Content, keyed by the hash of the desired object.
 	Verdicts map[string]Verdict `json:"verdicts,omitempty"`
 	DriftState
 }
@@ -158,7 +159,7 @@ type AppChange struct {
 	Own []InventoryEntry
 	// Release removes from the inventory.
 	Release []ResourceKey
-	// Target is the cluster that Own and Release speak of.
+	// Target is the cluster that Own and Release refer to.
 	Target string
 }
 

@@ -53,7 +53,7 @@ const (
 	Pending Result = "pending"
 	Refused Result = "failed"
 	Skipped Result = "skipped"
-	// Planned is a dry run's, and is never stored.
+	// Planned is the result in a dry run, and is never stored.
 	Planned Result = "planned"
 )
 

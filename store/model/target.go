@@ -34,7 +34,7 @@ const (
 	Drained    Cordon = "drained"
 )
 
-// Target is the state of one, as users see it.
+// Target is the state of a target, as users see it.
 type Target struct {
 	Name string `json:"name"`
 	TargetState
@@ -50,7 +50,7 @@ type Placement struct {
 	Chosen bool
 }
 
-// Removal is the deletion that an application owes on a target that it has left.
+// Removal is a pending cleanup: the deletion of an application's objects on a target that it has left.
 type Removal struct {
 	Target string
 	// Held is set while it needs an operator's consent.

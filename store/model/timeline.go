@@ -13,7 +13,7 @@ func (p Period) Length() time.Duration { return max(0, p.Until.Sub(p.Since)) }
 
 // Within returns the part of p that is inside other. It may have no length.
 func (p Period) Within(other Period) Period {
-	return Period{max(p.Since, other.Since), min(p.Until, other.Until)}
+	return Period{Since: max(p.Since, other.Since), Until: min(p.Until, other.Until)}
 }
 
 // State is how an application stood for a while.
@@ -22,7 +22,7 @@ type State struct {
 	Health Health     `json:"health"`
 	// LastGoodSync is set while the newest revision cannot be loaded.
 	LastGoodSync SyncStatus `json:"lastGoodSync"`
-	// Gap is set while reckon was not looking.
+	// Gap is set while reckon was not observing the application.
 	Gap bool `json:"gap"`
 }
 
@@ -42,7 +42,7 @@ type Span struct {
 type Timeline struct {
 	Name string `json:"name"`
 	Period
-	// GoodShare is the part of the period spent Synced and Healthy. A gap is not.
+	// GoodShare is the part of the period spent Synced and Healthy. A gap does not count as good.
 	GoodShare float64 `json:"goodShare"`
 	// LongestOutage is the longest time that it was seen to be anything else.
 	LongestOutage        *Period     `json:"longestOutage"`
@@ -50,7 +50,7 @@ type Timeline struct {
 	GapSeconds           float64     `json:"gapSeconds"`
 	Spans                []Span      `json:"spans"`
 	Canaries             []CanaryRun `json:"canaries"`
-	// Events are its moves, and what happened to the targets that it ran on.
+	// Events are the application's moves, and what happened to the targets that it ran on.
 	Events []Notice `json:"events"`
 }
 
@@ -59,38 +59,54 @@ func NewTimeline(name string, period Period, seen []Span) Timeline {
 	t := Timeline{Name: name, Period: period, Spans: []Span{}}
 	reached := period.Since
 	for _, span := range seen {
-		t.extend(Span{Period{reached, span.Since}, Unseen})
+		t.extend(gapBetween(reached, span.Since))
 		t.extend(span)
 		reached = span.Until
 	}
-	t.extend(Span{Period{reached, period.Until}, Unseen})
-
-	var good, gap time.Duration
-	outage := Period{Since: period.Since}
-	for _, span := range t.Spans {
-		switch {
-		case span.Good():
-			good, outage.Since = good+span.Length(), span.Until
-		case span.Gap:
-			gap, outage.Since = gap+span.Length(), span.Until
-		default:
-			if outage.Until = span.Until; outage.Length().Seconds() > t.LongestOutageSeconds {
-				t.LongestOutage, t.LongestOutageSeconds = new(outage), outage.Length().Seconds()
-			}
-		}
-	}
-	if t.GapSeconds = gap.Seconds(); good > 0 {
-		t.GoodShare = float64(good) / float64(period.Length())
-	}
+	t.extend(gapBetween(reached, period.Until))
+	t.summarize()
 	return t
 }
 
+func gapBetween(since, until Time) Span {
+	return Span{Period: Period{Since: since, Until: until}, State: Unseen}
+}
+
+// extend appends a span, or lengthens the last one if that has the same state.
 func (t *Timeline) extend(span Span) {
-	switch last := len(t.Spans) - 1; {
-	case span.Length() == 0:
-	case last >= 0 && t.Spans[last].State == span.State:
+	if span.Length() == 0 {
+		return
+	}
+	if last := len(t.Spans) - 1; last >= 0 && t.Spans[last].State == span.State {
 		t.Spans[last].Until = span.Until
-	default:
-		t.Spans = append(t.Spans, span)
+		return
+	}
+	t.Spans = append(t.Spans, span)
+}
+
+// summarize computes the figures from the spans. An outage is a series of spans that are neither good nor gaps.
+func (t *Timeline) summarize() {
+	var good, gap time.Duration
+	outage := Period{Since: t.Since}
+	for _, span := range t.Spans {
+		switch {
+		case span.Good():
+			good += span.Length()
+			outage.Since = span.Until
+		case span.Gap:
+			gap += span.Length()
+			outage.Since = span.Until
+		default:
+			outage.Until = span.Until
+			if outage.Length().Seconds() > t.LongestOutageSeconds {
+				t.LongestOutage = new(outage)
+				t.LongestOutageSeconds = outage.Length().Seconds()
+			}
+		}
+	}
+
+	t.GapSeconds = gap.Seconds()
+	if good > 0 {
+		t.GoodShare = float64(good) / float64(t.Length())
 	}
 }
