@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -35,49 +36,72 @@ func action(body func(context.Context, *call) error) cli.ActionFunc {
 			return err
 		}
 		defer c.stderr.end()
-		if err := body(ctx, c); err != nil && !errors.Is(err, errNo) || c.out.Err() == nil {
-			return err
+
+		err = body(ctx, c)
+		answered := err == nil || errors.Is(err, errNo)
+		if answered && c.out.Err() != nil {
+			return fmt.Errorf("write the result: %w", c.out.Err())
 		}
-		return fmt.Errorf("write the result: %w", c.out.Err())
+		return err
 	}
 }
 
 func newCall(command *cli.Command) (*call, error) {
-	most := len(strings.Fields(command.ArgsUsage))
-	if n := command.NArg(); n > most || n < most-strings.Count(command.ArgsUsage, "[") {
-		return nil, fmt.Errorf("usage: %s; see '%s --help'", strings.TrimSpace(command.FullName()+" "+command.ArgsUsage), command.FullName())
+	if err := checkArgumentCount(command); err != nil {
+		return nil, err
 	}
 	c := &call{Command: command, stderr: newStatusLine(os.Stderr)}
 	format, err := choice(c, "output", view.Formats)
 	if err != nil {
 		return nil, err
 	}
+	configDir, err := findFolder(c.String("config"), "/etc/reckon", "XDG_CONFIG_HOME", ".config")
+	if err != nil {
+		return nil, err
+	}
+	stateDir, err := findFolder(c.String("state"), "/var/lib/reckon", "XDG_STATE_HOME", ".local/state")
+	if err != nil {
+		return nil, err
+	}
+
 	c.out = &view.Printer{
-		Out: c.stderr.around(os.Stdout), Format: format, Now: time.Now(),
+		Out:    c.stderr.around(os.Stdout),
+		Format: format,
+		Now:    time.Now(),
 		Colour: isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "",
 	}
 	c.options = engine.Options{
-		Kubeconfig: c.String("kubeconfig"), Version: command.Root().Version,
+		ConfigDir:  configDir,
+		StateDir:   stateDir,
+		Kubeconfig: c.String("kubeconfig"),
+		Version:    command.Root().Version,
 		// A command's result says what happened; only the daemon logs changes of state.
 		Log: newLogger(c.stderr.around(os.Stderr), slog.LevelError),
 	}
-	if c.options.ConfigDir, err = folder(c.String("config"), "/etc/reckon", "XDG_CONFIG_HOME", ".config"); err != nil {
-		return nil, err
+	return c, nil
+}
+
+func checkArgumentCount(command *cli.Command) error {
+	most := len(strings.Fields(command.ArgsUsage))
+	least := most - strings.Count(command.ArgsUsage, "[")
+	if n := command.NArg(); least <= n && n <= most {
+		return nil
 	}
-	c.options.StateDir, err = folder(c.String("state"), "/var/lib/reckon", "XDG_STATE_HOME", ".local/state")
-	return c, err
+	usage := strings.TrimSpace(command.FullName() + " " + command.ArgsUsage)
+	return fmt.Errorf("usage: %s; see '%s --help'", usage, command.FullName())
 }
 
 func isTerminal(file *os.File) bool {
 	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// folder picks the flag's folder, else the system's if that exists, else the user's.
-func folder(chosen, system, xdgVariable, underHome string) (string, error) {
+// findFolder returns the folder that a flag has chosen, or else the system's if that exists, or else the user's.
+func findFolder(chosen, system, xdgVariable, underHome string) (string, error) {
 	if chosen != "" {
 		return filepath.Abs(chosen)
 	}
-	if _, err := os.Stat(system); err == nil {
+	// A folder that cannot be examined may exist. Whatever opens it reports the error.
+	if _, err := os.Stat(system); !errors.Is(err, fs.ErrNotExist) {
 		return system, nil
 	}
 	if base := os.Getenv(xdgVariable); filepath.IsAbs(base) {
@@ -98,6 +122,7 @@ func choice[T ~string](c *call, flag string, words []T) (T, error) {
 	if text == "" && flag != "output" {
 		return "", nil
 	}
+
 	names := make([]string, len(words))
 	for i, word := range words {
 		names[i] = string(word)
@@ -105,7 +130,7 @@ func choice[T ~string](c *call, flag string, words []T) (T, error) {
 	return "", fmt.Errorf("--%s: %q is not known; choose from %s", flag, text, strings.Join(names, ", "))
 }
 
-// note writes a line that is no part of the result.
+// note writes a line to stderr, where it is not part of the result.
 func (c *call) note(format string, values ...any) {
 	fmt.Fprintln(c.stderr.around(os.Stderr), view.Clean(fmt.Sprintf(format, values...)))
 }
@@ -117,6 +142,7 @@ func (c *call) showProgress(ctx context.Context) context.Context {
 	return engine.WithProgress(ctx, c.stderr.show)
 }
 
+// answer turns the result of a check into the exit status 0 or 1.
 func answer(yes bool) error {
 	if yes {
 		return nil

@@ -12,21 +12,28 @@ import (
 )
 
 func canariesCommand() *cli.Command {
-	act := func(name, usage string) *cli.Command {
-		return &cli.Command{Name: name, ArgsUsage: "NAME", Usage: usage, Action: action(steerCanary)}
+	subcommand := func(name, usage string) *cli.Command {
+		return &cli.Command{Name: name, ArgsUsage: "NAME", Usage: usage, Action: action(operateCanary)}
 	}
 	return &cli.Command{
-		Name: "canaries", ArgsUsage: "[NAME]", Usage: "show the canaries, or one's run step by step", Action: reading(canaries),
+		Name:      "canaries",
+		ArgsUsage: "[NAME]",
+		Usage:     "show the canaries, or one's run step by step",
+		Action:    reading(canaries),
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "its `NAMESPACE`, if the name is in several"},
+			&cli.StringFlag{
+				Name:    "namespace",
+				Aliases: []string{"n"},
+				Usage:   "its `NAMESPACE`, if the name is in several",
+			},
 			&cli.StringFlag{Name: "target", Usage: "its `TARGET`, if the name is in several"},
 			&cli.Int64Flag{Name: "run", Usage: "show the run with this `NUMBER`", DefaultText: "the last", Local: true},
 			&cli.BoolFlag{Name: "all", Usage: "show every run", Local: true},
 		},
 		Commands: []*cli.Command{
-			act("promote", "promote the target's version now, whatever its analysis says"),
-			act("abort", "end a run as Failed, with all traffic on the primary"),
-			act("retry", "analyse a version that has failed again"),
+			subcommand("promote", "promote the target's version now, whatever its analysis says"),
+			subcommand("abort", "end a run as Failed, with all traffic on the primary"),
+			subcommand("retry", "analyse a version that has failed again"),
 		},
 	}
 }
@@ -39,37 +46,45 @@ func canaries(ctx context.Context, c *call, db *store.Reader) error {
 	all, err := db.Canaries(ctx)
 	if err != nil {
 		return err
-	} else if !c.Args().Present() {
-		c.out.Canaries(slices.DeleteFunc(all, func(one model.Canary) bool { return !c.canaryKey().Selects(one.CanaryKey) }))
+	}
+	selector := c.canaryKey()
+	if !c.Args().Present() {
+		c.out.Canaries(slices.DeleteFunc(all, func(one model.Canary) bool { return !selector.Selects(one.CanaryKey) }))
 		return nil
 	}
+
 	var keys []model.CanaryKey
 	for _, one := range all {
 		keys = append(keys, one.CanaryKey)
 	}
-	key, err := engine.FindCanary(keys, c.canaryKey())
+	key, err := engine.FindCanary(keys, selector)
 	if err != nil {
 		return err
 	}
 	found := all[slices.Index(keys, key)]
+
+	const allRuns = -1
 	run := found.Run
-	if c.Bool("all") {
-		run = -1
-	} else if c.IsSet("run") {
+	switch {
+	case c.Bool("all"):
+		run = allRuns
+	case c.IsSet("run"):
 		run = c.Int64("run")
 	}
-	if found.Steps, err = db.CanarySteps(ctx, key, run); err == nil {
-		c.out.Canary(found)
+	if found.Steps, err = db.CanarySteps(ctx, key, run); err != nil {
+		return err
 	}
-	return err
+	c.out.Canary(found)
+	return nil
 }
 
-func steerCanary(ctx context.Context, c *call) error {
+func operateCanary(ctx context.Context, c *call) error {
 	state, err := operate(ctx, c, engine.Operator.Canary, engine.Canary{CanaryKey: c.canaryKey(), Command: c.Name})
 	if err != nil {
 		return err
 	}
-	if c.out.Canaries([]model.Canary{state}); !state.Phase.Idle() && !c.state().Held() {
+	c.out.Canaries([]model.Canary{state})
+	if !state.Phase.Idle() && !c.state().Held() {
 		c.note("No daemon is running; 'reckon daemon' will see it through.")
 	}
 	return nil

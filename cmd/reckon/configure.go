@@ -17,55 +17,93 @@ import (
 
 func configureCommands() []*cli.Command {
 	return []*cli.Command{
-		{Name: "app", Usage: "add or remove an application", Commands: []*cli.Command{
-			{
-				Name: "add", ArgsUsage: "NAME", Usage: "write an Application into conf.d", Action: action(addApp),
-				Flags: []cli.Flag{
-					&cli.StringFlag{Name: "repo", Usage: "the repository's `URL` or folder", Required: true},
-					&cli.StringFlag{Name: "path", Usage: "the `DIR` in it that holds the manifests", Value: "."},
-					&cli.StringFlag{Name: "revision", Usage: "a branch, tag, commit or semver range", Value: "HEAD"},
-					&cli.StringFlag{Name: "namespace", Aliases: []string{"n"}, Usage: "where objects that name none go; a sync creates it", Value: "default"},
-					&cli.BoolFlag{Name: "recurse", Usage: "read plain manifests in subfolders too"},
-					&cli.BoolFlag{Name: "auto", Usage: "sync, prune and self-heal; without it, only observe"},
-				},
-			},
-			{
-				Name: "remove", ArgsUsage: "NAME", Usage: "remove an application's file; its objects and history stay", Action: action(removeApp),
-				Flags: []cli.Flag{&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"},
-					&cli.BoolFlag{Name: "force", Usage: "with --cascade, delete those marked Delete=confirm too"}, timeoutFlag(engine.DefaultTimeout)},
-			},
-		}},
-		{Name: "repo", Usage: "give reckon access to a repository", Commands: []*cli.Command{{
-			Name: "add", ArgsUsage: "URL", Usage: "test the access, then write a repository Secret into conf.d", Action: action(addRepo),
-			Flags: []cli.Flag{
-				&cli.BoolFlag{Name: "helm", Usage: "it is a chart repository or a registry, not git"},
-				&cli.StringFlag{Name: "token-file", Usage: "a `FILE` with the token or password"},
-				&cli.StringFlag{Name: "username", Usage: "the `NAME` that goes with it, if the server needs one"},
-				&cli.StringFlag{Name: "ca-file", Usage: "a `FILE` with the CA of the server's certificate"},
-				&cli.StringFlag{Name: "ssh-key-file", Usage: "a `FILE` with the private key"},
-				&cli.StringFlag{Name: "known-hosts", Usage: "a `FILE` with the server's host key"},
-				&cli.StringFlag{Name: "proxy", Usage: "the `URL` of a proxy"},
-			},
-		}}},
+		appCommand(),
+		repoCommand(),
 		pluginCommand(),
 		{Name: "validate", Usage: "check the configuration", Action: action(validate)},
-		{Name: "render", ArgsUsage: "APP", Usage: "print an application's objects or a set's applications, with secret values masked", Action: action(render)},
+		{
+			Name:      "render",
+			ArgsUsage: "APP",
+			Usage:     "print an application's objects or a set's applications, with secret values masked",
+			Action:    action(render),
+		},
 	}
+}
+
+func appCommand() *cli.Command {
+	return &cli.Command{Name: "app", Usage: "add or remove an application", Commands: []*cli.Command{
+		{
+			Name:      "add",
+			ArgsUsage: "NAME",
+			Usage:     "write an Application into conf.d",
+			Action:    action(addApp),
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "repo", Usage: "the repository's `URL` or folder", Required: true},
+				&cli.StringFlag{Name: "path", Usage: "the `DIR` in it that holds the manifests", Value: "."},
+				&cli.StringFlag{Name: "revision", Usage: "a branch, tag, commit or semver range", Value: "HEAD"},
+				&cli.StringFlag{
+					Name:    "namespace",
+					Aliases: []string{"n"},
+					Usage:   "where objects that name none go; a sync creates it",
+					Value:   "default",
+				},
+				&cli.BoolFlag{Name: "recurse", Usage: "read plain manifests in subfolders too"},
+				&cli.BoolFlag{Name: "auto", Usage: "sync, prune and self-heal; without it, only observe"},
+			},
+		},
+		{
+			Name:      "remove",
+			ArgsUsage: "NAME",
+			Usage:     "remove an application's file; its objects and history stay",
+			Action:    action(removeApp),
+			Flags: []cli.Flag{
+				&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"},
+				&cli.BoolFlag{Name: "force", Usage: "with --cascade, delete those marked Delete=confirm too"},
+				timeoutFlag(engine.DefaultTimeout),
+			},
+		},
+	}}
+}
+
+func repoCommand() *cli.Command {
+	return &cli.Command{Name: "repo", Usage: "give reckon access to a repository", Commands: []*cli.Command{{
+		Name:      "add",
+		ArgsUsage: "URL",
+		Usage:     "test the access, then write a repository Secret into conf.d",
+		Action:    action(addRepo),
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "helm", Usage: "it is a chart repository or a registry, not git"},
+			&cli.StringFlag{Name: "token-file", Usage: "a `FILE` with the token or password"},
+			&cli.StringFlag{Name: "username", Usage: "the `NAME` that goes with it, if the server needs one"},
+			&cli.StringFlag{Name: "ca-file", Usage: "a `FILE` with the CA of the server's certificate"},
+			&cli.StringFlag{Name: "ssh-key-file", Usage: "a `FILE` with the private key"},
+			&cli.StringFlag{Name: "known-hosts", Usage: "a `FILE` with the server's host key"},
+			&cli.StringFlag{Name: "proxy", Usage: "the `URL` of a proxy"},
+		},
+	}}}
 }
 
 func addApp(_ context.Context, c *call) error {
 	name := c.Args().First()
 	file, err := engine.AddApp(c.options.ConfigDir, engine.NewApp{
-		Name: name, Repo: c.String("repo"), Path: c.String("path"), Revision: c.String("revision"),
-		Namespace: c.String("namespace"), Recurse: c.Bool("recurse"), Auto: c.Bool("auto"),
+		Name:      name,
+		Repo:      c.String("repo"),
+		Path:      c.String("path"),
+		Revision:  c.String("revision"),
+		Namespace: c.String("namespace"),
+		Recurse:   c.Bool("recurse"),
+		Auto:      c.Bool("auto"),
 	})
 	if err != nil {
 		return err
 	}
-	if c.out.Line("Wrote %s", file); c.Bool("auto") {
+
+	c.out.Line("Wrote %s", file)
+	if c.Bool("auto") {
 		c.out.Line("reckon will sync, prune and self-heal %s.", name)
 	} else {
-		c.out.Line("reckon will only observe %s: it changes nothing until you run 'reckon sync %[1]s'. --auto would automate it.", name)
+		c.out.Line("reckon will only observe %s: it changes nothing until you run 'reckon sync %[1]s'. "+
+			"--auto would automate it.", name)
 	}
 	if !c.state().Held() {
 		c.note("No daemon is running; start one with 'reckon daemon'.")
@@ -74,36 +112,50 @@ func addApp(_ context.Context, c *call) error {
 }
 
 func removeApp(ctx context.Context, c *call) error {
-	name, cascade := c.Args().First(), c.Bool("cascade")
+	request := engine.Remove{
+		App:     c.Args().First(),
+		Cascade: c.Bool("cascade"),
+		Force:   c.Bool("force"),
+		Timeout: c.Duration("timeout"),
+	}
 	defined, problems, err := engine.Validate(c.options.ConfigDir)
 	if err != nil {
 		return err
 	}
-	file, err := engine.RemoveApp(c.options.ConfigDir, name)
+	file, err := engine.RemoveApp(c.options.ConfigDir, request.App)
 	if err != nil {
 		return err
 	}
-	_, absent := os.Stat(c.state().Database())
-	neverRan := errors.Is(absent, os.ErrNotExist)
-	if file != "" {
+	request.Defined = file != ""
+
+	_, err = os.Stat(c.state().Database())
+	neverRan := errors.Is(err, os.ErrNotExist)
+	switch {
+	case request.Defined:
 		c.out.Line("Removed %s", file)
-	} else if neverRan || !cascade && problems.Err() != nil {
-		// It may be in a file that does not parse.
-		return errors.Join(problems.Err(), engine.NoSuchApp(c.options.ConfigDir, name, defined))
+	case neverRan || !request.Cascade && problems.Err() != nil:
+		// The application may be in a file that does not parse.
+		return errors.Join(problems.Err(), engine.NoSuchApp(c.options.ConfigDir, request.App, defined))
 	}
 	if neverRan {
 		return nil
 	}
-	sync, err := operate(ctx, c, engine.Operator.Remove, engine.Remove{App: name, Defined: file != "", Cascade: cascade, Force: c.Bool("force"), Timeout: c.Duration("timeout")})
+	return finishRemoval(ctx, c, request)
+}
+
+// finishRemoval tells the daemon that an application's file has gone, and shows what became of its objects.
+func finishRemoval(ctx context.Context, c *call, request engine.Remove) error {
+	sync, err := operate(ctx, c, engine.Operator.Remove, request)
 	switch {
-	case err != nil && cascade && file != "":
+	case err != nil && request.Cascade && request.Defined:
 		return fmt.Errorf("%w; its objects are still there, so run this command again", err)
 	case err != nil:
 		return err
-	case sync == nil && cascade:
+	case sync == nil && request.Cascade:
 		return nil
 	case sync == nil:
-		c.out.Line("Its objects and history stay; 'reckon app remove %s --cascade' would delete the objects.", name)
+		const format = "Its objects and history stay; 'reckon app remove %s --cascade' would delete the objects."
+		c.out.Line(format, request.App)
 		return nil
 	}
 	c.out.Sync(*sync)
@@ -112,17 +164,24 @@ func removeApp(ctx context.Context, c *call) error {
 
 func addRepo(ctx context.Context, c *call) error {
 	file, err := engine.AddRepo(c.showProgress(ctx), c.options, engine.NewRepo{
-		URL: c.Args().First(), Helm: c.Bool("helm"), Username: c.String("username"), Proxy: c.String("proxy"), TokenFile: c.String("token-file"),
-		SSHKeyFile: c.String("ssh-key-file"), KnownHostsFile: c.String("known-hosts"), CAFile: c.String("ca-file"),
+		URL:            c.Args().First(),
+		Helm:           c.Bool("helm"),
+		Username:       c.String("username"),
+		Proxy:          c.String("proxy"),
+		TokenFile:      c.String("token-file"),
+		SSHKeyFile:     c.String("ssh-key-file"),
+		KnownHostsFile: c.String("known-hosts"),
+		CAFile:         c.String("ca-file"),
 	})
-	if err == nil {
-		c.out.Line("The repository answered. Wrote %s", file)
+	if err != nil {
+		return err
 	}
-	return err
+	c.out.Line("The repository answered. Wrote %s", file)
+	return nil
 }
 
 func validate(_ context.Context, c *call) error {
-	apps, problems, err := engine.Validate(c.options.ConfigDir)
+	defined, problems, err := engine.Validate(c.options.ConfigDir)
 	if err != nil {
 		return err
 	}
@@ -130,19 +189,30 @@ func validate(_ context.Context, c *call) error {
 		view.Data(c.out, problems)
 		return answer(problems.Err() == nil)
 	}
+
 	for _, problem := range problems {
 		c.note("%s: %s", problem.Severity, problem)
 	}
 	if problems.Err() != nil {
 		return errNo
 	}
-	plain := len(slices.DeleteFunc(slices.Clone(apps), func(name string) bool { return strings.Contains(name, "/") }))
-	summary := view.Count(plain, "application")
-	if plain < len(apps) {
-		summary += ", " + view.Count(len(apps)-plain, "ApplicationSet")
-	}
-	c.out.Line("%s is valid: %s", c.options.ConfigDir, summary)
+	c.out.Line("%s is valid: %s", c.options.ConfigDir, countDefinitions(defined))
 	return nil
+}
+
+// countDefinitions says how many applications and sets there are. Only the id of a set has a slash in it.
+func countDefinitions(ids []string) string {
+	sets := 0
+	for _, id := range ids {
+		if strings.Contains(id, "/") {
+			sets++
+		}
+	}
+	summary := view.Count(len(ids)-sets, "application")
+	if sets > 0 {
+		summary += ", " + view.Count(sets, "ApplicationSet")
+	}
+	return summary
 }
 
 func render(ctx context.Context, c *call) error {
@@ -157,5 +227,6 @@ func render(ctx context.Context, c *call) error {
 		c.note("warning: %s", condition.Message)
 	}
 	c.out.Documents(objects)
-	return answer(!slices.ContainsFunc(conditions, func(c model.Condition) bool { return c.Type == model.ErrorOccurred }))
+	failed := slices.ContainsFunc(conditions, func(c model.Condition) bool { return c.Type == model.ErrorOccurred })
+	return answer(!failed)
 }

@@ -16,38 +16,52 @@ import (
 
 func daemonCommand() *cli.Command {
 	return &cli.Command{
-		Name: "daemon", Usage: "poll git and the cluster, record each comparison, and sync",
+		Name:  "daemon",
+		Usage: "poll git and the cluster, record each comparison, and sync",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "once", Usage: "compare, run the syncs that this calls for, compare again, and exit"},
 			timeoutFlag(engine.DefaultTimeout),
-			&cli.StringFlag{Name: "log-level", Usage: "the least `LEVEL` logged: debug, info, warn or error", Value: "info"},
+			&cli.StringFlag{
+				Name:  "log-level",
+				Usage: "the least `LEVEL` logged: debug, info, warn or error",
+				Value: "info",
+			},
 		},
 		Action: action(daemon),
 	}
 }
 
 func daemon(ctx context.Context, c *call) error {
-	// Until this is asked for, a SIGHUP ends the process.
+	// This comes first, since a SIGHUP ends the process until it has been asked for.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
-	name, err := choice(c, "log-level", []string{"debug", "info", "warn", "error"})
-	var level slog.Level
-	if err == nil {
-		err = level.UnmarshalText([]byte(name))
-	}
-	if err == nil {
-		err = c.state().BecomeOwner()
-	}
+	level, err := c.logLevel()
 	if err != nil {
 		return err
 	}
-	c.options.Log = newLogger(c.stderr.around(os.Stderr), level)
-	if !c.Bool("once") {
-		return engine.Daemon(ctx, c.options, hangups)
+	if err := c.state().BecomeOwner(); err != nil {
+		return err
 	}
+	c.options.Log = newLogger(c.stderr.around(os.Stderr), level)
 
+	if c.Bool("once") {
+		return runOnce(ctx, c)
+	}
+	return engine.Daemon(ctx, c.options, hangups)
+}
+
+func (c *call) logLevel() (level slog.Level, err error) {
+	name, err := choice(c, "log-level", []string{"debug", "info", "warn", "error"})
+	if err != nil {
+		return level, err
+	}
+	err = level.UnmarshalText([]byte(name))
+	return level, err
+}
+
+func runOnce(ctx context.Context, c *call) error {
 	report, err := engine.Once(c.showProgress(ctx), c.options, c.Duration("timeout"))
 	if err != nil {
 		return err

@@ -15,32 +15,52 @@ import (
 )
 
 func databaseCommand() *cli.Command {
-	return &cli.Command{Name: "db", Usage: "back up, check, restore or compact the database", Commands: []*cli.Command{
-		{Name: "backup", ArgsUsage: "FILE", Usage: "copy the database, even while the daemon runs", Action: action(backup)},
-		{Name: "check", Usage: "read the whole database, and exit with 1 if it is damaged", Action: action(checkDatabase)},
-		{Name: "restore", ArgsUsage: "FILE", Usage: "put a backup in the database's place, with the daemon stopped", Action: action(restore)},
-		{Name: "compact", Usage: "apply the retention now, and give all free space back", Action: action(compact)},
-	}}
+	return &cli.Command{
+		Name:  "db",
+		Usage: "back up, check, restore or compact the database",
+		Commands: []*cli.Command{
+			{
+				Name:      "backup",
+				ArgsUsage: "FILE",
+				Usage:     "copy the database, even while the daemon runs",
+				Action:    action(backup),
+			},
+			{
+				Name:   "check",
+				Usage:  "read the whole database, and exit with 1 if it is damaged",
+				Action: action(checkDatabase),
+			},
+			{
+				Name:      "restore",
+				ArgsUsage: "FILE",
+				Usage:     "put a backup in the database's place, with the daemon stopped",
+				Action:    action(restore),
+			},
+			{Name: "compact", Usage: "apply the retention now, and give all free space back", Action: action(compact)},
+		},
+	}
 }
 
-// openDatabase is openHistory for the commands to which a missing database is an error.
-func (c *call) openDatabase(ctx context.Context) (*store.Reader, string, error) {
-	path := cmp.Or(c.String("db"), c.state().Database())
-	db, err := store.OpenReader(ctx, path)
+func (c *call) databasePath() string { return cmp.Or(c.String("db"), c.state().Database()) }
+
+// openDatabase is like openHistory, for the commands to which a missing database is an error.
+func (c *call) openDatabase(ctx context.Context) (*store.Reader, error) {
+	db, err := store.OpenReader(ctx, c.databasePath())
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w; name the state folder with --state, or a file with --db", err)
+		return nil, fmt.Errorf("%w; name the state folder with --state, or a file with --db", err)
 	}
-	return db, path, err
+	return db, err
 }
 
 func backup(ctx context.Context, c *call) error {
-	db, path, err := c.openDatabase(ctx)
+	db, err := c.openDatabase(ctx)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	c.stderr.show("copying " + path)
+
 	file := c.Args().First()
+	c.stderr.show("copying " + c.databasePath())
 	if err := db.Backup(ctx, file); err != nil {
 		return err
 	}
@@ -50,23 +70,30 @@ func backup(ctx context.Context, c *call) error {
 }
 
 func checkDatabase(ctx context.Context, c *call) error {
-	db, path, err := c.openDatabase(ctx)
-	var faults []string
-	if err == nil {
-		defer db.Close()
-		c.stderr.show("reading " + path)
-		faults, err = db.Check(ctx)
-	} else if store.Damaged(err) {
-		faults, err = []string{err.Error()}, nil
-	}
-	if c.stderr.end(); err != nil {
+	faults, err := c.findFaults(ctx)
+	c.stderr.end()
+	if err != nil {
 		return err
 	}
-	c.out.Faults(path, faults)
+	c.out.Faults(c.databasePath(), faults)
 	if len(faults) > 0 {
-		c.note("%s is damaged; put a backup in its place with 'reckon db restore FILE'.", path)
+		c.note("%s is damaged; put a backup in its place with 'reckon db restore FILE'.", c.databasePath())
 	}
 	return answer(len(faults) == 0)
+}
+
+// findFaults treats damage that keeps the database from opening as a fault, and not as an error.
+func (c *call) findFaults(ctx context.Context) ([]string, error) {
+	db, err := c.openDatabase(ctx)
+	if store.Damaged(err) {
+		return []string{err.Error()}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	c.stderr.show("reading " + c.databasePath())
+	return db.Check(ctx)
 }
 
 func restore(ctx context.Context, c *call) error {
@@ -74,9 +101,11 @@ func restore(ctx context.Context, c *call) error {
 		return errOnlyReading
 	}
 	aside, err := engine.Restore(c.showProgress(ctx), c.state(), c.Args().First())
-	if c.stderr.end(); err == nil {
+	c.stderr.end()
+	if err == nil {
 		c.out.Line("Restored %s from %s", c.state().Database(), c.Args().First())
 	}
+	// The old database may have been moved even if the restore then failed.
 	if aside != "" {
 		c.out.Line("The database that it replaces is now %s", aside)
 	}
@@ -85,8 +114,9 @@ func restore(ctx context.Context, c *call) error {
 
 func compact(ctx context.Context, c *call) error {
 	sizes, err := operate(ctx, c, engine.Operator.Compact, engine.Compact{})
-	if err == nil {
-		c.out.Line("%s went from %s to %s", c.state().Database(), view.Bytes(sizes.Before), view.Bytes(sizes.After))
+	if err != nil {
+		return err
 	}
-	return err
+	c.out.Line("%s went from %s to %s", c.state().Database(), view.Bytes(sizes.Before), view.Bytes(sizes.After))
+	return nil
 }

@@ -9,10 +9,12 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
-// FuzzParseTime checks that a time reads back from the form in which reckon prints it, and that no age is in the future.
+// FuzzParseTime checks that a time reads back from the form in which reckon prints it,
+// and that no age is in the future.
 func FuzzParseTime(f *testing.F) {
 	for _, text := range []string{
-		"now", "2026-03-01T03:10:00.5Z", "2026-03-01t03:10+02:00", "2026-03-01", "2026-03-01 03:10", "90m", "1.5w2h ago", "-3d", "106751d23h", "1970-01-01T00:00:00Z",
+		"now", "2026-03-01T03:10:00.5Z", "2026-03-01t03:10+02:00", "2026-03-01", "2026-03-01 03:10",
+		"90m", "1.5w2h ago", "-3d", "106751d23h", "1970-01-01T00:00:00Z",
 	} {
 		f.Add(text)
 	}

@@ -11,27 +11,34 @@ import (
 
 func newLogger(out io.Writer, level slog.Level) *slog.Logger {
 	options := &slog.HandlerOptions{Level: level}
+	// If it cannot be told where stderr leads, plain lines are right for any destination.
 	if toJournal, _ := journal.StderrIsJournalStream(); toJournal {
-		out, options.ReplaceAttr = prioritised{out}, func(groups []string, a slog.Attr) slog.Attr {
-			if len(groups) == 0 && a.Key == slog.TimeKey {
-				// The journal has its own.
-				return slog.Attr{}
-			}
-			return a
-		}
+		out = journalWriter{Writer: out}
+		options.ReplaceAttr = omitTime
 	}
 	return slog.New(slog.NewTextHandler(out, options))
 }
 
-// prioritised starts each line of the log with the priority that the journal reads.
-type prioritised struct{ io.Writer }
-
-var priorities = map[string]journal.Priority{
-	"level=DEBUG": journal.PriDebug, "level=INFO": journal.PriInfo, "level=WARN": journal.PriWarning, "level=ERROR": journal.PriErr,
+// omitTime leaves the time out of a log line, since the journal adds its own.
+func omitTime(groups []string, a slog.Attr) slog.Attr {
+	if len(groups) == 0 && a.Key == slog.TimeKey {
+		return slog.Attr{}
+	}
+	return a
 }
 
-func (p prioritised) Write(line []byte) (int, error) {
+// journalWriter starts each line of the log with the priority that the journal reads.
+type journalWriter struct{ io.Writer }
+
+var priorities = map[string]journal.Priority{
+	"level=DEBUG": journal.PriDebug,
+	"level=INFO":  journal.PriInfo,
+	"level=WARN":  journal.PriWarning,
+	"level=ERROR": journal.PriErr,
+}
+
+func (w journalWriter) Write(line []byte) (int, error) {
 	level, rest, _ := bytes.Cut(line, []byte(" "))
-	_, err := fmt.Fprintf(p.Writer, "<%d>%s", priorities[string(level)], rest)
+	_, err := fmt.Fprintf(w.Writer, "<%d>%s", priorities[string(level)], rest)
 	return len(line), err
 }

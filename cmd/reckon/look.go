@@ -17,22 +17,46 @@ import (
 func lookCommands() []*cli.Command {
 	return []*cli.Command{
 		{
-			Name: "status", ArgsUsage: "[APP]", Usage: "show the state of the applications, or of one with its resources", Action: reading(status),
-			Flags: []cli.Flag{&cli.BoolFlag{Name: "check", Usage: "exit with 1 unless all are Synced"}, atFlag()},
+			Name:      "status",
+			ArgsUsage: "[APP]",
+			Usage:     "show the state of the applications, or of one with its resources",
+			Action:    reading(status),
+			Flags:     []cli.Flag{&cli.BoolFlag{Name: "check", Usage: "exit with 1 unless all are Synced"}, atFlag()},
 		},
 		{
-			Name: "history", ArgsUsage: "[APP]", Usage: "list comparisons, newest first", Action: reading(history),
-			Flags: append(rangeFlags(""), limitFlag(),
+			Name:      "history",
+			ArgsUsage: "[APP]",
+			Usage:     "list comparisons, newest first",
+			Action:    reading(history),
+			Flags: append(rangeFlags(), limitFlag(),
 				&cli.StringFlag{Name: "level", Usage: "only latest or only recent comparisons"},
 				&cli.StringFlag{Name: "sync", Usage: "only those with this sync `STATUS`"},
 				&cli.StringFlag{Name: "health", Usage: "only those with this `HEALTH`"},
-				&cli.BoolFlag{Name: "all", Usage: "list each comparison, where runs with one outcome would fold into a line"},
-				&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "list oldest first, and go on as more are recorded"}),
+				&cli.BoolFlag{
+					Name:  "all",
+					Usage: "list each comparison, where runs with one outcome would fold into a line",
+				},
+				&cli.BoolFlag{
+					Name:    "follow",
+					Aliases: []string{"f"},
+					Usage:   "list oldest first, and go on as more are recorded",
+				},
+			),
 		},
-		{Name: "diff", ArgsUsage: "APP", Usage: "show how the cluster differs from git", Action: reading(diff), Flags: []cli.Flag{atFlag()}},
 		{
-			Name: "syncs", ArgsUsage: "[APP]", Usage: "list syncs, newest first", Action: reading(syncs),
-			Flags: append(rangeFlags(""), limitFlag(), &cli.Int64Flag{Name: "id", Usage: "show this one, resource by resource", HideDefault: true}),
+			Name:      "diff",
+			ArgsUsage: "APP",
+			Usage:     "show how the cluster differs from git",
+			Action:    reading(diff),
+			Flags:     []cli.Flag{atFlag()},
+		},
+		{
+			Name:      "syncs",
+			ArgsUsage: "[APP]",
+			Usage:     "list syncs, newest first",
+			Action:    reading(syncs),
+			Flags: append(rangeFlags(), limitFlag(),
+				&cli.Int64Flag{Name: "id", Usage: "show this one, resource by resource", HideDefault: true}),
 		},
 	}
 }
@@ -41,14 +65,22 @@ func lookCommands() []*cli.Command {
 func (c *call) statuses(ctx context.Context, db *store.Reader) ([]model.Status, error) {
 	name := c.Args().First()
 	if c.IsSet("at") {
-		return c.statusesAt(ctx, db)
+		at, err := c.moment(ctx, db)
+		if err != nil {
+			return nil, err
+		}
+		return db.StatusesAt(ctx, name, at)
 	}
+
 	statuses, err := db.Statuses(ctx, name)
-	if err == nil && name != "" && len(statuses) == 0 {
-		err = fmt.Errorf("%s is no longer in the configuration; 'reckon history %[1]s' has its past", name)
-	}
 	c.noteIfStopped(len(statuses))
-	return statuses, err
+	if err != nil {
+		return nil, err
+	}
+	if name != "" && len(statuses) == 0 {
+		return nil, fmt.Errorf("%s is no longer in the configuration; 'reckon history %[1]s' has its past", name)
+	}
+	return statuses, nil
 }
 
 func status(ctx context.Context, c *call, db *store.Reader) error {
@@ -68,7 +100,8 @@ func status(ctx context.Context, c *call, db *store.Reader) error {
 		}
 		c.out.SetConditions(sets)
 	}
-	// A check of nothing has shown nothing to be Synced.
+
+	// With no application, --check fails, since nothing has been shown to be Synced.
 	return answer(!c.Bool("check") || len(statuses) > 0 && allSynced(statuses))
 }
 
@@ -78,71 +111,107 @@ func diff(ctx context.Context, c *call, db *store.Reader) error {
 		return err
 	}
 	s := statuses[0]
-	differing := slices.DeleteFunc(s.Resources, func(r model.Resource) bool { return r.Difference == model.NoDifference })
-	switch {
-	case s.Sync != model.SyncUnknown:
-	case s.LastGood != nil && s.LastGood.Sync != model.SyncUnknown:
-		c.note("This compares with the last good revision, %s, since the newest cannot be loaded: %s", model.ShortSHA(s.LastGood.Revision), s.Error)
-	case len(differing) > 0:
-		c.note("This may not be all: %s", s.Error)
-	default:
-		return fmt.Errorf("the state of %s is Unknown: %s", s.Name, cmp.Or(s.Error, "it has not been compared yet; run 'reckon refresh'"))
+	differing := slices.DeleteFunc(s.Resources, func(r model.Resource) bool {
+		return r.Difference == model.NoDifference
+	})
+
+	if s.Sync == model.SyncUnknown {
+		switch {
+		case s.LastGood != nil && s.LastGood.Sync != model.SyncUnknown:
+			const format = "This compares with the last good revision, %s, since the newest cannot be loaded: %s"
+			c.note(format, model.ShortSHA(s.LastGood.Revision), s.Error)
+		case len(differing) > 0:
+			c.note("This may not be all: %s", s.Error)
+		default:
+			reason := cmp.Or(s.Error, "it has not been compared yet; run 'reckon refresh'")
+			return fmt.Errorf("the state of %s is Unknown: %s", s.Name, reason)
+		}
 	}
 	c.out.Diff(differing)
 	return answer(len(differing) == 0)
 }
 
 func history(ctx context.Context, c *call, db *store.Reader) error {
-	f := store.HistoryFilter{App: c.Args().First(), Limit: c.limit(), All: c.Bool("all")}
-	var errs [4]error
-	f.Since, f.Until, errs[0] = c.timeRange()
-	f.Level, errs[1] = choice(c, "level", model.Levels)
-	f.Sync, errs[2] = choice(c, "sync", model.SyncStatuses)
-	f.Health, errs[3] = choice(c, "health", model.Healths)
-	if err := errors.Join(errs[:]...); err != nil {
+	filter, err := c.historyFilter()
+	if err != nil {
 		return err
 	}
 	if c.Bool("follow") {
-		return follow(ctx, c, db, f)
+		return follow(ctx, c, db, filter)
 	}
-	lines, err := db.History(ctx, f)
-	if err == nil {
-		c.out.History(lines, !f.All)
-		c.noteIfCut(len(lines))
-	}
-	if err != nil || !c.out.ForPeople() {
+
+	lines, err := db.History(ctx, filter)
+	if err != nil {
 		return err
 	}
+	c.out.History(lines, !filter.All)
+	c.noteIfCut(len(lines))
+	if !c.out.ForPeople() {
+		return nil
+	}
+
 	// The events of the same time, such as an import, say where a revision came from.
-	period := model.Period{Since: f.Since, Until: f.Until}
-	if len(lines) > 0 && len(lines) == f.Limit {
+	const maxEvents = 5
+	period := model.Period{Since: filter.Since, Until: filter.Until}
+	if len(lines) > 0 && len(lines) == filter.Limit {
 		period.Since = lines[len(lines)-1].Since
 	}
-	const few = 5
-	notices, err := db.Notices(ctx, period, few)
+	notices, err := db.Notices(ctx, period, maxEvents)
+	if err != nil {
+		return err
+	}
 	if len(notices) > 0 {
 		c.out.Line("")
 		c.out.Notices(notices)
 	}
-	return err
+	return nil
+}
+
+// historyFilter reads the flags of the command history, and reports all that are wrong at once.
+func (c *call) historyFilter() (store.HistoryFilter, error) {
+	period, periodErr := c.timeRange()
+	level, levelErr := choice(c, "level", model.Levels)
+	sync, syncErr := choice(c, "sync", model.SyncStatuses)
+	health, healthErr := choice(c, "health", model.Healths)
+	filter := store.HistoryFilter{
+		App:    c.Args().First(),
+		Since:  period.Since,
+		Until:  period.Until,
+		Level:  level,
+		Sync:   sync,
+		Health: health,
+		Limit:  c.limit(),
+		All:    c.Bool("all"),
+	}
+	return filter, errors.Join(periodErr, levelErr, syncErr, healthErr)
 }
 
 func syncs(ctx context.Context, c *call, db *store.Reader) error {
-	since, until, err := c.timeRange()
+	period, err := c.timeRange()
 	if err != nil {
 		return err
 	}
-	found, err := db.Syncs(ctx, store.SyncFilter{App: c.Args().First(), ID: c.Int64("id"), Since: since, Until: until, Limit: c.limit()})
-	switch {
-	case err != nil:
+	filter := store.SyncFilter{
+		App:   c.Args().First(),
+		ID:    c.Int64("id"),
+		Since: period.Since,
+		Until: period.Until,
+		Limit: c.limit(),
+	}
+	found, err := db.Syncs(ctx, filter)
+	if err != nil {
 		return err
-	case !c.IsSet("id"):
+	}
+
+	if !c.IsSet("id") {
 		c.out.Syncs(found)
 		c.noteIfCut(len(found))
-	case len(found) == 0 || c.Int64("id") == 0:
-		return fmt.Errorf("sync %d is not among those that '%s' lists", c.Int64("id"), strings.TrimSpace("reckon syncs "+c.Args().First()))
-	default:
-		c.out.Sync(found[0])
+		return nil
 	}
+	if len(found) == 0 || filter.ID == 0 {
+		listing := strings.TrimSpace("reckon syncs " + filter.App)
+		return fmt.Errorf("sync %d is not among those that '%s' lists", filter.ID, listing)
+	}
+	c.out.Sync(found[0])
 	return nil
 }

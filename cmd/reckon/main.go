@@ -2,13 +2,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -28,7 +28,7 @@ const (
 	exitCouldNot
 )
 
-// errNo is the answer "no". The command has said why already.
+// errNo gives the exit status 1 and no message, since the command has printed its result already.
 var errNo = errors.New("the answer is no")
 
 func main() {
@@ -57,40 +57,65 @@ func run(args []string) int {
 
 func root() *cli.Command {
 	command := &cli.Command{
-		Name: "reckon", Version: buildVersion(),
-		Usage: "keep a Kubernetes cluster matching git, and remember every comparison",
-		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "config", Usage: "the configuration `DIR`", Sources: cli.EnvVars("RECKON_CONFIG"), DefaultText: "/etc/reckon if it exists"},
-			&cli.StringFlag{Name: "state", Usage: "the state `DIR`", Sources: cli.EnvVars("RECKON_STATE"), DefaultText: "/var/lib/reckon if it exists"},
-			&cli.StringFlag{Name: "kubeconfig", Usage: "the cluster's kubeconfig `FILE`", DefaultText: "the setting, else found"},
-			&cli.StringFlag{Name: "db", Usage: "read history from this `FILE`, such as a backup"},
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "the `FORMAT`: table, wide, json, yaml or csv", Value: "table"},
-		},
+		Name:    "reckon",
+		Version: buildVersion(),
+		Usage:   "keep a Kubernetes cluster matching git, and remember every comparison",
+		Flags:   globalFlags(),
+		Commands: slices.Concat(
+			[]*cli.Command{daemonCommand()},
+			inCategory("Configure", configureCommands()...),
+			inCategory("Look", lookCommands()...),
+			inCategory("Look", pastCommands()...),
+			inCategory("Look", appsetsCommand(), canariesCommand()),
+			inCategory("Look", mirrorCommands()...),
+			inCategory("Operate", operateCommands()...),
+			inCategory("Look after the node", nodeCommands()...),
+		),
 		EnableShellCompletion: true,
-		Writer:                os.Stdout, ErrWriter: os.Stderr,
+		Writer:                os.Stdout,
+		ErrWriter:             os.Stderr,
 		// The exit status is decided in run alone.
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
 	}
-	for _, group := range []struct {
-		name     string
-		commands []*cli.Command
-	}{
-		{"", []*cli.Command{daemonCommand()}},
-		{"Configure", configureCommands()},
-		{"Look", lookCommands()},
-		{"Look", pastCommands()},
-		{"Look", []*cli.Command{appsetsCommand(), canariesCommand()}},
-		{"Look", mirrorCommands()},
-		{"Operate", operateCommands()},
-		{"Look after the node", nodeCommands()},
-	} {
-		for _, c := range group.commands {
-			c.Category = group.name
-			command.Commands = append(command.Commands, c)
-		}
-	}
 	explainMisuse(command)
 	return command
+}
+
+func globalFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{
+			Name:        "config",
+			Usage:       "the configuration `DIR`",
+			Sources:     cli.EnvVars("RECKON_CONFIG"),
+			DefaultText: "/etc/reckon if it exists",
+		},
+		&cli.StringFlag{
+			Name:        "state",
+			Usage:       "the state `DIR`",
+			Sources:     cli.EnvVars("RECKON_STATE"),
+			DefaultText: "/var/lib/reckon if it exists",
+		},
+		&cli.StringFlag{
+			Name:        "kubeconfig",
+			Usage:       "the cluster's kubeconfig `FILE`",
+			DefaultText: "the setting, else found",
+		},
+		&cli.StringFlag{Name: "db", Usage: "read history from this `FILE`, such as a backup"},
+		&cli.StringFlag{
+			Name:    "output",
+			Aliases: []string{"o"},
+			Usage:   "the `FORMAT`: table, wide, json, yaml or csv",
+			Value:   "table",
+		},
+	}
+}
+
+// inCategory puts commands under a heading of the help.
+func inCategory(category string, commands ...*cli.Command) []*cli.Command {
+	for _, command := range commands {
+		command.Category = category
+	}
+	return commands
 }
 
 // explainMisuse makes a wrong flag or command an error with a remedy, not a page of help.
@@ -112,7 +137,8 @@ func explainMisuse(c *cli.Command) {
 	}
 	c.Action = func(_ context.Context, c *cli.Command) error {
 		if c.Args().Present() {
-			return fmt.Errorf("%q is not a command of %s; %s", c.Args().First(), c.FullName(), engine.Hint(c.Args().First(), names))
+			word := c.Args().First()
+			return fmt.Errorf("%q is not a command of %s; %s", word, c.FullName(), engine.Hint(word, names))
 		}
 		if c == c.Root() {
 			return cli.ShowRootCommandHelp(c)
@@ -122,8 +148,11 @@ func explainMisuse(c *cli.Command) {
 }
 
 func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
-	return cmp.Or(version, "dev")
+	return "dev"
 }

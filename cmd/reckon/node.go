@@ -18,16 +18,27 @@ func nodeCommands() []*cli.Command {
 	}
 	return []*cli.Command{
 		{
-			Name: "install", Usage: "install or upgrade this binary as a systemd service", Action: action(install),
-			Flags: []cli.Flag{root(), &cli.BoolFlag{Name: "offline", Usage: "in a new configuration, take sources from bundles only"}},
+			Name:   "install",
+			Usage:  "install or upgrade this binary as a systemd service",
+			Action: action(install),
+			Flags: []cli.Flag{
+				root(),
+				&cli.BoolFlag{Name: "offline", Usage: "in a new configuration, take sources from bundles only"},
+			},
 		},
 		{
-			Name: "uninstall", Usage: "remove the service and the binary", Action: action(install),
-			Flags: []cli.Flag{root(), &cli.BoolFlag{Name: "purge", Usage: "remove the configuration and the history too"}},
+			Name:   "uninstall",
+			Usage:  "remove the service and the binary",
+			Action: action(install),
+			Flags: []cli.Flag{
+				root(),
+				&cli.BoolFlag{Name: "purge", Usage: "remove the configuration and the history too"},
+			},
 		},
 		{Name: "doctor", Usage: "check the node, and say how to mend it", Action: action(doctor)},
-		bundleCommand(), databaseCommand(),
-		{Name: "share-kubeconfig", Hidden: true, Action: action(func(_ context.Context, c *call) error { return engine.ShareKubeconfig(c.options.ConfigDir) })},
+		bundleCommand(),
+		databaseCommand(),
+		{Name: "share-kubeconfig", Hidden: true, Action: action(shareKubeconfig)},
 		{Name: "manual", Hidden: true, Action: action(manual)},
 	}
 }
@@ -35,7 +46,7 @@ func nodeCommands() []*cli.Command {
 func install(ctx context.Context, c *call) (err error) {
 	node := engine.Installation{Say: c.out.Line}
 	if c.IsSet("root") {
-		// An empty variable must not come to mean this node.
+		// A script that passes an unset variable must not change this node by mistake.
 		if c.String("root") == "" {
 			return errors.New("--root is empty; name the image's folder")
 		}
@@ -49,21 +60,32 @@ func install(ctx context.Context, c *call) (err error) {
 	return node.Install(ctx, c.Bool("offline"))
 }
 
+func shareKubeconfig(_ context.Context, c *call) error {
+	return engine.ShareKubeconfig(c.options.ConfigDir)
+}
+
 func doctor(ctx context.Context, c *call) error {
 	if err := c.state().BecomeOwner(); err != nil {
 		return err
 	}
 	findings, err := engine.Doctor(c.showProgress(ctx), c.options)
-	if c.stderr.end(); err != nil {
+	c.stderr.end()
+	if err != nil {
 		return err
 	}
+	c.printFindings(findings)
+	return answer(!slices.ContainsFunc(findings, func(f engine.Finding) bool { return f.Verdict == engine.Failed }))
+}
+
+func (c *call) printFindings(findings []engine.Finding) {
 	if !c.out.ForPeople() {
 		view.Data(c.out, findings)
+		return
 	}
-	for i := 0; c.out.ForPeople() && i < len(findings); i++ {
-		if c.out.Line("%-7s  %-13s  %s", findings[i].Verdict, findings[i].Check, findings[i].Message); findings[i].Remedy != "" {
-			c.out.Line("%24s-> %s", "", findings[i].Remedy)
+	for _, f := range findings {
+		c.out.Line("%-7s  %-13s  %s", f.Verdict, f.Check, f.Message)
+		if f.Remedy != "" {
+			c.out.Line("%24s-> %s", "", f.Remedy)
 		}
 	}
-	return answer(!slices.ContainsFunc(findings, func(f engine.Finding) bool { return f.Verdict == engine.Failed }))
 }

@@ -14,38 +14,56 @@ import (
 
 // findObject picks the one object with a history that KIND/NAME means.
 func findObject(ctx context.Context, db *store.Reader, text, namespace string) (model.ResourceKey, error) {
+	var none model.ResourceKey
 	selector, err := model.ParseSelector(text)
 	if err != nil {
-		return model.ResourceKey{}, err
+		return none, err
 	}
-	kind, name, namespace := selector.Kind, selector.Name, cmp.Or(selector.Namespace, namespace)
-	named, err := db.Objects(ctx, name)
+	selector.Namespace = cmp.Or(selector.Namespace, namespace)
+	named, err := db.Objects(ctx, selector.Name)
 	if err != nil {
-		return model.ResourceKey{}, err
+		return none, err
 	}
-	named = slices.DeleteFunc(named, func(k model.ResourceKey) bool { return !selector.SelectsKind(k) })
-	var places []string
-	for _, k := range named {
-		places = append(places, strings.TrimSuffix(k.Kind+"."+k.Group, ".")+"/"+k.Name+" -n "+k.Namespace)
-	}
-	found := slices.DeleteFunc(named, func(k model.ResourceKey) bool {
-		return namespace != "" && k.Namespace != "" && k.Namespace != namespace
-	})
-	switch {
-	case len(found) == 1 || len(found) > 1 && found[0].Namespace == "":
-		return found[0], nil
-	case len(found) > 1:
-		return model.ResourceKey{}, fmt.Errorf("more than one object is called %s; choose from %s", text, strings.Join(places, ", "))
-	case len(places) > 0:
-		return model.ResourceKey{}, fmt.Errorf("%s has no history in the namespace %s; choose from %s", text, namespace, strings.Join(places, ", "))
-	}
-	all, err := db.Objects(ctx, "")
-	var known []string
-	for _, k := range all {
-		known = append(known, k.Kind+"/"+k.Name)
-		if selector.SelectsKind(k) {
-			kind = k.Kind
+
+	var found []model.ResourceKey
+	var choices []string
+	for _, key := range named {
+		if selector.SelectsKind(key) {
+			kind := strings.TrimSuffix(key.Kind+"."+key.Group, ".")
+			choices = append(choices, kind+"/"+key.Name+" -n "+key.Namespace)
+		}
+		if selector.Selects(key) {
+			found = append(found, key)
 		}
 	}
-	return model.ResourceKey{}, cmp.Or(err, fmt.Errorf("no object called %s has a history; %s", text, engine.Hint(kind+"/"+name, slices.Compact(known))))
+
+	hint := "choose from " + strings.Join(choices, ", ")
+	switch {
+	case len(found) == 1 || len(found) > 1 && found[0].Namespace == "":
+		// The history may also list an object that has no namespace under the one that its manifest gave.
+		return found[0], nil
+	case len(found) > 1:
+		return none, fmt.Errorf("more than one object is called %s; %s", text, hint)
+	case len(choices) > 0:
+		return none, fmt.Errorf("%s has no history in the namespace %s; %s", text, selector.Namespace, hint)
+	}
+	return none, noSuchObject(ctx, db, text, selector)
+}
+
+// noSuchObject returns an error that suggests the objects with similar names.
+func noSuchObject(ctx context.Context, db *store.Reader, text string, selector model.Selector) error {
+	all, err := db.Objects(ctx, "")
+	if err != nil {
+		return err
+	}
+	kind := selector.Kind
+	var known []string
+	for _, key := range all {
+		known = append(known, key.Kind+"/"+key.Name)
+		if selector.SelectsKind(key) {
+			kind = key.Kind
+		}
+	}
+	hint := engine.Hint(kind+"/"+selector.Name, slices.Compact(known))
+	return fmt.Errorf("no object called %s has a history; %s", text, hint)
 }

@@ -16,23 +16,53 @@ import (
 func operateCommands() []*cli.Command {
 	return []*cli.Command{
 		{
-			Name: "refresh", ArgsUsage: "[APP]", Usage: "compare now", Action: action(refresh),
+			Name:      "refresh",
+			ArgsUsage: "[APP]",
+			Usage:     "compare now",
+			Action:    action(refresh),
 			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "level", Usage: "latest asks git first; recent uses the last revision that rendered", Value: "latest"},
+				&cli.StringFlag{
+					Name:  "level",
+					Usage: "latest asks git first; recent uses the last revision that rendered",
+					Value: "latest",
+				},
 				&cli.BoolFlag{Name: "hard", Usage: "render and dry-run again, though nothing has changed"},
 			},
 		},
 		{
-			Name: "sync", ArgsUsage: "APP", Usage: "make the cluster match the latest revision", Action: action(syncApp),
-			Flags: append(syncFlags(), &cli.StringSliceFlag{Name: "resource", Usage: "sync only this `KIND/NAME`, and run no hooks; it may be repeated"}),
+			Name:      "sync",
+			ArgsUsage: "APP",
+			Usage:     "make the cluster match the latest revision",
+			Action:    action(syncApp),
+			Flags: append(syncFlags(), &cli.StringSliceFlag{
+				Name:  "resource",
+				Usage: "sync only this `KIND/NAME`, and run no hooks; it may be repeated",
+			}),
 		},
-		{Name: "rollback", ArgsUsage: "APP SYNC-ID", Usage: "apply again what an earlier sync did, and pin it there", Action: action(syncApp), Flags: syncFlags()},
 		{
-			Name: "suspend", ArgsUsage: "APP", Usage: "stop syncing and healing; comparisons go on", Action: action(suspend),
-			Flags: []cli.Flag{&cli.StringFlag{Name: "for", Usage: "resume by itself after this `DURATION`, such as 2h or 3d"}},
+			Name:      "rollback",
+			ArgsUsage: "APP SYNC-ID",
+			Usage:     "apply again what an earlier sync did, and pin it there",
+			Action:    action(syncApp),
+			Flags:     syncFlags(),
+		},
+		{
+			Name:      "suspend",
+			ArgsUsage: "APP",
+			Usage:     "stop syncing and healing; comparisons go on",
+			Action:    action(suspend),
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "for", Usage: "resume by itself after this `DURATION`, such as 2h or 3d"},
+			},
 		},
 		{Name: "resume", ArgsUsage: "APP", Usage: "end a suspension, and a rollback's pin", Action: action(suspend)},
-		{Name: "wait", ArgsUsage: "APP", Usage: "wait until an application is Synced and Healthy", Action: action(wait), Flags: []cli.Flag{timeoutFlag(engine.DefaultTimeout)}},
+		{
+			Name:      "wait",
+			ArgsUsage: "APP",
+			Usage:     "wait until an application is Synced and Healthy",
+			Action:    action(wait),
+			Flags:     []cli.Flag{timeoutFlag(engine.DefaultTimeout)},
+		},
 		targetsCommand(),
 	}
 }
@@ -41,7 +71,10 @@ var errOnlyReading = errors.New("--db is for the commands that only read; this o
 
 // operate makes one request of the daemon, or of this process if none is running.
 func operate[Request, Result any](
-	ctx context.Context, c *call, method func(engine.Operator, context.Context, Request) (Result, error), request Request,
+	ctx context.Context,
+	c *call,
+	method func(engine.Operator, context.Context, Request) (Result, error),
+	request Request,
 ) (result Result, err error) {
 	if c.IsSet("db") {
 		return result, errOnlyReading
@@ -69,11 +102,13 @@ func refresh(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	statuses, err := operate(ctx, c, engine.Operator.Refresh, engine.Refresh{App: c.Args().First(), Level: level, Hard: c.Bool("hard")})
-	if err == nil {
-		c.printStatuses(statuses)
+	request := engine.Refresh{App: c.Args().First(), Level: level, Hard: c.Bool("hard")}
+	statuses, err := operate(ctx, c, engine.Operator.Refresh, request)
+	if err != nil {
+		return err
 	}
-	return err
+	c.printStatuses(statuses)
+	return nil
 }
 
 func syncFlags() []cli.Flag {
@@ -85,24 +120,13 @@ func syncFlags() []cli.Flag {
 	}
 }
 
-func syncApp(ctx context.Context, c *call) (err error) {
-	r := engine.Sync{App: c.Args().First(), Prune: c.Bool("prune"), Force: c.Bool("force"), DryRun: c.Bool("dry-run"), Timeout: c.Duration("timeout")}
-	if r.Force && !r.Prune {
-		return errors.New("--force only widens --prune; give both, or neither")
+// syncApp is the action of both sync and rollback.
+func syncApp(ctx context.Context, c *call) error {
+	request, err := c.syncRequest()
+	if err != nil {
+		return err
 	}
-	if id := c.Args().Get(1); c.NArg() > 1 {
-		if r.RollbackTo, err = strconv.ParseInt(id, 10, 64); err != nil || r.RollbackTo <= 0 {
-			return fmt.Errorf("%q is not a sync's id; 'reckon syncs %s' lists them", id, r.App)
-		}
-	}
-	for _, text := range c.StringSlice("resource") {
-		selector, err := model.ParseSelector(text)
-		if err != nil {
-			return fmt.Errorf("--resource: %w", err)
-		}
-		r.Resources = append(r.Resources, selector)
-	}
-	sync, err := operate(ctx, c, engine.Operator.Sync, r)
+	sync, err := operate(ctx, c, engine.Operator.Sync, request)
 	if err != nil {
 		return err
 	}
@@ -110,6 +134,36 @@ func syncApp(ctx context.Context, c *call) (err error) {
 	return answer(sync.Phase == model.Succeeded)
 }
 
+func (c *call) syncRequest() (engine.Sync, error) {
+	r := engine.Sync{
+		App:     c.Args().First(),
+		Prune:   c.Bool("prune"),
+		Force:   c.Bool("force"),
+		DryRun:  c.Bool("dry-run"),
+		Timeout: c.Duration("timeout"),
+	}
+	if r.Force && !r.Prune {
+		return r, errors.New("--force only widens --prune; give both, or neither")
+	}
+	if c.NArg() > 1 {
+		text := c.Args().Get(1)
+		id, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || id <= 0 {
+			return r, fmt.Errorf("%q is not a sync's id; 'reckon syncs %s' lists them", text, r.App)
+		}
+		r.RollbackTo = id
+	}
+	for _, text := range c.StringSlice("resource") {
+		selector, err := model.ParseSelector(text)
+		if err != nil {
+			return r, fmt.Errorf("--resource: %w", err)
+		}
+		r.Resources = append(r.Resources, selector)
+	}
+	return r, nil
+}
+
+// suspend is the action of both suspend and resume.
 func suspend(ctx context.Context, c *call) (err error) {
 	r := engine.Suspend{App: c.Args().First(), Resume: c.Name == "resume"}
 	if c.IsSet("for") {
@@ -118,19 +172,22 @@ func suspend(ctx context.Context, c *call) (err error) {
 		}
 	}
 	statuses, err := operate(ctx, c, engine.Operator.Suspend, r)
-	if err == nil {
-		c.printStatuses(statuses)
-	}
-	return err
-}
-
-func wait(ctx context.Context, c *call) error {
-	status, err := operate(ctx, c, engine.Operator.Wait, engine.Wait{App: c.Args().First(), Timeout: c.Duration("timeout")})
 	if err != nil {
 		return err
 	}
-	if c.printStatuses([]model.Status{status}); !status.Good() {
-		c.note("%s is not Synced and Healthy after %s; see 'reckon status %[1]s'", status.Name, c.Duration("timeout"))
+	c.printStatuses(statuses)
+	return nil
+}
+
+func wait(ctx context.Context, c *call) error {
+	request := engine.Wait{App: c.Args().First(), Timeout: c.Duration("timeout")}
+	status, err := operate(ctx, c, engine.Operator.Wait, request)
+	if err != nil {
+		return err
+	}
+	c.printStatuses([]model.Status{status})
+	if !status.Good() {
+		c.note("%s is not Synced and Healthy after %s; see 'reckon status %[1]s'", status.Name, request.Timeout)
 	}
 	return answer(status.Good())
 }

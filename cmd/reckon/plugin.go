@@ -12,13 +12,30 @@ import (
 )
 
 func pluginCommand() *cli.Command {
-	return &cli.Command{Name: "plugin", Usage: "run a config management plugin as a sidecar, or list them", Commands: []*cli.Command{
-		{
-			Name: "serve", ArgsUsage: "FILE", Usage: "run one plugin in a process of its own", Action: action(servePlugin),
-			Flags: []cli.Flag{&cli.StringFlag{Name: "socket", Usage: "the `PATH` to listen on, in a folder of plugins.sockets", Required: true}},
+	return &cli.Command{
+		Name:  "plugin",
+		Usage: "run a config management plugin as a sidecar, or list them",
+		Commands: []*cli.Command{
+			{
+				Name:      "serve",
+				ArgsUsage: "FILE",
+				Usage:     "run one plugin in a process of its own",
+				Action:    action(servePlugin),
+				Flags: []cli.Flag{
+					&cli.StringFlag{
+						Name:     "socket",
+						Usage:    "the `PATH` to listen on, in a folder of plugins.sockets",
+						Required: true,
+					},
+				},
+			},
+			{
+				Name:   "list",
+				Usage:  "list the installed plugins, in the order in which they are tried",
+				Action: action(listPlugins),
+			},
 		},
-		{Name: "list", Usage: "list the installed plugins, in the order in which they are tried", Action: action(listPlugins)},
-	}}
+	}
 }
 
 func servePlugin(ctx context.Context, c *call) error {
@@ -32,7 +49,13 @@ func listPlugins(ctx context.Context, c *call) error {
 	}
 	var rows []view.Plugin
 	for _, p := range all {
-		rows = append(rows, view.Plugin{Name: p.Name, Socket: p.Socket, Discovers: p.Discover.IsSet(), Public: p.Public, Problem: p.Problem})
+		rows = append(rows, view.Plugin{
+			Name:      p.Name,
+			Socket:    p.Socket,
+			Discovers: p.Discover.IsSet(),
+			Public:    p.Public,
+			Problem:   p.Problem,
+		})
 	}
 	c.out.Plugins(rows)
 	return nil

@@ -15,11 +15,16 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// pageSize is how many lines a table has unless told. Other formats have all.
+// pageSize is how many lines a table has without --limit. The other formats have no default limit.
 const pageSize = 50
 
 func limitFlag() cli.Flag {
-	return &cli.IntFlag{Name: "limit", Usage: "at most `N` lines; 0 for all", DefaultText: "50 in a table, else all", Validator: notNegative}
+	return &cli.IntFlag{
+		Name:        "limit",
+		Usage:       "at most `N` lines; 0 for all",
+		DefaultText: "50 in a table, else all",
+		Validator:   notNegative,
+	}
 }
 
 func notNegative(n int) error {
@@ -51,12 +56,13 @@ func reading(body func(context.Context, *call, *store.Reader) error) cli.ActionF
 			return err
 		}
 		defer db.Close()
-		if name := c.Args().First(); c.Args().Present() && strings.Contains(c.ArgsUsage, "APP") {
+
+		if c.Args().Present() && strings.Contains(c.ArgsUsage, "APP") {
 			names, err := db.Names(ctx)
 			if err != nil {
 				return err
 			}
-			if !slices.Contains(names, name) {
+			if name := c.Args().First(); !slices.Contains(names, name) {
 				return c.unknownApp(name, names)
 			}
 		}
@@ -65,6 +71,7 @@ func reading(body func(context.Context, *call, *store.Reader) error) cli.ActionF
 }
 
 func (c *call) unknownApp(name string, recorded []string) error {
+	// The configuration only improves the message, and a reader may have no access to it.
 	defined, _, _ := engine.Validate(c.options.ConfigDir)
 	if slices.Contains(defined, name) && !c.IsSet("db") {
 		return fmt.Errorf("%s has not been compared yet; start 'reckon daemon', or run 'reckon refresh %[1]s'", name)
@@ -72,38 +79,52 @@ func (c *call) unknownApp(name string, recorded []string) error {
 	return engine.NoSuchApp(c.options.ConfigDir, name, recorded)
 }
 
+// openHistory opens the database read-only. If the state folder has none yet, the history is empty, except that
+// --follow waits for one.
 func (c *call) openHistory(ctx context.Context) (*store.Reader, error) {
 	if c.IsSet("db") {
 		db, err := store.OpenReader(ctx, c.String("db"))
 		if errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("--db: %w; check the path", err)
+			return nil, fmt.Errorf("--db: %w; check the path", err)
 		}
 		return db, err
 	}
+
 	// Root stays root here, to write a report or a backup wherever it is told.
 	// SQLite gives any side file that it makes to the database's owner.
 	db, err := store.OpenReader(ctx, c.state().Database())
 	if errors.Is(err, fs.ErrNotExist) {
-		c.note("Nothing has been recorded in %s yet; start 'reckon daemon', or name the state folder with --state.", c.state())
+		const format = "Nothing has been recorded in %s yet; " +
+			"start 'reckon daemon', or name the state folder with --state."
+		c.note(format, c.state())
 		if !c.Bool("follow") {
 			return store.Empty(ctx)
 		}
 	}
-	for c.Bool("follow") && errors.Is(err, fs.ErrNotExist) && pause(ctx) {
+	for errors.Is(err, fs.ErrNotExist) && pause(ctx) {
 		db, err = store.OpenReader(ctx, c.state().Database())
 	}
-	if err == nil && c.state().Held() {
-		db = db.Alive(model.TimeOf(c.out.Now))
+	if err != nil {
+		return nil, err
 	}
-	return db, err
+
+	if c.state().Held() {
+		return db.Alive(model.TimeOf(c.out.Now)), nil
+	}
+	return db, nil
 }
 
+// noteIfStopped warns if the state that is shown may be old, because nothing is being recorded.
 func (c *call) noteIfStopped(rows int) {
-	const tight = 64 << 10
-	if free, readOnly := store.FreeSpace(c.options.StateDir); !c.IsSet("db") && (readOnly || free < tight) {
-		c.note("The disk of %s is full or read-only. Nothing is recorded or synced meanwhile, so this may be old.", c.state())
+	const minFreeSpace = 64 << 10
+	if c.IsSet("db") {
+		return
 	}
-	if rows > 0 && !c.IsSet("db") && !c.state().Held() && c.out.ForPeople() {
+	if free, readOnly := store.FreeSpace(c.options.StateDir); readOnly || free < minFreeSpace {
+		c.note("The disk of %s is full or read-only. "+
+			"Nothing is recorded or synced meanwhile, so this may be old.", c.state())
+	}
+	if rows > 0 && !c.state().Held() && c.out.ForPeople() {
 		c.note("The daemon is not running, so this is the last state that was recorded.")
 	}
 }

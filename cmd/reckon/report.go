@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,47 +12,66 @@ import (
 )
 
 func report(ctx context.Context, c *call, db *store.Reader) error {
-	period, err := c.period(ctx, db, 30*day)
+	r, err := c.readReport(ctx, db)
 	if err != nil {
-		return err
-	}
-	app, limit := c.Args().First(), c.Int("limit")
-	r := view.Report{Period: period, Version: c.options.Version, Limit: limit}
-	if !c.IsSet("db") {
-		r.Node, _ = os.Hostname()
-	}
-	var errs [5]error
-	r.Notices, errs[4] = db.Notices(ctx, period, limit)
-	r.Timelines, errs[0] = db.Timelines(ctx, app, period)
-	r.Syncs, errs[1] = db.Syncs(ctx, store.SyncFilter{App: app, Since: period.Since, Until: period.Until, Limit: limit})
-	r.Drifts, errs[2] = db.Drifts(ctx, store.DriftFilter{App: app, Since: period.Since, Until: period.Until, Limit: limit})
-	if c.IsSet("until") {
-		r.Statuses, errs[3] = db.StatusesAt(ctx, app, period.Until)
-	} else {
-		r.Statuses, errs[3] = db.Statuses(ctx, app)
-	}
-	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
 	page, err := c.out.Page(r)
 	if err != nil {
 		return err
 	}
-	if c.String("out") == "-" {
+
+	out := c.String("out")
+	if out == "-" {
 		_, err := c.out.Out.Write(page)
 		return err
 	}
-	if err := writeReport(c.String("out"), page); err != nil {
+	if err := writeReport(out, page); err != nil {
 		return fmt.Errorf("--out: %w", err)
 	}
-	c.note("Wrote %s", c.String("out"))
+	c.note("Wrote %s", out)
 	return nil
 }
 
-// writeReport replaces nothing but a page, since the database may be a slip of the hand away.
+func (c *call) readReport(ctx context.Context, db *store.Reader) (r view.Report, err error) {
+	app := c.Args().First()
+	r = view.Report{Version: c.options.Version, Limit: c.Int("limit")}
+	if !c.IsSet("db") {
+		// Without the node's name, the page only has a shorter title.
+		r.Node, _ = os.Hostname()
+	}
+	if r.Period, err = c.period(ctx, db, 30*day); err != nil {
+		return r, err
+	}
+
+	if r.Notices, err = db.Notices(ctx, r.Period, r.Limit); err != nil {
+		return r, err
+	}
+	if r.Timelines, err = db.Timelines(ctx, app, r.Period); err != nil {
+		return r, err
+	}
+	r.Syncs, err = db.Syncs(ctx, store.SyncFilter{App: app, Since: r.Since, Until: r.Until, Limit: r.Limit})
+	if err != nil {
+		return r, err
+	}
+	r.Drifts, err = db.Drifts(ctx, store.DriftFilter{App: app, Since: r.Since, Until: r.Until, Limit: r.Limit})
+	if err != nil {
+		return r, err
+	}
+
+	if c.IsSet("until") {
+		r.Statuses, err = db.StatusesAt(ctx, app, r.Until)
+	} else {
+		r.Statuses, err = db.Statuses(ctx, app)
+	}
+	return r, err
+}
+
+// writeReport overwrites only an HTML file, so that a mistyped --out cannot destroy the database.
 func writeReport(path string, page []byte) error {
-	info, err := os.Stat(path)
-	if extension := strings.ToLower(filepath.Ext(path)); err == nil && info.Mode().IsRegular() && info.Size() > 0 && extension != ".html" && extension != ".htm" {
+	extension := strings.ToLower(filepath.Ext(path))
+	isHTML := extension == ".html" || extension == ".htm"
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !isHTML {
 		return fmt.Errorf("%s exists and was left untouched; name a new file, or one that ends in .html", path)
 	}
 	if err := os.WriteFile(path, page, 0o644); err != nil {

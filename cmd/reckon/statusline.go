@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// Work that ends within quietFor shows no progress at all.
-	quietFor   = 300 * time.Millisecond
-	redrawEach = 100 * time.Millisecond
-	eraseLine  = "\r\x1b[K"
+	// Work that ends within progressDelay shows no progress at all.
+	progressDelay  = 300 * time.Millisecond
+	redrawInterval = 100 * time.Millisecond
+	eraseLine      = "\r\x1b[K"
 )
 
 // statusLine keeps one line of progress at the bottom of a terminal. Elsewhere it shows nothing.
@@ -38,8 +38,9 @@ func newStatusLine(stderr *os.File) *statusLine {
 func (s *statusLine) show(text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.text = text; s.timer == nil && !s.ended {
-		s.timer = time.AfterFunc(quietFor, s.draw)
+	s.text = text
+	if s.timer == nil && !s.ended {
+		s.timer = time.AfterFunc(progressDelay, s.draw)
 	}
 }
 
@@ -49,14 +50,16 @@ func (s *statusLine) draw() {
 	if s.ended {
 		return
 	}
-	line := []rune(fmt.Sprintf("[%s] %s", view.Span(time.Since(s.started).Truncate(time.Second)), view.Clean(s.text)))
+
+	elapsed := time.Since(s.started).Truncate(time.Second)
+	line := []rune(fmt.Sprintf("[%s] %s", view.Span(elapsed), view.Clean(s.text)))
 	// A line that wrapped could not be erased.
 	if width, _, err := term.GetSize(int(s.terminal.Fd())); err == nil && width > 1 {
 		line = line[:min(len(line), width-1)]
 	}
 	fmt.Fprint(s.terminal, eraseLine+string(line))
 	s.drawn = true
-	s.timer.Reset(redrawEach)
+	s.timer.Reset(redrawInterval)
 }
 
 func (s *statusLine) erase() {
@@ -74,14 +77,14 @@ func (s *statusLine) end() {
 }
 
 // around returns a writer to out that first takes the line out of the way.
-func (s *statusLine) around(out io.Writer) io.Writer { return erasing{s, out} }
+func (s *statusLine) around(out io.Writer) io.Writer { return erasingWriter{line: s, out: out} }
 
-type erasing struct {
+type erasingWriter struct {
 	line *statusLine
 	out  io.Writer
 }
 
-func (e erasing) Write(p []byte) (int, error) {
+func (e erasingWriter) Write(p []byte) (int, error) {
 	e.line.mu.Lock()
 	defer e.line.mu.Unlock()
 	e.line.erase()

@@ -12,24 +12,36 @@ import (
 )
 
 func targetsCommand() *cli.Command {
-	act := func(name, usage string, to model.Cordon) *cli.Command {
-		return &cli.Command{Name: name, ArgsUsage: "NAME", Usage: usage, Action: action(func(ctx context.Context, c *call) error { return cordon(ctx, c, to) })}
+	subcommand := func(name, usage string, to model.Cordon) *cli.Command {
+		run := func(ctx context.Context, c *call) error { return cordon(ctx, c, to) }
+		return &cli.Command{Name: name, ArgsUsage: "NAME", Usage: usage, Action: action(run)}
 	}
-	return &cli.Command{Name: "targets", Usage: "list the clusters that reckon syncs to, or look after one", Action: reading(targets), Commands: []*cli.Command{
-		act("cordon", "place no more applications on it", model.Cordoned),
-		act("drain", "cordon it, and move its placed applications to others", model.Drained),
-		act("uncordon", "end a cordon or a drain", model.Uncordoned),
-		{Name: "accept", ArgsUsage: "NAME", Usage: "accept that a target's kubeconfig now leads to another cluster", Action: action(accept)},
-	}}
+	return &cli.Command{
+		Name:   "targets",
+		Usage:  "list the clusters that reckon syncs to, or look after one",
+		Action: reading(targets),
+		Commands: []*cli.Command{
+			subcommand("cordon", "place no more applications on it", model.Cordoned),
+			subcommand("drain", "cordon it, and move its placed applications to others", model.Drained),
+			subcommand("uncordon", "end a cordon or a drain", model.Uncordoned),
+			{
+				Name:      "accept",
+				ArgsUsage: "NAME",
+				Usage:     "accept that a target's kubeconfig now leads to another cluster",
+				Action:    action(accept),
+			},
+		},
+	}
 }
 
 func targets(ctx context.Context, c *call, db *store.Reader) error {
 	all, err := db.Targets(ctx)
-	if err == nil {
-		c.noteIfStopped(len(all))
-		c.out.Targets(all)
+	if err != nil {
+		return err
 	}
-	return err
+	c.noteIfStopped(len(all))
+	c.out.Targets(all)
+	return nil
 }
 
 func cordon(ctx context.Context, c *call, to model.Cordon) error {
@@ -40,9 +52,10 @@ func cordon(ctx context.Context, c *call, to model.Cordon) error {
 	c.out.Now = time.Now()
 	c.out.Targets(states)
 	for _, t := range states {
-		if to == model.Uncordoned && t.Unschedulable {
+		switch {
+		case to == model.Uncordoned && t.Unschedulable:
 			c.note("Its SyncTarget still has unschedulable or evictAfter; remove that in conf.d.")
-		} else if to == model.Drained && len(t.Applications) > 0 {
+		case to == model.Drained && len(t.Applications) > 0:
 			c.note("What is still on it has a fixed destination, or nowhere to go; see 'reckon status'.")
 		}
 	}
@@ -56,7 +69,9 @@ func accept(ctx context.Context, c *call) error {
 	name := c.Args().First()
 	changed, err := operate(ctx, c, engine.Operator.Accept, engine.Accept{Target: name})
 	if changed {
-		c.out.Line("%s is now the cluster that its kubeconfig leads to. Automated applications will be synced to it.", name)
+		// The target may have been accepted even if a later step failed.
+		c.out.Line("%s is now the cluster that its kubeconfig leads to. "+
+			"Automated applications will be synced to it.", name)
 	} else if err == nil {
 		c.out.Line("%s still leads to the same cluster; there was nothing to accept.", name)
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -8,12 +10,18 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/reckon-cd/reckon/engine"
+	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// timeLayouts without a zone are local.
+// timeLayouts are the forms of a time that the flags accept. One without a zone is local.
 var timeLayouts = []string{
-	time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
+	time.RFC3339,
+	"2006-01-02T15:04Z07:00",
+	"2006-01-02T15:04:05Z0700",
+	"2006-01-02T15:04:05",
+	"2006-01-02T15:04",
+	time.DateOnly,
 }
 
 // parseTime reads RFC 3339, a local date with an optional time, or an age.
@@ -25,8 +33,10 @@ func parseTime(text string, now time.Time) (model.Time, error) {
 	if age, err := engine.ParseDuration(strings.TrimSuffix(trimmed, " ago")); err == nil {
 		return model.TimeOf(now.Add(-age)), nil
 	}
+
+	normalized := strings.Replace(strings.ToUpper(trimmed), " ", "T", 1)
 	for _, layout := range timeLayouts {
-		if t, err := time.ParseInLocation(layout, strings.Replace(strings.ToUpper(trimmed), " ", "T", 1), now.Location()); err == nil {
+		if t, err := time.ParseInLocation(layout, normalized, now.Location()); err == nil {
 			return model.TimeOf(t), nil
 		}
 	}
@@ -46,33 +56,101 @@ func (c *call) time(flag string) (model.Time, error) {
 	return t, nil
 }
 
-func rangeFlags(since string) []cli.Flag {
+func rangeFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "since", Usage: "from this `TIME`: RFC 3339, a local date and time, or an age such as 3d", Value: since},
+		&cli.StringFlag{
+			Name:  "since",
+			Usage: "from this `TIME`: RFC 3339, a local date and time, or an age such as 3d",
+		},
 		&cli.StringFlag{Name: "until", Usage: "up to this `TIME`"},
 	}
 }
 
-func (c *call) timeRange() (since, until model.Time, err error) {
-	if since, err = c.time("since"); err != nil {
-		return 0, 0, err
+// timeRange reads --since and --until. An end whose flag is not given is zero.
+func (c *call) timeRange() (p model.Period, err error) {
+	if p.Since, err = c.time("since"); err != nil {
+		return p, err
 	}
-	if until, err = c.time("until"); err == nil && until != 0 && since > until {
-		err = fmt.Errorf("--since (%s) is after --until (%s); swap them", c.out.When(since), c.out.When(until))
+	if p.Until, err = c.time("until"); err != nil {
+		return p, err
 	}
-	return since, until, err
+	if p.Until != 0 && p.Since > p.Until {
+		return p, fmt.Errorf("--since (%s) is after --until (%s); swap them", c.out.When(p.Since), c.out.When(p.Until))
+	}
+	return p, nil
 }
 
 func atFlag() cli.Flag {
-	return &cli.StringFlag{Name: "at", Usage: "as it was at this `TIME`: RFC 3339, a local date and time, or an age such as 90m"}
+	return &cli.StringFlag{
+		Name:  "at",
+		Usage: "as it was at this `TIME`: RFC 3339, a local date and time, or an age such as 90m",
+	}
 }
 
-func timeoutFlag(usual time.Duration) cli.Flag {
-	return &cli.DurationFlag{Name: "timeout", Usage: "give up after this `DURATION`", Value: usual,
+func timeoutFlag(defaultTimeout time.Duration) cli.Flag {
+	return &cli.DurationFlag{
+		Name:  "timeout",
+		Usage: "give up after this `DURATION`",
+		Value: defaultTimeout,
 		Validator: func(d time.Duration) error {
 			if d <= 0 {
 				return fmt.Errorf("%s leaves no time; write one such as 90s or 10m", d)
 			}
 			return nil
-		}}
+		},
+	}
 }
+
+// moment returns the time that --at gives, or zero without that flag.
+func (c *call) moment(ctx context.Context, db *store.Reader) (model.Time, error) {
+	at, err := c.time("at")
+	if err != nil || at == 0 {
+		return 0, err
+	}
+	recorded, err := db.Recorded(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if at > max(model.TimeOf(c.out.Now), recorded.Until) {
+		const format = "--at: %s has not come yet; give a time in the past, or an age such as 90m"
+		return 0, fmt.Errorf(format, c.out.When(at))
+	}
+	if at < recorded.Since {
+		c.note("The history begins at %s.", c.out.When(recorded.Since))
+	}
+	c.out.Past = true
+	return at, nil
+}
+
+// period is the range that the flags give. By default it ends now, or with --db where the history does, and has
+// the default length unless the history is shorter.
+func (c *call) period(ctx context.Context, db *store.Reader, defaultLength time.Duration) (model.Period, error) {
+	p, err := c.timeRange()
+	if err != nil {
+		return p, err
+	}
+	recorded, err := db.Recorded(ctx)
+	if err != nil {
+		return p, err
+	}
+
+	end := max(model.TimeOf(c.out.Now), recorded.Until)
+	if p.Until == 0 && c.IsSet("db") && recorded.Until > p.Since {
+		end = recorded.Until
+	}
+	p.Until = min(cmp.Or(p.Until, end), end)
+	if p.Since == 0 {
+		p.Since = p.Until.Add(-defaultLength)
+		if recorded.Since < p.Until {
+			p.Since = max(p.Since, recorded.Since)
+		}
+	}
+
+	if p.Since > p.Until {
+		const format = "--since: %s has not come yet; give a time in the past, or an age such as 3d"
+		return p, fmt.Errorf(format, c.out.When(p.Since))
+	}
+	return p, nil
+}
+
+const day = 24 * time.Hour

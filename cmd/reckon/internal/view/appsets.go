@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,31 +16,30 @@ func (p *Printer) AppSets(sets []model.AppSet) {
 		{"NAME", always, func(s row) string { return s.Name }},
 		{"APPS", always, func(s row) string { return number(len(s.Applications)) }},
 		{"PASSES", always, func(s row) string { return number(s.Passes) }},
-		{"STEPS", ifUsed, stepTally},
+		{"STEPS", ifUsed, stepProgress},
 	})
 	p.SetConditions(sets)
 }
 
-// SetConditions says, to people, what needs attention in ApplicationSets.
+// SetConditions lists the conditions of ApplicationSets, if the format is a table.
 func (p *Printer) SetConditions(sets []model.AppSet) {
-	var statuses []model.Status
-	for _, set := range sets {
-		status := model.Status{Name: set.Name}
-		for _, c := range set.Conditions {
-			status.Conditions = append(status.Conditions, model.Condition{Type: c.Type, Message: strings.TrimPrefix(c.Message, set.Name+": ")})
+	listConditions(p, sets, func(set model.AppSet) (string, []model.Condition) {
+		conditions := slices.Clone(set.Conditions)
+		for i, c := range conditions {
+			// The line begins with the set's name already.
+			conditions[i].Message = strings.TrimPrefix(c.Message, set.Name+": ")
 		}
-		statuses = append(statuses, status)
-	}
-	if p.ForPeople() {
-		p.sharedConditions(statuses)
-	}
+		return set.Name, conditions
+	})
 }
 
-// stepTally reads "1: 2/2, 2: 0/5", for the children of each step that are Healthy.
-func stepTally(set model.AppSet) string {
-	healthy, all := map[int]int{}, map[int]int{}
+// stepProgress reads "1: 2/2, 2: 0/5", for the children of each step that are Healthy.
+func stepProgress(set model.AppSet) string {
+	healthy := map[int]int{}
+	all := map[int]int{}
 	for _, child := range set.Applications {
-		if all[child.Step]++; child.Status == model.StepHealthy {
+		all[child.Step]++
+		if child.Status == model.StepHealthy {
 			healthy[child.Step]++
 		}
 	}
@@ -63,19 +61,28 @@ func (p *Printer) AppSet(set model.AppSet, statuses []model.Status) {
 	p.pairs("Name", set.Name, "Passes", number(set.Passes))
 	p.SetConditions([]model.AppSet{set})
 	p.Line("")
-	of := map[string]model.Status{}
+
+	byName := map[string]model.Status{}
 	for _, s := range statuses {
-		of[s.Name] = s
+		byName[s.Name] = s
 	}
 	type row = model.SetChild
 	list(p, set.Applications, []column[row]{
-		{"STEP", ifUsed, func(c row) string {
-			return cmp.Or(map[bool]string{true: number(c.Step)}[c.Step > 0], map[int]string{-1: "none"}[c.Step])
-		}},
+		{"STEP", ifUsed, stepOf},
 		{"APP", always, func(c row) string { return c.Name }},
 		{"ROLLOUT", ifUsed, func(c row) string { return string(c.Status) }},
-		{"SYNC", always, func(c row) string { return string(of[c.Name].Sync) }},
-		{"HEALTH", always, func(c row) string { return string(of[c.Name].Health) }},
-		{"REVISION", always, func(c row) string { return p.revisions(of[c.Name].Revisions) }},
+		{"SYNC", always, func(c row) string { return string(byName[c.Name].Sync) }},
+		{"HEALTH", always, func(c row) string { return string(byName[c.Name].Health) }},
+		{"REVISION", always, func(c row) string { return p.revisions(byName[c.Name].Revisions) }},
 	})
+}
+
+func stepOf(child model.SetChild) string {
+	switch {
+	case child.Step > 0:
+		return number(child.Step)
+	case child.Step < 0:
+		return "none"
+	}
+	return ""
 }

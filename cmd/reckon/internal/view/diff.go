@@ -16,7 +16,9 @@ func (p *Printer) Diff(resources []model.Resource) {
 		return
 	}
 	titles := map[model.Difference]string{
-		model.Changed: "differs (- live, + git)", model.Absent: "is in git, but not in the cluster", model.Extra: "is in the cluster, but no longer in git",
+		model.Changed: "differs (- live, + git)",
+		model.Absent:  "is in git, but not in the cluster",
+		model.Extra:   "is in the cluster, but no longer in git",
 	}
 	for i, r := range resources {
 		if i > 0 {
@@ -34,7 +36,7 @@ func (p *Printer) fields(fields []model.FieldDiff) {
 	for _, f := range fields {
 		p.Line("  %s", f.Path)
 		for _, l := range diffLines(f) {
-			p.printf("    %s\n", p.paint(map[string]colour{"-": red, "+": green}[l.Sign], Clean(l.Sign+" "+l.Text)))
+			p.printf("    %s\n", p.paint(signColours[l.Sign], Clean(l.Sign+" "+l.Text)))
 		}
 	}
 }
@@ -42,31 +44,42 @@ func (p *Printer) fields(fields []model.FieldDiff) {
 // diffLine is a line of a field's diff. Sign is "-" for live, "+" for desired, or " ".
 type diffLine struct{ Sign, Text string }
 
+var signColours = map[string]colour{"-": red, "+": green}
+
 // diffLines shows a file held in a field line by line, and any other value whole.
 func diffLines(f model.FieldDiff) (lines []diffLine) {
 	var live, desired string
-	if json.Unmarshal(f.Live, &live) == nil && json.Unmarshal(f.Desired, &desired) == nil && strings.Contains(live+desired, "\n") {
-		for i, line := range strings.Split(strings.TrimSuffix(udiff.Unified("", "", live, desired), "\n"), "\n") {
-			switch {
-			case i < 2 || line == "": // The names of the two files.
-			case line[0] == '@' || line[0] == '\\':
-				lines = append(lines, diffLine{" ", line})
-			default:
-				lines = append(lines, diffLine{line[:1], line[1:]})
-			}
-		}
-		return lines
+	bothText := json.Unmarshal(f.Live, &live) == nil && json.Unmarshal(f.Desired, &desired) == nil
+	if bothText && strings.Contains(live+desired, "\n") {
+		return unifiedDiff(live, desired)
 	}
+
 	if f.Live != nil {
-		lines = append(lines, diffLine{"-", readable(f.Live)})
+		lines = append(lines, diffLine{Sign: "-", Text: readable(f.Live)})
 	}
 	if f.Desired != nil {
-		lines = append(lines, diffLine{"+", readable(f.Desired)})
+		lines = append(lines, diffLine{Sign: "+", Text: readable(f.Desired)})
 	}
 	return lines
 }
 
-// readable undoes the escapes that encoding/json adds for the sake of HTML.
+func unifiedDiff(live, desired string) (lines []diffLine) {
+	// A unified diff begins with the names of its two files.
+	const headerLines = 2
+	for i, line := range strings.Split(udiff.Unified("", "", live, desired), "\n") {
+		switch {
+		case i < headerLines || line == "":
+			continue
+		case line[0] == '@' || line[0] == '\\':
+			lines = append(lines, diffLine{Sign: " ", Text: line})
+		default:
+			lines = append(lines, diffLine{Sign: line[:1], Text: line[1:]})
+		}
+	}
+	return lines
+}
+
+// unescaper undoes the escapes that encoding/json adds for the sake of HTML.
 var unescaper = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
 func readable(value json.RawMessage) string { return unescaper.Replace(string(value)) }

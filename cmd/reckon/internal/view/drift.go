@@ -53,6 +53,7 @@ func describeDrift(d model.Drift) string {
 	return text + ". The change was " + ending(d) + "."
 }
 
+// ending says how and when a drift ended.
 func ending(d model.Drift) string {
 	if d.ResolvedAt == 0 {
 		return "open"
@@ -63,7 +64,7 @@ func ending(d model.Drift) string {
 // fieldSummary shows the first field as git has it and as it became. The wide table shows all.
 func (p *Printer) fieldSummary(fields []model.FieldDiff) string {
 	var parts []string
-	value := func(v json.RawMessage) string { return p.cut(cmp.Or(readable(v), "(none)"), 30) }
+	value := func(v json.RawMessage) string { return p.cut(cmp.Or(readable(v), "(none)"), maxValueWidth) }
 	for i, f := range fields {
 		if i == 1 && p.Format != Wide {
 			return fmt.Sprintf("%s, and %d more", parts[0], len(fields)-1)
@@ -82,27 +83,27 @@ func (p *Printer) Blame(events []model.Event) {
 		{"EVENT", always, func(e row) string { return string(e.Type) }},
 		{"REVISION", always, func(e row) string { return p.revision(e.Revision) }},
 		{"BY", always, func(e row) string { return cmp.Or(e.Author, e.Manager, string(e.Trigger)) }},
-		{"WHAT", always, p.happened},
+		{"WHAT", always, p.describeEvent},
 	})
 }
 
-func (p *Printer) happened(e model.Event) string {
-	with := func(head, tail string) string { return strings.TrimSuffix(head+": "+tail, ": ") }
+func (p *Printer) describeEvent(e model.Event) string {
 	switch e.Type {
 	case model.CommitEvent:
-		return with(e.Action, e.Subject)
+		return withDetail(e.Action, ": ", e.Subject)
 	case model.SpecEvent:
 		return e.Action + " by the Application, a remote base or the cluster's APIs"
 	case model.SecretEvent:
 		return e.Action + " where it is kept"
 	case model.DriftEvent:
-		return with(e.Action, p.fieldSummary(e.Fields)) + " (" + cmp.Or(e.Result, "open") + ")"
+		return withDetail(e.Action, ": ", p.fieldSummary(e.Fields)) + " (" + cmp.Or(e.Result, "open") + ")"
 	case model.HealthEvent:
-		return with(e.Action, p.shorten(e.Message))
+		return withDetail(e.Action, ": ", p.shorten(e.Message))
 	}
+
 	outcome := e.Action + " " + e.Result
 	if e.Result == string(model.Done) {
 		outcome = pastTense[model.Action(e.Action)]
 	}
-	return with(outcome+" in sync "+number(e.SyncID), p.shorten(e.Message))
+	return withDetail(outcome+" in sync "+number(e.SyncID), ": ", p.shorten(e.Message))
 }

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,14 +13,10 @@ func (p *Printer) History(lines []model.Comparison, folded bool) {
 	// A stream keeps the columns that it began with.
 	target := ifWide
 	if p.widths == nil {
-		target = targetShowing(lines, func(c row) string { return c.Target })
+		target = targetVisibility(lines, func(c row) string { return c.Target })
 	}
-	whenFolded := func(c row, text string) string {
-		if folded || c.Count > 1 {
-			return text
-		}
-		return ""
-	}
+	whenFolded := func(c row, text string) string { return textIf(folded || c.Count > 1, text) }
+
 	list(p, lines, []column[row]{
 		{"ID", ifWide, func(c row) string { return number(c.ID) }},
 		{"OBSERVED", always, func(c row) string { return p.When(c.ObservedAt) }},
@@ -40,7 +35,7 @@ func (p *Printer) History(lines []model.Comparison, folded bool) {
 	})
 }
 
-// conditionTypes leaves out the one that the error stands for.
+// conditionTypes lists a comparison's conditions, apart from the one that repeats its error.
 func conditionTypes(c model.Comparison) string {
 	var types []string
 	for _, condition := range c.Conditions {
@@ -68,81 +63,6 @@ func (p *Printer) Follow(lines []model.Comparison) {
 	case len(lines) > 0:
 		p.History(lines, false)
 	}
-}
-
-// Syncs lists operations.
-func (p *Printer) Syncs(syncs []model.Sync) {
-	type row = model.Sync
-	list(p, syncs, []column[row]{
-		{"ID", always, func(s row) string { return number(s.ID) }},
-		{"STARTED", always, func(s row) string { return p.When(s.StartedAt) }},
-		{"APP", always, func(s row) string { return s.App }},
-		{"TRIGGER", always, func(s row) string { return string(s.Trigger) }},
-		{"REVISION", always, func(s row) string { return p.revision(s.Revision) }},
-		{"PHASE", always, func(s row) string { return string(s.Phase) }},
-		{"TOOK", always, took},
-		{"CHANGES", always, changes},
-		{"MESSAGE", ifUsed, func(s row) string { return p.shorten(s.Message) }},
-	})
-}
-
-func took(s model.Sync) string {
-	if s.FinishedAt == 0 || s.Phase == model.Interrupted {
-		return ""
-	}
-	return Span(s.FinishedAt.Sub(s.StartedAt))
-}
-
-var pastTense = map[model.Action]string{model.Update: "updated", model.Create: "created", model.Adopt: "adopted", model.Prune: "pruned", model.RunHook: "ran"}
-
-func changes(s model.Sync) string {
-	var parts []string
-	for _, action := range model.Actions {
-		if n := s.Count(action); n > 0 {
-			part := fmt.Sprintf("%d %s", n, pastTense[action])
-			if action == model.RunHook {
-				part = Count(n, "hook")
-			}
-			parts = append(parts, part)
-		}
-	}
-	if len(parts) == 0 && s.Phase != model.Running {
-		return "none"
-	}
-	return strings.Join(parts, ", ")
-}
-
-// Sync shows one operation, resource by resource.
-func (p *Printer) Sync(s model.Sync) {
-	if !p.ForPeople() {
-		Data(p, []model.Sync{s})
-		return
-	}
-	id, changed := number(s.ID), changes(s)
-	if s.StartedAt == 0 {
-		id, changed = "dry run", ""
-	} else if s.ID == 0 {
-		id = ""
-	}
-	staged := slices.ContainsFunc(s.Resources, func(step model.Step) bool { return step.Stage != model.SyncStage || step.Wave != 0 })
-	p.pairs("Sync", id, "App", s.App, "Trigger", string(s.Trigger), "Revision", s.Revision, "Phase", string(s.Phase),
-		"Started", p.When(s.StartedAt), "Took", took(s), "Changes", changed, "Message", s.Message)
-	if len(s.Resources) == 0 {
-		return
-	}
-	p.Line("")
-	type row = model.Step
-	list(p, s.Resources, append(keyColumns(func(s row) model.ResourceKey { return s.ResourceKey }), []column[row]{
-		{"WAVE", ifUsed, func(s row) string {
-			if !staged {
-				return ""
-			}
-			return string(s.Stage) + " " + number(s.Wave)
-		}},
-		{"ACTION", always, func(s row) string { return string(s.Action) }},
-		{"RESULT", always, func(s row) string { return string(s.Result) }},
-		{"MESSAGE", ifUsed, func(s row) string { return s.Message }},
-	}...))
 }
 
 // Notices lists what happened to the node.

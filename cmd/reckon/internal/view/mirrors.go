@@ -11,8 +11,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// glance is what a table shows of a mirrored object. Most of it is a pod's.
-type glance struct {
+// mirrorRow is what a table shows of a mirrored object. Most of its fields are those of a pod.
+type mirrorRow struct {
 	model.Mirror `json:"-"`
 	Metadata     struct{ CreationTimestamp model.Time }
 	Spec         struct {
@@ -23,11 +23,11 @@ type glance struct {
 	Status          struct {
 		Phase, Reason                            string
 		Conditions                               []struct{ Type, Status string }
-		InitContainerStatuses, ContainerStatuses []container
+		InitContainerStatuses, ContainerStatuses []containerStatus
 	}
 }
 
-type container struct {
+type containerStatus struct {
 	Name             string
 	Ready            bool
 	RestartCount     int
@@ -39,40 +39,64 @@ type container struct {
 	}
 }
 
-func (g glance) containers() []container {
-	return slices.Concat(g.Status.InitContainerStatuses, g.Status.ContainerStatuses)
+func (m mirrorRow) containers() []containerStatus {
+	return slices.Concat(m.Status.InitContainerStatuses, m.Status.ContainerStatuses)
 }
 
-func (g glance) status() string {
-	if g.Gone {
+// status is like the column STATUS of kubectl.
+func (m mirrorRow) status() string {
+	if m.Gone {
 		return "gone"
-	} else if g.Deleting {
+	}
+	if m.Deleting {
 		return "Terminating"
 	}
-	for _, c := range g.containers() {
-		if c.State.Waiting != nil && c.State.Waiting.Reason != "" {
-			return c.State.Waiting.Reason
-		} else if end := c.State.Terminated; end != nil && end.ExitCode != 0 {
+	for _, c := range m.containers() {
+		if waiting := c.State.Waiting; waiting != nil && waiting.Reason != "" {
+			return waiting.Reason
+		}
+		if end := c.State.Terminated; end != nil && end.ExitCode != 0 {
 			return cmp.Or(end.Reason, "Error")
 		}
 	}
-	ready := ""
-	for _, c := range g.Status.Conditions {
+
+	readiness := ""
+	for _, c := range m.Status.Conditions {
 		if c.Type == "Ready" || c.Type == "Available" {
-			ready = map[bool]string{false: "Not"}[c.Status == "True"] + c.Type
+			readiness = textIf(c.Status != "True", "Not") + c.Type
 		}
 	}
-	return cmp.Or(g.Status.Reason, g.Status.Phase, ready, g.Reason)
+	return cmp.Or(m.Status.Reason, m.Status.Phase, readiness, m.Reason)
 }
 
-// ofPod is text for a pod, and nothing for another kind.
-func (g glance) ofPod(text string) string {
-	return map[bool]string{true: text}[g.Kind == "Pod" && !g.Gone]
+func (m mirrorRow) isLivePod() bool { return m.Kind == "Pod" && !m.Gone }
+
+func (m mirrorRow) ready() string {
+	ready := 0
+	for _, c := range m.Status.ContainerStatuses {
+		if c.Ready {
+			ready++
+		}
+	}
+	return textIf(m.isLivePod(), fmt.Sprint(ready, "/", len(m.Spec.Containers)))
 }
 
-func (g glance) lastExit() string {
+func (m mirrorRow) restarts() string {
+	restarts := 0
+	for _, c := range m.containers() {
+		restarts += c.RestartCount
+	}
+	return textIf(m.isLivePod(), number(restarts))
+}
+
+func (m mirrorRow) ageAt(at model.Time) string {
+	created := m.Metadata.CreationTimestamp
+	return textIf(created != 0, Span(at.Sub(created).Truncate(time.Second)))
+}
+
+func (m mirrorRow) lastExit() string {
 	var exits []string
-	for _, c := range g.containers() {
+	for _, c := range m.containers() {
 		if end := c.LastState.Terminated; end != nil {
 			exits = append(exits, fmt.Sprintf("%s: %s (%d)", c.Name, cmp.Or(end.Reason, "exit"), end.ExitCode))
 		}
@@ -85,42 +109,38 @@ func (p *Printer) Mirrors(mirrors []model.Mirror, history bool, at model.Time) {
 	if !p.ForPeople() {
 		Data(p, mirrors)
 		return
-	} else if len(mirrors) == 0 {
+	}
+	if len(mirrors) == 0 {
 		return
 	}
-	rows := make([]glance, len(mirrors))
+
+	type row = mirrorRow
+	rows := make([]row, len(mirrors))
 	for i, m := range mirrors {
-		// Another kind may have other things under these names.
+		// Another kind may have values of other types under these names, which then stay empty.
 		_ = json.Unmarshal(m.Object, &rows[i])
 		rows[i].Mirror = m
 	}
-	mixed := slices.ContainsFunc(mirrors, func(m model.Mirror) bool { return m.Kind != mirrors[0].Kind })
-	now, past := map[bool]showing{false: ifUsed, true: ifWide}[history], map[bool]showing{false: ifWide, true: always}[history]
-	list(p, rows, []column[glance]{
-		{"SINCE", past, func(g glance) string { return p.When(g.Since) }},
-		{"TARGET", always, func(g glance) string { return g.Target }},
-		{"KIND", ifUsed, func(g glance) string { return map[bool]string{true: g.Kind}[mixed] }},
-		{"NAMESPACE", ifUsed, func(g glance) string { return g.Namespace }},
-		{"NAME", always, func(g glance) string { return g.Name }},
-		{"READY", ifUsed, func(g glance) string {
-			ready := slices.DeleteFunc(slices.Clone(g.Status.ContainerStatuses), func(c container) bool { return !c.Ready })
-			return g.ofPod(fmt.Sprint(len(ready), "/", len(g.Spec.Containers)))
-		}},
-		{"STATUS", ifUsed, glance.status},
-		{"RESTARTS", ifUsed, func(g glance) string {
-			restarts := 0
-			for _, c := range g.containers() {
-				restarts += c.RestartCount
-			}
-			return g.ofPod(number(restarts))
-		}},
-		{"AGE", now, func(g glance) string {
-			return map[bool]string{true: Span(at.Sub(g.Metadata.CreationTimestamp).Truncate(time.Second))}[g.Metadata.CreationTimestamp != 0]
-		}},
-		{"MIRROR", ifUsed, func(g glance) string { return map[bool]string{true: "stale"}[g.Stale] }},
-		{"NODE", ifWide, func(g glance) string { return g.Spec.NodeName }},
-		{"OWNER", ifWide, func(g glance) string { return g.Owner }},
-		{"LAST EXIT", ifUsed, glance.lastExit},
-		{"MESSAGE", ifUsed, func(g glance) string { return p.cut(g.Message, 60) }},
+	mixedKinds := slices.ContainsFunc(mirrors, func(m model.Mirror) bool { return m.Kind != mirrors[0].Kind })
+	showSince, showAge := ifWide, ifUsed
+	if history {
+		showSince, showAge = always, ifWide
+	}
+
+	list(p, rows, []column[row]{
+		{"SINCE", showSince, func(m row) string { return p.When(m.Since) }},
+		{"TARGET", always, func(m row) string { return m.Target }},
+		{"KIND", ifUsed, func(m row) string { return textIf(mixedKinds, m.Kind) }},
+		{"NAMESPACE", ifUsed, func(m row) string { return m.Namespace }},
+		{"NAME", always, func(m row) string { return m.Name }},
+		{"READY", ifUsed, row.ready},
+		{"STATUS", ifUsed, row.status},
+		{"RESTARTS", ifUsed, row.restarts},
+		{"AGE", showAge, func(m row) string { return m.ageAt(at) }},
+		{"MIRROR", ifUsed, func(m row) string { return textIf(m.Stale, "stale") }},
+		{"NODE", ifWide, func(m row) string { return m.Spec.NodeName }},
+		{"OWNER", ifWide, func(m row) string { return m.Owner }},
+		{"LAST EXIT", ifUsed, row.lastExit},
+		{"MESSAGE", ifUsed, func(m row) string { return p.cut(m.Message, maxMessageWidth) }},
 	})
 }

@@ -11,22 +11,25 @@ func (p *Printer) Faults(path string, faults []string) {
 	type fault struct {
 		Message string `json:"message"`
 	}
-	if plainList(p, faults, func(message string) fault { return fault{message} }); p.ForPeople() && len(faults) == 0 {
+	plainList(p, faults, func(message string) fault { return fault{Message: message} })
+	if p.ForPeople() && len(faults) == 0 {
 		p.Line("%s is ok", path)
 	}
 }
 
 // plainList prints texts as they are for people, and as rows for programs.
 func plainList[Row any](p *Printer, texts []string, row func(string) Row) {
-	var rows []Row
-	for _, text := range texts {
-		if rows = append(rows, row(text)); p.ForPeople() {
+	if p.ForPeople() {
+		for _, text := range texts {
 			p.Line("%s", text)
 		}
+		return
 	}
-	if !p.ForPeople() {
-		Data(p, rows)
+	rows := make([]Row, len(texts))
+	for i, text := range texts {
+		rows[i] = row(text)
 	}
+	Data(p, rows)
 }
 
 // Bytes shows a size.
@@ -42,7 +45,7 @@ func (p *Printer) Images(images []string) {
 	type image struct {
 		Image string `json:"image"`
 	}
-	plainList(p, images, func(name string) image { return image{name} })
+	plainList(p, images, func(name string) image { return image{Image: name} })
 }
 
 // Plugin is an installed plugin.

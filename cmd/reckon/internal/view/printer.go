@@ -39,7 +39,7 @@ type Printer struct {
 	Now time.Time
 	// Past is set when what is shown is of another moment, so that ages would mislead.
 	Past bool
-	// widths is set once a stream has begun, and holds its table's.
+	// widths is not nil once Follow has begun a stream. It holds the widths of the stream's columns.
 	widths []int
 	err    error
 }
@@ -96,10 +96,21 @@ const (
 )
 
 var colours = map[string]colour{
-	string(model.Synced): green, string(model.Healthy): green, string(model.Succeeded): green,
-	string(model.OutOfSync): yellow, string(model.Progressing): yellow, string(model.Suspended): yellow,
-	string(model.Running): yellow, string(model.Interrupted): yellow, string(model.Missing): yellow,
-	string(model.SyncUnknown): red, string(model.Degraded): red, string(model.Failed): red, string(model.Refused): red,
+	string(model.Synced):    green,
+	string(model.Healthy):   green,
+	string(model.Succeeded): green,
+
+	string(model.OutOfSync):   yellow,
+	string(model.Progressing): yellow,
+	string(model.Suspended):   yellow,
+	string(model.Running):     yellow,
+	string(model.Interrupted): yellow,
+	string(model.Missing):     yellow,
+
+	string(model.SyncUnknown): red,
+	string(model.Degraded):    red,
+	string(model.Failed):      red,
+	string(model.Refused):     red,
 }
 
 func (p *Printer) paint(c colour, text string) string {
@@ -107,92 +118,4 @@ func (p *Printer) paint(c colour, text string) string {
 		return text
 	}
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
-}
-
-// When shows a time in the printer's zone.
-func (p *Printer) When(t model.Time) string {
-	if t == 0 {
-		return ""
-	}
-	return t.Std().In(p.Now.Location()).Format(time.DateTime)
-}
-
-// Ago shows how long ago a time was.
-func (p *Printer) Ago(t model.Time) string {
-	switch age := p.Now.Sub(t.Std()); {
-	case t == 0:
-		return "never"
-	case p.Past, age < -time.Second:
-		// An age is negative if the clock has been set back since.
-		return p.When(t)
-	default:
-		return Span(age.Truncate(time.Second)) + " ago"
-	}
-}
-
-// Span shows a length of time in at most two units.
-func Span(d time.Duration) string {
-	const day = 24 * time.Hour
-	two := func(large time.Duration, largeUnit string, small time.Duration, smallUnit string) string {
-		if d%large < small {
-			return fmt.Sprintf("%d%s", d/large, largeUnit)
-		}
-		return fmt.Sprintf("%d%s%d%s", d/large, largeUnit, d%large/small, smallUnit)
-	}
-	switch {
-	case d <= 0:
-		return "0s"
-	case d < time.Second:
-		return fmt.Sprintf("%dms", d.Milliseconds())
-	case d < time.Minute:
-		return fmt.Sprintf("%ds", d/time.Second)
-	case d < time.Hour:
-		return two(time.Minute, "m", time.Second, "s")
-	case d < day:
-		return two(time.Hour, "h", time.Minute, "m")
-	default:
-		return two(day, "d", time.Hour, "h")
-	}
-}
-
-// Count reads "1 object" or "3 objects".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// shorten cuts text for a narrow table; the wide one shows it whole.
-func (p *Printer) shorten(text string) string {
-	if p.Format != Wide {
-		text = address.ReplaceAllString(text, "fetch: ")
-	}
-	return p.cut(text, 60)
-}
-
-// address matches the start of an error that would leave no room for its cause.
-var address = regexp.MustCompile(`^fetch \S+: `)
-
-func (p *Printer) cut(text string, most int) string {
-	if runes := []rune(Clean(text)); p.Format != Wide && len(runes) > most {
-		return string(runes[:most-3]) + "..."
-	}
-	return text
-}
-
-// revision abbreviates a commit, except in the wide table.
-func (p *Printer) revision(sha string) string {
-	if p.Format == Wide {
-		return sha
-	}
-	return model.ShortSHA(sha)
-}
-
-func (p *Printer) revisions(all []string) string {
-	shown := make([]string, len(all))
-	for i, revision := range all {
-		shown[i] = p.revision(revision)
-	}
-	return strings.Join(shown, ",")
 }

@@ -37,32 +37,16 @@ type Report struct {
 // chartCells is the chart's resolution.
 const chartCells = 480
 
-// block is a stretch of a bar with one look.
+// block is a stretch of a bar with one style.
 type block struct {
-	look
+	stateStyle
 	model.Period
 	X, Width int
 }
 
 // Page renders a report as HTML that needs nothing else, and can fetch nothing.
 func (p *Printer) Page(r Report) ([]byte, error) {
-	digest := func(text string) string {
-		sum := sha256.Sum256([]byte(text))
-		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
-	}
-	page, err := template.New("report").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(reportStyle) }, //nolint:gosec // It is reckon's own.
-		"script": func() template.JS { return template.JS(reportScript) },  //nolint:gosec // It is reckon's own.
-		"policy": func() string {
-			return "default-src 'none'; img-src data:; style-src " + digest(reportStyle) + "; script-src " + digest(reportScript)
-		},
-		"now":   func() string { return p.Now.Format(time.DateTime) },
-		"zone":  func() string { return p.Now.Format("MST (-07:00)") },
-		"looks": func() []look { return looks[1:] },
-		"cells": func() int { return chartCells },
-		"when":  p.When, "clean": Clean, "short": model.ShortSHA, "percent": percent, "outage": longestOutage, "took": took,
-		"changes": changes, "ending": ending, "lines": diffLines, "lastGood": lastGood, "span": Span,
-	}).Parse(reportPage)
+	page, err := template.New("report").Funcs(p.templateFuncs()).Parse(reportPage)
 	if err != nil {
 		return nil, err
 	}
@@ -71,14 +55,51 @@ func (p *Printer) Page(r Report) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// Blocks draws one timeline.
+func (p *Printer) templateFuncs() template.FuncMap {
+	return template.FuncMap{
+		"style":  func() template.CSS { return template.CSS(reportStyle) }, //nolint:gosec // It is reckon's own.
+		"script": func() template.JS { return template.JS(reportScript) },  //nolint:gosec // It is reckon's own.
+		"policy": contentSecurityPolicy,
+
+		"now":      func() string { return p.Now.Format(time.DateTime) },
+		"zone":     func() string { return p.Now.Format("MST (-07:00)") },
+		"legend":   func() []stateStyle { return stateStyles[noRecord+1:] },
+		"cells":    func() int { return chartCells },
+		"when":     p.When,
+		"clean":    Clean,
+		"short":    model.ShortSHA,
+		"percent":  percent,
+		"outage":   longestOutage,
+		"took":     took,
+		"changes":  changes,
+		"ending":   ending,
+		"lines":    diffLines,
+		"lastGood": lastGood,
+		"span":     Span,
+	}
+}
+
+// contentSecurityPolicy allows the page its own style and script, and nothing else.
+func contentSecurityPolicy() string {
+	digest := func(text string) string {
+		sum := sha256.Sum256([]byte(text))
+		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+	}
+	return "default-src 'none'; img-src data:; style-src " + digest(reportStyle) +
+		"; script-src " + digest(reportScript)
+}
+
+// Blocks draws one timeline, with neighbouring cells of one style joined.
 func (r Report) Blocks(t model.Timeline) (blocks []block) { //nolint:revive // Only the template calls it.
-	for i, l := range bar(t.Spans, r.Period, chartCells) {
-		if cell, last := cellOf(r.Period, chartCells, i), len(blocks)-1; last >= 0 && blocks[last].look == looks[l] {
-			blocks[last].Until, blocks[last].Width = cell.Until, blocks[last].Width+1
-		} else {
-			blocks = append(blocks, block{looks[l], cell, i, 1})
+	for i, level := range bar(t.Spans, r.Period, chartCells) {
+		cell := cellOf(r.Period, chartCells, i)
+		style := stateStyles[level]
+		if last := len(blocks) - 1; last >= 0 && blocks[last].stateStyle == style {
+			blocks[last].Until = cell.Until
+			blocks[last].Width++
+			continue
 		}
+		blocks = append(blocks, block{stateStyle: style, Period: cell, X: i, Width: 1})
 	}
 	return blocks
 }
@@ -128,9 +149,11 @@ func (r Report) Tally() (t Tally) {
 	for _, d := range r.Drifts {
 		count(&t.Open, d.ResolvedAt == 0)
 	}
+
 	var total float64
 	for _, line := range r.Timelines {
-		t.Share, total = t.Share+line.GoodShare*line.Length().Seconds(), total+line.Length().Seconds()
+		t.Share += line.GoodShare * line.Length().Seconds()
+		total += line.Length().Seconds()
 	}
 	if total > 0 {
 		t.Share /= total

@@ -4,7 +4,7 @@ const show = () => {
     part.hidden = filter.value !== "" && part.dataset.app !== filter.value;
   }
 };
-// The address names the application, so that a link can.
+// The address holds the chosen application, so that a link can lead to it.
 const follow = () => {
   filter.value = new URLSearchParams(location.hash.slice(1)).get("app") ?? "";
   filter.selectedIndex = Math.max(filter.selectedIndex, 0);

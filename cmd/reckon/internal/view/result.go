@@ -11,29 +11,37 @@ import (
 
 // Result shows the answer to a query. Its columns keep their order in every format.
 func (p *Printer) Result(columns []string, rows [][]any) {
-	records := make([]record, len(rows))
 	names := distinct(columns)
+	records := make([]record, len(rows))
 	for i, row := range rows {
-		records[i] = record{names, make([]any, len(row))}
+		records[i] = record{names: names, cells: make([]any, len(row))}
 		for j, cell := range row {
 			records[i].cells[j] = plainCell(cell)
 		}
 	}
-	if p.Format == JSON || p.Format == YAML {
+
+	switch p.Format {
+	case JSON, YAML:
 		Data(p, records)
-		return
+	case CSV:
+		p.resultCSV(columns, records)
+	default:
+		p.resultTable(columns, records)
 	}
-	if p.Format == CSV {
-		lines := make([][]string, len(records)+1)
-		for j, name := range columns {
-			lines[0] = append(lines[0], p.csvCell(name))
-			for i, r := range records {
-				lines[i+1] = append(lines[i+1], p.csvCell(r.cells[j]))
-			}
+}
+
+func (p *Printer) resultCSV(columns []string, records []record) {
+	lines := make([][]string, len(records)+1)
+	for j, name := range columns {
+		lines[0] = append(lines[0], p.csvCell(name))
+		for i, r := range records {
+			lines[i+1] = append(lines[i+1], p.csvCell(r.cells[j]))
 		}
-		p.fail(csv.NewWriter(p.Out).WriteAll(lines))
-		return
 	}
+	p.fail(csv.NewWriter(p.Out).WriteAll(lines))
+}
+
+func (p *Printer) resultTable(columns []string, records []record) {
 	cells := make([][]string, len(columns))
 	for j, name := range columns {
 		cells[j] = []string{Clean(name)}
@@ -51,7 +59,7 @@ func cellText(cell any) string {
 	return fmt.Sprint(cell)
 }
 
-// plainCell turns what JSON lacks into text.
+// plainCell turns the values that JSON cannot hold into text.
 func plainCell(cell any) any {
 	switch cell := cell.(type) {
 	case []byte:
@@ -76,6 +84,7 @@ func distinct(names []string) (unique []string) {
 	return unique
 }
 
+// record is a row that keeps the order of its columns as JSON.
 type record struct {
 	names []string
 	cells []any
@@ -84,7 +93,10 @@ type record struct {
 func (r record) MarshalJSON() ([]byte, error) {
 	var fields []string
 	for i, cell := range r.cells {
-		name, _ := json.Marshal(r.names[i])
+		name, err := json.Marshal(r.names[i])
+		if err != nil {
+			return nil, err
+		}
 		value, err := json.Marshal(cell)
 		if err != nil {
 			return nil, err

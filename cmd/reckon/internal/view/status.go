@@ -10,9 +10,10 @@ import (
 // Statuses lists applications, and under the table what needs attention.
 func (p *Printer) Statuses(statuses []model.Status) {
 	type row = model.Status
+	target := func(s row) string { return s.Target }
 	list(p, statuses, []column[row]{
 		{"NAME", always, func(s row) string { return s.Name }},
-		{"TARGET", targetShowing(statuses, func(s row) string { return s.Target }), func(s row) string { return s.Target }},
+		{"TARGET", targetVisibility(statuses, target), target},
 		{"SYNC", always, func(s row) string { return string(s.Sync) }},
 		{"HEALTH", always, func(s row) string { return string(s.Health) }},
 		{"REVISION", always, func(s row) string { return p.revisions(s.Revisions) }},
@@ -22,31 +23,35 @@ func (p *Printer) Statuses(statuses []model.Status) {
 		{"OBSERVED", always, func(s row) string { return p.Ago(s.ObservedAt) }},
 		{"OBJECTS", ifWide, func(s row) string { return number(len(s.Resources)) }},
 	})
-	if p.ForPeople() {
-		p.sharedConditions(statuses)
-	}
+	listConditions(p, statuses, func(s row) (string, []model.Condition) { return s.Name, s.Conditions })
 }
 
-// sharedConditions says each thing once: one outage is the same for many applications.
-func (p *Printer) sharedConditions(statuses []model.Status) {
+// listConditions writes the conditions of a table's rows under it. Rows with the same condition share a line, since
+// one outage affects many applications.
+func listConditions[T any](p *Printer, rows []T, of func(T) (name string, conditions []model.Condition)) {
+	const maxNames = 3
+	if !p.ForPeople() {
+		return
+	}
 	var order []model.Condition
 	names := map[model.Condition][]string{}
-	for _, s := range statuses {
-		for _, c := range s.Conditions {
+	for _, row := range rows {
+		name, conditions := of(row)
+		for _, c := range conditions {
 			if names[c] == nil {
 				order = append(order, c)
 			}
-			names[c] = append(names[c], s.Name)
+			names[c] = append(names[c], name)
 		}
 	}
-	for i, c := range order {
-		const most = 3
-		who := strings.Join(names[c][:min(len(names[c]), most)], ", ")
-		if more := len(names[c]) - most; more > 0 {
+
+	if len(order) > 0 {
+		p.Line("")
+	}
+	for _, c := range order {
+		who := strings.Join(names[c][:min(len(names[c]), maxNames)], ", ")
+		if more := len(names[c]) - maxNames; more > 0 {
 			who += fmt.Sprintf(" and %d more", more)
-		}
-		if i == 0 {
-			p.Line("")
 		}
 		p.Line("%s: %s: %s", who, c.Type, c.Message)
 	}
@@ -65,26 +70,27 @@ func (p *Printer) Status(s model.Status) {
 		Data(p, []model.Status{s})
 		return
 	}
-	moment := func(t model.Time) string {
-		if t == 0 {
-			return "never"
-		} else if p.Past {
-			return p.When(t)
-		}
-		return p.When(t) + " (" + p.Ago(t) + ")"
+	p.pairs(
+		"Name", s.Name,
+		"Target", s.Target,
+		"Sync", string(s.Sync),
+		"Health", string(s.Health),
+		"Revision", strings.Join(s.Revisions, ", "),
+		"Last good", lastGood(s.LastGood),
+		"Last sync", s.SyncedRevision,
+		"Reconciled", p.timeAndAge(s.ReconciledAt),
+		"Observed", p.timeAndAge(s.ObservedAt),
+	)
+	if len(s.Conditions) > 0 {
+		p.Line("")
 	}
-	p.pairs("Name", s.Name, "Target", s.Target, "Sync", string(s.Sync), "Health", string(s.Health),
-		"Revision", strings.Join(s.Revisions, ", "), "Last good", lastGood(s.LastGood), "Last sync", s.SyncedRevision,
-		"Reconciled", moment(s.ReconciledAt), "Observed", moment(s.ObservedAt))
-	for i, c := range s.Conditions {
-		if i == 0 {
-			p.Line("")
-		}
+	for _, c := range s.Conditions {
 		p.Line("%s: %s", c.Type, c.Message)
 	}
 	if len(s.Resources) == 0 {
 		return
 	}
+
 	p.Line("")
 	type row = model.Resource
 	list(p, s.Resources, append(keyColumns(func(r row) model.ResourceKey { return r.ResourceKey }), []column[row]{
@@ -92,6 +98,16 @@ func (p *Printer) Status(s model.Status) {
 		{"HEALTH", always, func(r row) string { return string(r.Health) }},
 		{"NOTE", ifUsed, note},
 	}...))
+}
+
+func (p *Printer) timeAndAge(t model.Time) string {
+	if t == 0 {
+		return "never"
+	}
+	if p.Past {
+		return p.When(t)
+	}
+	return p.When(t) + " (" + p.Ago(t) + ")"
 }
 
 func keyColumns[T any](key func(T) model.ResourceKey) []column[T] {
@@ -106,9 +122,9 @@ func keyColumns[T any](key func(T) model.ResourceKey) []column[T] {
 func note(r model.Resource) string {
 	switch {
 	case r.Difference == model.Extra:
-		return strings.TrimSuffix("not in git; "+r.Message, "; ")
+		return withDetail("not in git", "; ", r.Message)
 	case len(r.Fields) > 0:
-		return strings.TrimSuffix("differs in "+paths(r.Fields)+"; "+r.Message, "; ")
+		return withDetail("differs in "+paths(r.Fields), "; ", r.Message)
 	}
 	return r.Message
 }

@@ -3,24 +3,26 @@ package view
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/width"
 )
 
-// showing says when a column is in a table.
-type showing int
+// visibility says when a column is in a table.
+type visibility int
 
 const (
-	always showing = iota
+	always visibility = iota
 	// ifUsed leaves out a column that is empty in every row.
 	ifUsed
+	// ifWide shows a column only with -o wide.
 	ifWide
 )
 
 type column[T any] struct {
 	header string
-	show   showing
+	show   visibility
 	text   func(T) string
 }
 
@@ -31,14 +33,17 @@ func list[T any](p *Printer, rows []T, columns []column[T]) {
 		Data(p, rows)
 		return
 	}
-	var cells [][]string // by column
+
+	// A stream shows even an empty column, since a later row may need it.
+	streaming := p.widths != nil
+	var cells [][]string
 	for _, c := range columns {
 		texts := make([]string, len(rows))
 		for i, row := range rows {
 			texts[i] = Clean(c.text(row))
 		}
 		used := slices.ContainsFunc(texts, func(text string) bool { return text != "" })
-		if c.show == always || c.show == ifUsed && (used || p.widths != nil) || p.Format == Wide {
+		if c.show == always || c.show == ifUsed && (used || streaming) || p.Format == Wide {
 			cells = append(cells, append([]string{c.header}, texts...))
 		}
 	}
@@ -47,22 +52,18 @@ func list[T any](p *Printer, rows []T, columns []column[T]) {
 
 // grid writes columns of clean text side by side. The first cell of each is its header.
 func (p *Printer) grid(columns [][]string) {
+	const gap = 2
 	if len(columns) == 0 {
 		return
 	}
-	widths, first := make([]int, len(columns)), 0
+	firstRow := 0
 	if len(p.widths) > 0 {
-		widths, first = p.widths, 1
+		// The stream has its header already.
+		firstRow = 1
 	}
-	if p.widths != nil {
-		p.widths = widths
-	}
-	for i, cells := range columns {
-		for _, cell := range cells {
-			widths[i] = max(widths[i], columnsTaken(cell), 1)
-		}
-	}
-	for row := first; row < len(columns[0]); row++ {
+	widths := p.columnWidths(columns)
+
+	for row := firstRow; row < len(columns[0]); row++ {
 		var line strings.Builder
 		for i, cells := range columns {
 			cell := cells[row]
@@ -74,13 +75,30 @@ func (p *Printer) grid(columns [][]string) {
 			if row == 0 {
 				c = bold
 			}
-			line.WriteString(p.paint(c, cell) + strings.Repeat(" ", widths[i]-columnsTaken(cell)+2))
+			line.WriteString(p.paint(c, cell))
+			line.WriteString(strings.Repeat(" ", widths[i]-displayWidth(cell)+gap))
 		}
 		p.printf("%s\n", strings.TrimRight(line.String(), " "))
 	}
 }
 
-func columnsTaken(text string) (n int) {
+// columnWidths measures columns. In a stream it keeps the result, and a column never becomes narrower.
+func (p *Printer) columnWidths(columns [][]string) []int {
+	widths := make([]int, len(columns))
+	copy(widths, p.widths)
+	for i, cells := range columns {
+		for _, cell := range cells {
+			widths[i] = max(widths[i], displayWidth(cell), 1)
+		}
+	}
+	if p.widths != nil {
+		p.widths = widths
+	}
+	return widths
+}
+
+// displayWidth is how many columns of a terminal some text takes.
+func displayWidth(text string) (n int) {
 	for _, r := range text {
 		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
 			n++
@@ -102,3 +120,5 @@ func (p *Printer) pairs(labelsAndValues ...string) {
 		}
 	}
 }
+
+func number[T int | int64](n T) string { return strconv.FormatInt(int64(n), 10) }

@@ -11,8 +11,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// targetShowing leaves the target out of a narrow table while there is only the default one.
-func targetShowing[T any](rows []T, target func(T) string) showing {
+// targetVisibility leaves the target out of a narrow table while there is only the default one.
+func targetVisibility[T any](rows []T, target func(T) string) visibility {
 	if slices.ContainsFunc(rows, func(row T) bool { return target(row) != "" && target(row) != "in-cluster" }) {
 		return always
 	}
@@ -24,38 +24,42 @@ func (p *Printer) Targets(targets []model.Target) {
 	type row = model.Target
 	list(p, targets, []column[row]{
 		{"NAME", always, func(t row) string { return t.Name }},
-		{"STATUS", always, func(t row) string { return map[bool]string{true: "Ready", false: "NotReady"}[t.Ready] }},
-		{"PLACEMENT", ifUsed, func(t row) string {
-			return cmp.Or(map[bool]string{true: string(model.Drained)}[t.Evicted], map[bool]string{true: string(model.Cordoned)}[t.Unschedulable])
-		}},
+		{"STATUS", always, func(t row) string { return textIf(!t.Ready, "Not") + "Ready" }},
+		{"PLACEMENT", ifUsed, placement},
 		{"HEARTBEAT", always, func(t row) string { return p.Ago(t.LastHeartbeatAt) }},
 		{"SERVER", ifWide, func(t row) string { return t.Server }},
 		{"LABELS", ifWide, func(t row) string { return labels.Set(t.Labels).String() }},
-		{"APPLICATIONS", always, func(t row) string { return cmp.Or(p.cut(strings.Join(t.Applications, ","), 40), "-") }},
-		{"REMOVALS OWED", ifUsed, func(t row) string { return p.cut(strings.Join(t.Removals, ","), 40) }},
+		{"APPLICATIONS", always, func(t row) string { return cmp.Or(p.names(t.Applications), "-") }},
+		{"REMOVALS OWED", ifUsed, func(t row) string { return p.names(t.Removals) }},
 	})
-	conditionsOf(p, targets, func(t row) (string, []model.Condition) { return t.Name, t.Conditions })
+	listConditions(p, targets, func(t row) (string, []model.Condition) { return t.Name, t.Conditions })
 }
 
-// conditionsOf writes those of a table's rows under it.
-func conditionsOf[T any](p *Printer, rows []T, of func(T) (string, []model.Condition)) {
-	statuses := make([]model.Status, len(rows))
-	for i, row := range rows {
-		statuses[i].Name, statuses[i].Conditions = of(row)
+func placement(t model.Target) string {
+	switch {
+	case t.Evicted:
+		return string(model.Drained)
+	case t.Unschedulable:
+		return string(model.Cordoned)
 	}
-	if p.ForPeople() {
-		p.sharedConditions(statuses)
-	}
+	return ""
 }
 
-// TargetEvents lists, under a timeline, the last of some events that come newest first.
+func (p *Printer) names(names []string) string { return p.cut(strings.Join(names, ","), maxListWidth) }
+
+// TargetEvents lists the newest events under a timeline, oldest first. It is given them newest first.
 func (p *Printer) TargetEvents(events []model.Notice, width int) {
-	const most = 10
-	if len(events) > 0 {
-		p.Line("")
-		p.Line("Targets%s:", map[bool]string{true: fmt.Sprintf(", the last %d of %d events", most, len(events))}[len(events) > most])
+	if len(events) == 0 {
+		return
 	}
-	for _, e := range slices.Backward(events[:min(len(events), most)]) {
+	p.Line("")
+	if len(events) > maxUnderChart {
+		p.Line("Targets, the last %d of %d events:", maxUnderChart, len(events))
+		events = events[:maxUnderChart]
+	} else {
+		p.Line("Targets:")
+	}
+	for _, e := range slices.Backward(events) {
 		p.Line("%s", p.cut(fmt.Sprintf("%s  %s %s", p.When(e.At), e.Subject, e.Message), width))
 	}
 }
@@ -69,10 +73,10 @@ func (p *Printer) Upsyncs(upsyncs []model.Upsync) {
 		{"RESOURCES", always, func(u row) string {
 			var scopes []string
 			for _, s := range u.Spec.Resources {
-				scopes = append(scopes, strings.TrimSpace(strings.TrimSuffix(s.Kind+" in "+s.Namespace, " in ")+" "+s.Selector))
+				scopes = append(scopes, strings.TrimSpace(withDetail(s.Kind, " in ", s.Namespace)+" "+s.Selector))
 			}
 			return strings.Join(scopes, "; ")
 		}},
 	})
-	conditionsOf(p, upsyncs, func(u row) (string, []model.Condition) { return u.Name, u.Conditions })
+	listConditions(p, upsyncs, func(u row) (string, []model.Condition) { return u.Name, u.Conditions })
 }

@@ -3,7 +3,6 @@ package view
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,47 +10,67 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// look is how a state is drawn. Class names its style in the report.
-type look struct {
+// maxUnderChart is how many canary runs, and how many events of targets, are listed under a chart.
+const maxUnderChart = 10
+
+// severity classifies a state for a chart.
+type severity int
+
+// The severities run from the least to the most urgent.
+const (
+	noRecord severity = iota
+	good
+	progressing
+	matchesLastGood
+	notRunning
+	outOfSync
+	differsFromLastGood
+	unknown
+	degraded
+	severityCount
+)
+
+// stateStyle is how a state is drawn. Class names its style in report.css.
+type stateStyle struct {
 	Glyph, Class, Meaning string
 	colour                colour
 }
 
-// looks runs from the least to the most pressing.
-var looks = []look{
-	{" ", "none", "no record", ""},
-	{"=", "good", "Synced and Healthy", green},
-	{"~", "busy", "Progressing or Suspended", yellow},
-	{"-", "blind", "Unknown, matching last good", yellow},
-	{".", "gap", "not running", ""},
-	{"o", "apart", "OutOfSync", yellow},
-	{"x", "adrift", "Unknown, not matching last good", red},
-	{"?", "unknown", "Unknown", red},
-	{"!", "bad", "Degraded or Missing", red},
+var stateStyles = [severityCount]stateStyle{
+	noRecord:            {Glyph: " ", Class: "none", Meaning: "no record"},
+	good:                {Glyph: "=", Class: "good", Meaning: "Synced and Healthy", colour: green},
+	progressing:         {Glyph: "~", Class: "busy", Meaning: "Progressing or Suspended", colour: yellow},
+	matchesLastGood:     {Glyph: "-", Class: "last-good", Meaning: "Unknown, matching last good", colour: yellow},
+	notRunning:          {Glyph: ".", Class: "gap", Meaning: "not running"},
+	outOfSync:           {Glyph: "o", Class: "out-of-sync", Meaning: "OutOfSync", colour: yellow},
+	differsFromLastGood: {Glyph: "x", Class: "not-last-good", Meaning: "Unknown, not matching last good", colour: red},
+	unknown:             {Glyph: "?", Class: "unknown", Meaning: "Unknown", colour: red},
+	degraded:            {Glyph: "!", Class: "bad", Meaning: "Degraded or Missing", colour: red},
 }
 
-func lookOf(s model.State) int {
-	class := "unknown"
+func severityOf(s model.State) severity {
 	switch {
 	case s.Gap:
-		class = "gap"
+		return notRunning
 	case s.Health == model.Degraded || s.Health == model.Missing:
-		class = "bad"
+		return degraded
 	case s.Health == model.HealthUnknown:
+		return unknown
 	case s.Sync == model.OutOfSync:
-		class = "apart"
+		return outOfSync
 	case s.LastGoodSync == model.OutOfSync:
-		class = "adrift"
+		return differsFromLastGood
 	case s.LastGoodSync == model.Synced:
-		class = "blind"
+		return matchesLastGood
 	case s.Good():
-		class = "good"
+		return good
 	case s.Sync == model.Synced:
-		class = "busy"
+		return progressing
 	}
-	return slices.IndexFunc(looks, func(l look) bool { return l.Class == class })
+	return unknown
 }
 
+// cellOf returns part i of a period that is cut into equal cells. No cell is empty.
 func cellOf(period model.Period, cells, i int) model.Period {
 	edge := func(i int) model.Time {
 		return period.Since + (period.Until-period.Since)*model.Time(i)/model.Time(cells)
@@ -59,28 +78,39 @@ func cellOf(period model.Period, cells, i int) model.Period {
 	return model.Period{Since: edge(i), Until: max(edge(i+1), edge(i)+1)}
 }
 
-// bar cuts a period into cells, and gives each the most pressing look that held
-// for a hundredth of it. So a short outage shows, and a routine sync does not.
-func bar(spans []model.Span, period model.Period, cells int) []int {
-	drawn := make([]int, cells)
-	for i := range drawn {
+// bar cuts a period into cells, and returns the severity of each.
+func bar(spans []model.Span, period model.Period, cells int) []severity {
+	levels := make([]severity, cells)
+	for i := range levels {
 		cell := cellOf(period, cells, i)
 		for len(spans) > 0 && spans[0].Until <= cell.Since {
 			spans = spans[1:]
 		}
-		held, total := make([]time.Duration, len(looks)), time.Duration(0)
-		for j := 0; j < len(spans) && spans[j].Since < cell.Until; j++ {
-			length := spans[j].Within(cell).Length()
-			held[lookOf(spans[j].State)] += length
-			total += length
+		levels[i] = worstIn(cell, spans)
+	}
+	return levels
+}
+
+// worstIn returns the highest severity that lasted for a hundredth of a cell's recorded time. So a short outage
+// shows, and a routine sync does not.
+func worstIn(cell model.Period, spans []model.Span) severity {
+	var lasted [severityCount]time.Duration
+	var total time.Duration
+	for _, span := range spans {
+		if span.Since >= cell.Until {
+			break
 		}
-		for l, length := range held {
-			if length > 0 && length >= total/100 {
-				drawn[i] = l
-			}
+		length := span.Within(cell).Length()
+		lasted[severityOf(span.State)] += length
+		total += length
+	}
+
+	for level := severityCount - 1; level > noRecord; level-- {
+		if lasted[level] > 0 && lasted[level] >= total/100 {
+			return level
 		}
 	}
-	return drawn
+	return noRecord
 }
 
 // percent rounds down, so that 100% means all of the time.
@@ -101,53 +131,61 @@ func (p *Printer) Timelines(timelines []model.Timeline, period model.Period, wid
 		Data(p, timelines)
 		return
 	}
+	since, until := p.When(period.Since), p.When(period.Until)
 	if len(timelines) == 0 {
-		p.Line("Nothing was recorded from %s to %s.", p.When(period.Since), p.When(period.Until))
+		p.Line("Nothing was recorded from %s to %s.", since, until)
 		return
 	}
-	names := len("APP")
+
+	const figuresWidth = len("  100.0%  23h59m")
+	nameWidth := len("APP")
 	for _, t := range timelines {
-		names = max(names, len(t.Name))
+		nameWidth = max(nameWidth, len(t.Name))
 	}
-	const figures = len("  100.0%  23h59m")
-	names = min(names, width/4)
-	cells := width - names - figures - 3
-	p.Line("%s to %s, %s to a mark", p.When(period.Since), p.When(period.Until), Span(cellOf(period, cells, 0).Length()))
-	p.printf("%s\n", p.paint(bold, fmt.Sprintf("%-*s  %6s  %s", width-figures, "APP", "GOOD", "OUTAGE")))
-	used := map[int]bool{}
+	nameWidth = min(nameWidth, width/4)
+	cells := width - nameWidth - len(" []") - figuresWidth
+	p.Line("%s to %s, %s to a mark", since, until, Span(cellOf(period, cells, 0).Length()))
+	p.printf("%s\n", p.paint(bold, fmt.Sprintf("%-*s  %6s  %s", width-figuresWidth, "APP", "GOOD", "OUTAGE")))
+
+	used := map[severity]bool{}
 	for _, t := range timelines {
 		name := Clean(t.Name)
-		if len(name) > names {
+		if len(name) > nameWidth {
 			// Names often differ only at their ends, so a long one gets a line of its own.
 			p.Line("%s", name)
 			name = ""
 		}
 		var marks strings.Builder
-		for _, l := range bar(t.Spans, period, cells) {
-			marks.WriteString(p.paint(looks[l].colour, looks[l].Glyph))
-			used[l] = true
+		for _, level := range bar(t.Spans, period, cells) {
+			marks.WriteString(p.paint(stateStyles[level].colour, stateStyles[level].Glyph))
+			used[level] = true
 		}
-		p.printf("%-*s [%s]  %6s  %s\n", names, name, &marks, percent(t.GoodShare), longestOutage(t))
+		p.printf("%-*s [%s]  %6s  %s\n", nameWidth, name, &marks, percent(t.GoodShare), longestOutage(t))
 	}
+
 	p.Line("")
 	p.legend(used, width)
 	p.Line("GOOD: time Synced and Healthy. OUTAGE: longest otherwise.")
 	p.canaryRuns(timelines, width)
 }
 
-func (p *Printer) legend(used map[int]bool, width int) {
+// legend explains the glyphs that a chart has used.
+func (p *Printer) legend(used map[severity]bool, width int) {
 	line := ""
-	for i, l := range looks {
-		if !used[i] {
+	for level := range severityCount {
+		if !used[level] {
 			continue
-		} else if i == 0 {
-			l.Glyph = "blank:"
 		}
-		if len(line)+len(l.Glyph+l.Meaning)+1 > width {
+		style := stateStyles[level]
+		if level == noRecord {
+			style.Glyph = "blank:"
+		}
+		entry := style.Glyph + " " + style.Meaning
+		if len(line)+len(entry) > width {
 			p.Line("%s", strings.TrimSpace(line))
 			line = ""
 		}
-		line += l.Glyph + " " + l.Meaning + "   "
+		line += entry + "   "
 	}
 	p.Line("%s", strings.TrimSpace(line))
 }

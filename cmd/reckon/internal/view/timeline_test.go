@@ -11,15 +11,15 @@ import (
 
 func TestTimelineFitsEightyColumnsWithoutColour(t *testing.T) {
 	start := model.TimeOf(time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC))
-	hours := func(from, to float64) model.Period {
-		return model.Period{Since: start.Add(time.Duration(from * float64(time.Hour))), Until: start.Add(time.Duration(to * float64(time.Hour)))}
-	}
+	hour := func(n float64) model.Time { return start.Add(time.Duration(n * float64(time.Hour))) }
+	hours := func(from, to float64) model.Period { return model.Period{Since: hour(from), Until: hour(to)} }
 	good := model.State{Sync: model.Synced, Health: model.Healthy}
+	gitIsDown := model.State{Sync: model.SyncUnknown, Health: model.Healthy, LastGoodSync: model.Synced}
 	spans := []model.Span{
 		{Period: hours(0, 5), State: good},
 		{Period: hours(5, 5.001), State: model.State{Sync: model.OutOfSync, Health: model.Healthy}},
 		{Period: hours(5.001, 10), State: good},
-		{Period: hours(10, 20), State: model.State{Sync: model.SyncUnknown, Health: model.Healthy, LastGoodSync: model.Synced}},
+		{Period: hours(10, 20), State: gitIsDown},
 		{Period: hours(20, 20.1), State: model.State{Sync: model.Synced, Health: model.Degraded}},
 		{Period: hours(20.1, 30), State: good},
 		{Period: hours(35, 41), State: good},
@@ -27,7 +27,8 @@ func TestTimelineFitsEightyColumnsWithoutColour(t *testing.T) {
 	var out strings.Builder
 	p := &Printer{Out: &out, Format: Table, Now: start.Std()}
 	p.Timelines([]model.Timeline{
-		model.NewTimeline("shop", hours(0, 41), spans), model.NewTimeline("a-very-long-name-for-the-signs", hours(35, 41), spans[6:]),
+		model.NewTimeline("shop", hours(0, 41), spans),
+		model.NewTimeline("a-very-long-name-for-the-signs", hours(35, 41), spans[6:]),
 	}, hours(0, 41), 80)
 	check.Equal(t, "the chart", out.String(), `2026-03-01 00:00:00 to 2026-03-02 17:00:00, 1h to a mark
 APP                                                                 GOOD  OUTAGE
@@ -39,4 +40,10 @@ blank: no record   = Synced and Healthy   - Unknown, matching last good
 . not running   ! Degraded or Missing
 GOOD: time Synced and Healthy. OUTAGE: longest otherwise.
 `)
+}
+
+func TestTheReportHasAStyleForEachSeverity(t *testing.T) {
+	for _, style := range stateStyles {
+		check.Contains(t, reportStyle, "\n."+style.Class+" { --state:")
+	}
 }
