@@ -155,6 +155,15 @@ func TestOneBadWriteTakesNoOtherWithIt(t *testing.T) {
 	check.Equal(t, "history", f.lines(HistoryFilter{}), []string{"shop a Synced x2"})
 }
 
+// SQLite rolls a transaction back by itself on a full disk. Any statement after that would be committed on its own.
+func TestAWriteStopsWhereSQLiteRollsItBack(t *testing.T) {
+	f := newFixture(t)
+	const trigger = `CREATE TRIGGER fail BEFORE INSERT ON appsets BEGIN SELECT RAISE(ROLLBACK, 'no room'); END`
+	check.OK(t, f.writer.maintain(trigger))
+	check.Fails(t, f.SaveSet("sites", model.SetState{}, []model.Notice{{Type: model.SetChanged}}), "no room")
+	check.Equal(t, "the events", check.Must(f.Notices(f.ctx, model.Period{}, 0))(t), nil)
+}
+
 func TestWhatIsNotThisReleasesDatabaseIsLeftUntouched(t *testing.T) {
 	tests := map[string]struct{ statement, want string }{
 		"a newer release's": {`PRAGMA user_version = 9999`, "newer release"},
