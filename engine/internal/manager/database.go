@@ -74,11 +74,9 @@ func recoverDatabase(
 	return db, nil
 }
 
-// backUp renews the automatic backup if it is old, or in any case with force.
+// backUp renews the automatic backup if it is old, or in any case with force. Calls must not overlap.
 func (m *Manager) backUp(ctx context.Context, force bool) {
-	if err := m.store.KeepBackup(ctx, m.dir.Backup(), force); err != nil && ctx.Err() == nil {
-		m.log.Warn("automatic backup", "error", err)
-	}
+	m.backupTrouble.Report(ctx, m.store.KeepBackup(ctx, m.dir.Backup(), force))
 }
 
 // backUpSoon is for a command whose effect git does not hold, and which a recovery must not undo.

@@ -20,6 +20,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
 	"github.com/reckon-cd/reckon/engine/internal/inputs"
+	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
 	"github.com/reckon-cd/reckon/engine/internal/render"
@@ -81,6 +82,7 @@ type Manager struct {
 	// statusChanged is signalled when a status may have changed,
 	// and backupDue while the backup lacks what an operator has done.
 	statusChanged, backupDue chan struct{}
+	backupTrouble            *logonce.Logger
 
 	// current is what runs now. ticker is nil before Run, and oneShot unless a command is being seen through.
 	current atomic.Pointer[running]
@@ -104,6 +106,7 @@ func Open(ctx context.Context, options Options) (*Manager, error) {
 		options: options, dir: statedir.Dir(options.StateDir), log: options.Log, openedAt: time.Now(),
 		claims: claims.NewRegistry(), metrics: monitor.NewMetrics(), reloading: schedule.NewLock(),
 		statusChanged: make(chan struct{}, 1), backupDue: make(chan struct{}, 1),
+		backupTrouble: logonce.New(options.Log, slog.LevelWarn, "automatic backup"),
 	}
 	m.reloads = schedule.NewQueue(&m.activity)
 	m.current.Store(&running{settings: settings, settingsReplaced: make(chan struct{})})
