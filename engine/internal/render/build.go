@@ -23,108 +23,133 @@ type task struct {
 	api.Tool
 }
 
-// build renders each source in turn.
-func build(job Job, all *files) (Output, error) {
+// build renders each source of a job in turn.
+func build(job Job, files *files) (Output, error) {
 	if job.Set != nil {
-		return buildSet(job.Set, all)
+		return buildSet(job.Set, files)
 	}
-	out := &collector{job: job, Output: Output{Plugins: map[int]string{}}}
+
+	out := newCollector(job)
 	for i, src := range job.Sources {
 		if src.Path == "" && src.Chart == "" {
+			// Such a source only supplies value files to the others.
 			continue
 		}
-		first := len(out.Objects)
-		if out.pending, out.opaque = nil, job.Opaque; job.Resolve {
-			out.pending = &Pending{Source: i, Folder: src.Path}
+		out.beginSource(i, src)
+		err := buildSource(job, src, files.at(Place{Source: i}), out)
+		if err := cmp.Or(files.failure, err); err != nil {
+			return Output{}, fmt.Errorf("render %s: %w", cmp.Or(src.Chart, src.Path), err)
 		}
-		if err := cmp.Or(buildSource(job, src, all.at(Place{Source: i}), out), all.refusal); err != nil {
-			return Output{}, fmt.Errorf("render %s: %w", cmp.Or(src.Chart, src.Path), cmp.Or(all.refusal, err))
-		}
-		if p := out.pending; p != nil {
-			p.First, p.End = first, len(out.Objects)
-			out.Pending = append(out.Pending, *p)
-		}
+		out.endSource()
 	}
-	out.opaque = false
-	err := errors.Join(out.addNamespace(), out.noteReplicas())
+
+	err := errors.Join(out.addNamespace(), out.annotateCanaryTargets())
 	return out.Output, err
 }
 
-// buildSource chooses the tool for a source, and runs it.
-func buildSource(job Job, src Source, files *files, out *collector) (err error) {
-	t := task{Job: job, Path: src.Path}
-	if src.Chart != "" {
-		t.Tool, err = argocd.DecodeTool("spec.source", []byte(src.Tool))
-	} else if err = checkFolder(t.Path, files); err == nil {
-		t.Tool, err = overridden(t, src.Tool, files)
-	}
+// buildSource renders a source with an installed plugin if there is one for it, and otherwise with a built-in tool.
+func buildSource(job Job, src Source, files *files, out *collector) error {
+	tool, err := loadTool(job, src, files)
 	if err != nil {
 		return err
 	}
-	if untyped := src.Chart == "" && !api.IsSet(t.Directory) && !api.IsSet(t.Helm) && !api.IsSet(t.Kustomize); untyped || t.Plugin != nil {
-		if done, err := renderByPlugin(t, files, out); done || err != nil {
+	t := task{Job: job, Path: src.Path, Tool: tool}
+
+	namesTool := src.Chart != "" || api.IsSet(t.Directory) || api.IsSet(t.Helm) || api.IsSet(t.Kustomize)
+	if t.Plugin != nil || !namesTool {
+		handled, err := renderByPlugin(t, files, out)
+		if handled || err != nil {
 			return err
 		}
 	}
 	if t.Plugin != nil {
-		if t.Tool, err = builtIn(t, files, out); err != nil {
+		t.Tool, err = toolForVaultPlugin(t, files, out)
+		if err != nil {
 			return err
 		}
 	}
+
 	switch {
 	case src.Chart != "":
 		return renderPackagedChart(t, files, out)
 	case api.IsSet(t.Directory):
+		return renderDirectory(t, files, out)
 	case api.IsSet(t.Helm):
 		return renderChartFolder(t, files, out)
 	case api.IsSet(t.Kustomize) || kustomizationIn(t.Path, files) != "":
 		return renderKustomize(t, files, out)
-	case files.exists(path.Join(t.Path, "Chart.yaml")):
+	case files.exists(path.Join(t.Path, chartFileName)):
 		return renderChartFolder(t, files, out)
+	default:
+		return renderDirectory(t, files, out)
 	}
-	return renderDirectory(t, files, out)
 }
 
-// overridden lays the folder's .argocd-source files over a source's tool.
-func overridden(t task, tool string, files *files) (api.Tool, error) {
-	merged, last := []byte(tool), "spec.source"
-	for _, name := range []string{".argocd-source.yaml", ".argocd-source-" + t.App + ".yaml"} {
-		name = path.Join(t.Path, name)
-		data, err := files.read(name)
+// loadTool returns a source's tool settings, with the overrides of its folder's .argocd-source files.
+func loadTool(job Job, src Source, files *files) (api.Tool, error) {
+	settings := []byte(src.Tool)
+	origin := "spec.source"
+	if src.Chart != "" {
+		return argocd.DecodeTool(origin, settings)
+	}
+	if err := checkFolder(src.Path, files); err != nil {
+		return api.Tool{}, err
+	}
+
+	for _, base := range []string{".argocd-source.yaml", ".argocd-source-" + job.App + ".yaml"} {
+		name := path.Join(src.Path, base)
+		merged, err := applyOverrideFile(settings, name, files)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		var patch []byte
-		if err == nil {
-			patch, err = yaml.YAMLToJSON(data)
+		if err != nil {
+			err = fmt.Errorf("%s: %w; give it the keys of spec.source", name, err)
+			return api.Tool{}, cmp.Or(files.syntaxError(), err)
 		}
-		if err == nil && string(patch) != "null" {
-			merged, err = jsonpatch.MergePatch(merged, patch)
-		}
-		if last = name; err != nil {
-			return api.Tool{}, cmp.Or(files.syntaxError(), fmt.Errorf("%s: %w; give it the keys of spec.source", name, err))
-		}
+		settings = merged
+		origin = name
 	}
-	return argocd.DecodeTool(last, merged)
+	return argocd.DecodeTool(origin, settings)
+}
+
+// applyOverrideFile applies a YAML file to JSON settings as a merge patch.
+func applyOverrideFile(settings []byte, name string, files *files) ([]byte, error) {
+	data, err := files.read(name)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := yaml.YAMLToJSON(data)
+	if err != nil {
+		return nil, err
+	}
+	if string(patch) == "null" {
+		return settings, nil
+	}
+	return jsonpatch.MergePatch(settings, patch)
 }
 
 func checkFolder(name string, files *files) error {
 	_, mode, err := files.stat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("the path does not exist at this revision; check spec.source.path%s", nearestFolder(name, files))
-	case err == nil && !mode.IsDir():
-		return errors.New("the path is a file; set spec.source.path to its folder, and choose it with directory.include")
+		const format = "the path does not exist at this revision; check spec.source.path%s"
+		return fmt.Errorf(format, suggestFolder(name, files))
+	case err != nil:
+		return err
+	case !mode.IsDir():
+		return errors.New("the path is a file; " +
+			"set spec.source.path to its folder, and choose it with directory.include")
 	}
-	return err
+	return nil
 }
 
-// nearestFolder hints at the first step of a path that is wrong.
-func nearestFolder(name string, files *files) string {
+// suggestFolder offers a correction for the first step of a path that does not exist, or returns "".
+func suggestFolder(name string, files *files) string {
 	for name != "." && !files.exists(path.Dir(name)) {
 		name = path.Dir(name)
 	}
-	siblings, _ := files.list(path.Dir(name))
+
+	siblings, _ := files.list(path.Dir(name)) // Without a list there is no suggestion.
 	var folders []string
 	for sibling, mode := range siblings {
 		if mode.IsDir() {
@@ -132,6 +157,7 @@ func nearestFolder(name string, files *files) string {
 		}
 	}
 	slices.Sort(folders)
+
 	if nearest, ok := suggest.Nearest(path.Base(name), folders); ok {
 		return fmt.Sprintf(" (did you mean %q?)", path.Join(path.Dir(name), nearest))
 	}

@@ -19,46 +19,88 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
-// loadChart reads the chart in a folder, and gets the dependencies that it does not carry.
+const (
+	chartFileName = "Chart.yaml"
+	// maxDependencyDepth is the depth at which local dependencies are taken to form a loop.
+	maxDependencyDepth = 10
+)
+
+// loadChart reads the chart in a folder, and gets the dependencies that it does not include.
 func loadChart(in *files, folder string, depth int) (*chart.Chart, error) {
-	const deepest = 10
-	if depth > deepest {
+	if depth > maxDependencyDepth {
 		return nil, fmt.Errorf("the chart in %s depends on itself; remove the loop", folder)
 	}
-	if !in.exists(path.Join(folder, "Chart.yaml")) {
+	if !in.exists(path.Join(folder, chartFileName)) {
 		return nil, fmt.Errorf("%s has no Chart.yaml; check the path", folder)
 	}
-	rules := ignore.Empty()
-	if data, err := in.read(path.Join(folder, ignore.HelmIgnore)); err == nil {
-		if rules, err = ignore.Parse(bytes.NewReader(data)); err != nil {
-			return nil, fmt.Errorf("%s/.helmignore: %w; correct it", folder, err)
-		}
-	}
-	rules.AddDefaults()
-	var all []*archive.BufferedFile
-	err := in.walk(folder, func(name string, isDir bool) bool { return rules.Ignore(name, folderOrFile{isDir: isDir}) }, func(name string) error {
-		data, err := in.read(path.Join(folder, name))
-		all = append(all, &archive.BufferedFile{Name: name, Data: asHelmReads(name, data)})
-		return err
-	})
+
+	contents, err := readChartFiles(in, folder)
 	if err != nil {
 		return nil, err
 	}
-	c, err := loader.LoadFiles(all)
+	c, err := loader.LoadFiles(contents)
 	if err != nil {
 		return nil, fmt.Errorf("the chart in %s: %w; try 'helm lint'", folder, err)
 	}
 	return c, addDependencies(c, in, folder, depth)
 }
 
-// asHelmReads converts the files that Helm parses, which it reads only as UTF-8. The others may be binary.
-func asHelmReads(name string, data []byte) []byte {
+// readChartFiles reads all that is below a folder, except what its .helmignore leaves out.
+func readChartFiles(in *files, folder string) ([]*archive.BufferedFile, error) {
+	rules, err := readIgnoreRules(in, folder)
+	if err != nil {
+		return nil, err
+	}
+	rules.AddDefaults()
+	ignored := func(name string, isDir bool) bool { return rules.Ignore(name, ignoreInfo{isDir: isDir}) }
+
+	var contents []*archive.BufferedFile
+	err = in.walk(folder, ignored, func(name string) error {
+		data, err := in.read(path.Join(folder, name))
+		if err != nil {
+			return err
+		}
+		contents = append(contents, &archive.BufferedFile{Name: name, Data: convertForHelm(name, data)})
+		return nil
+	})
+	return contents, err
+}
+
+func readIgnoreRules(in *files, folder string) (*ignore.Rules, error) {
+	data, err := in.read(path.Join(folder, ignore.HelmIgnore))
+	if errors.Is(err, fs.ErrNotExist) {
+		return ignore.Empty(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	rules, err := ignore.Parse(bytes.NewReader(data))
+	if err != nil {
+		return nil, fmt.Errorf("%s/.helmignore: %w; correct it", folder, err)
+	}
+	return rules, nil
+}
+
+// ignoreInfo is as much of an fs.FileInfo as Helm's ignore rules look at.
+type ignoreInfo struct {
+	fs.FileInfo
+	isDir bool
+}
+
+func (i ignoreInfo) IsDir() bool { return i.isDir }
+
+// convertForHelm converts the files that Helm parses, which it reads only as UTF-8. The others may be binary.
+func convertForHelm(name string, data []byte) []byte {
 	base := path.Base(name)
-	if base == "Chart.yaml" {
+	if base == chartFileName {
 		return manifest.Sole(data)
 	}
-	utf16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
-	if utf16 && (base == "values.yaml" || strings.Contains("/"+name, "/templates/") || strings.Contains("/"+name, "/crds/")) {
+
+	isUTF16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
+	isBelow := func(folder string) bool { return strings.Contains("/"+name, "/"+folder+"/") }
+	if isUTF16 && (base == "values.yaml" || isBelow("templates") || isBelow("crds")) {
+		// Helm reports a file that does not convert.
 		if text, err := manifest.Text(data); err == nil {
 			return text
 		}
@@ -66,106 +108,86 @@ func asHelmReads(name string, data []byte) []byte {
 	return bytes.TrimPrefix(data, []byte("\ufeff"))
 }
 
-// folderOrFile is as much of a file as Helm's ignore rules look at.
-type folderOrFile struct {
-	fs.FileInfo
-	isDir bool
-}
-
-func (f folderOrFile) IsDir() bool { return f.isDir }
-
+// addDependencies gets each dependency of Chart.yaml that is not in charts/.
 func addDependencies(c *chart.Chart, in *files, folder string, depth int) error {
-	carried := slices.Clone(c.Dependencies())
-	for i, d := range c.Metadata.Dependencies {
-		named := func(other *chart.Chart) bool { return other.Name() == d.Name }
+	included := slices.Clone(c.Dependencies())
+	for i, wanted := range c.Metadata.Dependencies {
+		hasName := func(other *chart.Chart) bool { return other.Name() == wanted.Name }
 		fits := func(other *chart.Chart) bool {
-			return named(other) && chartutil.IsCompatibleRange(d.Version, other.Metadata.Version)
+			return hasName(other) && chartutil.IsCompatibleRange(wanted.Version, other.Metadata.Version)
 		}
-		if slices.ContainsFunc(carried, named) || slices.ContainsFunc(c.Dependencies(), fits) {
+		if slices.ContainsFunc(included, hasName) || slices.ContainsFunc(c.Dependencies(), fits) {
 			continue
 		}
-		version := d.Version
-		if c.Lock != nil && i < len(c.Lock.Dependencies) {
-			if locked := c.Lock.Dependencies[i]; locked.Name == d.Name && chartutil.IsCompatibleRange(cmp.Or(version, "*"), locked.Version) {
-				version = locked.Version
-			}
-		}
-		var dependency *chart.Chart
-		var err error
-		switch local, isLocal := strings.CutPrefix(d.Repository, "file://"); {
-		case d.Repository == "":
-			err = errors.New("it is not in charts/; commit it there, or give it a repository")
-		case isLocal && path.IsAbs(local):
-			err = errors.New("it is outside the repository; give it a relative path")
-		case isLocal:
-			dependency, err = loadChart(in, path.Join(folder, local), depth+1)
-		default:
-			dependency, _, err = fetchChart(in.at(Place{in.place.Source, d.Repository, version}), opChart, d.Name)
-		}
+
+		dependency, err := loadDependency(in, folder, wanted, lockedVersion(c, i), depth)
 		if err != nil {
-			return fmt.Errorf("the dependency %s of the chart %s: %w", d.Name, c.Name(), cmp.Or(in.refusal, err))
+			return fmt.Errorf("the dependency %s of the chart %s: %w", wanted.Name, c.Name(), cmp.Or(in.failure, err))
 		}
 		c.AddDependency(dependency)
 	}
 	return nil
 }
 
-// fetchChart returns a packaged chart, and a view of its files.
+// lockedVersion returns the version of a dependency in Chart.lock if that still fits, or else its version range.
+func lockedVersion(c *chart.Chart, position int) string {
+	wanted := c.Metadata.Dependencies[position]
+	if c.Lock == nil || position >= len(c.Lock.Dependencies) {
+		return wanted.Version
+	}
+
+	locked := c.Lock.Dependencies[position]
+	if locked.Name == wanted.Name && chartutil.IsCompatibleRange(cmp.Or(wanted.Version, "*"), locked.Version) {
+		return locked.Version
+	}
+	return wanted.Version
+}
+
+func loadDependency(in *files, folder string, d *chart.Dependency, version string, depth int) (*chart.Chart, error) {
+	local, isLocal := strings.CutPrefix(d.Repository, "file://")
+	switch {
+	case d.Repository == "":
+		return nil, errors.New("it is not in charts/; commit it there, or give it a repository")
+	case isLocal && path.IsAbs(local):
+		return nil, errors.New("it is outside the repository; give it a relative path")
+	case isLocal:
+		return loadChart(in, path.Join(folder, local), depth+1)
+	default:
+		c, _, err := fetchChart(in.atRemote(d.Repository, version), opChart, d.Name)
+		return c, err
+	}
+}
+
+// fetchChart returns a packaged chart, and a view of the files in its archive.
 func fetchChart(from *files, op Op, name string) (*chart.Chart, *files, error) {
 	a, err := from.get(op, name)
 	if err != nil {
 		return nil, nil, err
 	}
-	tree, unpacked, err := unpackChart(a.Data)
+	tree, contents, err := unpackChart(a.Data)
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := loader.LoadFiles(unpacked)
+	c, err := loader.LoadFiles(contents)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; check the chart with 'helm lint'", err)
 	}
-	inside := newFiles(func(q question) answer { return orFailure(walker{tree, func(Op, string) {}}.answer(q)) })
+
+	inside := newFiles(func(q question) answer { return answerOrError(treeReader{tree: tree}.answer(q)) })
 	inside.outer = from
 	return c, inside, addDependencies(c, inside, ".", 0)
 }
 
+// unpackChart returns the files of a chart's archive, both as a tree and in Helm's form.
 func unpackChart(data []byte) (memoryTree, []*archive.BufferedFile, error) {
-	unpacked, err := archive.LoadArchiveFiles(bytes.NewReader(data))
+	contents, err := archive.LoadArchiveFiles(bytes.NewReader(data))
 	if err != nil {
 		return nil, nil, fmt.Errorf("unpack the chart: %w; check it with 'helm pull'", err)
 	}
+
 	tree := memoryTree{}
-	for _, file := range unpacked {
+	for _, file := range contents {
 		tree[file.Name] = file.Data
 	}
-	return tree, unpacked, nil
+	return tree, contents, nil
 }
-
-// memoryTree is a Tree of files by path.
-type memoryTree map[string][]byte
-
-func (t memoryTree) Stat(name string) (fs.FileMode, string, error) {
-	if _, isFile := t[name]; isFile {
-		return 0o644, "", nil
-	}
-	_, err := t.List(name)
-	return fs.ModeDir, "", err
-}
-
-func (t memoryTree) List(name string) (map[string]fs.FileMode, error) {
-	names := map[string]fs.FileMode{}
-	for file := range t {
-		if rest, inside := strings.CutPrefix(file, name+"/"); inside || name == "." {
-			child, _, deeper := strings.Cut(rest, "/")
-			if names[child] = 0o644; deeper {
-				names[child] = fs.ModeDir
-			}
-		}
-	}
-	if len(names) == 0 {
-		return nil, fs.ErrNotExist
-	}
-	return names, nil
-}
-
-func (t memoryTree) Read(name string) ([]byte, error) { return t[name], nil }

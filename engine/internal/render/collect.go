@@ -1,16 +1,12 @@
 package render
 
 import (
-	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
@@ -23,33 +19,61 @@ const (
 	maxObjects  = 10000
 	maxSize     = 64 << 20
 	maxWarnings = 20
-	notAnObject = "not a Kubernetes object, since it has no kind; give it one, or leave the file out with directory.exclude"
 )
 
 // collector checks what a tool made, and brings each object to the form that is applied.
 type collector struct {
-	job Job
 	Output
+	job Job
+	// hasNamespace is set once the destination namespace is among the objects.
 	hasNamespace bool
-	size         int
-	// targets are those of the Canaries.
-	targets []model.ResourceKey
-	// These are of the source at hand: its placeholders are to be replaced; all of its values may be secret.
+	// size is the number of bytes in Objects.
+	size          int
+	canaryTargets []model.ResourceKey
+
+	// sourceStart is the position in Objects of the current source's first object.
+	sourceStart int
+	// pending is set if the current source's placeholders are to be replaced.
 	pending *Pending
-	opaque  bool
+	// opaque is set if any value of the current source may be a secret.
+	opaque bool
+}
+
+func newCollector(job Job) *collector {
+	return &collector{job: job, Output: Output{Plugins: map[int]string{}}}
+}
+
+func (c *collector) beginSource(position int, src Source) {
+	c.sourceStart = len(c.Objects)
+	c.opaque = c.job.Opaque
+	if c.job.Resolve {
+		c.pending = &Pending{Source: position, Folder: src.Path}
+	}
+}
+
+func (c *collector) endSource() {
+	if c.pending != nil {
+		c.pending.First = c.sourceStart
+		c.pending.End = len(c.Objects)
+		c.Pending = append(c.Pending, *c.pending)
+	}
+	c.pending = nil
+	c.opaque = false
 }
 
 // addNamespace makes an object of managedNamespaceMetadata, unless git has one.
 func (c *collector) addNamespace() error {
-	m := c.job.NamespaceMetadata
-	if c.hasNamespace || len(m.Labels)+len(m.Annotations) == 0 {
+	metadata := c.job.NamespaceMetadata
+	if c.hasNamespace || len(metadata.Labels)+len(metadata.Annotations) == 0 {
 		return nil
 	}
-	o := &manifest.Object{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace"}}
+
 	annotations := map[string]string{manifest.UntrackedAnnotation: "true"}
-	maps.Copy(annotations, m.Annotations)
+	maps.Copy(annotations, metadata.Annotations)
+
+	o := &manifest.Object{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace"}}
 	o.SetName(c.job.Namespace)
-	o.SetLabels(m.Labels)
+	o.SetLabels(metadata.Labels)
 	o.SetAnnotations(annotations)
 	return c.addObject(o)
 }
@@ -61,170 +85,137 @@ func (c *collector) warn(kind model.ConditionType, format string, values ...any)
 	}
 }
 
-func isObject(value any) bool {
-	fields, _ := value.(map[string]any)
-	kind, _ := fields["kind"].(string)
-	return kind != ""
-}
-
-// listItems returns the items of a List.
-func listItems(fields map[string]any) ([]any, bool) {
-	value, has := fields["items"]
-	items, isList := value.([]any)
-	return items, isList || has && value == nil && fields["spec"] == nil && fields["status"] == nil
-}
-
-// add takes an object or a list. place says where it came from.
-func (c *collector) add(place string, value any) error {
+// add takes an object or a list. Its errors start with origin, which says where the value came from.
+func (c *collector) add(origin string, value any) error {
 	if !isObject(value) {
-		return fmt.Errorf("%s: %s", place, notAnObject)
+		return fmt.Errorf("%s: %s", origin, notAnObject)
 	}
 	fields, _ := value.(map[string]any)
+
 	if items, ok := listItems(fields); ok {
 		for i, item := range items {
-			if err := c.add(fmt.Sprintf("%s: items[%d]", place, i), item); err != nil {
+			if err := c.add(fmt.Sprintf("%s: items[%d]", origin, i), item); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
+
 	if err := c.addObject(&manifest.Object{Object: fields}); err != nil {
-		return fmt.Errorf("%s: %w", place, err)
+		return fmt.Errorf("%s: %w", origin, err)
 	}
 	return nil
 }
 
 func (c *collector) addObject(o *manifest.Object) error {
-	if keep, err := c.admit(o); err != nil || !keep {
+	keep, err := c.admit(o)
+	if err != nil || !keep {
 		return err
 	}
 	if err := checkIdentity(o); err != nil {
 		return err
 	}
-	err := cmp.Or(manifest.CheckDepth(o.Object), tidy(o))
-	if err == nil && manifest.IsSecret(o) && c.pending == nil {
-		err = foldSecret(o.Object)
-	}
-	if err != nil {
+	if err := c.normalize(o); err != nil {
 		return fmt.Errorf("%s %s: %w", o.GetKind(), o.GetName(), err)
 	}
 	if c.opaque {
 		secrets.Conceal(o, secrets.Everything)
 	}
+
 	if len(c.Objects) == maxObjects {
 		return fmt.Errorf("there are over %d objects; split the application", maxObjects)
 	}
-	c.hasNamespace = c.hasNamespace || o.GetKind() == "Namespace" && o.GetName() == c.job.Namespace
 	data, err := json.Marshal(o.Object)
-	if c.size += len(data); c.size > maxSize {
+	if err != nil {
+		return err
+	}
+	c.size += len(data)
+	if c.size > maxSize {
 		return fmt.Errorf("the objects are over %d MiB in all; split the application", maxSize>>20)
 	}
+
 	c.Objects = append(c.Objects, data)
-	return err
+	if o.GetKind() == "Namespace" && o.GetName() == c.job.Namespace {
+		c.hasNamespace = true
+	}
+	return nil
 }
 
-func checkIdentity(o *manifest.Object) error {
-	metadata, _ := o.Object["metadata"].(map[string]any)
-	_, textual := metadata["namespace"].(string)
-	switch version, err := schema.ParseGroupVersion(o.GetAPIVersion()); {
-	case err != nil || version.Version == "":
-		return fmt.Errorf("the %s has no usable apiVersion; give it one, such as v1 or apps/v1", o.GetKind())
-	case o.GetName() == "" && metadata["name"] != nil, !textual && metadata["namespace"] != nil:
-		return fmt.Errorf("the name or namespace of the %s is not text; quote it", o.GetKind())
-	case o.GetName() == "" && (o.GetGenerateName() == "" || manifest.HookOf(o) == nil):
-		return fmt.Errorf("the %s has no metadata.name; give it one, since only a hook may have generateName alone", o.GetKind())
+func (c *collector) normalize(o *manifest.Object) error {
+	if err := manifest.CheckDepth(o.Object); err != nil {
+		return err
+	}
+	dropServerFields(o)
+	if err := checkMetadataMaps(o); err != nil {
+		return err
+	}
+
+	// A Secret with placeholders is folded by Resolve, once they have been replaced.
+	if manifest.IsSecret(o) && c.pending == nil {
+		return foldSecret(o.Object)
 	}
 	return nil
 }
 
 // admit decides whether an object goes to the cluster.
 func (c *collector) admit(o *manifest.Object) (bool, error) {
-	kind, name := o.GroupVersionKind().GroupKind().String(), o.GetKind()+" "+o.GetName()
-	configures := kind == "AppProject.argoproj.io" || kind == "ConfigManagementPlugin.argoproj.io" ||
-		manifest.IsSecret(o) && o.GetLabels()[argocd.SecretTypeLabel] != ""
+	kind := o.GroupVersionKind().GroupKind().String()
+	name := o.GetKind() + " " + o.GetName()
+	runsCanaries := !slices.Contains(c.job.Passthrough, "Canary")
+
 	switch {
 	case strings.HasSuffix(kind, ".kustomize.config.k8s.io"):
-		return false, errors.New("this is a kustomization, which a directory source does not build; remove spec.source.directory, or exclude the file")
-	case configures && !slices.Contains(c.job.Passthrough, "Application"):
-		c.warn(model.ExcludedResourceWarning, "skipped %s, since git may not configure the node; put it in conf.d/%s.yaml there", name, o.GetName())
+		return false, errors.New("this is a kustomization, which a directory source does not build; " +
+			"remove spec.source.directory, or exclude the file")
+	case configuresNode(o) && !slices.Contains(c.job.Passthrough, "Application"):
+		const format = "skipped %s, since git may not configure the node; put it in conf.d/%s.yaml there"
+		c.warn(model.ExcludedResourceWarning, format, name, o.GetName())
 		return false, nil
-	case slices.Contains(c.job.Passthrough, "Canary"):
-	case kind == "AlertProvider.flagger.app":
-		c.warn(model.ExcludedResourceWarning, "skipped %s, since reckon has notifications of its own; set those in reckon.yaml", name)
+	case runsCanaries && kind == "AlertProvider.flagger.app":
+		const format = "skipped %s, since reckon has notifications of its own; set those in reckon.yaml"
+		c.warn(model.ExcludedResourceWarning, format, name)
 		return false, nil
-	case kind == "Canary.flagger.app":
-		c.noteTarget(o)
+	case runsCanaries && kind == "Canary.flagger.app":
+		c.addCanaryTarget(o)
 	}
+
 	c.checkAnnotations(o, name)
 	return true, nil
 }
 
+// configuresNode reports whether an object is of a kind that reckon reads only from the node's own configuration.
+func configuresNode(o *manifest.Object) bool {
+	switch o.GroupVersionKind().GroupKind().String() {
+	case "AppProject.argoproj.io", "ConfigManagementPlugin.argoproj.io":
+		return true
+	default:
+		return manifest.IsSecret(o) && o.GetLabels()[argocd.SecretTypeLabel] != ""
+	}
+}
+
+// checkAnnotations warns of Argo CD annotations that will not do what their author meant.
 func (c *collector) checkAnnotations(o *manifest.Object, name string) {
 	for _, option := range manifest.ListAnnotation(o, manifest.SyncOptionsAnnotation) {
 		if err := manifest.CheckSyncOption(option); err != nil {
 			c.warn(model.RenderWarning, "the sync options of %s: %v", name, err)
 		}
 	}
+
 	policies := []string{"BeforeHookCreation", "HookSucceeded", "HookFailed"}
 	for _, policy := range manifest.ListAnnotation(o, manifest.ArgoPrefix+"hook-delete-policy") {
 		if !slices.Contains(policies, policy) {
-			c.warn(model.RenderWarning, "%s has the unknown hook-delete-policy %q; %s", name, policy, suggest.Hint(policy, policies))
+			hint := suggest.Hint(policy, policies)
+			c.warn(model.RenderWarning, "%s has the unknown hook-delete-policy %q; %s", name, policy, hint)
 		}
 	}
+
 	if _, valid := manifest.WaveOf(o); !valid {
 		c.warn(model.RenderWarning, "the sync wave of %s is not a whole number, so it counts as 0", name)
 	}
+
 	for _, stage := range manifest.ListAnnotation(o, manifest.ArgoPrefix+"hook") {
 		if !slices.Contains(model.Stages, model.Stage(stage)) && stage != "Skip" {
 			c.warn(model.RenderWarning, "%s has the hook %q, which never runs", name, stage)
 		}
 	}
-}
-
-// tidy drops what a server wrote, as in the output of kubectl get.
-func tidy(o *manifest.Object) error {
-	delete(o.Object, "status")
-	metadata, _ := o.Object["metadata"].(map[string]any)
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
-		delete(metadata, field)
-	}
-	annotations, _ := metadata["annotations"].(map[string]any)
-	delete(annotations, manifest.LastApplied)
-	for _, field := range []string{"labels", "annotations"} {
-		if _, isMap := metadata[field].(map[string]any); !isMap && metadata[field] != nil {
-			return fmt.Errorf("metadata.%s must hold keys with values; check its indentation", field)
-		}
-	}
-	return nil
-}
-
-// foldSecret moves stringData into data, since a key applied through stringData
-// is never removed. It checks the values here because the server's errors quote them.
-func foldSecret(secret map[string]any) error {
-	folded := map[string]any{}
-	for _, field := range []string{"data", "stringData"} {
-		entries, isMap := secret[field].(map[string]any)
-		if !isMap && secret[field] != nil {
-			return fmt.Errorf("%s must hold keys with values; check its indentation", field)
-		}
-		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			text, isText := entries[key].(string)
-			if !isText && entries[key] != nil {
-				return fmt.Errorf("%s.%s is not text; quote it", field, key)
-			}
-			plain := []byte(text)
-			if field == "data" {
-				var err error
-				if plain, err = base64.StdEncoding.DecodeString(text); err != nil {
-					return fmt.Errorf("data.%s is not base64; encode it, or move it under stringData", key)
-				}
-			}
-			folded[key] = base64.StdEncoding.EncodeToString(plain)
-		}
-		delete(secret, field)
-	}
-	if len(folded) > 0 {
-		secret["data"] = folded
-	}
-	return nil
 }

@@ -1,8 +1,6 @@
 package render
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,10 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/secrets"
 )
+
+// maxFolderDepth is the depth at which a walk is taken to be in a loop of symbolic links.
+const maxFolderDepth = 64
 
 // files is the worker's view of one place.
 type files struct {
@@ -23,90 +22,57 @@ type files struct {
 	place Place
 }
 
-// session is all that one job has asked.
+// session holds the questions and answers of one job.
 type session struct {
 	ask     func(question) answer
 	answers map[question]answer
-	// refusal is the first failure other than absence. Libraries tend to lose
-	// such an error, or to take it for absence.
-	refusal error
-	// outer is set inside a chart's archive, and is the session that can ask the parent.
+	// failure is the first error other than a missing file. It is kept here because
+	// Helm, Kustomize and Jsonnet tend to lose such an error, or to take it for absence.
+	failure error
+	// outer is set inside a chart's archive. It is the view that can ask the daemon.
 	outer *files
 }
+
+// notExistError is the daemon's message about a missing file.
+type notExistError string
+
+func (e notExistError) Error() string { return string(e) }
+func (notExistError) Unwrap() error   { return fs.ErrNotExist }
 
 func newFiles(ask func(question) answer) *files {
 	return &files{session: &session{ask: ask, answers: map[question]answer{}}}
 }
 
-func (f *files) at(place Place) *files { return &files{f.session, place} }
+// at returns the same session's view of another place.
+func (f *files) at(place Place) *files { return &files{session: f.session, place: place} }
 
-func (f *files) host() *files { return cmp.Or(f.outer, f) }
-
-// expand replaces the build variables in text. Unknown ones vanish, and $$ is a dollar sign.
-func (f *files) expand(text string) string {
-	return os.Expand(text, func(name string) string {
-		if name == "$" {
-			return name
-		}
-		a, _ := f.get(opVariable, name)
-		return strings.Join(a.Words, "")
-	})
+// atRemote returns a view of a repository that this source refers to.
+func (f *files) atRemote(url, ref string) *files {
+	return f.at(Place{Source: f.place.Source, URL: url, Ref: ref})
 }
 
-// walk visits the files below a folder, by their paths from it. Links are followed.
-func (f *files) walk(folder string, skip func(name string, isDir bool) bool, visit func(name string) error) error {
-	var within func(relative string, depth int) error
-	within = func(relative string, depth int) error {
-		const deepest = 64
-		names, err := f.list(path.Join(folder, relative))
-		if depth > deepest {
-			return f.refuse(fmt.Errorf("%s has a loop of symbolic links; remove it", folder))
-		}
-		for _, name := range slices.Sorted(maps.Keys(names)) {
-			mode, child := names[name], path.Join(relative, name)
-			if err != nil || skip(child, mode.IsDir()) {
-				continue
-			}
-			if mode&fs.ModeSymlink != 0 {
-				if _, mode, err = f.stat(path.Join(folder, child)); err != nil {
-					continue
-				}
-			}
-			if mode.IsDir() {
-				err = within(child, depth+1)
-			} else {
-				err = visit(child)
-			}
-		}
-		return err
-	}
-	return within("", 0)
-}
-
-type absent string
-
-func (a absent) Error() string { return string(a) }
-func (absent) Unwrap() error   { return fs.ErrNotExist }
-
+// get asks a question, unless the session already has its answer.
 func (f *files) get(op Op, name string) (answer, error) {
-	q := question{op, f.place, name}
+	q := question{Op: op, Place: f.place, Path: name}
 	a, known := f.answers[q]
 	if !known {
 		a = f.ask(q)
 		f.answers[q] = a
 	}
+
 	switch {
 	case a.Absent:
-		return a, absent(a.Err)
+		return a, notExistError(a.Err)
 	case a.Err != "":
-		return a, f.refuse(errors.New(a.Err))
+		return a, f.fail(errors.New(a.Err))
 	}
 	return a, nil
 }
 
-func (f *files) refuse(err error) error {
-	if f.refusal == nil {
-		f.refusal = err
+// fail makes the render fail even if a library drops the error, and returns that error.
+func (f *files) fail(err error) error {
+	if f.failure == nil {
+		f.failure = err
 	}
 	return err
 }
@@ -117,6 +83,7 @@ func (f *files) stat(name string) (string, fs.FileMode, error) {
 	return a.Path, a.Mode, err
 }
 
+// exists needs no error result, because any error but absence becomes the session's failure.
 func (f *files) exists(name string) bool {
 	_, _, err := f.stat(name)
 	return err == nil
@@ -132,35 +99,90 @@ func (f *files) read(name string) ([]byte, error) {
 	return a.Data, err
 }
 
-// secretValues gathers what an error about these files must not quote.
-func (f *files) secretValues(job Job) (values []string) {
-	for q, a := range f.answers {
-		// A template holds no values, and Sniff would take its every word for one.
-		if q.Op == opRead && !bytes.Contains(a.Data, []byte("{{")) && !strings.HasSuffix(q.Path, "sonnet") {
-			values = append(values, secrets.Sniff(q.Path, string(a.Data))...)
+// expand replaces the build variables in text. Unknown ones vanish, and $$ is a dollar sign.
+func (f *files) expand(text string) string {
+	return os.Expand(text, func(name string) string {
+		if name == "$" {
+			return name
 		}
-	}
-	for _, src := range job.Sources {
-		tool, _ := argocd.DecodeTool("", []byte(src.Tool))
-		for _, patch := range tool.Kustomize.Patches {
-			values = append(values, secrets.Sniff("kustomization", patch.Patch)...)
+		a, _ := f.get(opVariable, name) // An error becomes the session's failure.
+		return strings.Join(a.Words, "")
+	})
+}
+
+// walk visits the files below a folder in order, by their paths from it. It follows
+// symbolic links. A link that leads nowhere is visited as a file, which cannot be read.
+func (f *files) walk(root string, skip func(name string, isDir bool) bool, visit func(name string) error) error {
+	var walkFolder func(folder string, depth int) error
+	walkFolder = func(folder string, depth int) error {
+		names, err := f.list(path.Join(root, folder))
+		if depth > maxFolderDepth {
+			return f.fail(fmt.Errorf("%s has a loop of symbolic links; remove it", root))
 		}
+		if err != nil {
+			return err
+		}
+
+		for _, name := range slices.Sorted(maps.Keys(names)) {
+			child := path.Join(folder, name)
+			if skip(child, names[name].IsDir()) {
+				continue
+			}
+			isFolder, err := f.leadsToFolder(path.Join(root, child), names[name])
+			if err != nil {
+				return err
+			}
+
+			if isFolder {
+				err = walkFolder(child, depth+1)
+			} else {
+				err = visit(child)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
 	}
-	return values
+	return walkFolder("", 0)
+}
+
+// leadsToFolder reports whether a listed entry is a folder or a link to one.
+func (f *files) leadsToFolder(name string, mode fs.FileMode) (bool, error) {
+	if mode&fs.ModeSymlink == 0 {
+		return mode.IsDir(), nil
+	}
+	_, target, err := f.stat(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return target.IsDir(), err
 }
 
 // syntaxError finds the first YAML file, of those read, that does not parse.
 func (f *files) syntaxError() error {
-	for _, q := range slices.SortedFunc(maps.Keys(f.answers), func(a, b question) int { return strings.Compare(a.Path, b.Path) }) {
-		if extension := path.Ext(q.Path); q.Op != opRead || extension != ".yaml" && extension != ".yml" || strings.Contains(q.Path, "templates/") {
+	byPath := func(a, b question) int { return strings.Compare(a.Path, b.Path) }
+	for _, q := range slices.SortedFunc(maps.Keys(f.answers), byPath) {
+		isYAML := path.Ext(q.Path) == ".yaml" || path.Ext(q.Path) == ".yml"
+		if q.Op != opRead || !isYAML || strings.Contains(q.Path, "templates/") {
 			continue
 		}
-		docs, err := manifest.Split(q.Path, f.answers[q].Data)
-		for i := 0; err == nil && i < len(docs); i++ {
-			_, err = docs[i].Value()
-		}
-		if err != nil {
+		if err := checkSyntax(q.Path, f.answers[q].Data); err != nil {
 			return fmt.Errorf("%s:%w", q.Path, err)
+		}
+	}
+	return nil
+}
+
+// checkSyntax parses each document of a file. An error starts with its line number.
+func checkSyntax(name string, data []byte) error {
+	docs, err := manifest.Split(name, data)
+	if err != nil {
+		return err
+	}
+	for _, doc := range docs {
+		if _, err := doc.Value(); err != nil {
+			return err
 		}
 	}
 	return nil

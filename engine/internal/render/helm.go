@@ -22,11 +22,22 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
+// notesFile is the template for Helm's message after an install. It makes no objects.
+const notesFile = "NOTES.txt"
+
+var (
+	// joinedSeparator matches a document separator whose line break a template has trimmed. Helm still splits there.
+	joinedSeparator = regexp.MustCompile(`(?m)^---([^\s-])`)
+	// randomFunction matches the template functions whose results differ from run to run.
+	randomFunction = regexp.MustCompile(
+		`\b(rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|now|htpasswd|bcrypt|shuffle|encryptAES|keys|values)\b[^.]`)
+)
+
 // release is one run of 'helm template'.
 type release struct {
 	chart  *chart.Chart
 	values map[string]any
-	// Of its options, the value files and parameters have gone into values.
+	// The value files and parameters of these options have already been merged into values.
 	api.Helm
 	skipHooks bool
 }
@@ -36,7 +47,7 @@ func renderChartFolder(t task, files *files, out *collector) error {
 	if err != nil {
 		return err
 	}
-	return renderChart(t, c, valueReader{t, files, files, t.Path}, out)
+	return renderChart(t, c, valueReader{task: t, source: files, chartFiles: files, folder: t.Path}, out)
 }
 
 func renderPackagedChart(t task, files *files, out *collector) error {
@@ -44,123 +55,170 @@ func renderPackagedChart(t task, files *files, out *collector) error {
 	if err != nil {
 		return err
 	}
-	return renderChart(t, c, valueReader{t, files, inside, "."}, out)
+	return renderChart(t, c, valueReader{task: t, source: files, chartFiles: inside, folder: "."}, out)
 }
 
-func renderChart(t task, c *chart.Chart, values valueReader, out *collector) (err error) {
-	r := release{chart: c, Helm: t.Helm}
-	r.ReleaseName, r.Namespace = cmp.Or(r.ReleaseName, t.App), cmp.Or(r.Namespace, t.Namespace)
-	if r.values, err = values.merge(); err != nil {
+func renderChart(t task, c *chart.Chart, reader valueReader, out *collector) error {
+	values, err := reader.merge()
+	if err != nil {
 		return err
 	}
-	return r.template(values.source, out, out.add)
+
+	r := release{chart: c, values: values, Helm: t.Helm}
+	r.ReleaseName = cmp.Or(r.ReleaseName, t.App)
+	r.Namespace = cmp.Or(r.Namespace, t.Namespace)
+	return r.forEachObject(reader.source, out, out.add)
 }
 
-// template hands each object of the release to add.
-func (r release) template(files *files, out *collector, add func(place string, value any) error) error {
-	rendered, err := r.run(files, out)
+// forEachObject renders the release, and hands each object to add. Warnings go to out.
+func (r release) forEachObject(files *files, out *collector, add func(origin string, value any) error) error {
+	rendered, err := r.render(files, out)
 	if err != nil {
 		return fmt.Errorf("the chart %s: %w", r.chart.Name(), err)
 	}
-	for _, crd := range r.chart.CRDObjects() {
-		if !r.SkipCRDs {
+	if !r.SkipCRDs {
+		for _, crd := range r.chart.CRDObjects() {
 			rendered[crd.Filename] = string(crd.File.Data)
 		}
 	}
+
 	for _, name := range slices.Sorted(maps.Keys(rendered)) {
-		if strings.HasSuffix(name, "NOTES.txt") {
+		if strings.HasSuffix(name, notesFile) {
 			continue
 		}
-		// A template that trims the line after a separator still splits there for Helm.
-		docs, err := manifest.Split("output.yaml", gluedSeparator.ReplaceAll([]byte(rendered[name]), []byte("---\n$1")))
-		for i := 0; err == nil && i < len(docs); i++ {
-			var value any
-			if value, err = docs[i].Value(); err == nil && value != nil && !r.skips(value) {
-				if err := add(name, value); err != nil {
-					return err
-				}
-			}
-		}
+		origin := "the output of " + name
+		text := joinedSeparator.ReplaceAll([]byte(rendered[name]), []byte("---\n$1"))
+		docs, err := manifest.Split("output.yaml", text)
 		if err != nil {
-			return fmt.Errorf("the output of %s:%w", name, err)
+			return fmt.Errorf("%s:%w", origin, err)
+		}
+
+		err = forEachDocument(origin, docs, func(_ int, value any) error {
+			if r.skips(value) {
+				return nil
+			}
+			return add(name, value)
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-var gluedSeparator = regexp.MustCompile(`(?m)^---([^\s-])`)
-
+// skips reports whether an object is a hook or a test that the release's options leave out.
 func (r release) skips(value any) bool {
 	fields, _ := value.(map[string]any)
 	hooks := manifest.ListAnnotation(&manifest.Object{Object: fields}, "helm.sh/hook")
-	return len(hooks) > 0 && r.skipHooks || r.SkipTests && (slices.Contains(hooks, "test") || slices.Contains(hooks, "test-success"))
+	if r.skipHooks && len(hooks) > 0 {
+		return true
+	}
+	return r.SkipTests && (slices.Contains(hooks, "test") || slices.Contains(hooks, "test-success"))
 }
 
-// chancy matches the functions whose results differ from run to run.
-var chancy = regexp.MustCompile(`\b(rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|now|htpasswd|bcrypt|shuffle|encryptAES|keys|values)\b[^.]`)
-
-func (r release) run(files *files, out *collector) (map[string]string, error) {
+// render returns the output of each template, by the template's name.
+func (r release) render(files *files, out *collector) (map[string]string, error) {
 	if r.chart.Metadata.Type == "library" {
 		return nil, errors.New("a library chart makes no objects; name a chart that depends on it")
 	}
 	if err := chartutil.ValidateReleaseName(r.ReleaseName); err != nil {
-		return nil, fmt.Errorf("%q cannot name a release, which has at most 53 lower-case letters, digits, '-' and '.'; set helm.releaseName", r.ReleaseName)
+		const format = "%q cannot name a release, which has at most 53 lower-case letters, digits, '-' and '.'; " +
+			"set helm.releaseName"
+		return nil, fmt.Errorf(format, r.ReleaseName)
 	}
 	if err := chartutil.ProcessDependencies(r.chart, r.values); err != nil {
 		return nil, err
 	}
-	text := r.text()
+
+	text := r.templateText()
 	capabilities, err := r.capabilities(files, text)
 	if err != nil {
 		return nil, err
 	}
-	options := common.ReleaseOptions{Name: r.ReleaseName, Namespace: cmp.Or(r.Namespace, "default"), Revision: 1, IsInstall: true}
-	once := func(validate bool) (map[string]string, error) {
-		// Helm's own validation would follow a schema's references to the host's files and the network.
-		values, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, r.values, options, &capabilities.Capabilities, true)
-		if err == nil && validate {
-			err = validateValues(r.chart, values["Values"], out)
-		}
-		if err != nil {
+	data, err := r.templateData(capabilities)
+	if err != nil {
+		return nil, err
+	}
+	if !r.SkipSchemaValidation {
+		if err := validateValues(r.chart, data["Values"], out); err != nil {
 			return nil, err
 		}
-		values["Capabilities"] = capabilities
-		rendered, err := helmengine.Engine{}.RenderWithContext(context.Background(), r.chart, values)
-		if err != nil {
-			return nil, fmt.Errorf("%s; try 'helm template'", strings.Join(strings.Fields(err.Error()), " "))
-		}
-		return rendered, nil
 	}
-	rendered, err := once(!r.SkipSchemaValidation)
-	if err != nil || !chancy.MatchString(text) {
+
+	rendered, err := r.execute(data)
+	if err != nil || !randomFunction.MatchString(text) {
 		return rendered, err
 	}
-	again, err := once(false)
-	for _, name := range slices.Sorted(maps.Keys(again)) {
-		if again[name] != rendered[name] && !strings.HasSuffix(name, "NOTES.txt") && !strings.Contains(name, "/tests/") {
-			out.Random = true
-			out.warn(model.RenderWarning, "%s makes random values. They stay until the chart or its values change; to keep them for good, set them", name)
-		}
-	}
-	return rendered, err
+	return rendered, r.warnIfRandom(rendered, capabilities, out)
 }
 
-// text is all that could be run as a template.
-func (r release) text() string {
-	var all strings.Builder
-	fmt.Fprint(&all, r.values)
-	var add func(*chart.Chart)
-	add = func(c *chart.Chart) {
-		fmt.Fprint(&all, c.Values)
-		for _, file := range slices.Concat(c.Templates, c.Files) {
-			if bytes.Contains(file.Data, []byte("{{")) {
-				all.Write(file.Data)
-			}
+// templateData returns what templates see as their dot. Templates can change it, so each run needs its own.
+func (r release) templateData(c *capabilities) (common.Values, error) {
+	options := common.ReleaseOptions{
+		Name:      r.ReleaseName,
+		Namespace: cmp.Or(r.Namespace, "default"),
+		Revision:  1,
+		IsInstall: true,
+	}
+
+	// Helm's own validation would follow a schema's references to the host's files and the network.
+	const skipValidation = true
+	data, err := commonutil.ToRenderValuesWithSchemaValidation(
+		r.chart, r.values, options, &c.Capabilities, skipValidation)
+	if err != nil {
+		return nil, err
+	}
+	data["Capabilities"] = c
+	return data, nil
+}
+
+func (r release) execute(data common.Values) (map[string]string, error) {
+	rendered, err := helmengine.Engine{}.RenderWithContext(context.Background(), r.chart, data)
+	if err != nil {
+		return nil, fmt.Errorf("%s; try 'helm template'", oneLine(err.Error()))
+	}
+	return rendered, nil
+}
+
+// warnIfRandom renders the release a second time, and warns of each template whose output differs.
+func (r release) warnIfRandom(first map[string]string, c *capabilities, out *collector) error {
+	data, err := r.templateData(c)
+	if err != nil {
+		return err
+	}
+	second, err := r.execute(data)
+	if err != nil {
+		return err
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(second)) {
+		if second[name] == first[name] || strings.HasSuffix(name, notesFile) || strings.Contains(name, "/tests/") {
+			continue
 		}
-		for _, dependency := range c.Dependencies() {
-			add(dependency)
+		const format = "%s makes random values. They stay until the chart or its values change; " +
+			"to keep them for good, set them"
+		out.Random = true
+		out.warn(model.RenderWarning, format, name)
+	}
+	return nil
+}
+
+// templateText returns all that could be run as a template, which includes values because of tpl.
+func (r release) templateText() string {
+	var text strings.Builder
+	fmt.Fprint(&text, r.values)
+	writeTemplateText(&text, r.chart)
+	return text.String()
+}
+
+func writeTemplateText(text *strings.Builder, c *chart.Chart) {
+	fmt.Fprint(text, c.Values)
+	for _, file := range slices.Concat(c.Templates, c.Files) {
+		if bytes.Contains(file.Data, []byte("{{")) {
+			text.Write(file.Data)
 		}
 	}
-	add(r.chart)
-	return all.String()
+	for _, dependency := range c.Dependencies() {
+		writeTemplateText(text, dependency)
+	}
 }

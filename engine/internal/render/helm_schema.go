@@ -20,63 +20,88 @@ func validateValues(c *chart.Chart, values any, out *collector) error {
 	if top, ok := values.(common.Values); ok {
 		table = top
 	}
+
 	if len(c.Schema) > 0 {
-		if err := validate(c, table, out); err != nil {
+		if err := validateAgainstSchema(c, table, out); err != nil {
 			return err
 		}
 	}
 	for _, dependency := range c.Dependencies() {
-		if own := table[dependency.Name()]; own != nil {
-			if err := validateValues(dependency, own, out); err != nil {
-				return err
-			}
+		own := table[dependency.Name()]
+		if own == nil {
+			continue
+		}
+		if err := validateValues(dependency, own, out); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func validate(c *chart.Chart, values map[string]any, out *collector) error {
-	const name = "file:///values.schema.json"
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(c.Schema))
-	compiler, outside := jsonschema.NewCompiler(), &noSchemas{}
-	compiler.UseLoader(outside)
-	var schema *jsonschema.Schema
-	if err = errors.Join(err, compiler.AddResource(name, document)); err == nil {
-		schema, err = compiler.Compile(name)
+func validateAgainstSchema(c *chart.Chart, values map[string]any, out *collector) error {
+	external := &permissiveLoader{}
+	schema, err := compileSchema(c.Schema, external)
+	if external.used {
+		const format = "the values schema of %s refers to another, which reckon does not fetch; " +
+			"those values are not checked"
+		out.warn(model.RenderWarning, format, c.Name())
 	}
-	if outside.asked {
-		out.warn(model.RenderWarning, "the values schema of %s refers to another, which reckon does not fetch; those values are not checked", c.Name())
-	}
-	if err != nil && outside.asked {
+	switch {
+	case err != nil && external.used:
+		// A reference to a part of the other schema cannot be resolved. The warning covers that.
 		return nil
-	} else if err != nil {
-		return fmt.Errorf("%s/values.schema.json: %w; correct it, or set helm.skipSchemaValidation", c.ChartFullPath(), err)
+	case err != nil:
+		const format = "%s/values.schema.json: %w; correct it, or set helm.skipSchemaValidation"
+		return fmt.Errorf(format, c.ChartFullPath(), err)
 	}
-	if failure, failed := errors.AsType[*jsonschema.ValidationError](schema.Validate(values)); failed {
-		return fmt.Errorf("its values do not fit %s/values.schema.json: %s; correct them, or set helm.skipSchemaValidation",
-			c.ChartFullPath(), strings.Join(slices.Compact(slices.Sorted(slices.Values(violations(failure)))), ", "))
+
+	failure, failed := errors.AsType[*jsonschema.ValidationError](schema.Validate(values))
+	if !failed {
+		return nil
 	}
-	return nil
+	messages := violations(failure)
+	slices.Sort(messages)
+	const format = "its values do not fit %s/values.schema.json: %s; correct them, or set helm.skipSchemaValidation"
+	return fmt.Errorf(format, c.ChartFullPath(), strings.Join(slices.Compact(messages), ", "))
 }
 
-// violations words each mistake without the value, which may be a secret.
-func violations(failure *jsonschema.ValidationError) (all []string) {
+func compileSchema(data []byte, loader jsonschema.URLLoader) (*jsonschema.Schema, error) {
+	const name = "file:///values.schema.json"
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(loader)
+	if err := compiler.AddResource(name, document); err != nil {
+		return nil, err
+	}
+	return compiler.Compile(name)
+}
+
+// violations describes each mistake without the value, which may be a secret.
+func violations(failure *jsonschema.ValidationError) []string {
+	var messages []string
 	for _, cause := range failure.Causes {
-		all = append(all, violations(cause)...)
+		messages = append(messages, violations(cause)...)
 	}
-	if len(all) > 0 {
-		return all
+	if len(messages) > 0 {
+		return messages
 	}
-	if keyword := failure.ErrorKind.KeywordPath(); slices.Contains(keyword, "pattern") || slices.Contains(keyword, "format") {
-		return []string{fmt.Sprintf("at '/%s': does not fit its %s", strings.Join(failure.InstanceLocation, "/"), keyword[0])}
+
+	keywords := failure.ErrorKind.KeywordPath()
+	if slices.Contains(keywords, "pattern") || slices.Contains(keywords, "format") {
+		location := strings.Join(failure.InstanceLocation, "/")
+		return []string{fmt.Sprintf("at '/%s': does not fit its %s", location, keywords[0])}
 	}
 	return []string{failure.Error()}
 }
 
-// noSchemas answers every reference to another document with one that allows anything.
-type noSchemas struct{ asked bool }
+// permissiveLoader answers every reference to another schema with one that allows anything.
+type permissiveLoader struct{ used bool }
 
-func (n *noSchemas) Load(string) (any, error) {
-	n.asked = true
+func (l *permissiveLoader) Load(string) (any, error) {
+	l.used = true
 	return true, nil
 }

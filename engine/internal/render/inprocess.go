@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/gob"
-	"errors"
 	"sync"
 )
 
@@ -24,7 +23,7 @@ type inProcess struct{}
 
 func (inProcess) close() {}
 
-func (inProcess) run(ctx context.Context, job Job, inputs *recorder) (Output, error) {
+func (inProcess) run(ctx context.Context, job Job, rec *recorder) (Output, error) {
 	wire := newLoopback()
 	if err := roundTrip(wire, &job); err != nil {
 		return Output{}, err
@@ -32,17 +31,17 @@ func (inProcess) run(ctx context.Context, job Job, inputs *recorder) (Output, er
 
 	ask := func(q question) answer {
 		// An answer may take simulated time, which stands still while any goroutine waits for a mutex.
-		ownAskCluster := askCluster
+		ownCluster := clusterHasAPI
 		inProcessMu.Unlock()
 		defer func() {
 			inProcessMu.Lock()
-			askCluster = ownAskCluster
+			clusterHasAPI = ownCluster
 		}()
 
 		if ctx.Err() != nil {
 			return answer{Err: context.Cause(ctx).Error()}
 		}
-		a := inputs.answer(q)
+		a := rec.answer(q)
 		if err := roundTrip(wire, &a); err != nil {
 			return answer{Err: err.Error()}
 		}
@@ -56,11 +55,10 @@ func (inProcess) run(ctx context.Context, job Job, inputs *recorder) (Output, er
 	if ctx.Err() != nil {
 		return Output{}, context.Cause(ctx)
 	}
-	if done.Err != "" {
-		return Output{}, errors.New(done.Err)
+	if err := roundTrip(wire, &done); err != nil {
+		return Output{}, err
 	}
-	err := roundTrip(wire, &done.Output)
-	return done.Output, err
+	return done.unpack()
 }
 
 // loopback is a gob stream whose two ends are in this process.

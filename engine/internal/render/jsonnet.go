@@ -14,59 +14,13 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-// importer finds a file beside the one that imports it, then in the libraries and the source's folder.
-type importer struct {
-	files   *files
-	folders []string
-	// contents must be the very same value each time that a file is asked for.
-	contents map[string]jsonnet.Contents
-}
-
-func (i *importer) Import(from, name string) (jsonnet.Contents, string, error) {
-	if path.IsAbs(name) {
-		return jsonnet.Contents{}, "", fmt.Errorf("%s is outside the repository; import it by a relative path", name)
-	}
-	for _, folder := range append([]string{path.Dir(from)}, i.folders...) {
-		found := path.Join(folder, name)
-		if contents, known := i.contents[found]; known {
-			return contents, found, nil
-		}
-		if data, err := i.files.read(found); !errors.Is(err, fs.ErrNotExist) {
-			i.contents[found] = jsonnet.MakeContentsRaw(data)
-			return i.contents[found], found, err
-		}
-	}
-	return jsonnet.Contents{}, "", fmt.Errorf("%s is neither beside it nor in a library; check the path, and directory.jsonnet.libs", name)
-}
-
+// renderJsonnet evaluates a file, which gives an object or an array of them.
 func renderJsonnet(t task, name string, files *files, out *collector) error {
-	settings, vm := t.Directory.Jsonnet, jsonnet.MakeVM()
-	imports := &importer{files: files, folders: []string{t.Path}, contents: map[string]jsonnet.Contents{}}
-	for _, library := range settings.Libs {
-		// The last library wins, as on jsonnet's command line.
-		imports.folders = slices.Insert(imports.folders, 0, path.Join(".", library))
-	}
-	vm.Importer(imports)
-	bind := func(variables []api.JsonnetVar, text, code func(name, value string)) {
-		for _, v := range variables {
-			if v.Code {
-				code(v.Name, files.expand(v.Value))
-			} else {
-				text(v.Name, files.expand(v.Value))
-			}
-		}
-	}
-	bind(settings.ExtVars, vm.ExtVar, vm.ExtCode)
-	bind(settings.TLAs, vm.TLAVar, vm.TLACode)
-	vm.ErrorFormatter = briefErrors{vm.ErrorFormatter}
-	text, err := vm.EvaluateFile(name)
-	var value any
-	if err == nil {
-		err = kjson.Unmarshal([]byte(text), &value)
-	}
+	value, err := evaluateJsonnet(newJsonnetVM(t, files), name)
 	if err != nil {
 		return fmt.Errorf("%w; try 'jsonnet %s'", err, name)
 	}
+
 	items, isArray := value.([]any)
 	if !isArray {
 		return out.add(name, value)
@@ -77,6 +31,76 @@ func renderJsonnet(t task, name string, files *files, out *collector) error {
 		}
 	}
 	return nil
+}
+
+func evaluateJsonnet(vm *jsonnet.VM, name string) (any, error) {
+	text, err := vm.EvaluateFile(name)
+	if err != nil {
+		return nil, err
+	}
+	var value any
+	err = kjson.Unmarshal([]byte(text), &value)
+	return value, err
+}
+
+func newJsonnetVM(t task, files *files) *jsonnet.VM {
+	settings := t.Directory.Jsonnet
+	folders := []string{t.Path}
+	for _, library := range settings.Libs {
+		// The last library wins, as on jsonnet's command line.
+		folders = slices.Insert(folders, 0, path.Join(".", library))
+	}
+
+	vm := jsonnet.MakeVM()
+	vm.Importer(&importer{files: files, folders: folders, contents: map[string]jsonnet.Contents{}})
+	vm.ErrorFormatter = briefErrors{ErrorFormatter: vm.ErrorFormatter}
+
+	bind := func(variables []api.JsonnetVar, setText, setCode func(name, value string)) {
+		for _, v := range variables {
+			if v.Code {
+				setCode(v.Name, files.expand(v.Value))
+			} else {
+				setText(v.Name, files.expand(v.Value))
+			}
+		}
+	}
+	bind(settings.ExtVars, vm.ExtVar, vm.ExtCode)
+	bind(settings.TLAs, vm.TLAVar, vm.TLACode)
+	return vm
+}
+
+// importer finds a file beside the one that imports it, then in the libraries and the source's folder.
+type importer struct {
+	files   *files
+	folders []string
+	// contents is a cache, because Jsonnet requires the very same value each time that it asks for a file.
+	contents map[string]jsonnet.Contents
+}
+
+func (i *importer) Import(from, name string) (jsonnet.Contents, string, error) {
+	if path.IsAbs(name) {
+		return jsonnet.Contents{}, "", fmt.Errorf("%s is outside the repository; import it by a relative path", name)
+	}
+
+	for _, folder := range append([]string{path.Dir(from)}, i.folders...) {
+		candidate := path.Join(folder, name)
+		if contents, known := i.contents[candidate]; known {
+			return contents, candidate, nil
+		}
+
+		data, err := i.files.read(candidate)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return jsonnet.Contents{}, "", err
+		}
+		i.contents[candidate] = jsonnet.MakeContentsRaw(data)
+		return i.contents[candidate], candidate, nil
+	}
+
+	const format = "%s is neither beside it nor in a library; check the path, and directory.jsonnet.libs"
+	return jsonnet.Contents{}, "", fmt.Errorf(format, name)
 }
 
 // briefErrors gives a place and a cause, where the library would quote the file and the whole stack.
@@ -90,5 +114,8 @@ func (briefErrors) Format(err error) string {
 			}
 		}
 	}
-	return strings.Join(strings.Fields(err.Error()), " ")
+	return oneLine(err.Error())
 }
+
+// oneLine replaces each run of white space in a library's message by one space.
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

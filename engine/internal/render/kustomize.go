@@ -14,10 +14,8 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
-	"sigs.k8s.io/yaml"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
-	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
 // kustomizationIn returns the path of a folder's kustomization, or "".
@@ -30,34 +28,38 @@ func kustomizationIn(folder string, files *files) string {
 	return ""
 }
 
-func renderKustomize(job task, files *files, out *collector) error {
-	name := kustomizationIn(job.Path, files)
+func renderKustomize(t task, files *files, out *collector) error {
+	name := kustomizationIn(t.Path, files)
 	if name == "" {
-		return errors.New("spec.source.kustomize is set, but the folder has no kustomization.yaml; add one, or remove the setting")
+		return errors.New("spec.source.kustomize is set, but the folder has no kustomization.yaml; " +
+			"add one, or remove the setting")
 	}
-	disk := &kustomizeFS{job: job, files: files, out: out, edited: map[string][]byte{}, made: map[string][]byte{}, inherited: map[string]string{}}
-	if api.IsSet(job.Kustomize) {
-		if err := disk.override(name, job); err != nil {
+
+	fsys := newKustomizeFS(t, files, out)
+	if api.IsSet(t.Kustomize) {
+		if err := fsys.overrideKustomization(name); err != nil {
 			return err
 		}
 	}
 	defer func() {
 		// The schema is global, and one application's must not reach the next.
-		if disk.customSchema {
+		if fsys.customSchema {
 			openapi.ResetOpenAPI()
 		}
 	}()
+
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified
-	if job.LoadAnywhere {
+	if t.LoadAnywhere {
 		options.LoadRestrictions = types.LoadRestrictionsNone
 	}
-	built, err := krusty.MakeKustomizer(options).Run(disk, path.Join(mountPoint, job.Path))
+	built, err := krusty.MakeKustomizer(options).Run(fsys, path.Join(mountPoint, t.Path))
 	if err != nil {
 		return explainKustomize(err, files)
 	}
+
 	for _, resource := range built.Resources() {
-		value, err := valueOf(&resource.RNode)
+		value, err := nodeValue(&resource.RNode)
 		if err != nil {
 			return explainKustomize(err, files)
 		}
@@ -68,75 +70,51 @@ func renderKustomize(job task, files *files, out *collector) error {
 	return nil
 }
 
-// valueOf reads a built object. Kustomize's own way writes it as YAML and parses that, which is a fifth of a render.
-func valueOf(node *kyaml.RNode) (value any, err error) {
-	fields, err := node.Map()
-	var data []byte
-	if err == nil {
-		data, err = json.Marshal(fields)
+// nodeValue converts an object that Kustomize has built.
+func nodeValue(node *kyaml.RNode) (any, error) {
+	data, err := nodeJSON(node)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || retyped(node.YNode()) {
-		data, err = node.MarshalJSON()
-	}
-	if err == nil {
-		err = kjson.Unmarshal(data, &value)
-	}
+	var value any
+	err = kjson.Unmarshal(data, &value)
 	return value, err
 }
 
-// retyped reports whether a patch has put a number or a boolean in quotes, which only writing it out makes a string.
-func retyped(node *kyaml.Node) bool {
+// nodeJSON avoids Kustomize's own MarshalJSON where it can. That writes the node as YAML
+// and parses it again, which takes a fifth of a render's time.
+func nodeJSON(node *kyaml.RNode) ([]byte, error) {
+	if hasQuotedNonString(node.YNode()) {
+		return node.MarshalJSON()
+	}
+	fields, err := node.Map()
+	if err != nil {
+		return node.MarshalJSON()
+	}
+	data, err := json.Marshal(fields)
+	if err != nil {
+		return node.MarshalJSON()
+	}
+	return data, nil
+}
+
+// hasQuotedNonString reports whether a patch has put a number or a boolean in quotes.
+// Such a value becomes a string only when it is written out as YAML.
+func hasQuotedNonString(node *kyaml.Node) bool {
 	if node.Kind == kyaml.ScalarNode {
 		return node.Style != 0 && node.Tag != "" && node.Tag != kyaml.NodeTagString
 	}
-	return slices.ContainsFunc(node.Content, retyped)
+	return slices.ContainsFunc(node.Content, hasQuotedNonString)
 }
 
 // explainKustomize prefers a syntax error with its file and line to Kustomize's
 // own message, which counts lines from the start of a document.
 func explainKustomize(err error, files *files) error {
 	if strings.Contains(err.Error(), "yaml: ") {
-		if syntax := files.syntaxError(); syntax != nil {
-			return syntax
+		if syntaxErr := files.syntaxError(); syntaxErr != nil {
+			return syntaxErr
 		}
 	}
 	text := strings.NewReplacer(mountPoint+"/", "", mountPoint, ".").Replace(err.Error())
-	return fmt.Errorf("kustomize: %s; try 'kustomize build' on the folder", strings.Join(strings.Fields(text), " "))
-}
-
-func (k *kustomizeFS) override(name string, job task) error {
-	name, _, err := k.files.stat(name)
-	if err != nil {
-		return err
-	}
-	data, err := k.files.read(name)
-	if err != nil {
-		return err
-	}
-	var kustomization types.Kustomization
-	if err := kustomization.Unmarshal(manifest.Sole(data)); err != nil {
-		return explainKustomize(err, k.files)
-	}
-	kustomization.FixKustomization()
-	overrides := job.Kustomize
-	for i, image := range overrides.Images {
-		overrides.Images[i] = k.files.expand(image)
-	}
-	for key, value := range overrides.CommonLabels {
-		overrides.CommonLabels[key] = k.files.expand(value)
-	}
-	for key, value := range overrides.CommonAnnotations {
-		if overrides.CommonAnnotationsEnvsubst {
-			overrides.CommonAnnotations[key] = k.files.expand(value)
-		}
-	}
-	if overrides.IgnoreMissingComponents {
-		overrides.Components = slices.DeleteFunc(slices.Clone(overrides.Components),
-			func(component string) bool { return !k.files.exists(path.Join(job.Path, component)) })
-	}
-	if err := edit(&kustomization, overrides); err != nil {
-		return err
-	}
-	k.edited[path.Join(mountPoint, name)], err = yaml.Marshal(kustomization)
-	return err
+	return fmt.Errorf("kustomize: %s; try 'kustomize build' on the folder", oneLine(text))
 }

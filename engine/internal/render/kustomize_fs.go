@@ -21,54 +21,86 @@ const mountPoint = "/.repository"
 
 var errReadOnly = errors.New("a render may only read files")
 
-// kustomizeFS shows Kustomize the tree, with the Application's edits laid over it,
-// and each remote base beside it.
+// kustomizeFS shows Kustomize the repository with the Application's overrides, and each remote base beside it.
+// Its maps are keyed by the absolute paths that Kustomize sees.
 type kustomizeFS struct {
-	job   task
+	task  task
 	files *files
 	out   *collector
-	// edited holds the kustomization with the Application's edits, and made the
-	// files that stand in for charts and downloads.
-	edited, made map[string][]byte
-	// inherited holds the namespace that a folder's charts get from the kustomization above it.
-	inherited    map[string]string
-	remotes      []Place
+	// edited holds the kustomization with the Application's overrides.
+	edited map[string][]byte
+	// generated holds the files that stand in for charts and downloads.
+	generated map[string][]byte
+	// listed has an entry for each resource, component or other path that a kustomization lists.
+	// Its value is the namespace that charts inherit if the path is a folder.
+	listed map[string]string
+	// remotes are the remote bases, each of which is mounted at remoteMount of its position.
+	remotes []Place
+	// customSchema is set once a kustomization has an OpenAPI schema of its own.
 	customSchema bool
 }
 
 var _ filesys.FileSystem = (*kustomizeFS)(nil)
 
+func newKustomizeFS(t task, files *files, out *collector) *kustomizeFS {
+	return &kustomizeFS{
+		task:      t,
+		files:     files,
+		out:       out,
+		edited:    map[string][]byte{},
+		generated: map[string][]byte{},
+		listed:    map[string]string{},
+	}
+}
+
 func remoteMount(i int) string { return fmt.Sprintf("/.remote-%d", i) }
 
-// locate returns the files that a path is in, where those are mounted, and the path among them.
-func (k *kustomizeFS) locate(name string) (in *files, mount, relative string, err error) {
-	for i := -1; i < len(k.remotes); i++ {
-		if in, mount = k.files, mountPoint; i >= 0 {
-			in, mount = k.files.at(k.remotes[i]), remoteMount(i)
-		}
-		if relative, inside := strings.CutPrefix(path.Clean(name)+"/", mount+"/"); inside {
-			return in, mount, path.Clean(relative), nil
+// location is an absolute path of a kustomizeFS, split at its mount point.
+type location struct {
+	files    *files
+	mount    string
+	relative string
+}
+
+func (k *kustomizeFS) locate(name string) (location, error) {
+	if relative, ok := cutMount(name, mountPoint); ok {
+		return location{files: k.files, mount: mountPoint, relative: relative}, nil
+	}
+	for i, remote := range k.remotes {
+		if relative, ok := cutMount(name, remoteMount(i)); ok {
+			return location{files: k.files.at(remote), mount: remoteMount(i), relative: relative}, nil
 		}
 	}
-	return nil, "", "", k.files.refuse(fmt.Errorf("a kustomization names %s, outside the repository; keep all that it reads inside", path.Base(name)))
+
+	const format = "a kustomization names %s, outside the repository; keep all that it reads inside"
+	return location{}, k.files.fail(fmt.Errorf(format, path.Base(name)))
+}
+
+func cutMount(name, mount string) (relative string, inside bool) {
+	relative, inside = strings.CutPrefix(path.Clean(name)+"/", mount+"/")
+	return path.Clean(relative), inside
 }
 
 func (k *kustomizeFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
-	if name = path.Clean(name); k.made[name] != nil {
+	name = path.Clean(name)
+	if k.generated[name] != nil {
 		return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), nil
 	}
-	in, mount, name, err := k.locate(name)
+
+	at, err := k.locate(name)
 	if err != nil {
 		return "", "", err
 	}
-	name, mode, err := in.stat(name)
+	target, mode, err := at.files.stat(at.relative)
 	if err != nil {
 		return "", "", err
 	}
-	if name = path.Join(mount, name); mode.IsDir() {
-		return filesys.ConfirmedDir(name), "", nil
+
+	target = path.Join(at.mount, target)
+	if mode.IsDir() {
+		return filesys.ConfirmedDir(target), "", nil
 	}
-	return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), nil
+	return filesys.ConfirmedDir(path.Dir(target)), path.Base(target), nil
 }
 
 func (k *kustomizeFS) Exists(name string) bool {
@@ -82,43 +114,50 @@ func (k *kustomizeFS) IsDir(name string) bool {
 }
 
 func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
-	if name = path.Clean(name); k.made[name] != nil {
-		return k.made[name], nil
+	name = path.Clean(name)
+	if data := k.generated[name]; data != nil {
+		return data, nil
 	}
-	in, _, relative, err := k.locate(name)
+
+	at, err := k.locate(name)
 	if err != nil {
 		return nil, err
 	}
-	data, edited := k.edited[name]
-	if !edited {
-		if data, err = in.readPlain(relative); err != nil {
+	data, isEdited := k.edited[name]
+	if !isEdited {
+		data, err = at.files.readDecrypted(at.relative)
+		if err != nil {
 			return nil, err
 		}
 	}
+
 	// Kustomize would drop the later documents of some encodings. A generator's files must stay as they are.
-	if _, listed := k.inherited[name]; listed {
-		if data, err = manifest.Text(data); err != nil {
-			return nil, k.files.refuse(fmt.Errorf("%s:%w", relative, err))
+	if _, isListed := k.listed[name]; isListed {
+		data, err = manifest.Text(data)
+		if err != nil {
+			return nil, k.files.fail(fmt.Errorf("%s:%w", at.relative, err))
 		}
 	}
+
 	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
-		if data, err = k.localize(path.Dir(name), manifest.Sole(data)); err != nil {
-			return nil, k.files.refuse(fmt.Errorf("%s: %w", relative, err))
+		data, err = k.localize(path.Dir(name), manifest.Sole(data))
+		if err != nil {
+			return nil, k.files.fail(fmt.Errorf("%s: %w", at.relative, err))
 		}
 	}
 	return data, nil
 }
 
 func (k *kustomizeFS) ReadDir(name string) ([]string, error) {
-	in, _, relative, err := k.locate(name)
+	at, err := k.locate(name)
 	if err != nil {
 		return nil, err
 	}
-	names, err := in.list(relative)
+	names, err := at.files.list(at.relative)
 	return slices.Sorted(maps.Keys(names)), err
 }
 
-// A build calls none of the rest.
+// A build calls none of the remaining methods.
 
 func (*kustomizeFS) Open(string) (filesys.File, error)    { return nil, errors.ErrUnsupported }
 func (*kustomizeFS) Glob(string) ([]string, error)        { return nil, errors.ErrUnsupported }

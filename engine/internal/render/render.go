@@ -7,63 +7,12 @@ package render
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
-	"slices"
 
-	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Job is all that a render depends on, apart from what it asks of its World.
-type Job struct {
-	App, Namespace string
-	Sources        []Source
-	Passthrough    []string
-	// NamespaceMetadata, if it has any, makes the destination namespace an object.
-	NamespaceMetadata api.NamespaceMetadata
-	LoadAnywhere      bool
-	// Resolve has placeholders replaced in every source. Opaque is set if the Application itself holds secrets.
-	Resolve, Opaque bool
-	AllowEmpty      bool `json:"-"`
-	// Set, in place of all else, is a generate.Job in JSON.
-	Set []byte `json:"-"`
-	// Manifests lists the files that held objects last time. If one of them no
-	// longer parses, that is an error and not a file to pass over.
-	Manifests []string `json:"-"`
-}
-
-// Source is a job's part of an api.SourceRef. It holds no address, and so no credential.
-type Source struct {
-	Path, Chart, Ref string
-	// Tool is an api.Tool in JSON, over which files in the folder may be laid.
-	Tool string
-}
-
-// NewJob describes the render of an application.
-func NewJob(app *api.App, passthrough []string, custom api.Custom) Job {
-	job := Job{
-		App:          app.Name,
-		Namespace:    app.Namespace,
-		Passthrough:  passthrough,
-		LoadAnywhere: custom.LoadAnywhere,
-		Resolve:      app.ResolveSecrets,
-		Opaque:       app.HoldsSecrets,
-		AllowEmpty:   app.Sync.AllowEmpty,
-	}
-	for _, src := range app.Sources {
-		tool, _ := json.Marshal(src.Tool) // It holds only plain values.
-		job.Sources = append(job.Sources, Source{Path: src.Path, Chart: src.Chart, Ref: src.Ref, Tool: string(tool)})
-	}
-	if app.Sync.Options.CreateNamespace && job.Namespace != "" {
-		job.NamespaceMetadata = app.Sync.NamespaceMetadata
-	}
-	return job
-}
-
-// Output is what a render gave.
+// Output is the result of a render.
 type Output struct {
 	// Objects are JSON, in the order that they were written.
 	Objects    [][]byte
@@ -72,22 +21,12 @@ type Output struct {
 	Manifests []string
 	// Random is set when the same inputs would give other objects.
 	Random bool
-	// Pending lists the sources whose placeholders are still to be replaced, and Plugins the plugin of each source that had one.
-	Pending  []Pending
-	Plugins  map[int]string
+	// Pending lists the sources whose placeholders are still to be replaced.
+	Pending []Pending
+	// Plugins names the plugin of each source that had one, by the source's position.
+	Plugins map[int]string
+	// Children are the applications of an ApplicationSet.
 	Children []generate.Child
-}
-
-// Recipe is all that one render consulted. While it holds, so does the output.
-type Recipe struct {
-	Version, Job string
-	Inputs       []Input
-}
-
-// Outside returns the part of the recipe that can change while the sources' revisions do not.
-func (r Recipe) Outside() Recipe {
-	r.Inputs = slices.DeleteFunc(slices.Clone(r.Inputs), func(in Input) bool { return !in.outside() })
-	return r
 }
 
 // Renderer renders in worker processes. It is safe for concurrent use.
@@ -98,11 +37,11 @@ type Renderer struct {
 
 // runner does the work of one job, and has a recorder answer its questions.
 type runner interface {
-	run(ctx context.Context, job Job, inputs *recorder) (Output, error)
+	run(ctx context.Context, job Job, rec *recorder) (Output, error)
 	close()
 }
 
-// New returns a renderer. A recipe made by another version of reckon never holds.
+// New returns a renderer. A cache key made by another version of reckon never holds.
 func New(version string, limits Limits) *Renderer {
 	return &Renderer{version: version, runner: newPool(limits)}
 }
@@ -110,42 +49,30 @@ func New(version string, limits Limits) *Renderer {
 // Close ends the workers that are idle.
 func (r *Renderer) Close() { r.runner.close() }
 
-// Render renders a job. With an error, the recipe is what led to that.
-func (r *Renderer) Render(ctx context.Context, world World, job Job) (Output, Recipe, error) {
-	asked := newRecorder(world)
-	output, err := r.run(ctx, job, asked)
-	output, err = conceal(output, err, asked.secrets)
-	return output, Recipe{Version: r.version, Job: job.fingerprint(), Inputs: asked.inputs}, err
+// Render renders a job. If it fails, the cache key lists the inputs that led to the error.
+func (r *Renderer) Render(ctx context.Context, inputs Inputs, job Job) (Output, CacheKey, error) {
+	rec := newRecorder(inputs)
+	output, err := r.run(ctx, job, rec)
+	key := CacheKey{Version: r.version, Job: job.fingerprint(), Inputs: rec.recorded}
+	if err != nil {
+		return Output{}, key, redactError(err, rec.secrets)
+	}
+	return output, key, concealSecrets(output.Objects, rec.secrets)
 }
 
-// run gives the worker back while a plugin runs, so that one which hangs holds up no
-// other application. The job then starts again, with that answer at hand.
-func (r *Renderer) run(ctx context.Context, job Job, asked *recorder) (Output, error) {
+// run releases the worker while a plugin runs, so that a plugin which hangs holds up no
+// other application. The job then starts again, and finds the plugin's answer ready.
+func (r *Renderer) run(ctx context.Context, job Job, rec *recorder) (Output, error) {
 	for {
-		output, err := r.runner.run(ctx, job, asked)
-		if asked.putOff == nil || ctx.Err() != nil {
+		output, err := r.runner.run(ctx, job, rec)
+		if rec.deferred == nil || ctx.Err() != nil {
 			return output, err
 		}
-		asked.catchUp()
+		rec.answerDeferred()
 	}
 }
 
-// Holds reports whether rendering the job would follow the recipe.
-func (r *Renderer) Holds(recipe Recipe, world World, job Job) bool {
-	return recipe.Version == r.version && recipe.SameInputs(world, job)
-}
-
-// SameInputs is Holds, whichever release of reckon made the recipe.
-func (r Recipe) SameInputs(world World, job Job) bool {
-	return r.Job == job.fingerprint() && !slices.ContainsFunc(r.Inputs, func(in Input) bool { return in.Sum != in.sumIn(world) })
-}
-
-func (j Job) fingerprint() string {
-	data, _ := json.Marshal(j) // A Job holds only plain values.
-	return digest(string(data))
-}
-
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:16])
+// Holds reports whether rendering the job would give the output that the key was made for.
+func (r *Renderer) Holds(key CacheKey, inputs Inputs, job Job) bool {
+	return key.Version == r.version && key.SameInputs(inputs, job)
 }

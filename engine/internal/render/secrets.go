@@ -1,83 +1,39 @@
 package render
 
 import (
-	"encoding/json"
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
-	kjson "k8s.io/apimachinery/pkg/util/json"
-
+	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/avp"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/sops"
 )
 
-// Pending is a source whose objects may hold placeholders.
+// unsealSeparator divides the file's name from its content in an opUnseal question.
+const unsealSeparator = "\x00"
+
+// Pending is a source whose objects may hold placeholders. It is stored as JSON under its field names.
 type Pending struct {
 	Source int
 	Folder string
 	Env    map[string]string
-	// First and End bound its objects in the render.
+	// The source's objects are Output.Objects[First:End].
 	First, End int
 }
 
-// readPlain is read for a file that SOPS may have encrypted.
-func (f *files) readPlain(name string) ([]byte, error) {
-	data, err := f.read(name)
-	if err != nil || !sops.Encrypted(data) {
-		return data, err
-	}
-	// It is sent along, since it may be out of a chart's archive.
-	a, err := f.host().get(opUnseal, name+"\x00"+string(data))
-	return a.Data, err
-}
-
-func rewriteObjects(objects [][]byte, change func(*manifest.Object) error) error {
-	for i, data := range objects {
-		o := &manifest.Object{}
-		err := kjson.Unmarshal(data, &o.Object)
-		if err == nil {
-			err = change(o)
-		}
-		if err == nil {
-			objects[i], err = json.Marshal(o.Object)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// conceal notes on a render's objects where decrypted values have landed, and keeps those out of its messages.
-func conceal(output Output, failure error, values []string) (Output, error) {
-	if len(values) == 0 {
-		return output, failure
-	} else if failure != nil {
-		return output, errors.New(secrets.Redact(failure.Error(), values))
-	}
-	return output, rewriteObjects(output.Objects, func(o *manifest.Object) error {
-		secrets.ConcealValues(o, values)
-		return nil
-	})
-}
-
-// Resolve returns a render's objects with their placeholders replaced. reader gives what reads one source's secrets.
-func Resolve(objects [][]byte, pending []Pending, reader func(Pending) avp.Read) ([][]byte, error) {
+// Resolve returns a render's objects with their placeholders replaced.
+// readerFor returns the function that reads one source's secrets.
+func Resolve(objects [][]byte, pending []Pending, readerFor func(Pending) avp.Read) ([][]byte, error) {
 	objects = slices.Clone(objects)
 	for _, p := range pending {
-		read := reader(p)
-		err := rewriteObjects(objects[p.First:p.End], func(o *manifest.Object) error {
-			if err := avp.Replace(o, read); err != nil || !manifest.IsSecret(o) {
-				return err
-			}
-			if err := foldSecret(o.Object); err != nil {
-				return fmt.Errorf("%s %s: %w, or give its placeholder '| base64encode'", o.GetKind(), o.GetName(), err)
-			}
-			return nil
-		})
+		read := readerFor(p)
+		err := rewriteObjects(objects[p.First:p.End], func(o *manifest.Object) error { return resolveObject(o, read) })
 		if err != nil {
 			return nil, fmt.Errorf("resolve secrets: %w", err)
 		}
@@ -85,8 +41,67 @@ func Resolve(objects [][]byte, pending []Pending, reader func(Pending) avp.Read)
 	return objects, nil
 }
 
-// ReadFile reads a path of a tree, and follows the links that stay inside it.
-func ReadFile(tree Tree, name string) ([]byte, error) {
-	a, err := walker{tree, func(Op, string) {}}.answer(question{Op: opRead, Path: name})
+func resolveObject(o *manifest.Object, read avp.Read) error {
+	if err := avp.Replace(o, read); err != nil {
+		return err
+	}
+	if !manifest.IsSecret(o) {
+		return nil
+	}
+	if err := foldSecret(o.Object); err != nil {
+		return fmt.Errorf("%s %s: %w, or give its placeholder '| base64encode'", o.GetKind(), o.GetName(), err)
+	}
+	return nil
+}
+
+// readDecrypted reads a file, and decrypts it if SOPS has encrypted it.
+func (f *files) readDecrypted(name string) ([]byte, error) {
+	data, err := f.read(name)
+	if err != nil || !sops.Encrypted(data) {
+		return data, err
+	}
+
+	// The content is sent along, because the daemon cannot read a file inside a chart's archive.
+	daemon := cmp.Or(f.outer, f)
+	a, err := daemon.get(opUnseal, name+unsealSeparator+string(data))
 	return a.Data, err
+}
+
+// secretValues gathers what an error about these files must not quote.
+func (f *files) secretValues(job Job) []string {
+	var values []string
+	for q, a := range f.answers {
+		// A template holds no values, and Sniff would take its every word for one.
+		isTemplate := bytes.Contains(a.Data, []byte("{{")) || strings.HasSuffix(q.Path, "sonnet")
+		if q.Op == opRead && !isTemplate {
+			values = append(values, secrets.Sniff(q.Path, string(a.Data))...)
+		}
+	}
+
+	for _, src := range job.Sources {
+		tool, _ := argocd.DecodeTool("", []byte(src.Tool)) // Settings that do not decode never reach a tool.
+		for _, patch := range tool.Kustomize.Patches {
+			values = append(values, secrets.Sniff("kustomization", patch.Patch)...)
+		}
+	}
+	return values
+}
+
+// concealSecrets marks the fields of the objects that hold one of the decrypted values.
+func concealSecrets(objects [][]byte, values []string) error {
+	if len(values) == 0 {
+		return nil
+	}
+	return rewriteObjects(objects, func(o *manifest.Object) error {
+		secrets.ConcealValues(o, values)
+		return nil
+	})
+}
+
+// redactError keeps the decrypted values out of an error's message.
+func redactError(err error, values []string) error {
+	if len(values) == 0 {
+		return err
+	}
+	return errors.New(secrets.Redact(err.Error(), values))
 }

@@ -8,49 +8,52 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
 )
 
-// Plugins is a World that can ask an ApplicationSet's plugin generators.
-type Plugins interface {
-	World
+// SetInputs are the Inputs of an ApplicationSet, which can also ask its plugin generators.
+type SetInputs interface {
+	Inputs
 	Plugin(configMap string, request []byte) ([]byte, error)
 }
 
 // Generate makes an ApplicationSet's children, under a render's limits.
-func (r *Renderer) Generate(ctx context.Context, world Plugins, job generate.Job) (children []generate.Child, err error) {
+func (r *Renderer) Generate(ctx context.Context, inputs SetInputs, job generate.Job) ([]generate.Child, error) {
 	encoded, err := json.Marshal(job)
 	if err != nil {
 		return nil, err
 	}
-	output, err := r.run(ctx, Job{Set: encoded}, newRecorder(world))
+	output, err := r.run(ctx, Job{Set: encoded}, newRecorder(inputs))
 	return output.Children, err
 }
 
-func buildSet(encoded []byte, all *files) (out Output, err error) {
+// buildSet is the worker's side of Generate.
+func buildSet(encoded []byte, files *files) (Output, error) {
 	var job generate.Job
-	if err = json.Unmarshal(encoded, &job); err == nil {
-		out.Children, err = generate.Children(job, setInputs{all})
+	if err := json.Unmarshal(encoded, &job); err != nil {
+		return Output{}, err
 	}
-	return out, err
+	children, err := generate.Children(job, generatorFiles{files: files})
+	return Output{Children: children}, err
 }
 
-type setInputs struct{ *files }
+// generatorFiles implements generate.Inputs in the worker.
+type generatorFiles struct{ files *files }
 
-func (in setInputs) List(repo, revision, folder string) (map[string]bool, error) {
+func (g generatorFiles) List(repo, revision, folder string) (map[string]bool, error) {
 	if repo == "" {
 		return nil, errors.New("its repoURL is empty; check the key that it comes from")
 	}
-	modes, err := in.at(Place{URL: repo, Ref: revision}).list(folder)
-	folders := make(map[string]bool, len(modes))
+	modes, err := g.files.atRemote(repo, revision).list(folder)
+	isFolder := make(map[string]bool, len(modes))
 	for name, mode := range modes {
-		folders[name] = mode.IsDir()
+		isFolder[name] = mode.IsDir()
 	}
-	return folders, err
+	return isFolder, err
 }
 
-func (in setInputs) Read(repo, revision, name string) ([]byte, error) {
-	return in.at(Place{URL: repo, Ref: revision}).read(name)
+func (g generatorFiles) Read(repo, revision, name string) ([]byte, error) {
+	return g.files.atRemote(repo, revision).read(name)
 }
 
-func (in setInputs) Plugin(configMap string, request []byte) ([]byte, error) {
-	a, err := in.at(Place{URL: configMap}).get(opPlugin, string(request))
+func (g generatorFiles) Plugin(configMap string, request []byte) ([]byte, error) {
+	a, err := g.files.at(Place{URL: configMap}).get(opPluginGenerator, string(request))
 	return a.Data, err
 }

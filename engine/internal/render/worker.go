@@ -17,17 +17,24 @@ import (
 // WorkerCommand is the one argument with which reckon runs itself as a worker.
 const WorkerCommand = "render-worker"
 
-const workerGCPercent = 250
+const (
+	// workerGCPercent is high because each collection scans the program's own tables, which outweigh a render's heap.
+	workerGCPercent = 250
+	// workerOOMScore makes the kernel end a worker, and not the daemon, if memory runs out.
+	workerOOMScore = "900"
+	// memoryCheckInterval is how often a worker compares its memory with the limit.
+	memoryCheckInterval = 20 * time.Millisecond
+	// fatalPrefix starts the line with which a worker gives up. The Go runtime uses the same words.
+	fatalPrefix = "fatal error: "
+)
 
-// fatalPrefix is how the Go runtime, too, starts its last line.
-const fatalPrefix = "fatal error: "
-
-// order goes to a worker. It replies with messages, of which the last has the result.
-type order struct {
+// request goes to a worker. It replies with messages, of which the last has the result.
+type request struct {
 	Job    Job
 	Memory int64
 }
 
+// message is a question, unless it has a result.
 type message struct {
 	Question question
 	Result   *result
@@ -38,37 +45,63 @@ type result struct {
 	Err    string
 }
 
+func (r result) unpack() (Output, error) {
+	if r.Err != "" {
+		return Output{}, errors.New(r.Err)
+	}
+	return r.Output, nil
+}
+
 // ServeIfWorker turns the process into a worker, and never returns, if it was
 // started as one. A binary that renders calls it first of all.
 func ServeIfWorker() {
 	if len(os.Args) != 2 || os.Args[1] != WorkerCommand {
 		return
 	}
-	send, receive := gob.NewEncoder(os.Stdout), gob.NewDecoder(os.Stdin)
+	send := gob.NewEncoder(os.Stdout)
+	receive := gob.NewDecoder(os.Stdin)
+
+	// A library that prints must not corrupt the stream to the daemon.
 	os.Stdout = os.Stderr
 	http.DefaultTransport = noNetwork{}
-	// If memory runs out, the kernel is to end this process and not the daemon.
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("900"), 0)
-	// Each collection scans the program's own tables, which outweigh a render's heap.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte(workerOOMScore), 0) // Not every system has the file.
 	debug.SetGCPercent(workerGCPercent)
-	ask := func(q question) (a answer) {
-		if send.Encode(message{Question: q}) != nil || receive.Decode(&a) != nil {
+
+	if err := serve(send, receive); err != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// serve runs jobs until the daemon closes the stream.
+func serve(send *gob.Encoder, receive *gob.Decoder) error {
+	ask := func(q question) answer {
+		// Without its daemon, a worker has nothing left to do.
+		if err := send.Encode(message{Question: q}); err != nil {
+			os.Exit(1)
+		}
+		var a answer
+		if err := receive.Decode(&a); err != nil {
 			os.Exit(1)
 		}
 		return a
 	}
+
 	for {
-		var o order
-		if err := receive.Decode(&o); errors.Is(err, io.EOF) {
-			os.Exit(0)
-		} else if err != nil {
-			os.Exit(1)
+		var req request
+		err := receive.Decode(&req)
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
-		stop := limitMemory(o.Memory)
-		done := work(o.Job, newFiles(ask))
-		stop()
-		if send.Encode(message{Result: &done}) != nil {
-			os.Exit(1)
+		if err != nil {
+			return err
+		}
+
+		stopWatching := limitMemory(req.Memory)
+		done := work(req.Job, newFiles(ask))
+		stopWatching()
+		if err := send.Encode(message{Result: &done}); err != nil {
+			return err
 		}
 	}
 }
@@ -79,6 +112,7 @@ func (noNetwork) RoundTrip(*http.Request) (*http.Response, error) {
 	return nil, errors.New("a render may not use the network; commit a copy of the file")
 }
 
+// work runs one job. It turns a panic into an error, and keeps secrets out of every error.
 func work(job Job, files *files) (done result) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -88,6 +122,7 @@ func work(job Job, files *files) (done result) {
 			done.Err = secrets.Redact(done.Err, files.secretValues(job))
 		}
 	}()
+
 	output, err := build(job, files)
 	if err != nil {
 		return result{Err: err.Error()}
@@ -100,21 +135,31 @@ func limitMemory(limit int64) (stop func()) {
 	// The collector works harder near the limit, so garbage alone never reaches it.
 	debug.SetMemoryLimit(limit * 3 / 4)
 	debug.SetMaxStack(int(limit / 4))
-	parent, done := os.Getppid(), make(chan struct{})
+
+	parent := os.Getppid()
+	stopped := make(chan struct{})
 	go func() {
-		samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-		for tick := time.Tick(20 * time.Millisecond); ; {
+		ticks := time.Tick(memoryCheckInterval)
+		for {
 			select {
-			case <-done:
+			case <-stopped:
 				return
-			case <-tick:
+			case <-ticks:
 			}
-			metrics.Read(samples)
-			if used := samples[0].Value.Uint64() - samples[1].Value.Uint64(); float64(used) > float64(limit) || os.Getppid() != parent {
-				fmt.Fprintf(os.Stderr, "\n%sit needed over %d MiB of memory; look for a loop, or split the application\n", fatalPrefix, limit>>20)
+
+			if float64(memoryInUse()) > float64(limit) || os.Getppid() != parent {
+				const format = "\n%sit needed over %d MiB of memory; look for a loop, or split the application\n"
+				fmt.Fprintf(os.Stderr, format, fatalPrefix, limit>>20)
 				os.Exit(1)
 			}
 		}
 	}()
-	return func() { close(done) }
+	return func() { close(stopped) }
+}
+
+// memoryInUse returns the bytes that the runtime has mapped and not given back.
+func memoryInUse() uint64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64() - samples[1].Value.Uint64()
 }

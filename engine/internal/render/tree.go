@@ -1,0 +1,141 @@
+package render
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+)
+
+// Tree is the files of one revision. Paths are clean and relative to its root,
+// and no method follows a symbolic link.
+type Tree interface {
+	// Stat returns a mode, and an id that changes whenever the content does.
+	Stat(name string) (fs.FileMode, string, error)
+	List(name string) (map[string]fs.FileMode, error)
+	Read(name string) ([]byte, error)
+}
+
+const (
+	// maxLinks is how many symbolic links one path may pass through, as on Linux.
+	maxLinks = 40
+	// lfsPointerPrefix starts the stub that Git LFS commits in place of a file.
+	lfsPointerPrefix = "version https://git-lfs.github.com/spec/"
+)
+
+// ReadFile reads a path of a tree, and follows the links that stay inside it.
+func ReadFile(tree Tree, name string) ([]byte, error) {
+	a, err := treeReader{tree: tree}.answer(question{Op: opRead, Path: name})
+	return a.Data, err
+}
+
+// treeReader answers questions about the paths of one tree.
+type treeReader struct {
+	tree Tree
+	// onAccess, if set, is told of each path before the tree is asked about it.
+	onAccess func(op Op, name string)
+}
+
+func (r treeReader) access(op Op, name string) {
+	if r.onAccess != nil {
+		r.onAccess(op, name)
+	}
+}
+
+func (r treeReader) answer(q question) (answer, error) {
+	name, mode, err := r.resolve(q.Path)
+	if err != nil {
+		return answer{}, err
+	}
+
+	a := answer{Path: name, Mode: mode}
+	switch q.Op {
+	case opList:
+		r.access(opList, name)
+		a.Names, err = r.tree.List(name)
+	case opRead:
+		r.access(opRead, name)
+		a.Data, err = r.tree.Read(name)
+		if bytes.HasPrefix(a.Data, []byte(lfsPointerPrefix)) {
+			err = fmt.Errorf("%s is stored with Git LFS, which is not supported; commit the file itself", name)
+		}
+	}
+	return a, err
+}
+
+// resolve follows the symbolic links in a path a step at a time, and refuses any step that leaves the tree.
+func (r treeReader) resolve(name string) (string, fs.FileMode, error) {
+	resolved, mode := ".", fs.ModeDir
+	links := 0
+	for rest := name; rest != ""; {
+		var step string
+		step, rest, _ = strings.Cut(rest, "/")
+		next := path.Join(resolved, step)
+		if !fs.ValidPath(next) {
+			const format = "%s leads out of the repository; keep all that an application reads inside it"
+			return "", 0, fmt.Errorf(format, name)
+		}
+
+		r.access(opStat, next)
+		var err error
+		mode, _, err = r.tree.Stat(next)
+		if err != nil {
+			return "", 0, fmt.Errorf("%s: %w", name, err)
+		}
+		if mode&fs.ModeSymlink == 0 {
+			resolved = next
+			continue
+		}
+
+		r.access(opRead, next)
+		target, err := r.tree.Read(next)
+		links++
+		switch {
+		case err != nil:
+			return "", 0, err
+		case links > maxLinks:
+			return "", 0, fmt.Errorf("%s is a loop of symbolic links; remove it", name)
+		case path.IsAbs(string(target)):
+			const format = "%s is a link that leads out of the repository; make it relative, or commit the file itself"
+			return "", 0, fmt.Errorf(format, next)
+		}
+		rest = string(target) + "/" + rest
+	}
+	return resolved, mode, nil
+}
+
+// memoryTree is a Tree of regular files by path.
+type memoryTree map[string][]byte
+
+const regularFile fs.FileMode = 0o644
+
+func (t memoryTree) Stat(name string) (fs.FileMode, string, error) {
+	if _, isFile := t[name]; isFile {
+		return regularFile, "", nil
+	}
+	_, err := t.List(name)
+	return fs.ModeDir, "", err
+}
+
+func (t memoryTree) List(name string) (map[string]fs.FileMode, error) {
+	names := map[string]fs.FileMode{}
+	for file := range t {
+		rest, inside := strings.CutPrefix(file, name+"/")
+		if !inside && name != "." {
+			continue
+		}
+
+		child, _, isFolder := strings.Cut(rest, "/")
+		names[child] = regularFile
+		if isFolder {
+			names[child] = fs.ModeDir
+		}
+	}
+	if len(names) == 0 {
+		return nil, fs.ErrNotExist
+	}
+	return names, nil
+}
+
+func (t memoryTree) Read(name string) ([]byte, error) { return t[name], nil }
