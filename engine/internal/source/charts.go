@@ -4,10 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/http"
 	"net/url"
@@ -20,14 +19,17 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
-	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
-// maxChartSize bounds an archive as it is fetched. The worker bounds what it inflates to.
-const maxChartSize = 32 << 20
+const (
+	// maxChartSize bounds an archive as it is fetched. The render worker bounds what it inflates to.
+	maxChartSize   = 32 << 20
+	chartExtension = ".tgz"
+	gzipMagic      = "\x1f\x8b"
+)
 
 // Chart names a chart in an HTTP repository or an OCI registry.
 type Chart struct {
@@ -41,155 +43,228 @@ func (c Chart) String() string { return "the chart " + c.Name + " of " + c.Repo.
 
 // chartServer is an HTTP repository or a registry.
 type chartServer interface {
+	// probe checks that the server answers, and accepts the credentials.
+	probe(ctx context.Context) error
 	versions(ctx context.Context, name string, asked time.Time) ([]string, error)
 	archive(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error)
 }
 
-func folderFor(root, identity string) string {
-	sum := sha256.Sum256([]byte(identity))
-	return filepath.Join(root, hex.EncodeToString(sum[:10]))
+// chartDir is where a chart's versions are kept. They may be the node's only copies.
+func chartDir(root string, c Chart) string {
+	return hashedPath(filepath.Join(root, "charts"), c.Repo.Identity()+"/"+c.Name)
 }
 
-// chartFile is where a version is kept. It may be the node's only copy.
-func chartFile(dir string, c Chart, version string) string {
-	return filepath.Join(folderFor(filepath.Join(dir, "charts"), c.Repo.Identity()+"/"+c.Name), url.PathEscape(version)+".tgz")
+func chartFile(root string, c Chart, version string) string {
+	return filepath.Join(chartDir(root, c), url.PathEscape(version)+chartExtension)
 }
 
-func (s *Sources) keptVersions(c Chart) (versions []string) {
-	versions = slices.Collect(maps.Keys(s.imports.chartVersions(c)))
-	own, _ := os.ReadDir(filepath.Dir(chartFile(s.dir, c, "any")))
-	borrowed, _ := os.ReadDir(filepath.Dir(chartFile(cmp.Or(s.borrowed, s.dir), c, "any")))
-	for _, entry := range slices.Concat(own, borrowed) {
-		if name, isChart := strings.CutSuffix(entry.Name(), ".tgz"); isChart {
-			version, _ := url.PathUnescape(name)
-			versions = append(versions, version)
-		}
-	}
-	return versions
-}
-
-// withServer calls a chart's server, and explains its failure.
-func (s *Sources) withServer(ctx context.Context, u api.RepoURL, access api.Access, call func(context.Context, chartServer) error) error {
-	server, err := s.chartServer(u, access)
-	if err == nil {
-		progress.Report(ctx, "asking %s", u)
-		err = call(ctx, server)
-	}
+// ResolveChart returns the version that a version or a range means at present. A version that is
+// on this node needs no network. With allowStored, and always when offline, a range falls back on
+// the highest version on this node if the server cannot be asked.
+func (s *Sources) ResolveChart(
+	ctx context.Context, c Chart, wanted string, asked time.Time, allowStored bool,
+) (string, error) {
+	version, err := s.resolveChart(ctx, c, wanted, asked, allowStored || s.isOffline())
 	if err != nil {
-		return explain(err, u, access)
-	}
-	return nil
-}
-
-func (s *Sources) chartServer(u api.RepoURL, access api.Access) (chartServer, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.offline {
-		return nil, errOffline
-	}
-	key := remoteKey{u.Identity(), access}
-	if s.servers[key] != nil {
-		return s.servers[key], nil
-	}
-	remote, err := newHTTP(u, access, s.meter(u))
-	if err != nil {
-		return nil, err
-	}
-	s.closers = append(s.closers, remote.close)
-	if client := (&http.Client{Transport: remote}); u.Scheme == "oci" {
-		s.servers[key] = newRegistry(u, access, client, s.deadlines)
-	} else {
-		s.servers[key] = &chartRepo{url: u, access: access, client: client, deadlines: s.deadlines, file: folderFor(filepath.Join(s.dir, "indexes"), key.url)}
-	}
-	return s.servers[key], nil
-}
-
-// ResolveChart returns the version that a version or a range means now. A version
-// that is on this node needs no network. With settle set, and always when offline,
-// neither does a range: if the server is away, the highest on this node will do.
-func (s *Sources) ResolveChart(ctx context.Context, c Chart, wanted string, asked time.Time, settle bool) (string, error) {
-	kept := s.keptVersions(c)
-	if _, err := semver.StrictNewVersion(strings.TrimPrefix(wanted, "v")); err == nil {
-		if version, err := highestVersion(kept, wanted); err == nil {
-			return version, nil
-		}
-	}
-	var published []string
-	err := s.withServer(ctx, c.Repo, s.access(c.Repo), func(ctx context.Context, server chartServer) (err error) {
-		published, err = server.versions(ctx, c.Name, asked)
-		return err
-	})
-	version, unmet := highestVersion(published, wanted)
-	if err != nil && (settle || s.isOffline()) {
-		if version, unmet = highestVersion(kept, wanted); unmet == nil {
-			err = nil
-		}
-	}
-	if err = cmp.Or(err, unmet); err != nil {
 		return "", fmt.Errorf("fetch %s: %w", c, err)
 	}
 	return version, nil
+}
+
+func (s *Sources) resolveChart(
+	ctx context.Context, c Chart, wanted string, asked time.Time, allowStored bool,
+) (string, error) {
+	stored, err := s.storedVersions(c)
+	if err != nil {
+		return "", err
+	}
+	bestStored, noneStored := highestVersion(stored, wanted)
+	if noneStored == nil && isExactVersion(wanted) {
+		return bestStored, nil
+	}
+
+	var published []string
+	err = s.withChartServer(ctx, s.originOf(c.Repo), func(server chartServer) (err error) {
+		published, err = server.versions(ctx, c.Name, asked)
+		return err
+	})
+	switch {
+	case err == nil:
+		return highestVersion(published, wanted)
+	case allowStored && noneStored == nil:
+		return bestStored, nil
+	default:
+		return "", err
+	}
+}
+
+func isExactVersion(text string) bool {
+	_, err := semver.StrictNewVersion(strings.TrimPrefix(text, "v"))
+	return err == nil
 }
 
 func highestVersion(versions []string, wanted string) (string, error) {
 	if slices.Contains(versions, wanted) {
 		return wanted, nil
 	}
+
 	constraint, err := semver.NewConstraint(cmp.Or(wanted, "*"))
 	if err != nil {
 		return "", fmt.Errorf(`%q is neither a version nor a range; write it like 1.2.3 or "1.*"`, wanted)
 	}
-	var best *semver.Version
-	for _, text := range versions {
-		if version, err := semver.NewVersion(text); err == nil && constraint.Check(version) && (best == nil || version.GreaterThan(best)) {
-			best = version
-		}
-	}
-	if best == nil {
+	version, found := highestInRange(versions, constraint)
+	if !found {
 		return "", fmt.Errorf("no version is %s; %s", wanted, suggest.Hint(wanted, versions))
 	}
-	return best.Original(), nil
+	return version, nil
+}
+
+// storedVersions lists the versions of a chart that are on this node, whether imported or downloaded.
+func (s *Sources) storedVersions(c Chart) ([]string, error) {
+	imported, err := s.imports.chartDigests(c)
+	if err != nil {
+		return nil, err
+	}
+	downloaded, err := downloadedVersions(s.dir, c)
+	if err != nil {
+		return nil, err
+	}
+	versions := slices.Concat(slices.Collect(maps.Keys(imported)), downloaded)
+
+	if s.borrowedDir != "" {
+		// The other process's folder only saves a download, and this user may not be allowed to read it.
+		borrowed, _ := downloadedVersions(s.borrowedDir, c)
+		versions = append(versions, borrowed...)
+	}
+	return versions, nil
+}
+
+func downloadedVersions(root string, c Chart) ([]string, error) {
+	entries, err := os.ReadDir(chartDir(root, c))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; check the state folder", err)
+	}
+
+	var versions []string
+	for _, entry := range entries {
+		escaped, isChart := strings.CutSuffix(entry.Name(), chartExtension)
+		version, err := url.PathUnescape(escaped)
+		if isChart && err == nil {
+			versions = append(versions, version)
+		}
+	}
+	return versions, nil
 }
 
 // ReadChart returns the archive of a version that ResolveChart gave, and keeps it on this node.
-func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked time.Time) (data []byte, err error) {
-	defer s.tally.note(func() {
-		s.tally.charts[bundle.Chart{Repo: c.Repo.Identity(), Name: c.Name, Version: version, Digest: bundle.Digest(data)}] = data
-	})
-	if digest := s.imports.chartVersions(c)[version]; digest != "" {
-		return os.ReadFile(s.imports.blobs().Path(digest))
+func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
+	data, err := s.readChart(ctx, c, version, asked)
+	if err != nil {
+		return nil, err
 	}
-	file := chartFile(s.dir, c, version)
-	data, err = os.ReadFile(file)
-	if err != nil && s.borrowed != "" {
-		data, err = os.ReadFile(chartFile(s.borrowed, c, version))
+	s.usage.addChart(c, version, data)
+	return data, nil
+}
+
+func (s *Sources) readChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
+	imported, err := s.imports.chartDigests(c)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
+	if digest := imported[version]; digest != "" {
+		return s.imports.readBlob(digest)
+	}
+
+	// A copy that cannot be read is downloaded again.
+	if data, err := os.ReadFile(chartFile(s.dir, c, version)); err == nil {
 		return data, nil
 	}
-	err = s.withServer(ctx, c.Repo, s.access(c.Repo), func(ctx context.Context, server chartServer) (err error) {
-		if data, err = server.archive(ctx, c, version, asked); err == nil && !bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
-			err = advise("what the server sent is not a chart; check that no proxy or login page is in the way")
+	if s.borrowedDir != "" {
+		if data, err := os.ReadFile(chartFile(s.borrowedDir, c, version)); err == nil {
+			return data, nil
 		}
-		return err
-	})
+	}
+
+	data, err := s.downloadChart(ctx, c, version, asked)
 	if err != nil {
 		return nil, fmt.Errorf("fetch %s: %w", c, err)
 	}
-	if err := errors.Join(durable.Mkdir(filepath.Join(s.dir, "charts"), 0o700), durable.Mkdir(filepath.Dir(file), 0o700)); err != nil {
+	return data, storeChart(s.dir, c, version, data)
+}
+
+func (s *Sources) downloadChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
+	var data []byte
+	err := s.withChartServer(ctx, s.originOf(c.Repo), func(server chartServer) (err error) {
+		data, err = server.archive(ctx, c, version, asked)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	return data, durable.WriteFile(file, data, 0o600)
+
+	if !bytes.HasPrefix(data, []byte(gzipMagic)) {
+		return nil, errors.New("what the server sent is not a chart; check that no proxy or login page is in the way")
+	}
+	return data, nil
+}
+
+func storeChart(root string, c Chart, version string, data []byte) error {
+	dir := chartDir(root, c)
+	if err := durable.Mkdir(filepath.Dir(dir), 0o700); err != nil {
+		return err
+	}
+	if err := durable.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	return durable.WriteFile(chartFile(root, c, version), data, 0o600)
 }
 
 // ProbeCharts checks that a chart repository or a registry accepts an access.
 func (s *Sources) ProbeCharts(ctx context.Context, u api.RepoURL, access api.Access) error {
-	err := s.withServer(ctx, u, access, func(ctx context.Context, server chartServer) error {
-		_, err := server.versions(ctx, "", time.Now())
-		return err
-	})
-	if err != nil {
+	probe := func(server chartServer) error { return server.probe(ctx) }
+	if err := s.withChartServer(ctx, origin{url: u, access: access}, probe); err != nil {
 		return fmt.Errorf("fetch %s: %w", u, err)
 	}
 	return nil
+}
+
+// withChartServer calls a chart server, and explains its failure.
+func (s *Sources) withChartServer(ctx context.Context, from origin, use func(chartServer) error) error {
+	server, err := s.chartServer(from)
+	if err != nil {
+		return explain(err, from)
+	}
+
+	progress.Report(ctx, "asking %s", from.url)
+	if err := use(server); err != nil {
+		return explain(err, from)
+	}
+	return nil
+}
+
+func (s *Sources) chartServer(from origin) (chartServer, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.offline {
+		return nil, errOffline
+	}
+	key := remoteKey{identity: from.url.Identity(), access: from.access}
+	if server := s.chartServers[key]; server != nil {
+		return server, nil
+	}
+
+	transport, err := newHTTPClient(from.url, from.access, s.counterLocked(from.url))
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, transport.close)
+
+	client := &http.Client{Transport: transport}
+	if from.url.Scheme == "oci" {
+		s.chartServers[key] = newRegistry(from, client, s.deadlines)
+	} else {
+		indexFile := hashedPath(filepath.Join(s.dir, "indexes"), key.identity)
+		s.chartServers[key] = &chartRepo{origin: from, client: client, deadlines: s.deadlines, indexFile: indexFile}
+	}
+	return s.chartServers[key], nil
 }

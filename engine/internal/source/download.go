@@ -4,54 +4,123 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
-	"os"
+	"path"
 	"sync/atomic"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 )
 
-// absentDownload stands in a bundle for a file that its server did not have.
-const absentDownload = "\x00absent"
+const (
+	// absentDownload is what a bundle holds for a file that its server did not have.
+	absentDownload = "\x00absent"
+	maxRedirects   = 10
+)
 
-// Download returns a small file. No credentials go with the request, and no redirect leaves the allowed hosts.
-func (s *Sources) Download(ctx context.Context, address *url.URL, allowed func(*url.URL) bool) (data []byte, err error) {
+// Download returns a small file. No credentials go with the request, and no redirect leaves the
+// allowed hosts. If the server cannot be asked, a bundle's copy is used. A 404 is fs.ErrNotExist.
+func (s *Sources) Download(ctx context.Context, address *url.URL, allowed func(*url.URL) bool) ([]byte, error) {
+	// The query may hold a token, so messages leave it out, and bundles know the address only by its digest.
 	u := api.RepoURL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}
-	access := api.Access{CA: s.access(u).CA}
-	remote, err := newHTTP(u, access, &atomic.Int64{})
-	if s.isOffline() {
-		err = errOffline
+	key := bundle.Digest([]byte(address.String()))
+	from := origin{url: u, access: api.Access{CA: s.originOf(u).access.CA}}
+	notFound := fmt.Errorf("fetch %s: %w", u, fs.ErrNotExist)
+
+	data, fetchErr := s.fetchFile(ctx, from, address, allowed)
+	if fetchErr == nil {
+		s.usage.addDownload(key, data)
+		return data, nil
 	}
-	name := bundle.Digest([]byte(address.String()))
-	if err == nil {
-		defer remote.close()
-		client := &http.Client{Transport: remote, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if !allowed(next.URL) || len(via) > 9 {
-				return advise("it redirects to %s; add that host to allowHosts in reckon.yaml", next.URL.Host)
-			}
-			return nil
-		}}
-		err = within(ctx, s.deadlines.List, s.deadlines.Silence, func(ctx context.Context) (err error) {
-			data, err = download(ctx, client, address.String(), access)
-			return err
-		})
+	if errors.Is(fetchErr, fs.ErrNotExist) {
+		s.usage.addDownload(key, []byte(absentDownload))
+		return nil, notFound
 	}
-	l, _ := s.imports.read()
+
+	data, imported, err := s.imports.download(key)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		s.tally.note(func() { s.tally.downloads[name] = []byte(absentDownload) })
-		return nil, fmt.Errorf("fetch %s: %w", u, fs.ErrNotExist)
-	case err != nil && l.Downloads[name] != "":
-		if data, err = os.ReadFile(s.imports.blobs().Path(l.Downloads[name])); string(data) == absentDownload {
-			return nil, fmt.Errorf("fetch %s: %w", u, fs.ErrNotExist)
-		}
-		return data, err
 	case err != nil:
-		return nil, fmt.Errorf("fetch %s: %w", u, explain(err, u, access))
+		return nil, err
+	case !imported:
+		return nil, fmt.Errorf("fetch %s: %w", u, explain(fetchErr, from))
+	case string(data) == absentDownload:
+		return nil, notFound
+	default:
+		return data, nil
 	}
-	s.tally.note(func() { s.tally.downloads[name] = data })
-	return data, nil
+}
+
+func (s *Sources) fetchFile(
+	ctx context.Context, from origin, address *url.URL, allowed func(*url.URL) bool,
+) ([]byte, error) {
+	if s.isOffline() {
+		return nil, errOffline
+	}
+	transport, err := newHTTPClient(from.url, from.access, &atomic.Int64{})
+	if err != nil {
+		return nil, err
+	}
+	defer transport.close()
+
+	checkRedirect := func(next *http.Request, via []*http.Request) error {
+		if !allowed(next.URL) || len(via) >= maxRedirects {
+			return explainedf("it redirects to %s; add that host to allowHosts in reckon.yaml", next.URL.Host)
+		}
+		return nil
+	}
+	client := &http.Client{Transport: transport, CheckRedirect: checkRedirect}
+
+	var data []byte
+	err = s.deadlines.run(ctx, s.deadlines.List, func(ctx context.Context) (err error) {
+		data, err = download(ctx, client, address.String(), from.access)
+		return err
+	})
+	return data, err
+}
+
+// download reads a file of at most maxChartSize into memory.
+func download(ctx context.Context, client *http.Client, address string, access api.Access) ([]byte, error) {
+	// Otherwise Go would unpack a chart that its server labels as gzip-encoded.
+	header := http.Header{"Accept-Encoding": {"identity"}}
+	response, err := httpGet(ctx, client, address, access, header)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+
+	data, err := io.ReadAll(io.LimitReader(response.Body, maxChartSize+1))
+	if len(data) > maxChartSize {
+		return nil, explainedf("the file is over %d MiB; use a smaller one", maxChartSize>>20)
+	}
+	return data, err
+}
+
+// httpGet returns a response with the status 200 or 304, and an error for any other.
+func httpGet(
+	ctx context.Context, client *http.Client, address string, access api.Access, header http.Header,
+) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, explainedf("the address is not a URL; correct it")
+	}
+	maps.Copy(req.Header, header)
+	switch {
+	case access.BearerToken != "":
+		req.Header.Set("Authorization", "Bearer "+access.BearerToken)
+	case access.Username != "" || access.Password != "":
+		req.SetBasicAuth(access.Username, access.Password)
+	}
+
+	response, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusNotModified {
+		return nil, errors.Join(statusError(response.StatusCode, path.Base(req.URL.Path)), response.Body.Close())
+	}
+	return response, nil
 }

@@ -23,47 +23,73 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
 )
 
-// go-git hides multi_ack, which Azure DevOps demands, and thin packs, which keep
-// a fetch small. Fetches here cope with both.
+// idleConnTimeout outlasts the usual poll interval, which saves a handshake on a metered link.
+const idleConnTimeout = 6 * time.Minute
+
+// offerAllCapabilities stops go-git from hiding multi_ack, which Azure DevOps demands,
+// and thin packs, which keep a fetch small. The fetches of this package cope with both.
 var offerAllCapabilities = sync.OnceFunc(func() { transport.UnsupportedCapabilities = nil })
 
-type httpRemote struct {
+// httpClient is a gitClient over HTTP. It is also the http.RoundTripper for charts and downloads.
+type httpClient struct {
 	url       api.RepoURL
 	auth      transport.AuthMethod
 	transport *http.Transport
-	patient   netfault.Patient
-	meter     *atomic.Int64
+	// retryAfter wraps transport.
+	retryAfter *netfault.Patient
+	received   *atomic.Int64
 
 	mu sync.Mutex
 	// session is that of the last listing. It knows where a redirect led.
 	session transport.UploadPackSession
 }
 
-func newHTTP(u api.RepoURL, access api.Access, meter *atomic.Int64) (*httpRemote, error) {
+func newHTTPClient(u api.RepoURL, access api.Access, received *atomic.Int64) (*httpClient, error) {
 	offerAllCapabilities()
-	r := &httpRemote{url: u, meter: meter}
-	switch {
-	case access.BearerToken != "":
-		r.auth = &githttp.TokenAuth{Token: access.BearerToken}
-	case access.Username != "" || access.Password != "":
-		// Forges take a token as the password, with any user name but an empty one.
-		r.auth = &githttp.BasicAuth{Username: cmp.Or(access.Username, "x-access-token"), Password: access.Password}
+	config, err := tlsConfig(access)
+	if err != nil {
+		return nil, err
 	}
-	var err error
-	r.transport, err = httpTransport(access)
-	r.patient.RoundTripper = r.transport
-	return r, err
+
+	base := &http.Transport{
+		Proxy:           func(r *http.Request) (*url.URL, error) { return proxyFor(access, r.URL) },
+		TLSClientConfig: config,
+		IdleConnTimeout: idleConnTimeout,
+	}
+	return &httpClient{
+		url:        u,
+		auth:       gitAuth(access),
+		transport:  base,
+		retryAfter: &netfault.Patient{RoundTripper: base},
+		received:   received,
+	}, nil
 }
 
-func httpTransport(access api.Access) (*http.Transport, error) {
-	config := &tls.Config{InsecureSkipVerify: access.Insecure} //nolint:gosec // The operator's own choice, per repository.
-	if access.CA != "" {
-		var err error
-		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-			config.RootCAs = x509.NewCertPool()
-		}
-		config.RootCAs.AppendCertsFromPEM([]byte(access.CA))
+func gitAuth(access api.Access) transport.AuthMethod {
+	switch {
+	case access.BearerToken != "":
+		return &githttp.TokenAuth{Token: access.BearerToken}
+	case access.Username != "" || access.Password != "":
+		// Git hosts take a token as the password, with any user name but an empty one.
+		return &githttp.BasicAuth{Username: cmp.Or(access.Username, "x-access-token"), Password: access.Password}
+	default:
+		return nil
 	}
+}
+
+func tlsConfig(access api.Access) (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: access.Insecure} //nolint:gosec // The operator sets it per repository.
+
+	if access.CA != "" {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			// A node without system certificates can still trust the configured one.
+			roots = x509.NewCertPool()
+		}
+		roots.AppendCertsFromPEM([]byte(access.CA))
+		config.RootCAs = roots
+	}
+
 	if access.ClientCert != "" {
 		pair, err := tls.X509KeyPair([]byte(access.ClientCert), []byte(access.ClientKey))
 		if err != nil {
@@ -71,12 +97,7 @@ func httpTransport(access api.Access) (*http.Transport, error) {
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
-	return &http.Transport{
-		Proxy:           func(r *http.Request) (*url.URL, error) { return proxyFor(access, r.URL) },
-		TLSClientConfig: config,
-		// A connection that outlasts the poll interval saves a handshake on a metered link.
-		IdleConnTimeout: 6 * time.Minute,
-	}, nil
+	return config, nil
 }
 
 // proxyFor prefers the Secret's proxy to the environment's.
@@ -85,38 +106,38 @@ func proxyFor(access api.Access, target *url.URL) (*url.URL, error) {
 		return httpproxy.FromEnvironment().ProxyFunc()(target)
 	}
 	if access.NoProxy == "" {
-		// The library below never proxies loopback, which an explicit setting should.
+		// Package httpproxy never proxies loopback, which an explicit setting should.
 		return url.Parse(access.Proxy)
 	}
-	return (&httpproxy.Config{HTTPProxy: access.Proxy, HTTPSProxy: access.Proxy, NoProxy: access.NoProxy}).ProxyFunc()(target)
+	config := httpproxy.Config{HTTPProxy: access.Proxy, HTTPSProxy: access.Proxy, NoProxy: access.NoProxy}
+	return config.ProxyFunc()(target)
 }
 
-// RoundTrip lets the call's deadline hear the response arrive, and closes it
-// when the call ends, which go-git does not do on every path.
-func (r *httpRemote) RoundTrip(req *http.Request) (*http.Response, error) {
-	response, err := r.patient.RoundTrip(req)
+// RoundTrip puts the response under the call's watchdog. It also closes the
+// response when the call ends, which go-git does not do on every path.
+func (c *httpClient) RoundTrip(req *http.Request) (*http.Response, error) {
+	response, err := c.retryAfter.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
+
 	body := response.Body
 	context.AfterFunc(req.Context(), func() { _ = body.Close() })
-	response.Body = struct {
-		io.Reader
-		io.Closer
-	}{wholeAnswer{listen(req.Context(), body, r.meter)}, body}
+	response.Body = readCloser{Reader: watchBody(req.Context(), body, c.received), Closer: body}
 	return response, nil
 }
 
-func (r *httpRemote) newSession() (transport.UploadPackSession, error) {
-	endpoint, err := transport.NewEndpoint(r.url.String())
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+func (c *httpClient) list(ctx context.Context) (*packp.AdvRefs, error) {
+	endpoint, err := transport.NewEndpoint(c.url.String())
 	if err != nil {
 		return nil, err
 	}
-	return githttp.NewClient(&http.Client{Transport: r}).NewUploadPackSession(endpoint, r.auth)
-}
-
-func (r *httpRemote) list(ctx context.Context) (*packp.AdvRefs, error) {
-	session, err := r.newSession()
+	session, err := githttp.NewClient(&http.Client{Transport: c}).NewUploadPackSession(endpoint, c.auth)
 	if err != nil {
 		return nil, err
 	}
@@ -124,19 +145,21 @@ func (r *httpRemote) list(ctx context.Context) (*packp.AdvRefs, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.session = session
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.session = session
 	return advertised, nil
 }
 
-func (r *httpRemote) upload(ctx context.Context, req *packp.UploadPackRequest, receive func(io.Reader) error) error {
-	r.mu.Lock()
-	session := r.session
-	r.mu.Unlock()
+func (c *httpClient) uploadPack(ctx context.Context, req *packp.UploadPackRequest, receive packReceiver) error {
+	c.mu.Lock()
+	session := c.session
+	c.mu.Unlock()
 	if session == nil {
 		return errors.New("fetch before any listing")
 	}
+
 	response, err := session.UploadPack(ctx, req)
 	if err != nil {
 		return err
@@ -145,4 +168,4 @@ func (r *httpRemote) upload(ctx context.Context, req *packp.UploadPackRequest, r
 	return receive(response)
 }
 
-func (r *httpRemote) close() { r.transport.CloseIdleConnections() }
+func (c *httpClient) close() { c.transport.CloseIdleConnections() }

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,28 +10,27 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/go-git/go-billy/v5/osfs"
-	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 )
 
-// ledger says what has been imported. Replacing its file is the one step that
-// makes an import count: all else is only added, and under names of its content.
+// ledger says what has been imported. Replacing its file is the one step that makes an
+// import count: all other files are only added, under names that derive from their content.
 type ledger struct {
-	// Repositories is by identity.
-	Repositories map[string]carriedRepo `json:"repositories"`
-	Charts       []bundle.Chart         `json:"charts"`
-	Downloads    map[string]string      `json:"downloads"`
-	// Bundles holds the ids of the last ones.
+	// Repositories is keyed by the identity of the URL.
+	Repositories map[string]ledgerRepo `json:"repositories"`
+	Charts       []bundle.Chart        `json:"charts"`
+	// Downloads holds the digest of each file by the digest of its URL.
+	Downloads map[string]string `json:"downloads"`
+	// Bundles holds the ids of the latest bundles.
 	Bundles []string `json:"bundles"`
 }
 
-type carriedRepo struct {
+type ledgerRepo struct {
 	Refs map[string]bundle.Ref `json:"refs"`
 	// Outdated is set once the remote itself has answered since the import.
 	Outdated bool `json:"outdated,omitempty"`
@@ -42,168 +40,166 @@ type carriedRepo struct {
 type imports struct {
 	dir      string
 	readOnly bool
-	// changing lets one change run at a time.
-	changing sync.Mutex
+	// writeMu lets one change of the ledger run at a time.
+	writeMu sync.Mutex
 
-	mu      sync.Mutex
-	ledger  *ledger
+	mu     sync.Mutex
+	ledger *ledger
+	// objects is keyed like ledger.Repositories, and dropped with each change.
 	objects map[string]*objects
 }
 
-func (im *imports) ledgerFile() string  { return filepath.Join(im.dir, "ledger.json") }
-func (im *imports) blobs() bundle.Parts { return bundle.Parts(filepath.Join(im.dir, "blobs")) }
+func (im *imports) ledgerFile() string           { return filepath.Join(im.dir, "ledger.json") }
+func (im *imports) blobs() bundle.Parts          { return bundle.Parts(filepath.Join(im.dir, "blobs")) }
+func (im *imports) repoDir(u api.RepoURL) string { return hashedPath(im.dir, u.Identity()) }
 
-// read returns the ledger, which is never changed in place.
+// read returns the ledger, which must not be changed in place.
 func (im *imports) read() (*ledger, error) {
 	im.mu.Lock()
 	defer im.mu.Unlock()
 	if im.ledger != nil {
 		return im.ledger, nil
 	}
-	l := &ledger{}
-	data, err := os.ReadFile(im.ledgerFile())
-	if err == nil {
-		err = json.Unmarshal(data, l)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && (!im.readOnly || !errors.Is(err, fs.ErrPermission)) {
-		return &ledger{}, fmt.Errorf("read %s: %w; remove its folder, and import a full bundle", im.ledgerFile(), err)
+
+	l, err := im.load()
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w; remove its folder, and import a full bundle", im.ledgerFile(), err)
 	}
 	im.ledger = l
 	return l, nil
 }
 
+func (im *imports) load() (*ledger, error) {
+	l := &ledger{}
+	data, err := os.ReadFile(im.ledgerFile())
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return l, nil
+	case errors.Is(err, fs.ErrPermission) && im.readOnly:
+		// A user who may not read the daemon's folder works without its imports.
+		return l, nil
+	case err != nil:
+		return nil, err
+	}
+	return l, json.Unmarshal(data, l)
+}
+
 func (im *imports) write(l *ledger) error {
 	data, err := json.Marshal(l)
-	if err == nil {
-		err = durable.WriteFile(im.ledgerFile(), data, 0o600)
-	}
 	if err != nil {
 		return err
 	}
+	if err := durable.WriteFile(im.ledgerFile(), data, 0o600); err != nil {
+		return err
+	}
+
 	im.mu.Lock()
 	defer im.mu.Unlock()
-	im.ledger, im.objects = l, nil
+	im.ledger = l
+	im.objects = nil
 	return nil
 }
 
 func (im *imports) objectsOf(u api.RepoURL) *objects {
 	im.mu.Lock()
 	defer im.mu.Unlock()
+
 	if im.objects == nil {
 		im.objects = map[string]*objects{}
 	}
-	if im.objects[u.Identity()] == nil {
-		im.objects[u.Identity()] = &objects{storage: newStorage(osfs.New(folderFor(im.dir, u.Identity())), 0)}
+	identity := u.Identity()
+	if im.objects[identity] == nil {
+		im.objects[identity] = &objects{storage: newStorage(osfs.New(im.repoDir(u)), 0)}
 	}
-	return im.objects[u.Identity()]
+	return im.objects[identity]
 }
 
-// outdate notes that a remote has answered, and so knows better than the last import.
-func (im *imports) outdate(u api.RepoURL) {
-	im.changing.Lock()
-	defer im.changing.Unlock()
+// markOutdated records that a remote has answered, and so knows better than the last import.
+func (im *imports) markOutdated(u api.RepoURL) error {
+	im.writeMu.Lock()
+	defer im.writeMu.Unlock()
+
 	l, err := im.read()
-	if repo := l.Repositories[u.Identity()]; err == nil && !repo.Outdated && !im.readOnly {
-		next := *l
-		next.Repositories, repo.Outdated = maps.Clone(l.Repositories), true
-		next.Repositories[u.Identity()] = repo
-		// If this fails, the next listing tries again.
-		_ = im.write(&next)
+	if err != nil {
+		return err
 	}
+	repo := l.Repositories[u.Identity()]
+	if repo.Outdated || im.readOnly {
+		return nil
+	}
+
+	repo.Outdated = true
+	next := *l
+	next.Repositories = maps.Clone(l.Repositories)
+	next.Repositories[u.Identity()] = repo
+	return im.write(&next)
 }
 
-func (im *imports) chartVersions(c Chart) (digests map[string]string) {
-	l, _ := im.read()
-	digests = map[string]string{}
-	for _, carried := range l.Charts {
-		if carried.Repo == c.Repo.Identity() && carried.Name == c.Name {
-			digests[carried.Version] = carried.Digest
+// chartDigests returns the digest of each imported version of a chart.
+func (im *imports) chartDigests(c Chart) (map[string]string, error) {
+	l, err := im.read()
+	if err != nil {
+		return nil, err
+	}
+
+	digests := map[string]string{}
+	for _, imported := range l.Charts {
+		if imported.Repo == c.Repo.Identity() && imported.Name == c.Name {
+			digests[imported.Version] = imported.Digest
 		}
 	}
-	return digests
+	return digests, nil
 }
 
-func refsFrom(carried map[string]bundle.Ref) refs {
-	all := refs{}
-	for name, ref := range carried {
-		all[name] = tip{plumbing.NewHash(ref.Object), plumbing.NewHash(ref.Commit)}
+// download returns an imported file by the digest of its URL.
+func (im *imports) download(key string) (data []byte, imported bool, err error) {
+	l, err := im.read()
+	if err != nil || l.Downloads[key] == "" {
+		return nil, false, err
 	}
-	return all
+	data, err = im.readBlob(l.Downloads[key])
+	return data, true, err
 }
 
-// imported is a repository that a bundle has brought, in front of the real one.
-type imported struct {
-	repository
-	url     api.RepoURL
-	imports *imports
-	carried carriedRepo
-	// only is set when the real one is not to be asked for its refs.
-	only bool
+// readBlob reads a file that the ledger lists. Its error never matches fs.ErrNotExist,
+// which a render would take for a file that the server does not have.
+func (im *imports) readBlob(digest string) ([]byte, error) {
+	data, err := os.ReadFile(im.blobs().Path(digest))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", err.Error(), im.errDamaged())
+	}
+	return data, nil
 }
 
-func (r *imported) refs(ctx context.Context, asked time.Time) (refs, error) {
-	if r.only {
-		return refsFrom(r.carried.Refs), nil
-	}
-	all, err := r.repository.refs(ctx, asked)
-	if err == nil && !r.carried.Outdated {
-		r.imports.outdate(r.url)
-	}
-	return all, err
-}
-
-func (r *imported) expand(ctx context.Context, prefix string, asked time.Time) (plumbing.Hash, error) {
-	if found, err := r.imports.objectsOf(r.url).expand(prefix); err != nil || !found.IsZero() || r.only {
-		return found, err
-	}
-	return r.repository.expand(ctx, prefix, asked)
-}
-
-func (r *imported) obtain(ctx context.Context, commit plumbing.Hash, asked time.Time) (*objects, error) {
-	if held := r.imports.objectsOf(r.url); held.has(commit) {
-		return held, nil
-	}
-	return r.repository.obtain(ctx, commit, asked)
-}
-
-func (r *imported) discard(damaged *objects) (bool, error) {
-	if damaged == r.imports.objectsOf(r.url) {
-		return false, fmt.Errorf("what a bundle brought is damaged; remove %s, and import a full one", r.imports.dir)
-	}
-	return r.repository.discard(damaged)
-}
-
-// repository returns a repository with whatever has been imported of it. With
-// stale set, an import answers for a remote that has not answered since.
-func (s *Sources) repository(u api.RepoURL, access api.Access, stale bool) (repository, error) {
-	actual := s.realRepository(u, access)
-	l, err := s.imports.read()
-	carried, known := l.Repositories[u.Identity()]
-	if !known {
-		return actual, err
-	}
-	only := s.isOffline() || stale && !carried.Outdated
-	if u.Local() {
-		_, absent := os.Stat(u.Path)
-		only = absent != nil
-	}
-	return &imported{actual, u, s.imports, carried, only}, nil
+func (im *imports) errDamaged() error {
+	return fmt.Errorf("what a bundle brought is damaged; remove %s, and import a full one", im.dir)
 }
 
 // ImportedChart reports whether a bundle brought the highest version on this node that is in a range.
+// If that cannot be told, it returns false and ResolveChart returns the error.
 func (s *Sources) ImportedChart(c Chart, wanted string) bool {
-	version, err := highestVersion(s.keptVersions(c), wanted)
-	return err == nil && s.imports.chartVersions(c)[version] != ""
+	stored, err := s.storedVersions(c)
+	if err != nil {
+		return false
+	}
+	version, err := highestVersion(stored, wanted)
+	if err != nil {
+		return false
+	}
+	imported, err := s.imports.chartDigests(c)
+	return err == nil && imported[version] != ""
 }
 
 // HasImports reports whether any bundle has been imported.
+// If the ledger cannot be read, it returns false and every Resolve returns the error.
 func (s *Sources) HasImports() bool {
-	l, _ := s.imports.read()
-	return len(l.Bundles) > 0
+	l, err := s.imports.read()
+	return err == nil && len(l.Bundles) > 0
 }
 
-// Imported reports whether a bundle is among the last that were imported.
+// Imported reports whether a bundle is among the latest that were imported.
+// If the ledger cannot be read, it returns false and Import returns the error.
 func (s *Sources) Imported(id string) bool {
-	l, _ := s.imports.read()
-	return slices.Contains(l.Bundles, id)
+	l, err := s.imports.read()
+	return err == nil && slices.Contains(l.Bundles, id)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/go-git/go-git/v5/plumbing/storer"
 
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 )
@@ -22,39 +23,43 @@ import (
 const (
 	// maxPackSize bounds one fetch.
 	maxPackSize = 2 << 30
-	// keptTips is how many fetched commits the next fetch may build on.
-	keptTips = 8
+	// maxShallowTips is how many fetched commits the next fetch may build on.
+	maxShallowTips = 8
+	// mirrorOpenPacks is how many pack files a mirror keeps open between reads.
+	mirrorOpenPacks = 2
+	// progressStep is how many bytes of a fetch pass between two reports of its progress.
+	progressStep = 256 << 10
 )
 
-// mirror is a folder of fetched git objects. Nothing in it is synced to disk, so
-// it is disposable: a damaged one is set aside. Only objects and use are safe for concurrent use.
+// mirror is a folder of fetched git objects. It outlives a change of credentials.
+// Nothing in it is synced to disk, so it is disposable: a damaged one is set aside.
 type mirror struct {
 	dir     string
 	current atomic.Pointer[objects]
-	tips    tips
-	// used holds the tip that each revision last meant.
+	// used maps each revision to the usedTip that it last meant.
 	used   sync.Map
 	sweeps atomic.Int64
+
+	// mu lets one fetch run at a time. It must be held for every method but objects and markUsed.
+	mu   sync.Mutex
+	tips tips
 }
 
-// tips says what a mirror holds, for the server's sake.
+// tips is what a fetch tells the server that the mirror has. It is stored as JSON under its field names.
 type tips struct {
 	// Shallow are commits that are here with their files, newest first.
 	Shallow []plumbing.Hash
 	// Deep are objects that are here with all their history.
 	Deep []plumbing.Hash
-	// Fetches counts those since the last sweep.
+	// Fetches counts the fetches since the last sweep.
 	Fetches int
 }
 
 func openMirror(dir string) *mirror {
 	m := &mirror{dir: dir}
 	m.reopen()
-	// A lost or torn list only makes the next fetch larger.
-	if data, err := os.ReadFile(m.tipsFile()); err != nil || json.Unmarshal(data, &m.tips) != nil {
-		m.tips = tips{}
-	}
-	_ = os.RemoveAll(m.spoolFile())
+	m.tips = m.loadTips()
+	_ = os.RemoveAll(m.spoolFile()) // If it stays, the next fetch overwrites it.
 	return m
 }
 
@@ -62,37 +67,38 @@ func (m *mirror) tipsFile() string  { return filepath.Join(m.dir, "tips.json") }
 func (m *mirror) spoolFile() string { return filepath.Join(m.dir, "incoming.pack") }
 func (m *mirror) objects() *objects { return m.current.Load() }
 
+// reopen makes readers see what has changed on disk.
 func (m *mirror) reopen() {
-	const openPacks = 2
-	if old := m.current.Swap(&objects{storage: newStorage(osfs.New(m.dir), openPacks)}); old != nil {
+	fresh := &objects{storage: newStorage(osfs.New(m.dir), mirrorOpenPacks)}
+	if old := m.current.Swap(fresh); old != nil {
 		old.close()
 	}
 }
 
-// setAside keeps the last damaged mirror for a post-mortem, and starts afresh.
+// setAside keeps the last damaged mirror for inspection, and starts an empty one.
 func (m *mirror) setAside() error {
 	m.tips = tips{}
 	defer m.reopen()
+
 	aside := m.dir + ".damaged"
-	if err := errors.Join(os.RemoveAll(aside), os.Rename(m.dir, aside)); err != nil && !errors.Is(err, os.ErrNotExist) {
+	err := errors.Join(os.RemoveAll(aside), os.Rename(m.dir, aside))
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("set the damaged mirror aside: %w", err)
 	}
 	return nil
 }
 
-func (m *mirror) noteShallow(commit plumbing.Hash) {
-	if peeled, err := m.objects().commit(commit); err == nil {
-		commit = peeled.Hash
+// loadTips and saveTips ignore errors, because a lost or torn list only makes the next fetch larger.
+func (m *mirror) loadTips() tips {
+	data, err := os.ReadFile(m.tipsFile())
+	if err != nil {
+		return tips{}
 	}
-	m.tips.Shallow = slices.Insert(m.tips.Shallow, 0, commit)
-	m.tips.Shallow = m.tips.Shallow[:min(len(m.tips.Shallow), keptTips)]
-	m.tips.Fetches++
-	m.saveTips()
-}
-
-func (m *mirror) noteDeep(objects []plumbing.Hash) {
-	m.tips.Deep = objects
-	m.saveTips()
+	var loaded tips
+	if err := json.Unmarshal(data, &loaded); err != nil {
+		return tips{}
+	}
+	return loaded
 }
 
 func (m *mirror) saveTips() {
@@ -101,34 +107,59 @@ func (m *mirror) saveTips() {
 	}
 }
 
-// spool downloads a pack whole, so that a broken link never leaves half of one.
-func (m *mirror) spool(ctx context.Context, name string, pack io.Reader) error {
+// addShallowTip takes a commit, or a tag of one, that has just been fetched.
+func (m *mirror) addShallowTip(hash plumbing.Hash) {
+	if commit, err := m.objects().commit(hash); err == nil {
+		hash = commit.Hash
+	}
+	shallow := slices.Insert(m.tips.Shallow, 0, hash)
+	m.tips.Shallow = shallow[:min(len(shallow), maxShallowTips)]
+	m.tips.Fetches++
+	m.saveTips()
+}
+
+// presentShallowTips leaves out the tips whose commits have been lost.
+func (m *mirror) presentShallowTips() []plumbing.Hash {
+	isLost := func(commit plumbing.Hash) bool { return !m.objects().has(commit) }
+	return slices.DeleteFunc(slices.Clone(m.tips.Shallow), isLost)
+}
+
+func (m *mirror) setDeepTips(hashes []plumbing.Hash) {
+	m.tips.Deep = hashes
+	m.saveTips()
+}
+
+// spool downloads a whole pack to a file, so that a broken link never leaves half of one among the objects.
+func (m *mirror) spool(ctx context.Context, repoName string, pack io.Reader) error {
 	if err := os.MkdirAll(m.dir, 0o700); err != nil {
-		return advise("%w; check the state folder", err)
+		return explainedf("%w; check the state folder", err)
 	}
 	file, err := os.Create(m.spoolFile())
 	if err != nil {
-		return advise("%w; check the state folder", err)
+		return explainedf("%w; check the state folder", err)
 	}
 	defer file.Close()
+
 	for total := int64(0); total <= maxPackSize; {
-		n, err := io.CopyN(file, pack, 256<<10)
-		if _, local := errors.AsType[*os.PathError](err); local {
-			return advise("%w; check the state folder's disk", err)
-		} else if errors.Is(err, io.EOF) {
+		n, err := io.CopyN(file, pack, progressStep)
+		_, isDiskError := errors.AsType[*os.PathError](err)
+		switch {
+		case isDiskError:
+			return explainedf("%w; check the state folder's disk", err)
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
+
 		total += n
-		progress.Report(ctx, "fetching %s: %.1f MiB", name, float64(total)/(1<<20))
+		progress.Report(ctx, "fetching %s: %.1f MiB", repoName, float64(total)/(1<<20))
 	}
-	return advise("the fetch is over %d GiB; keep the manifests in a smaller repository", maxPackSize>>30)
+	return explainedf("the fetch is over %d GiB; keep the manifests in a smaller repository", maxPackSize>>30)
 }
 
-// absorb adds the spooled pack's objects. A thin pack cannot stand alone, so
-// its objects are stored loose.
-func (m *mirror) absorb(thin bool) error {
+// storeSpooled adds the spooled pack's objects to the mirror.
+func (m *mirror) storeSpooled(thin bool) error {
 	file, err := os.Open(m.spoolFile())
 	if err != nil {
 		return err
@@ -137,12 +168,18 @@ func (m *mirror) absorb(thin bool) error {
 	if err := checkPack(file); err != nil {
 		return err
 	}
+
 	defer m.reopen()
 	storage := newStorage(osfs.New(m.dir), 0)
-	if !thin {
-		return packfile.WritePackfileToObjectStorage(storage, file)
+	if thin {
+		return storeThinPack(storage, file)
 	}
-	parser, err := packfile.NewParserWithStorage(packfile.NewScanner(file), storage)
+	return packfile.WritePackfileToObjectStorage(storage, file)
+}
+
+// storeThinPack stores a pack's objects one by one. A thin pack refers to objects outside it, so it cannot be kept.
+func storeThinPack(storage storer.EncodedObjectStorer, pack io.Reader) error {
+	parser, err := packfile.NewParserWithStorage(packfile.NewScanner(pack), storage)
 	if err != nil {
 		return err
 	}

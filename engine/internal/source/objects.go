@@ -9,53 +9,60 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-git/go-git/v5/plumbing/storer"
-
 	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/plumbing/storer"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 )
 
 const (
-	// objectCache replaces go-git's default of 96 MiB for each repository.
-	objectCache = cache.MiByte
-	// keptEntries bounds the names in the folders that are kept parsed.
-	keptEntries = 5000
+	// objectCacheSize replaces go-git's default of 96 MiB for each repository.
+	objectCacheSize = cache.MiByte
+	// maxCachedEntries bounds the names in the folders that are kept parsed.
+	maxCachedEntries = 5000
 	// maxFileSize bounds one file that a render reads.
 	maxFileSize = 32 << 20
 )
 
-// errTooLarge is about the content, where other errors of a read mean damage.
-var errTooLarge = fmt.Errorf("the file is over %d MiB; keep it out of the application's folder", maxFileSize>>20)
+var (
+	// errTooLarge is about the content, where other errors of a read mean damage.
+	errTooLarge = fmt.Errorf("the file is over %d MiB; keep it out of the application's folder", maxFileSize>>20)
+	errMismatch = errors.New("its content does not match its hash")
+)
 
-var errMismatch = errors.New("its content does not match its hash")
+// treeEntries is the entries of a git tree by name.
+type treeEntries = map[string]object.TreeEntry
 
-// objects reads one git folder's objects. go-git's storage is not safe for
-// concurrent use, nor does it notice new packs, so one is made after each change.
+// objects reads one git folder's objects, and is safe for concurrent use.
+// go-git's storage does not notice new packs, so a new one is made after each change.
 type objects struct {
 	mu      sync.Mutex
 	storage *filesystem.Storage
-	// trees holds the folders last read, which all of a repository's applications pass through.
-	trees map[plumbing.Hash]map[string]object.TreeEntry
-	// entries is how many names those have.
-	entries int
+	// trees caches the folders last read, since all of a repository's applications pass through the same ones.
+	trees map[plumbing.Hash]treeEntries
+	// cachedEntries is how many names those have.
+	cachedEntries int
 }
 
-// newStorage keeps some packs open, if it is to be closed.
+// newStorage opens a git folder. Unless openPacks is 0, the storage must be closed.
 func newStorage(dir billy.Filesystem, openPacks int) *filesystem.Storage {
-	return filesystem.NewStorageWithOptions(dir, cache.NewObjectLRU(objectCache),
-		filesystem.Options{LargeObjectThreshold: maxFileSize, AlternatesFS: osfs.New("/"), MaxOpenDescriptors: openPacks})
+	return filesystem.NewStorageWithOptions(dir, cache.NewObjectLRU(objectCacheSize), filesystem.Options{
+		LargeObjectThreshold: maxFileSize,
+		AlternatesFS:         osfs.New("/"),
+		MaxOpenDescriptors:   openPacks,
+	})
 }
 
 func (o *objects) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	_ = o.storage.Close()
+	_ = o.storage.Close() // It was only read.
 }
 
+// has reports whether an object can be found. One that cannot, for whatever reason, is fetched again.
 func (o *objects) has(hash plumbing.Hash) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -66,12 +73,12 @@ func (o *objects) has(hash plumbing.Hash) bool {
 func (o *objects) commit(hash plumbing.Hash) (*object.Commit, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return peelIn(o.storage, hash)
+	return peelToCommit(o.storage, hash)
 }
 
-func peelIn(all storer.EncodedObjectStorer, hash plumbing.Hash) (*object.Commit, error) {
+func peelToCommit(storage storer.EncodedObjectStorer, hash plumbing.Hash) (*object.Commit, error) {
 	for {
-		found, err := object.GetObject(all, hash)
+		found, err := object.GetObject(storage, hash)
 		if err != nil {
 			return nil, fmt.Errorf("read commit %s: %w", hash, err)
 		}
@@ -81,79 +88,113 @@ func peelIn(all storer.EncodedObjectStorer, hash plumbing.Hash) (*object.Commit,
 		case *object.Tag:
 			hash = found.Target
 		default:
-			return nil, advise("%s is a %s, not a commit; check targetRevision", hash, found.Type())
+			return nil, explainedf("%s is a %s, not a commit; check targetRevision", hash, found.Type())
 		}
 	}
 }
 
-// raw returns an object as it is stored, checked against its name.
-func (o *objects) raw(hash plumbing.Hash) (kind plumbing.ObjectType, data []byte, err error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	found, err := o.storage.EncodedObject(plumbing.AnyObject, hash)
-	if err != nil {
-		return kind, nil, err
-	}
-	if found.Size() > maxFileSize {
-		return kind, nil, errTooLarge
-	}
-	reader, err := found.Reader()
-	if err != nil {
-		return kind, nil, err
-	}
-	defer reader.Close()
-	if data, err = io.ReadAll(reader); err == nil && plumbing.ComputeHash(found.Type(), data) != hash {
-		err = errMismatch
-	}
-	return found.Type(), data, err
+// rawObject is an object as git stores it.
+type rawObject struct {
+	hash plumbing.Hash
+	kind plumbing.ObjectType
+	data []byte
 }
 
-// tree returns a folder's entries by name. They are shared, and not to be changed.
-func (o *objects) tree(hash plumbing.Hash) (map[string]object.TreeEntry, error) {
+func (o *objects) raw(hash plumbing.Hash) (rawObject, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if entries, known := o.trees[hash]; known {
+	return readRaw(o.storage, hash)
+}
+
+// readRaw reads an object, and checks it against its hash.
+func readRaw(storage storer.EncodedObjectStorer, hash plumbing.Hash) (rawObject, error) {
+	found, err := storage.EncodedObject(plumbing.AnyObject, hash)
+	if err != nil {
+		return rawObject{}, err
+	}
+	if found.Size() > maxFileSize {
+		return rawObject{}, errTooLarge
+	}
+
+	reader, err := found.Reader()
+	if err != nil {
+		return rawObject{}, err
+	}
+	defer reader.Close()
+	data, err := io.ReadAll(reader)
+	if err != nil {
+		return rawObject{}, err
+	}
+
+	if plumbing.ComputeHash(found.Type(), data) != hash {
+		return rawObject{}, errMismatch
+	}
+	return rawObject{hash: hash, kind: found.Type(), data: data}, nil
+}
+
+// tree returns a folder's entries. They are shared, and must not be changed.
+func (o *objects) tree(hash plumbing.Hash) (treeEntries, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if entries, cached := o.trees[hash]; cached {
 		return entries, nil
 	}
+
 	tree, err := object.GetTree(o.storage, hash)
 	if err != nil {
 		return nil, err
-	} else if tree.Hash != hash {
+	}
+	if tree.Hash != hash {
 		return nil, errMismatch
 	}
-	entries := make(map[string]object.TreeEntry, len(tree.Entries))
+
+	entries := make(treeEntries, len(tree.Entries))
 	for _, entry := range tree.Entries {
-		// Only a forged tree has such names, and a walk through one would never end.
+		// Only a forged tree has other names, and a walk through one would never end.
 		if entry.Name != "." && fs.ValidPath(entry.Name) && !strings.Contains(entry.Name, "/") {
 			entries[entry.Name] = entry
 		}
 	}
-	if o.entries += len(entries); o.trees == nil || o.entries > keptEntries {
-		o.trees, o.entries = map[plumbing.Hash]map[string]object.TreeEntry{}, len(entries)
+
+	if o.trees == nil || o.cachedEntries+len(entries) > maxCachedEntries {
+		o.trees = map[plumbing.Hash]treeEntries{}
+		o.cachedEntries = 0
 	}
 	o.trees[hash] = entries
+	o.cachedEntries += len(entries)
 	return entries, nil
 }
 
-// expand finds the one commit whose name starts with prefix. It returns the zero
-// hash if there is none.
-func (o *objects) expand(prefix string) (found plumbing.Hash, err error) {
+// expand finds the one commit whose hash starts with prefix. It returns the zero hash if there is none.
+func (o *objects) expand(prefix string) (plumbing.Hash, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+
+	// The storage searches by whole bytes, so an odd last digit is compared below.
 	prefix = strings.ToLower(prefix)
-	start, _ := hex.DecodeString(prefix[:len(prefix)&^1])
-	hashes, err := o.storage.HashesWithPrefix(start)
+	wholeBytes, err := hex.DecodeString(prefix[:len(prefix)/2*2])
 	if err != nil {
-		return found, err
+		return plumbing.ZeroHash, err
 	}
-	for _, hash := range hashes {
-		if _, err := o.storage.EncodedObject(plumbing.CommitObject, hash); err != nil || !strings.HasPrefix(hash.String(), prefix) {
+	candidates, err := o.storage.HashesWithPrefix(wholeBytes)
+	if err != nil {
+		return plumbing.ZeroHash, err
+	}
+
+	found := plumbing.ZeroHash
+	for _, hash := range candidates {
+		if !strings.HasPrefix(hash.String(), prefix) || !hasCommit(o.storage, hash) {
 			continue
 		}
 		if !found.IsZero() && found != hash {
-			return found, advise("more than one commit starts with %s; give targetRevision more digits", prefix)
+			return found, explainedf("more than one commit starts with %s; give targetRevision more digits", prefix)
 		}
 		found = hash
 	}
 	return found, nil
+}
+
+func hasCommit(storage storer.EncodedObjectStorer, hash plumbing.Hash) bool {
+	_, err := storage.EncodedObject(plumbing.CommitObject, hash)
+	return err == nil
 }

@@ -7,48 +7,72 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 )
 
-// go-git holds an object whole while it indexes a pack, and a little of every other.
+// While go-git indexes a pack, it holds one whole object in memory, and a little of every other.
 const (
 	maxObjectSize  = 128 << 20
 	maxPackObjects = 1_000_000
 )
 
-// checkPack refuses a pack that could not be indexed in a small node's memory. It holds no object itself.
+// checkPack refuses a pack that could not be indexed in a small node's memory.
+// It holds no object in memory itself, and leaves the file at its start.
 func checkPack(file io.ReadSeeker) error {
 	scanner := packfile.NewScanner(file)
 	_, count, err := scanner.Header()
-	if count > maxPackObjects {
-		return advise("the fetch has over %d objects; keep the manifests in a smaller repository", maxPackObjects)
+	if err != nil {
+		return err
 	}
-	for i := uint32(0); err == nil && i < count; i++ {
-		var header *packfile.ObjectHeader
-		if header, err = scanner.NextObjectHeader(); err != nil {
-			break
-		}
-		size, start := uint64(max(header.Length, 0)), opening{}
-		if size <= maxObjectSize {
-			_, _, err = scanner.NextObject(&start)
-		}
-		if header.Type.IsDelta() {
-			// A delta begins with the sizes of its base and of its result.
-			_, n := binary.Uvarint(start)
-			result, _ := binary.Uvarint(start[max(n, 0):])
-			size = max(size, result)
+	if count > maxPackObjects {
+		return explainedf("the fetch has over %d objects; keep the manifests in a smaller repository", maxPackObjects)
+	}
+
+	for range count {
+		size, err := nextObjectSize(scanner)
+		if err != nil {
+			return err
 		}
 		if size > maxObjectSize {
-			return advise("the repository has a file of over %d MiB; keep the manifests in one without it", maxObjectSize>>20)
+			const format = "the repository has a file of over %d MiB; keep the manifests in one without it"
+			return explainedf(format, maxObjectSize>>20)
 		}
 	}
-	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
+
+	_, err = file.Seek(0, io.SeekStart)
 	return err
 }
 
-// opening keeps the first bytes that are written to it.
-type opening []byte
+// nextObjectSize returns the memory that the next object needs. For a delta, that includes what it expands to.
+func nextObjectSize(scanner *packfile.Scanner) (uint64, error) {
+	header, err := scanner.NextObjectHeader()
+	if err != nil {
+		return 0, err
+	}
+	size := uint64(max(header.Length, 0))
+	if size > maxObjectSize {
+		return size, nil
+	}
 
-func (o *opening) Write(p []byte) (int, error) {
-	*o = append(*o, p[:min(len(p), 2*binary.MaxVarintLen64-len(*o))]...)
+	var start deltaHeader
+	if _, _, err := scanner.NextObject(&start); err != nil {
+		return 0, err
+	}
+	if header.Type.IsDelta() {
+		size = max(size, start.resultSize())
+	}
+	return size, nil
+}
+
+// deltaHeader keeps the first bytes that are written to it. A delta begins with two
+// varints, which are the sizes of its base and of its result.
+type deltaHeader []byte
+
+func (h *deltaHeader) Write(p []byte) (int, error) {
+	room := 2*binary.MaxVarintLen64 - len(*h)
+	*h = append(*h, p[:min(len(p), room)]...)
 	return len(p), nil
+}
+
+func (h *deltaHeader) resultSize() uint64 {
+	_, baseLength := binary.Uvarint(*h)
+	size, _ := binary.Uvarint((*h)[max(baseLength, 0):])
+	return size
 }

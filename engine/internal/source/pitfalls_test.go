@@ -39,9 +39,11 @@ func TestATokenInTheAddressIsInNoError(t *testing.T) {
 		http.Error(w, user+password, http.StatusInternalServerError)
 		return true
 	}
+	fronts := map[string]lab.Front{"500": echo, "authentication failed": lab.Password("other")}
+
 	for _, user := range []string{"hunter22@", "site:hunter22@"} {
 		url := strings.Replace(server.URL, "://", "://"+user, 1) + "/repo"
-		for want, front := range map[string]lab.Front{"500": echo, "authentication failed": lab.Password("other")} {
+		for want, front := range fronts {
 			server.SetFront(front)
 			check.Lacks(t, f.fails(url, "", want), "hunter22")
 		}

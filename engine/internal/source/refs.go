@@ -11,81 +11,125 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
+	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
 const (
-	heads = "refs/heads/"
-	tags  = "refs/tags/"
+	head     = "HEAD"
+	refHeads = "refs/heads/"
+	refTags  = "refs/tags/"
 )
-
-// tip is where a ref points: at object, which is commit itself or a tag of it.
-type tip struct{ object, commit plumbing.Hash }
-
-// refs is a repository's listing, by full name, HEAD included.
-type refs map[string]tip
-
-func refsOf(advertised *packp.AdvRefs) refs {
-	all := refs{}
-	for name, hash := range advertised.References {
-		all[name] = tip{hash, hash}
-		if commit, annotated := advertised.Peeled[name]; annotated {
-			all[name] = tip{hash, commit}
-		}
-	}
-	if advertised.Head != nil {
-		all["HEAD"] = tip{*advertised.Head, *advertised.Head}
-	}
-	return all
-}
 
 var (
 	fullSHA  = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
 	shortSHA = regexp.MustCompile(`^[0-9a-fA-F]{7,39}$`)
 )
 
-// pick finds the ref that a targetRevision means. A branch wins over a tag of
-// the same name, and either over a range: "v1.x" is a common name for a branch.
-func (all refs) pick(revision, tagPrefix string) (string, tip, error) {
-	if revision == "" || revision == "HEAD" {
-		if t, ok := all["HEAD"]; ok {
-			return "HEAD", t, nil
+// tip is where a ref points. The object is the commit itself, or an annotated tag of it.
+type tip struct{ object, commit plumbing.Hash }
+
+func tipAt(commit plumbing.Hash) tip { return tip{object: commit, commit: commit} }
+
+// refs is a repository's listing, by full name, HEAD included.
+type refs map[string]tip
+
+func advertisedRefs(advertised *packp.AdvRefs) refs {
+	all := refs{}
+	for name, hash := range advertised.References {
+		t := tipAt(hash)
+		if commit, annotated := advertised.Peeled[name]; annotated {
+			t.commit = commit
 		}
-		return "", tip{}, fmt.Errorf("the repository has no default branch; set targetRevision: %s", suggest.Hint("", all.names()))
+		all[name] = t
 	}
-	for _, name := range []string{revision, heads + revision, tags + revision, "refs/" + revision, tags + tagPrefix + revision} {
-		if t, ok := all[name]; ok {
-			return name, t, nil
-		}
+	if advertised.Head != nil {
+		all[head] = tipAt(*advertised.Head)
 	}
-	if _, err := semver.NewVersion(strings.TrimPrefix(revision, tagPrefix)); err != nil {
-		if constraint, err := semver.NewConstraint(strings.TrimPrefix(revision, tagPrefix)); err == nil {
-			return all.highest(revision, constraint, tagPrefix)
-		}
-	}
-	return "", tip{}, fmt.Errorf("targetRevision %q is no branch, tag or commit of the repository; %s", revision, suggest.Hint(revision, all.names()))
+	return all
 }
 
-func (all refs) highest(revision string, constraint *semver.Constraints, tagPrefix string) (string, tip, error) {
-	var best *semver.Version
-	var found string
+func bundleRefs(carried map[string]bundle.Ref) refs {
+	all := refs{}
+	for name, ref := range carried {
+		all[name] = tip{object: plumbing.NewHash(ref.Object), commit: plumbing.NewHash(ref.Commit)}
+	}
+	return all
+}
+
+// pick finds the ref that a targetRevision means. A branch wins over a tag of the same
+// name, and either wins over a range, because "v1.x" is a common name for a branch.
+func (all refs) pick(revision, tagPrefix string) (string, tip, error) {
+	if revision == "" || revision == head {
+		if t, ok := all[head]; ok {
+			return head, t, nil
+		}
+		const format = "the repository has no default branch; set targetRevision: %s"
+		return "", tip{}, fmt.Errorf(format, suggest.Hint("", all.shortNames()))
+	}
+
+	for _, prefix := range []string{"", refHeads, refTags, "refs/", refTags + tagPrefix} {
+		if t, ok := all[prefix+revision]; ok {
+			return prefix + revision, t, nil
+		}
+	}
+
+	constraint, isRange := parseRange(strings.TrimPrefix(revision, tagPrefix))
+	if !isRange {
+		const format = "targetRevision %q is no branch, tag or commit of the repository; %s"
+		return "", tip{}, fmt.Errorf(format, revision, suggest.Hint(revision, all.shortNames()))
+	}
+	name, found := all.highestTag(constraint, tagPrefix)
+	if !found {
+		const format = "no tag is in the range %q of targetRevision; push one, or widen the range"
+		return "", tip{}, fmt.Errorf(format, revision)
+	}
+	return name, all[name], nil
+}
+
+// parseRange reads a range of versions. A single version is not one: it must be the exact name of a tag.
+func parseRange(text string) (*semver.Constraints, bool) {
+	if _, err := semver.NewVersion(text); err == nil {
+		return nil, false
+	}
+	constraint, err := semver.NewConstraint(text)
+	return constraint, err == nil
+}
+
+func (all refs) highestTag(constraint *semver.Constraints, tagPrefix string) (name string, found bool) {
+	var versions []string
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		text, isTag := strings.CutPrefix(name, tags+tagPrefix)
+		if version, isTag := strings.CutPrefix(name, refTags+tagPrefix); isTag {
+			versions = append(versions, version)
+		}
+	}
+	version, found := highestInRange(versions, constraint)
+	return refTags + tagPrefix + version, found
+}
+
+// highestInRange ignores whatever is not a version. Of equal versions it returns the first.
+func highestInRange(versions []string, constraint *semver.Constraints) (string, bool) {
+	var best *semver.Version
+	for _, text := range versions {
 		version, err := semver.NewVersion(text)
-		if isTag && err == nil && constraint.Check(version) && (best == nil || version.GreaterThan(best)) {
-			best, found = version, name
+		if err != nil || !constraint.Check(version) {
+			continue
+		}
+		if best == nil || version.GreaterThan(best) {
+			best = version
 		}
 	}
 	if best == nil {
-		return "", tip{}, fmt.Errorf("no tag is in the range %q of targetRevision; push one, or widen the range", revision)
+		return "", false
 	}
-	return found, all[found], nil
+	return best.Original(), true
 }
 
-// names lists branches and tags as a user would write them.
-func (all refs) names() (names []string) {
+// shortNames lists branches and tags as a user would write them.
+func (all refs) shortNames() []string {
+	var names []string
 	for name := range all {
-		for _, prefix := range []string{heads, tags} {
+		for _, prefix := range []string{refHeads, refTags} {
 			if short, ok := strings.CutPrefix(name, prefix); ok {
 				names = append(names, short)
 			}
@@ -106,12 +150,12 @@ func (all refs) leadingTo(commit plumbing.Hash) (plumbing.Hash, bool) {
 
 // published lists the objects that branches and tags point at.
 func (all refs) published() []plumbing.Hash {
-	var objects []plumbing.Hash
+	var hashes []plumbing.Hash
 	for name, t := range all {
-		if strings.HasPrefix(name, heads) || strings.HasPrefix(name, tags) {
-			objects = append(objects, t.object)
+		if strings.HasPrefix(name, refHeads) || strings.HasPrefix(name, refTags) {
+			hashes = append(hashes, t.object)
 		}
 	}
-	plumbing.HashesSort(objects)
-	return slices.Compact(objects)
+	plumbing.HashesSort(hashes)
+	return slices.Compact(hashes)
 }

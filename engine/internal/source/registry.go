@@ -24,52 +24,87 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-// registry is an OCI registry. A tag cannot hold a plus sign, so Helm writes an underscore.
+const maxOCIManifestSize = 4 << 20
+
+// chartMediaTypes are the types of the layer that holds a chart. Early releases of Helm 3 wrote the second.
+var chartMediaTypes = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
+
+// registry is an OCI registry. A tag cannot hold the plus sign of a version, so Helm writes an underscore.
 type registry struct {
 	url       api.RepoURL
 	client    *auth.Client
 	deadlines Deadlines
-	plain     atomic.Bool
+	plainHTTP atomic.Bool
 }
 
-func newRegistry(u api.RepoURL, access api.Access, client *http.Client, deadlines Deadlines) *registry {
-	credential := auth.Credential{Username: access.Username, Password: access.Password, AccessToken: access.BearerToken}
-	r := &registry{url: u, deadlines: deadlines, client: &auth.Client{Client: client, Cache: auth.NewCache(), Credential: auth.StaticCredential(u.Host, credential)}}
-	r.plain.Store(access.PlainHTTP)
+func newRegistry(from origin, client *http.Client, deadlines Deadlines) *registry {
+	credential := auth.StaticCredential(from.url.Host, auth.Credential{
+		Username:    from.access.Username,
+		Password:    from.access.Password,
+		AccessToken: from.access.BearerToken,
+	})
+	r := &registry{
+		url:       from.url,
+		deadlines: deadlines,
+		client:    &auth.Client{Client: client, Cache: auth.NewCache(), Credential: credential},
+	}
+	r.plainHTTP.Store(from.access.PlainHTTP)
 	return r
 }
 
-// call runs use on a chart's repository. A registry on this node may speak plain HTTP.
+// call runs use on a chart's repository. A registry on this node may speak plain HTTP without a setting.
 func (r *registry) call(ctx context.Context, name string, use func(context.Context, *oras.Repository) error) error {
-	err := within(ctx, r.deadlines.Fetch, r.deadlines.Silence, func(ctx context.Context) error {
-		return use(ctx, &oras.Repository{
-			Client: r.client, PlainHTTP: r.plain.Load(),
-			Reference: orasregistry.Reference{Registry: r.url.Host, Repository: strings.Trim(r.url.Path+"/"+name, "/")},
+	reference := orasregistry.Reference{Registry: r.url.Host, Repository: strings.Trim(r.url.Path+"/"+name, "/")}
+	attempt := func(plainHTTP bool) error {
+		return r.deadlines.run(ctx, r.deadlines.Fetch, func(ctx context.Context) error {
+			return use(ctx, &oras.Repository{Client: r.client, PlainHTTP: plainHTTP, Reference: reference})
 		})
-	})
-	loopback := r.url.Hostname() == "localhost" || net.ParseIP(r.url.Hostname()).IsLoopback()
-	answer, answered := errors.AsType[*errcode.ErrorResponse](err)
-	switch {
-	case errors.Is(err, http.ErrSchemeMismatch) && loopback && !r.plain.Swap(true):
-		return r.call(ctx, name, use)
-	case errors.Is(err, http.ErrSchemeMismatch):
-		return advise("the registry speaks plain HTTP; to allow that, set insecureOCIForceHttp in its Secret")
-	case answered:
-		return statusError(answer.StatusCode, "chart "+name)
-	case errors.Is(err, errdef.ErrNotFound):
-		return statusError(http.StatusNotFound, "such version of "+name)
-	case errors.Is(err, auth.ErrBasicCredentialNotFound):
-		return transport.ErrAuthenticationRequired
 	}
-	return err
+
+	plainHTTP := r.plainHTTP.Load()
+	err := attempt(plainHTTP)
+	if errors.Is(err, http.ErrSchemeMismatch) && !plainHTTP && r.isLoopback() {
+		r.plainHTTP.Store(true)
+		err = attempt(true)
+	}
+	return translateRegistryError(err, name)
 }
 
-func (r *registry) versions(ctx context.Context, name string, _ time.Time) (versions []string, err error) {
-	err = r.call(ctx, name, func(ctx context.Context, repo *oras.Repository) error {
-		if name == "" {
-			whole := oras.Registry{RepositoryOptions: oras.RepositoryOptions{Client: repo.Client, PlainHTTP: repo.PlainHTTP, Reference: repo.Reference}}
-			return whole.Ping(ctx)
-		}
+func (r *registry) isLoopback() bool {
+	return r.url.Hostname() == "localhost" || net.ParseIP(r.url.Hostname()).IsLoopback()
+}
+
+// translateRegistryError turns the registry client's errors into those that explain knows.
+func translateRegistryError(err error, chart string) error {
+	response, hasResponse := errors.AsType[*errcode.ErrorResponse](err)
+	switch {
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return explainedf("the registry speaks plain HTTP; to allow that, set insecureOCIForceHttp in its Secret")
+	case hasResponse:
+		return statusError(response.StatusCode, "chart "+chart)
+	case errors.Is(err, errdef.ErrNotFound):
+		return statusError(http.StatusNotFound, "such version of "+chart)
+	case errors.Is(err, auth.ErrBasicCredentialNotFound):
+		return transport.ErrAuthenticationRequired
+	default:
+		return err
+	}
+}
+
+func (r *registry) probe(ctx context.Context) error {
+	return r.call(ctx, "", func(ctx context.Context, repo *oras.Repository) error {
+		whole := oras.Registry{RepositoryOptions: oras.RepositoryOptions{
+			Client:    repo.Client,
+			PlainHTTP: repo.PlainHTTP,
+			Reference: repo.Reference,
+		}}
+		return whole.Ping(ctx)
+	})
+}
+
+func (r *registry) versions(ctx context.Context, name string, _ time.Time) ([]string, error) {
+	var versions []string
+	err := r.call(ctx, name, func(ctx context.Context, repo *oras.Repository) error {
 		return repo.Tags(ctx, "", func(tags []string) error {
 			for _, tag := range tags {
 				versions = append(versions, strings.ReplaceAll(tag, "_", "+"))
@@ -80,24 +115,36 @@ func (r *registry) versions(ctx context.Context, name string, _ time.Time) (vers
 	return versions, err
 }
 
-func (r *registry) archive(ctx context.Context, c Chart, version string, _ time.Time) (data []byte, err error) {
-	err = r.call(ctx, c.Name, func(ctx context.Context, repo *oras.Repository) error {
-		_, body, err := repo.FetchReference(ctx, strings.ReplaceAll(version, "+", "_"))
+func (r *registry) archive(ctx context.Context, c Chart, version string, _ time.Time) ([]byte, error) {
+	var data []byte
+	err := r.call(ctx, c.Name, func(ctx context.Context, repo *oras.Repository) error {
+		layer, err := findChartLayer(ctx, repo, version)
 		if err != nil {
 			return err
 		}
-		defer body.Close()
-		var manifest ocispec.Manifest
-		if err := json.NewDecoder(io.LimitReader(body, 4<<20)).Decode(&manifest); err != nil {
-			return err
-		}
-		for _, layer := range manifest.Layers {
-			if slices.Contains([]string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}, layer.MediaType) && layer.Size <= maxChartSize {
-				data, err = content.FetchAll(ctx, repo, layer)
-				return err
-			}
-		}
-		return advise("version %s is not a Helm chart of at most %d MiB; check its name", version, maxChartSize>>20)
+		data, err = content.FetchAll(ctx, repo, layer)
+		return err
 	})
 	return data, err
+}
+
+func findChartLayer(ctx context.Context, repo *oras.Repository, version string) (ocispec.Descriptor, error) {
+	_, body, err := repo.FetchReference(ctx, strings.ReplaceAll(version, "+", "_"))
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	defer body.Close()
+
+	var manifest ocispec.Manifest
+	if err := json.NewDecoder(io.LimitReader(body, maxOCIManifestSize)).Decode(&manifest); err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	for _, layer := range manifest.Layers {
+		if slices.Contains(chartMediaTypes, layer.MediaType) && layer.Size <= maxChartSize {
+			return layer, nil
+		}
+	}
+
+	const format = "version %s is not a Helm chart of at most %d MiB; check its name"
+	return ocispec.Descriptor{}, explainedf(format, version, maxChartSize>>20)
 }

@@ -1,11 +1,13 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
@@ -15,118 +17,104 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
+const (
+	// modeSubmodule marks a submodule that is not mounted. Callers see it as a folder.
+	modeSubmodule = fs.ModeDir | fs.ModeIrregular
+	// maxCommitText bounds the bytes of a commit's author and of its subject.
+	maxCommitText = 200
+)
+
 // Snapshot is the files of one commit. Paths are clean and relative to its root,
 // which is ".". It follows no symbolic link, and never looks at the host's files.
 // It is not safe for concurrent use.
 type Snapshot struct {
 	url api.RepoURL
-	// parts holds the repository at ".", and each submodule at its path.
-	parts   map[string]*part
+	// mounts holds the repository at ".", and each submodule at its path.
+	mounts map[string]*mount
+	// folders caches the folders that have been read, by path.
 	folders map[string]folder
 	damage  *damage
 }
 
-type part struct {
+// mount is one repository's commit in a snapshot.
+type mount struct {
 	repo    repository
 	objects *objects
 	commit  *object.Commit
 }
 
+// node is a file, folder, link or submodule.
 type node struct {
-	part *part
-	mode fs.FileMode
-	hash plumbing.Hash
+	mount *mount
+	mode  fs.FileMode
+	hash  plumbing.Hash
 }
 
 type folder struct {
-	part    *part
-	entries map[string]object.TreeEntry
+	mount   *mount
+	entries treeEntries
 }
 
 // damage is a git object that should have been readable.
 type damage struct {
-	part  *part
+	mount *mount
 	cause error
 }
 
-func (s *Snapshot) damaged(p *part, err error) error {
-	if _, advised := errors.AsType[advice](err); !advised && !errors.Is(err, errTooLarge) {
-		s.damage = &damage{p, err}
+// Open returns a snapshot of a commit, submodules included. Once it has been used,
+// or if there is an error, call its Mend.
+func (s *Sources) Open(ctx context.Context, u api.RepoURL, commit string, asked time.Time) (*Snapshot, error) {
+	snapshot := &Snapshot{url: u, mounts: map[string]*mount{}, folders: map[string]folder{}}
+	m := mounter{sources: s, snapshot: snapshot, asked: asked}
+	if err := m.mount(ctx, ".", s.originOf(u), plumbing.NewHash(commit)); err != nil {
+		return snapshot, fmt.Errorf("fetch %s: %w", u, err)
+	}
+	return snapshot, nil
+}
+
+// Mend reports any damage that the snapshot has met, which a renderer may have taken for a missing
+// file. If again is set, the damaged git mirror has been discarded, and another Open fetches a new one.
+func (s *Snapshot) Mend() (again bool, damage error) {
+	if s == nil || s.damage == nil {
+		return false, nil
+	}
+
+	damage = fmt.Errorf("read %s: %w; check the repository with 'git fsck'", s.url, s.damage.cause)
+	again, err := s.damage.mount.repo.discard(s.damage.mount.objects)
+	return again && err == nil, errors.Join(damage, err)
+}
+
+// recordDamage keeps a read error for Mend, unless the content itself is the cause. It returns err.
+func (s *Snapshot) recordDamage(m *mount, err error) error {
+	if !isExplained(err) && !errors.Is(err, errTooLarge) {
+		s.damage = &damage{mount: m, cause: err}
 	}
 	return err
 }
 
 // Commit describes the snapshot's commit.
-func (s *Snapshot) Commit() model.Commit { return describe(s.parts["."].commit) }
+func (s *Snapshot) Commit() model.Commit {
+	c := s.mounts["."].commit
+	subject, _, _ := strings.Cut(strings.TrimSpace(c.Message), "\n")
+	return model.Commit{
+		SHA:     c.Hash.String(),
+		Author:  truncate(c.Author.Name),
+		Subject: truncate(strings.TrimSpace(subject)),
+	}
+}
+
+func truncate(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxCommitText)], "")
+}
 
 // Parent returns the commit's first parent, or "" if that is not on this node.
 func (s *Snapshot) Parent() string {
-	if top := s.parts["."]; len(top.commit.ParentHashes) > 0 && top.objects.has(top.commit.ParentHashes[0]) {
-		return top.commit.ParentHashes[0].String()
+	root := s.mounts["."]
+	parents := root.commit.ParentHashes
+	if len(parents) == 0 || !root.objects.has(parents[0]) {
+		return ""
 	}
-	return ""
-}
-
-func describe(c *object.Commit) model.Commit {
-	const longest = 200
-	subject, _, _ := strings.Cut(strings.TrimSpace(c.Message), "\n")
-	clip := func(text string) string { return strings.ToValidUTF8(text[:min(len(text), longest)], "") }
-	return model.Commit{SHA: c.Hash.String(), Author: clip(c.Author.Name), Subject: clip(strings.TrimSpace(subject))}
-}
-
-func (s *Snapshot) find(name string) (node, error) {
-	if p := s.parts[name]; p != nil {
-		return node{p, fs.ModeDir, p.commit.TreeHash}, nil
-	}
-	if !fs.ValidPath(name) {
-		return node{}, fs.ErrNotExist
-	}
-	siblings, err := s.folder(path.Dir(name))
-	if err != nil {
-		return node{}, err
-	}
-	if found, ok := siblings.entries[path.Base(name)]; ok {
-		return node{siblings.part, modeOf(found.Mode), found.Hash}, nil
-	}
-	return node{}, fs.ErrNotExist
-}
-
-func (s *Snapshot) folder(name string) (f folder, _ error) {
-	if children, ok := s.folders[name]; ok {
-		return children, nil
-	}
-	n, err := s.find(name)
-	switch {
-	case err != nil:
-		return f, err
-	case n.mode == modeSubmodule:
-		return f, fmt.Errorf("%s is a submodule that .gitmodules does not list; add it there, or commit its files", name)
-	case !n.mode.IsDir():
-		return f, fs.ErrNotExist
-	}
-	entries, err := n.part.objects.tree(n.hash)
-	if err != nil {
-		return f, s.damaged(n.part, fmt.Errorf("read the folder %s: %w", name, err))
-	}
-	s.folders[name] = folder{n.part, entries}
-	return s.folders[name], nil
-}
-
-const modeSubmodule = fs.ModeDir | fs.ModeIrregular
-
-func modeOf(mode filemode.FileMode) fs.FileMode {
-	switch mode {
-	case filemode.Dir:
-		return fs.ModeDir
-	case filemode.Submodule:
-		return modeSubmodule
-	case filemode.Symlink:
-		return fs.ModeSymlink
-	case filemode.Executable:
-		return 0o755
-	default:
-		return 0o644
-	}
+	return parents[0].String()
 }
 
 // Stat returns a path's mode, and an id that changes whenever its content does.
@@ -137,9 +125,9 @@ func (s *Snapshot) Stat(name string) (fs.FileMode, string, error) {
 
 // List returns a folder's names with their modes.
 func (s *Snapshot) List(name string) (map[string]fs.FileMode, error) {
-	children, err := s.folder(name)
-	modes := make(map[string]fs.FileMode, len(children.entries))
-	for child, entry := range children.entries {
+	f, err := s.folder(name)
+	modes := make(map[string]fs.FileMode, len(f.entries))
+	for child, entry := range f.entries {
 		modes[child] = modeOf(entry.Mode) &^ fs.ModeIrregular
 	}
 	return modes, err
@@ -154,9 +142,68 @@ func (s *Snapshot) Read(name string) ([]byte, error) {
 	if n.mode.IsDir() {
 		return nil, fmt.Errorf("%s is a folder", name)
 	}
-	_, data, err := n.part.objects.raw(n.hash)
+
+	blob, err := n.mount.objects.raw(n.hash)
 	if err != nil {
-		return nil, s.damaged(n.part, fmt.Errorf("read %s: %w", name, err))
+		return nil, s.recordDamage(n.mount, fmt.Errorf("read %s: %w", name, err))
 	}
-	return data, nil
+	return blob.data, nil
+}
+
+func (s *Snapshot) find(name string) (node, error) {
+	if m := s.mounts[name]; m != nil {
+		return node{mount: m, mode: fs.ModeDir, hash: m.commit.TreeHash}, nil
+	}
+	if !fs.ValidPath(name) {
+		return node{}, fs.ErrNotExist
+	}
+
+	parent, err := s.folder(path.Dir(name))
+	if err != nil {
+		return node{}, err
+	}
+	entry, ok := parent.entries[path.Base(name)]
+	if !ok {
+		return node{}, fs.ErrNotExist
+	}
+	return node{mount: parent.mount, mode: modeOf(entry.Mode), hash: entry.Hash}, nil
+}
+
+func (s *Snapshot) folder(name string) (folder, error) {
+	if f, cached := s.folders[name]; cached {
+		return f, nil
+	}
+
+	n, err := s.find(name)
+	switch {
+	case err != nil:
+		return folder{}, err
+	case n.mode == modeSubmodule:
+		const format = "%s is a submodule that .gitmodules does not list; add it there, or commit its files"
+		return folder{}, fmt.Errorf(format, name)
+	case !n.mode.IsDir():
+		return folder{}, fs.ErrNotExist
+	}
+
+	entries, err := n.mount.objects.tree(n.hash)
+	if err != nil {
+		return folder{}, s.recordDamage(n.mount, fmt.Errorf("read the folder %s: %w", name, err))
+	}
+	s.folders[name] = folder{mount: n.mount, entries: entries}
+	return s.folders[name], nil
+}
+
+func modeOf(mode filemode.FileMode) fs.FileMode {
+	switch mode {
+	case filemode.Dir:
+		return fs.ModeDir
+	case filemode.Submodule:
+		return modeSubmodule
+	case filemode.Symlink:
+		return fs.ModeSymlink
+	case filemode.Executable:
+		return 0o755
+	default:
+		return 0o644
+	}
 }

@@ -65,8 +65,9 @@ func (f *fixture) ssh() *lab.GitSSH {
 // secret configures a repository Secret.
 func (f *fixture) secret(url string, values map[string]string) {
 	values["url"] = url
-	objects := config.Check("secret.yaml", fmt.Appendf(nil, "{kind: Secret, metadata: {name: s, labels: {%s: repository}}, stringData: %s}",
-		argocd.SecretTypeLabel, check.Must(json.Marshal(values))(f)))
+	const format = "{kind: Secret, metadata: {name: s, labels: {%s: repository}}, stringData: %s}"
+	secret := fmt.Appendf(nil, format, argocd.SecretTypeLabel, check.Must(json.Marshal(values))(f))
+	objects := config.Check("secret.yaml", secret)
 	check.OK(f, objects.Problems.Err())
 	f.Configure(objects.Credentials, api.Settings{})
 }
@@ -78,6 +79,7 @@ func (f *fixture) read(url, revision, name string) (content string, err error) {
 	if err != nil {
 		return "", err
 	}
+
 	var data []byte
 	snapshot, err := f.Open(f.Context(), src.RepoURL, commit, now)
 	if err == nil {
@@ -107,8 +109,9 @@ var transports = map[string]func(*fixture) string{
 	"http":     func(f *fixture) string { return f.http(false).URL + "/repo" },
 	"ssh": func(f *fixture) string {
 		server := f.ssh()
-		f.secret(server.URL+"/repo", map[string]string{"sshPrivateKey": server.ClientKey, "sshKnownHosts": server.KnownHosts[0]})
-		return server.URL + "/repo"
+		url := server.URL + "/repo"
+		f.secret(url, map[string]string{"sshPrivateKey": server.ClientKey, "sshKnownHosts": server.KnownHosts[0]})
+		return url
 	},
 }
 
@@ -120,16 +123,32 @@ func TestRevisions(t *testing.T) {
 			f.fails(url, "", "empty")
 			unnamed := f.commit("unnamed")
 			older := f.commit("older")
-			for _, step := range [][2]string{{"one", "tag v1.2.0"}, {"two", "tag -a -m note v1.10.0"}, {"three", "tag v2.0.0"}, {"side", "branch side"}} {
-				f.commit(step[0])
-				f.git(step[1])
+			for _, step := range []struct{ content, command string }{
+				{"one", "tag v1.2.0"},
+				{"two", "tag -a -m note v1.10.0"},
+				{"three", "tag v2.0.0"},
+				{"side", "branch side"},
+			} {
+				f.commit(step.content)
+				f.git(step.command)
 			}
 			f.commit("head")
-			for _, c := range [][2]string{
-				{"", "head"}, {"HEAD", "head"}, {"main", "head"}, {"side", "side"}, {"refs/heads/side", "side"}, {"v1.2.0", "one"}, {"v1.10.0", "two"},
-				{"1.*", "two"}, {">=1.0.0 <1.5", "one"}, {"*", "three"}, {unnamed, "unnamed"}, {older[:8], "older"},
+
+			for _, tt := range []struct{ revision, want string }{
+				{"", "head"},
+				{"HEAD", "head"},
+				{"main", "head"},
+				{"side", "side"},
+				{"refs/heads/side", "side"},
+				{"v1.2.0", "one"},
+				{"v1.10.0", "two"},
+				{"1.*", "two"},
+				{">=1.0.0 <1.5", "one"},
+				{"*", "three"},
+				{unnamed, "unnamed"},
+				{older[:8], "older"},
 			} {
-				f.sees(url, c[0], c[1])
+				f.sees(url, tt.revision, tt.want)
 			}
 			f.fails(url, "sied", `"sied"`, `did you mean "side"`)
 			f.fails(url, "3.*", "no tag is in the range")
@@ -211,7 +230,8 @@ func TestHTTPSAccess(t *testing.T) {
 	f.secret(url, map[string]string{"tlsCAData": server.CA, "password": "hunter23"})
 	check.Lacks(t, f.fails(url, "", "authentication failed", "secret.yaml:1"), "hunter23")
 	for _, values := range []map[string]string{
-		{"tlsCAData": server.CA, "password": "hunter22"}, {"tlsCAData": server.CA, "bearerToken": "hunter22\n"},
+		{"tlsCAData": server.CA, "password": "hunter22"},
+		{"tlsCAData": server.CA, "bearerToken": "hunter22\n"},
 		{"insecure": "true", "username": "site", "password": "hunter22"},
 	} {
 		f.secret(url, values)
@@ -238,7 +258,8 @@ func TestAProxyIsUsed(t *testing.T) {
 	f.commit("proxied")
 	f.secret(server.URL+"/repo", map[string]string{"tlsCAData": server.CA, "proxy": proxy.URL})
 	f.sees(server.URL+"/repo", "", "proxied")
-	if f.Close(); tunnels.Load() == 0 {
+	f.Close()
+	if tunnels.Load() == 0 {
 		t.Fatal("the proxy was passed by")
 	}
 }
@@ -363,10 +384,27 @@ func TestManyFetchesLeaveASmallMirrorThatStillHasWhatIsPinned(t *testing.T) {
 
 	// Once nobody asks for it, it goes too.
 	object := check.Must(filepath.Glob(f.dir + "/mirrors/*/objects/" + pinned[:2] + "/" + pinned[2:]))(t)[0]
-	remote, _ := f.realRepository(check.Must(api.ParseRepoURL(url))(t), api.Access{}).(*mirrored)
-	for range sparedFor + 1 {
+	remote, _ := f.upstream(origin{url: check.Must(api.ParseRepoURL(url))(t)}).(*remoteRepo)
+	for range keepUnusedFor + 1 {
 		check.OK(t, remote.mirror.sweep())
 	}
 	_, err := os.Stat(object)
 	check.Fails(t, err, "no such file")
+}
+
+func TestAnAllZeroSHAIsUnknownAndLeavesTheMirrorAlone(t *testing.T) {
+	f := newFixture(t)
+	f.git("config uploadpack.allowReachableSHA1InWant true")
+	server := f.http(false)
+	url := server.URL + "/repo"
+	pinned := f.commit("first")
+	f.sees(url, "main", "first")
+
+	snapshot, err := f.Open(t.Context(), check.Must(api.ParseRepoURL(url))(t), strings.Repeat("0", 40), time.Now())
+	check.Fails(t, err, "no branch or tag has the commit")
+	_, damage := snapshot.Mend()
+	check.OK(t, damage)
+
+	server.SetFront(lab.Down)
+	f.sees(url, pinned, "first")
 }

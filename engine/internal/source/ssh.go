@@ -20,141 +20,192 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-// sshRemote carries go-git's protocol over a connection of its own, since
+// maxServerMessage is how many bytes of a server's stderr are quoted in an error.
+const maxServerMessage = 300
+
+// sshClient is a gitClient that makes its own connections, since
 // go-git's SSH transport puts no deadline on a dial or a handshake.
-type sshRemote struct {
-	url     api.RepoURL
-	access  api.Access
-	address string
-	signer  ssh.Signer
-	meter   *atomic.Int64
+type sshClient struct {
+	url      api.RepoURL
+	access   api.Access
+	address  string
+	signer   ssh.Signer
+	received *atomic.Int64
 }
 
-func newSSH(u api.RepoURL, access api.Access, meter *atomic.Int64) (*sshRemote, error) {
+func newSSHClient(u api.RepoURL, access api.Access, received *atomic.Int64) (*sshClient, error) {
 	if access.SSHKey == "" {
-		return nil, advise("there is no SSH key for it; add one with 'reckon repo add %s --ssh-key-file FILE --known-hosts FILE'", u)
+		const format = "there is no SSH key for it; " +
+			"add one with 'reckon repo add %s --ssh-key-file FILE --known-hosts FILE'"
+		return nil, explainedf(format, u)
 	}
 	signer, err := ssh.ParsePrivateKey([]byte(access.SSHKey))
 	if err != nil {
-		return nil, advise("the SSH key at %s is unusable: %v; give a private key with no passphrase", access.From, err)
+		return nil, explainedf("the SSH key at %s is unusable: %v; give a private key with no passphrase",
+			access.From, err)
 	}
-	return &sshRemote{url: u, access: access, address: sshAddress(u), signer: signer, meter: meter}, nil
+	return &sshClient{url: u, access: access, address: sshAddress(u), signer: signer, received: received}, nil
 }
 
 func sshAddress(u api.RepoURL) string {
-	return net.JoinHostPort(u.Hostname(), cmp.Or((&url.URL{Host: u.Host}).Port(), "22"))
+	port := (&url.URL{Host: u.Host}).Port()
+	return net.JoinHostPort(u.Hostname(), cmp.Or(port, "22"))
 }
 
-func (r *sshRemote) close() {}
+// close has nothing to do, since each call has its own connection.
+func (c *sshClient) close() {}
 
-func (r *sshRemote) list(ctx context.Context) (advertised *packp.AdvRefs, err error) {
-	err = r.converse(ctx, func(refs *packp.AdvRefs, in io.Writer, _ io.Reader) error {
-		advertised = refs
-		// The listing is complete whether or not the server hears this goodbye.
-		_, _ = in.Write(pktline.FlushPkt)
-		return nil
-	})
-	return advertised, err
+func (c *sshClient) list(ctx context.Context) (*packp.AdvRefs, error) {
+	session, err := c.startUploadPack(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer session.conn.Close()
+
+	// This ends the exchange. The listing is complete whether or not the server gets it.
+	_, _ = session.stdin.Write(pktline.FlushPkt)
+	return session.advertised, nil
 }
 
-func (r *sshRemote) upload(ctx context.Context, req *packp.UploadPackRequest, receive func(io.Reader) error) error {
-	return r.converse(ctx, func(_ *packp.AdvRefs, in io.Writer, out io.Reader) error {
-		var message bytes.Buffer
-		err := errors.Join(req.UploadRequest.Encode(&message), req.UploadHaves.Encode(&message, false),
-			pktline.NewEncoder(&message).EncodeString("done\n"))
-		if err != nil {
-			return err
-		}
-		if _, err := message.WriteTo(in); err != nil {
-			return err
-		}
-		response := packp.NewUploadPackResponse(req)
-		if err := response.Decode(io.NopCloser(out)); err != nil {
-			return err
-		}
-		return receive(response)
-	})
-}
-
-// converse starts git-upload-pack, reads its listing, and lets talk go on from there.
-func (r *sshRemote) converse(ctx context.Context, talk func(refs *packp.AdvRefs, in io.Writer, out io.Reader) error) error {
-	client, err := r.connect(ctx)
+func (c *sshClient) uploadPack(ctx context.Context, req *packp.UploadPackRequest, receive packReceiver) error {
+	session, err := c.startUploadPack(ctx)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	session, err := client.NewSession()
+	defer session.conn.Close()
+
+	var message bytes.Buffer
+	err = errors.Join(
+		req.UploadRequest.Encode(&message),
+		req.UploadHaves.Encode(&message, false),
+		pktline.NewEncoder(&message).EncodeString("done\n"),
+	)
 	if err != nil {
 		return err
 	}
-	in, inErr := session.StdinPipe()
-	out, outErr := session.StdoutPipe()
-	complaint, errErr := session.StderrPipe()
-	command := "git-upload-pack '" + strings.ReplaceAll(r.path(), "'", `'\''`) + "'"
-	if err := errors.Join(inErr, outErr, errErr, session.Start(command)); err != nil {
+	if _, err := message.WriteTo(session.stdin); err != nil {
 		return err
 	}
+
+	response := packp.NewUploadPackResponse(req)
+	if err := response.Decode(io.NopCloser(session.stdout)); err != nil {
+		return err
+	}
+	return receive(response)
+}
+
+// sshSession is a running git-upload-pack that has sent its listing.
+type sshSession struct {
+	conn       *ssh.Client
+	stdin      io.Writer
+	stdout     io.Reader
+	advertised *packp.AdvRefs
+}
+
+func (c *sshClient) startUploadPack(ctx context.Context) (*sshSession, error) {
+	conn, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	session, err := startUploadPackOn(conn, c.repoPath())
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return session, nil
+}
+
+func startUploadPackOn(conn *ssh.Client, repoPath string) (*sshSession, error) {
+	session, err := conn.NewSession()
+	if err != nil {
+		return nil, err
+	}
+	stdin, stdinErr := session.StdinPipe()
+	stdout, stdoutErr := session.StdoutPipe()
+	stderr, stderrErr := session.StderrPipe()
+	if err := errors.Join(stdinErr, stdoutErr, stderrErr); err != nil {
+		return nil, err
+	}
+	quoted := "'" + strings.ReplaceAll(repoPath, "'", `'\''`) + "'"
+	if err := session.Start("git-upload-pack " + quoted); err != nil {
+		return nil, err
+	}
+
 	advertised := packp.NewAdvRefs()
-	if err := advertised.Decode(out); errors.Is(err, packp.ErrEmptyInput) {
-		said, _ := io.ReadAll(io.LimitReader(complaint, 300))
-		return advise("the server said %q; check repoURL, and that the key may read it", strings.Join(strings.Fields(string(said)), " "))
-	} else if err != nil {
-		return err
+	err = advertised.Decode(stdout)
+	switch {
+	case errors.Is(err, packp.ErrEmptyInput):
+		said, _ := io.ReadAll(io.LimitReader(stderr, maxServerMessage)) // Even a part of it helps.
+		const format = "the server said %q; check repoURL, and that the key may read it"
+		return nil, explainedf(format, strings.Join(strings.Fields(string(said)), " "))
+	case err != nil:
+		return nil, err
+	case advertised.IsEmpty():
+		return nil, packp.ErrEmptyAdvRefs
 	}
-	if advertised.IsEmpty() {
-		return packp.ErrEmptyAdvRefs
-	}
-	return talk(advertised, in, out)
+	return &sshSession{conn: conn, stdin: stdin, stdout: stdout, advertised: advertised}, nil
 }
 
-func (r *sshRemote) path() string {
-	if strings.HasPrefix(r.url.Path, "/~") {
-		return r.url.Path[1:]
-	}
-	if strings.HasPrefix(r.url.Path, "-") {
+// repoPath is the argument of git-upload-pack.
+func (c *sshClient) repoPath() string {
+	switch {
+	case strings.HasPrefix(c.url.Path, "/~"):
+		return c.url.Path[1:]
+	case strings.HasPrefix(c.url.Path, "-"):
 		// A submodule's address must not become an option of the remote command.
-		return "./" + r.url.Path
+		return "./" + c.url.Path
+	default:
+		return c.url.Path
 	}
-	return r.url.Path
 }
 
-type heardConn struct {
+// watchedConn is a connection whose reads go through a watchedReader.
+type watchedConn struct {
 	net.Conn
 	reader io.Reader
 }
 
-func (c heardConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+func (c watchedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
-func (r *sshRemote) connect(ctx context.Context) (*ssh.Client, error) {
-	config := &ssh.ClientConfig{User: cmp.Or(r.url.User, r.access.Username, "git"), Auth: []ssh.AuthMethod{ssh.PublicKeys(r.signer)}}
-	if err := trustHosts(config, r.url, r.address, r.access); err != nil {
+func (c *sshClient) connect(ctx context.Context) (*ssh.Client, error) {
+	config := &ssh.ClientConfig{
+		User: cmp.Or(c.url.User, c.access.Username, "git"),
+		Auth: []ssh.AuthMethod{ssh.PublicKeys(c.signer)},
+	}
+	if err := c.setHostKeyCheck(config); err != nil {
 		return nil, err
 	}
-	conn, err := r.dialTCP(ctx)
+
+	conn, err := c.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	secured, channels, requests, err := ssh.NewClientConn(heardConn{conn, listen(ctx, conn, r.meter)}, r.address, config)
+
+	watched := watchedConn{Conn: conn, reader: watchStream(ctx, conn, c.received)}
+	secured, channels, requests, err := ssh.NewClientConn(watched, c.address, config)
 	if err != nil {
 		return nil, err
 	}
 	return ssh.NewClient(secured, channels, requests), nil
 }
 
-func (r *sshRemote) dialTCP(ctx context.Context) (net.Conn, error) {
-	if r.access.Proxy == "" {
-		return (&net.Dialer{}).DialContext(ctx, "tcp", r.address)
+func (c *sshClient) dial(ctx context.Context) (net.Conn, error) {
+	if c.access.Proxy == "" {
+		return (&net.Dialer{}).DialContext(ctx, "tcp", c.address)
 	}
-	address, err := url.Parse(r.access.Proxy)
+
+	address, err := url.Parse(c.access.Proxy)
 	if err != nil {
-		return nil, fmt.Errorf("read the proxy at %s: it is not a URL", r.access.From)
+		// The parser's message would quote the URL, which may hold a password.
+		return nil, fmt.Errorf("read the proxy at %s: it is not a URL", c.access.From)
 	}
 	dialer, err := proxy.FromURL(address, proxy.Direct)
 	if err != nil {
-		return nil, advise("SSH needs a socks5:// proxy; change the one at %s", r.access.From)
+		return nil, explainedf("SSH needs a socks5:// proxy; change the one at %s", c.access.From)
 	}
+
 	perHost := proxy.NewPerHost(dialer, proxy.Direct)
-	perHost.AddFromString(r.access.NoProxy)
-	return perHost.DialContext(ctx, "tcp", r.address)
+	perHost.AddFromString(c.access.NoProxy)
+	return perHost.DialContext(ctx, "tcp", c.address)
 }

@@ -18,103 +18,126 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-// maxParts bounds a snapshot's submodules, nested ones included.
-const maxParts = 64
+// maxSubmodules bounds a snapshot's submodules, nested ones included.
+const maxSubmodules = 64
 
-// origin is where a part of a snapshot comes from, and where it goes in it.
-type origin struct {
-	url    api.RepoURL
-	access api.Access
-	path   string
+// mounter fills a snapshot with a commit and its submodules.
+type mounter struct {
+	sources  *Sources
+	snapshot *Snapshot
+	asked    time.Time
 }
 
-// mount adds a commit to a snapshot, and then the submodules that it names.
-func (s *Sources) mount(ctx context.Context, snapshot *Snapshot, from origin, commit plumbing.Hash, asked time.Time) (err error) {
-	if snapshot.parts == nil {
-		snapshot.parts, snapshot.folders, from.path = map[string]*part{}, map[string]folder{}, "."
+// mount adds a commit to the snapshot at dir, and then the submodules that it names.
+func (m mounter) mount(ctx context.Context, dir string, from origin, hash plumbing.Hash) error {
+	if len(m.snapshot.mounts) > maxSubmodules {
+		return fmt.Errorf("there are over %d submodules; use fewer", maxSubmodules)
 	}
-	if len(snapshot.parts) > maxParts {
-		return fmt.Errorf("there are over %d submodules; use fewer", maxParts)
-	}
-	p := &part{}
-	if p.repo, err = s.repository(from.url, from.access, false); err != nil {
+	repo, err := m.sources.repository(from, false)
+	if err != nil {
 		return err
 	}
-	s.tally.note(func() { s.tally.repo(from).commits = append(s.tally.repo(from).commits, commit.String()) })
-	if p.objects, err = p.repo.obtain(ctx, commit, asked); err != nil {
-		return err
-	}
-	if p.commit, err = p.objects.commit(commit); err != nil {
-		return snapshot.damaged(p, err)
-	}
-	snapshot.parts[from.path] = p
 
-	modules, err := snapshot.modules(from.path)
+	m.sources.usage.addCommit(from, hash)
+	held, err := repo.objectsWith(ctx, hash, m.asked)
+	if err != nil {
+		return err
+	}
+	mounted := &mount{repo: repo, objects: held}
+	mounted.commit, err = held.commit(hash)
+	if err != nil {
+		return m.snapshot.recordDamage(mounted, err)
+	}
+	m.snapshot.mounts[dir] = mounted
+
+	modules, err := m.snapshot.submodulesIn(dir)
 	if err != nil {
 		return err
 	}
 	for _, module := range modules {
-		name := path.Join(from.path, module.Path)
-		link, err := snapshot.find(name)
-		if err != nil || link.mode != modeSubmodule {
-			// Git too passes over an entry whose submodule has gone from the tree.
-			continue
-		}
-		child, err := s.submodule(from, module, link.hash)
-		if child.path = name; err == nil {
-			err = s.mount(ctx, snapshot, child, link.hash, asked)
-		}
-		if err != nil {
+		name := path.Join(dir, module.Path)
+		if err := m.mountSubmodule(ctx, name, from, module); err != nil {
 			return fmt.Errorf("submodule %s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (s *Snapshot) modules(dir string) ([]*config.Submodule, error) {
+func (m mounter) mountSubmodule(ctx context.Context, name string, parent origin, module *config.Submodule) error {
+	// Like git, this skips an entry whose submodule is not in the tree.
+	// If the path cannot be read, a render that needs it gets that error.
+	link, err := m.snapshot.find(name)
+	isInTree := err == nil && link.mode == modeSubmodule
+	if !isInTree {
+		return nil
+	}
+
+	from, err := m.sources.submoduleOrigin(parent, module, link.hash)
+	if err != nil {
+		return err
+	}
+	return m.mount(ctx, name, from, link.hash)
+}
+
+// submodulesIn returns the entries of a folder's .gitmodules, ordered by path.
+func (s *Snapshot) submodulesIn(dir string) ([]*config.Submodule, error) {
+	const format = "read %s: %w; correct it in git"
 	name := path.Join(dir, ".gitmodules")
 	data, err := s.Read(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	modules := config.NewModules()
-	if err == nil {
-		err = modules.Unmarshal(data)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w; correct it in git", name, err)
+		return nil, fmt.Errorf(format, name, err)
 	}
-	return slices.SortedFunc(maps.Values(modules.Submodules), func(a, b *config.Submodule) int { return strings.Compare(a.Path, b.Path) }), nil
+
+	modules := config.NewModules()
+	if err := modules.Unmarshal(data); err != nil {
+		return nil, fmt.Errorf(format, name, err)
+	}
+	byPath := func(a, b *config.Submodule) int { return strings.Compare(a.Path, b.Path) }
+	return slices.SortedFunc(maps.Values(modules.Submodules), byPath), nil
 }
 
-// submodule decides where a submodule is read from. Its address comes from git,
+// submoduleOrigin decides where a submodule is read from. Its address comes from git,
 // so it may neither reach into this node nor draw credentials to another server.
-func (s *Sources) submodule(parent origin, module *config.Submodule, commit plumbing.Hash) (child origin, err error) {
-	// A bundle must carry it under the address by which a node with no clone will ask.
-	if checkout, ok := checkedOut(parent.url, module, commit); ok && s.tally == nil {
+func (s *Sources) submoduleOrigin(parent origin, module *config.Submodule, commit plumbing.Hash) (origin, error) {
+	// A bundle must carry a submodule under the address by which a node with no clone will ask for it.
+	makingBundle := s.usage != nil
+	if checkout, ok := findCheckout(parent.url, module, commit); ok && !makingBundle {
 		return origin{url: checkout}, nil
 	}
-	if strings.HasPrefix(module.URL, "./") || strings.HasPrefix(module.URL, "../") {
-		child.url = parent.url.Join(module.URL)
-	} else if child.url, err = api.ParseRepoURL(module.URL); err != nil {
-		return child, err
+
+	u, err := submoduleURL(parent.url, module.URL)
+	if err != nil {
+		return origin{}, err
 	}
-	if child.url.Local() && !parent.url.Local() {
-		return child, errors.New("a remote repository may not name a folder of this node; give the submodule a remote URL")
+	if u.Local() && !parent.url.Local() {
+		return origin{}, errors.New("a remote repository may not name a folder of this node; " +
+			"give the submodule a remote URL")
 	}
-	child.access = s.access(child.url)
-	if child.access.From == "" && child.url.Scheme == parent.url.Scheme && child.url.Host == parent.url.Host {
+
+	child := s.originOf(u)
+	sameServer := u.Scheme == parent.url.Scheme && u.Host == parent.url.Host
+	if child.access.From == "" && sameServer {
 		child.access = parent.access
 	}
 	return child, nil
 }
 
-// checkedOut finds a submodule in a local clone that has it, which needs no network.
-func checkedOut(parent api.RepoURL, module *config.Submodule, commit plumbing.Hash) (api.RepoURL, bool) {
+func submoduleURL(parent api.RepoURL, address string) (api.RepoURL, error) {
+	if strings.HasPrefix(address, "./") || strings.HasPrefix(address, "../") {
+		return parent.Join(address), nil
+	}
+	return api.ParseRepoURL(address)
+}
+
+// findCheckout finds a submodule's commit inside a local clone, which needs no network.
+func findCheckout(parent api.RepoURL, module *config.Submodule, commit plumbing.Hash) (api.RepoURL, bool) {
 	if !parent.Local() || !filepath.IsLocal(module.Path) {
 		return api.RepoURL{}, false
 	}
 	checkout := parent.Join(module.Path)
-	o, err := (&local{path: checkout.Path}).open()
+	o, err := openLocal(checkout.Path)
 	return checkout, err == nil && o.has(commit)
 }

@@ -1,0 +1,86 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+)
+
+// Question is a request for a source's revision.
+type Question struct {
+	api.SourceRef
+	// Asked is when it was put. Any listing of refs that began since then is new enough.
+	Asked time.Time
+	// Imported lets a bundle answer for a remote that has not been reached since the import.
+	Imported bool
+	// Vouched is set if a signed commit names this one by its full SHA, which then needs no signature.
+	Vouched bool
+}
+
+// Resolve returns the commit that a source's targetRevision means at present, if it is
+// signed as the node demands. A full SHA means itself, and needs no network.
+func (s *Sources) Resolve(ctx context.Context, q Question) (string, error) {
+	from := s.originOf(q.RepoURL)
+	ref, found, err := s.resolveVerified(ctx, from, q)
+	if err != nil {
+		return "", fmt.Errorf("fetch %s: %w", q.RepoURL, err)
+	}
+
+	if remote, ok := s.upstream(from).(*remoteRepo); ok {
+		remote.mirror.markUsed(q.TagPrefix+"\x00"+q.TargetRevision, found)
+	}
+	s.usage.addCommit(from, found.commit)
+	if ref != "" {
+		s.usage.addRef(from, ref, found)
+	}
+	return found.commit.String(), nil
+}
+
+func (s *Sources) resolveVerified(ctx context.Context, from origin, q Question) (ref string, found tip, err error) {
+	repo, err := s.repository(from, q.Imported)
+	if err != nil {
+		return "", tip{}, err
+	}
+	ref, found, err = resolveRevision(ctx, repo, q)
+	if err != nil {
+		return "", tip{}, err
+	}
+
+	if q.Vouched && fullSHA.MatchString(q.TargetRevision) {
+		return ref, found, nil
+	}
+	return ref, found, s.verify(ctx, repo, ref, found.object, q.Asked)
+}
+
+// resolveRevision returns no ref if the revision is a SHA. A ref wins over a short SHA that looks the same.
+func resolveRevision(ctx context.Context, repo repository, q Question) (ref string, found tip, err error) {
+	if fullSHA.MatchString(q.TargetRevision) {
+		return "", tipAt(plumbing.NewHash(q.TargetRevision)), nil
+	}
+
+	all, err := repo.refs(ctx, q.Asked)
+	if err != nil {
+		return "", tip{}, err
+	}
+	ref, found, noRef := all.pick(q.TargetRevision, q.TagPrefix)
+	if noRef == nil {
+		found.commit, err = repo.peel(found)
+		return ref, found, err
+	}
+	if !shortSHA.MatchString(q.TargetRevision) {
+		return "", tip{}, noRef
+	}
+
+	commit, err := repo.expand(ctx, q.TargetRevision, q.Asked)
+	if err != nil {
+		return "", tip{}, err
+	}
+	if commit.IsZero() {
+		return "", tip{}, noRef
+	}
+	return "", tipAt(commit), nil
+}
