@@ -1,5 +1,7 @@
-// Package rollout decides when an ApplicationSet runs a pass, and which of its
-// children may sync. It is pure.
+// Package rollout decides when an ApplicationSet is reconciled, and which of its children may sync. It is pure.
+//
+// Under the RollingSync strategy, a step opens only when every child of the earlier steps is synced and healthy at
+// the same commit.
 package rollout
 
 import (
@@ -17,209 +19,304 @@ import (
 type Member struct {
 	Name   string
 	Labels map[string]string
-	// Digest is the digest of its definition as the set now has it.
-	// It is empty if that has a mistake, and Unplaced is set if that leaves its step unknown.
-	Digest   string
+	// Digest identifies the child's definition as the set generates it. It is empty if the definition has a mistake.
+	Digest string
+	// Unplaced is set if such a mistake leaves the child's step unknown.
 	Unplaced bool
-	// Child is nil until it has been compared.
+	// Child is nil until the child has been compared with its cluster.
 	Child *api.ChildStatus
 }
 
-// Facts is all that a pass of a rollout rests on.
+// Facts is everything that Advance looks at.
 type Facts struct {
 	Steps []argocd.Step
-	// Members are in the order of their names.
+	// Members is sorted by name.
 	Members []Member
+	// Entries is the result of the previous call.
 	Entries []model.SetEntry
-	// Inputs holds the revisions that the generators read, keyed as a child's are.
+	// Inputs holds the revisions that the generators read, with the same keys as a child's Revisions.
 	Inputs map[string]string
-	// Asked names the children that have just asked git, together with the generators.
+	// Asked names the children that have just polled git, at the same time as the generators.
 	Asked []string
 }
 
-// Decision is the rollout after a pass.
+// Decision is the next state of a rollout.
 type Decision struct {
+	// Entries has one entry for each member, in the same order.
 	Entries []model.SetEntry
-	// Waiting says what the first unfinished step waits for, and Mistakes what is amiss with the steps.
-	Waiting  string
+	// Waiting says what the first unfinished step waits for.
+	Waiting string
+	// Mistakes says what is wrong with the steps.
 	Mistakes []string
-	// Unsure names the children whose revisions disagree, so that a step could not be opened. They,
-	// and the generators, must ask git again.
+	// Unsure names the children whose revisions disagree, so that a step could not be opened. These children and the
+	// generators must poll git again.
 	Unsure []string
 }
 
+// noStep is the step number of a child that no step selects. Real steps are numbered from 1.
+const noStep = -1
+
+// child is a member together with its entry in the Decision.
+type child struct {
+	Member
+	entry *model.SetEntry
+}
+
+// rendered reports whether the child has loaded its objects under its current definition.
+func (c child) rendered() bool { return c.Child != nil && c.Child.Render != "" }
+
+// step is a step of the strategy together with the children that it selects.
+type step struct {
+	argocd.Step
+	number   int
+	children []child
+}
+
 // Advance moves each child on as far as it may go.
-func Advance(f Facts) (d Decision) {
-	known := map[string]model.SetEntry{}
-	for _, e := range f.Entries {
-		known[e.Name] = e
+func Advance(f Facts) Decision {
+	previous := map[string]model.SetEntry{}
+	for _, entry := range f.Entries {
+		previous[entry.Name] = entry
 	}
+
+	var d Decision
+	if len(f.Members) > 0 {
+		// A set with no children stores its entries as null.
+		d.Entries = make([]model.SetEntry, len(f.Members))
+	}
+	children := make([]child, len(f.Members))
 	for i, m := range f.Members {
 		if m.Child != nil && m.Child.Digest != m.Digest {
-			// What was found under an earlier spec says nothing about this one.
-			f.Members = slices.Clone(f.Members)
-			f.Members[i].Child = nil
+			// A status from an earlier definition says nothing about this one.
+			m.Child = nil
 		}
-		d.Entries = append(d.Entries, follow(known[m.Name], f.Members[i]))
+		d.Entries[i] = updateEntry(previous[m.Name], m)
+		children[i] = child{Member: m, entry: &d.Entries[i]}
 	}
-	var earlier []int
-	for n, members := range d.assign(f) {
-		if d.Waiting == "" {
-			d.start(f, n, members, earlier)
-			d.Waiting = d.waitsFor(f, n, members)
+
+	steps := d.assignSteps(f.Steps, children)
+	d.checkSteps(steps)
+
+	var earlier []child
+	for _, s := range steps {
+		d.startChildren(f, s, earlier)
+		d.Waiting = s.waitsFor()
+		if d.Waiting != "" {
+			break
 		}
-		earlier = append(earlier, members...)
+		earlier = append(earlier, s.children...)
 	}
+	d.Unsure = slices.Compact(slices.Sorted(slices.Values(d.Unsure)))
 	return d
 }
 
-// follow applies the transitions that a child makes by itself.
-func follow(e model.SetEntry, m Member) model.SetEntry {
-	c := m.Child
+// updateEntry applies the transitions that follow from the child's own status.
+func updateEntry(e model.SetEntry, m Member) model.SetEntry {
 	if e.Status == "" || e.Origin != m.Digest {
-		e = model.SetEntry{Name: m.Name, Status: model.StepWaiting, Origin: m.Digest, Again: e.Started() || e.Again}
+		e = model.SetEntry{Name: m.Name, Status: model.StepWaiting, Origin: m.Digest, Again: e.Again || e.Started()}
 	}
-	if c == nil {
+	status := m.Child
+	if status == nil {
 		return e
 	}
-	// While git is away a child has no revision, which is no new one.
-	if c.Render != "" && c.Render != e.Render || len(c.Revisions) > 0 && !maps.Equal(c.Revisions, e.Revisions) {
-		// One that is stuck keeps its place through a commit that changes nothing for it.
-		if !e.Started() || c.Render != e.Render {
-			e.Status, e.Again = model.StepWaiting, e.Again || e.Started()
+
+	// While git is unreachable a child has no render and no revisions. That does not count as a change.
+	newRender := status.Render != "" && status.Render != e.Render
+	newRevisions := len(status.Revisions) > 0 && !maps.Equal(status.Revisions, e.Revisions)
+	if newRender || newRevisions {
+		// A child that has started keeps its place through a commit that changes none of its objects.
+		if !e.Started() || status.Render != e.Render {
+			e.Again = e.Again || e.Started()
+			e.Status = model.StepWaiting
 		}
-		e.Render, e.Revisions = c.Render, c.Revisions
+		e.Render = status.Render
+		e.Revisions = status.Revisions
 	}
-	if e.Status == model.StepWaiting && c.Synced() || e.Status == model.StepPending && c.Attempts > e.After {
+
+	needsNoSync := e.Status == model.StepWaiting && status.Synced()
+	syncStarted := e.Status == model.StepPending && status.Attempts > e.After
+	if needsNoSync || syncStarted {
 		e.Status = model.StepProgressing
 	}
-	if e.Status == model.StepProgressing && c.Good() {
-		e.Status, e.Again = model.StepHealthy, false
+	if e.Status == model.StepProgressing && status.Good() {
+		e.Status = model.StepHealthy
+		e.Again = false
 	}
 	return e
 }
 
-// assign numbers each child by its first step, and returns the members of every step.
-func (d *Decision) assign(f Facts) [][]int {
-	steps := make([][]int, len(f.Steps))
-	for i, m := range f.Members {
-		e := &d.Entries[i]
-		e.Step = -1
-		for n, step := range f.Steps {
-			if m.Unplaced && n > 0 || !m.Unplaced && !(api.Selector{MatchExpressions: step.MatchExpressions}).Matches(m.Labels) {
+// assignSteps finds the children of each step, and gives each child the number of the first step that selects it.
+func (d *Decision) assignSteps(specs []argocd.Step, children []child) []step {
+	steps := make([]step, len(specs))
+	for i, spec := range specs {
+		steps[i] = step{Step: spec, number: i + 1}
+	}
+
+	for _, c := range children {
+		c.entry.Step = noStep
+		for i, s := range steps {
+			if !s.selects(c) {
 				continue
 			}
-			if steps[n] = append(steps[n], i); e.Step < 0 {
-				e.Step = n + 1
-			} else if len(step.MatchExpressions) > 0 {
-				d.Mistakes = append(d.Mistakes, fmt.Sprintf("%s is in steps %d and %d, and is synced in the first", m.Name, e.Step, n+1))
+			steps[i].children = append(s.children, c)
+			switch {
+			case c.entry.Step == noStep:
+				c.entry.Step = s.number
+			case len(s.MatchExpressions) > 0:
+				d.addMistake("%s is in steps %d and %d, and is synced in the first", c.Name, c.entry.Step, s.number)
 			}
 		}
-		if e.Step < 0 {
-			d.Mistakes = append(d.Mistakes, m.Name+" is in no step, and so is never synced")
-		}
-	}
-	for n, step := range f.Steps {
-		if _, valid := step.Limit(1); !valid {
-			d.Mistakes = append(d.Mistakes, fmt.Sprintf("the maxUpdate of step %d is neither a number nor a percentage, and counts as 1", n+1))
-		}
-		if len(steps[n]) == 0 {
-			d.Mistakes = append(d.Mistakes, fmt.Sprintf("step %d has no application", n+1))
+		if c.entry.Step == noStep {
+			d.addMistake("%s is in no step, and so is never synced", c.Name)
 		}
 	}
 	return steps
 }
 
-// start gives the free places of an open step to its waiting children.
-func (d *Decision) start(f Facts, n int, members, earlier []int) {
-	own := slices.DeleteFunc(slices.Clone(members), func(i int) bool { return d.Entries[i].Step != n+1 })
-	free, _ := f.Steps[n].Limit(len(own))
+// selects puts a child whose step is unknown into the first step, so that it holds back all later ones.
+func (s step) selects(c child) bool {
+	if c.Unplaced {
+		return s.number == 1
+	}
+	return api.Selector{MatchExpressions: s.MatchExpressions}.Matches(c.Labels)
+}
+
+func (d *Decision) checkSteps(steps []step) {
+	for _, s := range steps {
+		if _, valid := s.Limit(1); !valid {
+			d.addMistake("the maxUpdate of step %d is neither a number nor a percentage, and counts as 1", s.number)
+		}
+		if len(s.children) == 0 {
+			d.addMistake("step %d has no application", s.number)
+		}
+	}
+}
+
+func (d *Decision) addMistake(format string, values ...any) {
+	d.Mistakes = append(d.Mistakes, fmt.Sprintf(format, values...))
+}
+
+// startChildren gives the free places of an open step to its waiting children. earlier holds the children of the
+// steps before it.
+func (d *Decision) startChildren(f Facts, s step, earlier []child) {
+	own := slices.DeleteFunc(slices.Clone(s.children), func(c child) bool { return c.entry.Step != s.number })
+	free, _ := s.Limit(len(own))
+	mustAgree := earlier
 	if free < len(own) {
-		// Who is first must not depend on who hears of a commit first.
-		earlier = slices.Concat(earlier, own)
+		// Which child goes first must not depend on which one learns of a commit first.
+		mustAgree = slices.Concat(earlier, own)
 	}
-	var again, others []int
-	for _, i := range own {
-		switch e := d.Entries[i]; {
-		case e.Started():
-			free--
-		case e.Status != model.StepWaiting || e.Origin == "":
-		case e.Again:
-			again = append(again, i)
-		default:
-			others = append(others, i)
-		}
-	}
-	for _, i := range slices.Concat(again, others) {
-		// One that cannot start yet keeps its turn.
-		e, c := &d.Entries[i], f.Members[i].Child
-		if free--; free >= 0 && c != nil && c.Render != "" && d.sure(f, i, earlier) {
-			e.Status, e.After = model.StepPending, c.Attempts
-		}
-	}
-	d.Unsure = slices.Compact(slices.Sorted(slices.Values(d.Unsure)))
-}
 
-// sure reports whether a child, some others and the generators all speak of one commit.
-// Children learn of a commit one by one, and a success at another vouches for nothing.
-func (d *Decision) sure(f Facts, i int, others []int) bool {
-	m, before := f.Members[i], len(d.Unsure)
-	doubt := func(name string, revisions map[string]string) {
-		same, related := agreement(m.Child.Revisions, revisions)
-		if !same || related && (!slices.Contains(f.Asked, m.Name) || !slices.Contains(f.Asked, name)) {
-			d.Unsure = append(d.Unsure, m.Name, name)
-		}
-	}
-	doubt(m.Name, f.Inputs)
-	for _, j := range others {
-		if other := f.Members[j]; other.Child != nil && other.Child.Render != "" {
-			doubt(other.Name, other.Child.Revisions)
-		}
-	}
-	return len(d.Unsure) == before
-}
-
-// agreement compares the revisions of the sources that two have in common. related is set
-// if they differ in a repository that they name by different refs, which may be one branch.
-func agreement(a, b map[string]string) (same, related bool) {
-	same = true
-	for source, revision := range a {
-		for other, theirs := range b {
-			repository, _, _ := strings.Cut(source, "\n")
-			same = same && (source != other || revision == theirs)
-			related = related || source != other && revision != theirs && strings.HasPrefix(other, repository+"\n")
-		}
-	}
-	return same, related
-}
-
-func (d *Decision) waitsFor(f Facts, n int, members []int) string {
-	var causes []string
-	for _, i := range members {
-		e, c := d.Entries[i], f.Members[i].Child
+	// Children that were interrupted go first, so that a fix reaches the one that is stuck.
+	var interrupted, others []child
+	for _, c := range own {
+		waiting := c.entry.Status == model.StepWaiting && c.entry.Origin != ""
 		switch {
-		case e.Status == model.StepHealthy && c.Good():
-		case f.Members[i].Digest == "":
-			causes = append(causes, e.Name+", which has a mistake")
-		case c == nil:
-			causes = append(causes, e.Name+" to be compared")
-		case e.Status == model.StepWaiting && c.Render != "" && f.Steps[n].MaxUpdate != "":
-			causes = append(causes, e.Name+", which maxUpdate holds back")
-		default:
-			cause := fmt.Sprintf("%s, which is %s and %s", e.Name, c.Sync, c.Health)
-			if c.Phase == model.Failed {
-				cause += " after a failed sync"
-			} else if c.Applied && c.Sync == model.OutOfSync && e.Status != model.StepPending {
-				cause += " until 'reckon sync " + e.Name + " --prune'"
-			}
-			causes = slices.Insert(causes, 0, cause)
+		case c.entry.Started():
+			free--
+		case waiting && c.entry.Again:
+			interrupted = append(interrupted, c)
+		case waiting:
+			others = append(others, c)
 		}
 	}
+
+	// A child that cannot start yet still takes up its place.
+	queue := slices.Concat(interrupted, others)
+	for _, c := range queue[:min(max(free, 0), len(queue))] {
+		if !c.rendered() {
+			continue
+		}
+		if unsure := disagreements(f, c, mustAgree); len(unsure) > 0 {
+			d.Unsure = append(d.Unsure, unsure...)
+			continue
+		}
+		c.entry.Status = model.StepPending
+		c.entry.After = c.Child.Attempts
+	}
+}
+
+// disagreements returns the names of the children that must poll again before c may start. It returns none if c, the
+// others and the generators are all at the same commit. Children learn of a commit one by one, and a success at
+// another commit proves nothing.
+func disagreements(f Facts, c child, others []child) []string {
+	var names []string
+	compareWith := func(name string, revisions map[string]string) {
+		conflict, suspect := compareRevisions(c.Child.Revisions, revisions)
+		bothPolled := slices.Contains(f.Asked, c.Name) && slices.Contains(f.Asked, name)
+		if conflict || suspect && !bothPolled {
+			names = append(names, c.Name, name)
+		}
+	}
+
+	compareWith(c.Name, f.Inputs)
+	for _, other := range others {
+		if other.rendered() {
+			compareWith(other.Name, other.Child.Revisions)
+		}
+	}
+	return names
+}
+
+// compareRevisions compares two sets of revisions, whose keys are a repository and a ref on two lines. conflict is
+// set if one ref has two revisions. suspect is set if two refs of one repository differ, since they may be two names
+// for one branch.
+func compareRevisions(a, b map[string]string) (conflict, suspect bool) {
+	for source, revision := range a {
+		repository, _, _ := strings.Cut(source, "\n")
+		for otherSource, otherRevision := range b {
+			if revision == otherRevision {
+				continue
+			}
+			switch {
+			case source == otherSource:
+				conflict = true
+			case strings.HasPrefix(otherSource, repository+"\n"):
+				suspect = true
+			}
+		}
+	}
+	return conflict, suspect
+}
+
+// waitsFor says what keeps the step from being finished. It returns "" if the step is finished.
+func (s step) waitsFor() string {
+	var causes []string
+	for _, c := range s.children {
+		if c.entry.Status == model.StepHealthy && c.Child.Good() {
+			continue
+		}
+		switch {
+		case c.Digest == "":
+			causes = append(causes, c.Name+", which has a mistake")
+		case c.Child == nil:
+			causes = append(causes, c.Name+" to be compared")
+		case c.entry.Status == model.StepWaiting && c.rendered() && s.MaxUpdate != "":
+			causes = append(causes, c.Name+", which maxUpdate holds back")
+		default:
+			// Only the first cause is shown, and this kind is the most useful.
+			causes = slices.Insert(causes, 0, c.describe())
+		}
+	}
+
 	switch len(causes) {
 	case 0:
 		return ""
 	case 1:
-		return fmt.Sprintf("step %d waits for %s", n+1, causes[0])
+		return fmt.Sprintf("step %d waits for %s", s.number, causes[0])
 	}
-	return fmt.Sprintf("step %d waits for %s, and %d more", n+1, causes[0], len(causes)-1)
+	return fmt.Sprintf("step %d waits for %s, and %d more", s.number, causes[0], len(causes)-1)
+}
+
+// describe words the status of a child that has been compared.
+func (c child) describe() string {
+	status := c.Child
+	text := fmt.Sprintf("%s, which is %s and %s", c.Name, status.Sync, status.Health)
+	switch {
+	case status.Phase == model.Failed:
+		return text + " after a failed sync"
+	case status.Applied && status.Sync == model.OutOfSync && c.entry.Status != model.StepPending:
+		return text + " until 'reckon sync " + c.Name + " --prune'"
+	}
+	return text
 }

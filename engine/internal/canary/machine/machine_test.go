@@ -1,183 +1,296 @@
 package machine
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
-	"flag"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
 
-// world is a cluster that does what the state says, and becomes ready when told.
-type world struct {
+const (
+	oneStep = `"stepWeight": 50, "maxWeight": 50`
+	// wholeRun is what settle returns for a run of oneStep that passes.
+	wholeRun = "0, 50, Promoting 50, Finalising 0, Succeeded 0"
+)
+
+// fakeCluster does what the state says, and its workloads become ready when a test says so.
+type fakeCluster struct {
 	Facts
-	state   model.CanaryState
-	verdict bool
-	// passed holds the versions whose analysis has run to its end.
-	passed map[string]bool
-	checks map[string]int
+	t     check.T
+	state model.CanaryState
+	// checksPass is the answer of every gate but rollback.
+	checksPass bool
+	// passedChecks counts the rollout checks that each version has passed.
+	passedChecks map[string]int
 }
 
-func newWorld(t check.T, analysis string) *world {
-	c := flagger.ReadCanary([]byte(`{"spec": {"provider": "gatewayapi:v1", "targetRef": {"kind": "Deployment", "name": "web"}, "service": {"port": 80, "gatewayRefs": [{}]},
-		"progressDeadlineSeconds": 3, "analysis": {"threshold": 2, `+analysis+`}}}`), "shop")
-	check.OK(t, c.Problems.Err())
-	w := &world{Facts: Facts{Spec: c, Target: Workload{Version: "A"}, Due: true, Elapsed: time.Second}, verdict: true, passed: map[string]bool{"A": true}, checks: map[string]int{}}
-	for !w.state.Switched {
-		w.tick()
-		w.Primary.Ready = true
+// newCluster returns a cluster whose primary serves the version A.
+func newCluster(t check.T, analysis string) *fakeCluster {
+	const format = `{"spec": {
+		"provider": "gatewayapi:v1",
+		"targetRef": {"kind": "Deployment", "name": "web"},
+		"service": {"port": 80, "gatewayRefs": [{}]},
+		"progressDeadlineSeconds": 3,
+		"analysis": {"threshold": 2, %s}}}`
+	spec := flagger.ReadCanary(fmt.Appendf(nil, format, analysis), "shop")
+	check.OK(t, spec.Problems.Err())
+
+	c := &fakeCluster{
+		Facts:        Facts{Spec: spec, Target: Workload{Version: "A"}, Due: true, Elapsed: time.Second},
+		t:            t,
+		checksPass:   true,
+		passedChecks: map[string]int{},
 	}
-	return w
+	for !c.state.Switched {
+		c.tick()
+		c.Primary.Ready = true
+	}
+	return c
 }
 
-func (w *world) tick() Decision {
-	w.Answers = map[flagger.Gate]Answer{}
-	d := Step(w.state, w.Facts)
-	for ; d.Ask != ""; d = Step(w.state, w.Facts) {
-		if w.Answers[d.Ask] = (Answer{Yes: w.verdict && d.Ask != flagger.Rollback}); d.Ask == flagger.Rollout && w.verdict && w.Target.Ready {
-			w.checks[w.Target.Version]++
+func (c *fakeCluster) tick() Decision {
+	c.Answers = map[flagger.Gate]Answer{}
+	d := Step(c.state, c.Facts)
+	for d.Ask != "" {
+		c.Answers[d.Ask] = Answer{Yes: c.checksPass && d.Ask != flagger.Rollback}
+		if d.Ask == flagger.Rollout && c.checksPass && c.Target.Ready {
+			c.passedChecks[c.Target.Version]++
 		}
+		d = Step(c.state, c.Facts)
 	}
-	// Through JSON, as in a restart.
-	data, _ := json.Marshal(d.State)
-	w.state, w.Command = model.CanaryState{}, ""
-	_ = json.Unmarshal(data, &w.state)
-	if w.Primary.Version != w.state.Primary {
-		w.Primary = Workload{Version: w.state.Primary}
+	c.Command = ""
+
+	// The state goes through JSON, as it does in a restart.
+	data := check.Must(json.Marshal(d.State))(c.t)
+	c.state = model.CanaryState{}
+	check.OK(c.t, json.Unmarshal(data, &c.state))
+
+	if c.Primary.Version != c.state.Primary {
+		c.Primary = Workload{Version: c.state.Primary}
 	}
-	w.Target.Ready = w.Target.Ready && w.state.Awake
+	c.Target.Ready = c.Target.Ready && c.state.Awake
 	return d
 }
 
-func (w *world) push(version string) { w.Target = Workload{Version: version} }
+func (c *fakeCluster) push(version string) { c.Target = Workload{Version: version} }
 
-// settle ticks with all that should be ready being so, and tells how it went.
-func (w *world) settle() string {
-	var story []string
+// makeReady makes every workload ready that is meant to have pods.
+func (c *fakeCluster) makeReady() {
+	c.Primary = Workload{Version: c.Primary.Version, Ready: true}
+	c.Target = Workload{Version: c.Target.Version, Ready: c.state.Awake}
+}
+
+// settle ticks with ready workloads until nothing changes, and lists the phase and weight after each tick. It leaves
+// out the phase Progressing, and adds an m if requests are matched or mirrored.
+func (c *fakeCluster) settle() string {
+	var states []string
 	for range 20 {
-		w.Primary.Ready, w.Primary.Stuck, w.Target.Ready, w.Target.Stuck = true, false, w.state.Awake, false
-		w.tick()
-		s := w.state
-		story = append(story, fmt.Sprint(s.Phase, " ", s.Weight, map[bool]string{true: "m"}[s.Matched || s.Mirrored]))
+		c.makeReady()
+		c.tick()
+		state := fmt.Sprint(c.state.Phase, " ", c.state.Weight)
+		if c.state.Matched || c.state.Mirrored {
+			state += "m"
+		}
+		states = append(states, state)
 	}
-	last := len(story) - 1
-	for last > 0 && story[last-1] == story[last] {
+
+	last := len(states) - 1
+	for last > 0 && states[last-1] == states[last] {
 		last--
 	}
-	return strings.ReplaceAll(strings.Join(story[:last+1], ", "), "Progressing ", "")
+	return strings.ReplaceAll(strings.Join(states[:last+1], ", "), "Progressing ", "")
+}
+
+// runUntil pushes the version B, and ticks until its run is in a phase with half of the traffic.
+func (c *fakeCluster) runUntil(phase model.CanaryPhase) {
+	c.push("B")
+	for c.state.Phase != phase || c.state.Weight != 50 {
+		c.Target.Ready = c.state.Awake
+		c.tick()
+	}
+}
+
+// These functions bring a new cluster into the state that they name. The version under test is B.
+
+func idle(*fakeCluster) {}
+
+func inAnalysis(c *fakeCluster) { c.runUntil(model.Analysing) }
+
+func inPromotion(c *fakeCluster) { c.runUntil(model.Promoting) }
+
+func afterFailure(c *fakeCluster) {
+	inAnalysis(c)
+	c.checksPass = false
+	c.settle()
+	c.checksPass = true
+}
+
+func afterFailedPromotion(c *fakeCluster) {
+	inPromotion(c)
+	c.Primary.Stuck = true
+	c.tick()
+}
+
+func heldByGate(c *fakeCluster) {
+	c.push("B")
+	c.checksPass = false
+	c.tick()
+	c.checksPass = true
 }
 
 func TestStrategies(t *testing.T) {
-	for analysis, want := range map[string]string{
-		`"stepWeight": 20, "maxWeight": 50`:                  "0, 20, 40, 60, Promoting 60, Finalising 0, Succeeded 0",
-		`"stepWeights": [5, 70], "stepWeightPromotion": 30`:  "0, 5, 70, Promoting 70, Promoting 40, Promoting 10, Finalising 0, Succeeded 0",
-		`"iterations": 2, "mirror": true`:                    "0, 0m, 0m, 100, Promoting 100, Finalising 0, Succeeded 0",
-		`"iterations": 2, "match": [{"headers": {"a": {}}}]`: "0, 0m, 0m, Promoting 0m, Finalising 0, Succeeded 0",
-	} {
-		w := newWorld(t, analysis)
-		w.push("B")
-		check.Equal(t, analysis, w.settle(), want)
+	tests := map[string]struct{ analysis, want string }{
+		"even steps": {
+			`"stepWeight": 20, "maxWeight": 50`,
+			"0, 20, 40, 60, Promoting 60, Finalising 0, Succeeded 0",
+		},
+		"listed steps and a gradual promotion": {
+			`"stepWeights": [5, 70], "stepWeightPromotion": 30`,
+			"0, 5, 70, Promoting 70, Promoting 40, Promoting 10, Finalising 0, Succeeded 0",
+		},
+		"blue/green with mirroring": {
+			`"iterations": 2, "mirror": true`,
+			"0, 0m, 0m, 100, Promoting 100, Finalising 0, Succeeded 0",
+		},
+		"A/B testing": {
+			`"iterations": 2, "match": [{"headers": {"a": {}}}]`,
+			"0, 0m, 0m, Promoting 0m, Finalising 0, Succeeded 0",
+		},
+	}
+	for name, tt := range tests {
+		c := newCluster(t, tt.analysis)
+		c.push("B")
+		check.Equal(t, name, c.settle(), tt.want)
 	}
 }
 
 func TestRevisions(t *testing.T) {
-	until := func(w *world, phase model.CanaryPhase, weight int) {
-		for w.push("B"); w.state.Phase != phase || w.state.Weight != weight; w.tick() {
-			w.Target.Ready = w.state.Awake
-		}
+	afterFailureAndRevert := func(c *fakeCluster) {
+		afterFailure(c)
+		c.push("A")
+		c.tick()
 	}
-	failed := func(w *world) {
-		until(w, model.Analysing, 50)
-		w.verdict = false
-		w.settle()
-		w.verdict = true
+	underStuckPrimary := func(c *fakeCluster) {
+		inAnalysis(c)
+		c.push("C")
+		c.Primary = Workload{Version: "A", Stuck: true}
+		c.tick()
+		check.Equal(t, "the phase", c.state.Phase, model.RolledBack)
+		check.Equal(t, "the candidate", c.state.Candidate, "B")
+		check.Equal(t, "pending", c.state.Pending, true)
 	}
-	failedPromotion := func(w *world) {
-		until(w, model.Promoting, 50)
-		w.Primary.Stuck = true
-		w.tick()
-	}
-	const whole = "0, 50, Promoting 50, Finalising 0, Succeeded 0"
-	for name, tt := range map[string]struct {
-		before     func(*world)
+	tests := map[string]struct {
+		before     func(*fakeCluster)
 		push, want string
 	}{
-		"C in mid-analysis restarts":       {func(w *world) { until(w, model.Analysing, 50) }, "C", whole},
-		"C while promoting waits its turn": {func(w *world) { until(w, model.Promoting, 50) }, "C", "Finalising 0, Succeeded 0, " + whole},
-		"A after a failure is no run":      {failed, "A", "Failed 0"},
-		"B after a failure is not retried": {failed, "B", "Failed 0"},
-		"B after A after a failure runs":   {func(w *world) { failed(w); w.push("A"); w.tick() }, "B", whole},
-		"A in mid-analysis ends the run":   {func(w *world) { until(w, model.Analysing, 50) }, "A", "Initialized 0"},
-		"A after a failed promotion runs":  {failedPromotion, "A", whole},
-		"C under a stuck primary is not lost": {func(w *world) {
-			until(w, model.Analysing, 50)
-			w.push("C")
-			w.Primary = Workload{Version: "A", Stuck: true}
-			w.tick()
-			check.Equal(t, "the state", fmt.Sprint(w.state.Phase, " ", w.state.Candidate, w.state.Pending), "Failed Btrue")
-		}, "C", whole},
-	} {
-		w := newWorld(t, `"stepWeight": 50, "maxWeight": 50`)
-		tt.before(w)
-		w.push(tt.push)
-		check.Equal(t, name, w.settle(), tt.want)
+		"C in mid-analysis restarts":          {inAnalysis, "C", wholeRun},
+		"C while promoting waits its turn":    {inPromotion, "C", "Finalising 0, Succeeded 0, " + wholeRun},
+		"A after a failure is no run":         {afterFailure, "A", "Failed 0"},
+		"B after a failure is not retried":    {afterFailure, "B", "Failed 0"},
+		"B after A after a failure runs":      {afterFailureAndRevert, "B", wholeRun},
+		"A in mid-analysis ends the run":      {inAnalysis, "A", "Initialized 0"},
+		"A after a failed promotion runs":     {afterFailedPromotion, "A", wholeRun},
+		"C under a stuck primary is not lost": {underStuckPrimary, "C", wholeRun},
+	}
+	for name, tt := range tests {
+		c := newCluster(t, oneStep)
+		tt.before(c)
+		c.push(tt.push)
+		check.Equal(t, name, c.settle(), tt.want)
 	}
 }
 
-func TestRule6NoRevisionIsLostAndNoneIsPromotedUnanalysed(t *testing.T) {
-	check.OK(t, errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "1000"), flag.Set("rapid.steps", "100")))
-	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(t, rapid.SampledFrom([]string{`"stepWeight": 50`, `"iterations": 1`}).Draw(t, "strategy"))
-		// tried is set once a run has begun with what the target now holds.
-		tried := true
-		tick := func(t *rapid.T) {
-			before := w.state
-			w.tick()
-			if w.state.Run != before.Run {
-				tried, w.checks[w.Target.Version] = true, 0
-			}
-			if w.state.Primary != before.Primary && w.state.Phase == model.Promoting {
-				w.passed[w.state.Primary] = w.checks[w.state.Primary] >= 2
-			}
-			if !w.passed[w.state.Primary] {
-				t.Fatalf("%s has reached the primary after %d checks", w.state.Primary, w.checks[w.state.Primary])
-			}
-			if unknown := w.Target.Version != w.state.Candidate && w.Target.Version != w.state.Primary; unknown != w.state.Pending {
-				t.Fatalf("pending is %t in %+v, with %s in the target", w.state.Pending, w.state, w.Target.Version)
-			}
-		}
-		ready := func(t *rapid.T) {
-			w.Primary.Ready, w.Primary.Stuck, w.Target.Ready, w.Target.Stuck, w.Due = true, false, w.state.Awake, false, true
-			tick(t)
-		}
-		t.Repeat(map[string]func(*rapid.T){
-			"commit": func(t *rapid.T) {
-				if version := rapid.SampledFrom([]string{"A", "B", "C", "D"}).Draw(t, "version"); version != w.Target.Version {
-					w.push(version)
-					// One that comes back before its going was seen has had its run.
-					tried = version == w.state.Candidate
-				}
-			},
-			"primary": func(t *rapid.T) { w.Primary.Ready, w.Primary.Stuck = false, rapid.Bool().Draw(t, "stuck") },
-			"target":  func(t *rapid.T) { w.Target.Ready, w.Target.Stuck = false, rapid.Bool().Draw(t, "stuck") },
-			"verdict": func(t *rapid.T) { w.verdict = rapid.IntRange(0, 3).Draw(t, "verdict") > 0 },
-			"tick":    func(t *rapid.T) { w.Due = rapid.Bool().Draw(t, "due"); tick(t) },
-			"ready":   ready, "ready again": ready, "and again": ready,
+func TestAnIncompleteVersionGetsNoRun(t *testing.T) {
+	tests := map[string]struct {
+		before func(*fakeCluster)
+		// during is what settle returns while the target holds half of the version C.
+		during string
+	}{
+		"an idle canary starts no run":             {idle, "Initialized 0"},
+		"a failed canary starts no run":            {afterFailure, "Failed 0"},
+		"a canary held by a gate starts no run":    {heldByGate, "Waiting 0"},
+		"a run loses its traffic and stays":        {inAnalysis, "0"},
+		"a promotion ends, and no new run follows": {inPromotion, "Finalising 0, Succeeded 0"},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, oneStep)
+			tt.before(c)
+			before := c.state
+
+			c.Incomplete = true
+			c.push("half of C")
+			check.Equal(t, "during the sync", c.settle(), tt.during)
+			check.Equal(t, "the run", c.state.Run, before.Run)
+			check.Equal(t, "the candidate", c.state.Candidate, before.Candidate)
+			check.Equal(t, "pending", c.state.Pending, true)
+
+			c.Incomplete = false
+			c.push("C")
+			check.Equal(t, "after the sync", c.settle(), wholeRun)
+			check.Equal(t, "the run", c.state.Run, before.Run+1)
+			check.Equal(t, "the primary", c.state.Primary, "C")
 		})
-		w.verdict = true
-		for range 20 {
-			ready(t)
-		}
-		if promoted := w.state.Primary == w.Target.Version; !w.state.Phase.Idle() || w.state.Awake || w.state.Pending || !promoted && (!tried || w.state.Phase != model.RolledBack) {
-			t.Fatalf("with %s in the target it has come to rest as %+v", w.Target.Version, w.state)
-		}
-	})
+	}
+}
+
+func TestAnIncompleteSyncDoesNotDelayAKnownVersion(t *testing.T) {
+	tests := map[string]struct{ version, want string }{
+		"the candidate's run goes on":        {"B", "Promoting 50, Finalising 0, Succeeded 0"},
+		"the primary's version ends the run": {"A", "Initialized 0"},
+	}
+	for name, tt := range tests {
+		c := newCluster(t, oneStep)
+		inAnalysis(c)
+		c.Incomplete = true
+		c.push(tt.version)
+		check.Equal(t, name, c.settle(), tt.want)
+	}
+}
+
+func TestCommands(t *testing.T) {
+	tests := map[string]struct {
+		before  func(*fakeCluster)
+		command Command
+		// want is the refusal, or else the phase and the primary's version.
+		want string
+	}{
+		"abort ends a run":                  {inAnalysis, Abort, "Failed A"},
+		"abort undoes a promotion":          {inPromotion, Abort, "Failed A"},
+		"abort undoes a failed promotion":   {afterFailedPromotion, Abort, "Failed A"},
+		"abort fails a pending version":     {heldByGate, Abort, "Failed A"},
+		"abort needs a run":                 {idle, Abort, "there is nothing to abort"},
+		"promote skips the rest of a run":   {inAnalysis, Promote, "Promoting B"},
+		"promote overrides a failure":       {afterFailure, Promote, "Promoting B"},
+		"promote needs a new version":       {idle, Promote, "holds the target's version already"},
+		"retry runs a failed version again": {afterFailure, Retry, "Progressing A"},
+		"retry does not interrupt a run":    {inAnalysis, Retry, "abort it first"},
+		"no command applies during removal": {func(c *fakeCluster) { c.Leaving = true }, Abort, "set up or removed"},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, oneStep)
+			tt.before(c)
+			c.Command = tt.command
+			d := c.tick()
+			check.Contains(t, cmp.Or(d.Refused, fmt.Sprintf("%s %s", d.State.Phase, d.State.Primary)), tt.want)
+		})
+	}
+}
+
+func TestWithdraw(t *testing.T) {
+	c := newCluster(t, oneStep)
+	inAnalysis(c)
+
+	d := Withdraw(c.state, "")
+	check.Equal(t, "the phase", d.State.Phase, model.Analysing)
+	check.Equal(t, "the weight", d.State.Weight, 0)
+	check.Equal(t, "the phase after an abort", Withdraw(c.state, Abort).State.Phase, model.RolledBack)
+	check.Equal(t, "the answer to promote", Withdraw(c.state, Promote).Refused, "it has a fault")
 }

@@ -9,20 +9,22 @@ import (
 	"time"
 )
 
-// Pulse is what the heartbeats say of a target.
+// Pulse is a target's readiness according to its heartbeats. Its value is used in messages, after the target's name.
 type Pulse string
 
 // The pulses.
 const (
-	// Unasked is a target that this process has not probed yet. An old heartbeat is not a missed one.
-	Unasked   Pulse = "has not been asked yet"
+	// Unasked means that this process has not probed the target yet. An old heartbeat does not count as a missed one.
+	Unasked Pulse = "has not been asked yet"
+	// Answering means that the last probe succeeded.
 	Answering Pulse = "is Ready"
-	// Faltering is one that fails, but not yet for as long as its threshold.
+	// Faltering means that probes fail, but have not yet done so for as long as the target's threshold.
 	Faltering Pulse = "does not answer"
-	Lost      Pulse = "is not Ready"
+	// Lost means that probes have failed for longer than the threshold, or that none has ever succeeded.
+	Lost Pulse = "is not Ready"
 )
 
-// PulseAfter is a target's pulse after a probe. silent is the time since its last heartbeat.
+// PulseAfter returns a target's pulse after a probe. silent is the time since its last heartbeat.
 func PulseAfter(answered, wasReady bool, silent, threshold time.Duration) Pulse {
 	switch {
 	case answered:
@@ -33,7 +35,7 @@ func PulseAfter(answered, wasReady bool, silent, threshold time.Duration) Pulse 
 	return Lost
 }
 
-// Target is one that an application's selector and project allow.
+// Target is a cluster that an application's selector and project allow.
 type Target struct {
 	Name                   string
 	Pulse                  Pulse
@@ -44,8 +46,8 @@ type Target struct {
 	Load int
 }
 
-// bar says why a target gets no more applications, or returns "".
-func (t Target) bar() string {
+// whyIneligible says why a target gets no more applications. It returns "" for an eligible target.
+func (t Target) whyIneligible() string {
 	switch {
 	case t.Broken:
 		return "has a mistake in its definition"
@@ -61,11 +63,11 @@ func (t Target) bar() string {
 
 // Decision is where an application is to run.
 type Decision struct {
-	// Target is empty only for one that has never been placed.
+	// Target is empty only for an application that has never been placed.
 	Target string
-	// Reason is why it leaves its current target, or should.
+	// Reason is why the application should leave its current target.
 	Reason string
-	// Stuck says why there is nowhere to go.
+	// Stuck says why no target can take the application.
 	Stuck string
 }
 
@@ -81,22 +83,22 @@ func Decide(current string, matching []Target) Decision {
 	}
 
 	byLoad := func(a, b Target) int { return cmp.Or(a.Load-b.Load, cmp.Compare(a.Name, b.Name)) }
-	var bars []string
+	var reasons []string
 	for _, t := range slices.SortedFunc(slices.Values(matching), byLoad) {
-		switch bar := t.bar(); bar {
+		switch why := t.whyIneligible(); why {
 		case "":
 			d.Target = t.Name
 			return d
 		case string(Unasked):
-			// The choice must not depend on who answers first.
-			d.Stuck = t.Name + " " + bar
+			// The choice must not depend on which target answers first.
+			d.Stuck = t.Name + " " + why
 			return d
 		default:
-			bars = append(bars, t.Name+" "+bar)
+			reasons = append(reasons, t.Name+" "+why)
 		}
 	}
-	slices.Sort(bars)
-	d.Stuck = cmp.Or(strings.Join(bars, ", "), "none has such labels, or its project allows none")
+	slices.Sort(reasons)
+	d.Stuck = cmp.Or(strings.Join(reasons, ", "), "none has such labels, or its project allows none")
 	return d
 }
 

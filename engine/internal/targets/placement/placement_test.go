@@ -7,45 +7,65 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
+var (
+	east          = Target{Name: "east", Pulse: Answering}
+	busyEast      = Target{Name: "east", Pulse: Answering, Load: 1}
+	unaskedEast   = Target{Name: "east", Pulse: Unasked}
+	falteringEast = Target{Name: "east", Pulse: Faltering}
+	lostEast      = Target{Name: "east", Pulse: Lost}
+	brokenEast    = Target{Name: "east", Pulse: Lost, Broken: true}
+	cordonedEast  = Target{Name: "east", Pulse: Answering, Unschedulable: true}
+	drainedEast   = Target{Name: "east", Pulse: Answering, Unschedulable: true, Evicted: true}
+
+	west        = Target{Name: "west", Pulse: Answering}
+	unaskedWest = Target{Name: "west", Pulse: Unasked}
+	lostWest    = Target{Name: "west", Pulse: Lost}
+)
+
 func TestDecide(t *testing.T) {
-	east, west := Target{Name: "east", Pulse: Answering}, Target{Name: "west", Pulse: Answering}
-	with := func(t Target, change func(*Target)) Target {
-		change(&t)
-		return t
-	}
-	pulse := func(t Target, p Pulse) Target { return with(t, func(t *Target) { t.Pulse = p }) }
-	cordoned := with(east, func(t *Target) { t.Unschedulable = true })
-	drained := with(cordoned, func(t *Target) { t.Evicted = true })
-	broken := with(pulse(east, Lost), func(t *Target) { t.Broken = true })
-	for name, tt := range map[string]struct {
+	onEast, onWest := Decision{Target: "east"}, Decision{Target: "west"}
+	tests := map[string]struct {
 		current  string
 		matching []Target
 		want     Decision
 	}{
-		"the first by name":                     {"", []Target{west, east}, Decision{Target: "east"}},
-		"the emptier one":                       {"", []Target{with(east, func(t *Target) { t.Load = 1 }), west}, Decision{Target: "west"}},
-		"a recovered target wins nothing back":  {"west", []Target{east, west}, Decision{Target: "west"}},
-		"it waits for the first choice":         {"", []Target{pulse(east, Unasked), west}, Decision{Stuck: "east has not been asked yet"}},
-		"it does not wait for a later one":      {"", []Target{east, pulse(west, Unasked)}, Decision{Target: "east"}},
-		"a restart moves nothing":               {"east", []Target{pulse(east, Unasked), west}, Decision{Target: "east"}},
-		"within the threshold it stays":         {"east", []Target{pulse(east, Faltering), west}, Decision{Target: "east"}},
-		"a faltering target gets nothing new":   {"", []Target{pulse(east, Faltering), west}, Decision{Target: "west"}},
-		"past the threshold it moves":           {"east", []Target{pulse(east, Lost), west}, Decision{Target: "west", Reason: "east is not Ready"}},
-		"a cordon keeps what is there":          {"east", []Target{cordoned, west}, Decision{Target: "east"}},
-		"a cordon bars what is new":             {"", []Target{cordoned, west}, Decision{Target: "west"}},
-		"a drain moves it":                      {"east", []Target{drained, west}, Decision{Target: "west", Reason: "east is drained"}},
-		"so does a removal":                     {"east", []Target{west}, Decision{Target: "west", Reason: "east has been removed, or no longer matches"}},
-		"a mistake in the target moves nothing": {"east", []Target{broken, west}, Decision{Target: "east"}},
-		"with none eligible it stays": {"east", []Target{drained, pulse(west, Lost)},
-			Decision{Target: "east", Reason: "east is drained", Stuck: "east is drained, west is not Ready"}},
-		"with none that matches it is nowhere": {"", nil, Decision{Stuck: "none has such labels, or its project allows none"}},
-	} {
+		"the first by name is chosen":           {"", []Target{west, east}, onEast},
+		"the emptier target is chosen":          {"", []Target{busyEast, west}, onWest},
+		"a recovered target wins nothing back":  {"west", []Target{east, west}, onWest},
+		"it does not wait for a later choice":   {"", []Target{east, unaskedWest}, onEast},
+		"a restart moves nothing":               {"east", []Target{unaskedEast, west}, onEast},
+		"within the threshold it stays":         {"east", []Target{falteringEast, west}, onEast},
+		"a faltering target gets nothing new":   {"", []Target{falteringEast, west}, onWest},
+		"a cordon keeps what is there":          {"east", []Target{cordonedEast, west}, onEast},
+		"a cordon bars what is new":             {"", []Target{cordonedEast, west}, onWest},
+		"a mistake in the target moves nothing": {"east", []Target{brokenEast, west}, onEast},
+		"it waits for the first choice": {
+			"", []Target{unaskedEast, west}, Decision{Stuck: "east has not been asked yet"},
+		},
+		"past the threshold it moves": {
+			"east", []Target{lostEast, west}, Decision{Target: "west", Reason: "east is not Ready"},
+		},
+		"a drain moves it": {
+			"east", []Target{drainedEast, west}, Decision{Target: "west", Reason: "east is drained"},
+		},
+		"a removal moves it": {
+			"east", []Target{west}, Decision{Target: "west", Reason: "east has been removed, or no longer matches"},
+		},
+		"with no eligible target it stays": {
+			"east", []Target{drainedEast, lostWest},
+			Decision{Target: "east", Reason: "east is drained", Stuck: "east is drained, west is not Ready"},
+		},
+		"with no matching target it is not placed": {
+			"", nil, Decision{Stuck: "none has such labels, or its project allows none"},
+		},
+	}
+	for name, tt := range tests {
 		check.Equal(t, name, Decide(tt.current, tt.matching), tt.want)
 	}
 }
 
 func TestPulseAfter(t *testing.T) {
-	for name, tt := range map[string]struct {
+	tests := map[string]struct {
 		answered, wasReady bool
 		silent             time.Duration
 		want               Pulse
@@ -54,7 +74,8 @@ func TestPulseAfter(t *testing.T) {
 		"a miss within the threshold":   {false, true, time.Minute, Faltering},
 		"a miss past it":                {false, true, time.Minute + 1, Lost},
 		"one that has never been Ready": {false, false, 0, Lost},
-	} {
+	}
+	for name, tt := range tests {
 		check.Equal(t, name, PulseAfter(tt.answered, tt.wasReady, tt.silent, time.Minute), tt.want)
 	}
 }
