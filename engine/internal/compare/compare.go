@@ -1,6 +1,7 @@
-// Package compare finds the fields in which two states of an object differ. It
-// is pure. The API server supplies the desired state, through a dry run, so
-// defaults and spellings are never a difference.
+// Package compare finds the fields in which two states of an object differ, and who wrote them. It is pure.
+//
+// The API server supplies the desired state through a dry run, so a default or another spelling of the same value is
+// never a difference.
 package compare
 
 import (
@@ -20,30 +21,40 @@ import (
 )
 
 const (
-	// maxFields and maxValue bound what one object's diff puts in the database.
+	// maxFields and maxValue limit how much one object's diff puts in the database.
 	maxFields = 200
 	maxValue  = 64 << 10
 )
 
-// bookkeeping is what tools and controllers write in an object's metadata for
-// their own use. It is never a difference.
+// serverMetadata lists the fields of an object's metadata that the API server sets.
+var serverMetadata = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
+
+// bookkeeping lists the labels and annotations that tools and controllers write for their own use. They are never a
+// difference.
 var bookkeeping = map[string][]string{
 	"labels": {manifest.InstanceLabel},
 	"annotations": {
-		manifest.AppAnnotation, manifest.LastApplied, manifest.ArgoPrefix + "tracking-id", manifest.ArgoPrefix + "installation-id",
-		"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation",
-		"autoscaling.alpha.kubernetes.io/conditions", "autoscaling.alpha.kubernetes.io/current-metrics",
-		"control-plane.alpha.kubernetes.io/leader", "endpoints.kubernetes.io/last-change-trigger-time",
+		manifest.AppAnnotation,
+		manifest.LastApplied,
+		manifest.ArgoPrefix + "tracking-id",
+		manifest.ArgoPrefix + "installation-id",
+		"deployment.kubernetes.io/revision",
+		"deprecated.daemonset.template.generation",
+		"autoscaling.alpha.kubernetes.io/conditions",
+		"autoscaling.alpha.kubernetes.io/current-metrics",
+		"control-plane.alpha.kubernetes.io/leader",
+		"endpoints.kubernetes.io/last-change-trigger-time",
 	},
 }
 
-// Content returns what matters of an object: no status, no bookkeeping, and
-// secret values replaced by mask's results, unless that is nil. It shares the rest with o.
+// Content returns the part of an object that is compared, which leaves out its status and bookkeeping. Unless mask is
+// nil, each secret value is replaced by what mask returns for it. The result shares its other maps with o.
 func Content(o *manifest.Object, mask func(string) string) map[string]any {
 	content := maps.Clone(o.Object)
 	delete(content, "status")
+
 	metadata := cloneChild(content, "metadata")
-	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"} {
+	for _, field := range serverMetadata {
 		delete(metadata, field)
 	}
 	for field, names := range bookkeeping {
@@ -52,14 +63,17 @@ func Content(o *manifest.Object, mask func(string) string) map[string]any {
 			delete(entries, name)
 		}
 	}
+
 	if mask != nil {
 		secrets.MaskObject(&manifest.Object{Object: content}, mask)
 	}
-	delete(cloneChild(cloneChild(content, "metadata"), "annotations"), manifest.SecretFieldsAnnotation)
+	// This annotation goes last, because it says which values to mask.
+	annotations := cloneChild(cloneChild(content, "metadata"), "annotations")
+	delete(annotations, manifest.SecretFieldsAnnotation)
 	return content
 }
 
-// cloneChild replaces a map inside parent, there or not, by a copy, and returns it.
+// cloneChild replaces a map inside parent by a copy, and returns the copy. If the map is absent, it adds an empty one.
 func cloneChild(parent map[string]any, name string) map[string]any {
 	child := map[string]any{}
 	if original, ok := parent[name].(map[string]any); ok {
@@ -85,69 +99,78 @@ func (d *differ) walk(path string, desired, live any) {
 	if reflect.DeepEqual(desired, live) {
 		return
 	}
-	desiredMap, isMap := desired.(map[string]any)
-	liveMap, alsoMap := live.(map[string]any)
-	desiredList, isList := desired.([]any)
-	liveList, alsoList := live.([]any)
-	// An empty map can mean something, as emptyDir: {} does, so it stays a value.
+
+	desiredMap, desiredIsMap := desired.(map[string]any)
+	liveMap, liveIsMap := live.(map[string]any)
+	desiredList, desiredIsList := desired.([]any)
+	liveList, liveIsList := live.([]any)
+	// A map on one side only is listed key by key. An empty one is listed as a value, since it can have a meaning, as
+	// emptyDir: {} does.
+	oneSidedMap := len(desiredMap) > 0 && live == nil || len(liveMap) > 0 && desired == nil
 	switch {
-	case isMap && alsoMap, len(desiredMap) > 0 && live == nil, len(liveMap) > 0 && desired == nil:
-		d.maps(path, desiredMap, liveMap)
-	case isList && alsoList:
-		d.lists(path, desiredList, liveList)
+	case desiredIsMap && liveIsMap, oneSidedMap:
+		d.walkMaps(path, desiredMap, liveMap)
+	case desiredIsList && liveIsList:
+		d.walkLists(path, desiredList, liveList)
 	default:
 		d.add(path, desired, live)
 	}
 }
 
 func (d *differ) add(path string, desired, live any) {
-	d.fields = append(d.fields, model.FieldDiff{Path: path, Desired: Value(desired), Live: Value(live)})
+	d.fields = append(d.fields, model.FieldDiff{Path: path, Desired: encodeValue(desired), Live: encodeValue(live)})
 }
 
-func (d *differ) maps(path string, desired, live map[string]any) {
+func (d *differ) walkMaps(path string, desired, live map[string]any) {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(desired)), maps.Keys(live))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
-		d.walk(Child(path, key), desired[key], live[key])
+		d.walk(childPath(path, key), desired[key], live[key])
 	}
 }
 
 // orderSuffix ends the path of a difference in the order of a list's items.
 const orderSuffix = "[*].name"
 
-// lists matches items by name where they have one, so that an insertion is one difference.
-func (d *differ) lists(path string, desired, live []any) {
+// walkLists matches items by name where they have one, so that an insertion is one difference.
+func (d *differ) walkLists(path string, desired, live []any) {
 	desiredNames, desiredItems := byName(desired)
 	liveNames, liveItems := byName(live)
 	if desiredItems == nil || liveItems == nil {
-		if len(desired) != len(live) {
-			d.add(path, desired, live)
-			return
-		}
-		for i := range desired {
-			d.walk(fmt.Sprintf("%s[%d]", path, i), desired[i], live[i])
-		}
+		d.walkByPosition(path, desired, live)
 		return
 	}
+
 	before := len(d.fields)
 	for _, name := range desiredNames {
 		if liveItems[name] == nil {
-			d.add(Item(path, name), desiredItems[name], nil)
+			d.add(itemPath(path, name), desiredItems[name], nil)
 		} else {
-			d.walk(Item(path, name), desiredItems[name], liveItems[name])
+			d.walk(itemPath(path, name), desiredItems[name], liveItems[name])
 		}
 	}
 	for _, name := range liveNames {
 		if desiredItems[name] == nil {
-			d.add(Item(path, name), nil, liveItems[name])
+			d.add(itemPath(path, name), nil, liveItems[name])
 		}
 	}
+
 	if len(d.fields) == before && !slices.Equal(desiredNames, liveNames) {
 		d.add(path+orderSuffix, desiredNames, liveNames)
 	}
 }
 
-// byName indexes a list whose items each have a name of their own, else returns nil.
+func (d *differ) walkByPosition(path string, desired, live []any) {
+	if len(desired) != len(live) {
+		d.add(path, desired, live)
+		return
+	}
+	for i := range desired {
+		d.walk(indexPath(path, i), desired[i], live[i])
+	}
+}
+
+// byName indexes a list by the names of its items. It returns nil unless every item has a unique name.
 func byName(list []any) (names []string, items map[string]any) {
 	items = map[string]any{}
 	for _, item := range list {
@@ -156,26 +179,38 @@ func byName(list []any) (names []string, items map[string]any) {
 		if name == "" || items[name] != nil {
 			return nil, nil
 		}
-		names, items[name] = append(names, name), item
+		names = append(names, name)
+		items[name] = item
 	}
 	return names, items
 }
 
 var plainKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-// Child is the path of a key in the map at path.
-func Child(path, key string) string {
+// childPath returns the path of a key in the map at path.
+func childPath(path, key string) string {
 	if !plainKey.MatchString(key) {
 		return path + "[" + strconv.Quote(key) + "]"
 	}
 	return strings.TrimPrefix(path+"."+key, ".")
 }
 
-// Item is the path of a named item in the list at path.
-func Item(path, name string) string { return path + "[name=" + name + "]" }
+// itemPath returns the path of a named item in the list at path.
+func itemPath(path, name string) string { return path + "[name=" + name + "]" }
 
-// Value encodes a field's value for a diff. It is nil for an absent one.
-func Value(value any) json.RawMessage {
+func indexPath(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }
+
+// overlap reports whether two paths are the same, or one lies within the other.
+func overlap(a, b string) bool {
+	a = strings.TrimSuffix(a, orderSuffix)
+	b = strings.TrimSuffix(b, orderSuffix)
+	// A prefix of a string sorts before it.
+	rest, within := strings.CutPrefix(max(a, b), min(a, b))
+	return within && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
+// encodeValue returns a field's value as JSON. It returns nil for an absent value, and a checksum for a large one.
+func encodeValue(value any) json.RawMessage {
 	if value == nil {
 		return nil
 	}

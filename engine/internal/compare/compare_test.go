@@ -24,18 +24,29 @@ func TestFields(t *testing.T) {
 		"a value":                 {`spec: {a: 1}`, `spec: {a: 2}`, `spec.a 1 2`},
 		"a key that needs quotes": {`data: {a.conf: x}`, `{}`, `data["a.conf"] "x" `},
 		"an inserted item":        {`env: [{name: a}, {name: b}]`, `env: [{name: b}]`, `env[name=a] {"name":"a"} `},
-		"inside a named item":     {`env: [{name: a, value: x}]`, `env: [{name: a, value: z}]`, `env[name=a].value "x" "z"`},
-		"another order":           {`env: [{name: a}, {name: b}]`, `env: [{name: b}, {name: a}]`, `env[*].name ["a","b"] ["b","a"]`},
 		"a list by position":      {`args: [a, b]`, `args: [a, c]`, `args[1] "b" "c"`},
 		"a list of another size":  {`args: [a]`, `args: [a, c]`, `args ["a"] ["a","c"]`},
 		"an empty map":            {`emptyDir: {}`, `{}`, `emptyDir {} `},
 		"status":                  {`status: {a: 1}`, `status: {a: 2}`, ``},
+		"inside a named item": {
+			desired: `env: [{name: a, value: x}]`,
+			live:    `env: [{name: a, value: z}]`,
+			want:    `env[name=a].value "x" "z"`,
+		},
+		"another order": {
+			desired: `env: [{name: a}, {name: b}]`,
+			live:    `env: [{name: b}, {name: a}]`,
+			want:    `env[*].name ["a","b"] ["b","a"]`,
+		},
 		"tracking marks": {
-			`metadata: {resourceVersion: "1", labels: {reckon/instance: x}, annotations: {reckon/app: shop}}`,
-			`metadata: {annotations: {argocd.argoproj.io/tracking-id: x, kubectl.kubernetes.io/last-applied-configuration: x}}`, ``,
+			desired: `metadata: {resourceVersion: "1", labels: {reckon/instance: x}, annotations: {reckon/app: shop}}`,
+			live: `metadata: {annotations: {argocd.argoproj.io/tracking-id: x,
+				kubectl.kubernetes.io/last-applied-configuration: x}}`,
 		},
 		"a secret value": {
-			`{apiVersion: v1, kind: Secret, data: {pin: MTIzNA==}}`, `{apiVersion: v1, kind: Secret, data: {pin: OTk5OTk5OQ==}}`, `data.pin "8 long" "12 long"`,
+			desired: `{apiVersion: v1, kind: Secret, data: {pin: MTIzNA==}}`,
+			live:    `{apiVersion: v1, kind: Secret, data: {pin: OTk5OTk5OQ==}}`,
+			want:    `data.pin "8 long" "12 long"`,
 		},
 	}
 	mask := func(value string) string { return fmt.Sprint(len(value), " long") }
@@ -70,11 +81,26 @@ func TestRespect(t *testing.T) {
 		rule        api.Ignore
 		old, change string
 	}{
-		"a pointer":               {api.Ignore{JSONPointers: []string{"/spec/replicas", "/spec/absent/deep", "/spec/containers/9"}}, "replicas: 1", "replicas: 5"},
-		"an escaped pointer":      {api.Ignore{JSONPointers: []string{"/spec/a~1b"}}, "replicas: 1", "replicas: 1, a/b: live"},
-		"a field that live lacks": {api.Ignore{JSONPointers: []string{"/spec/paused"}}, "paused: true, ", ""},
-		"jq, with items by name":  {api.Ignore{JQPathExpressions: []string{".spec.containers[].image", ".spec.none[].x"}}, "main, image: git", "main, image: live"},
-		"a manager":               {api.Ignore{ManagedFieldsManagers: []string{"scaler"}}, "replicas: 1", "replicas: 5"},
+		"a pointer": {
+			rule: api.Ignore{JSONPointers: []string{"/spec/replicas", "/spec/absent/deep", "/spec/containers/9"}},
+			old:  "replicas: 1", change: "replicas: 5",
+		},
+		"an escaped pointer": {
+			rule: api.Ignore{JSONPointers: []string{"/spec/a~1b"}},
+			old:  "replicas: 1", change: "replicas: 1, a/b: live",
+		},
+		"a field that live lacks": {
+			rule: api.Ignore{JSONPointers: []string{"/spec/paused"}},
+			old:  "paused: true, ", change: "",
+		},
+		"jq, with items by name": {
+			rule: api.Ignore{JQPathExpressions: []string{".spec.containers[].image", ".spec.none[].x"}},
+			old:  "main, image: git", change: "main, image: live",
+		},
+		"a manager": {
+			rule: api.Ignore{ManagedFieldsManagers: []string{"scaler"}},
+			old:  "replicas: 1", change: "replicas: 5",
+		},
 	}
 	for name, tt := range tests {
 		got := object(t, "spec: "+want)

@@ -14,43 +14,43 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/script"
 )
 
-// Respect gives want the live values of the fields that some rules ignore, so
-// that neither a comparison nor an apply concerns them.
+// Respect gives want the live values of the fields that the rules ignore, so that a comparison finds no difference in
+// them and an apply does not change them.
 func Respect(want, live *manifest.Object, rules []api.Ignore) error {
-	// Secrets are not masked here: these values go back to the cluster.
+	// Secrets are not masked here, because these values go back to the cluster.
 	content := Content(live, nil)
 	for _, rule := range rules {
-		kept, err := selected(rule, content)
+		inLive, err := selectedPaths(rule, content)
 		if err != nil {
 			return err
 		}
-		for _, entry := range live.GetManagedFields() {
-			if slices.Contains(rule.ManagedFieldsManagers, entry.Manager) {
-				for leaf := range manifest.FieldSet(entry).Leaves().All() {
-					kept = append(kept, stepsTo(content, leaf))
-				}
-			}
-		}
-		dropped, err := selected(rule, want.Object)
+		inLive = append(inLive, managedPaths(live, content, rule.ManagedFieldsManagers)...)
+		inWant, err := selectedPaths(rule, want.Object)
 		if err != nil {
 			return err
 		}
-		// From the end, so that a list keeps its positions.
-		for _, path := range slices.Backward(dropped) {
+
+		// Going backwards keeps the positions of the list items that are still to be dropped.
+		for _, path := range slices.Backward(inWant) {
 			dropAbsent(want.Object, content, path)
 		}
-		for _, path := range kept {
+		for _, path := range inLive {
 			copyPresent(want.Object, content, path)
 		}
 	}
 	return nil
 }
 
-func selected(rule api.Ignore, object map[string]any) (paths [][]any, err error) {
+var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+
+// selectedPaths returns the paths that a rule's JSON pointers and jq expressions select in an object. Each step of a
+// path is a key or a list position.
+func selectedPaths(rule api.Ignore, object map[string]any) ([][]any, error) {
+	var paths [][]any
 	for _, pointer := range rule.JSONPointers {
 		var path []any
 		for _, step := range strings.Split(pointer, "/")[1:] {
-			path = append(path, strings.NewReplacer("~1", "/", "~0", "~").Replace(step))
+			path = append(path, pointerEscapes.Replace(step))
 		}
 		paths = append(paths, path)
 	}
@@ -64,44 +64,65 @@ func selected(rule api.Ignore, object map[string]any) (paths [][]any, err error)
 	return paths, nil
 }
 
-// stepsTo returns the keys and positions that lead to a managed field, or nil.
-func stepsTo(object map[string]any, field fieldpath.Path) (path []any) {
+// managedPaths returns the paths of the fields that some managers own in the content of a live object.
+func managedPaths(live *manifest.Object, content map[string]any, managers []string) [][]any {
+	var paths [][]any
+	for _, entry := range live.GetManagedFields() {
+		if !slices.Contains(managers, entry.Manager) {
+			continue
+		}
+		for leaf := range manifest.FieldSet(entry).Leaves().All() {
+			paths = append(paths, stepsTo(content, leaf))
+		}
+	}
+	return paths
+}
+
+// stepsTo returns the keys and positions that lead to a managed field. It returns nil if a list lacks the item.
+func stepsTo(object map[string]any, field fieldpath.Path) []any {
+	var path []any
 	var value any = object
 	for _, step := range field {
 		if step.FieldName != nil {
 			parent, _ := value.(map[string]any)
-			path, value = append(path, *step.FieldName), parent[*step.FieldName]
+			path = append(path, *step.FieldName)
+			value = parent[*step.FieldName]
 			continue
 		}
+
 		list, _ := value.([]any)
 		i := slices.IndexFunc(list, func(item any) bool { return isItem(item, step) })
 		if i < 0 {
 			return nil
 		}
-		path, value = append(path, i), list[i]
+		path = append(path, i)
+		value = list[i]
 	}
 	return path
 }
 
-// counterpart returns the position in list that a step means, and that of the same item in other, or -1.
+// counterpart returns the position in list that a step means, and the position of the same item in other. Items are
+// matched by name if they have one. A position is -1 if there is no such item.
 func counterpart(list []any, step any, other any) (here, there int) {
 	here, err := strconv.Atoi(fmt.Sprint(step))
 	if err != nil || here < 0 || here >= len(list) {
 		return -1, -1
 	}
-	items, _ := other.([]any)
-	names, named := byName(list)
-	if otherNames, alsoNamed := byName(items); named != nil && alsoNamed != nil {
+
+	otherList, _ := other.([]any)
+	names, items := byName(list)
+	otherNames, otherItems := byName(otherList)
+	switch {
+	case items != nil && otherItems != nil:
 		return here, slices.Index(otherNames, names[here])
-	}
-	if here >= len(items) {
+	case here >= len(otherList):
 		return here, -1
 	}
 	return here, here
 }
 
-// copyPresent returns want with live's value at a path in live. It makes maps on
-// the way, but no list item: an apply leaves those of others alone.
+// copyPresent copies the value at a path in live into want, and returns want. It creates the maps on the way, but no
+// list item, because an apply leaves the items of other managers alone.
 func copyPresent(want, live any, path []any) any {
 	if len(path) == 0 {
 		if live == nil {
@@ -129,23 +150,25 @@ func copyPresent(want, live any, path []any) any {
 	return want
 }
 
-// dropAbsent returns want without what a path in it leads to, if live lacks that.
-// A list item that is new as a whole keeps its fields.
+// dropAbsent deletes the value at a path in want if live lacks it, and returns want. A list item that is new as a
+// whole keeps its fields.
 func dropAbsent(want, live any, path []any) any {
 	switch want := want.(type) {
 	case map[string]any:
 		key := fmt.Sprint(path[0])
 		entries, _ := live.(map[string]any)
-		if _, has := want[key]; has && len(path) > 1 {
+		switch _, has := want[key]; {
+		case has && len(path) > 1:
 			want[key] = dropAbsent(want[key], entries[key], path[1:])
-		} else if entries[key] == nil {
+		case entries[key] == nil:
 			delete(want, key)
 		}
 	case []any:
 		items, _ := live.([]any)
-		if here, there := counterpart(want, path[0], live); there >= 0 && len(path) > 1 {
+		switch here, there := counterpart(want, path[0], live); {
+		case there >= 0 && len(path) > 1:
 			want[here] = dropAbsent(want[here], items[there], path[1:])
-		} else if here >= 0 && there < 0 && len(path) == 1 {
+		case here >= 0 && there < 0 && len(path) == 1:
 			return slices.Delete(want, here, here+1)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -17,36 +16,40 @@ import (
 
 // Owners says who last wrote each field of a live object.
 type Owners struct {
+	// entries is sorted by time, with the latest first.
 	entries []ownerEntry
 	live    map[string]any
 	// lastApplied is what kubectl apply was last given.
 	lastApplied map[string]any
 }
 
+// ownerEntry is one entry of an object's managedFields.
 type ownerEntry struct {
 	metav1.ManagedFieldsEntry
+	// leaves are the entry's fields that the object has, and paths are the same fields as Fields would name them.
 	leaves []fieldpath.Path
-	// paths are those of the leaves that the object has.
-	paths []string
+	paths  []string
+}
+
+// writer is a field manager, and the time of its last write.
+type writer struct {
+	manager string
+	at      model.Time
 }
 
 func (e ownerEntry) writer() writer {
 	if e.Time == nil {
 		return writer{manager: e.Manager}
 	}
-	return writer{e.Manager, model.TimeOf(e.Time.Time)}
+	return writer{manager: e.Manager, at: model.TimeOf(e.Time.Time)}
 }
 
-type writer struct {
-	manager string
-	at      model.Time
-}
-
-// OwnersOf reads an object's managedFields.
+// OwnersOf reads an object's managedFields. mask is as for Content.
 func OwnersOf(live *manifest.Object, mask func(string) string) *Owners {
 	o := &Owners{live: Content(live, mask)}
-	// One that does not parse lists no field.
+	// An annotation that is absent or does not parse lists no field.
 	_ = json.Unmarshal([]byte(manifest.Annotation(live, manifest.LastApplied)), &o.lastApplied)
+
 	for _, entry := range live.GetManagedFields() {
 		if entry.Subresource == "status" {
 			continue
@@ -54,7 +57,8 @@ func OwnersOf(live *manifest.Object, mask func(string) string) *Owners {
 		e := ownerEntry{ManagedFieldsEntry: entry}
 		for leaf := range manifest.FieldSet(entry).Leaves().All() {
 			if path, value := locate(o.live, leaf); value != nil {
-				e.leaves, e.paths = append(e.leaves, leaf.Copy()), append(e.paths, path)
+				e.leaves = append(e.leaves, leaf.Copy())
+				e.paths = append(e.paths, path)
 			}
 		}
 		o.entries = append(o.entries, e)
@@ -63,57 +67,67 @@ func OwnersOf(live *manifest.Object, mask func(string) string) *Owners {
 	return o
 }
 
-// locate follows a managed field through an object, and words its path as Fields does.
+// locate follows a managed field through an object. It returns the field's path as Fields would name it, and its
+// value, which is nil if the object lacks the field.
 func locate(object map[string]any, field fieldpath.Path) (path string, value any) {
 	value = object
 	for _, step := range field {
 		if step.FieldName != nil {
 			parent, _ := value.(map[string]any)
-			path, value = Child(path, *step.FieldName), parent[*step.FieldName]
+			path = childPath(path, *step.FieldName)
+			value = parent[*step.FieldName]
 			continue
 		}
+
 		list, _ := value.([]any)
 		i := slices.IndexFunc(list, func(item any) bool { return isItem(item, step) })
 		if i < 0 {
 			return path, nil
 		}
+		value = list[i]
 		if names, items := byName(list); items != nil {
-			path, value = Item(path, names[i]), list[i]
+			path = itemPath(path, names[i])
 		} else {
-			path, value = fmt.Sprintf("%s[%d]", path, i), list[i]
+			path = indexPath(path, i)
 		}
 	}
 	return path, value
 }
 
-func isItem(item any, step fieldpath.PathElement) (found bool) {
+func hasField(object map[string]any, field fieldpath.Path) bool {
+	_, value := locate(object, field)
+	return value != nil
+}
+
+// isItem reports whether a list item is the one that a step of a managed field names.
+func isItem(item any, step fieldpath.PathElement) bool {
 	same := func(a, b any) bool { return fmt.Sprint(a) == fmt.Sprint(b) }
 	if step.Key == nil {
 		return step.Value != nil && same(item, (*step.Value).Unstructured())
 	}
+
 	fields, _ := item.(map[string]any)
+	matched := false
 	for _, key := range *step.Key {
-		// A manifest may leave part of a key to its default, as with a port's protocol.
-		if value, set := fields[key.Name]; set && !same(value, key.Value.Unstructured()) {
-			return false
-		} else if set {
-			found = true
+		value, isSet := fields[key.Name]
+		if !isSet {
+			// A manifest may leave part of a key to its default, such as a port's protocol.
+			continue
 		}
+		if !same(value, key.Value.Unstructured()) {
+			return false
+		}
+		matched = true
 	}
-	return found
+	return matched
 }
 
-// overlap reports whether one path is the other, or lies within it.
-func overlap(a, b string) bool {
-	a, b = strings.TrimSuffix(a, orderSuffix), strings.TrimSuffix(b, orderSuffix)
-	rest, within := strings.CutPrefix(max(a, b), min(a, b))
-	return within && (rest == "" || rest[0] == '.' || rest[0] == '[')
-}
-
-// of returns the last to write at a path, other than reckon. ours is set if the value is still the one that reckon applied.
-func (o *Owners) of(path string) (w writer, ours bool) {
+// lastWriter returns the last manager other than reckon to write at a path. ours is set if there is none, and the
+// value is still the one that reckon applied.
+func (o *Owners) lastWriter(path string) (w writer, ours bool) {
+	writtenByOther := func(owned string) bool { return overlap(owned, path) && !o.reckonOwns(owned) }
 	for _, e := range o.entries {
-		if slices.ContainsFunc(e.paths, func(owned string) bool { return overlap(owned, path) && !o.reckonOwns(owned) }) {
+		if slices.ContainsFunc(e.paths, writtenByOther) {
 			return e.writer(), false
 		}
 	}
@@ -121,61 +135,90 @@ func (o *Owners) of(path string) (w writer, ours bool) {
 }
 
 func (o *Owners) reckonOwns(path string) bool {
-	return slices.ContainsFunc(o.entries, func(e ownerEntry) bool { return e.Manager == manifest.Manager && slices.Contains(e.paths, path) })
+	return slices.ContainsFunc(o.entries, func(e ownerEntry) bool {
+		return e.Manager == manifest.Manager && slices.Contains(e.paths, path)
+	})
 }
 
-// foreign is a field that another manager has set, and that git lacks.
-type foreign struct {
+// foreignField is a field that another manager has set, and that git lacks.
+type foreignField struct {
 	model.FieldDiff
 	writer
 	field fieldpath.Path
 }
 
-// notByHand matches what controllers set, whatever name they go by.
-var notByHand = regexp.MustCompile(`^metadata\.(finalizers|ownerReferences|labels$|annotations$)|\["kubectl\.kubernetes\.io/restartedAt"\]$`)
+// neverDrift matches the paths that are set in the normal course of things, whatever the manager's name is.
+var neverDrift = regexp.MustCompile(`^metadata\.(finalizers|ownerReferences|labels$|annotations$)|` +
+	`\["kubectl\.kubernetes\.io/restartedAt"\]$`)
 
-// foreign lists the fields that people and their tools own, and that desired lacks.
-func (o *Owners) foreign(desired map[string]any) (fields []foreign) {
+// foreignFields lists the fields that people and their tools own, and that desired lacks.
+func (o *Owners) foreignFields(desired map[string]any) []foreignField {
+	var fields []foreignField
 	for _, e := range o.entries {
 		if e.Manager == manifest.Manager || e.Subresource != "" || manifest.IsController(e.Manager) {
 			continue
 		}
-		// A client-side apply owns the server's defaults too, which nobody wrote.
-		clientSide := e.Operation == metav1.ManagedFieldsOperationUpdate && slices.Contains(manifest.Predecessors, e.Manager)
+		// A client-side apply also owns the server's defaults. Only the fields in its annotation were really written.
+		clientSide := e.Operation == metav1.ManagedFieldsOperationUpdate &&
+			slices.Contains(manifest.Predecessors, e.Manager)
 		for _, leaf := range e.leaves {
-			_, wanted := locate(desired, leaf)
-			if _, written := locate(o.lastApplied, leaf); wanted != nil || clientSide && written == nil {
+			if hasField(desired, leaf) || clientSide && !hasField(o.lastApplied, leaf) {
 				continue
 			}
 			field := wholeItem(desired, leaf)
 			path, value := locate(o.live, field)
-			if !notByHand.MatchString(path) && !slices.ContainsFunc(fields, func(f foreign) bool { return f.Path == path }) {
-				fields = append(fields, foreign{model.FieldDiff{Path: path, Live: Value(value)}, e.writer(), field})
+			if neverDrift.MatchString(path) || hasPath(fields, path) {
+				continue
 			}
+			diff := model.FieldDiff{Path: path, Live: encodeValue(value)}
+			fields = append(fields, foreignField{FieldDiff: diff, writer: e.writer(), field: field})
 		}
 	}
-	slices.SortFunc(fields, func(a, b foreign) int { return cmp.Compare(a.Path, b.Path) })
+
+	slices.SortFunc(fields, func(a, b foreignField) int { return cmp.Compare(a.Path, b.Path) })
 	return fields[:min(len(fields), maxFields)]
 }
 
-// wholeItem cuts a field at the first list item that desired lacks, so that a new item is one addition.
+func hasPath(fields []foreignField, path string) bool {
+	return slices.ContainsFunc(fields, func(f foreignField) bool { return f.Path == path })
+}
+
+// wholeItem cuts a field at the first list item that desired lacks, so that a new item counts as one addition.
 func wholeItem(desired map[string]any, field fieldpath.Path) fieldpath.Path {
 	for i, step := range field {
-		if _, wanted := locate(desired, field[:i+1]); step.FieldName == nil && wanted == nil {
+		if step.FieldName == nil && !hasField(desired, field[:i+1]) {
 			return field[:i+1]
 		}
 	}
 	return field
 }
 
-// Leftovers lists the fields that kubectl or Argo CD applied and git lacks. An
-// adoption removes them, which a dry run does not show.
-func (o *Owners) Leftovers(desired map[string]any, clientSide bool) (fields []model.FieldDiff) {
+// Leftovers lists the fields that kubectl or Argo CD applied and git lacks. reckon removes them when it adopts the
+// object, which a dry run does not show. Those of a client-side apply are listed only if clientSide is set.
+func (o *Owners) Leftovers(desired map[string]any, clientSide bool) []model.FieldDiff {
 	const argoTrackingLabel = `metadata.labels["app.kubernetes.io/instance"]`
-	for _, f := range o.foreign(desired) {
-		if slices.Contains(manifest.Predecessors, f.manager) && f.Path != argoTrackingLabel && (clientSide || f.manager != manifest.ClientSideApply) {
+	var fields []model.FieldDiff
+	for _, f := range o.foreignFields(desired) {
+		kept := f.Path == argoTrackingLabel || f.manager == manifest.ClientSideApply && !clientSide
+		if !kept && slices.Contains(manifest.Predecessors, f.manager) {
 			fields = append(fields, f.FieldDiff)
 		}
 	}
 	return fields
+}
+
+// Declared compares only the fields that both desired and the live object have, as they are spelled. It is the
+// fallback for when the server rejects a dry run.
+func (o *Owners) Declared(desired map[string]any) []model.FieldDiff {
+	oneSided := func(f model.FieldDiff) bool { return f.Desired == nil || f.Live == nil }
+	return slices.DeleteFunc(Fields(desired, o.live), oneSided)
+}
+
+// Latest keeps the fields that the object's last writer owns. It is the fallback for when the revision to compare
+// with is not available.
+func (o *Owners) Latest(fields []model.FieldDiff) []model.FieldDiff {
+	return slices.DeleteFunc(slices.Clone(fields), func(f model.FieldDiff) bool {
+		w, _ := o.lastWriter(f.Path)
+		return w.manager == "" || w.at < o.entries[0].writer().at
+	})
 }

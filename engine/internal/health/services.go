@@ -3,8 +3,6 @@ package health
 import (
 	"encoding/json"
 	"slices"
-
-	"github.com/reckon-cd/reckon/store/model"
 )
 
 func service(o fields) Result {
@@ -16,21 +14,21 @@ func service(o fields) Result {
 
 func loadBalanced(o fields) Result {
 	if len(o.list("status", "loadBalancer", "ingress")) == 0 {
-		return is(model.Progressing, "no load balancer has given it an address")
+		return progressing("no load balancer has given it an address")
 	}
 	return healthy
 }
 
-func claim(o fields) Result {
+func volumeClaim(o fields) Result {
 	switch phase := o.text("status", "phase"); phase {
 	case "Bound":
 		return healthy
 	case "Pending":
-		return is(model.Progressing, "not bound to a volume")
+		return progressing("not bound to a volume")
 	case "Lost":
-		return is(model.Degraded, "its volume is lost")
+		return degraded("its volume is lost")
 	default:
-		return is(model.HealthUnknown, "its phase is %q", phase)
+		return unknown("its phase is %q", phase)
 	}
 }
 
@@ -45,20 +43,23 @@ var autoscalerFailures = map[string][]string{
 
 func autoscaler(o fields) Result {
 	conditions := o.list("status", "conditions")
-	if text := o.text("metadata", "annotations", "autoscaling.alpha.kubernetes.io/conditions"); text != "" && o.text("apiVersion") == "autoscaling/v1" {
-		if json.Unmarshal([]byte(text), &conditions) != nil {
-			return is(model.HealthUnknown, "its conditions annotation is not JSON")
+	// The first version of the API has no conditions in its status, and keeps them in an annotation.
+	annotation := o.text("metadata", "annotations", "autoscaling.alpha.kubernetes.io/conditions")
+	if annotation != "" && o.text("apiVersion") == "autoscaling/v1" {
+		if err := json.Unmarshal([]byte(annotation), &conditions); err != nil {
+			return unknown("its conditions annotation is not JSON")
 		}
 	}
+
 	for _, c := range conditions {
 		if slices.Contains(autoscalerFailures[c.text("type")], c.text("reason")) {
-			return is(model.Degraded, "cannot scale: %s", c.text("reason"))
+			return degraded("cannot scale: %s", c.text("reason"))
 		}
 	}
 	if findCondition(conditions, "AbleToScale").isTrue() || findCondition(conditions, "ScalingLimited").isTrue() {
 		return healthy
 	}
-	return is(model.Progressing, "not yet able to scale")
+	return progressing("not yet able to scale")
 }
 
 func disruptionBudget(o fields) Result {
@@ -68,7 +69,7 @@ func disruptionBudget(o fields) Result {
 	}
 	for _, c := range conditions {
 		if c.text("status") == "False" && c.text("reason") != "InsufficientPods" {
-			return is(model.Degraded, "%s is false: %s", c.text("type"), c.why())
+			return degraded("%s is false: %s", c.text("type"), c.explanation())
 		}
 	}
 	return healthy
@@ -76,22 +77,23 @@ func disruptionBudget(o fields) Result {
 
 func apiService(o fields) Result {
 	if available := o.condition("Available"); !available.isTrue() {
-		return is(model.Progressing, "not available: %s", available.text("reason"))
+		return progressing("not available: %s", available.text("reason"))
 	}
 	return healthy
 }
 
-func definition(o fields) Result {
+func customResourceDefinition(o fields) Result {
 	names, established := o.condition("NamesAccepted"), o.condition("Established")
+	installing := len(o.list("status", "conditions")) == 0 || established.text("reason") == "Installing"
 	switch {
-	case len(o.list("status", "conditions")) == 0, o.condition("Terminating").isTrue(), established.text("reason") == "Installing":
-		return is(model.Progressing, "being installed or removed")
+	case installing, o.condition("Terminating").isTrue():
+		return progressing("being installed or removed")
 	case names.text("status") == "False":
-		return is(model.Degraded, "its names were refused: %s", names.why())
+		return degraded("its names were refused: %s", names.explanation())
 	case o.condition("NonStructuralSchema").isTrue():
-		return is(model.Degraded, "its schema is not structural: %s", o.condition("NonStructuralSchema").why())
+		return degraded("its schema is not structural: %s", o.condition("NonStructuralSchema").explanation())
 	case !established.isTrue():
-		return is(model.Degraded, "not established: %s", established.why())
+		return degraded("not established: %s", established.explanation())
 	}
 	return healthy
 }

@@ -4,30 +4,29 @@ import (
 	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/store/model"
 )
 
-// The messages here leave out counts: each new message is a new row of history,
-// and a rollout would write one for every pod.
+// The messages in this file leave out counts. Each new message is a new row of history, so a rollout would write a
+// row for every pod.
 
 var (
-	updating    = is(model.Progressing, "pods are being updated")
-	unavailable = is(model.Progressing, "not all pods are available")
+	updating    = progressing("pods are being updated")
+	unavailable = progressing("not all pods are available")
 )
 
 func deployment(o fields) Result {
 	wanted, _ := o.number("spec", "replicas")
-	updated := o.count("updatedReplicas")
+	updated := o.statusCount("updatedReplicas")
 	switch {
 	case o.flag("spec", "paused"):
-		return is(model.Suspended, "the rollout is paused")
-	case o.stale():
+		return suspended("the rollout is paused")
+	case o.statusIsStale():
 		return updating
 	case o.condition("Progressing").text("reason") == "ProgressDeadlineExceeded":
-		return is(model.Degraded, "the rollout passed its progress deadline")
-	case updated < wanted, o.count("replicas") > updated:
+		return degraded("the rollout passed its progress deadline")
+	case updated < wanted, o.statusCount("replicas") > updated:
 		return updating
-	case o.count("availableReplicas") < updated:
+	case o.statusCount("availableReplicas") < updated:
 		return unavailable
 	}
 	return healthy
@@ -37,11 +36,11 @@ func statefulSet(o fields) Result {
 	wanted, _ := o.number("spec", "replicas")
 	partition, partitioned := o.number("spec", "updateStrategy", "rollingUpdate", "partition")
 	switch {
-	case o.count("observedGeneration") == 0, o.stale():
+	case o.statusCount("observedGeneration") == 0, o.statusIsStale():
 		return updating
-	case o.count("readyReplicas") < wanted:
+	case o.statusCount("readyReplicas") < wanted:
 		return unavailable
-	case partitioned && o.count("updatedReplicas") < wanted-partition:
+	case partitioned && o.statusCount("updatedReplicas") < wanted-partition:
 		return updating
 	case o.get("spec", "updateStrategy", "rollingUpdate") != nil, updatesOnDelete(o):
 		return healthy
@@ -54,15 +53,15 @@ func statefulSet(o fields) Result {
 func updatesOnDelete(o fields) bool { return o.text("spec", "updateStrategy", "type") == "OnDelete" }
 
 func daemonSet(o fields) Result {
-	wanted := o.count("desiredNumberScheduled")
+	wanted := o.statusCount("desiredNumberScheduled")
 	switch {
-	case o.stale():
+	case o.statusIsStale():
 		return updating
 	case updatesOnDelete(o):
 		return healthy
-	case o.count("updatedNumberScheduled") < wanted:
+	case o.statusCount("updatedNumberScheduled") < wanted:
 		return updating
-	case o.count("numberAvailable") < wanted:
+	case o.statusCount("numberAvailable") < wanted:
 		return unavailable
 	}
 	return healthy
@@ -71,58 +70,71 @@ func daemonSet(o fields) Result {
 func replicaSet(o fields) Result {
 	wanted, _ := o.number("spec", "replicas")
 	switch failure := o.condition("ReplicaFailure"); {
-	case o.stale():
+	case o.statusIsStale():
 		return updating
 	case failure.isTrue():
-		return is(model.Degraded, "cannot create pods: %s", failure.why())
-	case o.count("availableReplicas") < wanted:
+		return degraded("cannot create pods: %s", failure.explanation())
+	case o.statusCount("availableReplicas") < wanted:
 		return unavailable
 	}
 	return healthy
 }
 
+// isLongLived reports whether a pod is meant to keep running. Any other pod is Progressing until it ends.
+func isLongLived(pod fields) bool {
+	annotation := func(name string) string { return pod.text("metadata", "annotations", manifest.ArgoPrefix+name) }
+	ignoresPolicy := annotation("ignore-restart-policy") == "true" && annotation("hook") == ""
+	return ignoresPolicy || pod.text("spec", "restartPolicy") == "Always"
+}
+
+// isFailure reports whether the reason for which a container waits is a failure, such as ErrImagePull.
+func isFailure(reason string) bool {
+	return strings.HasPrefix(reason, "Err") ||
+		strings.HasSuffix(reason, "Error") ||
+		strings.HasSuffix(reason, "BackOff")
+}
+
 func pod(o fields) Result {
-	annotation := func(name string) string { return o.text("metadata", "annotations", manifest.ArgoPrefix+name) }
-	// A pod that is meant to end is Progressing until it does.
-	longLived := o.text("spec", "restartPolicy") == "Always" || annotation("ignore-restart-policy") == "true" && annotation("hook") == ""
+	longLived := isLongLived(o)
 	restarted := false
 	for _, container := range o.list("status", "containerStatuses") {
-		reason := container.text("state", "waiting", "reason")
-		stuck := strings.HasPrefix(reason, "Err") || strings.HasSuffix(reason, "Error") || strings.HasSuffix(reason, "BackOff")
-		if longLived && stuck {
-			return is(model.Degraded, "container %s: %s", container.text("name"), reason)
+		if reason := container.text("state", "waiting", "reason"); longLived && isFailure(reason) {
+			return degraded("container %s: %s", container.text("name"), reason)
 		}
-		restarted = restarted || container.get("lastState", "terminated") != nil
+		if container.get("lastState", "terminated") != nil {
+			restarted = true
+		}
 	}
+
 	switch phase := o.text("status", "phase"); {
 	case phase == "Pending":
-		return is(model.Progressing, "pending")
+		return progressing("pending")
 	case phase == "Succeeded":
 		return healthy
 	case phase == "Failed":
-		return is(model.Degraded, "failed: %s", o.text("status", "message"))
+		return degraded("failed: %s", o.text("status", "message"))
 	case phase != "Running":
-		return is(model.HealthUnknown, "its phase is %q", phase)
+		return unknown("its phase is %q", phase)
 	case !longLived:
-		return is(model.Progressing, "running")
+		return progressing("running")
 	case o.condition("Ready").isTrue():
 		return healthy
 	case restarted:
-		return is(model.Degraded, "not ready after a restart")
+		return degraded("not ready after a restart")
 	}
-	return is(model.Progressing, "not ready")
+	return progressing("not ready")
 }
 
 func job(o fields) Result {
 	switch {
 	case o.condition("Failed").isTrue():
-		return is(model.Degraded, "failed: %s", o.condition("Failed").why())
+		return degraded("failed: %s", o.condition("Failed").explanation())
 	case o.condition("Complete").isTrue():
 		return healthy
 	case o.condition("Suspended").isTrue():
-		return is(model.Suspended, "suspended")
+		return suspended("suspended")
 	}
-	return is(model.Progressing, "running")
+	return progressing("running")
 }
 
 func cronJob(o fields) Result {
@@ -134,7 +146,7 @@ func cronJob(o fields) Result {
 	case o.get("status") == nil:
 		return waitingForController
 	case len(o.list("status", "active")) == 0 && succeeded != "" && succeeded < scheduled:
-		return is(model.Degraded, "its last job did not succeed")
+		return degraded("its last job did not succeed")
 	}
 	return healthy
 }
@@ -142,12 +154,12 @@ func cronJob(o fields) Result {
 func workflow(o fields) Result {
 	switch phase := o.text("status", "phase"); phase {
 	case "", "Pending", "Running":
-		return is(model.Progressing, "running")
+		return progressing("running")
 	case "Failed", "Error":
-		return is(model.Degraded, "failed: %s", o.text("status", "message"))
+		return degraded("failed: %s", o.text("status", "message"))
 	case "Succeeded":
 		return healthy
 	default:
-		return is(model.HealthUnknown, "its phase is %q", phase)
+		return unknown("its phase is %q", phase)
 	}
 }

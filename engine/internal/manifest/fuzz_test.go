@@ -11,52 +11,82 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
-// FuzzDocuments checks that a mistake has a line of the file, and that what is read survives being written as JSON.
+// FuzzDocuments checks that every mistake is on a line of the file, and that what is read survives being written as
+// JSON.
 func FuzzDocuments(f *testing.F) {
-	for _, text := range []string{
-		"# top\n---\nkind: A\nlist: [1, 2.5, yes, ~]\n--- # next\nb: |\n  ---\n...\n", "a: &x {b: 1}\nc: {<<: *x}\n", "\ufeffa: 1\r\n---\rb: 2\r",
-		"\xff\xfea\x00:\x00 \x001\x00", "a: [\n", "? [a]\n: !!binary aGk=\n", "{\"a\": 1}\n\n{\"b\":\t\"\\/\"}", "a: 1\u2028\u2028\u2028b: [",
-	} {
+	seeds := []string{
+		"# top\n---\nkind: A\nlist: [1, 2.5, yes, ~]\n--- # next\nb: |\n  ---\n...\n",
+		"a: &x {b: 1}\nc: {<<: *x}\n",
+		"\ufeffa: 1\r\n---\rb: 2\r",
+		"\xff\xfea\x00:\x00 \x001\x00",
+		"a: [\n",
+		"? [a]\n: !!binary aGk=\n",
+		"{\"a\": 1}\n\n{\"b\":\t\"\\/\"}",
+		"a: 1\u2028\u2028\u2028b: [",
+	}
+	for _, text := range seeds {
 		f.Add([]byte(text), false)
 		f.Add([]byte(text), true)
 	}
+
 	f.Fuzz(func(t *testing.T, data []byte, isJSON bool) {
 		text, err := Text(data)
+		check.Equal(t, "the text is UTF-8", utf8.Valid(text), true)
 		if err != nil {
 			text = data
-		} else if !utf8.Valid(text) {
-			t.Fatalf("the text %q is not UTF-8", text)
 		}
-		lines := 1 + bytes.Count(text, []byte("\n"))
-		placed := func(err error) bool {
-			if at, ok := errors.AsType[*Error](err); err != nil && (!ok || at.Line < 1 || at.Line > lines) {
-				t.Fatalf("the error is not on one of the %d lines: %v", lines, err)
-			}
-			return err != nil
+		name := "a.yaml"
+		if isJSON {
+			name = "a.json"
 		}
-		docs, err := Split(map[bool]string{true: "a.json", false: "a.yaml"}[isJSON], data)
-		placed(err)
+
+		docs, err := Split(name, data)
+		checkErrorLine(t, err, text)
 		for _, doc := range docs {
 			_, err := doc.Node()
-			placed(err)
+			checkErrorLine(t, err, text)
 			value, err := doc.Value()
-			if placed(err) {
-				continue
-			}
-			written := check.Must(json.Marshal(value))(t)
-			again := check.Must(Split("a.json", written))(t)
-			check.Equal(t, "documents in the JSON", len(again), 1)
-			// The encoder's -0 is read as the whole number 0.
-			if !bytes.Contains(written, []byte("-0")) {
-				check.Equal(t, "the JSON", string(check.Must(json.Marshal(check.Must(again[0].Value())(t)))(t)), string(written))
+			checkErrorLine(t, err, text)
+			if err == nil {
+				checkSurvivesJSON(t, value)
 			}
 		}
 	})
 }
 
-// FuzzNothingIsDropped checks that an object after any text is read or refused, since one that is passed over would be pruned.
+// checkErrorLine checks that an error, if there is one, is on a line of the text.
+func checkErrorLine(t *testing.T, err error, text []byte) {
+	t.Helper()
+	if err == nil {
+		return
+	}
+	lines := 1 + bytes.Count(text, []byte("\n"))
+	if at, ok := errors.AsType[*Error](err); !ok || at.Line < 1 || at.Line > lines {
+		t.Fatalf("the error is not on one of the %d lines: %v", lines, err)
+	}
+}
+
+func checkSurvivesJSON(t *testing.T, value any) {
+	t.Helper()
+	written := check.Must(json.Marshal(value))(t)
+	docs := check.Must(Split("a.json", written))(t)
+	check.Equal(t, "documents in the JSON", len(docs), 1)
+	if bytes.Contains(written, []byte("-0")) {
+		// The encoder's -0 is read as the whole number 0.
+		return
+	}
+	again := check.Must(docs[0].Value())(t)
+	check.Equal(t, "the JSON", string(check.Must(json.Marshal(again))(t)), string(written))
+}
+
+// FuzzNothingIsDropped checks that an object after any text is either read or refused. An object that was silently
+// skipped would be pruned.
 func FuzzNothingIsDropped(f *testing.F) {
-	for _, before := range []string{"a: 1\n---", "a: 1", "{a: 1}", "  a: 1", "a: 1\u2028---", "[a]", "{}:", "a: 1\n%TAG ! a", "a: 1\n%YAML 1.1\n---"} {
+	seeds := []string{
+		"a: 1\n---", "a: 1", "{a: 1}", "  a: 1", "a: 1\u2028---", "[a]", "{}:",
+		"a: 1\n%TAG ! a", "a: 1\n%YAML 1.1\n---",
+	}
+	for _, before := range seeds {
 		f.Add(before)
 	}
 	f.Fuzz(func(t *testing.T, before string) {
@@ -71,10 +101,11 @@ func FuzzNothingIsDropped(f *testing.F) {
 
 // FuzzErrorsNeverQuote puts a secret between two pieces of a file.
 func FuzzErrorsNeverQuote(f *testing.F) {
-	for _, around := range [][2]string{
-		{"a: *", ""}, {"a: {{ ", " }}"}, {"a: !!int ", ""}, {"a: &", " [*hunter22]"}, {"? [", "]\n: b"}, {"~: ", ""}, {"a: !!binary ", "!"}, {`{"a": `, "}"},
-		{"a: !!int \"`\\n", "\""},
-	} {
+	seeds := [][2]string{
+		{"a: *", ""}, {"a: {{ ", " }}"}, {"a: !!int ", ""}, {"a: &", " [*hunter22]"},
+		{"? [", "]\n: b"}, {"~: ", ""}, {"a: !!binary ", "!"}, {`{"a": `, "}"}, {"a: !!int \"`\\n", "\""},
+	}
+	for _, around := range seeds {
 		f.Add(around[0], around[1])
 	}
 	f.Fuzz(func(t *testing.T, before, after string) {

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 
@@ -9,13 +8,13 @@ import (
 )
 
 const (
-	// maxDepth is three times that of the deepest CustomResourceDefinitions in common use.
+	// maxDepth is three times the depth of the deepest CustomResourceDefinitions in common use.
 	maxDepth = 200
-	// maxExpansion bounds what aliases may add to one document.
+	// maxExpansion is how many bytes aliases may add to one document.
 	maxExpansion = 16 << 20
 )
 
-// CheckDepth refuses a value that is nested beyond all use.
+// CheckDepth refuses a value that is nested deeper than any real object is.
 func CheckDepth(value any) error {
 	if deeperThan(value, maxDepth) {
 		return fmt.Errorf("it is nested over %d levels deep; flatten it", maxDepth)
@@ -38,31 +37,45 @@ func deeperThan(value any, levels int) bool {
 	return false
 }
 
-// checkAliases measures a document without expanding it. The parser's own guard counts nodes, however long each is.
+// checkAliases refuses a document whose aliases would expand to a huge size. The parser's own guard is not enough,
+// because it counts nodes and ignores how long each one is.
 func (d Document) checkAliases() error {
+	if !d.contains("&") || !d.contains("*") {
+		return nil
+	}
 	var root yamlv3.Node
-	if !bytes.ContainsRune(d.text, '&') || !bytes.ContainsRune(d.text, '*') || yamlv3.Unmarshal(d.text, &root) != nil {
-		return nil //nolint:nilerr // Reading it says what is wrong.
+	if err := yamlv3.Unmarshal(d.text, &root); err != nil {
+		return nil //nolint:nilerr // The caller parses the document next, and reports the mistake.
 	}
-	const overhead = 16
-	sizes, added := map[*yamlv3.Node]int{}, 0
-	var measure func(*yamlv3.Node) int
-	measure = func(node *yamlv3.Node) int {
-		size := overhead + len(node.Value)
-		if node.Kind == yamlv3.AliasNode {
-			size = sizes[node.Alias]
-			added = min(added+size, maxExpansion+1)
-		}
-		for _, child := range node.Content {
-			size = min(size+measure(child), maxExpansion+1)
-		}
-		if node.Anchor != "" {
-			sizes[node] = size
-		}
-		return size
-	}
-	if measure(&root); added > maxExpansion {
-		return &Error{d.Line, fmt.Sprintf("its aliases expand to over %d MiB; write out what it needs", maxExpansion>>20)}
+
+	e := expansion{anchorSizes: map[*yamlv3.Node]int{}}
+	e.measure(&root)
+	if e.added > maxExpansion {
+		return errorAt(d.Line, "its aliases expand to over %d MiB; write out what it needs", maxExpansion>>20)
 	}
 	return nil
+}
+
+// expansion adds up the sizes of a document's aliases without expanding them. Its sums stop just above maxExpansion,
+// so that they cannot overflow.
+type expansion struct {
+	anchorSizes map[*yamlv3.Node]int
+	added       int
+}
+
+// measure returns the size that a node would have with its aliases expanded.
+func (e *expansion) measure(node *yamlv3.Node) int {
+	const nodeOverhead = 16
+	size := nodeOverhead + len(node.Value)
+	if node.Kind == yamlv3.AliasNode {
+		size = e.anchorSizes[node.Alias]
+		e.added = min(e.added+size, maxExpansion+1)
+	}
+	for _, child := range node.Content {
+		size = min(size+e.measure(child), maxExpansion+1)
+	}
+	if node.Anchor != "" {
+		e.anchorSizes[node] = size
+	}
+	return size
 }

@@ -17,17 +17,19 @@ const CanaryManager = "reckon-canary"
 // ClientSideApply is the manager of a plain kubectl apply.
 const ClientSideApply = "kubectl-client-side-apply"
 
-// Predecessors are the managers that applied manifests before reckon did.
-// kubectl-create is not among them: it is how people fill in a Secret that git
-// holds only the shell of.
+// Predecessors are the managers that may have applied an object before reckon did, and whose fields reckon takes over.
+// kubectl-create is left out: if someone created a Secret with 'kubectl create' and git defines it without data,
+// reckon must leave the data alone.
 var Predecessors = []string{
 	ClientSideApply, "kubectl", "kubectl-last-applied", "argocd-controller", "argocd-application-controller",
 }
 
 // controllerName matches the managers of Kubernetes itself, and the names that
 // controllers commonly go by. Any other manager is taken for a person or a script.
-var controllerName = regexp.MustCompile(`(?i)^(kube-|kubelet|k3s|rke2|k0s|microshift|keda|flagger|reckon-canary$|metallb|rancher|deploy@|before-first-apply$)|` +
-	`controller|autoscaler|injector|scheduler|provisioner|reloader|cert-manager|^manager$|.[-_]operator|external-secrets`)
+var controllerName = regexp.MustCompile(`(?i)` +
+	`^(kube-|kubelet|k3s|rke2|k0s|microshift|keda|flagger|metallb|rancher|deploy@)|` +
+	`^(reckon-canary|before-first-apply|manager)$|` +
+	`controller|autoscaler|injector|scheduler|provisioner|reloader|cert-manager|.[-_]operator|external-secrets`)
 
 // IsController reports whether a manager is, by its name, a controller.
 func IsController(manager string) bool {
@@ -37,7 +39,10 @@ func IsController(manager string) bool {
 // FieldSet returns the fields that an entry owns, or none if they cannot be read.
 func FieldSet(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 	set := &fieldpath.Set{}
-	if entry.FieldsV1 == nil || set.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
+	if entry.FieldsV1 == nil {
+		return set
+	}
+	if err := set.FromJSON(entry.FieldsV1.GetRawReader()); err != nil {
 		return &fieldpath.Set{}
 	}
 	return set

@@ -8,8 +8,13 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
-func values(name, text string) (all []string, err error) {
+// values returns each document of a file as line:value.
+func values(name, text string) ([]string, error) {
 	docs, err := Split(name, []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	var all []string
 	for _, doc := range docs {
 		value, err := doc.Value()
 		if err != nil {
@@ -17,19 +22,19 @@ func values(name, text string) (all []string, err error) {
 		}
 		all = append(all, fmt.Sprint(doc.Line, ":", value))
 	}
-	return all, err
+	return all, nil
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	tests := map[string]struct{ name, text, want string }{
-		"documents and comments": {"a.yaml", "# top\n---\na: 1\n--- # next\n\nb: 2\n...\n---\n", "3:map[a:1] 6:map[b:2]"},
-		"dashes inside a block":  {"a.yaml", "a: |\n  ---\n", "1:map[a:---\n]"},
-		"indented, and flow":     {"a.yaml", "  a: 1\n%YAML 1.1\n--- {b: 2} # end", "1:map[a:1] 3:map[b:2]"},
-		"Windows":                {"a.yaml", "\ufeffa: 1\r\n---\r\nb: 2\r\n", "1:map[a:1] 3:map[b:2]"},
-		"lone carriage returns":  {"a.yaml", "a: 1\r---\rb: 2\r", "1:map[a:1] 3:map[b:2]"},
-		"UTF-16":                 {"a.yaml", "\xff\xfea\x00:\x00 \x001\x00", "1:map[a:1]"},
-		"a large whole number":   {"a.yaml", "a: 9007199254740993", "1:map[a:9007199254740993]"},
-		"a stream of JSON":       {"a.json", "{\"a\": 1}\n\n{\"b\":\t\"\\/\"}", "1:map[a:1] 3:map[b:/]"},
+		"comments":           {"a.yaml", "# top\n---\na: 1\n--- # next\n\nb: 2\n...\n---\n", "3:map[a:1] 6:map[b:2]"},
+		"dashes in a block":  {"a.yaml", "a: |\n  ---\n", "1:map[a:---\n]"},
+		"indented, and flow": {"a.yaml", "  a: 1\n%YAML 1.1\n--- {b: 2} # end", "1:map[a:1] 3:map[b:2]"},
+		"Windows":            {"a.yaml", "\ufeffa: 1\r\n---\r\nb: 2\r\n", "1:map[a:1] 3:map[b:2]"},
+		"carriage returns":   {"a.yaml", "a: 1\r---\rb: 2\r", "1:map[a:1] 3:map[b:2]"},
+		"UTF-16":             {"a.yaml", "\xff\xfea\x00:\x00 \x001\x00", "1:map[a:1]"},
+		"a large integer":    {"a.yaml", "a: 9007199254740993", "1:map[a:9007199254740993]"},
+		"a stream of JSON":   {"a.json", "{\"a\": 1}\n\n{\"b\":\t\"\\/\"}", "1:map[a:1] 3:map[b:/]"},
 	}
 	for name, tt := range tests {
 		check.Equal(t, name, strings.Join(check.Must(values(tt.name, tt.text))(t), " "), tt.want)
@@ -44,6 +49,7 @@ func TestAMistakeHasItsLineAndNeverQuotesTheFile(t *testing.T) {
 		{"a.yaml", "a: 1\n<<<<<<< HEAD\nb: hunter22\n", "not valid YAML", "merge conflict"},
 		{"a.yaml", "a: 1\nb: hunter22\xe6\n", "2: the file is not UTF-8", "save it"},
 		{"a.yaml", "{a: 1}\n{b: hunter22}\n", "not valid YAML", "put --- between"},
+		{"a.yaml", "kind: A\nb: hunter22\nkind: B\n", "3: kind is set twice", "put --- between"},
 		{"a.json", "{\n\"a\": \"hunter22\",\n}", "3: not valid JSON", "commas"},
 	}
 	for _, tt := range tests {
@@ -51,4 +57,12 @@ func TestAMistakeHasItsLineAndNeverQuotesTheFile(t *testing.T) {
 		check.Fails(t, err, tt.place, tt.remedy)
 		check.Lacks(t, err.Error(), "hunter22")
 	}
+}
+
+func TestHugeDocumentsAreRefused(t *testing.T) {
+	_, err := values("a.yaml", "a: &x "+strings.Repeat("x", 1<<20)+"\nb: ["+strings.Repeat("*x,", 17)+"]")
+	check.Fails(t, err, "aliases expand to over 16 MiB")
+
+	_, err = values("a.json", strings.Repeat("[", 2*maxDepth)+strings.Repeat("]", 2*maxDepth))
+	check.Fails(t, err, "nested over 200 levels")
 }

@@ -9,7 +9,7 @@ import (
 // Object is a Kubernetes object of any kind.
 type Object = unstructured.Unstructured
 
-// The marks that a managed object carries.
+// The label and the annotation that every managed object carries.
 const (
 	InstanceLabel = "reckon/instance"
 	AppAnnotation = "reckon/app"
@@ -43,7 +43,8 @@ func Annotation(o *Object, name string) string {
 func ListAnnotation(o *Object, name string) []string {
 	var items []string
 	for item := range strings.SplitSeq(Annotation(o, name), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
@@ -53,8 +54,8 @@ func ListAnnotation(o *Object, name string) []string {
 // IsSecret reports whether o is a core Secret.
 func IsSecret(o *Object) bool { return o.GetKind() == "Secret" && o.GetAPIVersion() == "v1" }
 
-// Mark sets one label or annotation. SetLabels would drop all the others if one of
-// them were not text, where the server names the culprit.
+// Mark sets one label or annotation; field is "labels" or "annotations". If another entry is not text, Mark keeps it,
+// so that the server can name it in its error. SetLabels would silently drop every entry.
 func Mark(o *Object, field, key, value string) {
 	metadata, ok := o.Object["metadata"].(map[string]any)
 	if !ok {
@@ -69,27 +70,40 @@ func Mark(o *Object, field, key, value string) {
 }
 
 // Images lists the container images in an object, wherever its kind keeps its pods.
-func Images(o *Object) (images []string) {
-	var search func(value any, under string)
-	search = func(value any, under string) {
-		switch value := value.(type) {
-		case []any:
-			for _, item := range value {
-				search(item, under)
+func Images(o *Object) []string {
+	// In these kinds a field called image is a Helm value or part of a schema.
+	if strings.HasPrefix(o.GetKind(), "Application") || o.GetKind() == "CustomResourceDefinition" {
+		return nil
+	}
+	return appendImages(nil, o.Object, "")
+}
+
+// appendImages adds the images in a value, which is found under parentKey.
+func appendImages(images []string, value any, parentKey string) []string {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			images = appendImages(images, item, parentKey)
+		}
+	case map[string]any:
+		for key, child := range value {
+			if text, _ := child.(string); text != "" && isImageField(parentKey, key) {
+				images = append(images, text)
 			}
-		case map[string]any:
-			for key, child := range value {
-				text, _ := child.(string)
-				holdsImage := strings.HasSuffix(strings.ToLower(under), "containers") || under == "container" || under == "spec"
-				if text != "" && (key == "image" && holdsImage || key == "reference" && under == "image") {
-					images = append(images, text)
-				}
-				search(child, key)
-			}
+			images = appendImages(images, child, key)
 		}
 	}
-	if !strings.HasPrefix(o.GetKind(), "Application") && o.GetKind() != "CustomResourceDefinition" {
-		search(o.Object, "")
-	}
 	return images
+}
+
+func isImageField(parentKey, key string) bool {
+	switch key {
+	case "image":
+		inContainerList := strings.HasSuffix(strings.ToLower(parentKey), "containers")
+		return inContainerList || parentKey == "container" || parentKey == "spec"
+	case "reference":
+		// This is the form of an image volume.
+		return parentKey == "image"
+	}
+	return false
 }

@@ -15,29 +15,36 @@ func CompilePaths(expression string) (*gojq.Code, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a jq expression: %w", expression, err)
 	}
-	// Repeating a string takes all its memory in one step, which no limit can stop.
-	if text := quoted.ReplaceAllString(query.String(), ""); strings.Contains(text, " *") || strings.Contains(text, "_multiply") {
+
+	// Multiplying a string repeats it. That takes all its memory in one step, which no limit can stop.
+	withoutStrings := plainString.ReplaceAllString(query.String(), "")
+	if strings.Contains(withoutStrings, " *") || strings.Contains(withoutStrings, "_multiply") {
 		return nil, fmt.Errorf("%q multiplies, which a path has no need of", expression)
 	}
-	// An expression that does not fit an object selects nothing in it.
-	if query, err = gojq.Parse("try path(" + query.String() + ")"); err != nil {
+
+	// With try, an expression that does not fit an object selects nothing in it.
+	query, err = gojq.Parse("try path(" + query.String() + ")")
+	if err != nil {
 		return nil, fmt.Errorf("%q is not a path: %w", expression, err)
 	}
 	return gojq.Compile(query)
 }
 
-// quoted matches a string that interpolates nothing.
-var quoted = regexp.MustCompile(`"(?:[^"\\]|\\[^(])*"`)
+// plainString matches a jq string with no interpolation in it.
+var plainString = regexp.MustCompile(`"(?:[^"\\]|\\[^(])*"`)
 
-// Paths returns where an expression leads in an object. A step is a key or an int.
-func Paths(expression string, object map[string]any) (paths [][]any, err error) {
+// Paths returns the paths that an expression selects in an object. Each step of a path is a key or an int.
+func Paths(expression string, object map[string]any) ([][]any, error) {
 	code, err := CompilePaths(expression)
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := limited()
+	ctx, stop := withLimits()
 	defer stop()
-	for results := code.RunWithContext(ctx, withInts(object)); ; {
+
+	var paths [][]any
+	results := code.RunWithContext(ctx, withInts(object))
+	for {
 		result, more := results.Next()
 		if ctx.Err() != nil {
 			return nil, fmt.Errorf("the jq expression %q: %w; simplify it", expression, context.Cause(ctx))
@@ -51,7 +58,7 @@ func Paths(expression string, object map[string]any) (paths [][]any, err error) 
 	}
 }
 
-// withInts copies a value into the types that gojq takes.
+// withInts copies a value, and turns each int64 into the int that gojq expects.
 func withInts(value any) any {
 	switch value := value.(type) {
 	case int64:

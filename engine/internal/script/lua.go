@@ -13,11 +13,18 @@ import (
 	"github.com/yuin/gopher-lua/parse"
 )
 
-const chunk = "health.lua"
+const (
+	// chunkName is the name that a script has in error messages.
+	chunkName = "health.lua"
+
+	initialStackSize = 512
+	maxStackSize     = 1 << 16
+	maxRepeatSize    = 1 << 20
+)
 
 // CheckLua reports a syntax error.
 func CheckLua(source string) error {
-	if _, err := parse.Parse(strings.NewReader(source), chunk); err != nil {
+	if _, err := parse.Parse(strings.NewReader(source), chunkName); err != nil {
 		return errors.New(strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return nil
@@ -26,31 +33,52 @@ func CheckLua(source string) error {
 // Health runs a script on the global obj, and returns the status and message of
 // the table that it returns. ok is false if it returns nil.
 func Health(source string, openLibs bool, object map[string]any) (status, message string, ok bool, err error) {
-	state := sandbox(openLibs)
+	state := newSandbox(openLibs)
 	defer state.Close()
-	ctx, stop := limited()
+	ctx, stop := withLimits()
 	defer stop()
 	state.SetContext(ctx)
 	state.SetGlobal("obj", toLua(state, object))
-	function, err := state.Load(strings.NewReader(source), chunk)
-	if err == nil {
-		err = state.CallByParam(lua.P{Fn: function, NRet: 1, Protect: true})
-	}
-	if failure, failed := errors.AsType[*lua.ApiError](err); failed {
-		return "", "", false, cmp.Or(context.Cause(ctx), errors.New(strings.TrimSpace(failure.Object.String())))
+
+	if err := run(state, source); err != nil {
+		return "", "", false, cmp.Or(context.Cause(ctx), withoutTraceback(err))
 	}
 	switch result := state.Get(-1).(type) {
 	case *lua.LTable:
-		return lua.LVAsString(result.RawGetString("status")), lua.LVAsString(result.RawGetString("message")), true, nil
+		status = lua.LVAsString(result.RawGetString("status"))
+		message = lua.LVAsString(result.RawGetString("message"))
+		return status, message, true, nil
 	case *lua.LNilType:
-		return "", "", false, err
+		return "", "", false, nil
 	default:
 		return "", "", false, fmt.Errorf("it returned a %s, not a table", result.Type())
 	}
 }
 
-func sandbox(openLibs bool) *lua.LState {
-	state := lua.NewState(lua.Options{SkipOpenLibs: true, RegistrySize: 512, RegistryMaxSize: 1 << 16, MinimizeStackMemory: true})
+// run leaves the script's result on top of the stack.
+func run(state *lua.LState, source string) error {
+	function, err := state.Load(strings.NewReader(source), chunkName)
+	if err != nil {
+		return err
+	}
+	return state.CallByParam(lua.P{Fn: function, NRet: 1, Protect: true})
+}
+
+func withoutTraceback(err error) error {
+	if failure, ok := errors.AsType[*lua.ApiError](err); ok {
+		return errors.New(strings.TrimSpace(failure.Object.String()))
+	}
+	return err
+}
+
+// newSandbox returns an interpreter with no access to the host. openLibs adds the string and math libraries.
+func newSandbox(openLibs bool) *lua.LState {
+	state := lua.NewState(lua.Options{
+		SkipOpenLibs:        true,
+		RegistrySize:        initialStackSize,
+		RegistryMaxSize:     maxStackSize,
+		MinimizeStackMemory: true,
+	})
 	libraries := []lua.LGFunction{lua.OpenBase, lua.OpenTable, lua.OpenOs}
 	if openLibs {
 		libraries = append(libraries, lua.OpenString, lua.OpenMath)
@@ -59,35 +87,41 @@ func sandbox(openLibs bool) *lua.LState {
 		state.Push(state.NewFunction(open))
 		state.Call(0, 0)
 	}
+
+	// Of the os library, only the clock stays.
 	clock := state.NewTable()
 	for _, name := range []string{"time", "date"} {
 		clock.RawSetString(name, state.GetField(state.GetGlobal("os"), name))
 	}
 	state.SetGlobal("os", clock)
+
 	for _, name := range []string{"dofile", "loadfile", "module", "collectgarbage", "_printregs"} {
 		state.SetGlobal(name, lua.LNil)
 	}
 	state.Register("print", func(*lua.LState) int { return 0 })
-	// Scripts ask for the libraries that they have, and get no file.
-	state.Register("require", func(s *lua.LState) int {
-		name := s.CheckString(1)
-		library, ok := s.GetGlobal(name).(*lua.LTable)
-		if !ok {
-			s.RaiseError("the module %s is not available", name)
-		}
-		s.Push(library)
-		return 1
-	})
+	state.Register("require", requireLoaded)
 	if text, ok := state.GetGlobal("string").(*lua.LTable); ok {
 		text.RawSetString("rep", state.NewFunction(repeat))
 	}
 	return state
 }
 
-// repeat is string.rep with a bound, since it takes all its memory in one step.
+// requireLoaded replaces require. It returns a library that is open already, and never reads a file.
+func requireLoaded(s *lua.LState) int {
+	name := s.CheckString(1)
+	library, ok := s.GetGlobal(name).(*lua.LTable)
+	if !ok {
+		s.RaiseError("the module %s is not available", name)
+	}
+	s.Push(library)
+	return 1
+}
+
+// repeat replaces string.rep, which takes all its memory in one step and so needs a limit of its own.
 func repeat(s *lua.LState) int {
-	text, count := s.CheckString(1), max(s.CheckInt(2), 0)
-	if len(text) > 0 && count > 1<<20/len(text) {
+	text := s.CheckString(1)
+	count := max(s.CheckInt(2), 0)
+	if len(text) > 0 && count > maxRepeatSize/len(text) {
 		s.RaiseError("string.rep would make over 1 MiB")
 	}
 	s.Push(lua.LString(strings.Repeat(text, count)))
@@ -112,7 +146,7 @@ func toLua(state *lua.LState, value any) lua.LValue {
 		return table
 	case map[string]any:
 		table := state.CreateTable(0, len(value))
-		// In order, so that a message made with pairs is the same each time.
+		// The keys are sorted, so that a message built with pairs() is the same each time.
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			table.RawSetString(key, toLua(state, value[key]))
 		}

@@ -12,25 +12,35 @@ import (
 const (
 	timeLimit   = time.Second
 	memoryLimit = 64 << 20
+	// memoryCheckInterval is short, because a script can allocate hundreds of megabytes in a second.
+	memoryCheckInterval = 2 * time.Millisecond
 )
 
-// limited returns a context that ends when a script has run too long, or the
-// process has allocated too much meanwhile.
-func limited() (context.Context, func()) {
-	ctx, expire := context.WithTimeoutCause(context.Background(), timeLimit, fmt.Errorf("it was stopped at the time limit of %s", timeLimit))
+var (
+	errTimeLimit   = fmt.Errorf("it was stopped at the time limit of %s", timeLimit)
+	errMemoryLimit = fmt.Errorf("it was stopped at the memory limit of %d MiB", memoryLimit>>20)
+)
+
+// withLimits returns a context that ends when a script has run too long, or the process has allocated too much in
+// that time. The caller must call stop.
+func withLimits() (ctx context.Context, stop func()) {
+	ctx, stop = context.WithTimeoutCause(context.Background(), timeLimit, errTimeLimit)
 	ctx, cancel := context.WithCancelCause(ctx)
-	heap := func() int64 {
-		sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-		metrics.Read(sample)
-		return int64(sample[0].Value.Uint64()) //nolint:gosec // No heap is that large.
-	}
-	start := heap()
+	start := heapSize()
 	go func() {
-		for tick := time.Tick(2 * time.Millisecond); ctx.Err() == nil; <-tick {
-			if heap()-start > memoryLimit {
-				cancel(fmt.Errorf("it was stopped at the memory limit of %d MiB", memoryLimit>>20))
+		ticks := time.Tick(memoryCheckInterval)
+		for ctx.Err() == nil {
+			if heapSize()-start > memoryLimit {
+				cancel(errMemoryLimit)
 			}
+			<-ticks
 		}
 	}()
-	return ctx, expire
+	return ctx, stop
+}
+
+func heapSize() int64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64()) //nolint:gosec // No heap is that large.
 }

@@ -9,18 +9,27 @@ import (
 
 func TestHealthScripts(t *testing.T) {
 	object := map[string]any{"status": map[string]any{"ports": []any{int64(80)}}}
-	for source, want := range map[string]string{
-		`return {status = "Healthy", message = "port " .. obj.status.ports[1]}`:                               "Healthy port 80 <nil>",
-		`local os = require("os"); return {status = type(os.time())}`:                                         "number  <nil>",
-		`return {status = type(io) .. type(os.getenv) .. type(os.execute) .. type(loadfile) .. type(string)}`: "nilnilnilnilnil  <nil>",
-		`return "Healthy"`:         "it returned a string",
-		`return obj.spec.open`:     "health.lua:1:",
-		`while true do end`:        "time limit",
-		`return require("socket")`: "not available",
-	} {
-		status, message, _, err := Health(source, false, object)
-		check.Contains(t, fmt.Sprint(status, " ", message, " ", err), want)
+	tests := map[string]struct{ source, want string }{
+		"it reads the object": {
+			`return {status = "Healthy", message = "port " .. obj.status.ports[1]}`, "Healthy port 80 <nil>",
+		},
+		"it has no access to the host": {
+			`return {status = type(io) .. type(os.getenv) .. type(os.execute) .. type(loadfile) .. type(string)}`,
+			"nilnilnilnilnil  <nil>",
+		},
+		"it has a clock":         {`local os = require("os"); return {status = type(os.time())}`, "number  <nil>"},
+		"it must return a table": {`return "Healthy"`, "it returned a string"},
+		"an error has its line":  {`return obj.spec.open`, "health.lua:1:"},
+		"a loop is stopped":      {`while true do end`, "time limit"},
+		"it loads no module":     {`return require("socket")`, "not available"},
 	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			status, message, _, err := Health(tt.source, false, object)
+			check.Contains(t, fmt.Sprint(status, " ", message, " ", err), tt.want)
+		})
+	}
+
 	_, _, _, err := Health(`return string.rep("x", 1e10)`, true, object)
 	check.Fails(t, err, "over 1 MiB")
 }
@@ -30,5 +39,7 @@ func TestARunawayPathIsStopped(t *testing.T) {
 		_, err := Paths(expression, map[string]any{})
 		check.Fails(t, err, want)
 	}
-	check.Equal(t, "paths", check.Must(Paths(`.["a * b"], .[$ENV.HOME // "none"]`, map[string]any{}))(t), [][]any{{"a * b"}, {"none"}})
+
+	paths := check.Must(Paths(`.["a * b"], .[$ENV.HOME // "none"]`, map[string]any{}))(t)
+	check.Equal(t, "paths", paths, [][]any{{"a * b"}, {"none"}})
 }

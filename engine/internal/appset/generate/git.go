@@ -1,7 +1,6 @@
 package generate
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -15,123 +14,192 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
-func (g generation) git(git *argocd.GitGenerator) (all []params, err error) {
-	folders, rules, matcher := true, git.Directories, folderMatcher
-	if len(rules) == 0 {
-		folders, rules, matcher = false, git.Files, fileMatcher
+// git gives a set for each matching folder, or else the sets in each matching file.
+func (g generation) git(git *argocd.GitGenerator) ([]params, error) {
+	search := pathSearch{inputs: g.inputs, git: git, wantFolders: len(git.Directories) > 0}
+	names, err := search.run()
+	if err != nil {
+		return nil, err
 	}
-	found, excluded := map[string]bool{}, []func(string) bool{}
-	for _, rule := range rules {
-		pattern := path.Clean(strings.TrimPrefix(rule.Path, "/"))
-		matches, err := matcher(pattern)
-		if err != nil {
-			return nil, fmt.Errorf("%q is not a glob; write it like sites/*", rule.Path)
-		}
-		if rule.Exclude {
-			excluded = append(excluded, matches)
+
+	var sets []params
+	for _, name := range names {
+		if search.wantFolders {
+			sets = append(sets, g.pathParams(git.PathParamPrefix, name, ""))
 			continue
 		}
-		err = g.walk(git, ".", strings.Split(pattern, "/"), folders, func(name string) { found[name] = found[name] || matches(name) })
-		if err != nil {
-			return nil, err
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		if !found[name] || slices.ContainsFunc(excluded, func(matches func(string) bool) bool { return matches(name) }) {
-			continue
-		} else if folders {
-			all = append(all, g.pathParams(git.PathParamPrefix, name, ""))
-			continue
-		}
+
 		contents, err := g.readFile(git, name)
 		if err != nil {
 			return nil, err
 		}
 		for _, content := range contents {
-			p := overlay(nil, g.inMode(content))
+			p := params{}
+			maps.Copy(p, g.flattenIfLegacy(content))
 			maps.Copy(p, g.pathParams(git.PathParamPrefix, path.Dir(name), path.Base(name)))
-			all = append(all, p)
+			sets = append(sets, p)
 		}
 	}
-	return all, nil
+	return sets, nil
 }
 
-func folderMatcher(pattern string) (func(string) bool, error) {
-	_, err := path.Match(pattern, "")
-	return func(name string) bool {
-		matches, _ := path.Match(pattern, name)
-		return matches
-	}, err
+// pathSearch finds the folders, or else the files, that a git generator's rules select.
+type pathSearch struct {
+	inputs      Inputs
+	git         *argocd.GitGenerator
+	wantFolders bool
 }
 
-// fileMatcher follows git's pathspec, in which * crosses folders. It also lets ** stand for none.
-func fileMatcher(pattern string) (func(string) bool, error) {
-	pathspec, err := glob.Compile(pattern)
-	return func(name string) bool {
-		return pathspec.Match(name) || strings.HasPrefix(name, pattern+"/") || doublestar.MatchUnvalidated(pattern, name)
-	}, err
-}
+// run returns the sorted paths that some rule includes and no rule excludes.
+func (s pathSearch) run() ([]string, error) {
+	rules, compile := s.git.Files, fileMatcher
+	if s.wantFolders {
+		rules, compile = s.git.Directories, folderMatcher
+	}
 
-// walk visits the folders, or else the files, that the steps of a pattern may lead to.
-func (g generation) walk(git *argocd.GitGenerator, folder string, steps []string, folders bool, visit func(string)) error {
-	names, err := g.inputs.List(git.RepoURL, git.Revision, folder)
-	for name, isFolder := range names {
-		var rest []string
-		if literal := len(steps) > 0 && !strings.ContainsAny(steps[0], `*?[{\`); literal && steps[0] != name || folders && name[0] == '.' {
-			continue
-		} else if literal || folders {
-			rest = steps[1:]
+	var found []string
+	var exclusions []matcher
+	for _, rule := range rules {
+		pattern := path.Clean(strings.TrimPrefix(rule.Path, "/"))
+		matches, err := compile(pattern)
+		if err != nil {
+			return nil, fmt.Errorf("%q is not a glob; write it like sites/*", rule.Path)
 		}
-		if isFolder == folders {
+		if rule.Exclude {
+			exclusions = append(exclusions, matches)
+			continue
+		}
+
+		err = s.walk(".", strings.Split(pattern, "/"), func(name string) {
+			if matches(name) {
+				found = append(found, name)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	for _, excluded := range exclusions {
+		found = slices.DeleteFunc(found, excluded)
+	}
+	slices.Sort(found)
+	return slices.Compact(found), nil
+}
+
+// walk visits the paths under a folder that the remaining segments of a pattern may match.
+func (s pathSearch) walk(folder string, segments []string, visit func(name string)) error {
+	entries, err := s.inputs.List(s.git.RepoURL, s.git.Revision, folder)
+	if err != nil {
+		return err
+	}
+
+	literal := len(segments) > 0 && !strings.ContainsAny(segments[0], `*?[{\`)
+	// In a pattern for files a wildcard may cross folders, so the segments after it cannot narrow the search.
+	var rest []string
+	if literal || s.wantFolders {
+		rest = segments[1:]
+	}
+	descend := !s.wantFolders || len(rest) > 0
+
+	for name, isFolder := range entries {
+		hidden := s.wantFolders && strings.HasPrefix(name, ".")
+		if hidden || literal && name != segments[0] {
+			continue
+		}
+		if isFolder == s.wantFolders {
 			visit(path.Join(folder, name))
 		}
-		if err == nil && isFolder && (!folders || len(rest) > 0) {
-			err = g.walk(git, path.Join(folder, name), rest, folders, visit)
+		if isFolder && descend {
+			if err := s.walk(path.Join(folder, name), rest, visit); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }
 
-func (g generation) readFile(git *argocd.GitGenerator, name string) (all []params, err error) {
+// matcher reports whether a path fits a pattern.
+type matcher func(name string) bool
+
+func folderMatcher(pattern string) (matcher, error) {
+	if _, err := path.Match(pattern, ""); err != nil {
+		return nil, err
+	}
+	return func(name string) bool {
+		matches, _ := path.Match(pattern, name) // The pattern has been checked above.
+		return matches
+	}, nil
+}
+
+// fileMatcher follows git's pathspec, in which * crosses folders. It also lets ** stand for no folder at all.
+func fileMatcher(pattern string) (matcher, error) {
+	pathspec, err := glob.Compile(pattern)
+	if err != nil {
+		return nil, err
+	}
+	return func(name string) bool {
+		inFolder := strings.HasPrefix(name, pattern+"/")
+		return inFolder || pathspec.Match(name) || doublestar.MatchUnvalidated(pattern, name)
+	}, nil
+}
+
+// readFile returns the parameter sets in a file, which holds either one set or a list of them.
+func (g generation) readFile(git *argocd.GitGenerator, name string) ([]params, error) {
 	data, err := g.inputs.Read(git.RepoURL, git.Revision, name)
 	if err != nil {
 		return nil, err
 	}
-	var value any
-	docs, err := manifest.Split(name, data)
-	if err == nil && len(docs) > 1 {
-		err = &manifest.Error{Line: docs[1].Line, Message: "a second document starts here; make the file one list"}
-	} else if err == nil && len(docs) == 1 {
-		value, err = docs[0].Value()
-	}
+	value, err := parseOneDocument(name, data)
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", name, err)
 	}
 	if _, isList := value.([]any); !isList {
 		value = []any{value}
 	}
-	// Through JSON, so that numbers are of the type that templates written for Argo CD expect.
-	if data, _ = json.Marshal(value); json.Unmarshal(data, &all) != nil {
+
+	// The conversion makes every number a float64, which is what templates written for Argo CD expect.
+	var sets []params
+	if err := convert(value, &sets); err != nil {
 		return nil, fmt.Errorf("%s holds neither keys with values nor a list of those; correct it, or exclude it", name)
 	}
-	return all, nil
+	return sets, nil
 }
 
+// parseOneDocument returns nil for an empty file.
+func parseOneDocument(name string, data []byte) (any, error) {
+	docs, err := manifest.Split(name, data)
+	switch {
+	case err != nil || len(docs) == 0:
+		return nil, err
+	case len(docs) > 1:
+		const message = "a second document starts here; make the file one list"
+		return nil, &manifest.Error{Line: docs[1].Line, Message: message}
+	}
+	return docs[0].Value()
+}
+
+// pathParams returns the parameters that describe a folder, and a file in it unless file is empty.
 func (g generation) pathParams(prefix, folder, file string) params {
 	segments := strings.Split(folder, "/")
-	p := params{"basename": path.Base(folder), "basenameNormalized": normalize(path.Base(folder))}
+	details := params{"basename": path.Base(folder), "basenameNormalized": normalize(path.Base(folder))}
 	if file != "" {
-		p["filename"], p["filenameNormalized"] = file, normalize(file)
+		details["filename"] = file
+		details["filenameNormalized"] = normalize(file)
 	}
+
 	if g.GoTemplate {
-		p["path"], p["segments"] = folder, segments
-		if p = (params{"path": p}); prefix != "" {
-			return params{prefix: p}
+		details["path"] = folder
+		details["segments"] = segments
+		if prefix == "" {
+			return params{"path": details}
 		}
-		return p
+		return params{prefix: params{"path": details}}
 	}
+
 	key := strings.TrimPrefix(prefix+".path", ".")
-	p = overlay(g.inMode(params{key: p}), params{key: folder})
+	p := g.flattenIfLegacy(params{key: details})
+	p[key] = folder
 	for i, segment := range segments {
 		p[fmt.Sprintf("%s[%d]", key, i)] = segment
 	}

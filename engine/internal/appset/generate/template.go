@@ -3,7 +3,6 @@ package generate
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,188 +12,173 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
-	"github.com/reckon-cd/reckon/engine/internal/secrets"
 )
 
-// params is one set of parameters: flat in legacy mode, nested for Go templates.
-type params = map[string]any
-
-// filler fills in templates of either sort.
-type filler struct {
+// templater fills in Go templates, or the legacy {{key}} placeholders, as the recipe chooses.
+type templater struct {
 	argocd.Recipe
 	base *template.Template
 }
 
-func newFiller(recipe argocd.Recipe) filler {
+func newTemplater(recipe argocd.Recipe) templater {
 	functions := sprig.TxtFuncMap()
+	// A template from git must not read the node's environment or use its network.
 	for _, name := range []string{"env", "expandenv", "getHostByName"} {
 		delete(functions, name)
 	}
 	maps.Copy(functions, template.FuncMap{
-		"normalize": normalize, "slugify": slugify, "fromYaml": fromYAML[map[string]any], "fromYamlArray": fromYAML[[]any],
-		"toYaml": func(value any) (string, error) {
-			text, err := yaml.Marshal(value)
-			return strings.TrimSuffix(string(text), "\n"), err
-		},
+		"normalize":     normalize,
+		"slugify":       slugify,
+		"toYaml":        toYAML,
+		"fromYaml":      fromYAML[map[string]any],
+		"fromYamlArray": fromYAML[[]any],
 	})
-	return filler{recipe, template.New("").Funcs(functions).Option(recipe.GoTemplateOptions...)}
-}
-
-func fromYAML[T any](text string) (value T, err error) {
-	err = yaml.Unmarshal([]byte(text), &value)
-	return value, err
+	return templater{Recipe: recipe, base: template.New("").Funcs(functions).Option(recipe.GoTemplateOptions...)}
 }
 
 var (
-	legacyKey = regexp.MustCompile(`\{\{(.*?)\}\}`)
-	notInName = regexp.MustCompile(`[^a-z0-9.-]`)
-	dashes    = regexp.MustCompile(`[.-]+`)
-	// location is the part of Go's error that counts within one string.
-	location = regexp.MustCompile(`^template: :[\d:]* (executing "" )?`)
+	placeholder = regexp.MustCompile(`\{\{(.*?)\}\}`)
+	// errorPosition matches the start of a Go template's error. That position is within one string, not the file.
+	errorPosition = regexp.MustCompile(`^template: :[\d:]* (executing "" )?`)
 )
 
-func (f filler) text(text string, p params) (string, error) {
+func (t templater) fillText(text string, p params) (string, error) {
 	if !strings.Contains(text, "{{") {
 		return text, nil
 	}
-	if !f.GoTemplate {
-		return legacyKey.ReplaceAllStringFunc(text, func(match string) string {
-			if value, ok := p[strings.TrimSpace(match[2:len(match)-2])].(string); ok {
-				return value
-			}
-			return match
-		}), nil
+	if !t.GoTemplate {
+		return fillPlaceholders(text, p), nil
 	}
-	var out strings.Builder
-	// A template with no content would not replace the last.
-	parsed, err := template.Must(f.base.Clone()).Parse(text)
-	if err == nil {
-		err = parsed.Execute(&out, p)
-	}
+
+	filled, err := t.execute(text, p)
 	if err != nil {
-		return "", fmt.Errorf("%s; correct the template, or give it the key", location.ReplaceAllString(err.Error(), ""))
+		cause := errorPosition.ReplaceAllString(err.Error(), "")
+		return "", fmt.Errorf("%s; correct the template, or give it the key", cause)
 	}
-	return out.String(), nil
+	return filled, nil
 }
 
-// value returns a copy with each string and key filled in. field is where it is, for an error.
-func (f filler) value(value any, p params, field string) (_ any, err error) {
+// fillPlaceholders leaves a placeholder as it is if the parameters lack its key.
+func fillPlaceholders(text string, p params) string {
+	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
+		key := strings.TrimSpace(match[len("{{") : len(match)-len("}}")])
+		if value, ok := p[key].(string); ok {
+			return value
+		}
+		return match
+	})
+}
+
+func (t templater) execute(text string, p params) (string, error) {
+	// Each text is parsed into a clone, because Parse keeps the previous template if the new one has no content.
+	parsed, err := template.Must(t.base.Clone()).Parse(text)
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	err = parsed.Execute(&out, p)
+	return out.String(), err
+}
+
+// fillValue returns a copy of a value with each string and each key filled in. field names the value in errors.
+func (t templater) fillValue(value any, p params, field string) (any, error) {
 	switch value := value.(type) {
 	case string:
-		text, err := f.text(value, p)
+		text, err := t.fillText(value, p)
 		if err != nil {
-			err = fmt.Errorf("%s: %w", field, err)
+			return nil, fmt.Errorf("%s: %w", field, err)
 		}
-		return text, err
+		return text, nil
 	case []any:
-		items := make([]any, len(value))
-		for i := 0; i < len(value) && err == nil; i++ {
-			items[i], err = f.value(value[i], p, fmt.Sprintf("%s[%d]", field, i))
-		}
-		return items, err
+		return t.fillList(value, p, field)
 	case map[string]any:
-		entries := make(map[string]any, len(value))
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			filled, err := f.value(key, p, field)
-			if err == nil {
-				entries[fmt.Sprint(filled)], err = f.value(value[key], p, field+"."+key)
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-		return entries, nil
+		return t.fillMap(value, p, field)
 	}
 	return value, nil
 }
 
+func (t templater) fillList(list []any, p params, field string) ([]any, error) {
+	filled := make([]any, len(list))
+	for i, item := range list {
+		var err error
+		if filled[i], err = t.fillValue(item, p, fmt.Sprintf("%s[%d]", field, i)); err != nil {
+			return nil, err
+		}
+	}
+	return filled, nil
+}
+
+func (t templater) fillMap(entries map[string]any, p params, field string) (map[string]any, error) {
+	filled := make(map[string]any, len(entries))
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		filledKey, err := t.fillText(key, p)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", field, err)
+		}
+		if filled[filledKey], err = t.fillValue(entries[key], p, field+"."+key); err != nil {
+			return nil, err
+		}
+	}
+	return filled, nil
+}
+
+// missingKeyFormat takes the name and the value of a field that is unfilled.
+const missingKeyFormat = "%s is %q, since a key is missing; give the parameters that key"
+
 // unfilled reports whether a key was missing when text was filled in.
 func unfilled(text string) bool {
-	return legacyKey.MatchString(text) || strings.Contains(text, "<no value>")
+	return placeholder.MatchString(text) || strings.Contains(text, "<no value>")
 }
 
+func toYAML(value any) (string, error) {
+	text, err := yaml.Marshal(value)
+	return strings.TrimSuffix(string(text), "\n"), err
+}
+
+func fromYAML[T any](text string) (T, error) {
+	var value T
+	err := yaml.Unmarshal([]byte(text), &value)
+	return value, err
+}
+
+const (
+	maxNameLength     = 253
+	defaultSlugLength = 50
+)
+
+var (
+	notInName  = regexp.MustCompile(`[^a-z0-9.-]`)
+	separators = regexp.MustCompile(`[.-]+`)
+)
+
+// normalize turns text into a valid name for a Kubernetes object.
 func normalize(text string) string {
 	text = notInName.ReplaceAllString(strings.ToLower(text), "-")
-	return strings.Trim(text[:min(len(text), 253)], "-.")
+	return strings.Trim(text[:min(len(text), maxNameLength)], "-.")
 }
 
-// slugify takes an optional length and whether to cut at a word, and then the text.
+// slugify turns text into words joined by dashes. Before the text, it takes an optional maximum length, and an
+// optional bool that says whether to cut between words.
 func slugify(arguments ...any) string {
-	most, atWord, text := 50, true, ""
+	var text string
+	limit := defaultSlugLength
+	cutBetweenWords := true
 	for _, argument := range arguments {
 		switch argument := argument.(type) {
 		case int:
-			most = argument
+			limit = argument
 		case bool:
-			atWord = argument
+			cutBetweenWords = argument
 		case string:
-			text = dashes.ReplaceAllString(normalize(argument), "-")
+			text = separators.ReplaceAllString(normalize(argument), "-")
 		}
 	}
-	if most <= 0 || len(text) <= most {
+
+	if limit <= 0 || len(text) <= limit {
 		return text
 	}
-	if i := strings.LastIndex(text[:most+1], "-"); atWord && i >= 0 {
-		most = i
+	if i := strings.LastIndex(text[:limit+1], "-"); cutBetweenWords && i >= 0 {
+		limit = i
 	}
-	return strings.Trim(text[:most], "-")
-}
-
-// flatten joins keys and positions with dots.
-func flatten(p params) map[string]string {
-	flat := map[string]string{}
-	var walk func(key string, value reflect.Value)
-	walk = func(key string, value reflect.Value) {
-		switch value.Kind() {
-		case reflect.Map:
-			for name, entry := range value.Seq2() {
-				walk(key+"."+name.String(), reflect.ValueOf(entry.Interface()))
-			}
-		case reflect.Slice:
-			for i, item := range value.Seq2() {
-				walk(fmt.Sprint(key, ".", i), reflect.ValueOf(item.Interface()))
-			}
-		case reflect.Invalid:
-			flat[key[1:]] = "<nil>"
-		default:
-			flat[key[1:]] = fmt.Sprint(value)
-		}
-	}
-	walk("", reflect.ValueOf(p))
-	return flat
-}
-
-// overlay returns under with over laid on it, map by map.
-func overlay(under, over params) params {
-	both := make(params, len(under)+len(over))
-	maps.Copy(both, under)
-	for key, value := range over {
-		inner, isMap := value.(params)
-		if below, alsoMap := under[key].(params); isMap && alsoMap {
-			value = overlay(below, inner)
-		}
-		both[key] = value
-	}
-	return both
-}
-
-var sensitive = regexp.MustCompile(`(?i)pass|secret|token|credential|key$`)
-
-// describe words parameters for an error.
-func describe(p params) string {
-	const most = 12
-	var pairs []string
-	flat := flatten(p)
-	for _, key := range slices.Sorted(maps.Keys(flat)) {
-		if sensitive.MatchString(key) {
-			flat[key] = secrets.Hidden
-		}
-		if !strings.HasSuffix(key, "Normalized") && !strings.Contains(key, "path.segments") && !strings.Contains(key, "path[") {
-			pairs = append(pairs, fmt.Sprintf("%s=%.60s", key, flat[key]))
-		}
-	}
-	if len(pairs) > most {
-		pairs = append(pairs[:most], "...")
-	}
-	return "{" + strings.Join(pairs, ", ") + "}"
+	return strings.Trim(text[:limit], "-")
 }
