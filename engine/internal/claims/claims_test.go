@@ -91,7 +91,7 @@ func register(registry *Registry, east *fake) Question {
 	registry.Publish(asker, (&fake{}).claim(asked))
 	return Question{
 		Asker: asker, Revisions: (&fake{}).claim(asked).Revisions,
-		AskedAt: asked, LoadedAt: time.Now(), Deadline: time.Now().Add(Patience),
+		AskedAt: asked, LoadedAt: time.Now(),
 	}
 }
 
@@ -133,6 +133,20 @@ func TestWhoWantsADroppedObject(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAChildToComeKeepsItsClaimWhenItsRepositoryGoesAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		registry, child := NewRegistry(), &fake{repo: "other", wants: true}
+		registry.Register((&fake{repo: "other", child: child}).claimant("root"), nil)
+		q := register(registry, &fake{})
+		q.Earlier = gather(t, registry, q)
+
+		time.Sleep(time.Hour)
+		child.broken, q.LoadedAt = true, time.Now()
+		check.Equal(t, "claim", gather(t, registry, q).ClaimOn(till), plan.Claim{App: "child", Kind: plan.Expected})
+		check.Equal(t, "asks of the child", child.asked.Load(), 2)
+	})
 }
 
 func TestOnlyAClaimFromAnotherCommitIsAskedForAgain(t *testing.T) {

@@ -46,12 +46,26 @@ func (e *Evidence) ClaimOn(key model.ResourceKey) (surest plan.Claim) {
 	return surest
 }
 
+// previews returns a copy of the entries of the children that do not exist yet, by digest. e may be nil.
+func (e *Evidence) previews() map[string]*entry {
+	previews := map[string]*entry{}
+	if e == nil {
+		return previews
+	}
+	for _, other := range e.entries {
+		if other.preview {
+			previews[other.claimant.Digest] = &other
+		}
+	}
+	return previews
+}
+
 // conclude keeps the answers, and looks at the files of those that have given none.
 func (g *gathering) conclude(ctx context.Context, entries []entry) *Evidence {
 	q := g.question
 	evidence := &Evidence{asker: q.Asker, entries: entries}
 
-	change := desired.Change{Before: q.Before, After: maps.Clone(q.Revisions)}
+	change := desired.Change{Before: q.Before, After: maps.Clone(q.Revisions), Sources: q.Asker.Sources}
 	for _, e := range entries {
 		for ref, commit := range e.claim.Revisions {
 			if g.answered(e) && change.After[ref] != "" {
@@ -71,6 +85,7 @@ func (g *gathering) conclude(ctx context.Context, entries []entry) *Evidence {
 			continue
 		}
 		own := change
+		own.HadChildren = hasChildren(e.claim.Manifests)
 		own.Redefines = sharesFolder(c, q.Asker) || parentTouched(ctx, c, entries, change)
 		evidence.guesses = append(evidence.guesses, guess{c, c.Guess(ctx, own)})
 	}

@@ -27,8 +27,8 @@ type Question struct {
 	Revisions, Before map[string]string
 	// AskedAt is when the asker's load was asked for, and LoadedAt when it ended.
 	AskedAt, LoadedAt time.Time
-	// Deadline ends the wait for those that read none of the asker's repositories.
-	Deadline time.Time
+	// Earlier is the last answer to the same question, or nil. What the children to come have said in it still counts.
+	Earlier *Evidence
 }
 
 // Gather asks every claimant whose claim is too old for the question, and returns once all
@@ -36,12 +36,13 @@ type Question struct {
 func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited []string)) (*Evidence, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	g := &gathering{
-		registry: r, question: q, answers: make(chan answer), previews: map[string]*entry{},
-		asking: map[*Claimant]bool{}, notBefore: map[string]time.Time{},
+		registry: r, question: q, answers: make(chan answer), previews: q.Earlier.previews(),
+		deadline: time.Now().Add(Patience),
+		asking:   map[*Claimant]bool{}, notBefore: map[string]time.Time{},
 	}
 	defer g.asks.Wait()
 	defer cancel()
-	deadline := time.After(time.Until(q.Deadline))
+	deadline := time.After(Patience)
 
 	for rounds := 1; ; {
 		version := r.Version()
@@ -81,6 +82,8 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 type gathering struct {
 	registry *Registry
 	question Question
+	// deadline ends the wait for those that read none of the asker's repositories.
+	deadline time.Time
 	asks     sync.WaitGroup
 	answers  chan answer
 	// previews holds the children that do not exist yet, by digest. One with no usable name is nil.
@@ -191,7 +194,7 @@ func (g *gathering) since(c *Claimant) time.Time {
 
 func (g *gathering) mustAsk(e entry) bool {
 	hasFailed := e.failed && !e.failedAt.Before(g.since(e.claimant))
-	outOfTime := !sharesRepository(e.claimant, g.question.Asker) && !time.Now().Before(g.question.Deadline)
+	outOfTime := !sharesRepository(e.claimant, g.question.Asker) && !time.Now().Before(g.deadline)
 	return !g.answered(e) && !hasFailed && !outOfTime
 }
 

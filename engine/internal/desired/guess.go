@@ -2,6 +2,7 @@ package desired
 
 import (
 	"context"
+	"path"
 	"slices"
 	"time"
 
@@ -14,6 +15,10 @@ import (
 type Change struct {
 	// Before and After hold a commit for each ref that the application follows, by SourceRef.Follows.
 	Before, After map[string]string
+	// Sources are those of that application.
+	Sources []api.SourceRef
+	// HadChildren is set if the guessed application had any when it last rendered.
+	HadChildren bool
 	// Redefines is set if the change may also be what gave the guessed application its present definition.
 	Redefines bool
 }
@@ -32,6 +37,9 @@ func (g Guess) MayWant(key model.ResourceKey) bool {
 	return g.Anything || slices.ContainsFunc(g.mentions, func(m render.Mentions) bool { return m.Name(key) })
 }
 
+// anything is the safe guess where the files cannot be read.
+var anything = Guess{Touched: true, Anything: true}
+
 // Guess looks at the files of an application that cannot be loaded. It needs only the changed repository.
 func (l *Loader) Guess(ctx context.Context, config *api.AppConfig, change Change) (g Guess) {
 	// Without a record of the last render, all of its files count as new.
@@ -43,54 +51,87 @@ func (l *Loader) Guess(ctx context.Context, config *api.AppConfig, change Change
 	}
 
 	for i, src := range config.App.Sources {
-		after, touched, err := l.pipeline.touched(ctx, src, change, key.Reads(i, src.Path))
+		trees, err := l.pipeline.openChange(ctx, src, change)
 		if err != nil {
-			return Guess{Touched: true, Anything: true}
+			return anything
 		}
-		if after == nil {
+		if trees.after == nil {
 			continue
 		}
-		mentions := key.Mentions(after, i, src)
-		touched = touched || redefined && change.Redefines && !mentions.Empty()
+		mentions := key.Mentions(trees.after, i, src)
+		touched := trees.differ(key.Reads(i, src.Path)) || redefined && change.Redefines && !mentions.Empty()
 		opaque := mentions.Opaque() || last.Plugins[i] != ""
 
 		g.Touched = g.Touched || touched
 		g.Anything = g.Anything || touched && opaque
 		g.mentions = append(g.mentions, mentions)
+		if mentions.DefinesChildren() || opaque && change.HadChildren {
+			g.addUnknownChildren(trees)
+		}
 	}
 	return g
 }
 
 // GuessGenerated is Guess for an ApplicationSet that cannot generate, whose generators read some folders.
-func (p *Pipeline) GuessGenerated(ctx context.Context, folders []api.SourceRef, change Change) Guess {
+func (p *Pipeline) GuessGenerated(ctx context.Context, folders []api.SourceRef, change Change) (g Guess) {
 	for _, src := range folders {
-		_, touched, err := p.touched(ctx, src, change, render.CacheKey{}.Reads(0, src.Path))
-		if touched || err != nil {
-			return Guess{Touched: true, Anything: true}
+		trees, err := p.openChange(ctx, src, change)
+		if err != nil || trees.differ(render.CacheKey{}.Reads(0, src.Path)) {
+			return anything
 		}
+		g.addUnknownChildren(trees)
 	}
-	return Guess{}
+	return g
 }
 
-// touched reports whether a change altered what a source reads, and returns the
-// source's files after it. They are nil for a source on a ref that the change is not about.
-func (p *Pipeline) touched(
-	ctx context.Context, src api.SourceRef, change Change, reads render.Reads,
-) (after render.Tree, touched bool, err error) {
+// addUnknownChildren allows for the children that a broken parent has yet to make. Which
+// folders those read is not known, so any file that the change has touched may be theirs.
+func (g *Guess) addUnknownChildren(trees changedTrees) {
+	if trees.before == nil {
+		return
+	}
+	mentions, err := render.ChangedMentions(trees.before, trees.after, trees.askerFolders)
+	g.Anything = g.Anything || err != nil
+	g.mentions = append(g.mentions, mentions)
+}
+
+// changedTrees is one repository before and after a change.
+type changedTrees struct {
+	// after is nil if the change is not about the repository, and before if nothing is known to have changed.
+	before, after render.Tree
+	// beforeLost is set if the earlier commit has been pushed away.
+	beforeLost bool
+	// askerFolders are those of the application that has lost the objects.
+	askerFolders []string
+}
+
+// differ reports whether the change may have altered what a source reads.
+func (t changedTrees) differ(reads render.Reads) bool {
+	return t.beforeLost || t.before != nil && reads.Differ(t.before, t.after)
+}
+
+func (p *Pipeline) openChange(ctx context.Context, src api.SourceRef, change Change) (trees changedTrees, err error) {
 	from, to := change.Before[src.Follows()], change.After[src.Follows()]
 	if to == "" || src.Chart != "" {
-		return nil, false, nil
+		return trees, nil
 	}
-	if after, err = p.Git.Open(ctx, src.RepoURL, to, time.Now()); err != nil {
-		return nil, false, err
+	if trees.after, err = p.Git.Open(ctx, src.RepoURL, to, time.Now()); err != nil {
+		return changedTrees{}, err
 	}
 	if from == "" || from == to {
-		return after, false, nil
+		return trees, nil
 	}
-	before, err := p.Git.Open(ctx, src.RepoURL, from, time.Now())
-	if err != nil {
-		// A commit that has been pushed away leaves no way to tell.
-		return after, true, nil //nolint:nilerr // Touched is the safe answer.
+
+	if before, err := p.Git.Open(ctx, src.RepoURL, from, time.Now()); err == nil {
+		trees.before = before
+	} else {
+		trees.beforeLost = true
 	}
-	return after, reads.Differ(before, after), nil
+	for _, own := range change.Sources {
+		// An application at the top of a repository may well have its children below it.
+		if folder := path.Clean(own.Path); own.Follows() == src.Follows() && folder != "." {
+			trees.askerFolders = append(trees.askerFolders, folder)
+		}
+	}
+	return trees, nil
 }

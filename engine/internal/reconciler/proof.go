@@ -120,7 +120,7 @@ func (r *Reconciler) question() claims.Question {
 	}
 	return claims.Question{
 		Asker: r.claimant, Revisions: app.ByRef(load.commit.Revisions()), Before: app.ByRef(before),
-		AskedAt: load.askedAt, LoadedAt: load.endedAt, Deadline: time.Now().Add(claims.Patience),
+		AskedAt: load.askedAt, LoadedAt: load.endedAt,
 	}
 }
 
@@ -128,6 +128,7 @@ func (r *Reconciler) startGathering(p *proof) {
 	ctx, cancel := context.WithCancel(r.loop.jobContext)
 	p.cancel, p.outdated, p.err, p.awaited = cancel, false, nil, nil
 	question := p.question
+	question.Earlier = p.evidence
 	r.startJob(func() message {
 		defer cancel()
 		result := gathered{proof: p}

@@ -54,6 +54,28 @@ func (k CacheKey) Mentions(tree Tree, source int, src api.SourceRef) Mentions {
 	return m
 }
 
+// ChangedMentions reads the files of a whole repository that differ between two commits, but for some folders.
+func ChangedMentions(before, after Tree, skip []string) (m Mentions, err error) {
+	for queue := []string{"."}; len(queue) > 0; queue = queue[1:] {
+		name := queue[0]
+		if slices.Contains(skip, name) {
+			continue
+		}
+		// What cannot be found in the earlier commit counts as new.
+		_, lastSum, _ := before.Stat(name)
+		children, err := m.visit(after, name, lastSum)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return m, err
+		}
+		for child, mode := range children {
+			if mode&fs.ModeSymlink == 0 {
+				queue = append(queue, path.Join(name, child))
+			}
+		}
+	}
+	return m, nil
+}
+
 // visit reads a file or lists a folder, unless it still has the id lastSum.
 func (m *Mentions) visit(tree Tree, name, lastSum string) (children map[string]fs.FileMode, err error) {
 	mode, sum, err := tree.Stat(name)
@@ -117,8 +139,11 @@ func (m Mentions) Empty() bool { return len(m.files) == 0 && !m.templated }
 
 // Opaque reports whether the files may lead to objects that they do not name,
 // through a tool or through a child application.
-func (m Mentions) Opaque() bool {
-	return m.templated || slices.ContainsFunc(m.files, func(file fileMentions) bool {
+func (m Mentions) Opaque() bool { return m.templated || m.DefinesChildren() }
+
+// DefinesChildren reports whether a file has an Application or an ApplicationSet.
+func (m Mentions) DefinesChildren() bool {
+	return slices.ContainsFunc(m.files, func(file fileMentions) bool {
 		return slices.Contains(file.kinds, "Application") || slices.Contains(file.kinds, "ApplicationSet")
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
-// These tests script a site, for what takes too long on a real clock.
+// These tests script a site, for what takes too long on a real clock, or what few seeds draw.
 
 // conditionOf returns the message of an application's condition, or "".
 func (s *site) conditionOf(app string, kind model.ConditionType) string {
@@ -44,6 +44,33 @@ func TestRule14ASyncThatHasWaitedTenMinutesSaysWhatFor(t *testing.T) {
 		s.pause(2 * time.Minute)
 		check.Contains(t, s.conditionOf("root", model.SyncStuck), "child-1", "10 minutes")
 		check.Equal(t, "the value that was edited meanwhile", s.cluster.configMaps()["root"].Value, "1")
+
+		s.mendFolders()
+		s.converge()
+	})
+}
+
+func TestRule12AnObjectMovesToAChildThatItsBrokenParentHasYetToMake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, 1)
+		s.layout.objects["till"] = placed{App: "east", Value: "1"}
+		s.layout.objects["old"] = placed{App: "east", Value: "1"}
+		s.push(mainURL)
+		s.start()
+		defer s.finish()
+		s.converge()
+
+		s.layout.broken["root"], s.layout.apps["child-1"] = true, 0
+		s.push(mainURL)
+		s.pause(5 * time.Minute)
+
+		// This commit touches no file that root itself reads.
+		s.move("till", "child-1")
+		delete(s.layout.objects, "old")
+		s.push(mainURL)
+		s.pause(5 * time.Minute)
+		check.Contains(t, s.conditionOf("east", model.PruneWaiting), "till is kept", "root")
+		check.Equal(t, "the object that was really dropped", s.cluster.configMaps()["old"], placed{})
 
 		s.mendFolders()
 		s.converge()
