@@ -27,94 +27,104 @@ var wellKnown = []string{
 	"/var/lib/microshift/resources/kubeadmin/kubeconfig",
 }
 
-// Source says where a cluster's credentials are. With nothing set they are looked for.
+// Source says where a cluster's credentials are. If no field is set, they are looked for in the usual places.
 type Source struct {
 	File, Context string
-	// Inline is a kubeconfig's content, which holds secrets, and File then where that was written.
+	// Inline is the content of a kubeconfig, which holds secrets. If it is set, File is where it was defined.
 	Inline string
-	// Problem is why there are none.
+	// Problem says why there are no credentials.
 	Problem string
 }
 
-// Found is a list of files, and a stamp that changes when one of them does.
+// Found is a kubeconfig that has been located. It may consist of several files.
 type Found struct {
 	source Source
 	files  []string
-	Stamp  string
+	// Stamp changes when the source or one of the files does.
+	Stamp string
 }
 
-// Locate finds the kubeconfig. It runs on each connection, since a distribution
-// writes the file only once it has started, and again when certificates rotate.
-func (s Source) Locate() (k Found, err error) {
-	switch {
-	case s.Problem != "":
-		return k, errors.New(s.Problem)
-	case s.Inline != "":
-		k.files = []string{s.File}
-	default:
-		k, err = locate(s.File)
+// Locate finds the kubeconfig. It must be called for each connection, because a distribution writes the file only
+// once it has started, and writes it again when certificates rotate.
+func (s Source) Locate() (Found, error) {
+	if s.Problem != "" {
+		return Found{}, errors.New(s.Problem)
 	}
-	k.source, k.Stamp = s, fmt.Sprintln(k.Stamp, s.Context, s.Inline)
+	k, err := s.findFiles()
+	k.source = s
+	k.Stamp = fmt.Sprintln(k.Stamp, s.Context, s.Inline)
 	return k, err
 }
 
-// Server is the address that the kubeconfig leads to, or "" if that cannot be told.
+// Server returns the address that the kubeconfig leads to. It returns "" if the kubeconfig cannot be loaded, which is
+// reported when reckon connects to the cluster.
 func (s Source) Server() string {
-	if k, err := s.Locate(); err == nil {
-		if config, err := k.Load(); err == nil {
-			return strings.TrimSuffix(config.Host, "/")
-		}
+	k, err := s.Locate()
+	if err != nil {
+		return ""
 	}
-	return ""
+	config, err := k.Load()
+	if err != nil {
+		return ""
+	}
+	return strings.TrimSuffix(config.Host, "/")
 }
 
-func locate(chosen string) (Found, error) {
-	if chosen != "" {
-		// If neither can be read, loading says why.
-		file, _ := readable(chosen)
-		return stamped([]string{file})
+func (s Source) findFiles() (Found, error) {
+	if s.Inline != "" {
+		return Found{files: []string{s.File}}, nil
+	}
+	if s.File != "" {
+		// If neither the file nor its shared copy can be read, statFiles or Load says why.
+		file, _ := readablePath(s.File)
+		return statFiles(file)
 	}
 	if list := os.Getenv("KUBECONFIG"); list != "" {
-		return stamped(filepath.SplitList(list))
+		return statFiles(filepath.SplitList(list)...)
 	}
-	candidates := wellKnown
+
+	candidates := slices.Clone(wellKnown)
 	if home, err := os.UserHomeDir(); err == nil {
-		candidates = append(candidates[:len(candidates):len(candidates)], filepath.Join(home, ".kube", "config"))
+		candidates = append(candidates, filepath.Join(home, ".kube", "config"))
 	}
 	return firstReadable(candidates)
 }
 
 func firstReadable(candidates []string) (Found, error) {
-	refusal := errors.New("no kubeconfig was found; start the cluster, or name one with --kubeconfig or in reckon.yaml")
+	failure := errors.New("no kubeconfig was found; start the cluster, or name one with --kubeconfig or in reckon.yaml")
 	for _, candidate := range candidates {
-		file, err := readable(candidate)
+		file, err := readablePath(candidate)
 		if err == nil {
-			return stamped([]string{file})
+			return statFiles(file)
 		}
-		if _, exists := os.Lstat(candidate); exists == nil {
-			refusal = unreadableKubeconfig(candidate, err)
+		// A file that exists but cannot be read makes a more useful error.
+		if _, statErr := os.Lstat(candidate); statErr == nil {
+			failure = unreadable(candidate, err)
 		}
 	}
-	return Found{}, refusal
+	return Found{}, failure
 }
 
-func stamped(files []string) (k Found, err error) {
+// statFiles keeps the files that exist, as kubectl does with $KUBECONFIG. It fails if none does.
+func statFiles(files ...string) (Found, error) {
+	var k Found
+	var failure error
 	for _, file := range files {
-		info, statErr := os.Stat(file)
-		if statErr != nil {
-			err = unreadableKubeconfig(file, statErr)
+		info, err := os.Stat(file)
+		if err != nil {
+			failure = unreadable(file, err)
 			continue
 		}
 		k.files = append(k.files, file)
 		k.Stamp += fmt.Sprintln(file, info.Size(), info.ModTime().UnixNano())
 	}
-	if len(k.files) > 0 {
-		return k, nil
+	if len(k.files) == 0 {
+		return Found{}, failure
 	}
-	return k, err
+	return k, nil
 }
 
-func unreadableKubeconfig(file string, err error) error {
+func unreadable(file string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the kubeconfig %s does not exist; check the path, or start the cluster that writes it", file)
 	}
@@ -123,29 +133,37 @@ func unreadableKubeconfig(file string, err error) error {
 
 func (k Found) String() string { return strings.Join(k.files, ":") }
 
-func (k Found) read() (*api.Config, error) {
+func (k Found) parse() (*api.Config, error) {
 	if k.source.Inline != "" {
 		return clientcmd.Load([]byte(k.source.Inline))
 	}
-	return (&clientcmd.ClientConfigLoadingRules{Precedence: k.files}).Load()
+	rules := clientcmd.ClientConfigLoadingRules{Precedence: k.files}
+	return rules.Load()
 }
 
 // Load reads the kubeconfig.
 func (k Found) Load() (*rest.Config, error) {
-	loaded, err := k.read()
+	parsed, err := k.parse()
 	if errors.Is(err, fs.ErrPermission) {
-		return nil, unreadableKubeconfig(k.String(), err)
-	} else if err != nil {
-		// The parser's message may quote a credential.
+		return nil, unreadable(k.String(), err)
+	}
+	if err != nil {
+		// The parser's message is left out, because it may quote a credential.
 		return nil, fmt.Errorf("%s is not a kubeconfig; check it with 'kubectl config view'", k)
 	}
-	if name := k.source.Context; name != "" && loaded.Contexts[name] == nil {
-		return nil, fmt.Errorf("the kubeconfig %s has no context %q; %s", k, name, suggest.Hint(name, slices.Collect(maps.Keys(loaded.Contexts))))
+
+	name := k.source.Context
+	if name != "" && parsed.Contexts[name] == nil {
+		hint := suggest.Hint(name, slices.Collect(maps.Keys(parsed.Contexts)))
+		return nil, fmt.Errorf("the kubeconfig %s has no context %q; %s", k, name, hint)
 	}
-	config, err := clientcmd.NewDefaultClientConfig(*loaded, &clientcmd.ConfigOverrides{CurrentContext: k.source.Context}).ClientConfig()
+
+	config, err := clientcmd.NewDefaultClientConfig(*parsed, &clientcmd.ConfigOverrides{CurrentContext: name}).
+		ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("the kubeconfig %s names no cluster; set its current-context", k)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig %s is unusable: %w; check it with 'kubectl config view'", k, err)
 	}
 	return config, nil

@@ -17,46 +17,71 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 )
 
-// SharedDir holds a copy of each kubeconfig that only root may read, for the service's user alone.
+// SharedDir holds copies of the kubeconfigs that only root may read. Only the service's user can read the copies.
 const SharedDir = "/run/reckon-kubeconfig"
 
 func sharedCopy(dir, file string) string {
 	return filepath.Join(dir, url.PathEscape(strings.TrimPrefix(file, "/")))
 }
 
-// Share copies kubeconfigs into dir for a user, with the files that they name
-// inlined. "" stands for the distribution's. One that has gone loses its copy.
-func Share(chosen []string, dir string, uid int) (err error) {
-	files := slices.Clone(chosen)
-	if i := slices.Index(files, ""); i >= 0 {
-		files = slices.Replace(files, i, i+1, wellKnown...)
+// Share copies kubeconfigs into dir for a user, with the certificates and keys that they refer to inlined. An empty
+// name stands for the kubeconfigs of all known distributions. If a kubeconfig no longer exists, its copy is removed.
+func Share(chosen []string, dir string, uid int) error {
+	// Several targets may use the same kubeconfig.
+	var files []string
+	for _, file := range slices.Compact(slices.Sorted(slices.Values(chosen))) {
+		if file == "" {
+			files = append(files, wellKnown...)
+		} else {
+			files = append(files, file)
+		}
 	}
+
+	var errs []error
 	for _, file := range files {
-		target := sharedCopy(dir, file)
-		config, loadErr := clientcmd.LoadFromFile(file)
-		if errors.Is(loadErr, fs.ErrNotExist) {
-			err = errors.Join(err, os.RemoveAll(target))
-			continue
-		}
-		var text []byte
-		if loadErr == nil {
-			if loadErr = api.FlattenConfig(config); loadErr == nil {
-				text, loadErr = clientcmd.Write(*config)
-			}
-		}
-		// It may be half written; its next change brings another try. The parser's message may quote a credential.
-		if loadErr != nil || len(config.Clusters) == 0 {
-			err = errors.Join(err, fmt.Errorf("%s is not a whole kubeconfig; check it with 'kubectl config view --flatten'", file))
-		} else if old, _ := os.ReadFile(target); !bytes.Equal(old, text) {
-			staged := target + ".new"
-			err = errors.Join(err, durable.WriteFile(staged, text, 0o400), os.Chown(staged, uid, -1), os.Rename(staged, target))
-		}
+		errs = append(errs, shareFile(file, sharedCopy(dir, file), uid))
 	}
-	return err
+	return errors.Join(errs...)
 }
 
-// readable returns a file, or its shared copy if only that can be read.
-func readable(file string) (string, error) {
+func shareFile(file, copyPath string, uid int) error {
+	config, err := clientcmd.LoadFromFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return os.RemoveAll(copyPath)
+	}
+	if err != nil || len(config.Clusters) == 0 {
+		return incomplete(file)
+	}
+	if err := api.FlattenConfig(config); err != nil {
+		return incomplete(file)
+	}
+	text, err := clientcmd.Write(*config)
+	if err != nil {
+		return incomplete(file)
+	}
+
+	if old, err := os.ReadFile(copyPath); err == nil && bytes.Equal(old, text) {
+		return nil
+	}
+	// The new copy replaces the old one only once the user can read it.
+	staged := copyPath + ".new"
+	if err := durable.WriteFile(staged, text, 0o400); err != nil {
+		return err
+	}
+	if err := os.Chown(staged, uid, -1); err != nil {
+		return errors.Join(err, os.Remove(staged))
+	}
+	return os.Rename(staged, copyPath)
+}
+
+// incomplete is the error for a kubeconfig that may be half written. Its old copy stays, and its next change causes
+// another attempt. The parser's message is left out, because it may quote a credential.
+func incomplete(file string) error {
+	return fmt.Errorf("%s is not a whole kubeconfig; check it with 'kubectl config view --flatten'", file)
+}
+
+// readablePath returns the path of a file, or of its shared copy if only the copy can be read.
+func readablePath(file string) (string, error) {
 	opened, err := os.Open(file)
 	if err == nil {
 		return file, opened.Close()
