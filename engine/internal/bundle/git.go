@@ -12,57 +12,85 @@ import (
 	"strings"
 )
 
-// IsGit reports whether a file starts as git's own bundle does.
-func IsGit(in *bufio.Reader) bool {
-	start, _ := in.Peek(len("# v2 git bundle\n"))
-	return string(start) == "# v2 git bundle\n" || string(start) == "# v3 git bundle\n"
-}
+const (
+	gitBundleV2 = "# v2 git bundle\n"
+	gitBundleV3 = "# v3 git bundle\n"
+)
 
-var gitLine = regexp.MustCompile(`^(-?)([0-9a-f]{40})(?: (.*))?\n$`)
+// IsGit reports whether a file starts like a bundle from 'git bundle create'.
+func IsGit(in *bufio.Reader) bool {
+	// A file that is too short or cannot be read is not one, and the caller's next read gets the error.
+	start, _ := in.Peek(len(gitBundleV2))
+	return string(start) == gitBundleV2 || string(start) == gitBundleV3
+}
 
 // ReadGit checks a git bundle of a repository, and puts its pack in a folder.
 func ReadGit(in *bufio.Reader, url string, into Parts) (Manifest, error) {
 	repo := Repository{URL: url, Refs: map[string]Ref{}}
+	if err := readGitHeader(in, &repo); err != nil {
+		return Manifest{}, err
+	}
+	digest, size, err := into.addFrom(in)
+	if err != nil {
+		return Manifest{}, err
+	}
+	if err := checkPack(into.Path(digest), size); err != nil {
+		return Manifest{}, err
+	}
+
+	repo.Pack = digest
+	return Manifest{Repositories: []Repository{repo}, Parts: map[string]int64{digest: size}}, nil
+}
+
+// gitHeaderLine matches a hash and the name of its ref. After a minus sign, the hash is a prerequisite commit.
+var gitHeaderLine = regexp.MustCompile(`^(-?)([0-9a-f]{40})(?: (.*))?\n$`)
+
+// readGitHeader adds a git bundle's refs and prerequisites to repo. It stops at the start of the pack.
+func readGitHeader(in *bufio.Reader, repo *Repository) error {
 	for {
 		line, err := in.ReadSlice('\n')
-		match := gitLine.FindStringSubmatch(string(line))
+		if err != nil {
+			return errTruncated
+		}
 		switch text := strings.TrimSpace(string(line)); {
-		case err != nil:
-			return Manifest{}, errTruncated
 		case text == "":
-			return readPack(in, repo, into)
+			return nil
 		case strings.HasPrefix(text, "# v"), text == "@object-format=sha1":
+			continue
 		case text[0] == '@':
-			return Manifest{}, fmt.Errorf("it has %s, which is not supported; make it from a whole SHA-1 repository", text)
-		case match == nil:
-			return Manifest{}, altered("its list of refs is malformed")
-		case match[1] == "-":
-			repo.Requires = append(repo.Requires, match[2])
-		default:
-			repo.Refs[match[3]] = Ref{Object: match[2]}
+			return fmt.Errorf("it has %s, which is not supported; make it from a whole SHA-1 repository", text)
+		}
+
+		match := gitHeaderLine.FindStringSubmatch(string(line))
+		if match == nil {
+			return altered("its list of refs is malformed")
+		}
+		if sign, hash, name := match[1], match[2], match[3]; sign == "-" {
+			repo.Requires = append(repo.Requires, hash)
+		} else {
+			repo.Refs[name] = Ref{Object: hash}
 		}
 	}
 }
 
-func readPack(in io.Reader, repo Repository, into Parts) (Manifest, error) {
-	digest, size, err := into.Add(func(w io.Writer) error {
-		_, err := io.Copy(w, in)
+// checkPack compares a git pack with the checksum at its end.
+func checkPack(path string, size int64) error {
+	pack, err := os.Open(path)
+	if err != nil {
 		return err
-	})
-	if err != nil {
-		return Manifest{}, err
-	}
-	pack, err := os.Open(into.Path(digest))
-	if err != nil {
-		return Manifest{}, err
 	}
 	defer pack.Close()
+
 	sum := sha1.New() //nolint:gosec // It is git's checksum.
-	_, copyErr := io.CopyN(sum, pack, size-sha1.Size)
-	trailer, err := io.ReadAll(pack)
-	if err := errors.Join(copyErr, err); err != nil || !bytes.Equal(trailer, sum.Sum(nil)) {
-		return Manifest{}, errors.New("it is truncated or altered: its pack does not match its checksum; copy it again")
+	if _, err := io.CopyN(sum, pack, size-sha1.Size); err != nil {
+		return err
 	}
-	repo.Pack = digest
-	return Manifest{Repositories: []Repository{repo}, Parts: map[string]int64{digest: size}}, nil
+	trailer, err := io.ReadAll(pack)
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(trailer, sum.Sum(nil)) {
+		return errors.New("it is truncated or altered: its pack does not match its checksum; copy it again")
+	}
+	return nil
 }

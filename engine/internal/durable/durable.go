@@ -19,35 +19,41 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 	})
 }
 
-// Write is WriteFile for content that is too large to hold.
+// Write is WriteFile for content that is too large to hold in memory.
 func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	dir := filepath.Dir(path)
 	file, err := os.CreateTemp(dir, ".tmp-*")
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, unwrapPath(err))
 	}
-	err = errors.Join(write(file), file.Chmod(mode), file.Sync(), file.Close())
-	if err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
+
+	if err := fillAndRename(file, path, mode, write); err != nil {
+		_ = os.Remove(file.Name()) // The first error is the one to report, and a leftover file is hidden.
 		return fmt.Errorf("write %s: %w", path, unwrapPath(err))
 	}
 	return SyncDir(dir)
 }
 
+func fillAndRename(file *os.File, path string, mode fs.FileMode, write func(io.Writer) error) error {
+	if err := errors.Join(write(file), file.Chmod(mode), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
+
 // Mkdir creates a folder whose parent exists, unless it is there already.
 func Mkdir(path string, mode fs.FileMode) error {
-	if err := os.Mkdir(path, mode); errors.Is(err, fs.ErrExist) {
+	err := os.Mkdir(path, mode)
+	if errors.Is(err, fs.ErrExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return SyncDir(filepath.Dir(path))
 }
 
-// MkdirAll is Mkdir with any parents that are missing.
+// MkdirAll is like Mkdir, and also creates the parents that are missing.
 func MkdirAll(path string, mode fs.FileMode) error {
 	if _, err := os.Stat(filepath.Dir(path)); errors.Is(err, fs.ErrNotExist) {
 		if err := MkdirAll(filepath.Dir(path), mode); err != nil {
@@ -57,7 +63,7 @@ func MkdirAll(path string, mode fs.FileMode) error {
 	return Mkdir(path, mode)
 }
 
-// Move puts a file's content on disk, and then its new name.
+// Move renames a file. Its content is on disk before its new name is.
 func Move(from, to string) error {
 	if err := SyncDir(from); err != nil {
 		return err
@@ -68,7 +74,7 @@ func Move(from, to string) error {
 	return SyncDir(filepath.Dir(to))
 }
 
-// SyncDir puts a folder's list of names on disk.
+// SyncDir puts a folder's list of names on disk. Given a file, it does so for the file's content.
 func SyncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {

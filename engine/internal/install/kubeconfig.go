@@ -8,18 +8,23 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/kubeconfig"
 )
 
-// ShareKubeconfig copies the kubeconfigs that a configuration means, for the service's user.
+// ShareKubeconfig copies the kubeconfigs that a configuration uses to where the service's user can read them.
 func ShareKubeconfig(dir string) error {
-	// A mistake elsewhere in the settings is the daemon's to report.
-	settings, _ := config.LoadSettings(dir)
 	account, err := user.Lookup(User)
 	if err != nil {
 		return err
 	}
-	uid, _ := strconv.Atoi(account.Uid)
+	uid, err := strconv.Atoi(account.Uid)
+	if err != nil {
+		return err
+	}
+
+	// The daemon reports any mistake in the settings.
+	settings, _ := config.LoadSettings(dir)
 	var files []string
 	for _, target := range config.Load(dir, nil).Targets {
-		if source := target.Credentials(settings.Kubeconfig); source.Inline == "" && source.Problem == "" {
+		source := target.Credentials(settings.Kubeconfig)
+		if source.Inline == "" && source.Problem == "" {
 			files = append(files, source.File)
 		}
 	}

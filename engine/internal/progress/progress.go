@@ -1,4 +1,4 @@
-// Package progress carries a line about long work to whoever waits for it.
+// Package progress passes status lines from a long operation to whoever waits for it.
 package progress
 
 import (
@@ -14,7 +14,7 @@ func To(ctx context.Context, show func(line string)) context.Context {
 	return context.WithValue(ctx, key{}, show)
 }
 
-// Report says what is being done now. With nobody listening it does nothing.
+// Report says what is being done now. It does nothing unless ctx comes from To.
 func Report(ctx context.Context, format string, values ...any) {
 	if show, ok := ctx.Value(key{}).(func(string)); ok {
 		show(fmt.Sprintf(format, values...))

@@ -9,34 +9,47 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Nearest returns the choice closest to word, if any is close enough to be a slip.
+const (
+	// typoDistance is the number of edits that counts as a typo in a word of any length. A long word may have more.
+	typoDistance = 2
+	// minPrefixLength is the length from which the start of a choice counts as a typo of it.
+	minPrefixLength = 3
+	maxListed       = 12
+)
+
+// Nearest returns the choice closest to word, if any is close enough for word to be a typo of it. It ignores case.
 func Nearest(word string, choices []string) (string, bool) {
-	best, shortest := "", max(2, len(word)/3)+1
+	var best string
+	shortest := max(typoDistance, len(word)/3) + 1
 	for _, choice := range slices.Sorted(slices.Values(choices)) {
-		a, b := strings.ToLower(word), strings.ToLower(choice)
-		distance := levenshtein.ComputeDistance(a, b)
-		if len(a) > 2 && strings.HasPrefix(b, a) {
-			distance = min(distance, 2)
-		}
-		if distance < shortest {
-			best, shortest = choice, distance
+		if d := distance(strings.ToLower(word), strings.ToLower(choice)); d < shortest {
+			best = choice
+			shortest = d
 		}
 	}
 	return best, best != ""
 }
 
-// Hint is a remedy for an unknown word: the nearest choice, or else the first few.
+func distance(word, choice string) int {
+	edits := levenshtein.ComputeDistance(word, choice)
+	if len(word) >= minPrefixLength && strings.HasPrefix(choice, word) {
+		return min(edits, typoDistance)
+	}
+	return edits
+}
+
+// Hint returns a remedy for an unknown word. It names the nearest choice, or else lists the first few.
 func Hint(word string, choices []string) string {
+	if len(choices) == 0 {
+		return "there are none"
+	}
 	if nearest, ok := Nearest(word, choices); ok {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
-	const most = 12
+
 	sorted := slices.Sorted(slices.Values(choices))
-	switch {
-	case len(sorted) == 0:
-		return "there are none"
-	case len(sorted) > most:
-		sorted = append(sorted[:most], "...")
+	if len(sorted) > maxListed {
+		sorted = append(sorted[:maxListed], "...")
 	}
 	return "choose from " + strings.Join(sorted, ", ")
 }
