@@ -36,7 +36,7 @@ var ErrNotAddress = errors.New("not a repository address; " + RepoForms)
 // RepoForms is the remedy for an address that is wrong or missing.
 const RepoForms = "write https://host/path, git@host:path, ssh://host/path, file:///path or an absolute path"
 
-// ParseRepoURL reads the forms that git does, less the plain git:// protocol.
+// ParseRepoURL reads the forms that git does, except for the plain git:// protocol.
 func ParseRepoURL(text string) (RepoURL, error) {
 	text = strings.TrimSpace(text)
 	if strings.HasPrefix(text, "/") {
@@ -69,7 +69,8 @@ func ParseRepoURL(text string) (RepoURL, error) {
 
 // ParseChartURL also reads a registry with no scheme, as Argo CD writes one.
 func ParseChartURL(text string) (RepoURL, error) {
-	if text = strings.TrimSpace(text); !registry.MatchString(text) {
+	text = strings.TrimSpace(text)
+	if !registry.MatchString(text) {
 		return ParseRepoURL(text)
 	}
 	u, err := ParseRepoURL("oci://" + text)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -14,25 +15,25 @@ import (
 // Duration is a length of time as people write it.
 type Duration time.Duration
 
-var days = regexp.MustCompile(`^(\d+(?:\.\d+)?)([dw])(.*)$`)
+var (
+	longPrefix = regexp.MustCompile(`^(\d+(?:\.\d+)?)([dw])(.*)$`)
+	longUnits  = map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour}
+)
 
 // ParseDuration reads Go's durations, after an optional count of days or weeks.
 func ParseDuration(text string) (time.Duration, error) {
-	bad := fmt.Errorf("%q is not a length of time; write it like 30s, 90m, 12h, 7d or 2w", text)
 	var long float64
 	rest := strings.TrimSpace(text)
-	if match := days.FindStringSubmatch(rest); match != nil {
+	if match := longPrefix.FindStringSubmatch(rest); match != nil {
+		// A count that is too large becomes infinity, which is refused below.
 		count, _ := strconv.ParseFloat(match[1], 64)
-		if long, rest = count*float64(24*time.Hour), match[3]; match[2] == "w" {
-			long *= 7
-		}
-		if rest == "" {
-			rest = "0"
-		}
+		long = count * float64(longUnits[match[2]])
+		rest = cmp.Or(match[3], "0")
 	}
+
 	short, err := time.ParseDuration(rest)
 	if err != nil || short < 0 || long+float64(short) >= math.MaxInt64 {
-		return 0, bad
+		return 0, fmt.Errorf("%q is not a length of time; write it like 30s, 90m, 12h, 7d or 2w", text)
 	}
 	return time.Duration(long) + short, nil
 }

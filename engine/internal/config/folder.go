@@ -39,13 +39,14 @@ func readFolder(root string, good Files) (Files, api.Problems) {
 	}
 	var problems api.Problems
 	Walk(root, func(path string, info fs.FileInfo, err error) {
-		if err == nil && info.IsDir() {
+		if err != nil {
+			problems = append(problems, unreadable(path, err))
 			return
 		}
-		var data []byte
-		if err == nil {
-			data, err = readObjectFile(root, path, info)
+		if info.IsDir() {
+			return
 		}
+		data, err := readObjectFile(root, path, info)
 		if err != nil {
 			problems = append(problems, unreadable(path, err))
 			return

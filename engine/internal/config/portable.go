@@ -41,6 +41,18 @@ func (o *Objects) WritePortable(w io.Writer) error {
 	return nil
 }
 
+// FirstNotPortable returns the kind and name of the first object in a file that WritePortable would leave out. It
+// returns "" if there is none. A file that does not parse defines nothing, and so has none.
+func FirstNotPortable(name string, data []byte) string {
+	docs, _ := documents(name, data)
+	for _, doc := range docs {
+		if !isPortable(doc) {
+			return doc.Kind + " " + doc.Metadata.Name
+		}
+	}
+	return ""
+}
+
 // isPortable reports whether an object may travel. A bundle may not carry credentials, name a command as a plugin
 // does, or choose a kubeconfig as a target does.
 func isPortable(doc decode.Document) bool {

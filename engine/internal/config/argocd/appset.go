@@ -3,7 +3,6 @@ package argocd
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -33,7 +32,7 @@ type ApplicationSet struct {
 // Name is the set's name.
 func (s *ApplicationSet) Name() string { return s.Metadata.Name }
 
-// ID is its name among applications.
+// ID is the set's name with a prefix that keeps it apart from the names of applications.
 func (s *ApplicationSet) ID() string { return api.SetPrefix + s.Name() }
 
 // SetSpec is an ApplicationSet's spec.
@@ -71,6 +70,8 @@ type Recipe struct {
 	GoTemplateOptions []string    `json:"goTemplateOptions"`
 }
 
+const rollingSync = "RollingSync"
+
 // Strategy says how a change reaches the children.
 type Strategy struct {
 	Type        string `json:"type"`
@@ -80,9 +81,9 @@ type Strategy struct {
 	DeletionOrder string `json:"deletionOrder"`
 }
 
-// Steps is empty unless the strategy is RollingSync.
+// Steps returns the steps of a rollout. There are none unless the strategy is RollingSync.
 func (s Strategy) Steps() []Step {
-	if s.Type != "RollingSync" {
+	if s.Type != rollingSync {
 		return nil
 	}
 	return s.RollingSync.Steps
@@ -94,7 +95,7 @@ type Step struct {
 	MaxUpdate        string           `json:"maxUpdate"`
 }
 
-// Limit is how many of a step's children may be under way at once. A value that is not valid means one.
+// Limit returns how many of a step's children may be under way at once. If MaxUpdate is not valid, the limit is 1.
 func (s Step) Limit(children int) (limit int, valid bool) {
 	text, percent := strings.CutSuffix(s.MaxUpdate, "%")
 	switch n, err := strconv.Atoi(text); {
@@ -122,33 +123,48 @@ func ReadSet(d *decode.Decoder, node *yaml.Node) *ApplicationSet {
 		d.Errorf("metadata.name", "%v", err)
 		return nil
 	}
-	s := &ApplicationSet{Metadata: doc.Metadata, Spec: doc.Spec, File: d.File, Line: node.Line}
+
 	var annotated api.App
 	readAnnotations(d, doc.Metadata.Annotations, &annotated)
-	s.Spec.check(d)
-	s.Schedules, s.Lineage = annotated.Schedules, api.Lineage{Parent: s.ID(), Free: true, Local: s.Spec.choosesItsOwnSources()}
-	s.Problems = d.Problems
+	doc.Spec.check(d)
+
+	s := &ApplicationSet{
+		Metadata:  doc.Metadata,
+		Spec:      doc.Spec,
+		Schedules: annotated.Schedules,
+		File:      d.File,
+		Line:      node.Line,
+		Problems:  d.Problems,
+	}
+	s.Lineage = api.Lineage{Parent: s.ID(), Free: true, Local: s.Spec.choosesItsOwnSources()}
 	return s
 }
 
-var templatedSource = regexp.MustCompile(`"repoURL":"[^"]*\{\{`)
+var templatedRepoURL = regexp.MustCompile(`"repoURL":"[^"]*\{\{`)
 
-// choosesItsOwnSources reports whether nothing from beyond the node can decide a child's repoURL.
+// choosesItsOwnSources reports whether nothing from outside the node can decide a child's repoURL. Only then may a
+// child read a folder of the node.
 func (s SetSpec) choosesItsOwnSources() bool {
-	fed := false
+	if !s.hasRemoteInput() {
+		return true
+	}
+	recipe, _ := json.Marshal(s.Recipe) // A Recipe holds only plain values, so this cannot fail.
+	return !templatedRepoURL.Match(recipe) && !strings.Contains(s.TemplatePatch, "repoURL")
+}
+
+// hasRemoteInput reports whether any generator gets parameters from a plugin or a remote repository.
+func (s SetSpec) hasRemoteInput() bool {
+	remote := false
 	Each(s.Generators, func(g Generator) {
-		fed = fed || g.Plugin != nil || g.Git != nil && !strings.HasPrefix(strings.TrimPrefix(g.Git.RepoURL, "file://"), "/")
+		remoteGit := g.Git != nil && !strings.HasPrefix(strings.TrimPrefix(g.Git.RepoURL, "file://"), "/")
+		if remoteGit || g.Plugin != nil {
+			remote = true
+		}
 	})
-	all, _ := json.Marshal(s.Recipe) // It holds only plain values.
-	return !fed || !templatedSource.Match(all) && !strings.Contains(s.TemplatePatch, "repoURL")
+	return remote
 }
 
 func (s SetSpec) check(d *decode.Decoder) {
-	oneOf := func(field, value string, choices ...string) {
-		if value != "" && !slices.Contains(choices, value) {
-			d.Errorf(field, "%q is not known; %s", value, suggest.Hint(value, choices))
-		}
-	}
 	if len(s.Generators) == 0 {
 		d.Errorf("spec.generators", "is missing; add one, such as list or git")
 	}
@@ -156,27 +172,48 @@ func (s SetSpec) check(d *decode.Decoder) {
 		d.Errorf("spec.template", "is missing; give it the metadata and spec of an Application")
 	}
 	for i, g := range s.Generators {
-		g.check(d, fmt.Sprintf("spec.generators[%d]", i), 0)
+		g.check(d, decode.Item("spec.generators", i), 0)
 	}
+
 	for _, option := range s.GoTemplateOptions {
-		oneOf("spec.goTemplateOptions", cmp.Or(option, " "), "missingkey=error", "missingkey=zero", "missingkey=default", "missingkey=invalid")
+		// An empty option would make the template package panic, so it must not pass as unset.
+		checkChoice(d, "spec.goTemplateOptions", cmp.Or(option, " "),
+			"missingkey=error", "missingkey=zero", "missingkey=default", "missingkey=invalid")
 	}
-	oneOf("spec.syncPolicy.applicationsSync", s.SyncPolicy.ApplicationsSync, "sync", "create-only", "create-update", "create-delete")
-	oneOf("spec.strategy.type", s.Strategy.Type, "AllAtOnce", "RollingSync")
-	oneOf("spec.strategy.deletionOrder", strings.ToLower(s.Strategy.DeletionOrder), "allatonce", "reverse")
-	if s.Strategy.Type == "RollingSync" && len(s.Strategy.Steps()) == 0 {
-		d.Errorf("spec.strategy.rollingSync.steps", "is missing; add a step, or remove the strategy")
-	} else if s.Strategy.Type != "RollingSync" && len(s.Strategy.RollingSync.Steps) > 0 {
-		d.Warnf("spec.strategy.rollingSync", "has no effect; add 'type: RollingSync'")
-	}
-	for i, step := range s.Strategy.Steps() {
-		// A step that matched nothing would let the next one open.
-		if err := (api.Selector{MatchExpressions: step.MatchExpressions}).Check(); err != nil {
-			d.Errorf(fmt.Sprintf("spec.strategy.rollingSync.steps[%d].matchExpressions", i), "%v", err)
-		}
-	}
+	checkChoice(d, "spec.syncPolicy.applicationsSync", s.SyncPolicy.ApplicationsSync,
+		"sync", "create-only", "create-update", "create-delete")
+	s.Strategy.check(d)
+
 	for i, rule := range s.IgnoreApplicationDifferences {
 		rule.Kind = "Application"
 		checkIgnore(d, decode.Item("spec.ignoreApplicationDifferences", i), rule)
+	}
+}
+
+func (s Strategy) check(d *decode.Decoder) {
+	checkChoice(d, "spec.strategy.type", s.Type, "AllAtOnce", rollingSync)
+	checkChoice(d, "spec.strategy.deletionOrder", strings.ToLower(s.DeletionOrder), "allatonce", "reverse")
+
+	const stepsField = "spec.strategy.rollingSync.steps"
+	switch hasSteps := len(s.RollingSync.Steps) > 0; {
+	case s.Type == rollingSync && !hasSteps:
+		d.Errorf(stepsField, "is missing; add a step, or remove the strategy")
+	case s.Type != rollingSync && hasSteps:
+		d.Warnf("spec.strategy.rollingSync", "has no effect; add 'type: RollingSync'")
+	}
+
+	for i, step := range s.Steps() {
+		// A malformed step would match no child, and so let the next step open at once.
+		selector := api.Selector{MatchExpressions: step.MatchExpressions}
+		if err := selector.Check(); err != nil {
+			d.Errorf(decode.Item(stepsField, i)+".matchExpressions", "%v", err)
+		}
+	}
+}
+
+// checkChoice notes an error if a field is set to anything but one of the choices.
+func checkChoice(d *decode.Decoder, field, value string, choices ...string) {
+	if value != "" && !slices.Contains(choices, value) {
+		d.Errorf(field, "%q is not known; %s", value, suggest.Hint(value, choices))
 	}
 }

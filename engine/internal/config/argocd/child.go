@@ -22,7 +22,8 @@ func Child(data []byte, from api.Lineage, projects api.Projects, targets api.Tar
 	if app == nil {
 		return nil, d.ProblemsWithoutLines()
 	}
-	app.Parent, app.Line = from.Parent, 0
+	app.Parent = from.Parent
+	app.Line = 0
 	checkInheritance(d, app, from, projects)
 	app.Problems = append(d.ProblemsWithoutLines(), Confine(app, projects, targets)...)
 	return app, app.Problems
@@ -58,7 +59,8 @@ func ChildSet(data []byte, from api.Lineage) *ApplicationSet {
 	if set == nil {
 		return nil
 	}
-	set.Parent, set.Line = from.Parent, 0
+	set.Parent = from.Parent
+	set.Line = 0
 	set.Lineage.Local, set.Lineage.Free = from.Local, from.Free
 	set.Problems = d.ProblemsWithoutLines()
 	return set

@@ -40,14 +40,14 @@ type ListGenerator struct {
 	ElementsYAML string     `json:"elementsYaml"`
 }
 
-// ClustersGenerator gives a set for each target.
+// ClustersGenerator gives a set of parameters for each target.
 type ClustersGenerator struct {
 	Shared
 	Selector api.Selector `json:"selector"`
 	FlatList bool         `json:"flatList"`
 }
 
-// GitGenerator gives a set for each folder, or those in each file.
+// GitGenerator gives a set of parameters for each folder, or the sets that each file holds.
 type GitGenerator struct {
 	Shared
 	RepoURL         string     `json:"repoURL"`
@@ -57,13 +57,13 @@ type GitGenerator struct {
 	Files           []PathRule `json:"files"`
 }
 
-// PathRule takes in, or leaves out, the paths that fit a glob.
+// PathRule includes or excludes the paths that fit a glob.
 type PathRule struct {
 	Path    string `json:"path"`
 	Exclude bool   `json:"exclude"`
 }
 
-// PluginGenerator asks a service.
+// PluginGenerator gets its parameters from an HTTP service.
 type PluginGenerator struct {
 	Shared
 	ConfigMapRef struct {
@@ -109,43 +109,74 @@ func (g Generator) Kind() (kind string, shared *Shared) {
 	return kind, kinds[kind]
 }
 
+// nested returns the generators within a matrix or a merge.
+func (g Generator) nested() []Generator {
+	if combination := cmp.Or(g.Matrix, g.Merge); combination != nil {
+		return combination.Generators
+	}
+	return nil
+}
+
 // Each visits generators, and those within them.
 func Each(generators []Generator, visit func(Generator)) {
 	for _, g := range generators {
-		if visit(g); g.Matrix != nil || g.Merge != nil {
-			Each(cmp.Or(g.Matrix, g.Merge).Generators, visit)
-		}
+		visit(g)
+		Each(g.nested(), visit)
 	}
 }
 
+// check notes the generator's mistakes. depth is the number of matrices and merges around it.
 func (g Generator) check(d *decode.Decoder, field string, depth int) {
 	kind, _ := g.Kind()
 	if kind == "" {
+		// A mistyped or unsupported kind has been reported already.
 		if !slices.ContainsFunc(d.Problems, func(p api.Problem) bool { return strings.HasPrefix(p.Field, field) }) {
-			d.Errorf(field, "must have exactly one of list, clusters, git, matrix, merge and plugin; write 'clusters: {}' for an empty one")
+			d.Errorf(field, "must have exactly one of list, clusters, git, matrix, merge and plugin; "+
+				"write 'clusters: {}' for an empty one")
 		}
 		return
 	}
-	selectors := map[string]api.Selector{field + ".selector": g.Selector}
-	if field += "." + kind; g.Clusters != nil {
-		selectors[field+".selector"] = g.Clusters.Selector
+
+	kindField := field + "." + kind
+	if g.Clusters != nil {
+		checkGeneratorSelector(d, kindField+".selector", g.Clusters.Selector)
 	}
-	for _, place := range slices.Sorted(maps.Keys(selectors)) {
-		// One with a template in it is checked once that has been filled in.
-		if err := selectors[place].Check(); err != nil && !strings.Contains(fmt.Sprint(selectors[place]), "{{.") && !strings.Contains(err.Error(), "{{") {
-			d.Errorf(place, "%v", err)
-		}
-	}
+	checkGeneratorSelector(d, field+".selector", g.Selector)
+
 	switch {
 	case g.Git != nil:
-		if _, err := api.ParseRepoURL(g.Git.RepoURL); err != nil && !strings.Contains(g.Git.RepoURL, "{{") {
-			d.Errorf(field+".repoURL", "%v", err)
-		} else if len(g.Git.Directories)+len(g.Git.Files) == 0 {
-			d.Errorf(field, "has neither directories nor files; add one, such as 'directories: [{path: sites/*}]'")
-		}
+		g.Git.check(d, kindField)
 	case g.Plugin != nil && g.Plugin.ConfigMapRef.Name == "":
-		d.Errorf(field+".configMapRef.name", "is missing; name the ConfigMap that has the plugin's baseUrl")
-	case g.Matrix == nil && g.Merge == nil:
+		d.Errorf(kindField+".configMapRef.name", "is missing; name the ConfigMap that has the plugin's baseUrl")
+	case g.Matrix != nil || g.Merge != nil:
+		g.checkCombination(d, kindField, depth)
+	}
+}
+
+func checkGeneratorSelector(d *decode.Decoder, field string, selector api.Selector) {
+	err := selector.Check()
+	if err == nil {
+		return
+	}
+	// A selector with a template in it is checked once the template has been filled in.
+	templated := strings.Contains(fmt.Sprint(selector), "{{.") || strings.Contains(err.Error(), "{{")
+	if !templated {
+		d.Errorf(field, "%v", err)
+	}
+}
+
+func (g *GitGenerator) check(d *decode.Decoder, field string) {
+	_, err := api.ParseRepoURL(g.RepoURL)
+	switch {
+	case err != nil && !strings.Contains(g.RepoURL, "{{"):
+		d.Errorf(field+".repoURL", "%v", err)
+	case len(g.Directories) == 0 && len(g.Files) == 0:
+		d.Errorf(field, "has neither directories nor files; add one, such as 'directories: [{path: sites/*}]'")
+	}
+}
+
+func (g Generator) checkCombination(d *decode.Decoder, field string, depth int) {
+	switch {
 	case depth > 1:
 		d.Errorf(field, "is nested too deep; a matrix or merge may hold another, one level only")
 	case g.Matrix != nil && len(g.Matrix.Generators) != 2:
@@ -153,8 +184,8 @@ func (g Generator) check(d *decode.Decoder, field string, depth int) {
 	case g.Merge != nil && (len(g.Merge.Generators) < 2 || len(g.Merge.MergeKeys) == 0):
 		d.Errorf(field, "is incomplete; give a merge two or more generators, and mergeKeys")
 	default:
-		for i, inner := range cmp.Or(g.Matrix, g.Merge).Generators {
-			inner.check(d, fmt.Sprintf("%s.generators[%d]", field, i), depth+1)
+		for i, inner := range g.nested() {
+			inner.check(d, decode.Item(field+".generators", i), depth+1)
 		}
 	}
 }

@@ -32,7 +32,8 @@ var shapes = map[yaml.Kind]string{
 // Expect reports whether a node is of a kind, and notes an error if it is not.
 func (d *Decoder) Expect(node *yaml.Node, kind yaml.Kind, field string) bool {
 	if node.Kind != kind {
-		d.Errorf(field, "holds %s where %s should be; check its indentation and dashes", shapes[node.Kind], shapes[kind])
+		const format = "holds %s where %s should be; check its indentation and dashes"
+		d.Errorf(field, format, shapes[node.Kind], shapes[kind])
 	}
 	return node.Kind == kind
 }

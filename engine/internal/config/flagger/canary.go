@@ -2,21 +2,17 @@
 package flagger
 
 import (
-	"cmp"
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// ParkingSelector keeps a DaemonSet off every node.
+// ParkingSelector is a node label that no node has. As a node selector, it scales a DaemonSet to zero.
 const ParkingSelector = "flagger.app/scale-to-zero"
 
 // Provider names what routes a canary's traffic.
@@ -30,7 +26,7 @@ const (
 	Nginx      Provider = "nginx"
 )
 
-// Canary is Flagger's, with its defaults filled in.
+// Canary is a Flagger Canary with its defaults filled in.
 type Canary struct {
 	Name, Namespace string
 	CanarySpec
@@ -61,7 +57,7 @@ type CanarySpec struct {
 	Analysis                Analysis           `json:"analysis"`
 }
 
-// Ref names an object beside a Canary.
+// Ref names an object in a Canary's namespace.
 type Ref struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -132,7 +128,7 @@ type RequestMatch struct {
 	QueryParams map[string]TextMatch `json:"queryParams"`
 }
 
-// TextMatch has one field set.
+// TextMatch is a condition on a string. Only one of its fields is set.
 type TextMatch struct {
 	Exact  string `json:"exact"`
 	Prefix string `json:"prefix"`
@@ -140,7 +136,7 @@ type TextMatch struct {
 	Regex  string `json:"regex"`
 }
 
-// Pattern is the match as a regular expression, unless it is exact.
+// Pattern returns the match as a regular expression. It returns "" for an exact match.
 func (m TextMatch) Pattern() string {
 	switch {
 	case m.Prefix != "":
@@ -151,15 +147,16 @@ func (m TextMatch) Pattern() string {
 	return m.Regex
 }
 
-// Key is that of an object beside the Canary.
+// Key returns the key of an object in the Canary's namespace.
 func (c *Canary) Key(group, kind, name string) model.ResourceKey {
 	return model.ResourceKey{Group: group, Kind: kind, Namespace: c.Namespace, Name: name}
 }
 
-// Target is the key of the user's workload.
+// Target returns the key of the user's workload.
 func (c *Canary) Target() model.ResourceKey { return c.Key("apps", c.TargetRef.Kind, c.TargetRef.Name) }
 
-// Route is the key of the object that splits the traffic, and its API version. It has no kind if there is none.
+// Route returns the key and the API version of the object that splits the traffic. Both are zero if the provider has
+// no such object.
 func (c *Canary) Route() (key model.ResourceKey, version string) {
 	switch c.Provider {
 	case Traefik:
@@ -172,11 +169,12 @@ func (c *Canary) Route() (key model.ResourceKey, version string) {
 	return key, ""
 }
 
-// Holds lists, as JSON pointers, the fields of other objects that the canary writes, and a sync must leave alone.
+// Holds lists, as JSON pointers, the fields of other objects that the canary writes and a sync must leave alone.
 func (c *Canary) Holds() map[model.ResourceKey][]string {
 	holds := map[model.ResourceKey][]string{c.Target(): {"/spec/replicas"}}
 	if c.TargetRef.Kind == "DaemonSet" {
-		holds[c.Target()] = []string{"/spec/template/spec/nodeSelector/" + strings.ReplaceAll(ParkingSelector, "/", "~1")}
+		escaped := strings.ReplaceAll(ParkingSelector, "/", "~1")
+		holds[c.Target()] = []string{"/spec/template/spec/nodeSelector/" + escaped}
 	}
 	for _, suffix := range []string{"", "-primary", "-canary"} {
 		holds[c.Key("", "Service", c.Service.Name+suffix)] = []string{"/spec/selector", "/spec/ports"}
@@ -185,66 +183,4 @@ func (c *Canary) Holds() map[model.ResourceKey][]string {
 		holds[route] = []string{"/spec"}
 	}
 	return holds
-}
-
-// ReadCanary reads a Canary that an application has rendered into a namespace.
-func ReadCanary(data []byte, namespace string) *Canary {
-	var doc struct {
-		decode.Open
-		Metadata decode.Metadata `json:"metadata"`
-		Spec     CanarySpec      `json:"spec"`
-	}
-	doc.Spec.Analysis.PrimaryReadyThreshold, doc.Spec.Analysis.CanaryReadyThreshold = 100, 100
-	d := decodeRendered(data, &doc)
-	c := &Canary{Name: doc.Metadata.Name, Namespace: namespace, CanarySpec: doc.Spec}
-	c.Provider, c.ProgressDeadlineSeconds = cmp.Or(c.Provider, Kubernetes), cmp.Or(c.ProgressDeadlineSeconds, 600)
-	s := &c.Service
-	s.Name, s.PortName, s.TargetPort = cmp.Or(s.Name, c.TargetRef.Name), cmp.Or(s.PortName, "http"), cmp.Or(s.TargetPort, fmt.Sprint(s.Port))
-	c.check(d)
-	c.Analysis.check(d, c)
-	c.Problems = d.ProblemsWithoutLines()
-	return c
-}
-
-func (c *Canary) check(d *decode.Decoder) {
-	switch {
-	case !slices.Contains([]Provider{Kubernetes, Traefik, GatewayAPI, Nginx}, c.Provider):
-		d.Errorf("spec.provider", "the provider %q is not supported; choose from kubernetes, traefik, gatewayapi:v1, nginx, or add Canary to passthrough", c.Provider)
-	case c.Provider == GatewayAPI && len(c.Service.GatewayRefs) == 0:
-		d.Errorf("spec.service.gatewayRefs", "is missing; name the Gateway that the route belongs to")
-	case c.Provider == Nginx && c.IngressRef.Name == "":
-		d.Errorf("spec.ingressRef", "is missing; name the Ingress that leads to the Service")
-	}
-	if kind := c.TargetRef.Kind; kind != "Deployment" && kind != "DaemonSet" || c.TargetRef.Name == "" {
-		d.Errorf("spec.targetRef", "%q is not supported as a target; name a Deployment or a DaemonSet", strings.TrimSpace(kind+" "+c.TargetRef.Name))
-	}
-	if scaler := c.AutoscalerRef; scaler.Name != "" && scaler.Kind != "HorizontalPodAutoscaler" {
-		d.Errorf("spec.autoscalerRef", "%q is not supported; name a HorizontalPodAutoscaler", scaler.Kind)
-	}
-	if c.Service.Port < 1 || c.Service.Port > 65535 {
-		d.Errorf("spec.service.port", "is missing or is no port; give the one that the Service is to have")
-	}
-	if len(validation.IsDNS1123Label(c.Service.Name+"-primary")) > 0 {
-		d.Errorf("spec.service.name", "%q cannot name Services; use at most 55 lower-case letters, digits and '-'", c.Service.Name)
-	}
-	if len(validation.IsDNS1123Label(c.Service.PortName)) > 0 {
-		d.Errorf("spec.service.portName", "%q cannot name a port; use lower-case letters, digits and '-'", c.Service.PortName)
-	}
-	ignored := []string{"service.gateways", "service.trafficPolicy", "service.retries", "service.delegation", "service.meshName", "service.backends", "service.unmanagedMetadata", "analysis.alerts"}
-	for _, field := range ignored {
-		if d.Has("spec." + field) {
-			d.Warnf("spec."+field, "is ignored")
-		}
-	}
-}
-
-func decodeRendered(data []byte, into any) *decode.Decoder {
-	d := decode.New("")
-	node, err := decode.ParseRendered(data)
-	if err != nil {
-		d.Errorf("", "cannot be read: %v", err)
-		return d
-	}
-	d.Decode(node, into)
-	return d
 }
