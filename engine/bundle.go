@@ -24,14 +24,20 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// NewBundle describes a bundle to make. All but Out are optional files.
-type NewBundle struct{ Out, Since, SignKey, Passphrase string }
+// NewBundle describes a bundle to make. Each field names a file, and only Out is required.
+type NewBundle struct {
+	Out string
+	// Since is an earlier bundle. What it holds is left out of the new one.
+	Since string
+	// SignKey holds the private key to sign with, and Passphrase that key's passphrase.
+	SignKey, Passphrase string
+}
 
-// Bundle is what a bundle holds.
+// Bundle lists what a bundle holds.
 type Bundle = bundle.Manifest
 
-// survey renders every application, children included.
-func (p *preview) survey(ctx context.Context) (names, images []string, err error) {
+// listAppsAndImages renders every application, children included, and returns their names and their images.
+func (p *preview) listAppsAndImages(ctx context.Context) (names, images []string, err error) {
 	if err := p.objects.Problems.Err(); err != nil {
 		return nil, nil, err
 	}
@@ -44,19 +50,20 @@ func (p *preview) survey(ctx context.Context) (names, images []string, err error
 		}
 		return nil
 	})
+
 	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, api.SetPrefix) })
 	slices.Sort(images)
 	return names, slices.Compact(images), err
 }
 
-// Images lists the container images of a bundle, or with "" those of the configuration.
+// Images lists the container images of a bundle. If file is "", it lists those of the configuration.
 func Images(ctx context.Context, options Options, file string) (images []string, err error) {
 	if file != "" {
 		m, err := readManifest(file)
 		return m.Images, err
 	}
 	err = withPreview(options, anotherNode, func(p *preview) (err error) {
-		_, images, err = p.survey(ctx)
+		_, images, err = p.listAppsAndImages(ctx)
 		return err
 	})
 	return images, err
@@ -68,9 +75,11 @@ func readManifest(name string) (Bundle, error) {
 		return Bundle{}, err
 	}
 	defer file.Close()
+
 	in := bufio.NewReader(file)
 	if bundle.IsGit(in) {
-		return Bundle{}, fmt.Errorf("%s is git's own bundle, which has no manifest; name one from 'reckon bundle create'", name)
+		const format = "%s is git's own bundle, which has no manifest; name one from 'reckon bundle create'"
+		return Bundle{}, fmt.Errorf(format, name)
 	}
 	b, err := bundle.Open(in)
 	if err != nil {
@@ -79,63 +88,98 @@ func readManifest(name string) (Bundle, error) {
 	return b.Manifest, nil
 }
 
-func (b NewBundle) signer() (trust.Signer, error) {
-	if b.SignKey == "" {
-		return nil, nil
-	}
-	key, err := os.ReadFile(b.SignKey)
-	var passphrase []byte
-	if err == nil && b.Passphrase != "" {
-		passphrase, err = os.ReadFile(b.Passphrase)
-	}
-	var sign trust.Signer
-	if err == nil {
-		sign, err = trust.NewSigner(trust.Bundle, key, bytes.TrimRight(passphrase, "\r\n"))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("--sign-key: %w", err)
-	}
-	return sign, nil
-}
-
-// CreateBundle packs all that the configured applications need. It needs no cluster.
+// CreateBundle packs everything that the configured applications need. It needs no cluster.
 func CreateBundle(ctx context.Context, options Options, b NewBundle) (m Bundle, err error) {
 	sign, err := b.signer()
 	if err != nil {
-		return m, err
+		return Bundle{}, fmt.Errorf("--sign-key: %w", err)
 	}
 	var earlier Bundle
 	if b.Since != "" {
 		if earlier, err = readManifest(b.Since); err != nil {
-			return m, fmt.Errorf("--since: %w", err)
+			return Bundle{}, fmt.Errorf("--since: %w", err)
 		}
 	}
-	if info, err := os.Stat(b.Out); err == nil {
-		since, _ := os.Stat(b.Since)
-		if _, err := readManifest(b.Out); os.SameFile(info, since) || err != nil && (info.Size() > 0 || !info.Mode().IsRegular()) {
-			return m, fmt.Errorf("--out: %s is not a bundle that may be replaced, and was left untouched; name a new file", b.Out)
-		}
+	if !b.mayWriteOut() {
+		const format = "--out: %s is not a bundle that may be replaced, and was left untouched; name a new file"
+		return Bundle{}, fmt.Errorf(format, b.Out)
 	}
-	err = withPreview(options, anotherNode, func(p *preview) error {
-		p.pipeline.Sources.Collect()
-		names, images, err := p.survey(ctx)
-		if err != nil {
-			return err
-		} else if len(names) == 0 {
-			return fmt.Errorf("%s defines no application; name the node's configuration with --config", config.Folder(options.ConfigDir))
-		}
+
+	err = withPreview(options, anotherNode, func(p *preview) (err error) {
 		parts := bundle.Parts(p.scratch)
-		if m, err = p.pipeline.Sources.Pack(ctx, earlier, parts); err != nil {
-			return err
-		}
-		var size int64
-		m.Config, size, err = parts.Add(p.objects.WritePortable)
-		if m.Applications, m.Images, m.CreatedAt, m.Parts[m.Config] = names, images, model.TimeOf(time.Now()), size; err != nil {
+		if m, err = p.packBundle(ctx, options.ConfigDir, earlier, parts); err != nil {
 			return err
 		}
 		return durable.Write(b.Out, 0o644, func(w io.Writer) error { return bundle.Write(w, m, parts, sign) })
 	})
 	return m, err
+}
+
+// signer returns nil if the bundle is not to be signed.
+func (b NewBundle) signer() (trust.Signer, error) {
+	if b.SignKey == "" {
+		return nil, nil
+	}
+	key, err := os.ReadFile(b.SignKey)
+	if err != nil {
+		return nil, err
+	}
+	var passphrase []byte
+	if b.Passphrase != "" {
+		if passphrase, err = os.ReadFile(b.Passphrase); err != nil {
+			return nil, err
+		}
+	}
+	return trust.NewSigner(trust.Bundle, key, bytes.TrimRight(passphrase, "\r\n"))
+}
+
+// mayWriteOut reports whether Out is absent, an empty file, or a bundle other than Since.
+func (b NewBundle) mayWriteOut() bool {
+	out, err := os.Stat(b.Out)
+	if err != nil {
+		// If the cause is anything but absence, the write fails and reports it.
+		return true
+	}
+	if since, err := os.Stat(b.Since); err == nil && os.SameFile(out, since) {
+		return false
+	}
+	if out.Mode().IsRegular() && out.Size() == 0 {
+		return true
+	}
+	_, err = readManifest(b.Out)
+	return err == nil
+}
+
+// packBundle renders every application, stores the sources that it read and the configuration as parts, and returns
+// the manifest. It leaves out what the earlier bundle holds.
+func (p *preview) packBundle(
+	ctx context.Context, configDir string, earlier Bundle, parts bundle.Parts,
+) (Bundle, error) {
+	p.pipeline.Sources.Collect()
+	names, images, err := p.listAppsAndImages(ctx)
+	if err != nil {
+		return Bundle{}, err
+	}
+	if len(names) == 0 {
+		const format = "%s defines no application; name the node's configuration with --config"
+		return Bundle{}, fmt.Errorf(format, config.Folder(configDir))
+	}
+
+	m, err := p.pipeline.Sources.Pack(ctx, earlier, parts)
+	if err != nil {
+		return Bundle{}, err
+	}
+	digest, size, err := parts.Add(p.objects.WritePortable)
+	if err != nil {
+		return Bundle{}, err
+	}
+
+	m.Config = digest
+	m.Parts[digest] = size
+	m.Applications = names
+	m.Images = images
+	m.CreatedAt = model.TimeOf(time.Now())
+	return m, nil
 }
 
 // Imported is what an import did, and what became of the bundle's applications.
@@ -144,41 +188,62 @@ type Imported struct {
 	edit.Adoption
 }
 
-// ImportBundle has the node take in a bundle. The bundle's applications are written
-// into conf.d too if apps is set, or if nothing is there yet.
+// ImportBundle imports a bundle into the node. It also writes the bundle's applications into conf.d if apps is set,
+// or if nothing is there yet.
 func ImportBundle(ctx context.Context, options Options, r Import, apps bool) (result Imported, err error) {
 	file, err := os.Open(r.Path)
 	if err != nil {
 		return result, err
 	}
 	defer file.Close()
-	// What is wrong with the bundle itself is for the import to say.
-	if b, err := bundle.Open(io.NewSectionReader(file, 0, math.MaxInt64)); err == nil {
-		objects, _ := b.Part(b.Config)
-		if result.Adoption, err = edit.PlanAdoption(options.ConfigDir, objects, apps); err != nil {
-			return result, fmt.Errorf("%s was not imported: %w", filepath.Base(r.Path), err)
-		}
+	r.Name = filepath.Base(r.Path)
+
+	// A conflict with conf.d is looked for first, so that a refused bundle changes nothing.
+	if _, err := edit.PlanAdoption(options.ConfigDir, unverifiedConfig(file), apps); err != nil {
+		return result, fmt.Errorf("%s was not imported: %w", r.Name, err)
 	}
+	if result.Imported, err = stageAndImport(ctx, options, r, file); err != nil {
+		return result, err
+	}
+
+	// Only the objects that the import has verified are written.
+	if result.Adoption, err = edit.PlanAdoption(options.ConfigDir, result.Config, apps); err != nil {
+		return result, err
+	}
+	return result, result.Apply()
+}
+
+// unverifiedConfig returns the conf.d objects in a bundle, without moving the file's offset. It returns nil if they
+// cannot be read, because the import reports what is wrong with the bundle.
+func unverifiedConfig(file io.ReaderAt) []byte {
+	b, err := bundle.Open(io.NewSectionReader(file, 0, math.MaxInt64))
+	if err != nil {
+		return nil
+	}
+	objects, err := b.Part(b.Config)
+	if err != nil {
+		return nil
+	}
+	return objects
+}
+
+// stageAndImport imports a copy of the file from the state folder, because the service may be able to read neither a
+// USB stick nor the user's home.
+func stageAndImport(ctx context.Context, options Options, r Import, file *os.File) (control.Imported, error) {
+	var imported control.Imported
 	dir := StateDir(options.StateDir)
-	err = dir.AsOwner(func() error {
-		// The service may see neither the stick nor the user's home.
+	err := dir.AsOwner(func() error {
 		staged, err := dir.Receive(file)
 		if err != nil {
 			return err
 		}
 		defer os.Remove(staged)
-		r.Name, r.Path = filepath.Base(r.Path), staged
+
+		r.Path = staged
 		return Operate(ctx, options, func(operator Operator) (err error) {
-			result.Imported, err = operator.Import(ctx, r)
+			imported, err = operator.Import(ctx, r)
 			return err
 		})
 	})
-	if err != nil {
-		return result, err
-	}
-	// It is planned again from what the import has verified.
-	if result.Adoption, err = edit.PlanAdoption(options.ConfigDir, result.Config, apps); err != nil {
-		return result, err
-	}
-	return result, result.Carry()
+	return imported, err
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// The values of the configuration commands.
+// These types are the arguments and results of the configuration commands.
 type (
 	Problem  = api.Problem
 	Problems = api.Problems
@@ -26,8 +26,10 @@ type (
 // repository and no cluster.
 func Validate(configDir string) ([]string, Problems, error) {
 	if _, err := os.Stat(configDir); err != nil {
-		return nil, nil, fmt.Errorf("read the configuration: %w; name its folder with --config, or begin one with 'reckon app add'", err)
+		const remedy = "name its folder with --config, or begin one with 'reckon app add'"
+		return nil, nil, fmt.Errorf("read the configuration: %w; %s", err, remedy)
 	}
+
 	_, problems := config.LoadSettings(configDir)
 	objects := config.Load(configDir, nil)
 	names := objects.Names()
@@ -46,25 +48,28 @@ func RemoveApp(configDir, name string) (string, error) { return edit.RemoveApp(c
 // AddRepo tests the access to a repository, writes its Secret, and returns the file.
 func AddRepo(ctx context.Context, options Options, repo NewRepo) (string, error) {
 	file, err := edit.AddRepo(ctx, options.ConfigDir, repo)
-	if uid, gid, ok := StateDir(options.StateDir).OtherOwner(); ok && err == nil {
-		// The service must read it, and the group that reads the history must not.
-		err = os.Chown(file, uid, gid)
+	if err != nil {
+		return file, err
 	}
-	return file, err
+	if uid, gid, ok := StateDir(options.StateDir).OtherOwner(); ok {
+		// Only the file's owner can read it, so that has to be the service's user.
+		return file, os.Chown(file, uid, gid)
+	}
+	return file, nil
 }
 
-// NoSuchApp is the error for a name that is not among the known ones.
+// NoSuchApp returns the error for a name that is not among the known ones.
 func NoSuchApp(configDir, name string, known []string) error {
 	return config.NoSuchApp(configDir, name, known)
 }
 
-// Hint is a remedy for a word that is not among the choices.
+// Hint returns a remedy for a word that is not among the choices.
 func Hint(word string, choices []string) string { return suggest.Hint(word, choices) }
 
 // ParseDuration reads a length of time as the configuration does: 90m, 12h, 7d.
 func ParseDuration(text string) (time.Duration, error) { return api.ParseDuration(text) }
 
-// FindCanary picks the one among some canaries that a key with blanks means.
+// FindCanary returns the one canary that a key means. The key may leave the namespace and the target empty.
 func FindCanary(all []model.CanaryKey, wanted model.CanaryKey) (model.CanaryKey, error) {
 	return api.FindCanary(all, wanted)
 }

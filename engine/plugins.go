@@ -8,7 +8,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
 )
 
-// Plugin is one that the node has.
+// Plugin is a config management plugin that is installed on the node.
 type Plugin = plugin.Installed
 
 // Plugins lists the plugins of conf.d and the sidecars, in the order in which they are tried.

@@ -10,8 +10,8 @@ import (
 	"github.com/reckon-cd/reckon/store"
 )
 
-// Restore makes a backup the node's database, and returns where the one before it
-// now is, if there was one. A process that is root becomes the state folder's owner.
+// Restore makes a backup the node's database. If there was a database before, Restore moves it aside and returns its
+// new path. A process that runs as root becomes the state folder's owner.
 func Restore(ctx context.Context, dir StateDir, backup string) (aside string, err error) {
 	if dir.Held() {
 		return "", fmt.Errorf("the state folder %s is in use; stop the daemon first", dir)
@@ -19,7 +19,8 @@ func Restore(ctx context.Context, dir StateDir, backup string) (aside string, er
 	if err := os.MkdirAll(string(dir), 0o750); err != nil {
 		return "", err
 	}
-	// The copy is made first, since the owner may not be able to read the backup.
+
+	// The backup is copied before the user changes, because the folder's owner may not be able to read it.
 	staged := fmt.Sprint(dir.Database(), ".restoring-", os.Getpid())
 	defer os.Remove(staged)
 	progress.Report(ctx, "checking and copying %s", backup)
@@ -31,6 +32,7 @@ func Restore(ctx context.Context, dir StateDir, backup string) (aside string, er
 			return "", err
 		}
 	}
+
 	lock, err := dir.Lock()
 	if err != nil {
 		return "", err

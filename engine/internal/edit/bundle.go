@@ -4,46 +4,59 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/config"
-	"github.com/reckon-cd/reckon/engine/internal/durable"
 )
 
-// Adoption is what is to become of the objects that a bundle brings for conf.d.
+// Adoption says what happens to the objects that a bundle brings for conf.d.
 type Adoption struct {
-	// File is where they go. If it is empty they are left out, and New names those that the node lacks.
+	// File is where the objects are written. It is empty if they are left out.
 	File string
-	New  []string
+	// New names the applications and sets that are left out, and that the node lacks.
+	New []string
 
 	objects []byte
 }
 
-// PlanAdoption changes nothing. Unless told to, only a node that has nothing in conf.d adopts.
-func PlanAdoption(dir string, objects []byte, told bool) (a Adoption, err error) {
+// PlanAdoption decides whether a bundle's objects go into conf.d, and changes nothing. They do if the operator has
+// requested it, or if conf.d defines no application, set or project yet.
+func PlanAdoption(dir string, objects []byte, requested bool) (Adoption, error) {
 	file := filepath.Join(config.Folder(dir), "bundle.yaml")
-	present, brought := config.Load(dir, nil), config.Check(file, objects)
-	if len(brought.Plugins)+len(brought.Secrets) > 0 {
-		return a, errors.New("it defines plugins or Secrets, which 'reckon bundle create' never packs; do not use it")
+	incoming := config.Check(file, objects)
+	if len(incoming.Plugins) > 0 || len(incoming.Secrets) > 0 {
+		const message = "it defines plugins or Secrets, which 'reckon bundle create' never packs; do not use it"
+		return Adoption{}, errors.New(message)
 	}
-	there := definitions(present)
-	for _, name := range slices.Sorted(maps.Keys(definitions(brought))) {
-		if other, has := there[name]; !has {
-			a.New = append(a.New, name)
-		} else if told && other != file {
-			return a, fmt.Errorf("%s is defined in %s already; remove it there, or leave out --apps", name, other)
+	if object := config.FirstNotPortable(file, objects); object != "" {
+		const format = "it defines the %s, which 'reckon bundle create' never packs; do not use it"
+		return Adoption{}, fmt.Errorf(format, object)
+	}
+
+	current := config.Load(dir, nil)
+	currentFiles := definitionFiles(current)
+	var missing []string
+	for _, name := range slices.Sorted(maps.Keys(definitionFiles(incoming))) {
+		switch other, defined := currentFiles[name]; {
+		case !defined:
+			missing = append(missing, name)
+		case requested && other != file:
+			const format = "%s is defined in %s already; remove it there, or leave out --apps"
+			return Adoption{}, fmt.Errorf(format, name, other)
 		}
 	}
-	if len(objects) > 0 && (told || len(there)+len(present.Projects) == 0 && present.Problems.Err() == nil) {
-		a = Adoption{File: file, objects: objects}
+
+	// A file with an error may define anything, so such a conf.d does not count as empty.
+	empty := len(currentFiles) == 0 && len(current.Projects) == 0 && current.Problems.Err() == nil
+	if len(objects) > 0 && (requested || empty) {
+		return Adoption{File: file, objects: objects}, nil
 	}
-	return a, nil
+	return Adoption{New: missing}, nil
 }
 
-// definitions holds the file of each application and set.
-func definitions(o *config.Objects) map[string]string {
+// definitionFiles maps each application and set to its file.
+func definitionFiles(o *config.Objects) map[string]string {
 	files := map[string]string{}
 	for _, app := range o.Apps {
 		files[app.Name] = app.File
@@ -54,13 +67,11 @@ func definitions(o *config.Objects) map[string]string {
 	return files
 }
 
-// Carry writes the file, if there is to be one.
-func (a Adoption) Carry() error {
+// Apply writes the objects into conf.d, unless they are to be left out.
+func (a Adoption) Apply() error {
 	if a.File == "" {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(a.File), 0o755); err != nil {
-		return err
-	}
-	return durable.WriteFile(a.File, append([]byte("# From a bundle. 'reckon bundle import --apps' replaces this file.\n"), a.objects...), 0o644)
+	const header = "# From a bundle. 'reckon bundle import --apps' replaces this file.\n"
+	return writeFile(a.File, append([]byte(header), a.objects...), 0o644)
 }
