@@ -3,70 +3,86 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
-// A claim picks the fields of one manager that reckon is to own.
-type claim func(manager string, field fieldpath.Path) bool
+// fieldFilter picks the fields of another manager that reckon is to own.
+type fieldFilter func(manager string, field fieldpath.Path) bool
 
-// Adopt makes reckon the owner of the fields that kubectl or Argo CD applied, so
-// that the next apply removes those that git does not set. clientSide includes
-// those of kubectl's client-side apply.
+// Adopt makes reckon the owner of the fields that kubectl or Argo CD applied, so that the next apply
+// removes those that git does not set. clientSide includes the fields of kubectl's client-side apply.
 func (c *Conn) Adopt(ctx context.Context, ref Ref, clientSide bool) error {
 	return c.takeOver(ctx, ref, func(manager string, _ fieldpath.Path) bool {
 		return slices.Contains(manifest.Predecessors, manager) && (clientSide || manager != manifest.ClientSideApply)
 	})
 }
 
-// ClaimAll does the same for every field but a controller's, so that the next apply replaces the object.
+// ClaimAll makes reckon the owner of every field but a controller's, so that the next apply replaces the object.
 func (c *Conn) ClaimAll(ctx context.Context, ref Ref) error {
 	return c.takeOver(ctx, ref, func(manager string, _ fieldpath.Path) bool { return !manifest.IsController(manager) })
 }
 
-// ClaimClash does the same for what was set by hand at the places that a rejection names.
+// ClaimClash makes reckon the owner of what was set by hand at the places that a rejection names.
 func (c *Conn) ClaimClash(ctx context.Context, ref Ref, rejection *Rejection) error {
 	return c.takeOver(ctx, ref, func(manager string, field fieldpath.Path) bool {
-		names := ""
-		for _, step := range field {
-			if step.FieldName != nil {
-				names += *step.FieldName + "."
-			}
+		if manifest.IsController(manager) {
+			return false
 		}
-		return !manifest.IsController(manager) &&
-			slices.ContainsFunc(rejection.fields, func(cause string) bool { return strings.HasPrefix(names, around(cause)+".") })
+		path := fieldNames(field)
+		return slices.ContainsFunc(rejection.fields, func(rejected string) bool {
+			return strings.HasPrefix(path, enclosingField(rejected)+".")
+		})
 	})
+}
+
+// fieldNames returns a path without its list items, and with a dot after each name.
+func fieldNames(field fieldpath.Path) string {
+	var names strings.Builder
+	for _, step := range field {
+		if step.FieldName != nil {
+			names.WriteString(*step.FieldName + ".")
+		}
+	}
+	return names.String()
 }
 
 var subscript = regexp.MustCompile(`\[[^\]]*\]`)
 
-// around is where the other half of a clash can be: in the list or the block that holds the field.
-func around(field string) string {
+// enclosingField returns the list or block that holds a rejected field, which is where the field that it
+// conflicts with can be. A whole spec is too wide, so a field that is directly in one stands for itself.
+func enclosingField(field string) string {
 	if i := strings.LastIndex(field, "["); i >= 0 {
-		field = field[:i]
-	} else if strings.Count(field, ".") > 1 && !strings.HasSuffix(field[:strings.LastIndex(field, ".")], "spec") {
-		field = field[:strings.LastIndex(field, ".")]
+		return subscript.ReplaceAllString(field[:i], "")
 	}
-	return subscript.ReplaceAllString(field, "")
+	if strings.Count(field, ".") <= 1 {
+		return field
+	}
+
+	parent := field[:strings.LastIndex(field, ".")]
+	if strings.HasSuffix(parent, "spec") {
+		return field
+	}
+	return parent
 }
 
-func (c *Conn) takeOver(ctx context.Context, ref Ref, wanted claim) error {
-	err := c.update(ctx, ref, func(live *manifest.Object) error {
+func (c *Conn) takeOver(ctx context.Context, ref Ref, wanted fieldFilter) error {
+	err := c.updateExisting(ctx, ref, func(live *manifest.Object) error {
 		patch, err := takeOverPatch(live, wanted)
 		if err != nil || patch == nil {
 			return err
 		}
-		return c.patch(ctx, ref, patch)
+		return c.PatchAs(ctx, ref, manifest.Manager, patch)
 	})
 	if err != nil {
 		return fmt.Errorf("take over its fields: %w", err)
@@ -74,32 +90,37 @@ func (c *Conn) takeOver(ctx context.Context, ref Ref, wanted claim) error {
 	return nil
 }
 
-func takeOverPatch(live *manifest.Object, wanted claim) ([]byte, error) {
+// takeOverPatch returns a merge patch of managedFields, or nil if there is nothing to take over. It changes live.
+func takeOverPatch(live *manifest.Object, wanted fieldFilter) ([]byte, error) {
 	var entries []metav1.ManagedFieldsEntry
-	found := sets.New[string]()
+	movedManagers := sets.New[string]()
 	for i, entry := range live.GetManagedFields() {
-		all, taken := manifest.FieldSet(entry), &fieldpath.Set{}
-		for field := range all.All() {
-			if entry.Subresource == "" && entry.Manager != manifest.Manager && wanted(entry.Manager, field) {
-				taken.Insert(field.Copy())
-			}
-		}
+		taken := fieldsToTake(entry, wanted)
 		if taken.Empty() {
 			entries = append(entries, entry)
 			continue
 		}
-		// The library takes one client-side entry for each name. A tool may have
-		// several, and server-side ones too.
+
+		// Package csaupgrade moves one client-side entry for each manager. A tool may have several
+		// entries, and server-side ones too, so each is made to look like that under a name of its own.
 		moved := entry
-		moved.Manager, moved.Operation = fmt.Sprint(entry.Manager, "#", i), metav1.ManagedFieldsOperationUpdate
-		found.Insert(moved.Manager)
-		entries = slices.Concat(entries, owning(entry, all.Difference(taken)), owning(moved, taken))
+		moved.Manager = fmt.Sprint(entry.Manager, "#", i)
+		moved.Operation = metav1.ManagedFieldsOperationUpdate
+		movedManagers.Insert(moved.Manager)
+
+		kept, keptErr := entryWith(entry, manifest.FieldSet(entry).Difference(taken))
+		split, splitErr := entryWith(moved, taken)
+		if err := errors.Join(keptErr, splitErr); err != nil {
+			return nil, err
+		}
+		entries = slices.Concat(entries, kept, split)
 	}
-	if found.Len() == 0 {
+	if movedManagers.Len() == 0 {
 		return nil, nil
 	}
+
 	live.SetManagedFields(entries)
-	if err := csaupgrade.UpgradeManagedFields(live, found, manifest.Manager); err != nil {
+	if err := csaupgrade.UpgradeManagedFields(live, movedManagers, manifest.Manager); err != nil {
 		return nil, err
 	}
 	return json.Marshal(map[string]metav1.ObjectMeta{
@@ -107,12 +128,28 @@ func takeOverPatch(live *manifest.Object, wanted claim) ([]byte, error) {
 	})
 }
 
-// owning returns the entry with other fields, or nothing if there are none.
-func owning(entry metav1.ManagedFieldsEntry, fields *fieldpath.Set) []metav1.ManagedFieldsEntry {
+func fieldsToTake(entry metav1.ManagedFieldsEntry, wanted fieldFilter) *fieldpath.Set {
+	taken := &fieldpath.Set{}
+	if entry.Subresource != "" || entry.Manager == manifest.Manager {
+		return taken
+	}
+	for field := range manifest.FieldSet(entry).All() {
+		if wanted(entry.Manager, field) {
+			taken.Insert(field.Copy())
+		}
+	}
+	return taken
+}
+
+// entryWith returns a copy of an entry with other fields, or no entry if there are none.
+func entryWith(entry metav1.ManagedFieldsEntry, fields *fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {
+	if fields.Empty() {
+		return nil, nil
+	}
 	data, err := fields.ToJSON()
-	if err != nil || fields.Empty() {
-		return nil
+	if err != nil {
+		return nil, err
 	}
 	entry.FieldsV1 = metav1.NewFieldsV1(string(data))
-	return []metav1.ManagedFieldsEntry{entry}
+	return []metav1.ManagedFieldsEntry{entry}, nil
 }

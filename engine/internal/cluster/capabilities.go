@@ -34,15 +34,15 @@ type aggregatedDiscovery struct {
 	}
 }
 
-// cachedCapabilities is the last answer, with the ETag that spares reading it again.
+// cachedCapabilities is the last answer, with the ETag that saves reading it again.
 type cachedCapabilities struct {
 	value  model.Capabilities
 	etag   string
 	readAt time.Time
 }
 
-// Capabilities returns the cluster's version and APIs, as a server that is ready
-// gives them. While they stay the same, asking is one request with an empty answer.
+// Capabilities returns the cluster's version and APIs, from a server that is ready.
+// As long as they stay the same, a call costs one request with an empty answer.
 func (c *Conn) Capabilities(ctx context.Context, asked time.Time) (model.Capabilities, error) {
 	capabilities, _, err := c.capabilities.Get(ctx, schedule.After(asked), c.refreshCapabilities)
 	if err != nil {
@@ -78,16 +78,13 @@ func (c *Conn) refreshCapabilities(ctx context.Context) (model.Capabilities, err
 
 // readAggregated returns nil if the answer still has the given ETag.
 func (c *Conn) readAggregated(ctx context.Context, etag string) (*aggregatedDiscovery, error) {
+	header := http.Header{"Accept": {aggregatedFormat}}
+	if etag != "" {
+		header.Set("If-None-Match", etag)
+	}
+
 	return call(ctx, c, func(ctx context.Context) (*aggregatedDiscovery, error) {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().AbsPath("/apis").URL().String(), nil)
-		if err != nil {
-			return nil, err
-		}
-		req.Header.Set("Accept", aggregatedFormat)
-		if etag != "" {
-			req.Header.Set("If-None-Match", etag)
-		}
-		response, err := c.client.Do(req)
+		response, err := c.rawGet(ctx, "/apis", header)
 		if err != nil {
 			return nil, err
 		}
@@ -99,17 +96,21 @@ func (c *Conn) readAggregated(ctx context.Context, etag string) (*aggregatedDisc
 		if response.StatusCode != http.StatusOK {
 			return nil, errors.New("the server answered " + response.Status)
 		}
+
 		answer := &aggregatedDiscovery{}
-		err = json.NewDecoder(response.Body).Decode(answer)
+		if err := json.NewDecoder(response.Body).Decode(answer); err != nil {
+			return nil, err
+		}
 		if len(answer.Items) > 0 {
 			answer.etag = response.Header.Get("ETag")
 		}
-		return answer, err
+		return answer, nil
 	})
 }
 
 // listed returns the APIs that the answer names. A stale version may lack some or all of its kinds.
-func (d *aggregatedDiscovery) listed() (all model.Capabilities) {
+func (d *aggregatedDiscovery) listed() model.Capabilities {
+	var all model.Capabilities
 	for _, group := range d.Items {
 		for _, version := range group.Versions {
 			api := group.Metadata.Name + "/" + version.Version
@@ -129,13 +130,13 @@ func (d *aggregatedDiscovery) listed() (all model.Capabilities) {
 // version, the core group, and an aggregated API that has not answered since the server started.
 func (c *Conn) completeCapabilities(ctx context.Context, aggregated *aggregatedDiscovery) (model.Capabilities, error) {
 	all := aggregated.listed()
-	version, err := document[struct{ GitVersion string }](ctx, c, "/version")
+	version, err := readDocument[struct{ GitVersion string }](ctx, c, "/version")
 	if err != nil {
 		return all, err
 	}
 	all.KubeVersion = version.GitVersion
 
-	groups, err := document[metav1.APIGroupList](ctx, c, "/apis")
+	groups, err := readDocument[metav1.APIGroupList](ctx, c, "/apis")
 	if err != nil {
 		return all, err
 	}
@@ -154,6 +155,7 @@ func (c *Conn) completeCapabilities(ctx context.Context, aggregated *aggregatedD
 			return all, err
 		}
 		if err != nil {
+			// One broken aggregated API must not stop every chart from rendering.
 			all.Unavailable = append(all.Unavailable, api.String())
 		}
 		all.APIVersions = append(all.APIVersions, api.String())
@@ -161,6 +163,7 @@ func (c *Conn) completeCapabilities(ctx context.Context, aggregated *aggregatedD
 			all.APIVersions = append(all.APIVersions, api.String()+"/"+kind)
 		}
 	}
+
 	slices.Sort(all.APIVersions)
 	all.APIVersions = slices.Compact(all.APIVersions)
 	return all, nil

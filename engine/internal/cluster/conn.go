@@ -1,17 +1,16 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -29,8 +28,10 @@ import (
 const (
 	// callTimeout leaves room for an admission webhook's own 30 seconds.
 	callTimeout = 40 * time.Second
-	// inFlight bounds the load on the API server, in place of a rate.
-	inFlight = 16
+	// maxInFlight bounds the load on the API server, in place of a rate limit.
+	maxInFlight = 16
+	// unlimitedQPS turns client-go's rate limit off.
+	unlimitedQPS = -1
 )
 
 var namespaces = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
@@ -43,25 +44,30 @@ type Ref struct {
 
 // Conn is a client for one kubeconfig. It is safe for concurrent use.
 type Conn struct {
-	kubeconfig     kubeconfig.Found
-	host, instance string
-	client         *http.Client
-	rest           *rest.RESTClient
-	dynamic        dynamic.Interface
-	metadata       metadata.Interface
-	slots          chan struct{}
-	// open ends when the connection is replaced, and with it the watches.
-	open   context.Context //nolint:containedctx // It is the connection's lifetime, not a call's.
-	cancel context.CancelFunc
+	kubeconfig kubeconfig.Found
+	host       string
+	// instance is the value of this installation's label.
+	instance string
+
+	client   *http.Client
+	rest     *rest.RESTClient
+	dynamic  dynamic.Interface
+	metadata metadata.Interface
+	// slots has one entry for each request in flight.
+	slots chan struct{}
+
+	// lifetime ends when the connection is replaced, and the watches end with it.
+	lifetime context.Context //nolint:containedctx // It is the connection's lifetime, not a call's.
+	cancel   context.CancelFunc
 
 	ready        schedule.Shared[time.Time]
 	capabilities schedule.Shared[model.Capabilities]
-	// Only the shared call of capabilities uses cached.
+	// cached needs no lock, since only refreshCapabilities uses it and those calls never overlap.
 	cached cachedCapabilities
 
-	mu       sync.Mutex
-	versions map[schema.GroupVersion]*schedule.Shared[kinds]
-	listings map[selection]*sharedListing
+	mu         sync.Mutex
+	discovered map[schema.GroupVersion]*schedule.Shared[kinds]
+	listings   map[selection]*sharedListing
 }
 
 // newConn makes a client. transport is nil unless something takes the place of the network.
@@ -70,25 +76,43 @@ func newConn(k kubeconfig.Found, instance string, transport http.RoundTripper) (
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.UserAgent, config.WarningHandlerWithContext = -1, manifest.Manager, rest.NoWarnings{}
+	config.QPS = unlimitedQPS
+	config.UserAgent = manifest.Manager
+	config.WarningHandlerWithContext = rest.NoWarnings{}
 	config.Transport = transport
 	config.Wrap(obeyThrottling)
+
 	c := &Conn{
-		kubeconfig: k, host: config.Host, instance: instance, slots: make(chan struct{}, inFlight),
-		versions: map[schema.GroupVersion]*schedule.Shared[kinds]{}, listings: map[selection]*sharedListing{},
+		kubeconfig: k,
+		host:       config.Host,
+		instance:   instance,
+		slots:      make(chan struct{}, maxInFlight),
+		discovered: map[schema.GroupVersion]*schedule.Shared[kinds]{},
+		listings:   map[selection]*sharedListing{},
 	}
-	if c.client, err = rest.HTTPClientFor(config); err == nil {
-		c.metadata, err = metadata.NewForConfigAndClient(config, c.client)
-	}
-	if err == nil {
-		c.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), c.client)
-	}
-	if err != nil {
+	if err := c.makeClients(config); err != nil {
 		return nil, fmt.Errorf("the kubeconfig %s is unusable: %w; check it with 'kubectl config view'", k, err)
 	}
-	c.dynamic = dynamic.New(c.rest)
-	c.open, c.cancel = context.WithCancel(context.Background())
+	c.lifetime, c.cancel = context.WithCancel(context.Background())
 	return c, nil
+}
+
+// makeClients makes clients that all share one pool of connections.
+func (c *Conn) makeClients(config *rest.Config) (err error) {
+	c.client, err = rest.HTTPClientFor(config)
+	if err != nil {
+		return err
+	}
+	c.metadata, err = metadata.NewForConfigAndClient(config, c.client)
+	if err != nil {
+		return err
+	}
+	c.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), c.client)
+	if err != nil {
+		return err
+	}
+	c.dynamic = dynamic.New(c.rest)
+	return nil
 }
 
 // Server is the API server's address.
@@ -99,8 +123,18 @@ func (c *Conn) close() {
 	utilnet.CloseIdleConnectionsFor(c.client.Transport)
 }
 
-// call makes one request. An error from the server stays as it is; one from the
-// network gets steady words.
+// untilClosed returns a context that also ends when the connection is closed.
+func (c *Conn) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(c.lifetime, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// call makes one request under a deadline. An error from the server is returned as it is.
+// One from the network is reworded so that it reads the same each time.
 func call[T any](ctx context.Context, c *Conn, request func(context.Context) (T, error)) (T, error) {
 	select {
 	case c.slots <- struct{}{}:
@@ -109,81 +143,61 @@ func call[T any](ctx context.Context, c *Conn, request func(context.Context) (T,
 		var zero T
 		return zero, context.Cause(ctx)
 	}
+
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	result, err := request(limited)
-	if _, answered := errors.AsType[*apierrors.StatusError](err); err == nil || answered {
+
+	_, fromServer := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case err == nil || fromServer:
 		return result, err
+	case ctx.Err() != nil:
+		return result, context.Cause(ctx)
+	default:
+		return result, errors.New(netfault.Of(err).Text)
 	}
-	return result, cmp.Or(context.Cause(ctx), errors.New(netfault.Of(err).Text))
 }
 
 func (c *Conn) objects(ref Ref) dynamic.ResourceInterface {
 	return c.dynamic.Resource(ref.Resource).Namespace(ref.Key.Namespace)
 }
 
+// rawGet is for a response whose headers matter, which client-go does not pass on.
+func (c *Conn) rawGet(ctx context.Context, path string, header http.Header) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().AbsPath(path).URL().String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(req.Header, header)
+	return c.client.Do(req)
+}
+
 // send makes a request about one object, and parses the answer once. The dynamic client does so three times.
 func (c *Conn) send(ctx context.Context, request *rest.Request, ref Ref) (*manifest.Object, error) {
-	if request.AbsPath(apiPath(ref.Resource.GroupVersion())).Resource(ref.Resource.Resource).Name(ref.Key.Name); ref.Key.Namespace != "" {
+	request.AbsPath(apiPath(ref.Resource.GroupVersion())).Resource(ref.Resource.Resource).Name(ref.Key.Name)
+	if ref.Key.Namespace != "" {
 		request.Namespace(ref.Key.Namespace)
 	}
+	request.SetHeader("Accept", "application/json")
+
 	return call(ctx, c, func(ctx context.Context) (*manifest.Object, error) {
-		result := request.SetHeader("Accept", "application/json").Do(ctx)
-		if err := result.Error(); err != nil {
+		data, err := responseBody(request.Do(ctx))
+		if err != nil {
 			return nil, err
 		}
-		data, _ := result.Raw()
 		o := &manifest.Object{}
-		if kjson.Unmarshal(data, &o.Object) != nil || o.GetName() == "" {
+		if err := kjson.Unmarshal(data, &o.Object); err != nil || o.GetName() == "" {
 			return nil, errors.New("the answer is not a Kubernetes object")
 		}
 		return o, nil
 	})
 }
 
-// Get reads an object in full. It returns nil if there is none.
-func (c *Conn) Get(ctx context.Context, ref Ref) (*manifest.Object, error) {
-	live, err := c.send(ctx, c.rest.Get(), ref)
-	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
-		return nil, nil
-	} else if err != nil {
-		c.doubtDiscovery(ref.Resource, err)
-		return nil, fmt.Errorf("read %s: %w", ref.Key, err)
-	}
-	return live, nil
-}
-
-// Find reads the live object that a desired one stands for, or returns nil if there
-// is none. namespace is for an object of a namespaced kind that names none.
-func (c *Conn) Find(ctx context.Context, desired *manifest.Object, namespace string) (*manifest.Object, error) {
-	gvk := desired.GroupVersionKind()
-	kind, err := c.Kind(ctx, gvk, time.Now())
-	if err != nil || !kind.Served() || desired.GetName() == "" {
+// responseBody is like Result.Raw, but its error has the server's own Status if it sent one.
+func responseBody(result rest.Result) ([]byte, error) {
+	if err := result.Error(); err != nil {
 		return nil, err
 	}
-	key := model.ResourceKey{Group: gvk.Group, Kind: gvk.Kind, Name: desired.GetName()}
-	if kind.Namespaced {
-		key.Namespace = cmp.Or(desired.GetNamespace(), namespace)
-	}
-	return c.Get(ctx, Ref{Key: key, Resource: kind.Resource})
-}
-
-// VersionOf identifies the state of a live object, which may be nil.
-func VersionOf(live *manifest.Object) model.LiveVersion {
-	if live == nil {
-		return model.LiveVersion{}
-	}
-	return versionOf(live)
-}
-
-func versionOf(o metav1.Object) model.LiveVersion {
-	return model.LiveVersion{UID: string(o.GetUID()), ResourceVersion: o.GetResourceVersion()}
-}
-
-// MarkedFor names the application for which this installation marked a live object.
-func (c *Conn) MarkedFor(live *manifest.Object) string {
-	if live.GetLabels()[manifest.InstanceLabel] != c.instance {
-		return ""
-	}
-	return manifest.Annotation(live, manifest.AppAnnotation)
+	return result.Raw()
 }

@@ -15,10 +15,10 @@ import (
 )
 
 // Discovery here asks for one API version at a time, and only for those in use.
-// So a broken aggregated API spoils nothing else, and the full discovery client,
+// A broken aggregated API therefore spoils nothing else, and the full discovery client,
 // which links in every built-in type, is not needed.
 
-// Kind says how a cluster serves a kind. Zero means that it does not.
+// Kind says how a cluster serves a kind. The zero value means that it does not.
 type Kind struct {
 	Resource   schema.GroupVersionResource
 	Namespaced bool
@@ -27,57 +27,70 @@ type Kind struct {
 // Served reports whether the cluster has the kind.
 func (k Kind) Served() bool { return k.Resource.Resource != "" }
 
+// kinds is the kinds of one API version, by name.
 type kinds map[string]Kind
 
 // Kind looks a kind up. An answer that it is not served is never older than
 // asked, and comes only from a server that is ready.
 func (c *Conn) Kind(ctx context.Context, gvk schema.GroupVersionKind, asked time.Time) (Kind, error) {
-	version := gvk.GroupVersion()
-	discover := func(ctx context.Context) (kinds, error) { return c.discover(ctx, version) }
-	served, _, err := c.discovery(version).Get(ctx, schedule.Since{Asked: asked}, discover)
-	if err == nil && !served[gvk.Kind].Served() {
-		var readyAt time.Time
-		if readyAt, err = c.readySince(ctx, asked); err == nil {
-			served, _, err = c.discovery(version).Get(ctx, schedule.After(readyAt), discover)
-		}
-	}
+	kind, err := c.lookUpKind(ctx, gvk, asked)
 	if err != nil {
-		return Kind{}, fmt.Errorf("discover %s: %w", version, err)
+		return Kind{}, fmt.Errorf("discover %s: %w", gvk.GroupVersion(), err)
 	}
-	return served[gvk.Kind], nil
+	return kind, nil
 }
 
-// AnyVersion is Kind, but settles for another version of the kind.
+func (c *Conn) lookUpKind(ctx context.Context, gvk schema.GroupVersionKind, asked time.Time) (Kind, error) {
+	version := gvk.GroupVersion()
+	discover := func(ctx context.Context) (kinds, error) { return c.discover(ctx, version) }
+
+	served, _, err := c.sharedDiscovery(version).Get(ctx, schedule.Since{Asked: asked}, discover)
+	if err != nil || served[gvk.Kind].Served() {
+		return served[gvk.Kind], err
+	}
+
+	readyAt, err := c.readySince(ctx, asked)
+	if err != nil {
+		return Kind{}, err
+	}
+	served, _, err = c.sharedDiscovery(version).Get(ctx, schedule.After(readyAt), discover)
+	return served[gvk.Kind], err
+}
+
+// AnyVersion is like Kind, but accepts another version of the kind.
 func (c *Conn) AnyVersion(ctx context.Context, gvk schema.GroupVersionKind, asked time.Time) (Kind, error) {
 	kind, err := c.Kind(ctx, gvk, asked)
 	if err != nil || kind.Served() || gvk.Group == "" {
 		return kind, err
 	}
-	group, err := document[metav1.APIGroup](ctx, c, "/apis/"+gvk.Group)
+
+	group, err := readDocument[metav1.APIGroup](ctx, c, "/apis/"+gvk.Group)
 	if err != nil {
-		return kind, fmt.Errorf("discover %s: %w", gvk.Group, err)
+		return Kind{}, fmt.Errorf("discover %s: %w", gvk.Group, err)
 	}
 	for _, version := range group.Versions {
-		if kind, err = c.Kind(ctx, gvk.GroupKind().WithVersion(version.Version), asked); err != nil || kind.Served() {
-			break
+		kind, err := c.Kind(ctx, gvk.GroupKind().WithVersion(version.Version), asked)
+		if err != nil || kind.Served() {
+			return kind, err
 		}
 	}
-	return kind, err
+	return Kind{}, nil
 }
 
-func (c *Conn) discovery(version schema.GroupVersion) *schedule.Shared[kinds] {
+func (c *Conn) sharedDiscovery(version schema.GroupVersion) *schedule.Shared[kinds] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.versions[version] == nil {
-		c.versions[version] = &schedule.Shared[kinds]{}
+
+	if c.discovered[version] == nil {
+		c.discovered[version] = &schedule.Shared[kinds]{}
 	}
-	return c.versions[version]
+	return c.discovered[version]
 }
 
-// doubtDiscovery forgets what was discovered when a resource turns out to be gone.
-func (c *Conn) doubtDiscovery(resource schema.GroupVersionResource, err error) {
+// forgetDiscoveryIfGone drops what was discovered of a resource's API version if err is a 404.
+func (c *Conn) forgetDiscoveryIfGone(resource schema.GroupVersionResource, err error) {
 	if apierrors.IsNotFound(err) {
-		c.discovery(resource.GroupVersion()).Forget()
+		c.sharedDiscovery(resource.GroupVersion()).Forget()
 	}
 }
 
@@ -89,26 +102,33 @@ func apiPath(version schema.GroupVersion) string {
 }
 
 func (c *Conn) discover(ctx context.Context, version schema.GroupVersion) (kinds, error) {
-	list, err := document[metav1.APIResourceList](ctx, c, apiPath(version))
+	list, err := readDocument[metav1.APIResourceList](ctx, c, apiPath(version))
+	if err != nil {
+		return nil, err
+	}
+
 	served := kinds{}
 	for _, r := range list.APIResources {
-		if !strings.Contains(r.Name, "/") {
-			served[r.Kind] = Kind{version.WithResource(r.Name), r.Namespaced}
+		isSubresource := strings.Contains(r.Name, "/")
+		if !isSubresource {
+			served[r.Kind] = Kind{Resource: version.WithResource(r.Name), Namespaced: r.Namespaced}
 		}
 	}
-	return served, err
+	return served, nil
 }
 
-// document reads a discovery document. One that does not exist is empty.
-func document[T any](ctx context.Context, c *Conn, path string) (doc T, err error) {
+// readDocument reads a discovery document. One that does not exist is empty.
+func readDocument[T any](ctx context.Context, c *Conn, path string) (document T, err error) {
 	data, err := call(ctx, c, func(ctx context.Context) ([]byte, error) {
 		return c.rest.Get().AbsPath(path).SetHeader("Accept", "application/json").Do(ctx).Raw()
 	})
 	if apierrors.IsNotFound(err) {
-		return doc, nil
-	} else if err != nil {
-		return doc, err
+		return document, nil
 	}
-	err = json.Unmarshal(data, &doc)
-	return doc, err
+	if err != nil {
+		return document, err
+	}
+
+	err = json.Unmarshal(data, &document)
+	return document, err
 }

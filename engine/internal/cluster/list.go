@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -18,7 +19,9 @@ import (
 )
 
 const (
-	pageSize = 500
+	metadataPageSize = 500
+	// objectPageSize is small, since a page of whole objects is in memory at once.
+	objectPageSize = 100
 	// listingLife is how long a listing that nobody asks for is kept.
 	listingLife = 10 * time.Minute
 )
@@ -26,14 +29,20 @@ const (
 // ErrUnlistable means that objects of a kind can only be read one by one.
 var ErrUnlistable = errors.New("the kind may not be listed")
 
+// Scope is the objects of a resource that fit a label selector, in one namespace or in all.
+type Scope struct {
+	Resource            schema.GroupVersionResource
+	Namespace, Selector string
+}
+
 // Interest is an object, and whether it is known to carry reckon's label.
 type Interest struct {
 	Ref
 	Labelled bool
 }
 
-// selection is what one list or watch covers: a kind's labelled objects in all
-// namespaces, or all of its objects in one.
+// selection is what one shared list or watch covers: a kind's labelled objects
+// in all namespaces, or all of its objects in one namespace.
 type selection struct {
 	resource  schema.GroupVersionResource
 	namespace string
@@ -55,6 +64,7 @@ func nameOf(o metav1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
 }
 
+// listing is the version of each object in a scope, and of the list itself.
 type listing struct {
 	versions        map[types.NamespacedName]model.LiveVersion
 	resourceVersion string
@@ -62,30 +72,33 @@ type listing struct {
 
 type sharedListing struct {
 	schedule.Shared[listing]
-	used time.Time
+	lastUsed time.Time
 }
 
 // Listed returns an object's version from a list that all applications share,
 // and when that list was begun. The version is zero if the list lacks the object.
 func (c *Conn) Listed(ctx context.Context, i Interest, since schedule.Since) (model.LiveVersion, time.Time, error) {
-	l, at, err := c.listing(ctx, i.selection(), since)
-	if apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err) {
-		err = ErrUnlistable
-	} else if err != nil {
-		err = fmt.Errorf("list %s: %w", i.Resource.GroupResource(), err)
+	l, began, err := c.listShared(ctx, i.selection(), since)
+	switch {
+	case apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err):
+		return model.LiveVersion{}, began, ErrUnlistable
+	case err != nil:
+		return model.LiveVersion{}, began, fmt.Errorf("list %s: %w", i.Resource.GroupResource(), err)
+	default:
+		return l.versions[i.name()], began, nil
 	}
-	return l.versions[i.name()], at, err
 }
 
-func (c *Conn) listing(ctx context.Context, s selection, since schedule.Since) (listing, time.Time, error) {
+func (c *Conn) listShared(ctx context.Context, s selection, since schedule.Since) (listing, time.Time, error) {
 	c.mu.Lock()
 	shared := c.listings[s]
 	if shared == nil {
 		shared = &sharedListing{}
 		c.listings[s] = shared
 	}
-	shared.used = time.Now()
+	shared.lastUsed = time.Now()
 	c.mu.Unlock()
+
 	return shared.Get(ctx, since, func(ctx context.Context) (listing, error) {
 		return c.list(ctx, c.scope(s))
 	})
@@ -94,7 +107,9 @@ func (c *Conn) listing(ctx context.Context, s selection, since schedule.Since) (
 func (c *Conn) dropIdleListings() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.listings, func(_ selection, l *sharedListing) bool { return time.Since(l.used) > listingLife })
+	maps.DeleteFunc(c.listings, func(_ selection, l *sharedListing) bool {
+		return time.Since(l.lastUsed) > listingLife
+	})
 }
 
 func (c *Conn) scope(s selection) Scope {
@@ -105,20 +120,26 @@ func (c *Conn) scope(s selection) Scope {
 	return scope
 }
 
+// Versions lists a scope's metadata. It returns the resource version of the list too.
+func (c *Conn) Versions(ctx context.Context, s Scope) (map[types.NamespacedName]model.LiveVersion, string, error) {
+	l, err := c.list(ctx, s)
+	return l.versions, l.resourceVersion, err
+}
+
 func (c *Conn) list(ctx context.Context, s Scope) (listing, error) {
-	l, err := c.pages(ctx, s)
+	l, err := c.listPages(ctx, s)
 	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-		// The pages so far belong to a state that has gone.
-		l, err = c.pages(ctx, s)
+		// The server has compacted the state that the earlier pages came from.
+		l, err = c.listPages(ctx, s)
 	}
-	c.doubtDiscovery(s.Resource, err)
+	c.forgetDiscoveryIfGone(s.Resource, err)
 	return l, err
 }
 
-func (c *Conn) pages(ctx context.Context, s Scope) (listing, error) {
-	l := listing{versions: map[types.NamespacedName]model.LiveVersion{}}
-	options := metav1.ListOptions{LabelSelector: s.Selector}
-	for options.Limit = pageSize; ; {
+func (c *Conn) listPages(ctx context.Context, s Scope) (listing, error) {
+	versions := map[types.NamespacedName]model.LiveVersion{}
+	options := metav1.ListOptions{LabelSelector: s.Selector, Limit: metadataPageSize}
+	for {
 		page, err := call(ctx, c, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
 			return c.metadata.Resource(s.Resource).Namespace(s.Namespace).List(ctx, options)
 		})
@@ -126,10 +147,34 @@ func (c *Conn) pages(ctx context.Context, s Scope) (listing, error) {
 			return listing{}, err
 		}
 		for i := range page.Items {
-			l.versions[nameOf(&page.Items[i])] = versionOf(&page.Items[i])
+			item := &page.Items[i]
+			versions[nameOf(item)] = versionOf(item)
 		}
-		if l.resourceVersion, options.Continue = page.ResourceVersion, page.Continue; page.Continue == "" {
-			return l, nil
+
+		if page.Continue == "" {
+			return listing{versions: versions, resourceVersion: page.ResourceVersion}, nil
 		}
+		options.Continue = page.Continue
+	}
+}
+
+// Each lists a scope's objects in full, and calls visit with each page.
+func (c *Conn) Each(ctx context.Context, s Scope, visit func([]manifest.Object) error) error {
+	options := metav1.ListOptions{LabelSelector: s.Selector, Limit: objectPageSize}
+	for {
+		page, err := call(ctx, c, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
+			return c.dynamic.Resource(s.Resource).Namespace(s.Namespace).List(ctx, options)
+		})
+		if err != nil {
+			return err
+		}
+		if err := visit(page.Items); err != nil {
+			return err
+		}
+
+		if page.GetContinue() == "" {
+			return nil
+		}
+		options.Continue = page.GetContinue()
 	}
 }

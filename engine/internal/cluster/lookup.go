@@ -9,12 +9,12 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// TrialName is given to an object for a dry run that no live object must be the judge of.
-const TrialName = "reckon-trial"
+// heartbeatMaxAge is how old a heartbeat may be for a single read to rely on it.
+const heartbeatMaxAge = time.Minute
 
 // Capabilities connects, and returns the cluster's version and APIs as they are at or after a time.
 func (t *Target) Capabilities(ctx context.Context, asked time.Time) (model.Capabilities, error) {
-	conn, err := t.Connect(ctx, schedule.Since{Asked: asked, Oldest: asked.Add(-time.Minute)})
+	conn, err := t.Connect(ctx, schedule.Since{Asked: asked, Oldest: asked.Add(-heartbeatMaxAge)})
 	if err != nil {
 		return model.Capabilities{}, err
 	}
@@ -23,7 +23,7 @@ func (t *Target) Capabilities(ctx context.Context, asked time.Time) (model.Capab
 
 // Find connects, and returns the live object that a desired one stands for, or nil.
 func (t *Target) Find(ctx context.Context, desired *manifest.Object, namespace string) (*manifest.Object, error) {
-	conn, err := t.Connect(ctx, schedule.Within(time.Minute))
+	conn, err := t.Connect(ctx, schedule.Within(heartbeatMaxAge))
 	if err != nil {
 		return nil, err
 	}

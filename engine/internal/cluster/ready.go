@@ -21,17 +21,19 @@ func (c *Conn) checkReady(ctx context.Context) error {
 	_, err := call(ctx, c, func(ctx context.Context) ([]byte, error) {
 		return c.rest.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Raw()
 	})
+
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case err == nil:
 		return nil
 	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
-		// Some proxies in front of a cluster do not pass this path on, and would stop reckon for good.
+		// Some proxies in front of a cluster do not pass this path on, which must not stop reckon for good.
 		return nil
 	case answered && status.ErrStatus.Code == http.StatusInternalServerError:
 		return errNotReady
+	default:
+		return fmt.Errorf("ask whether the API server is ready: %w", err)
 	}
-	return fmt.Errorf("ask whether the API server is ready: %w", err)
 }
 
 // readySince returns a moment, no earlier than asked, by which the server was ready.

@@ -25,9 +25,13 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 )
 
-const heartbeatTimeout = 10 * time.Second
+const (
+	heartbeatTimeout = 10 * time.Second
+	// copyRequestInterval is the least time between two requests for a new copy of the kubeconfig.
+	copyRequestInterval = 30 * time.Second
+)
 
-// ErrChanged means that a target's kubeconfig now leads to another cluster.
+// ErrChanged means that a target's kubeconfig leads to another cluster than the one that it is bound to.
 var ErrChanged = errors.New("the kubeconfig now leads to another cluster")
 
 // Bindings remembers which cluster each target is.
@@ -38,11 +42,14 @@ type Bindings interface {
 
 // Target is a cluster that applications are synced to. It is safe for concurrent use.
 type Target struct {
-	name, instance, doorbell string
-	transport                http.RoundTripper
-	bindings                 Bindings
-	heartbeat                schedule.Shared[*Conn]
-	watches                  *watches
+	name     string
+	instance string
+	// copyRequestFile is watched by a systemd path unit, which has root copy the kubeconfig for reckon's user.
+	copyRequestFile string
+	transport       http.RoundTripper
+	bindings        Bindings
+	heartbeat       schedule.Shared[*Conn]
+	watches         *watches
 
 	mu     sync.Mutex
 	source kubeconfig.Source
@@ -51,24 +58,29 @@ type Target struct {
 	uid string
 }
 
-// client-go logs by itself what it also returns.
-var silenceLibrary = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
+// silenceClientGo stops client-go from logging the errors that it also returns.
+var silenceClientGo = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 
-// NewTarget returns a target that has not connected yet. instance is the value
-// of this installation's label.
+// NewTarget returns a target that has not connected yet. instance is the value of this installation's label.
 func NewTarget(name, instance string, bindings Bindings) *Target {
-	silenceLibrary()
+	silenceClientGo()
 	t := &Target{name: name, instance: instance, bindings: bindings}
 	t.watches = newWatches(t)
 	return t
 }
 
-// Nowhere returns a target with no name that never connects, for a reason.
-func Nowhere(why string) *Target {
+// Nowhere returns a target with no name, for which every attempt to connect fails with a reason.
+func Nowhere(reason string) *Target {
 	t := NewTarget("", "", nil)
-	t.source.Problem = why
+	t.source.Problem = reason
 	return t
 }
+
+// SetTransport has requests go through something other than the network. Call it before the first request.
+func (t *Target) SetTransport(transport http.RoundTripper) { t.transport = transport }
+
+// SetDoorbell names the file to touch when a new copy of the kubeconfig is needed. Call it before the first request.
+func (t *Target) SetDoorbell(path string) { t.copyRequestFile = path }
 
 // Name is the target's name.
 func (t *Target) Name() string { return t.name }
@@ -87,6 +99,15 @@ func (t *Target) SetKubeconfig(source kubeconfig.Source) {
 	t.source = source
 }
 
+// Kubeconfig names the file that the target would connect with, and checks that it can be loaded.
+func (t *Target) Kubeconfig() (string, error) {
+	conn, err := t.currentConn()
+	if err != nil {
+		return "", err
+	}
+	return conn.kubeconfig.String() + ", for " + conn.host, nil
+}
+
 // Close ends the watches and the connection for good.
 func (t *Target) Close() {
 	t.SetKubeconfig(kubeconfig.Source{Problem: "the target " + t.name + " is no longer defined; add it to conf.d"})
@@ -97,32 +118,35 @@ func (t *Target) Close() {
 func (t *Target) disconnect() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	if t.conn != nil {
 		t.conn.close()
 		t.conn = nil
 	}
 }
 
-// Connect returns a connection whose cluster has answered, and is the one that
-// the target is bound to. Nothing can be written without one.
+// Connect returns a connection whose cluster has answered a heartbeat, and is the
+// one that the target is bound to. Nothing can be written without one.
 func (t *Target) Connect(ctx context.Context, since schedule.Since) (*Conn, error) {
-	current, err := t.current()
+	current, err := t.currentConn()
 	if err != nil {
-		t.askForCopy()
+		t.requestKubeconfigCopy()
 		return nil, err
 	}
-	conn, _, err := t.heartbeat.Get(ctx, since, t.beat)
+
+	conn, _, err := t.heartbeat.Get(ctx, since, t.sendHeartbeat)
 	if err == nil && conn != current {
-		// That heartbeat was over an earlier kubeconfig.
-		conn, _, err = t.heartbeat.Get(ctx, schedule.After(time.Now()), t.beat)
+		// That heartbeat used an earlier kubeconfig.
+		conn, _, err = t.heartbeat.Get(ctx, schedule.After(time.Now()), t.sendHeartbeat)
 	}
 	return conn, err
 }
 
-// current returns the connection for the kubeconfig as it is now.
-func (t *Target) current() (*Conn, error) {
+// currentConn returns the connection for the kubeconfig, and makes a new one if that has changed.
+func (t *Target) currentConn() (*Conn, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+
 	k, err := t.source.Locate()
 	if err != nil {
 		return nil, err
@@ -130,6 +154,7 @@ func (t *Target) current() (*Conn, error) {
 	if t.conn != nil && t.conn.kubeconfig.Stamp == k.Stamp {
 		return t.conn, nil
 	}
+
 	if t.conn != nil {
 		t.conn.close()
 	}
@@ -137,66 +162,93 @@ func (t *Target) current() (*Conn, error) {
 	return t.conn, err
 }
 
-func (t *Target) beat(ctx context.Context) (*Conn, error) {
+func (t *Target) sendHeartbeat(ctx context.Context) (*Conn, error) {
 	conn, uid, err := t.identify(ctx)
 	if err != nil {
 		return nil, err
 	}
 	conn.dropIdleListings()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.uid == "" {
-		bound, err := t.bindings.ClusterUID(ctx, t.name)
-		if err == nil && bound == "" {
-			bound, err = uid, t.bindings.SetClusterUID(t.name, uid)
-		}
-		if err != nil {
-			return nil, err
-		}
-		t.uid = bound
+
+	bound, err := t.bindIfNew(ctx, uid)
+	if err != nil {
+		return nil, err
 	}
-	if uid != t.uid {
-		return nil, fmt.Errorf("%w: kube-system at %s has the UID %s, not %s; nothing is written until %s is put right, "+
-			"or 'reckon targets accept %s' accepts the new cluster", ErrChanged, conn.host, uid, t.uid, conn.kubeconfig, t.name)
+	if uid != bound {
+		const format = "%w: kube-system at %s has the UID %s, not %s; nothing is written until %s is put right, " +
+			"or 'reckon targets accept %s' accepts the new cluster"
+		return nil, fmt.Errorf(format, ErrChanged, conn.host, uid, bound, conn.kubeconfig, t.name)
 	}
 	return conn, nil
 }
 
-// identify reads the UID of kube-system, which lasts as long as its cluster.
+// bindIfNew returns the UID that the target is bound to. A target that has never connected is bound to uid.
+func (t *Target) bindIfNew(ctx context.Context, uid string) (string, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.uid != "" {
+		return t.uid, nil
+	}
+
+	bound, err := t.bindings.ClusterUID(ctx, t.name)
+	if err != nil {
+		return "", err
+	}
+	if bound == "" {
+		if err := t.bindings.SetClusterUID(t.name, uid); err != nil {
+			return "", err
+		}
+		bound = uid
+	}
+	t.uid = bound
+	return bound, nil
+}
+
+// identify returns the current connection, and the UID of the cluster that answers on it.
 func (t *Target) identify(ctx context.Context) (*Conn, string, error) {
-	conn, err := t.current()
+	conn, err := t.currentConn()
 	if err != nil {
 		return nil, "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
-	defer cancel()
-	// The library would try a dropped connection ten times, and so hide the cause.
-	var system metav1.PartialObjectMetadata
-	result := conn.rest.Get().AbsPath("/api/v1/namespaces", metav1.NamespaceSystem).MaxRetries(1).Do(ctx)
-	if err = result.Error(); err == nil {
-		data, _ := result.Raw()
-		if json.Unmarshal(data, &system) != nil || system.UID == "" {
-			err = errors.New("what answers is no Kubernetes API server")
-		}
-	}
+	uid, err := conn.clusterUID(ctx)
 	if err == nil {
-		return conn, string(system.UID), nil
+		return conn, uid, nil
 	}
+
 	// The kubeconfig may have been rewritten where only root can see it.
-	t.askForCopy()
+	t.requestKubeconfigCopy()
 	cause := netfault.Of(err)
+	remedy := cmp.Or(cause.Remedy, "check that it is running")
 	switch {
 	case apierrors.IsUnauthorized(err) || cause.Untrusted:
-		// The files that the kubeconfig names may have been renewed.
+		// The files that the kubeconfig names may have been renewed, and a new connection reads them again.
 		t.disconnect()
-		cause.Remedy = "renew the kubeconfig " + conn.kubeconfig.String()
+		remedy = "renew the kubeconfig " + conn.kubeconfig.String()
 	case apierrors.IsForbidden(err):
-		cause.Remedy = "let reckon get that namespace, by which it knows the cluster"
+		remedy = "let reckon get that namespace, by which it knows the cluster"
 	}
-	return nil, "", fmt.Errorf("reach the cluster at %s: %s; %s", conn.host, cause.Text, cmp.Or(cause.Remedy, "check that it is running"))
+	return nil, "", fmt.Errorf("reach the cluster at %s: %s; %s", conn.host, cause.Text, remedy)
 }
 
-// Accept binds the target to the cluster that its kubeconfig leads to now, and
+// clusterUID reads the UID of kube-system, which lasts as long as its cluster.
+func (c *Conn) clusterUID(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
+	defer cancel()
+
+	// By default client-go would try a dropped connection ten times, and so hide the cause.
+	request := c.rest.Get().AbsPath("/api/v1/namespaces", metav1.NamespaceSystem).MaxRetries(1)
+	data, err := responseBody(request.Do(ctx))
+	if err != nil {
+		return "", err
+	}
+
+	var system metav1.PartialObjectMetadata
+	if err := json.Unmarshal(data, &system); err != nil || system.UID == "" {
+		return "", errors.New("what answers is no Kubernetes API server")
+	}
+	return string(system.UID), nil
+}
+
+// Accept binds the target to the cluster that its kubeconfig leads to, and
 // reports whether that is another one than before.
 func (t *Target) Accept(ctx context.Context) (changed bool, err error) {
 	_, uid, err := t.identify(ctx)
@@ -210,24 +262,28 @@ func (t *Target) Accept(ctx context.Context) (changed bool, err error) {
 	if err := t.bindings.SetClusterUID(t.name, uid); err != nil {
 		return false, err
 	}
+
+	// What the connection has cached is about the other cluster.
 	t.disconnect()
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.uid = uid
 	return true, nil
 }
 
-// askForCopy touches the file that has root share the kubeconfig again, at most twice a minute.
-func (t *Target) askForCopy() {
-	if info, err := os.Stat(t.doorbell); t.doorbell != "" && (err != nil || time.Since(info.ModTime()).Abs() > 30*time.Second) {
-		if _, err := os.Stat(kubeconfig.SharedDir); err == nil {
-			_ = os.WriteFile(t.doorbell, nil, 0o600)
-		}
+// requestKubeconfigCopy asks root for a new copy of the kubeconfig, if this node is set up to share one.
+func (t *Target) requestKubeconfigCopy() {
+	if t.copyRequestFile == "" {
+		return
+	}
+	info, err := os.Stat(t.copyRequestFile)
+	if err == nil && time.Since(info.ModTime()).Abs() <= copyRequestInterval {
+		return
+	}
+
+	if _, err := os.Stat(kubeconfig.SharedDir); err == nil {
+		// The caller is already returning the error that matters, and the next attempt asks again.
+		_ = os.WriteFile(t.copyRequestFile, nil, 0o600)
 	}
 }
-
-// SetTransport has requests go through something other than the network. It must be called before the first.
-func (t *Target) SetTransport(transport http.RoundTripper) { t.transport = transport }
-
-// SetDoorbell names the file that a systemd path unit watches.
-func (t *Target) SetDoorbell(path string) { t.doorbell = path }

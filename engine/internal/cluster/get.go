@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Get reads an object in full. It returns nil if there is none.
+func (c *Conn) Get(ctx context.Context, ref Ref) (*manifest.Object, error) {
+	live, err := c.send(ctx, c.rest.Get(), ref)
+
+	// A 404 that is not a Status comes from a proxy, or means that the whole resource is not served.
+	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
+		return nil, nil
+	}
+	if err != nil {
+		c.forgetDiscoveryIfGone(ref.Resource, err)
+		return nil, fmt.Errorf("read %s: %w", ref.Key, err)
+	}
+	return live, nil
+}
+
+// Find reads the live object that a desired one stands for, or returns nil if there
+// is none. namespace is for an object of a namespaced kind that names none.
+func (c *Conn) Find(ctx context.Context, desired *manifest.Object, namespace string) (*manifest.Object, error) {
+	gvk := desired.GroupVersionKind()
+	kind, err := c.Kind(ctx, gvk, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	if !kind.Served() || desired.GetName() == "" {
+		return nil, nil
+	}
+
+	key := model.ResourceKey{Group: gvk.Group, Kind: gvk.Kind, Name: desired.GetName()}
+	if kind.Namespaced {
+		key.Namespace = cmp.Or(desired.GetNamespace(), namespace)
+	}
+	return c.Get(ctx, Ref{Key: key, Resource: kind.Resource})
+}
+
+// Values reads the data of a ConfigMap, or the decoded data of a Secret. It returns nil if there is no such object.
+func (c *Conn) Values(ctx context.Context, key model.ResourceKey) (map[string]string, error) {
+	resource := schema.GroupVersionResource{Version: "v1", Resource: strings.ToLower(key.Kind) + "s"}
+	live, err := c.Get(ctx, Ref{Key: key, Resource: resource})
+	if err != nil || live == nil {
+		return nil, err
+	}
+
+	// The server has checked that the values are text, and that those of a Secret are base64.
+	data, _, _ := unstructured.NestedStringMap(live.Object, "data")
+	values := make(map[string]string, len(data))
+	for name, value := range data {
+		if key.Kind == "Secret" {
+			plain, _ := base64.StdEncoding.DecodeString(value)
+			value = string(plain)
+		}
+		values[name] = value
+	}
+	return values, nil
+}
+
+// VersionOf identifies the state of a live object, which may be nil.
+func VersionOf(live *manifest.Object) model.LiveVersion {
+	if live == nil {
+		return model.LiveVersion{}
+	}
+	return versionOf(live)
+}
+
+func versionOf(o metav1.Object) model.LiveVersion {
+	return model.LiveVersion{UID: string(o.GetUID()), ResourceVersion: o.GetResourceVersion()}
+}

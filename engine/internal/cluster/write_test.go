@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+func describeRejection(err error) string {
+	r, rejected := errors.AsType[*Rejection](err)
+	if !rejected {
+		return "not a rejection"
+	}
+
+	var traits []string
+	for trait, has := range map[string]bool{
+		"transient": r.Transient,
+		"immutable": r.Immutable(),
+		"clash":     r.Clashes(),
+		"malformed": r.Malformed(),
+		"namespace": r.LacksNamespace(),
+	} {
+		if has {
+			traits = append(traits, trait)
+		}
+	}
+	slices.Sort(traits)
+	return strings.Join(traits, " ")
+}
+
+func TestRejections(t *testing.T) {
+	noNamespace := metav1.Status{Code: 404, Details: &metav1.StatusDetails{Kind: "namespaces"}}
+	tests := map[string]struct {
+		status metav1.Status
+		want   string
+	}{
+		"an invalid value":          {metav1.Status{Code: 422, Message: "must be positive"}, ""},
+		"an immutable field":        {metav1.Status{Code: 422, Message: "field is immutable"}, "immutable"},
+		"a port that is taken":      {metav1.Status{Code: 422, Message: "port is already allocated"}, "clash"},
+		"a webhook that is down":    {metav1.Status{Code: 500, Message: "calling webhook immutable"}, "transient"},
+		"a field not in the schema": {metav1.Status{Code: 500, Message: "create typed patch object"}, "malformed"},
+		"a missing namespace":       {noNamespace, "namespace transient"},
+		"expired credentials":       {metav1.Status{Code: 401}, "not a rejection"},
+		"an overloaded server":      {metav1.Status{Code: 503}, "not a rejection"},
+	}
+	conn, server := newTestConn(t)
+	for name, tt := range tests {
+		server.on("PATCH "+configMapPath, replyStatus(tt.status))
+		_, err := conn.Apply(t.Context(), configMapRef, &manifest.Object{Object: map[string]any{}}, "shop")
+		check.Equal(t, name, describeRejection(err), tt.want)
+	}
+}
+
+func TestADryRunIsAMarkedApplyThatChangesNothing(t *testing.T) {
+	conn, server := newTestConn(t)
+	var query string
+	server.on("PATCH "+configMapPath, func(w http.ResponseWriter, r *http.Request) {
+		query = r.URL.RawQuery
+		replyJSON(string(check.Must(io.ReadAll(r.Body))(t)))(w, r)
+	})
+	desired := &manifest.Object{}
+	desired.SetName("a")
+
+	result := check.Must(conn.DryRun(t.Context(), configMapRef, desired, "till"))(t)
+	check.Equal(t, "the query", query, "dryRun=All&fieldManager=reckon&force=true")
+	check.Equal(t, "the application", conn.MarkedFor(result), "till")
+}
+
+func TestDeleteAsksAgainIfTheObjectChanges(t *testing.T) {
+	conn, server := newTestConn(t)
+	server.on("GET "+configMapPath, inTurn(replyJSON(objectJSON("a", "1")), replyJSON(objectJSON("a", "2"))))
+	var options string
+	server.on("DELETE "+configMapPath, func(w http.ResponseWriter, r *http.Request) {
+		options = string(check.Must(io.ReadAll(r.Body))(t))
+		replyCode(http.StatusConflict)(w, r)
+	})
+
+	keepSecond := func(live *manifest.Object) bool { return live.GetResourceVersion() == "2" }
+	check.OK(t, conn.Delete(t.Context(), configMapRef, "", keepSecond))
+	check.Equal(t, "the deletes", server.count("DELETE "+configMapPath), 1)
+	check.Contains(t, options, `"uid":"uid","resourceVersion":"1"`, "Foreground")
+
+	err := conn.Delete(t.Context(), configMapRef, "orphan", func(*manifest.Object) bool { return false })
+	check.Fails(t, err)
+	check.Equal(t, "the deletes", server.count("DELETE "+configMapPath), 1+8)
+	check.Contains(t, options, "Orphan")
+}
+
+func TestWhoseFieldsAreTakenOver(t *testing.T) {
+	const live = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "managedFields": [%s]}}`
+	const entry = `{"manager": %q, "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1",
+		"fieldsV1": {"f:data": {"f:%[1]s": {}}}}`
+	const applied, edited, controller = manifest.ClientSideApply, "kubectl-edit", "kube-controller-manager"
+	var entries []string
+	for _, manager := range []string{applied, edited, controller} {
+		entries = append(entries, fmt.Sprintf(entry, manager))
+	}
+
+	conn, server := newTestConn(t)
+	server.on("GET "+configMapPath, replyJSON(fmt.Sprintf(live, strings.Join(entries, ","))))
+	var patch metav1.PartialObjectMetadata
+	server.on("PATCH "+configMapPath, func(w http.ResponseWriter, r *http.Request) {
+		check.OK(t, json.NewDecoder(r.Body).Decode(&patch))
+		replyJSON(objectJSON("a", "2"))(w, r)
+	})
+	managersAfter := func(err error) []string {
+		check.OK(t, err)
+		var managers []string
+		for _, entry := range patch.ManagedFields {
+			managers = append(managers, entry.Manager)
+		}
+		patch = metav1.PartialObjectMetadata{}
+		return slices.Sorted(slices.Values(managers))
+	}
+
+	ctx, ref := t.Context(), configMapRef
+	check.Equal(t, "Adopt leaves client-side apply", managersAfter(conn.Adopt(ctx, ref, false)), nil)
+	check.Equal(t, "unless told", managersAfter(conn.Adopt(ctx, ref, true)), []string{controller, edited, "reckon"})
+	check.Equal(t, "ClaimAll", managersAfter(conn.ClaimAll(ctx, ref)), []string{controller, "reckon"})
+
+	clash := &Rejection{fields: []string{"data." + edited}}
+	managers := managersAfter(conn.ClaimClash(ctx, ref, clash))
+	check.Equal(t, "ClaimClash", managers, []string{controller, applied, "reckon"})
+}
+
+func TestEnclosingField(t *testing.T) {
+	for field, want := range map[string]string{
+		"spec.containers[0].env[1].valueFrom": "spec.containers.env",
+		"spec.strategy.rollingUpdate":         "spec.strategy",
+		"spec.template.spec.hostNetwork":      "spec.template.spec.hostNetwork",
+		"spec.type":                           "spec.type",
+	} {
+		check.Equal(t, field, enclosingField(field), want)
+	}
+}
+
+func TestDropUnknownRemovesOnlyTheFieldsThatTheServerNames(t *testing.T) {
+	conn, server := newTestConn(t)
+	const message = `strict decoding error: unknown field "spec.items[1].colour", unknown field "spec.a.b"`
+	refusal := metav1.Status{Code: http.StatusBadRequest, Message: message}
+	server.on("POST /api/v1/namespaces/shop/configmaps", replyStatus(refusal))
+	desired := &manifest.Object{}
+	const before = `{"spec":{"a.b":1,"ab":1,"items":[{"colour":1},{"colour":1}]}}`
+	check.OK(t, json.Unmarshal([]byte(before), &desired.Object))
+
+	conn.DropUnknown(t.Context(), configMapRef, desired)
+	after := string(check.Must(json.Marshal(desired.Object))(t))
+	check.Equal(t, "the object", after, `{"spec":{"ab":1,"items":[{"colour":1},{}]}}`)
+}
