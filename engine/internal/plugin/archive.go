@@ -10,18 +10,16 @@ import (
 	"maps"
 	"os"
 	"path"
-	"regexp"
 	"slices"
-	"strings"
 	"syscall"
-
-	"github.com/bmatcuk/doublestar/v4"
-
-	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-// maxCopy bounds the repository that a plugin gets a copy of.
-const maxCopy = 1 << 30
+const (
+	// maxCopySize bounds the repository that a plugin gets a copy of.
+	maxCopySize = 1 << 30
+	// ownerExecute is the one bit of a file's mode that git keeps.
+	ownerExecute = 0o100
+)
 
 // Tree is the files of one revision. No method follows a symbolic link.
 type Tree interface {
@@ -29,100 +27,30 @@ type Tree interface {
 	Read(name string) ([]byte, error)
 }
 
+// walk visits all that is below a folder in order, each folder before its content.
 func walk(tree Tree, folder string, visit func(name string, mode fs.FileMode) error) error {
-	names, err := tree.List(folder)
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if err == nil {
-			err = visit(path.Join(folder, name), names[name])
-		}
-		if err == nil && names[name].IsDir() {
-			err = walk(tree, path.Join(folder, name), visit)
-		}
+	modes, err := tree.List(folder)
+	if err != nil {
+		return err
 	}
-	return err
-}
 
-func pack(tree Tree, w io.Writer) error {
-	archive, total := tar.NewWriter(w), 0
-	err := walk(tree, ".", func(name string, mode fs.FileMode) error {
-		if mode.IsDir() {
-			return archive.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeDir})
-		}
-		data, err := tree.Read(name)
-		if total += len(data); total > maxCopy {
-			err = fmt.Errorf("it is over %d MiB; give the plugin a smaller repository", maxCopy>>20)
-		}
-		if err != nil {
+	for _, base := range slices.Sorted(maps.Keys(modes)) {
+		name := path.Join(folder, base)
+		if err := visit(name, modes[base]); err != nil {
 			return err
-		} else if mode&fs.ModeSymlink != 0 {
-			return archive.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: string(data)})
 		}
-		if err = archive.WriteHeader(&tar.Header{Name: name, Mode: int64(mode.Perm()), Size: int64(len(data))}); err == nil {
-			_, err = archive.Write(data)
+		if !modes[base].IsDir() {
+			continue
 		}
-		return err
-	})
-	if err != nil {
-		return err
+		if err := walk(tree, name, visit); err != nil {
+			return err
+		}
 	}
-	return archive.Close()
+	return nil
 }
 
-// unpack leaves out the links that lead out of the copy, or nowhere.
-func unpack(r io.Reader, dir string, preserveModes bool) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	var links []string
-	for archive := tar.NewReader(r); err == nil; {
-		var header *tar.Header
-		if header, err = archive.Next(); err != nil {
-			break
-		}
-		switch header.Typeflag {
-		case tar.TypeDir:
-			err = root.Mkdir(header.Name, 0o755)
-		case tar.TypeSymlink:
-			links, err = append(links, header.Name), root.Symlink(header.Linkname, header.Name)
-		default:
-			err = writeFile(root, header, archive, preserveModes)
-		}
-	}
-	if !errors.Is(err, io.EOF) {
-		return err
-	}
-	// A sender that fails ends between two files as well as within one.
-	_, err = io.Copy(io.Discard, r)
-	for _, link := range links {
-		if _, escapes := root.Stat(link); escapes != nil {
-			err = errors.Join(err, root.Remove(link))
-		}
-	}
-	return err
-}
-
-func writeFile(root *os.Root, header *tar.Header, content io.Reader, preserveMode bool) error {
-	mode := fs.FileMode(0o644)
-	if preserveMode && header.Mode&0o100 != 0 {
-		mode = 0o755
-	}
-	if mode == 0o755 {
-		// A process forked while a script is open for writing would keep it from being run.
-		syscall.ForkLock.RLock()
-		defer syscall.ForkLock.RUnlock()
-	}
-	file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(mode), file.Close())
-}
-
-// streamed calls use with the tree as an archive. The tree is no longer read once it has returned.
-func streamed(tree Tree, use func(io.Reader) ([]byte, error)) ([]byte, error) {
+// withArchive calls use with the tree as a tar stream. The tree is not read after withArchive has returned.
+func withArchive(tree Tree, use func(io.Reader) ([]byte, error)) ([]byte, error) {
 	r, w := io.Pipe()
 	packed := make(chan error, 1)
 	go func() {
@@ -131,36 +59,121 @@ func streamed(tree Tree, use func(io.Reader) ([]byte, error)) ([]byte, error) {
 		w.CloseWithError(err)
 		packed <- err
 	}()
+
 	output, err := use(r)
-	_ = r.Close()
+	_ = r.Close() // This stops pack if use has not read to the end.
 	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
 		return nil, fmt.Errorf("copy the repository: %w", packErr)
 	}
 	return output, err
 }
 
-var (
-	errFound = errors.New("found")
-	globMeta = regexp.MustCompile(`[*?\[\]{}\\]`)
-)
-
-// hasFile reports whether a folder has a path that fits a discovery's pattern.
-func hasFile(tree Tree, folder string, d api.Discovery) (bool, error) {
-	pattern, matches := path.Join(globMeta.ReplaceAllString(folder, `\$0`), d.FileName+d.Glob), path.Match
-	if d.Glob != "" {
-		matches = doublestar.Match
-	}
-	if strings.HasPrefix(path.Clean(d.FileName+d.Glob), "..") {
-		folder = "."
-	}
-	err := walk(tree, folder, func(name string, _ fs.FileMode) error {
-		if found, _ := matches(pattern, name); found {
-			return errFound
+func pack(tree Tree, w io.Writer) error {
+	archive := tar.NewWriter(w)
+	total := 0
+	err := walk(tree, ".", func(name string, mode fs.FileMode) error {
+		if mode.IsDir() {
+			return archive.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeDir})
 		}
-		return nil
+
+		data, err := tree.Read(name)
+		if err != nil {
+			return err
+		}
+		total += len(data)
+		if total > maxCopySize {
+			return fmt.Errorf("it is over %d MiB; give the plugin a smaller repository", maxCopySize>>20)
+		}
+		return packFile(archive, name, mode, data)
 	})
-	if errors.Is(err, errFound) {
-		return true, nil
+	if err != nil {
+		return err
 	}
-	return false, err
+	return archive.Close()
+}
+
+func packFile(archive *tar.Writer, name string, mode fs.FileMode, data []byte) error {
+	if mode&fs.ModeSymlink != 0 {
+		return archive.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: string(data)})
+	}
+
+	header := &tar.Header{Name: name, Mode: int64(mode.Perm()), Size: int64(len(data))}
+	if err := archive.WriteHeader(header); err != nil {
+		return err
+	}
+	_, err := archive.Write(data)
+	return err
+}
+
+// unpack writes an archive to dir. It leaves out the links that lead out of the copy, or nowhere.
+func unpack(r io.Reader, dir string, preserveModes bool) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+
+	links, err := unpackEntries(root, tar.NewReader(r), preserveModes)
+	if err != nil {
+		return err
+	}
+	// A stream that breaks between two files can look like a whole archive. Reading to its end shows the error.
+	if _, err := io.Copy(io.Discard, r); err != nil {
+		return err
+	}
+
+	for _, link := range links {
+		if _, err := root.Stat(link); err == nil {
+			continue
+		}
+		if err := root.Remove(link); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unpackEntries returns the names of the symbolic links that it has made.
+func unpackEntries(root *os.Root, archive *tar.Reader, preserveModes bool) (links []string, err error) {
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return links, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+
+		switch header.Typeflag {
+		case tar.TypeDir:
+			err = root.Mkdir(header.Name, 0o755)
+		case tar.TypeSymlink:
+			links = append(links, header.Name)
+			err = root.Symlink(header.Linkname, header.Name)
+		default:
+			executable := preserveModes && header.Mode&ownerExecute != 0
+			err = writeFile(root, header.Name, archive, executable)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func writeFile(root *os.Root, name string, content io.Reader, executable bool) error {
+	mode := fs.FileMode(0o644)
+	if executable {
+		mode = 0o755
+		// A process forked while a script is open for writing would keep it from being run.
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
+	}
+
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	// The Chmod undoes the umask.
+	return errors.Join(err, file.Chmod(mode), file.Close())
 }

@@ -7,7 +7,6 @@ package plugin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -22,226 +21,187 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 )
 
-// atOnce is how many runs of one plugin may go on together.
-const atOnce = 2
+const (
+	// maxConcurrentRuns is how many runs of one plugin may go on together.
+	maxConcurrentRuns = 2
+	socketExtension   = ".sock"
+)
 
 // Installed is a plugin that the node has, in conf.d or behind a socket.
 type Installed struct {
 	Description
-	// Socket is empty for one of conf.d, and Problem set if it cannot be used now.
-	Socket, Problem string
-	// unseen is set for a sidecar that has not answered since the start. Its name is then a guess.
-	unseen bool
-	runner interface {
-		Run(context.Context, Order, io.Reader) ([]byte, error)
-	}
+	// Socket is empty for a plugin of conf.d.
+	Socket string
+	// Problem says why the plugin cannot be used at the moment.
+	Problem string
+	// unidentified is set for a sidecar that has never answered this process. Its name is then that of its socket.
+	unidentified bool
+	executor     executor
 }
+
+// executor is a Runner, or the client of a sidecar.
+type executor interface {
+	Run(ctx context.Context, invocation Invocation, archive io.Reader) ([]byte, error)
+}
+
+func (p Installed) wrap(err error) error { return fmt.Errorf("the plugin %s: %w", p.Name, err) }
 
 // Host finds and runs the node's plugins. It is safe for concurrent use.
 type Host struct {
 	scratch  string
 	sidecars schedule.Shared[[]Installed]
-	// seen holds each socket's last description. Only the shared call uses it.
-	seen map[string]Description
+	// descriptions holds the last answer of each socket. It needs no lock, since calls of findSidecars never overlap.
+	descriptions map[string]Description
 
-	mu      sync.Mutex
-	slots   map[string]chan struct{}
-	matches map[string]match
-}
-
-// match is a discovery's answer for one source, and what it rested on.
-type match struct {
-	key string
-	yes bool
+	mu sync.Mutex
+	// slots has, for each plugin, one entry for each of its runs.
+	slots map[string]chan struct{}
+	// discoveries holds the last result for each pair of a source and a plugin.
+	discoveries map[string]discovery
 }
 
 // NewHost returns a host that makes its copies of repositories in scratch.
 func NewHost(scratch string) *Host {
-	return &Host{scratch: scratch, seen: map[string]Description{}, slots: map[string]chan struct{}{}, matches: map[string]match{}}
+	return &Host{
+		scratch:      scratch,
+		descriptions: map[string]Description{},
+		slots:        map[string]chan struct{}{},
+		discoveries:  map[string]discovery{},
+	}
 }
 
-// Any reports, without asking any, whether the node may have a plugin.
+// Any reports whether the node may have a plugin. It asks no sidecar.
 func (*Host) Any(settings api.PluginSettings) bool {
-	return len(settings.Defined) > 0 || slices.ContainsFunc(settings.Sockets, func(dir string) bool {
-		entries, _ := os.ReadDir(dir)
-		return len(entries) > 0
-	})
+	hasEntries := func(dir string) bool { return len(readSocketDir(dir)) > 0 }
+	return len(settings.Defined) > 0 || slices.ContainsFunc(settings.Sockets, hasEntries)
 }
 
-// List returns the plugins in the order in which they are tried. The sockets have been asked since asked.
+// readSocketDir returns nothing for a folder that does not exist, or that is closed to this user.
+// A source that one of its sidecars has rendered then fails in Choose, as if that sidecar were down.
+func readSocketDir(dir string) []fs.DirEntry {
+	entries, _ := os.ReadDir(dir)
+	return entries
+}
+
+// List returns the plugins in the order in which they are tried. Each sidecar has been queried at or after asked.
 func (h *Host) List(ctx context.Context, settings api.PluginSettings, asked time.Time) ([]Installed, error) {
-	sidecars, _, err := h.sidecars.Get(ctx, schedule.After(asked), func(ctx context.Context) ([]Installed, error) { return h.findSidecars(ctx, settings), nil })
-	env := []string{"PATH=" + os.Getenv("PATH")}
-	for _, variable := range settings.Env {
-		if value, set := os.LookupEnv(variable); set {
-			variable += "=" + value
-		}
-		if strings.Contains(variable, "=") {
-			env = append(env, variable)
-		}
-	}
-	var all []Installed
-	for _, definition := range settings.Defined {
-		runner := Runner{Plugin: definition, Env: env, Scratch: h.scratch}
-		if all = append(all, Installed{Description: runner.describe(), runner: runner}); definition.Generate == nil {
-			all[len(all)-1].Problem = "its definition has a mistake; see 'reckon validate'"
-		}
-	}
-	all = append(all, sidecars...)
-	// As in Argo CD, by the names of their sockets.
-	slices.SortStableFunc(all, func(a, b Installed) int { return cmp.Compare(a.Name+".sock", b.Name+".sock") })
+	sidecars, _, err := h.sidecars.Get(ctx, schedule.After(asked), func(ctx context.Context) ([]Installed, error) {
+		return h.findSidecars(ctx, settings), nil
+	})
+
+	// Argo CD tries plugins in the order of their sockets' names.
+	all := slices.Concat(h.definedPlugins(settings), sidecars)
+	slices.SortStableFunc(all, func(a, b Installed) int {
+		return cmp.Compare(a.Name+socketExtension, b.Name+socketExtension)
+	})
 	return all, err
 }
 
-func (h *Host) findSidecars(ctx context.Context, settings api.PluginSettings) (found []Installed) {
+func (h *Host) definedPlugins(settings api.PluginSettings) []Installed {
+	env := baseEnvironment(settings)
+	var plugins []Installed
+	for _, definition := range settings.Defined {
+		runner := Runner{Plugin: definition, Env: env, Scratch: h.scratch}
+		p := Installed{Description: runner.describe(), executor: runner}
+		if definition.Generate == nil {
+			p.Problem = "its definition has a mistake; see 'reckon validate'"
+		}
+		plugins = append(plugins, p)
+	}
+	return plugins
+}
+
+func (h *Host) findSidecars(ctx context.Context, settings api.PluginSettings) []Installed {
+	var found []Installed
 	for _, dir := range settings.Sockets {
-		entries, _ := os.ReadDir(dir)
-		for _, entry := range entries {
-			if entry.Type() != fs.ModeSocket {
-				continue
+		for _, entry := range readSocketDir(dir) {
+			if entry.Type() == fs.ModeSocket {
+				found = append(found, h.querySidecar(ctx, filepath.Join(dir, entry.Name())))
 			}
-			s := sidecar{filepath.Join(dir, entry.Name())}
-			p := Installed{Socket: s.socket, runner: s}
-			if d, err := s.describe(ctx); err == nil {
-				h.seen[s.socket] = d
-			} else {
-				p.Problem = err.Error()
-			}
-			if p.Description = h.seen[s.socket]; p.Name == "" {
-				p.Name, p.unseen = strings.TrimSuffix(entry.Name(), ".sock"), true
-			}
-			found = append(found, p)
 		}
 	}
 	return found
+}
+
+// querySidecar describes a sidecar. One that is down keeps its last description.
+func (h *Host) querySidecar(ctx context.Context, socket string) Installed {
+	client := sidecarClient{socket: socket}
+	p := Installed{Socket: socket, executor: client}
+	description, err := client.describe(ctx)
+	if err != nil {
+		p.Problem = err.Error()
+	} else {
+		h.descriptions[socket] = description
+	}
+
+	p.Description = h.descriptions[socket]
+	if p.Name == "" {
+		p.Name = strings.TrimSuffix(filepath.Base(socket), socketExtension)
+		p.unidentified = true
+	}
+	return p
 }
 
 // Request is about one source of an application.
 type Request struct {
 	Settings api.PluginSettings
 	Asked    time.Time
-	// ID names the source. Tree is called only if its files are needed.
-	ID, Folder string
-	Tree       func() (Tree, error)
+	// ID identifies the source among those of all applications.
+	ID     string
+	Folder string
+	// Tree is called only if the source's files are needed.
+	Tree func() (Tree, error)
 	// Use is nil if the source names no tool.
 	Use *api.PluginUse
-	// Variables are the build's, which say among other things which revision it is.
+	// Variables are the build variables, which among other things say which revision it is.
 	Variables map[string]string
-	// Was is the plugin that last rendered the source, and Rendered is set if anything has.
-	Was      string
+	// Was is the plugin that last rendered the source.
+	Was string
+	// Rendered is set if the source has been rendered before, by a plugin or not.
 	Rendered bool
 }
 
-func (p Installed) fail(err error) error { return fmt.Errorf("the plugin %s: %w", p.Name, err) }
-
-// Choose returns the plugin that is to render a source, or one with no name. A plugin
-// that is away never makes way for another tool.
-func (h *Host) Choose(ctx context.Context, r Request) (Installed, error) {
-	all, err := h.List(ctx, r.Settings, r.Asked)
-	if err != nil {
-		return Installed{}, err
+func (r Request) invocation() Invocation {
+	return Invocation{
+		Folder:  r.Folder,
+		Env:     Environment(r.Variables, r.Use),
+		Timeout: time.Duration(r.Settings.Timeout),
 	}
-	if slices.Contains(r.Settings.Retired, r.Was) {
-		r.Was = ""
-	}
-	named := func(name string) int { return slices.IndexFunc(all, func(p Installed) bool { return p.Name == name }) }
-	if r.Use != nil && r.Use.Name != "" {
-		if i := named(r.Use.Name); i >= 0 {
-			return all[i], h.confirm(ctx, all[i], r)
-		}
-		if i := slices.IndexFunc(all, func(p Installed) bool { return p.unseen }); i >= 0 && (r.Was == r.Use.Name || !r.Rendered) {
-			return Installed{}, fmt.Errorf("the plugin %s may be %s: %s", r.Use.Name, all[i].Name, all[i].Problem)
-		}
-		if r.Was != r.Use.Name {
-			return Installed{}, nil
-		}
-	}
-	if r.Was != "" && named(r.Was) < 0 {
-		return Installed{}, fmt.Errorf("the plugin %s last rendered this, and is gone or down; bring it back, or list it under plugins.retired in reckon.yaml", r.Was)
-	}
-	for _, p := range all {
-		if !p.Discover.IsSet() && !p.unseen {
-			continue
-		}
-		// One that cannot be asked is passed over only by a source that has done without it.
-		if asks := p.unseen || len(p.Discover.Command) > 0; p.Problem != "" && asks && r.Rendered && r.Was != p.Name {
-			continue
-		} else if p.Problem != "" && asks {
-			return p, p.fail(errors.New(p.Problem))
-		}
-		if yes, err := h.discovers(ctx, p, r); err != nil {
-			return p, err
-		} else if yes {
-			return p, h.confirm(ctx, p, r)
-		}
-	}
-	return Installed{}, nil
-}
-
-func (h *Host) confirm(ctx context.Context, p Installed, r Request) error {
-	if p.Problem != "" {
-		return p.fail(errors.New(p.Problem))
-	}
-	yes, err := h.discovers(ctx, p, r)
-	if err == nil && !yes {
-		err = p.fail(errors.New("its discover does not match the folder; check the path, or the plugin's name"))
-	}
-	return err
-}
-
-func (h *Host) discovers(ctx context.Context, p Installed, r Request) (yes bool, err error) {
-	if !p.Discover.IsSet() {
-		return true, nil
-	}
-	id, key := r.ID+" "+p.Name, fmt.Sprint(p.Digest, r.Folder, Environment(r.Variables, r.Use))
-	h.mu.Lock()
-	known := h.matches[id]
-	h.mu.Unlock()
-	if known.key == key {
-		return known.yes, nil
-	}
-	tree, err := r.Tree()
-	if err == nil && len(p.Discover.Command) == 0 {
-		yes, err = hasFile(tree, r.Folder, p.Discover)
-	} else if err == nil {
-		var output []byte
-		output, err = h.run(ctx, p, r, true)
-		yes = len(output) > 0
-	}
-	if err == nil {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.matches[id] = match{key, yes}
-	}
-	return yes, err
 }
 
 // Generate returns a plugin's output for a source.
 func (h *Host) Generate(ctx context.Context, p Installed, r Request) ([]byte, error) {
-	return h.run(ctx, p, r, false)
-}
-
-func (h *Host) run(ctx context.Context, p Installed, r Request, onlyMatch bool) ([]byte, error) {
 	tree, err := r.Tree()
 	if err != nil {
 		return nil, err
 	}
-	h.mu.Lock()
-	if h.slots[p.Name] == nil {
-		h.slots[p.Name] = make(chan struct{}, atOnce)
-	}
-	slots := h.slots[p.Name]
-	h.mu.Unlock()
+	return h.run(ctx, p, tree, r.invocation())
+}
+
+func (h *Host) run(ctx context.Context, p Installed, tree Tree, invocation Invocation) ([]byte, error) {
+	slots := h.slotsOf(p.Name)
 	select {
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	order := Order{Match: onlyMatch, Folder: r.Folder, Env: Environment(r.Variables, r.Use), Timeout: time.Duration(r.Settings.Timeout)}
-	output, err := streamed(tree, func(archive io.Reader) ([]byte, error) { return p.runner.Run(ctx, order, archive) })
+
+	output, err := withArchive(tree, func(archive io.Reader) ([]byte, error) {
+		return p.executor.Run(ctx, invocation, archive)
+	})
 	if err != nil {
-		return nil, p.fail(err)
+		return nil, p.wrap(err)
 	}
 	return output, nil
+}
+
+func (h *Host) slotsOf(plugin string) chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+
+	if h.slots[plugin] == nil {
+		h.slots[plugin] = make(chan struct{}, maxConcurrentRuns)
+	}
+	return h.slots[plugin]
 }

@@ -26,11 +26,15 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
+// defaultSecretNamespace is where argocd-vault-plugin looks for a Secret that is named without a namespace.
+const defaultSecretNamespace = "argocd"
+
 // Resolver reads secrets for all applications, and keeps their logins. It is safe for concurrent use.
 type Resolver struct {
 	target *cluster.Target
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// sessions is keyed by all the settings of a login.
 	sessions map[string]*session
 }
 
@@ -39,13 +43,22 @@ func New(target *cluster.Target) *Resolver {
 	return &Resolver{target: target, sessions: map[string]*session{}}
 }
 
+// Close ends the renewals of Vault tokens.
+func (r *Resolver) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.sessions {
+		s.close()
+	}
+}
+
 // Unseal decrypts a SOPS file with the node's key.
 func Unseal(config api.Secrets, name string, data []byte) (sops.Plain, error) {
-	keys, err := identities(nodeSettings(config, os.Environ()))
+	identities, err := ageIdentities(nodeSettings(config, os.Environ()))
 	if err != nil {
 		return sops.Plain{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return sops.Decrypt(name, data, keys)
+	return sops.Decrypt(name, data, identities)
 }
 
 // Request is for the secrets of one source.
@@ -58,70 +71,106 @@ type Request struct {
 	ReadFile func(name string) ([]byte, error)
 }
 
-// Reader returns what reads the secrets of a request, each only once.
+// Reader returns a function that reads the secrets of a request, each only once.
+// A mistake in the settings is reported only if a secret is read.
 func (r *Resolver) Reader(ctx context.Context, req Request) avp.Read {
-	node := nodeSettings(req.Settings.Secrets, os.Environ())
-	s, unusable := merge(node, req.Env)
-	known := map[avp.Address]map[string]any{}
-	return func(at avp.Address) (keys map[string]any, err error) {
-		if err := cmp.Or(unusable, s.checkPath(at.Path)); err != nil || known[at] != nil {
-			return known[at], err
+	s, settingsErr := mergeSettings(nodeSettings(req.Settings.Secrets, os.Environ()), req.Env)
+	cache := map[avp.Address]map[string]any{}
+
+	return func(at avp.Address) (map[string]any, error) {
+		if settingsErr != nil {
+			return nil, settingsErr
 		}
-		switch kind := cmp.Or(s.values["AVP_TYPE"], "vault"); kind {
-		case "vault":
-			keys, err = r.readVault(ctx, s, req.Settings, at)
-		case "sops":
-			keys, err = readSOPS(req, at.Path)
-		case "kubernetessecret":
-			keys, err = r.readSecret(ctx, req.Project, at.Path)
-		default:
-			err = fmt.Errorf("the back end %q is not built in; set AVP_TYPE to vault, sops or kubernetessecret, or install argocd-vault-plugin as a plugin", kind)
+		if keys := cache[at]; keys != nil {
+			return keys, nil
 		}
-		known[at] = keys
-		return keys, err
+
+		keys, err := r.read(ctx, req, s, at)
+		if err != nil {
+			return nil, err
+		}
+		cache[at] = keys
+		return keys, nil
 	}
 }
 
-func readSOPS(req Request, name string) (keys map[string]any, err error) {
+func (r *Resolver) read(ctx context.Context, req Request, s settings, at avp.Address) (map[string]any, error) {
+	if err := s.checkPath(at.Path); err != nil {
+		return nil, err
+	}
+
+	backend := cmp.Or(s.values["AVP_TYPE"], "vault")
+	switch backend {
+	case "vault":
+		return r.readVault(ctx, s, req.Settings, at)
+	case "sops":
+		return readSOPS(req, at.Path)
+	case "kubernetessecret":
+		return r.readSecret(ctx, req.Project, at.Path)
+	default:
+		const format = "the back end %q is not built in; " +
+			"set AVP_TYPE to vault, sops or kubernetessecret, or install argocd-vault-plugin as a plugin"
+		return nil, fmt.Errorf(format, backend)
+	}
+}
+
+// errNotAMap replaces the parsers' errors, which may quote a decrypted value.
+var errNotAMap = errors.New("it does not hold keys with values; make it YAML or JSON")
+
+func readSOPS(req Request, name string) (map[string]any, error) {
 	data, err := req.ReadFile(name)
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a file of the repository, counting from the source's folder", err)
-	} else if !sops.Encrypted(data) {
+	}
+	if !sops.Encrypted(data) {
 		return nil, errors.New("SOPS has not encrypted it; run 'sops encrypt -i' on it")
 	}
 	plain, err := Unseal(req.Settings.Secrets, name, data)
 	if err != nil {
 		return nil, err
 	}
-	if data, err = yaml.YAMLToJSON(plain.Data); err != nil || kjson.Unmarshal(data, &keys) != nil {
-		return nil, errors.New("it does not hold keys with values; make it YAML or JSON")
+
+	asJSON, err := yaml.YAMLToJSON(plain.Data)
+	if err != nil {
+		return nil, errNotAMap
+	}
+	var keys map[string]any
+	if err := kjson.Unmarshal(asJSON, &keys); err != nil {
+		return nil, errNotAMap
 	}
 	return keys, nil
 }
 
-func (r *Resolver) connect(ctx context.Context) (*cluster.Conn, error) {
-	return r.target.Connect(ctx, schedule.Since{Asked: time.Now(), Oldest: time.Now().Add(-time.Minute)})
-}
+// readSecret reads a Kubernetes Secret, whose path is NAME or NAMESPACE:NAME.
+func (r *Resolver) readSecret(ctx context.Context, project *api.Project, path string) (map[string]any, error) {
+	key := model.ResourceKey{Kind: "Secret", Namespace: defaultSecretNamespace, Name: path}
+	if namespace, name, ok := strings.Cut(path, ":"); ok {
+		key.Namespace = namespace
+		key.Name = name
+	}
+	if reason := project.In(nil).Forbids(key, false); reason != "" {
+		return nil, errors.New(reason)
+	}
 
-func (r *Resolver) readSecret(ctx context.Context, project *api.Project, name string) (map[string]any, error) {
-	key := model.ResourceKey{Kind: "Secret", Namespace: "argocd", Name: name}
-	if namespace, name, named := strings.Cut(name, ":"); named {
-		key.Namespace, key.Name = namespace, name
-	}
-	if why := project.In(nil).Forbids(key, false); why != "" {
-		return nil, errors.New(why)
-	}
-	conn, err := r.connect(ctx)
+	conn, err := connect(ctx, r.target)
 	if err != nil {
 		return nil, err
 	}
 	values, err := conn.Values(ctx, key)
-	if values == nil {
-		return nil, cmp.Or(err, fmt.Errorf("the cluster has no %s; create it, or write the path as NAMESPACE:NAME", key))
+	if err != nil {
+		return nil, err
 	}
+	if values == nil {
+		return nil, fmt.Errorf("the cluster has no %s; create it, or write the path as NAMESPACE:NAME", key)
+	}
+
 	keys := make(map[string]any, len(values))
 	for name, value := range values {
 		keys[name] = value
 	}
 	return keys, nil
+}
+
+func connect(ctx context.Context, target *cluster.Target) (*cluster.Conn, error) {
+	return target.Connect(ctx, schedule.Within(time.Minute))
 }
