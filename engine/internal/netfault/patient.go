@@ -7,12 +7,15 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/backoff"
 )
 
 const (
-	// A wait up to shortWait is sat out. No server is left alone for over longestWait.
-	shortWait   = 3 * time.Second
-	longestWait = time.Hour
+	// maxSleep is the longest pause that a request waits out. During a longer one it fails at once.
+	maxSleep = 3 * time.Second
+	// maxRetryAfter bounds the pause that a server can ask for.
+	maxRetryAfter = time.Hour
 )
 
 // ErrToldToWait is the error of a request that was not sent.
@@ -21,29 +24,24 @@ var ErrToldToWait = errors.New("the server has asked for a pause with Retry-Afte
 // Patient is a transport that obeys Retry-After across calls, and so across polls.
 type Patient struct {
 	http.RoundTripper
-	// Heeds picks the answers that speak for the server as a whole. With nil, a 429 or a 503 does.
+	// Heeds reports whether a 429 or a 503 speaks for the server as a whole. If it is nil, each one does.
 	Heeds func(*http.Response) bool
 
-	until atomic.Pointer[time.Time]
+	pausedUntil atomic.Pointer[time.Time]
 }
 
-// RoundTrip is http.RoundTripper's.
+// RoundTrip implements http.RoundTripper.
 func (p *Patient) RoundTrip(req *http.Request) (*http.Response, error) {
-	if until := p.until.Load(); until != nil && time.Until(*until) > shortWait {
-		return nil, ErrToldToWait
-	} else if until != nil && time.Until(*until) > 0 {
-		select {
-		case <-time.After(time.Until(*until)):
-		case <-req.Context().Done():
-			return nil, context.Cause(req.Context())
-		}
+	if err := p.waitOutPause(req.Context()); err != nil {
+		return nil, err
 	}
 	response, err := p.RoundTripper.RoundTrip(req)
-	if err != nil || response.StatusCode != http.StatusTooManyRequests && response.StatusCode != http.StatusServiceUnavailable {
-		return response, err
+	if err != nil {
+		return nil, err
 	}
-	if wait := retryAfter(response.Header); wait > 0 && (p.Heeds == nil || p.Heeds(response)) {
-		p.until.Store(new(time.Now().Add(min(wait, longestWait))))
+
+	if pause := p.requestedPause(response); pause > 0 {
+		p.pausedUntil.Store(new(time.Now().Add(min(pause, maxRetryAfter))))
 	}
 	return response, nil
 }
@@ -51,15 +49,44 @@ func (p *Patient) RoundTrip(req *http.Request) (*http.Response, error) {
 // WrappedRoundTripper lets client-go find the connections to close.
 func (p *Patient) WrappedRoundTripper() http.RoundTripper { return p.RoundTripper }
 
-// retryAfter counts a date from the server's own clock, since the node's may be wrong.
-func retryAfter(header http.Header) time.Duration {
-	if seconds, err := strconv.ParseInt(header.Get("Retry-After"), 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second
+func (p *Patient) waitOutPause(ctx context.Context) error {
+	until := p.pausedUntil.Load()
+	if until == nil {
+		return nil
 	}
-	at, err := http.ParseTime(header.Get("Retry-After"))
-	now, dateErr := http.ParseTime(header.Get("Date"))
-	if err != nil || dateErr != nil {
+
+	remaining := time.Until(*until)
+	switch {
+	case remaining > maxSleep:
+		return ErrToldToWait
+	case remaining > 0:
+		return backoff.Sleep(ctx, remaining)
+	default:
+		return nil
+	}
+}
+
+func (p *Patient) requestedPause(response *http.Response) time.Duration {
+	if response.StatusCode != http.StatusTooManyRequests && response.StatusCode != http.StatusServiceUnavailable {
 		return 0
 	}
-	return at.Sub(now)
+	if p.Heeds != nil && !p.Heeds(response) {
+		return 0
+	}
+	return retryAfter(response.Header)
+}
+
+// retryAfter counts a date from the server's own clock, since the node's may be wrong.
+func retryAfter(header http.Header) time.Duration {
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseInt(value, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+
+	retryAt, retryErr := http.ParseTime(value)
+	serverNow, dateErr := http.ParseTime(header.Get("Date"))
+	if retryErr != nil || dateErr != nil {
+		return 0
+	}
+	return retryAt.Sub(serverNow)
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -12,22 +11,37 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
-// Fields lists the places in an object that hold secrets. A place is keys joined by
-// slashes, and covers every item of a list on its way and all that lies below it.
+// Fields lists the fields of an object that hold secrets. Each is a path of keys joined by
+// slashes. It covers every item of a list on its way, and all that lies below it.
 //
-// The list travels on the object, into the cluster too. So a live value stays
-// masked after git has moved on, and after the history has been lost.
+// The list is an annotation on the object, and so is in the cluster too. A live value
+// therefore stays masked after git has moved on, and after the history has been lost.
 type Fields []string
 
 // Everything covers all but an object's identity, and the keys of its lists.
 const Everything = "*"
 
-// FieldsOf reads an object's list. o may be nil.
-func FieldsOf(o *manifest.Object) (fields Fields) {
+// maxFieldsSize is the size of the annotation above which it becomes Everything.
+const maxFieldsSize = 4 << 10
+
+var (
+	identityFields = []string{"apiVersion", "kind", "metadata/name", "metadata/generateName", "metadata/namespace"}
+	// listKeys are the fields by which the items of Kubernetes' lists are known, and which appear in a diff's paths.
+	listKeys = []string{"name", "containerPort", "port", "protocol", "mountPath"}
+)
+
+// FieldsOf reads an object's list. o may be nil. A list that cannot be read is taken to be Everything.
+func FieldsOf(o *manifest.Object) Fields {
 	if o == nil {
 		return nil
 	}
-	if text := manifest.Annotation(o, manifest.SecretFieldsAnnotation); text != "" && json.Unmarshal([]byte(text), &fields) != nil {
+	text := manifest.Annotation(o, manifest.SecretFieldsAnnotation)
+	if text == "" {
+		return nil
+	}
+
+	var fields Fields
+	if err := json.Unmarshal([]byte(text), &fields); err != nil {
 		return Fields{Everything}
 	}
 	return fields
@@ -35,102 +49,113 @@ func FieldsOf(o *manifest.Object) (fields Fields) {
 
 // Conceal adds to an object's list.
 func Conceal(o *manifest.Object, more ...string) {
-	const longest = 4 << 10
-	if manifest.IsSecret(o) {
-		more = slices.DeleteFunc(slices.Clone(more), func(place string) bool {
-			return strings.HasPrefix(place, "data/") || strings.HasPrefix(place, "stringData/")
-		})
+	fields := FieldsOf(o)
+	for _, field := range more {
+		// A Secret's data is always masked.
+		isData := strings.HasPrefix(field, "data/") || strings.HasPrefix(field, "stringData/")
+		if !isData || !manifest.IsSecret(o) {
+			fields = append(fields, field)
+		}
 	}
-	fields := slices.Compact(slices.Sorted(slices.Values(append(FieldsOf(o), more...))))
 	if len(fields) == 0 {
 		return
 	}
-	text, _ := json.Marshal(fields)
-	if len(text) > longest || slices.Contains(fields, Everything) {
+
+	slices.Sort(fields)
+	fields = slices.Compact(fields)
+	text, _ := json.Marshal(fields) // It holds only text.
+	if len(text) > maxFieldsSize || slices.Contains(fields, Everything) {
 		text = []byte(`["*"]`)
 	}
 	manifest.Mark(o, "annotations", manifest.SecretFieldsAnnotation, string(text))
 }
 
-// ConcealValues lists the places in an object where any of some values has landed.
+// ConcealValues adds to an object's list each field that contains one of some values.
 func ConcealValues(o *manifest.Object, values []string) {
-	var places []string
-	redact := redactor(values)
-	rewrite(o.Object, "", false, func(place string, leaf any, _ bool) any {
-		text := fmt.Sprint(leaf)
-		decoded, _ := base64.StdEncoding.DecodeString(text)
-		if both := text + "\x00" + string(decoded); !identifies(place) && (redact.Replace(both) != both || text != "" && slices.Contains(values, text)) {
-			places = append(places, place)
+	r := newRedactor(values)
+	holdsValue := func(text string) bool {
+		decoded, _ := base64.StdEncoding.DecodeString(text) // As much as decodes is searched.
+		isValue := text != "" && slices.Contains(values, text)
+		return isValue || r.finds(text+"\x00"+string(decoded))
+	}
+
+	var fields []string
+	forEachLeaf(o, func(l leaf) {
+		if !l.isIdentity() && holdsValue(l.text()) {
+			fields = append(fields, l.path)
 		}
-		return leaf
 	})
-	Conceal(o, places...)
+	Conceal(o, fields...)
 }
 
-func identifies(place string) bool {
-	return slices.Contains([]string{"apiVersion", "kind", "metadata/name", "metadata/generateName", "metadata/namespace"}, place)
-}
-
-// listKeys are the fields by which the items of Kubernetes' lists are known, and which are thus part of a path.
-var listKeys = []string{"name", "containerPort", "port", "protocol", "mountPath"}
-
-func (f Fields) cover(place string, inItem bool) bool {
-	if identifies(place) || place == "metadata/annotations/"+manifest.SecretFieldsAnnotation || place == "metadata/deletionTimestamp" {
+func (f Fields) covers(l leaf) bool {
+	isOwnList := l.path == "metadata/annotations/"+manifest.SecretFieldsAnnotation
+	if l.isIdentity() || isOwnList || l.path == "metadata/deletionTimestamp" {
 		return false
 	}
-	return slices.ContainsFunc(f, func(field string) bool {
-		return field == Everything && (!inItem || !slices.Contains(listKeys, path.Base(place))) || strings.HasPrefix(place+"/", field+"/")
+
+	isListKey := l.inItem && slices.Contains(listKeys, path.Base(l.path))
+	if !isListKey && slices.Contains(f, Everything) {
+		return true
+	}
+	return slices.ContainsFunc(f, func(field string) bool { return strings.HasPrefix(l.path+"/", field+"/") })
+}
+
+// concealedValues returns the values of an object's listed fields, except those that the server writes.
+func concealedValues(o *manifest.Object) []string {
+	fields := FieldsOf(o)
+	if len(fields) == 0 {
+		return nil
+	}
+
+	var values []string
+	forEachLeaf(o, func(l leaf) {
+		fromServer := strings.HasPrefix(l.path, "status/") || strings.HasPrefix(l.path, "metadata/managedFields/")
+		if fields.covers(l) && !fromServer {
+			values = append(values, l.text())
+		}
+	})
+	return values
+}
+
+// leaf is a value in an object that is neither a map, a list nor null.
+type leaf struct {
+	// path has the form of an entry of Fields.
+	path  string
+	value any
+	// inItem is set for an item of a list, and for a field that is directly in one.
+	inItem bool
+}
+
+func (l leaf) text() string     { return fmt.Sprint(l.value) }
+func (l leaf) isIdentity() bool { return slices.Contains(identityFields, l.path) }
+
+func forEachLeaf(o *manifest.Object, visit func(leaf)) {
+	mapLeaves(o.Object, "", false, func(l leaf) any {
+		visit(l)
+		return l.value
 	})
 }
 
-// rewrite returns a copy of a value with what visit makes of each leaf. inItem is set for a field of a list's item.
-func rewrite(value any, place string, inItem bool, visit func(place string, leaf any, inItem bool) any) any {
+// mapLeaves returns a copy of the value at a path, with what change makes of each leaf.
+func mapLeaves(value any, at string, inItem bool, change func(leaf) any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		entries := make(map[string]any, len(value))
 		for key, entry := range value {
-			_, nested := entry.(map[string]any)
-			entries[key] = rewrite(entry, strings.TrimPrefix(place+"/"+key, "/"), inItem && !nested, visit)
+			_, isMap := entry.(map[string]any)
+			entries[key] = mapLeaves(entry, strings.TrimPrefix(at+"/"+key, "/"), inItem && !isMap, change)
 		}
 		return entries
 	case []any:
 		items := make([]any, len(value))
 		for i, item := range value {
-			items[i] = rewrite(item, place, true, visit)
+			items[i] = mapLeaves(item, at, true, change)
 		}
 		return items
 	case nil:
 		return nil
+	default:
+		return change(leaf{path: at, value: value, inItem: inItem})
 	}
-	return visit(place, value, inItem)
-}
-
-// concealed returns the values at an object's listed places.
-func concealed(o *manifest.Object) (values []string) {
-	if fields := FieldsOf(o); len(fields) > 0 {
-		rewrite(o.Object, "", false, func(place string, leaf any, inItem bool) any {
-			if fields.cover(place, inItem) && !strings.HasPrefix(place, "status/") && !strings.HasPrefix(place, "metadata/managedFields/") {
-				values = append(values, fmt.Sprint(leaf))
-			}
-			return leaf
-		})
-	}
-	return values
-}
-
-// maskConcealed masks an object's listed places, and any other to which one of their values has been copied.
-func maskConcealed(o *manifest.Object, mask func(string) string) {
-	fields := FieldsOf(o)
-	if len(fields) == 0 {
-		return
-	}
-	const distinctive = 8
-	copies := redactor(slices.DeleteFunc(concealed(o), func(value string) bool { return len(value) < distinctive || fields[0] == Everything }))
-	masked, _ := rewrite(o.Object, "", false, func(place string, leaf any, inItem bool) any {
-		if text := fmt.Sprint(leaf); fields.cover(place, inItem) || !identifies(place) && copies.Replace(text) != text {
-			return mask(text)
-		}
-		return leaf
-	}).(map[string]any)
-	maps.Copy(o.Object, masked)
 }

@@ -17,7 +17,12 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 )
 
-const keySize = 32
+const (
+	keySize = 32
+	// hashBytes is how much of an HMAC a hash keeps, and maskDigits how much of that hash a mask shows.
+	hashBytes  = 16
+	maskDigits = 8
+)
 
 // Key is the node's own secret. Its hashes show that a value changed without
 // letting a reader of the history guess the value.
@@ -36,8 +41,10 @@ func LoadKey(path string) (*Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the node's key: %w", err)
 	}
+
 	if len(seed) != keySize {
-		return nil, fmt.Errorf("the node's key %s is damaged; restore it, or remove it and let reckon render everything again", path)
+		const format = "the node's key %s is damaged; restore it, or remove it and let reckon render everything again"
+		return nil, fmt.Errorf(format, path)
 	}
 	return newKey(seed)
 }
@@ -51,6 +58,7 @@ func newSeed() []byte {
 	return seed
 }
 
+// newKey derives one key for hashing and another for sealing.
 func newKey(seed []byte) (*Key, error) {
 	derived, err := hkdf.Expand(sha256.New, seed, "reckon node key", 2*keySize)
 	if err != nil {
@@ -61,18 +69,21 @@ func newKey(seed []byte) (*Key, error) {
 		return nil, err
 	}
 	sealing, err := cipher.NewGCMWithRandomNonce(block)
-	return &Key{hashing: derived[:keySize], sealing: sealing}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Key{hashing: derived[:keySize], sealing: sealing}, nil
 }
 
 // Hash returns a keyed hash of data, in 32 hex digits.
 func (k *Key) Hash(data []byte) string {
 	mac := hmac.New(sha256.New, k.hashing)
 	mac.Write(data)
-	return hex.EncodeToString(mac.Sum(nil)[:16])
+	return hex.EncodeToString(mac.Sum(nil)[:hashBytes])
 }
 
 // Mask returns what is shown in place of a secret value.
-func (k *Key) Mask(value string) string { return "(secret " + k.Hash([]byte(value))[:8] + ")" }
+func (k *Key) Mask(value string) string { return "(secret " + k.Hash([]byte(value))[:maskDigits] + ")" }
 
 // Seal encrypts data for this node alone.
 func (k *Key) Seal(data []byte) []byte {

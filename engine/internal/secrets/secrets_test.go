@@ -16,8 +16,10 @@ func TestRedactFindsEveryFormOfAValue(t *testing.T) {
 }
 
 func TestSniffFindsValuesInAFileThatDoesNotParse(t *testing.T) {
-	text := "apiVersion: v1\nkind: Secret\nstringData:\n  a: first-value\n  b: {c: 'second value'\nmetadata:\n  name: harmless\n"
-	check.Equal(t, "text", Redact("first-value, second value, harmless", Sniff("a.yaml", text)), "(secret), (secret), harmless")
+	const text = "apiVersion: v1\nkind: Secret\nstringData:\n  a: first-value\n  b: {c: 'second value'\n" +
+		"metadata:\n  name: harmless\n"
+	redacted := Redact("first-value, second value, harmless", Sniff("a.yaml", text))
+	check.Equal(t, "text", redacted, "(secret), (secret), harmless")
 }
 
 func TestTheKeyLastsAndIsTheNodesOwn(t *testing.T) {
@@ -27,6 +29,7 @@ func TestTheKeyLastsAndIsTheNodesOwn(t *testing.T) {
 	if key.Mask("x") != again.Mask("x") || key.Mask("x") == key.Mask("y") || key.Mask("x") == other.Mask("x") {
 		t.Fatalf("a mask must depend on the value and the node alone")
 	}
+
 	sealed := key.Seal([]byte("hunter22"))
 	check.Lacks(t, string(sealed), "hunter22")
 	check.Equal(t, "what was sealed", string(check.Must(again.Open(sealed))(t)), "hunter22")
@@ -39,8 +42,24 @@ func TestTheKeyLastsAndIsTheNodesOwn(t *testing.T) {
 }
 
 func TestAValueIsFoundHoweverATemplateEscapesIt(t *testing.T) {
-	o := &manifest.Object{Object: map[string]any{"data": map[string]any{"json": `{"pw":"a\u0026b@c"}`, "url": "db://u:a%26b%40c@host", "other": "plain"}}}
+	data := map[string]any{"json": `{"pw":"a\u0026b@c"}`, "url": "db://u:a%26b%40c@host", "other": "plain"}
+	o := &manifest.Object{Object: map[string]any{"data": data}}
 	o.SetName("settings")
 	ConcealValues(o, []string{"a&b@c"})
 	check.Equal(t, "the secret fields", FieldsOf(o), Fields{"data/json", "data/url"})
+}
+
+func TestWhichFilesSniffReads(t *testing.T) {
+	tests := map[string]struct {
+		name, text string
+		hidden     bool
+	}{
+		"an env file":             {"a.env", "PIN=hunter22", true},
+		"a generator's literals":  {"kustomization.yaml", "secretGenerator:\n- literals:\n  - pin=hunter22", true},
+		"a ConfigMap's literals":  {"kustomization.yaml", "configMapGenerator:\n- literals:\n  - a=hunter22", false},
+		"a file without a Secret": {"a.yaml", "apiVersion: v1\ndata:\n  a: hunter22", false},
+	}
+	for name, tt := range tests {
+		check.Equal(t, name, Redact("hunter22", Sniff(tt.name, tt.text)) == Hidden, tt.hidden)
+	}
 }

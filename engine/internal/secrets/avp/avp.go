@@ -1,5 +1,5 @@
 // Package avp replaces the placeholders of argocd-vault-plugin in an object. It is
-// pure, and its errors name places, never values.
+// pure, and its errors name fields, never values.
 package avp
 
 import (
@@ -31,133 +31,233 @@ type Address struct{ Path, Version, KVVersion string }
 type Read func(Address) (map[string]any, error)
 
 var (
+	// anyPlaceholder applies to an object whose annotation names a secret, and inlinePlaceholder to any other.
 	anyPlaceholder    = regexp.MustCompile(`<(.*?)>`)
 	inlinePlaceholder = regexp.MustCompile(`<(path:[^#<>\n]+#.+?)>`)
-	errMissing        = errors.New("add the key, or correct the placeholder")
+
+	errMissingKey = errors.New("add the key, or correct the placeholder")
 )
 
+// replacer replaces the placeholders of one object.
 type replacer struct {
-	object  *manifest.Object
-	read    Read
-	own     Address
-	pattern *regexp.Regexp
-	// textual is set where every value must be text, and lenient where a missing key drops its entry.
-	textual, lenient bool
-	places           []string
+	read Read
+	// annotated is the secret that the object's annotations name.
+	annotated Address
+	pattern   *regexp.Regexp
+	isSecret  bool
+	// textOnly is set if every value of the object must be text.
+	textOnly bool
+	// removeMissing drops an entry whose placeholder names a key that does not exist.
+	removeMissing bool
+	// replaced lists the fields that have got a secret, in the form of secrets.Fields.
+	replaced []string
 }
 
-// Replace fills in an object's placeholders, and notes on it where secrets have landed.
-func Replace(o *manifest.Object, read Read) (err error) {
-	annotation := func(name string) string { return manifest.Annotation(o, Prefix+name) }
-	flag := func(name string) bool {
-		on, _ := strconv.ParseBool(annotation(name))
-		return on
+// position is where a value is in an object.
+type position struct {
+	// display is for messages, as in spec.env[0].value.
+	display string
+	// field is for secrets.Fields, as in spec/env/value.
+	field string
+}
+
+func (p position) key(key string) position {
+	return position{
+		display: strings.TrimPrefix(p.display+"."+key, "."),
+		field:   strings.TrimPrefix(p.field+"/"+key, "/"),
 	}
-	r := &replacer{
-		object: o, read: read, own: Address{annotation("path"), annotation("secret-version"), annotation("kv-version")},
-		pattern: inlinePlaceholder, textual: o.GetKind() == "ConfigMap" || manifest.IsSecret(o), lenient: flag("remove-missing"),
-	}
-	name := o.GetKind() + " " + o.GetName()
-	if r.own.Path != "" {
-		r.pattern = anyPlaceholder
-	}
-	switch {
-	case flag("ignore"):
+}
+
+func (p position) item(i int) position {
+	return position{display: fmt.Sprintf("%s[%d]", p.display, i), field: p.field}
+}
+
+// Replace fills in an object's placeholders, and marks the fields that have got a secret.
+func Replace(o *manifest.Object, read Read) error {
+	if annotationIsTrue(o, "ignore") {
 		return nil
-	case r.lenient && !r.textual:
-		return fmt.Errorf("%s: remove-missing is for Secrets and ConfigMaps alone; remove the annotation", name)
-	case r.pattern.MatchString(o.GetName() + o.GetNamespace() + o.GetGenerateName()):
-		return fmt.Errorf("%s: its name or namespace has a placeholder, and the history could not keep that secret; write it out", name)
 	}
-	if _, err = r.value(o.Object, "", ""); err != nil {
+
+	r := newReplacer(o, read)
+	name := o.GetKind() + " " + o.GetName()
+	if r.removeMissing && !r.textOnly {
+		return fmt.Errorf("%s: remove-missing is for Secrets and ConfigMaps alone; remove the annotation", name)
+	}
+	if r.pattern.MatchString(o.GetName() + o.GetNamespace() + o.GetGenerateName()) {
+		const format = "%s: its name or namespace has a placeholder, and the history could not keep that secret; " +
+			"write it out"
+		return fmt.Errorf(format, name)
+	}
+
+	if err := r.replaceInMap(o.Object, position{}); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	secrets.Conceal(o, r.places...)
+	secrets.Conceal(o, r.replaced...)
 	return nil
 }
 
-// value replaces within a value. field names it for people, and place for masking.
-func (r *replacer) value(value any, field, place string) (_ any, err error) {
+func newReplacer(o *manifest.Object, read Read) *replacer {
+	r := &replacer{
+		read: read,
+		annotated: Address{
+			Path:      manifest.Annotation(o, Prefix+"path"),
+			Version:   manifest.Annotation(o, Prefix+"secret-version"),
+			KVVersion: manifest.Annotation(o, Prefix+"kv-version"),
+		},
+		pattern:       inlinePlaceholder,
+		isSecret:      manifest.IsSecret(o),
+		textOnly:      o.GetKind() == "ConfigMap" || manifest.IsSecret(o),
+		removeMissing: annotationIsTrue(o, "remove-missing"),
+	}
+	if r.annotated.Path != "" {
+		r.pattern = anyPlaceholder
+	}
+	return r
+}
+
+func annotationIsTrue(o *manifest.Object, name string) bool {
+	value, err := strconv.ParseBool(manifest.Annotation(o, Prefix+name))
+	return err == nil && value
+}
+
+// replaceIn returns a value with its placeholders replaced. It changes maps and lists in place.
+func (r *replacer) replaceIn(value any, at position) (any, error) {
 	switch value := value.(type) {
 	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			_, isText := value[key].(string)
-			value[key], err = r.value(value[key], strings.TrimPrefix(field+"."+key, "."), strings.TrimPrefix(place+"/"+key, "/"))
-			if isText && r.lenient && errors.Is(err, errMissing) {
-				delete(value, key)
-				err = nil
-			} else if err != nil {
-				return nil, err
-			}
-		}
+		return value, r.replaceInMap(value, at)
 	case []any:
-		for i := 0; err == nil && i < len(value); i++ {
-			if _, nested := value[i].([]any); !nested {
-				value[i], err = r.value(value[i], fmt.Sprintf("%s[%d]", field, i), place)
-			}
-		}
+		return value, r.replaceInList(value, at)
 	case string:
-		filled, found, err := r.leaf(value)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", field, err)
-		} else if found {
-			r.places = append(r.places, place)
+		return r.replaceInString(value, at)
+	default:
+		return value, nil
+	}
+}
+
+func (r *replacer) replaceInMap(entries map[string]any, at position) error {
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		_, isText := entries[key].(string)
+		value, err := r.replaceIn(entries[key], at.key(key))
+		switch {
+		case err == nil:
+			entries[key] = value
+		case isText && r.removeMissing && errors.Is(err, errMissingKey):
+			delete(entries, key)
+		default:
+			return err
 		}
-		return filled, nil
 	}
-	return value, err
+	return nil
 }
 
-func (r *replacer) leaf(text string) (filled any, found bool, err error) {
-	// Binary data is left alone, though it is likely to have a < and a > somewhere.
-	if plain, err := base64.StdEncoding.DecodeString(text); manifest.IsSecret(r.object) && err == nil && utf8.Valid(plain) && r.pattern.Match(plain) {
-		filled, _, err := r.text(string(plain))
-		return base64.StdEncoding.EncodeToString(fmt.Append(nil, filled)), true, err
+func (r *replacer) replaceInList(items []any, at position) error {
+	for i, item := range items {
+		// argocd-vault-plugin does not look into a list that is directly in a list.
+		if _, isList := item.([]any); isList {
+			continue
+		}
+		value, err := r.replaceIn(item, at.item(i))
+		if err != nil {
+			return err
+		}
+		items[i] = value
 	}
-	return r.text(text)
+	return nil
 }
 
-func (r *replacer) text(text string) (filled any, found bool, err error) {
+func (r *replacer) replaceInString(text string, at position) (any, error) {
+	plain, isEncoded := r.decodeSecretValue(text)
+	if isEncoded {
+		text = plain
+	}
+	if !r.pattern.MatchString(text) {
+		return text, nil
+	}
+
+	filled, err := r.fill(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", at.display, err)
+	}
+	r.replaced = append(r.replaced, at.field)
+	if isEncoded {
+		return base64.StdEncoding.EncodeToString(fmt.Append(nil, filled)), nil
+	}
+	return filled, nil
+}
+
+// decodeSecretValue decodes a Secret's value if it is the base64 of text with a placeholder.
+// Binary data is left alone, though it is likely to have a < and a > somewhere.
+func (r *replacer) decodeSecretValue(text string) (string, bool) {
+	if !r.isSecret {
+		return "", false
+	}
+	plain, err := base64.StdEncoding.DecodeString(text)
+	return string(plain), err == nil && utf8.Valid(plain) && r.pattern.Match(plain)
+}
+
+// fill replaces the placeholders in text. One whose value is not text replaces the whole.
+func (r *replacer) fill(text string) (any, error) {
 	var whole any
+	var firstErr error
 	text = r.pattern.ReplaceAllStringFunc(text, func(match string) string {
-		value, problem := r.placeholder(match[1 : len(match)-1])
-		found, err = true, cmp.Or(err, problem)
-		spliced, isText := value.(string)
+		value, err := r.evaluate(match[1 : len(match)-1])
+		firstErr = cmp.Or(firstErr, err)
+		part, isText := value.(string)
 		if !isText {
 			whole = value
 		}
-		return spliced
+		return part
 	})
+
 	switch {
+	case firstErr != nil:
+		return nil, firstErr
 	case whole == nil:
-		return text, found, err
-	case r.textual:
-		encoded, _ := json.Marshal(whole) // It came from JSON.
-		return string(encoded), true, err
+		return text, nil
+	case r.textOnly:
+		encoded, err := json.Marshal(whole)
+		return string(encoded), err
+	default:
+		// Two objects must not share one secret's maps.
+		return runtime.DeepCopyJSONValue(whole), nil
 	}
-	// Two objects must not share one secret's maps.
-	return runtime.DeepCopyJSONValue(whole), true, err
 }
 
-func (r *replacer) placeholder(text string) (any, error) {
-	steps := strings.Split(text, "|")
-	key, address := strings.TrimSpace(steps[0]), r.own
-	if inline, ok := strings.CutPrefix(key, "path:"); ok && strings.Contains(inline, "#") {
-		parts := append(strings.SplitN(inline, "#", 3), "")
-		address.Path, key, address.Version = strings.TrimSpace(parts[0]), strings.TrimSpace(parts[1]), strings.TrimSpace(parts[2])
-	}
+// evaluate returns the value of a placeholder, which is a key and then any modifiers, divided by |.
+func (r *replacer) evaluate(placeholder string) (any, error) {
+	steps := strings.Split(placeholder, "|")
+	address, key := r.locate(strings.TrimSpace(steps[0]))
 	keys, err := r.read(address)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", address.Path, err)
 	}
 	value := keys[key]
 	if value == nil {
-		return nil, fmt.Errorf("%s has no key %.60q; %w", address.Path, key, errMissing)
+		return nil, fmt.Errorf("%s has no key %.60q; %w", address.Path, key, errMissingKey)
 	}
-	for _, step := range steps[1:] {
-		if value, err = modify(value, strings.Fields(step)); err != nil {
+
+	for _, modifier := range steps[1:] {
+		value, err = modify(value, modifier)
+		if err != nil {
 			return nil, fmt.Errorf("the key %q of %s: %w", key, address.Path, err)
 		}
 	}
 	return value, nil
+}
+
+// locate reads path:PATH#KEY or path:PATH#KEY#VERSION. Anything else is a key of the annotated secret.
+func (r *replacer) locate(reference string) (address Address, key string) {
+	inline, hasPrefix := strings.CutPrefix(reference, "path:")
+	path, rest, hasKey := strings.Cut(inline, "#")
+	if !hasPrefix || !hasKey {
+		return r.annotated, reference
+	}
+
+	key, version, _ := strings.Cut(rest, "#")
+	address = Address{
+		Path:      strings.TrimSpace(path),
+		Version:   strings.TrimSpace(version),
+		KVVersion: r.annotated.KVVersion,
+	}
+	return address, strings.TrimSpace(key)
 }

@@ -18,23 +18,29 @@ import (
 
 var modifiers = []string{"base64encode", "base64decode", "jsonPath", "jsonParse", "yamlParse", "indent", "sha256sum"}
 
-// maxValue bounds what a chain of modifiers can blow a value up to.
-const maxValue = 4 << 20
+// These limits bound what a chain of modifiers can blow a value up to.
+const (
+	maxValueSize = 4 << 20
+	maxIndent    = 64
+	// maxPathSteps bounds the expressions and recursive descents of a JSON path, each of which multiplies its output.
+	maxPathSteps = 8
+)
 
-// modify applies one modifier. The parsers' own errors would quote the value.
-func modify(value any, words []string) (result any, err error) {
-	name, arguments := strings.Join(words[:min(len(words), 1)], ""), words[min(len(words), 1):]
+// modify applies one modifier, such as "indent 4". It leaves out the parsers' own errors, which would quote the value.
+func modify(value any, modifier string) (any, error) {
+	name, argument, _ := strings.Cut(strings.Join(strings.Fields(modifier), " "), " ")
 	text, isText := value.(string)
 	switch {
 	case !slices.Contains(modifiers, name):
 		return nil, fmt.Errorf("%q is not a modifier; %s", name, suggest.Hint(name, modifiers))
-	case len(text) > maxValue:
-		return nil, fmt.Errorf("it has grown past %d MiB; use fewer modifiers", maxValue>>20)
+	case len(text) > maxValueSize:
+		return nil, fmt.Errorf("it has grown past %d MiB; use fewer modifiers", maxValueSize>>20)
 	case name == "jsonPath":
-		return selectPath(value, strings.Join(arguments, " "))
+		return selectPath(value, argument)
 	case !isText:
 		return nil, fmt.Errorf("%s needs text; put jsonPath before it", name)
 	}
+
 	switch name {
 	case "base64encode":
 		return base64.StdEncoding.EncodeToString([]byte(text)), nil
@@ -47,42 +53,61 @@ func modify(value any, words []string) (result any, err error) {
 	case "sha256sum":
 		return fmt.Sprintf("%x", sha256.Sum256([]byte(text))), nil
 	case "indent":
-		return indent(text, strings.Join(arguments, " "))
+		return indent(text, argument)
+	default:
+		return parse(name, text)
 	}
-	data := []byte(text)
-	if name == "yamlParse" {
-		data, err = yaml.YAMLToJSON(data)
-	}
-	if err != nil || kjson.Unmarshal(data, &result) != nil || result == nil {
-		return nil, fmt.Errorf("%s cannot read it; correct the secret", name)
-	}
-	return result, nil
 }
 
-func indent(text, argument string) (string, error) {
-	n, err := strconv.Atoi(argument)
-	if err != nil || n < 0 || n > 64 {
-		return "", errors.New("indent needs a number of spaces, up to 64; write it like 'indent 4'")
+// parse is the modifiers jsonParse and yamlParse.
+func parse(modifier, text string) (any, error) {
+	unreadable := fmt.Errorf("%s cannot read it; correct the secret", modifier)
+	data := []byte(text)
+	if modifier == "yamlParse" {
+		converted, err := yaml.YAMLToJSON(data)
+		if err != nil {
+			return nil, unreadable
+		}
+		data = converted
 	}
+
+	var value any
+	if err := kjson.Unmarshal(data, &value); err != nil || value == nil {
+		return nil, unreadable
+	}
+	return value, nil
+}
+
+// indent trims each line, drops the empty ones, and indents all but the first.
+func indent(text, argument string) (string, error) {
+	spaces, err := strconv.Atoi(argument)
+	if err != nil || spaces < 0 || spaces > maxIndent {
+		return "", fmt.Errorf("indent needs a number of spaces, up to %d; write it like 'indent 4'", maxIndent)
+	}
+
 	var lines []string
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
-			lines = append(lines, line)
+		if trimmed := strings.TrimSpace(line); trimmed != "" {
+			lines = append(lines, trimmed)
 		}
 	}
-	return strings.Join(lines, "\n"+strings.Repeat(" ", n)), nil
+	return strings.Join(lines, "\n"+strings.Repeat(" ", spaces)), nil
 }
 
 func selectPath(value any, expression string) (string, error) {
 	selector := jsonpath.New("")
-	if err := selector.Parse(expression); err != nil || expression == "" || strings.Count(expression, "..")+strings.Count(expression, "{") > 8 {
+	steps := strings.Count(expression, "..") + strings.Count(expression, "{")
+	if err := selector.Parse(expression); err != nil || expression == "" || steps > maxPathSteps {
 		return "", fmt.Errorf("%q is not a JSON path; write it like {.user}", expression)
 	}
-	if text, isText := value.(string); isText && kjson.Unmarshal([]byte(text), &value) != nil {
-		return "", errors.New("jsonPath needs JSON, which it is not; correct the secret")
+	if text, isText := value.(string); isText {
+		if err := kjson.Unmarshal([]byte(text), &value); err != nil {
+			return "", errors.New("jsonPath needs JSON, which it is not; correct the secret")
+		}
 	}
+
 	var out strings.Builder
-	if selector.Execute(&out, value) != nil {
+	if err := selector.Execute(&out, value); err != nil {
 		return "", fmt.Errorf("it has nothing at %s; correct the path", expression)
 	}
 	return out.String(), nil

@@ -1,0 +1,117 @@
+package secrets
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+)
+
+// minCopyLength is the length below which a secret value is too ordinary to look for in other fields.
+const minCopyLength = 8
+
+var (
+	// toolInput matches the paths at which an Application hands values to a tool, which may make a Secret of any.
+	toolInput = regexp.MustCompile(`\.(` +
+		`helm\.(values|valuesObject\..*|parameters\.value)|` +
+		`plugin\.(env\.value|parameters\.(string|array|map\..*))|` +
+		`jsonnet\.(extVars|tlas)\.value|` +
+		`kustomize\.patches\.patch|` +
+		`list\.elements\..*(?i:pass|secret|token).*)$`)
+	// dataKey matches a Secret's data in a copy of it in YAML or JSON.
+	dataKey = regexp.MustCompile(`\b(data|stringData)["']?\s*:`)
+)
+
+// MaskObject replaces, in place, each secret value in an object by mask's result.
+func MaskObject(o *manifest.Object, mask func(string) string) {
+	// The list is read once, since masking may change the annotation that holds it.
+	fields := FieldsOf(o)
+	maskFields(o, fields, mask)
+	if slices.Contains(fields, Everything) {
+		return
+	}
+
+	if strings.HasPrefix(o.GetAPIVersion(), "argoproj.io/") && strings.HasPrefix(o.GetKind(), "Application") {
+		o.Object["spec"] = maskToolInputs(o.Object["spec"], "", mask)
+	}
+	if manifest.IsSecret(o) {
+		maskSecret(o, mask)
+	}
+}
+
+// maskFields masks an object's listed fields, and any other to which one of their values has been copied.
+func maskFields(o *manifest.Object, fields Fields, mask func(string) string) {
+	if len(fields) == 0 {
+		return
+	}
+
+	var distinctive []string
+	if fields[0] != Everything {
+		isShort := func(value string) bool { return len(value) < minCopyLength }
+		distinctive = slices.DeleteFunc(concealedValues(o), isShort)
+	}
+	copies := newRedactor(distinctive)
+
+	masked, _ := mapLeaves(o.Object, "", false, func(l leaf) any {
+		if fields.covers(l) || !l.isIdentity() && copies.finds(l.text()) {
+			return mask(l.text())
+		}
+		return l.value
+	}).(map[string]any)
+	maps.Copy(o.Object, masked)
+}
+
+func maskSecret(o *manifest.Object, mask func(string) string) {
+	values := newRedactor(Values(o))
+
+	// Every map but the metadata is masked, since a misspelt data holds secrets too.
+	for field, content := range o.Object {
+		entries, isMap := content.(map[string]any)
+		if !isMap || field == "metadata" {
+			continue
+		}
+		masked := make(map[string]any, len(entries))
+		for name, value := range entries {
+			masked[name] = mask(fmt.Sprint(value))
+		}
+		o.Object[field] = masked
+	}
+
+	// Tools keep whole copies of an object in its annotations, and people keep values there.
+	metadata, _ := o.Object["metadata"].(map[string]any)
+	for _, field := range []string{"annotations", "labels"} {
+		entries, _ := metadata[field].(map[string]any)
+		for name, value := range entries {
+			text := fmt.Sprint(value)
+			if dataKey.MatchString(text) || values.finds(text) {
+				entries[name] = mask(text)
+			}
+		}
+	}
+}
+
+// maskToolInputs returns a masked copy of the value at a path, whose keys are joined by dots.
+func maskToolInputs(value any, path string, mask func(string) string) any {
+	switch value := value.(type) {
+	case map[string]any:
+		entries := make(map[string]any, len(value))
+		for key, entry := range value {
+			entries[key] = maskToolInputs(entry, path+"."+key, mask)
+		}
+		return entries
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = maskToolInputs(item, path, mask)
+		}
+		return items
+	}
+
+	if toolInput.MatchString(path) {
+		return mask(fmt.Sprint(value))
+	}
+	return value
+}
