@@ -68,7 +68,7 @@ func (c sidecarClient) call(ctx context.Context, method, route string, body io.R
 
 func (c sidecarClient) exchange(req *http.Request) (status int, body []byte, err error) {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: c.dial}}
-	response, err := client.Do(req)
+	response, err := client.Do(req) //nolint:gosec // The transport dials only the sidecar's socket.
 	if err != nil {
 		return 0, nil, err
 	}

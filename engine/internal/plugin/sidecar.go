@@ -131,7 +131,7 @@ func (r Runner) handleRun(w http.ResponseWriter, req *http.Request) {
 
 	// With its length, an answer that is cut short cannot pass for a whole one.
 	w.Header().Set("Content-Length", strconv.Itoa(len(output)))
-	_, _ = w.Write(output)
+	_, _ = w.Write(output) //nolint:gosec // The reader is the daemon, not a browser.
 }
 
 func (r Runner) runRequest(req *http.Request) ([]byte, error) {
