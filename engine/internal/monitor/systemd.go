@@ -15,73 +15,107 @@ import (
 	"github.com/reckon-cd/reckon/store"
 )
 
-// Tell sends systemd a line such as READY=1. Under anything else it does nothing.
+const (
+	// statusDelay gathers a burst of changes into one update of the status line.
+	statusDelay = 250 * time.Millisecond
+	// startExtension is how much longer systemd is asked to wait for a daemon that cannot start yet.
+	startExtension = time.Minute
+	// pingsPerTimeout is how often the watchdog is pinged within its timeout.
+	pingsPerTimeout = 4
+)
+
+// Tell sends systemd a line such as READY=1. Outside systemd it does nothing.
+// It has no error, because the daemon must run on whether or not systemd hears it.
 func Tell(state string) { _, _ = daemon.SdNotify(false, state) }
 
-// Waiting tells systemd that a daemon which cannot open its state folder is no hang.
+// Waiting tells systemd that a daemon which cannot open its state folder has not hung.
 func Waiting(cause error) {
-	Tell("EXTEND_TIMEOUT_USEC=60000000\n" + daemon.SdNotifyWatchdog + "\nSTATUS=" + oneLine(cause.Error()))
+	const format = "EXTEND_TIMEOUT_USEC=%d\n%s\nSTATUS=%s"
+	Tell(fmt.Sprintf(format, startExtension.Microseconds(), daemon.SdNotifyWatchdog, oneLine(cause.Error())))
 }
 
-// Supervise keeps systemd's status line current, and feeds its watchdog for as
-// long as the loop is alive, until ctx ends.
+// Supervise keeps systemd's status line current, and pings its watchdog
+// for as long as the daemon's main loop is alive, until ctx ends.
 func Supervise(ctx context.Context, n Node, changed <-chan struct{}, log *slog.Logger) {
 	if os.Getenv("NOTIFY_SOCKET") == "" {
 		return
 	}
-	var feed <-chan time.Time
-	limit, _ := daemon.SdWatchdogEnabled(false)
-	if limit > 0 {
-		feed = time.Tick(limit / 4)
-	}
-	status, failing := time.After(0), false
+
+	// Without a watchdog the timeout is zero, and the channel nil.
+	timeout, _ := daemon.SdWatchdogEnabled(false)
+	pings := time.Tick(timeout / pingsPerTimeout)
+	// statusDue is nil while the status line is current.
+	statusDue := time.After(0)
+	wasFailing := false
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-changed:
-			if status == nil {
-				// Changes come in bursts.
-				status = time.After(250 * time.Millisecond)
+			if statusDue == nil {
+				statusDue = time.After(statusDelay)
 			}
-		case <-status:
-			if err := n.Failure(); err != nil {
-				Tell("STATUS=" + oneLine(err.Error()))
-			} else if g, err := n.Gauges(ctx); err == nil {
-				Tell("STATUS=" + StatusLine(g))
+		case <-statusDue:
+			tellStatus(ctx, n)
+			statusDue = nil
+		case <-pings:
+			// A database that cannot be written announces no change, so it is polled here.
+			failing := n.Failure() != nil
+			if failing != wasFailing {
+				wasFailing = failing
+				statusDue = time.After(0)
 			}
-			status = nil
-		case <-feed:
-			if now := n.Failure() != nil; now != failing {
-				failing, status = now, time.After(0)
-			}
-			limited, cancel := context.WithTimeout(ctx, limit/2)
-			if err := n.Alive(limited); err == nil {
-				Tell(daemon.SdNotifyWatchdog)
-			} else if ctx.Err() == nil {
-				log.Error("the watchdog is not fed", "error", err)
-			}
-			cancel()
+			pingIfAlive(ctx, n, timeout/2, log)
 		}
 	}
 }
 
-// StatusLine sums up the applications in a line.
+// tellStatus leaves the line as it is if the database cannot be read. The next change tries again.
+func tellStatus(ctx context.Context, n Node) {
+	if err := n.Failure(); err != nil {
+		Tell("STATUS=" + oneLine(err.Error()))
+		return
+	}
+	if gauges, err := n.Gauges(ctx); err == nil {
+		Tell("STATUS=" + StatusLine(gauges))
+	}
+}
+
+func pingIfAlive(ctx context.Context, n Node, timeout time.Duration, log *slog.Logger) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	err := n.Alive(limited)
+	switch {
+	case err == nil:
+		Tell(daemon.SdNotifyWatchdog)
+	case ctx.Err() == nil:
+		log.Error("the watchdog is not fed", "error", err)
+	}
+}
+
+// StatusLine sums up the applications in a line, and names the first that is not Synced and Healthy.
 func StatusLine(g store.Gauges) string {
-	ailing := slices.DeleteFunc(slices.Clone(g.Apps), func(app store.AppGauges) bool { return app.Good() })
-	line := fmt.Sprintf("%d of %d applications Synced and Healthy", len(g.Apps)-len(ailing), len(g.Apps))
-	if len(ailing) > 0 {
-		first := ailing[0]
-		line += strings.TrimSuffix(fmt.Sprintf("; %s is %s and %s: %.120s", first.Name, first.Sync, first.Health, first.Error), ": ")
+	notGood := slices.DeleteFunc(slices.Clone(g.Apps), store.AppGauges.Good)
+	line := fmt.Sprintf("%d of %d applications Synced and Healthy", len(g.Apps)-len(notGood), len(g.Apps))
+	if len(notGood) == 0 {
+		return line
+	}
+
+	first := notGood[0]
+	line += fmt.Sprintf("; %s is %s and %s", first.Name, first.Sync, first.Health)
+	if first.Error != "" {
+		line += fmt.Sprintf(": %.120s", first.Error)
 	}
 	return oneLine(line)
 }
 
-func oneLine(line string) string {
+// oneLine replaces control characters, since a line break would start another message to systemd.
+func oneLine(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r
-	}, line)
+	}, text)
 }

@@ -14,10 +14,15 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/backoff"
+	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
+
+const webhookTimeout = 30 * time.Second
+
+var deliveryBackoff = backoff.Policy{First: time.Second, Longest: 5 * time.Minute}
 
 // Outbox holds the changes that wait for each receiver.
 type Outbox interface {
@@ -29,15 +34,27 @@ type Outbox interface {
 type Courier struct {
 	api.Webhook
 	// Receiver is the webhook's name in the outbox, since its URL may be a secret.
-	Receiver, Instance string
-	Outbox             Outbox
-	Log                *slog.Logger
-	// Wake is signalled when there may be more.
+	Receiver string
+	// Instance identifies this installation in each notification.
+	Instance string
+	Outbox   Outbox
+	Log      *slog.Logger
+	// Wake is signalled when the outbox may have more.
 	Wake chan struct{}
 }
 
-// Receivers names some webhooks for the outbox.
-func Receivers(key *secrets.Key, webhooks []api.Webhook) (names []string) {
+// notification is the body of a request to a webhook.
+type notification struct {
+	model.Change
+	Node     string `json:"node"`
+	Instance string `json:"instance"`
+	// Text is what a chat service shows.
+	Text string `json:"text"`
+}
+
+// Receivers returns the names of some webhooks in the outbox.
+func Receivers(key *secrets.Key, webhooks []api.Webhook) []string {
+	var names []string
 	for _, webhook := range webhooks {
 		names = append(names, key.Hash([]byte(webhook.URL)))
 	}
@@ -45,67 +62,96 @@ func Receivers(key *secrets.Key, webhooks []api.Webhook) (names []string) {
 }
 
 // Run delivers until ctx ends.
-func (c Courier) Run(ctx context.Context) {
-	client := &http.Client{Transport: &netfault.Patient{RoundTripper: http.DefaultTransport}, Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	for failures := 0; ctx.Err() == nil; {
-		changes, err := c.Outbox.Outbox(ctx, c.Receiver, 1)
-		if err == nil && len(changes) > 0 {
-			if err = c.post(ctx, client, changes[0]); err == nil {
-				err = c.Outbox.Sent(changes[0].ID)
-			}
-		}
-		wake, retry := c.Wake, (<-chan time.Time)(nil)
-		switch {
-		case err != nil:
-			if failures++; failures == 1 && ctx.Err() == nil {
-				c.Log.Warn("notifications are queued until they can be delivered", "webhook", c.Host(), "error", err)
-			}
-			wake, retry = nil, time.After(backoff.Jitter(backoff.Policy{First: time.Second, Longest: 5 * time.Minute}.After(failures)))
-		case len(changes) > 0:
-			failures = 0
+func (c Courier) Run(ctx context.Context) { c.run(ctx, http.DefaultTransport) }
+
+func (c Courier) run(ctx context.Context, transport http.RoundTripper) {
+	client := &http.Client{
+		Transport:     &netfault.Patient{RoundTripper: transport},
+		Timeout:       webhookTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	const message = "notifications are queued until they can be delivered"
+	failureLog := logonce.New(c.Log.With("webhook", c.Host()), slog.LevelWarn, message)
+
+	failures := 0
+	for ctx.Err() == nil {
+		delivered, err := c.deliverNext(ctx, client)
+		failureLog.Report(ctx, err)
+		if err != nil {
+			failures++
+			_ = backoff.Sleep(ctx, backoff.Jitter(deliveryBackoff.After(failures))) // If ctx ends, so does the loop.
 			continue
 		}
-		select {
-		case <-ctx.Done():
-		case <-wake:
-		case <-retry:
+
+		failures = 0
+		if !delivered {
+			select {
+			case <-ctx.Done():
+			case <-c.Wake:
+			}
 		}
 	}
 }
 
+// deliverNext posts the oldest change in the outbox. It returns false if there is none.
+func (c Courier) deliverNext(ctx context.Context, client *http.Client) (bool, error) {
+	changes, err := c.Outbox.Outbox(ctx, c.Receiver, 1)
+	if err != nil || len(changes) == 0 {
+		return false, err
+	}
+	if err := c.post(ctx, client, changes[0]); err != nil {
+		return false, err
+	}
+	return true, c.Outbox.Sent(changes[0].ID)
+}
+
 func (c Courier) post(ctx context.Context, client *http.Client, change model.Change) error {
-	node, _ := os.Hostname()
-	body, err := json.Marshal(struct {
-		model.Change
-		Node     string `json:"node"`
-		Instance string `json:"instance"`
-		Text     string `json:"text"`
-	}{change, node, c.Instance, strings.TrimSuffix(fmt.Sprintf("%s on %s is %s and %s: %s", change.App, node, change.Sync, change.Health, change.Error), ": ")})
+	req, err := c.newRequest(ctx, change)
 	if err != nil {
 		return err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, bytes.NewReader(body))
-	if err != nil {
-		return errors.New("its url is malformed")
-	}
-	if req.Header.Set("Content-Type", "application/json"); c.TokenFile != "" {
-		token, err := os.ReadFile(c.TokenFile)
-		if err != nil {
-			return err
-		}
-		req.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
 	}
 	response, err := client.Do(req)
 	if err != nil {
 		return errors.New(netfault.Of(err).Text)
 	}
 	defer response.Body.Close()
-	switch code := response.StatusCode; {
-	case code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge || code == http.StatusUnprocessableEntity:
-		// It would hold up all that follow it, for ever.
+
+	switch response.StatusCode {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		// The webhook will never accept this one, and keeping it would hold up all that follow.
 		c.Log.Warn("a notification was refused, and is dropped", "webhook", c.Host(), "status", response.Status)
-	case code >= http.StatusMultipleChoices:
+		return nil
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
 		return errors.New("it answered " + response.Status)
 	}
 	return nil
+}
+
+func (c Courier) newRequest(ctx context.Context, change model.Change) (*http.Request, error) {
+	node, _ := os.Hostname() // A notification is still of use without it.
+	text := fmt.Sprintf("%s on %s is %s and %s", change.App, node, change.Sync, change.Health)
+	if change.Error != "" {
+		text += ": " + change.Error
+	}
+	body, err := json.Marshal(notification{Change: change, Node: node, Instance: c.Instance, Text: text})
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, bytes.NewReader(body))
+	if err != nil {
+		// The parser's message would quote the URL.
+		return nil, errors.New("its url is malformed")
+	}
+	req.Header.Set("Content-Type", "application/json")
+
+	if c.TokenFile != "" {
+		token, err := os.ReadFile(c.TokenFile)
+		if err != nil {
+			return nil, err
+		}
+		req.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(token)))
+	}
+	return req, nil
 }
