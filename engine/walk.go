@@ -93,7 +93,7 @@ type visitor func(d definition, objects []*manifest.Object, err error) error
 func (p *preview) walkChildren(ctx context.Context, visit visitor) (names []string, err error) {
 	var all []definition
 	add := func(d definition) {
-		if len(all) < generate.Most && !slices.Contains(names, d.name()) {
+		if !slices.Contains(names, d.name()) {
 			all, names = append(all, d), append(names, d.name())
 		}
 	}
@@ -105,6 +105,9 @@ func (p *preview) walkChildren(ctx context.Context, visit visitor) (names []stri
 	}
 
 	for i := 0; i < len(all) && err == nil; i++ {
+		if len(all) > generate.Most {
+			return names, fmt.Errorf("the configuration makes over %d applications; look for a loop", generate.Most)
+		}
 		progress.Report(ctx, "rendering %s", names[i])
 		objects, expandErr := p.expandAndParse(ctx, all[i], add)
 		err = cmp.Or(context.Cause(ctx), visit(all[i], objects, expandErr))

@@ -12,6 +12,8 @@ func (t *tick) runCommand() {
 		t.abort()
 	case t.Target.Version == s.Primary:
 		t.Refused = "the primary holds the target's version already; commit another"
+	case t.Incomplete && t.Target.Version != s.Candidate:
+		t.Refused = "a sync has written only a part of the target's version; wait for it, or see 'reckon syncs'"
 	case t.Command == Retry && !s.Phase.Idle():
 		t.Refused = "a run is under way; abort it first"
 	case t.Command == Retry:

@@ -284,6 +284,13 @@ func TestCommands(t *testing.T) {
 	}
 }
 
+func TestHalfAVersionIsNotPromoted(t *testing.T) {
+	c := newCluster(t, oneStep)
+	heldByGate(c)
+	c.Command, c.Incomplete = Promote, true
+	check.Contains(t, c.tick().Refused, "only a part of the target's version")
+}
+
 func TestWithdraw(t *testing.T) {
 	c := newCluster(t, oneStep)
 	inAnalysis(c)
