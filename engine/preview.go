@@ -86,7 +86,7 @@ func withSettings(options Options, settings api.Settings, view viewpoint, use fu
 	defer sources.Close()
 	sources.Configure(objects.Credentials, settings)
 	if view == thisNode {
-		sources.Borrow(StateDir(options.StateDir).Private(""))
+		sources.ReadAlsoFrom(StateDir(options.StateDir).Private(""))
 	}
 	p.pipeline = &desired.Pipeline{
 		Git: inputs.Mirrors(sources), Sources: sources, Renderer: render.New(options.Version, render.DefaultLimits),

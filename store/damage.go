@@ -47,8 +47,8 @@ func Damaged(err error) bool {
 	return errors.Is(err, errDamaged) || hasCode(err, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 }
 
-// Lost reports whether an error of Open calls for Recover.
-func Lost(err error) bool {
+// NeedsRecovery reports whether an error of Open calls for Recover.
+func NeedsRecovery(err error) bool {
 	_, unrecognized := errors.AsType[notSQLite](err)
 	return unrecognized || Damaged(err)
 }
@@ -71,8 +71,8 @@ func withRemedy(err error) error {
 	return err
 }
 
-// Suspect is closed once a read or a write has met damage. The next Open then checks the whole file.
-func (s *Store) Suspect() <-chan struct{} { return s.suspect }
+// DamageFound is closed once a read or a write has met damage. The next Open then checks the whole file.
+func (s *Store) DamageFound() <-chan struct{} { return s.suspect }
 
 // Failure returns the error of the last write, or nil.
 func (s *Store) Failure() error {

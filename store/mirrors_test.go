@@ -44,7 +44,7 @@ func TestRule11MirrorsKeepTheirOrderAndExpireWithNoComparison(t *testing.T) {
 	check.Equal(t, "at first", f.mirrored(MirrorFilter{At: first}), []string{`a"Pending"`})
 	check.Equal(t, "now", f.mirrored(MirrorFilter{}), []string{`a"Running"`, `c"Failed"`})
 
-	check.OK(t, f.Tidy(f.ctx, Retention{Detail: time.Hour, Keep: day, MaxSize: 1 << 30}))
+	check.OK(t, f.ApplyRetention(f.ctx, Retention{Detail: time.Hour, Keep: day, MaxSize: 1 << 30}))
 	kept := f.mirrored(MirrorFilter{History: true})
 	check.Equal(t, "what is kept", kept, []string{`a"Running"`, `c"Running"`, `c"Failed"`})
 	check.Equal(t, "before the jump", f.mirrored(MirrorFilter{At: running}), []string{`a"Running"`, `c"Running"`})
@@ -63,7 +63,7 @@ func TestABusyMirrorDoesNotCrowdOutTheHistory(t *testing.T) {
 		f.mirror("a", hex.EncodeToString(noise))
 	}
 	f.mirror("a", "Running")
-	check.OK(t, f.Tidy(f.ctx, Retention{Detail: year, Keep: year, MaxSize: 1 << 20}))
+	check.OK(t, f.ApplyRetention(f.ctx, Retention{Detail: year, Keep: year, MaxSize: 1 << 20}))
 	check.Equal(t, "the history", f.lines(HistoryFilter{}), []string{"shop b Synced x1", "shop a Synced x1"})
 	check.Equal(t, "the mirror", f.mirrored(MirrorFilter{}), []string{`a"Running"`})
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Note stores something that happened to the node, and is no comparison or sync.
-func (s *Store) Note(n model.Notice) error {
+// AddNotice stores something that happened to the node, and is no comparison or sync.
+func (s *Store) AddNotice(n model.Notice) error {
 	return s.writer.commit(func(t *tx) error { return t.addNotices(n) })
 }
 

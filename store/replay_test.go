@@ -156,7 +156,7 @@ func (r *replay) compareTimelines(f *fixture) {
 	db := f.Alive(model.TimeOf(f.wall))
 	for _, line := range check.Must(db.Timelines(f.ctx, "", check.Must(db.Recorded(f.ctx))(f)))(f) {
 		for _, span := range line.Spans {
-			want := model.Unseen
+			want := model.GapState
 			// Events are whole seconds apart, so these are inside the span.
 			for _, at := range []model.Time{span.Since + 1, span.Until - 1} {
 				if s, seen := r.at(line.Name, at); seen {
@@ -186,13 +186,13 @@ func TestAtEqualsAReplayBeforeAndAfterFolding(t *testing.T) {
 			return time.Duration(rapid.IntRange(0, 1200).Draw(rt, name)) * time.Second
 		}
 		for _, detail := range []time.Duration{age("detail"), 0} {
-			check.OK(rt, f.Tidy(f.ctx, Retention{Detail: detail, Keep: year, MaxSize: 1 << 30}))
+			check.OK(rt, f.ApplyRetention(f.ctx, Retention{Detail: detail, Keep: year, MaxSize: 1 << 30}))
 			r.compare(f, true, false)
 		}
 		r.compareTimelines(f)
 
 		before := check.Must(f.Statuses(f.ctx, ""))(rt)
-		check.OK(rt, f.Tidy(f.ctx, Retention{Keep: age("keep"), MaxSize: 1 << 30}))
+		check.OK(rt, f.ApplyRetention(f.ctx, Retention{Keep: age("keep"), MaxSize: 1 << 30}))
 		check.Equal(rt, "the state now", check.Must(f.Statuses(f.ctx, ""))(rt), before)
 		r.compare(f, true, true)
 	})

@@ -44,12 +44,12 @@ func (r Retention) batch() int64 { return min(max(r.MaxSize>>14, 8), 500) }
 // ErrTooLarge means that no history is left to give up, and the file is still over its cap.
 var ErrTooLarge = errors.New("the inventory and the current state alone need more than history.maxSize")
 
-// Outgrown is signalled when the file has passed the size that the last Tidy allowed it.
-func (s *Store) Outgrown() <-chan struct{} { return s.writer.outgrown }
+// OverSizeLimit is signalled when the file has passed the size that the last Tidy allowed it.
+func (s *Store) OverSizeLimit() <-chan struct{} { return s.writer.outgrown }
 
-// Tidy applies a retention in small transactions, between which other writes go
+// ApplyRetention applies a retention in small transactions, between which other writes go
 // on. When nothing is due it writes nothing.
-func (s *Store) Tidy(ctx context.Context, r Retention) error {
+func (s *Store) ApplyRetention(ctx context.Context, r Retention) error {
 	s.writer.sizeLimit.Store(r.sizeLimit())
 	err := s.writer.maintain(
 		fmt.Sprint(`PRAGMA wal_autocheckpoint = `, r.logPages()),

@@ -21,7 +21,7 @@ func TestOldComparisonsFoldAndOlderChangesGo(t *testing.T) {
 		f.pass(day)
 	}
 	f.repeat(recent("shop"))
-	check.OK(t, f.Tidy(f.ctx, Retention{Detail: time.Hour, Keep: 3*day - time.Hour, MaxSize: 1 << 30}))
+	check.OK(t, f.ApplyRetention(f.ctx, Retention{Detail: time.Hour, Keep: 3*day - time.Hour, MaxSize: 1 << 30}))
 	rows := f.lines(HistoryFilter{All: true})
 	check.Equal(t, "rows", rows, []string{"shop c Synced x1", "shop c Synced x3", "shop b Synced x3"})
 	check.Contains(t, check.Must(f.StatusesAt(f.ctx, "shop", minute(2)))(t)[0].Error, "retention has dropped")
@@ -36,7 +36,7 @@ func TestRule11AJumpOfTheClockExpiresNothing(t *testing.T) {
 	check.OK(t, f.Close())
 	f.wall = f.wall.Add(20 * year)
 	f.open()
-	check.OK(t, f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}))
+	check.OK(t, f.ApplyRetention(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}))
 	rows := f.lines(HistoryFilter{All: true})
 	check.Equal(t, "rows", rows, []string{"shop b Synced x1", "shop a Synced x1", "shop a Synced x1"})
 }
@@ -45,7 +45,7 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 	f := newFixture(t)
 	node := generate(f, 4, 3*day, 3*day)
 	tidy := func(maxSize int64) (rows, syncs int) {
-		check.OK(t, f.Tidy(f.ctx, Retention{Detail: year, Keep: year, MaxSize: maxSize}))
+		check.OK(t, f.ApplyRetention(f.ctx, Retention{Detail: year, Keep: year, MaxSize: maxSize}))
 		// The log is cut back as it starts again.
 		f.repeat(recent(node.apps[0].name))
 		if size := DiskUse(f.path); size > maxSize {
@@ -66,7 +66,7 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 	}
 	check.Equal(t, "the newest sync", check.Must(f.Syncs(f.ctx, SyncFilter{Limit: 1}))(t)[0].ID, int64(syncs))
 	check.Equal(t, "the state", check.Must(f.LoadApp(f.ctx, node.apps[0].name))(t), state)
-	check.Fails(t, f.Tidy(f.ctx, Retention{Detail: year, Keep: year, MaxSize: 256 << 10}), "history.maxSize")
+	check.Fails(t, f.ApplyRetention(f.ctx, Retention{Detail: year, Keep: year, MaxSize: 256 << 10}), "history.maxSize")
 }
 
 func TestCheckFindsAMissingRow(t *testing.T) {

@@ -74,7 +74,7 @@ var upkeepTasks = map[string]func(t *testing.T, path string){
 	"retention": func(t *testing.T, path string) {
 		s := check.Must(Open(t.Context(), path, func() (time.Time, time.Duration) { return start.Add(2 * day), 0 }))(t)
 		fmt.Println()
-		check.OK(t, s.Tidy(t.Context(), Retention{Detail: time.Minute, Keep: 5 * time.Hour, MaxSize: 1 << 30}))
+		check.OK(t, s.ApplyRetention(t.Context(), Retention{Detail: time.Minute, Keep: 5 * time.Hour, MaxSize: 1 << 30}))
 		check.OK(t, s.Compact())
 	},
 	"migration": func(t *testing.T, path string) {
@@ -162,7 +162,7 @@ func TestANodeThatBootsIn1970(t *testing.T) {
 		}
 		f.find(latest("shop"), model.Synced, fmt.Sprint(i))
 		f.repeat(recent("shop"))
-		check.OK(t, f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}))
+		check.OK(t, f.ApplyRetention(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}))
 		want = slices.Insert(want, 0, fmt.Sprint("shop ", i, " Synced x2"))
 		check.Equal(t, "history", f.lines(HistoryFilter{}), want)
 		check.Equal(t, "the revision now", check.Must(f.Statuses(f.ctx, ""))(t)[0].Revision, fmt.Sprint(i))

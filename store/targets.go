@@ -12,8 +12,8 @@ func (s *Store) SaveTarget(name string, state model.TargetState, events ...model
 	return s.writer.commit(saveTarget(name, state, events))
 }
 
-// Beat is SaveTarget for a heartbeat that has changed nothing else. Like Repeat, it does not wait for the disk.
-func (s *Store) Beat(name string, state model.TargetState) error {
+// SaveHeartbeat is SaveTarget for a heartbeat that has changed nothing else. Like Repeat, it does not wait for the disk.
+func (s *Store) SaveHeartbeat(name string, state model.TargetState) error {
 	return s.writer.later(saveTarget(name, state, nil))
 }
 
@@ -101,24 +101,24 @@ func (t *tx) move(m model.Move) error {
 		SELECT ?1, ?2, ?3 WHERE EXISTS (
 			SELECT 1 FROM inventory
 			WHERE target = ?2 AND target <> '' AND app = (SELECT id FROM apps WHERE name = ?1))`,
-		m.App, m.Owed.Target, m.Owed.Held)
+		m.App, m.Cleanup.Target, m.Cleanup.Held)
 }
 
-// Removals lists an application's pending cleanups.
-func (s *Store) Removals(ctx context.Context, app string) ([]model.Removal, error) {
-	return read(ctx, s.Reader, "the removals of "+app, func(s *session) ([]model.Removal, error) {
+// Cleanups lists an application's pending cleanups.
+func (s *Store) Cleanups(ctx context.Context, app string) ([]model.Cleanup, error) {
+	return read(ctx, s.Reader, "the removals of "+app, func(s *session) ([]model.Cleanup, error) {
 		return collect(s, `SELECT target, held FROM removals WHERE app = ? ORDER BY target`, args{app},
-			func(r *model.Removal) []any { return []any{&r.Target, &r.Held} })
+			func(r *model.Cleanup) []any { return []any{&r.Target, &r.Held} })
 	})
 }
 
-// AllowRemovals lifts the hold on an application's pending cleanups.
-func (s *Store) AllowRemovals(app string) error {
+// AllowCleanups lifts the hold on an application's pending cleanups.
+func (s *Store) AllowCleanups(app string) error {
 	return s.writer.commit(func(t *tx) error { return t.exec(`UPDATE removals SET held = 0 WHERE app = ?`, app) })
 }
 
-// EndRemoval records that an application has nothing left to clean up on a target.
-func (s *Store) EndRemoval(app, target string, event model.Notice) error {
+// EndCleanup records that an application has nothing left to clean up on a target.
+func (s *Store) EndCleanup(app, target string, event model.Notice) error {
 	return s.writer.commit(func(t *tx) error {
 		if err := t.exec(`DELETE FROM removals WHERE (app, target) = (?, ?)`, app, target); err != nil {
 			return err

@@ -13,14 +13,14 @@ func TestCleanupsFollowMovesAndTargets(t *testing.T) {
 	key := resource("x", "").ResourceKey
 	check.OK(t, f.SetClusterUID("east", "first"))
 	check.OK(t, f.SaveApp("shop", model.AppChange{Target: "east", Own: []model.InventoryEntry{{Key: key}}}))
-	pending := func() []model.Removal { return check.Must(f.Removals(f.ctx, "shop"))(t) }
+	pending := func() []model.Cleanup { return check.Must(f.Cleanups(f.ctx, "shop"))(t) }
 	move := func(from, to string) {
-		m := model.Move{Placement: model.Placement{App: "shop", Target: to}, Owed: model.Removal{Target: from}}
+		m := model.Move{Placement: model.Placement{App: "shop", Target: to}, Cleanup: model.Cleanup{Target: from}}
 		check.OK(t, f.Move([]model.Move{m}, nil))
 	}
 
 	move("east", "west")
-	check.Equal(t, "after leaving objects behind", pending(), []model.Removal{{Target: "east"}})
+	check.Equal(t, "after leaving objects behind", pending(), []model.Cleanup{{Target: "east"}})
 	move("west", "east")
 	check.Equal(t, "after coming back from where it had none", pending(), nil)
 	move("east", "west")
@@ -36,13 +36,13 @@ func TestCleanupsFollowMovesAndTargets(t *testing.T) {
 func TestSetsAndCanariesKeepTheirStateWhileUnmanaged(t *testing.T) {
 	f := newFixture(t)
 	key := model.CanaryKey{Name: "till", Namespace: "shop", Target: "east"}
-	check.OK(t, f.SaveSet("sites", model.SetState{Passes: 3}, nil))
+	check.OK(t, f.SaveSet("sites", model.SetState{Reconciles: 3}, nil))
 	check.OK(t, f.SaveCanary(key, "shop", model.CanaryState{Run: 2}, []model.CanaryStep{{Run: 1}, {Run: 2}}))
 	check.OK(t, errors.Join(f.SetManagedSets(nil), f.SetManagedCanaries(nil)))
 
 	listed := check.Must(f.Gauges(f.ctx))(t)
 	check.Equal(t, "sets and canaries listed", len(listed.Sets)+len(listed.Canaries), 0)
-	check.Equal(t, "the set's passes", check.Must(f.LoadSet(f.ctx, "sites"))(t).Passes, 3)
+	check.Equal(t, "the set's passes", check.Must(f.LoadSet(f.ctx, "sites"))(t).Reconciles, 3)
 	check.Equal(t, "the canary's run", check.Must(f.LoadCanary(f.ctx, key))(t).Run, 2)
 	check.Equal(t, "its steps", len(check.Must(f.CanarySteps(f.ctx, key, 2))(t)), 1)
 }

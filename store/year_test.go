@@ -136,7 +136,7 @@ func BenchmarkYear(b *testing.B) {
 		f := &fixture{T: b, ctx: b.Context(), path: path, wall: time.Now().Add(-year - day)}
 		f.open()
 		generate(f, 50, year, 7*day)
-		check.OK(b, f.Tidy(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}))
+		check.OK(b, f.ApplyRetention(f.ctx, Retention{Detail: 7 * day, Keep: 400 * day, MaxSize: 1 << 30}))
 		check.OK(b, f.Close())
 	}
 	binary := check.Must(lab.BuildReckon(b.Context(), b.TempDir()))(b)

@@ -68,7 +68,7 @@ func runOnce(ctx context.Context, c *call) error {
 	}
 	c.printStatuses(report.Statuses)
 	c.out.SetConditions(report.Sets)
-	setsFailed := slices.ContainsFunc(report.Sets, func(set model.AppSet) bool { return !set.Sound() })
+	setsFailed := slices.ContainsFunc(report.Sets, func(set model.AppSet) bool { return !set.OK() })
 	return answer(report.Valid && allSynced(report.Statuses) && !setsFailed)
 }
 

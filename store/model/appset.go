@@ -45,7 +45,7 @@ func (e SetEntry) Started() bool { return e.Status == StepPending || e.Status ==
 
 // SetState is what an ApplicationSet must remember across a restart.
 type SetState struct {
-	Passes     int64       `json:"passes"`
+	Reconciles int64       `json:"passes"`
 	Conditions []Condition `json:"conditions"`
 	Entries    []SetEntry  `json:"entries"`
 	// PruneBase is the set's size when the children now waiting to be removed left it.
@@ -55,7 +55,7 @@ type SetState struct {
 // AppSet is the state of an ApplicationSet.
 type AppSet struct {
 	Name         string      `json:"name"`
-	Passes       int64       `json:"passes"`
+	Reconciles   int64       `json:"passes"`
 	Conditions   []Condition `json:"conditions"`
 	Applications []SetChild  `json:"applications"`
 }
@@ -70,7 +70,7 @@ func (s SetState) Of(name string) AppSet {
 
 	return AppSet{
 		Name:         name,
-		Passes:       s.Passes,
+		Reconciles:   s.Reconciles,
 		Conditions:   append([]Condition{}, s.Conditions...),
 		Applications: children,
 	}
@@ -83,8 +83,8 @@ const (
 	InvalidRolloutConfig ConditionType = "InvalidRolloutConfig"
 )
 
-// Sound reports whether the set's last reconcile had no error and held back no prune.
-func (s AppSet) Sound() bool {
+// OK reports whether the set's last reconcile had no error and held back no prune.
+func (s AppSet) OK() bool {
 	return !slices.ContainsFunc(s.Conditions, func(c Condition) bool {
 		return c.Type == ErrorOccurred || c.Type == PruneHeld
 	})

@@ -65,20 +65,20 @@ type CanaryState struct {
 	Pending bool `json:"pending,omitempty"`
 	// Switched is set while the primary serves the traffic, and Awake while the target should have pods.
 	Switched bool `json:"switched,omitempty"`
-	Awake    bool `json:"awake,omitempty"`
-	// Doubted is set if the database was lost, and with it the verdict on what the target holds.
-	Doubted bool `json:"doubted,omitempty"`
+	ScaledUp bool `json:"awake,omitempty"`
+	// Unverified is set if the database was lost, and with it the verdict on what the target holds.
+	Unverified bool `json:"doubted,omitempty"`
 	// Adopted is set if the primary existed before the canary.
 	Adopted    bool        `json:"adopted,omitempty"`
 	Message    string      `json:"message,omitempty"`
 	Conditions []Condition `json:"conditions,omitempty"`
 	// Target is the canary's workload. Made lists the objects that the canary has created, or is about to create.
-	Target ResourceKey  `json:"target,omitzero"`
-	Made   []MadeObject `json:"made,omitempty"`
+	Target  ResourceKey     `json:"target,omitzero"`
+	Created []CreatedObject `json:"made,omitempty"`
 }
 
-// MadeObject is an object that a canary has created.
-type MadeObject struct {
+// CreatedObject is an object that a canary has created.
+type CreatedObject struct {
 	ResourceKey
 	Version string `json:"version"`
 }

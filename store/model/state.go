@@ -56,7 +56,7 @@ type AppState struct {
 	// ended, and HooksOwed until a run has succeeded.
 	HookRun      int64 `json:"hookRun,omitempty"`
 	HooksRunning bool  `json:"hooksRunning,omitempty"`
-	HooksOwed    bool  `json:"hooksOwed,omitempty"`
+	HooksPending bool  `json:"hooksOwed,omitempty"`
 	// Restored is set while this state comes from a backup, and may be out of date.
 	Restored bool `json:"restored,omitempty"`
 	// Notified is the state that was last sent to webhooks.

@@ -50,8 +50,8 @@ type Placement struct {
 	Chosen bool
 }
 
-// Removal is a pending cleanup: the deletion of an application's objects on a target that it has left.
-type Removal struct {
+// Cleanup is a pending cleanup: the deletion of an application's objects on a target that it has left.
+type Cleanup struct {
 	Target string
 	// Held is set while it needs an operator's consent.
 	Held bool
@@ -60,5 +60,5 @@ type Removal struct {
 // Move changes a placement. Owed has no Target if nothing is left behind.
 type Move struct {
 	Placement
-	Owed Removal
+	Cleanup Cleanup
 }

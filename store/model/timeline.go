@@ -26,8 +26,8 @@ type State struct {
 	Gap bool `json:"gap"`
 }
 
-// Unseen is the state of a gap.
-var Unseen = State{Sync: SyncUnknown, Health: HealthUnknown, Gap: true}
+// GapState is the state of a gap.
+var GapState = State{Sync: SyncUnknown, Health: HealthUnknown, Gap: true}
 
 // Good reports whether the state is Synced and Healthy.
 func (s State) Good() bool { return s.Sync == Synced && s.Health == Healthy }
@@ -69,7 +69,7 @@ func NewTimeline(name string, period Period, seen []Span) Timeline {
 }
 
 func gapBetween(since, until Time) Span {
-	return Span{Period: Period{Since: since, Until: until}, State: Unseen}
+	return Span{Period: Period{Since: since, Until: until}, State: GapState}
 }
 
 // extend appends a span, or lengthens the last one if that has the same state.

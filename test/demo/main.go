@@ -163,7 +163,7 @@ func (d *demo) editAndAwaitHeal(ctx context.Context, key string) error {
 
 func (d *demo) outage(ctx context.Context) error {
 	heading("Git goes away: the state is Unknown, and a hand edit is still healed")
-	d.git.SetFront(lab.Down)
+	d.git.Intercept(lab.Down)
 	if err := d.awaitAndShow(ctx, matchesLastGood); err != nil {
 		return err
 	}
@@ -175,7 +175,7 @@ func (d *demo) outage(ctx context.Context) error {
 	}
 
 	heading("Git comes back")
-	d.git.SetFront(nil)
+	d.git.Intercept(nil)
 	return d.awaitAndShow(ctx, isGood, "status")
 }
 

@@ -139,9 +139,9 @@ func TestASetRemovesNothingOnAnErrorAndHoldsALargeRemoval(t *testing.T) {
 	s.run("daemon --once")
 	check.Contains(t, s.run("render shops"), "name: b2", "resources-finalizer")
 
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "shops: ErrorOccurred: generators[0].git")
-	s.git.SetFront(nil)
+	s.git.Intercept(nil)
 	for broken, want := range map[string]string{"{{site}}": "a key is missing", "same": "is a duplicate"} {
 		misnamed := strings.Replace(s.set(), `name: "{{path.basename}}"`, `name: "`+broken+`"`, 1)
 		s.configure("conf.d/shops.yaml", misnamed)
@@ -281,8 +281,8 @@ func TestRule7AHundredQuietChildrenCauseNoPass(t *testing.T) {
 	})
 
 	s.awaitPolls("s0", 2)
-	passes := s.appset().Passes
+	passes := s.appset().Reconciles
 	s.awaitPolls("s0", 20)
-	check.Equal(t, "passes", s.appset().Passes, passes)
+	check.Equal(t, "passes", s.appset().Reconciles, passes)
 	s.untilServes("http://"+address+"/metrics", fmt.Sprintf(`reckon_appset_passes_total{appset="shops"} %d`, passes))
 }

@@ -157,7 +157,7 @@ func TestABadBundleIsRefusedByNameAndChangesNothing(t *testing.T) {
 	}
 	check.Equal(t, "what was imported", check.Must(filepath.Glob(s.path("state/private/imports/*")))(t), nil)
 
-	s.git.SetFront(func(http.ResponseWriter, *http.Request) bool {
+	s.git.Intercept(func(http.ResponseWriter, *http.Request) bool {
 		t.Error("an offline node dialled git")
 		return false
 	})
@@ -223,16 +223,16 @@ func TestAnImportStandsInUntilTheRemoteAnswers(t *testing.T) {
 
 	s.commit("shop/a.yaml", configMap("a", "2"))
 	carried := bundler.bundle("b.bundle")
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.run("bundle import", carried)
 	s.run("daemon --once")
 	s.has("configmaps/a", "data.value", "2")
 
-	s.git.SetFront(nil)
+	s.git.Intercept(nil)
 	s.commit("shop/a.yaml", configMap("a", "3"))
 	s.run("daemon --once")
 
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.exits(1, "daemon --once")
 	s.has("configmaps/a", "data.value", "3")
 }

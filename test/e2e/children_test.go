@@ -43,7 +43,7 @@ func TestChildrenRunInWavesAndOutliveARestart(t *testing.T) {
 	s.await("root", "has its child's health", func(st model.Status) bool { return st.Health == model.Degraded })
 
 	d.stop()
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.edit("configmaps/a", "data: {value: edited}")
 	s.start()
 	s.untilHas("configmaps/a", "data.value", "1")

@@ -28,7 +28,7 @@ func (t trigger) fire() {
 }
 
 // onRequest fires the trigger at each request with the given method, unless it is a dry run.
-func (t trigger) onRequest(method string) lab.Front {
+func (t trigger) onRequest(method string) lab.Interceptor {
 	return func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.Method == method && !r.URL.Query().Has("dryRun") {
 			t.fire()
@@ -192,7 +192,7 @@ func (c *crasher) killImports() {
 func (c *crasher) killCanaries() {
 	webhooks := c.serveWebhooks()
 	c.startCanary(canary("iterations: 2, " + webhooks.hooks("rollout"))).stop()
-	c.api.SetFront(c.reached.onRequest(http.MethodPatch))
+	c.api.Intercept(c.reached.onRequest(http.MethodPatch))
 	for round := 2; c.killed < c.kills; round++ {
 		version := fmt.Sprint(round)
 		sha := c.commit("shop/web.yaml", web("web:"+version, version))
@@ -229,7 +229,7 @@ func TestCrashes(t *testing.T) {
 			}
 		},
 		"fetch": func(c *crasher) {
-			c.git.SetFront(c.reached.onRequest(http.MethodPost))
+			c.git.Intercept(c.reached.onRequest(http.MethodPost))
 			c.killTheDaemon(40 * time.Millisecond)
 		},
 		"render": func(c *crasher) {
@@ -237,11 +237,11 @@ func TestCrashes(t *testing.T) {
 			c.killTheDaemon(150 * time.Millisecond)
 		},
 		"sync": func(c *crasher) {
-			c.api.SetFront(c.reached.onRequest(http.MethodPatch))
+			c.api.Intercept(c.reached.onRequest(http.MethodPatch))
 			c.killTheDaemon(50 * time.Millisecond)
 		},
 		"prune": func(c *crasher) {
-			c.api.SetFront(c.reached.onRequest(http.MethodDelete))
+			c.api.Intercept(c.reached.onRequest(http.MethodDelete))
 			c.killTheDaemon(10 * time.Millisecond)
 		},
 		"import": (*crasher).killImports,
@@ -293,10 +293,10 @@ func TestTornFilesAreRebuilt(t *testing.T) {
 			c.ok(filepath.WalkDir(c.path("state/private/"+dir), tear))
 		}
 
-		c.git.SetFront(lab.Down)
+		c.git.Intercept(lab.Down)
 		c.exits(1, "daemon --once")
 		check.Equal(t, "the cluster, with git gone too", c.configMaps(), want)
-		c.git.SetFront(nil)
+		c.git.Intercept(nil)
 
 		c.edit("configmaps/steady-0", `data: {value: edited}`)
 		if round%2 == 1 {

@@ -55,7 +55,7 @@ func TestOneBrokenApplicationStopsNoOther(t *testing.T) {
 	s := newSite(t)
 	silent := check.Must(lab.ServeHTTP(s.path("git"), false))(t)
 	t.Cleanup(silent.Close)
-	silent.SetFront(lab.Silent)
+	silent.Intercept(lab.Silent)
 	sha := s.commit("shop/a.yaml", configMap("a", "1"))
 	s.define("hung", fmt.Sprintf("source: {repoURL: %s/repo, path: shop}", silent.URL))
 	s.define("revision", fmt.Sprintf("source: {repoURL: %q, path: shop, targetRevision: mian}", s.repoURL()))
@@ -127,7 +127,7 @@ func TestPrivateRepositories(t *testing.T) {
 	ssh := check.Must(lab.ServeSSH(t.Context(), s.path("git")))(t)
 	t.Cleanup(https.Close)
 	t.Cleanup(ssh.Close)
-	https.SetFront(lab.Password("right-token"))
+	https.Intercept(lab.Password("right-token"))
 
 	s.commit("web/a.yaml", configMap("a", "1"), "shell/b.yaml", configMap("b", "1"))
 	s.ok(lab.Files{
@@ -176,7 +176,7 @@ func TestJSONKeysAndViews(t *testing.T) {
 	sha := s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
 	s.run("daemon --once")
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.run("refresh")
 	first := func(line string) json.RawMessage { return rows[json.RawMessage](s, line)[0] }
 

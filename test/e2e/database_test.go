@@ -134,7 +134,7 @@ func TestHistoryFollows(t *testing.T) {
 	awaitOutput(" Synced")
 
 	s.run("refresh")
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.run("refresh")
 	seen := awaitOutput("503")
 	counts := fmt.Sprint(strings.Count(seen, "OBSERVED"), strings.Count(seen, " Synced"))

@@ -78,7 +78,7 @@ func TestRule13TheAPIsOfAServerThatIsNotReadyDoNotCount(t *testing.T) {
 	revision := s.syncPasswordChart(group + "/v1")
 	from := s.requestCount()
 
-	proxy.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		switch {
 		case r.URL.Path == "/readyz":
 			http.Error(w, "[-]poststarthook/crd-informer-synced failed", http.StatusInternalServerError)
@@ -96,7 +96,7 @@ func TestRule13TheAPIsOfAServerThatIsNotReadyDoNotCount(t *testing.T) {
 	s.awaitPolls("shop", 3)
 	check.Equal(t, "writes while the server starts", s.requests(from, lab.Request.Writes), nil)
 
-	proxy.SetFront(nil)
+	proxy.Intercept(nil)
 	s.awaitReconciles("shop", 2)
 	s.awaitGood("shop", revision)
 	check.Equal(t, "writes once it is ready", s.requests(from, lab.Request.Writes), nil)

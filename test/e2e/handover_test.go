@@ -180,13 +180,13 @@ func TestRule12AnObjectMovesToAnApplicationWhoseSecondSourceIsDown(t *testing.T)
 	s.awaitWestSynced()
 	uid := s.uid(till)
 
-	second.SetFront(lab.Down)
+	second.Intercept(lab.Down)
 	s.awaitSync("west", model.SyncUnknown)
 	s.moveTill()
 	s.awaitEastApplied()
 	s.wasNeverDeleted(till, uid)
 
-	second.SetFront(nil)
+	second.Intercept(nil)
 	s.run("refresh west")
 	s.awaitHandover(uid)
 }

@@ -66,7 +66,7 @@ func playScenario(s *site) *scenario {
 	s.awaitSync("signs", model.OutOfSync)
 	sc.edited = moment()
 
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.run("refresh")
 	s.edit("configmaps/prices", `data: {value: free}`)
 	s.untilHas("configmaps/prices", "data.value", "2.80")
@@ -75,7 +75,7 @@ func playScenario(s *site) *scenario {
 
 	d.stop()
 	sc.stopped = moment()
-	s.git.SetFront(nil)
+	s.git.Intercept(nil)
 	sc.closed = s.commitAs("Stop printing prices", "shop/prices.yaml", lab.Gone)
 	d = s.start()
 	s.awaitGood("shop", sc.closed)
@@ -208,7 +208,7 @@ func (sc *scenario) readTimeline() {
 	line := rows[model.Timeline](sc.site, "timeline shop")[0]
 	states := map[string]model.State{
 		sc.good:    {Sync: model.Synced, Health: model.Healthy},
-		sc.stopped: model.Unseen,
+		sc.stopped: model.GapState,
 		sc.offline: {Sync: model.SyncUnknown, Health: model.Healthy, LastGoodSync: model.Synced},
 	}
 	for when, want := range states {

@@ -67,7 +67,7 @@ func TestTheDoctorGivesARemedyForEachFailure(t *testing.T) {
 		return strings.Contains(failures(), "patch configmaps in "+s.ns), failures()
 	})
 
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.write("kubeconfig", []byte("{"))
 	s.write("state/reckon.db", []byte(strings.Repeat("junk", 100)))
 	check.Contains(t, failures(), "kubeconfig: ", "database: ", "repository: ")

@@ -16,7 +16,7 @@ import (
 )
 
 var badLinks = map[string]struct {
-	front lab.Front
+	front lab.Interceptor
 	// git and cluster are what the error says when that server has the fault. A git server
 	// that trickles is left to a unit test, in which the deadline can be short.
 	git, cluster string
@@ -47,9 +47,9 @@ func checkBadLinks(t *testing.T, atGit bool) {
 
 		s := siteOn(t, first.cluster)
 		api := s.throughProxy()
-		setFront := api.SetFront
+		setFront := api.Intercept
 		if atGit {
-			setFront = s.git.SetFront
+			setFront = s.git.Intercept
 		}
 		s.configure("reckon.yaml", `schedules: {git: "@every 2s", cluster: "@every 2s"}`)
 		sha := s.commit("shop/a.yaml", configMaps("a", 2), "shop/b.yaml", configMap("b", "1"))
@@ -125,8 +125,8 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 	s.awaitGood("shop", sha)
 
 	var git, cluster throttler
-	s.git.SetFront(git.front)
-	api.SetFront(cluster.front)
+	s.git.Intercept(git.front)
+	api.Intercept(cluster.front)
 	s.awaitGood("shop", s.commit("shop/a.yaml", configMap("a", "2")))
 	if min(git.paused(), cluster.paused()) < 6*time.Second {
 		t.Fatalf("told to wait 6s, it asked git again after %s, and the cluster after %s",
@@ -146,7 +146,7 @@ func TestAnExpiredListOrWatchStartsAgain(t *testing.T) {
 
 	// These count down how many more continue tokens and watches are to expire.
 	var tokens, watches atomic.Int64
-	api.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+	api.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		query := r.URL.Query()
 		switch {
 		case query.Has("watch") && watches.Add(-1) >= 0:
@@ -195,7 +195,7 @@ func TestABrokenGroupOrWebhookConcernsItsOwnObjects(t *testing.T) {
 	s.app("signs", automated)
 	s.run("daemon --once")
 
-	api.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+	api.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		return strings.HasPrefix(r.URL.Path, "/apis/apps") && lab.Down(w, r)
 	})
 	sha := s.commit("shop/b.yaml", lab.Gone, "signs/c.yaml", configMap("c", "2"))
@@ -204,7 +204,7 @@ func TestABrokenGroupOrWebhookConcernsItsOwnObjects(t *testing.T) {
 	s.awaitGood("signs", sha)
 	check.Contains(t, s.awaitSync("shop", model.SyncUnknown).Error, "apps/v1")
 	s.present("deployments/door")
-	api.SetFront(nil)
+	api.Intercept(nil)
 	s.awaitGood("shop", sha)
 	s.absent("deployments/door")
 
@@ -232,7 +232,7 @@ func TestARotatedKubeconfig(t *testing.T) {
 	s.awaitGood("shop", sha)
 
 	old := s.user.Name
-	api.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+	api.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		return strings.HasSuffix(r.Header.Get("Authorization"), "-"+old) && lab.Answer(http.StatusUnauthorized)(w, r)
 	})
 	api.Drop()

@@ -135,7 +135,7 @@ func TestNotificationsWaitForTheLinkAcrossARestart(t *testing.T) {
 
 	up.Store(true)
 	s.start()
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.run("refresh")
 	s.until("all are delivered", func() (bool, string) { return len(delivered) >= 3, fmt.Sprint(len(delivered)) })
 	changes := []string{<-delivered, <-delivered, <-delivered}
@@ -167,7 +167,7 @@ func TestSystemdIsToldAndItsWatchdogFedThroughAnOutage(t *testing.T) {
 	awaitMessage("STATUS=1 of 1 applications Synced and Healthy")
 
 	link.LeadTo("")
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.run("refresh")
 	awaitMessage("shop is Unknown")
 	awaitMessage("WATCHDOG=1")

@@ -18,14 +18,14 @@ func TestRollbackWorksWithoutGitAndPins(t *testing.T) {
 	second := s.commit("shop/a.yaml", configMap("a", "2"), "shop/old.yaml", configMap("new", "1"))
 	s.run("daemon --once")
 
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.ok(lab.Files{"state/private/mirrors": lab.Gone}.Write(s.dir))
 	check.Contains(t, s.exits(2, "rollback shop 9").stderr, "1 ("+first[:7]+"), 2 ("+second[:7]+")")
 	s.run("rollback shop 1")
 	s.has("configmaps/a", "data.value", "1")
 	s.absent("configmaps/new")
 
-	s.git.SetFront(nil)
+	s.git.Intercept(nil)
 	third := s.commit("shop/a.yaml", configMap("a", "3"))
 	s.start()
 	status := s.await("shop", "has seen the commit", func(st model.Status) bool { return st.Revision == third })

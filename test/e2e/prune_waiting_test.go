@@ -43,7 +43,7 @@ func (s *site) goesOnWhileItsPruneWaits() (revision string) {
 func (s *site) trickle(server *lab.GitHTTP) {
 	s.Helper()
 	var caught atomic.Bool
-	server.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		caught.Store(true)
 		return lab.Trickle(w, r)
 	})
@@ -54,7 +54,7 @@ func TestRule12ABrokenApplicationThatTheCommitDidNotTouchHoldsNoPrune(t *testing
 	t.Parallel()
 	tests := map[string]func(s *site, second *lab.GitHTTP){
 		"it does not render":        func(s *site, _ *lab.GitHTTP) { s.commit("west/b.yaml", "kind: [") },
-		"its second source is down": func(_ *site, second *lab.GitHTTP) { second.SetFront(lab.Down) },
+		"its second source is down": func(_ *site, second *lab.GitHTTP) { second.Intercept(lab.Down) },
 	}
 	for name, breakWest := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -96,7 +96,7 @@ func TestRule12APruneWaitsUntilASlowApplicationLoads(t *testing.T) {
 	s.dropTill("west/b.yaml", configMap("b", "2"))
 	revision := s.goesOnWhileItsPruneWaits()
 
-	second.SetFront(nil)
+	second.Intercept(nil)
 	second.CloseClientConnections()
 	s.awaitPrune(revision)
 }
@@ -123,7 +123,7 @@ func TestASlowApplicationOnTheSameRepositoryStopsNoHeal(t *testing.T) {
 
 func TestRule12AnUnreachableOtherRepositoryDoesNotHoldAPruneForEver(t *testing.T) {
 	t.Parallel()
-	tests := map[string]lab.Front{
+	tests := map[string]lab.Interceptor{
 		"it is down":         lab.Down,
 		"its answer is slow": lab.Trickle,
 	}
@@ -135,7 +135,7 @@ func TestRule12AnUnreachableOtherRepositoryDoesNotHoldAPruneForEver(t *testing.T
 			s.startEast()
 			s.awaitWestSynced()
 
-			second.SetFront(outage)
+			second.Intercept(outage)
 			s.awaitPrune(s.dropTill())
 		})
 	}

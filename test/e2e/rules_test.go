@@ -16,11 +16,11 @@ func TestRule1TwoTimestamps(t *testing.T) {
 	s.configure("reckon.yaml", `schedules: {git: "@every 1h", cluster: "@every 1s"}`)
 	sha := s.commit("shop/a.yaml", configMap("a", "1"))
 	s.app("shop", automated)
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.start()
 	check.Equal(t, "reconciledAt before any load has succeeded", s.awaitSync("shop", model.SyncUnknown).ReconciledAt, 0)
 
-	s.git.SetFront(nil)
+	s.git.Intercept(nil)
 	s.run("refresh")
 	first := s.awaitGood("shop", sha)
 
@@ -39,10 +39,10 @@ func TestRule1TwoTimestamps(t *testing.T) {
 		check.Equal(t, fmt.Sprintf("whether %+v moved reconciledAt", c), c.ReconciledAt == c.ObservedAt, completed)
 	}
 
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	check.Equal(t, "reconciledAt after a failed fetch", rows[model.Status](s, "refresh")[0].ReconciledAt,
 		first.ReconciledAt)
-	s.git.SetFront(nil)
+	s.git.Intercept(nil)
 	if after := rows[model.Status](s, "refresh")[0]; after.ReconciledAt <= first.ReconciledAt {
 		t.Fatalf("a latest comparison did not move reconciledAt: %+v", after)
 	}
@@ -70,7 +70,7 @@ func TestRule2AnErrorIsUnknown(t *testing.T) {
 		says  []string
 	}{
 		"git outage": {
-			cause: func(s *site) { s.git.SetFront(lab.Down) },
+			cause: func(s *site) { s.git.Intercept(lab.Down) },
 			says:  []string{"503", "check the git server"},
 		},
 		"missing path": {
@@ -108,7 +108,7 @@ func TestRule2AnErrorIsUnknown(t *testing.T) {
 			check.Equal(t, "reconciledAt", s.status("shop").ReconciledAt, broken.ReconciledAt)
 			check.Equal(t, "writes during the fault", s.requests(writes, lab.Request.Writes), nil)
 
-			s.git.SetFront(nil)
+			s.git.Intercept(nil)
 			mended := s.awaitGood("shop", s.commit("shop/a.yaml", good))
 			check.Equal(t, "what is left of the fault", fmt.Sprint(mended.LastGood, mended.Conditions), "<nil> []")
 		})
@@ -252,12 +252,12 @@ func TestRule6SelfHealRestoresWhatWasTakenUp(t *testing.T) {
 	s.commit("shop/a.yaml", configMap("a", "only rendered"))
 	check.Contains(t, s.run("refresh"), "OutOfSync")
 
-	s.git.SetFront(lab.Down)
+	s.git.Intercept(lab.Down)
 	s.edit("configmaps/a", `data: {value: edited}`)
 	s.exits(1, "daemon --once")
 	s.has("configmaps/a", "data.value", "taken")
 
-	s.git.SetFront(nil)
+	s.git.Intercept(nil)
 	s.run("daemon --once")
 	s.has("configmaps/a", "data.value", "only rendered")
 }

@@ -141,7 +141,7 @@ func TestADamagedDatabaseIsSetAside(t *testing.T) {
 			damaged := s.corruptDatabase(tt.from)
 			from := s.requestCount()
 
-			s.git.SetFront(lab.Down)
+			s.git.Intercept(lab.Down)
 			check.Contains(t, s.exits(1, "daemon --once").stderr, "the database was damaged", tt.says)
 			check.Equal(t, "writes with neither git nor a fresh memory", s.requests(from, realWrite), nil)
 			setAside := s.read(s.damagedCopies()[0])
@@ -150,7 +150,7 @@ func TestADamagedDatabaseIsSetAside(t *testing.T) {
 			olderSyncs := s.sql(`SELECT count(*) FROM syncs WHERE revision = '` + first + `'`)
 			check.Equal(t, "whether the older history is back", olderSyncs == "1", tt.backup == "")
 
-			s.git.SetFront(nil)
+			s.git.Intercept(nil)
 			s.commit("shop/b.yaml", lab.Gone)
 			s.run("daemon --once")
 			s.present("configmaps/b")

@@ -13,14 +13,14 @@ import (
 	"time"
 )
 
-// A Front intercepts a server's requests. It sees each one first, and reports whether it has answered it.
-type Front func(http.ResponseWriter, *http.Request) bool
+// A Interceptor intercepts a server's requests. It sees each one first, and reports whether it has answered it.
+type Interceptor func(http.ResponseWriter, *http.Request) bool
 
 // frontSlot holds a server's current Front.
-type frontSlot struct{ front atomic.Pointer[Front] }
+type frontSlot struct{ front atomic.Pointer[Interceptor] }
 
-// SetFront makes a Front intercept the server's requests. With nil the server answers them all again.
-func (f *frontSlot) SetFront(front Front) { f.front.Store(&front) }
+// Intercept makes a Front intercept the server's requests. With nil the server answers them all again.
+func (f *frontSlot) Intercept(front Interceptor) { f.front.Store(&front) }
 
 func (f *frontSlot) answered(w http.ResponseWriter, r *http.Request) bool {
 	front := f.front.Load()
@@ -42,7 +42,7 @@ func Silent(_ http.ResponseWriter, r *http.Request) bool {
 }
 
 // Password refuses a request unless its basic password or its bearer token is want.
-func Password(want string) Front {
+func Password(want string) Interceptor {
 	return func(w http.ResponseWriter, r *http.Request) bool {
 		if _, got, _ := r.BasicAuth(); got == want || r.Header.Get("Authorization") == "Bearer "+want {
 			return false
@@ -53,7 +53,7 @@ func Password(want string) Front {
 }
 
 // Answer answers every request with the given status.
-func Answer(status int) Front {
+func Answer(status int) Interceptor {
 	return func(w http.ResponseWriter, _ *http.Request) bool {
 		http.Error(w, http.StatusText(status), status)
 		return true

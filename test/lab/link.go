@@ -30,14 +30,14 @@ func NewLink(ctx context.Context, to string) (*Link, error) {
 			if err != nil {
 				return
 			}
-			go l.Carry(context.WithoutCancel(ctx), client)
+			go l.Forward(context.WithoutCancel(ctx), client)
 		}
 	}()
 	return l, nil
 }
 
-// Carry passes one connection through the link, until either end closes.
-func (l *Link) Carry(ctx context.Context, client net.Conn) {
+// Forward passes one connection through the link, until either end closes.
+func (l *Link) Forward(ctx context.Context, client net.Conn) {
 	defer client.Close()
 	to := l.register(client)
 	defer l.unregister(client)

@@ -133,7 +133,7 @@ func (g *Generator) run(ctx context.Context, config *Config, asked time.Time) Ge
 	resolver.App, resolver.Settings = app, config.Settings
 
 	job := generate.Job{
-		Set: config.Name(), Recipe: config.Spec.Recipe,
+		Set: config.Name(), Spec: config.Spec.GenerationSpec,
 		Clusters: config.Targets.Clusters(), StepLabels: config.stepLabels(),
 	}
 	made.Err = resolver.With(ctx, nil, func(in *inputs.Set) (err error) {

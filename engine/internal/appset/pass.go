@@ -23,19 +23,19 @@ type pass struct {
 	generation Generation
 	// approved lifts the hold on removals, and asked names the children that have just looked at git.
 	approved bool
-	asked    []string
+	polled   []string
 
 	// state is the set's as the pass leaves it.
 	state model.SetState
 	steps []model.Step
-	// unsure names the children that must look at git again before a step can open.
-	unsure []string
+	// mustPoll names the children that must look at git again before a step can open.
+	mustPoll []string
 	// again is set if another pass must follow, though no child will say so.
 	again bool
 }
 
 func newPass(deps Dependencies, config *Config, generation Generation, state model.SetState) *pass {
-	state.Passes++
+	state.Reconciles++
 	state.Conditions = nil
 	return &pass{children: deps.Children, config: config, generation: generation, state: state}
 }
@@ -98,9 +98,9 @@ func (p *pass) advanceRollout(members []rollout.Member) map[string]model.SetEntr
 	}
 	d := rollout.Advance(rollout.Facts{
 		Steps: p.config.Spec.Strategy.Steps(), Members: members, Entries: p.state.Entries,
-		Inputs: p.generation.revisions(), Asked: p.asked,
+		Inputs: p.generation.revisions(), Polled: p.polled,
 	})
-	p.unsure = d.Unsure
+	p.mustPoll = d.MustPoll
 	if d.Waiting != "" {
 		p.addCondition(model.RolloutProgressing, "%s", d.Waiting)
 	}

@@ -98,7 +98,7 @@ func (s *Set) claims(config *Config) Claims {
 }
 
 func (s *Set) childChanged(old, now *api.ChildStatus) {
-	if rollout.Matters(old, now, s.Config().rolling()) {
+	if rollout.NeedsReconcile(old, now, s.Config().rolling()) {
 		s.Wake()
 	}
 }
@@ -171,17 +171,17 @@ func (s *Set) makePasses(ctx context.Context, req schedule.Request, approved boo
 		}
 
 		p := newPass(s.deps, config, generation, s.state)
-		p.approved, p.asked = approved, asked
+		p.approved, p.polled = approved, asked
 		err := s.run(ctx, p)
 		steps = append(steps, p.steps...)
-		if err == nil && len(p.unsure) == 0 {
+		if err == nil && len(p.mustPoll) == 0 {
 			return steps, nil
 		}
 		s.due.Store(true)
 		if err != nil || round == mostRounds {
 			return steps, err
 		}
-		req, asked = schedule.Request{Level: model.Latest, At: time.Now()}, p.unsure
+		req, asked = schedule.Request{Level: model.Latest, At: time.Now()}, p.mustPoll
 		s.deps.Refresh(ctx, asked, req)
 	}
 }

@@ -96,7 +96,7 @@ func (c *Config) definitionOf(w Wanted, stored children.Child) ([]byte, error) {
 	rules := slices.DeleteFunc(slices.Clone(c.Spec.IgnoreApplicationDifferences), func(rule api.Ignore) bool {
 		return rule.Name != "" && rule.Name != w.Name()
 	})
-	if err := compare.Respect(want, &current, rules); err != nil {
+	if err := compare.KeepIgnoredFields(want, &current, rules); err != nil {
 		return nil, fmt.Errorf("ignoreApplicationDifferences: %w", err)
 	}
 	return json.Marshal(want.Object)
@@ -106,7 +106,7 @@ func (c *Config) definitionOf(w Wanted, stored children.Child) ([]byte, error) {
 func preserve(want, current *manifest.Object, field string, keys []string) {
 	for _, key := range keys {
 		if value, has, _ := unstructured.NestedString(current.Object, "metadata", field, key); has {
-			manifest.Mark(want, field, key, value)
+			manifest.SetMetadata(want, field, key, value)
 		}
 	}
 }

@@ -29,7 +29,7 @@ func (t *tick) observe(ctx context.Context) (machine.Facts, error) {
 		t.spec.TargetRef.Kind, t.spec.TargetRef.Name = onRecord.Kind, onRecord.Name
 	}
 	facts := machine.Facts{
-		Spec: t.spec, Due: t.due, Elapsed: t.elapsed, Leaving: removed, Command: t.command,
+		Spec: t.spec, Due: t.due, Elapsed: t.elapsed, Removing: removed, Command: t.command,
 		Answers: map[flagger.Gate]machine.Answer{},
 	}
 	if removed && onRecord.Name == "" {
@@ -52,7 +52,7 @@ func (t *tick) observeWorkloads(ctx context.Context, facts *machine.Facts) (err 
 		return err
 	}
 	if t.primary != nil {
-		facts.Primary.Version = shape.Held(t.primary)
+		facts.Primary.Version = shape.PrimaryVersion(t.primary)
 		facts.Primary.Ready, facts.Primary.Stuck = shape.Readiness(t.primary, analysis.PrimaryReadyThreshold)
 		t.primaryReady = facts.Primary.Ready
 	}

@@ -94,7 +94,7 @@ func statusOf(config *Config, state model.CanaryState, primaryReady bool) api.Ch
 		// Only a new revision can end this.
 		status.Health, status.HoldsRevisions = model.Suspended, false
 	case state.Pending || !state.Phase.Idle():
-	case state.Phase == model.RolledBack && (state.Candidate != state.Primary || state.Awake):
+	case state.Phase == model.RolledBack && (state.Candidate != state.Primary || state.ScaledUp):
 		status.Health = model.Degraded
 	case primaryReady:
 		status.Health = model.Healthy

@@ -201,7 +201,7 @@ func (t *tick) saveIntent(d machine.Decision, w work) error {
 			return err
 		}
 	}
-	d.State.Target, d.State.Made = t.spec.Target(), w.addTo(d.State.Made)
+	d.State.Target, d.State.Created = t.spec.Target(), w.addTo(d.State.Created)
 	if err := t.save(d.State, slices.Concat(t.checks, d.Steps)); err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func (t *tick) answer(ctx context.Context, gate flagger.Gate) machine.Answer {
 
 // announce tells the webhooks whose answers decide nothing.
 func (t *tick) announce(ctx context.Context, d machine.Decision) {
-	tell := func(hook flagger.CanaryHook, phase model.CanaryPhase, metadata map[string]string) {
+	tell := func(hook flagger.Webhook, phase model.CanaryPhase, metadata map[string]string) {
 		if err := t.call(ctx, hook, phase, metadata); err != nil && ctx.Err() == nil {
 			t.deps.Log.Warn("a webhook failed", "canary", t.spec.Name, "webhook", hook.Name, "error", err)
 		}
@@ -105,7 +105,7 @@ func eventMetadata(step model.CanaryStep) map[string]string {
 
 // call returns nil for a yes.
 func (t *tick) call(
-	ctx context.Context, hook flagger.CanaryHook, phase model.CanaryPhase, metadata map[string]string,
+	ctx context.Context, hook flagger.Webhook, phase model.CanaryPhase, metadata map[string]string,
 ) error {
 	payload := webhookPayload{
 		Name: t.spec.Name, Namespace: t.spec.Namespace, Phase: phase, Checksum: t.versions.id(t.version),
@@ -131,7 +131,7 @@ func (t *tick) call(
 
 // post makes one call, and reports whether its failure may pass.
 // The answer's body is left out of the error, since it may echo a secret.
-func (t *tick) post(ctx context.Context, hook flagger.CanaryHook, body []byte) (mayPass bool, err error) {
+func (t *tick) post(ctx context.Context, hook flagger.Webhook, body []byte) (mayPass bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(hook.Timeout))
 	defer cancel()
 	caller := t.caller()

@@ -32,11 +32,11 @@ type work struct {
 }
 
 // addTo adds the work's objects to a list of those that the canary has made.
-func (w work) addTo(made []model.MadeObject) []model.MadeObject {
+func (w work) addTo(made []model.CreatedObject) []model.CreatedObject {
 	made = slices.Clone(made)
 	for _, o := range w.objects {
-		if !slices.Contains(made, o.MadeObject) {
-			made = append(made, o.MadeObject)
+		if !slices.Contains(made, o.CreatedObject) {
+			made = append(made, o.CreatedObject)
 		}
 	}
 	return made
@@ -71,7 +71,7 @@ func (t *tick) plan(ctx context.Context, d machine.Decision) (work, error) {
 		t.planHandBack(&w, state, promoted)
 		return w, nil
 	}
-	w.tidy = t.primaryReady && shape.Held(t.primary) == state.Primary
+	w.tidy = t.primaryReady && shape.PrimaryVersion(t.primary) == state.Primary
 	for _, o := range w.objects {
 		if why := t.config.Project.Forbids(o.ResourceKey, false); why != "" {
 			return work{}, faultf(model.InvalidSpecError, "%s", why)
@@ -88,7 +88,7 @@ func (t *tick) promotedVersion(ctx context.Context, id string) (shape.Version, e
 		return v, nil
 	case t.versions.id(t.version) == id:
 		return t.version, t.versions.put(t.version)
-	case t.primary != nil && shape.Held(t.primary) == id:
+	case t.primary != nil && shape.PrimaryVersion(t.primary) == id:
 		return shape.VersionOfPrimary(t.primary, t.configReader(ctx))
 	}
 	const format = "the promoted version is lost; check the target, and run 'reckon canaries promote %s'"
@@ -130,8 +130,8 @@ func (t *tick) copyNames(ctx context.Context, promoted shape.Version) (map[strin
 			return nil, err
 		}
 		names[id] = usual.Name
-		madeOwn := slices.Contains(t.state.Made, model.MadeObject{ResourceKey: own, Version: "v1"})
-		if madeOwn || shape.AnothersCopy(t.spec, live) {
+		madeOwn := slices.Contains(t.state.Created, model.CreatedObject{ResourceKey: own, Version: "v1"})
+		if madeOwn || shape.IsOtherTargetsCopy(t.spec, live) {
 			names[id] = own.Name
 		}
 	}
@@ -196,8 +196,8 @@ func (t *tick) planHandBack(w *work, state model.CanaryState, promoted shape.Ver
 		return
 	}
 	target := shape.Object{
-		MadeObject: model.MadeObject{ResourceKey: t.spec.Target(), Version: "v1"},
-		Spec:       map[string]any{"template": promoted.Template},
+		CreatedObject: model.CreatedObject{ResourceKey: t.spec.Target(), Version: "v1"},
+		Spec:          map[string]any{"template": promoted.Template},
 	}
 	w.restored = append(shape.Configs(t.spec, promoted, nil), target)
 }
@@ -206,9 +206,9 @@ func (t *tick) planHandBack(w *work, state model.CanaryState, promoted shape.Ver
 func (t *tick) targetReplicas(state model.CanaryState) int64 {
 	autoscaled := t.spec.AutoscalerRef.Name != "" || t.spec.TargetRef.Kind == "DaemonSet"
 	switch parked := shape.Parked(t.target); {
-	case state.Phase == model.Initializing, !state.Awake && parked:
+	case state.Phase == model.Initializing, !state.ScaledUp && parked:
 		return keepReplicas
-	case !state.Awake:
+	case !state.ScaledUp:
 		return 0
 	case parked && autoscaled && !t.config.Removed:
 		return max(shape.Number(&manifest.Object{Object: t.version.Scaler}, "minReplicas"), 1)

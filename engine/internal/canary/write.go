@@ -29,14 +29,14 @@ func (t *tick) write(ctx context.Context, w work) error {
 	}
 
 	next := t.state
-	for _, old := range t.state.Made {
-		if slices.ContainsFunc(w.objects, func(o shape.Object) bool { return o.MadeObject == old }) {
+	for _, old := range t.state.Created {
+		if slices.ContainsFunc(w.objects, func(o shape.Object) bool { return o.CreatedObject == old }) {
 			continue
 		}
 		if err := t.remove(ctx, old); err != nil {
 			return fmt.Errorf("delete %s: %w", old.ResourceKey, err)
 		}
-		next.Made = slices.DeleteFunc(slices.Clone(next.Made), func(o model.MadeObject) bool { return o == old })
+		next.Created = slices.DeleteFunc(slices.Clone(next.Created), func(o model.CreatedObject) bool { return o == old })
 	}
 	return t.save(next, nil)
 }
@@ -57,7 +57,7 @@ func (t *tick) put(ctx context.Context, o shape.Object, handedOver bool) error {
 		return err
 	}
 	return t.conn.Rewrite(ctx, ref, manifest.CanaryManager, func(live *manifest.Object) *manifest.Object {
-		next := o.Onto(live, t.deps.Key.Hash)
+		next := o.ApplyTo(live, t.deps.Key.Hash)
 		switch {
 		case next == nil:
 		case handedOver && t.conn.MarkedFor(next) == "":
@@ -76,13 +76,13 @@ func (t *tick) put(ctx context.Context, o shape.Object, handedOver bool) error {
 }
 
 // remove deletes an object that the canary has written, unless an application or the target now has it.
-func (t *tick) remove(ctx context.Context, o model.MadeObject) error {
+func (t *tick) remove(ctx context.Context, o model.CreatedObject) error {
 	ref, err := t.locate(ctx, o.ResourceKey, o.Version)
 	if err != nil || ref.Resource.Empty() {
 		return err
 	}
 	return t.conn.Delete(ctx, ref, "background", func(live *manifest.Object) (keep bool) {
 		hasOwner := t.conn.MarkedFor(live) != "" || len(live.GetOwnerReferences()) > 0
-		return hasOwner || !shape.Written(live) || shape.AnothersCopy(t.spec, live)
+		return hasOwner || !shape.Written(live) || shape.IsOtherTargetsCopy(t.spec, live)
 	})
 }

@@ -51,7 +51,7 @@ func indexCanaryFields(all map[string]Child) map[targetObject]CanaryFields {
 		}
 		// The proven definition counts too, so that a mistyped name lets no sync wake a version that has failed.
 		for _, definition := range [][]byte{child.Object, child.Proven} {
-			for key, pointers := range flagger.ReadCanary(definition, own.Namespace).Holds() {
+			for key, pointers := range flagger.ReadCanary(definition, own.Namespace).OwnedFields() {
 				fields[targetObject{target, key}] = CanaryFields{Canary: child.ID, Pointers: pointers}
 			}
 		}

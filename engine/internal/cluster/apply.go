@@ -52,8 +52,8 @@ func (c *Conn) sendApply(
 
 // Mark puts this installation's marks for an application on an object.
 func (c *Conn) Mark(o *manifest.Object, app string) {
-	manifest.Mark(o, "labels", manifest.InstanceLabel, c.instance)
-	manifest.Mark(o, "annotations", manifest.AppAnnotation, app)
+	manifest.SetMetadata(o, "labels", manifest.InstanceLabel, c.instance)
+	manifest.SetMetadata(o, "annotations", manifest.AppAnnotation, app)
 }
 
 // MarkedFor names the application for which this installation marked a live object.

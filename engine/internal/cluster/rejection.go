@@ -40,8 +40,10 @@ func (r *Rejection) Clashes() bool { return clashMessage.MatchString(r.Reason) }
 // Malformed reports whether the object does not fit its schema.
 func (r *Rejection) Malformed() bool { return strings.Contains(r.Reason, "typed patch object") }
 
-// Moved reports whether the object changed after it was read.
-func (r *Rejection) Moved() bool { return strings.Contains(r.Reason, "the object has been modified") }
+// Conflict reports whether the object changed after it was read.
+func (r *Rejection) Conflict() bool {
+	return strings.Contains(r.Reason, "the object has been modified")
+}
 
 // LacksNamespace reports whether its namespace does not exist.
 func (r *Rejection) LacksNamespace() bool { return strings.HasSuffix(r.Reason, namespaceRemedy) }

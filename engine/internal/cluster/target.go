@@ -69,8 +69,8 @@ func NewTarget(name, instance string, bindings Bindings) *Target {
 	return t
 }
 
-// Nowhere returns a target with no name, for which every attempt to connect fails with a reason.
-func Nowhere(reason string) *Target {
+// Unreachable returns a target with no name, for which every attempt to connect fails with a reason.
+func Unreachable(reason string) *Target {
 	t := NewTarget("", "", nil)
 	t.source.Problem = reason
 	return t
@@ -79,8 +79,8 @@ func Nowhere(reason string) *Target {
 // SetTransport has requests go through something other than the network. Call it before the first request.
 func (t *Target) SetTransport(transport http.RoundTripper) { t.transport = transport }
 
-// SetDoorbell names the file to touch when a new copy of the kubeconfig is needed. Call it before the first request.
-func (t *Target) SetDoorbell(path string) { t.copyRequestFile = path }
+// SetKubeconfigRequest names the file to touch when a new copy of the kubeconfig is needed. Call it before the first request.
+func (t *Target) SetKubeconfigRequest(path string) { t.copyRequestFile = path }
 
 // Name is the target's name.
 func (t *Target) Name() string { return t.name }

@@ -9,7 +9,7 @@ import (
 
 // obeyThrottling pauses all requests when the server as a whole asks for that.
 func obeyThrottling(next http.RoundTripper) http.RoundTripper {
-	return &netfault.Patient{RoundTripper: failFast{RoundTripper: next}, Heeds: throttlesServer}
+	return &netfault.RetryAfterTransport{RoundTripper: failFast{RoundTripper: next}, AppliesTo: throttlesServer}
 }
 
 // throttlesServer reports whether a response says that the server as a whole is

@@ -31,9 +31,9 @@ func (c *Conn) dryRunCreate(
 	})
 }
 
-// Pristine returns what the server would make of a desired object if there were
+// DryRunCreate returns what the server would make of a desired object if there were
 // none yet, or nil if it will not say. It changes nothing.
-func (c *Conn) Pristine(ctx context.Context, ref Ref, desired *manifest.Object) *manifest.Object {
+func (c *Conn) DryRunCreate(ctx context.Context, ref Ref, desired *manifest.Object) *manifest.Object {
 	created, err := c.dryRunCreate(ctx, ref, desired, metav1.FieldValidationIgnore)
 	if err != nil {
 		return nil

@@ -104,7 +104,7 @@ func TestRespect(t *testing.T) {
 	}
 	for name, tt := range tests {
 		got := object(t, "spec: "+want)
-		check.OK(t, Respect(got, object(t, live), []api.Ignore{tt.rule}))
+		check.OK(t, KeepIgnoredFields(got, object(t, live), []api.Ignore{tt.rule}))
 		check.Equal(t, name, got, object(t, "spec: "+strings.Replace(want, tt.old, tt.change, 1)))
 	}
 }

@@ -17,8 +17,8 @@ type Observation struct {
 	Now     []model.FieldDiff
 	// First is set if no object of this name has been observed before.
 	First bool
-	// Moved is set if the object's content has changed since the previous observation.
-	Moved bool
+	// Changed is set if the object's content has changed since the previous observation.
+	Changed bool
 	// Deleting is when the object was deleted, if a finalizer still holds it.
 	Deleting model.Time
 	// Pristine is set if the object was deleted and created again. It is Desired with the server's defaults. Whoever
@@ -30,9 +30,9 @@ type Observation struct {
 	Before, After []model.FieldDiff
 }
 
-// Follow returns an object's drift state after an observation. ending says how the deviations ended that are no
+// NextDriftState returns an object's drift state after an observation. ending says how the deviations ended that are no
 // longer open.
-func Follow(previous model.DriftState, seen Observation, ending model.Resolution) model.DriftState {
+func NextDriftState(previous model.DriftState, seen Observation, ending model.Resolution) model.DriftState {
 	pending := seen.Before
 	if slices.ContainsFunc(previous.Open, func(d model.Deviation) bool { return d.Type == model.DriftChanged }) {
 		pending = previous.Pending
@@ -97,7 +97,7 @@ func (c *collector) collectAdditions(seen Observation, foreign []foreignField, k
 		case seen.First:
 			// Whatever created the object owns its defaults too, so only an evident edit counts.
 			justAdded = manualEditor.MatchString(f.manager)
-		case seen.Moved && !isDefault(f, seen.Pristine) && !slices.Contains(known, f.checksum()):
+		case seen.Changed && !isDefault(f, seen.Pristine) && !slices.Contains(known, f.checksum()):
 			justAdded = slices.ContainsFunc(beforeCommit, func(b foreignField) bool { return overlap(b.Path, f.Path) })
 		}
 		c.consider(model.DriftAdded, f.FieldDiff, f.writer, justAdded)

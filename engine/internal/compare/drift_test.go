@@ -34,7 +34,7 @@ func observe(t *testing.T, git string, live *manifest.Object) Observation {
 	owners, desired, former := OwnersOf(live, nil), content(t, git), content(t, "a: 1")
 	return Observation{
 		Owners: owners, Desired: desired, Now: owners.Declared(desired),
-		Moved: true, Former: former, After: owners.Declared(former),
+		Changed: true, Former: former, After: owners.Declared(former),
 	}
 }
 
@@ -90,7 +90,7 @@ func TestWhatCountsAsDrift(t *testing.T) {
 			if tt.adjust != nil {
 				tt.adjust(&seen)
 			}
-			check.Equal(t, "the open drift", openDrift(Follow(model.DriftState{}, seen, "")), tt.want)
+			check.Equal(t, "the open drift", openDrift(NextDriftState(model.DriftState{}, seen, "")), tt.want)
 		})
 	}
 }
@@ -98,15 +98,15 @@ func TestWhatCountsAsDrift(t *testing.T) {
 func TestDriftStaysOpenUntilItIsUndone(t *testing.T) {
 	const want = "changed by kubectl-edit: data.a; added by script: data.b"
 	seen := observe(t, "a: 1", liveObject(t, "a: 2, b: 2", "kubectl-edit:a", "script:b"))
-	state := Follow(model.DriftState{}, seen, "")
+	state := NextDriftState(model.DriftState{}, seen, "")
 	check.Equal(t, "after the edits", openDrift(state), want)
 
-	seen.Moved = false
+	seen.Changed = false
 	seen.Before = seen.After
-	state = Follow(state, seen, "")
+	state = NextDriftState(state, seen, "")
 	check.Equal(t, "with no further change", openDrift(state), want)
 
-	state = Follow(state, observe(t, "a: 1", liveObject(t, "a: 1", "reckon:a")), "")
+	state = NextDriftState(state, observe(t, "a: 1", liveObject(t, "a: 1", "reckon:a")), "")
 	check.Equal(t, "after they are undone", openDrift(state), "")
 }
 

@@ -14,9 +14,9 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/script"
 )
 
-// Respect gives want the live values of the fields that the rules ignore, so that a comparison finds no difference in
+// KeepIgnoredFields gives want the live values of the fields that the rules ignore, so that a comparison finds no difference in
 // them and an apply does not change them.
-func Respect(want, live *manifest.Object, rules []api.Ignore) error {
+func KeepIgnoredFields(want, live *manifest.Object, rules []api.Ignore) error {
 	// Secrets are not masked here, because these values go back to the cluster.
 	content := Content(live, nil)
 	for _, rule := range rules {

@@ -21,8 +21,8 @@ import (
 	"github.com/reckon-cd/reckon/store"
 )
 
-// errSuspect closes a database in which damage has been met, so that the next Open looks into it.
-var errSuspect = errors.New("the database may be damaged")
+// errDamaged closes a database in which damage has been met, so that the next Open looks into it.
+var errDamaged = errors.New("the database may be damaged")
 
 // Run serves until ctx ends, and reloads on each signal from hangups. Nobody is on site,
 // so it waits for a disk that is full or read-only, and starts again after damage.
@@ -37,7 +37,7 @@ func Run(ctx context.Context, options manager.Options, hangups <-chan os.Signal)
 				return err
 			}
 		}
-		if !errors.Is(err, errSuspect) && !store.Unwritable(err) {
+		if !errors.Is(err, errDamaged) && !store.Unwritable(err) {
 			return err
 		}
 
@@ -95,16 +95,16 @@ func (d *daemon) announce() {
 func (d *daemon) reloadOnChange(ctx context.Context, edits <-chan struct{}, hangups <-chan os.Signal) error {
 	trouble := logonce.New(d.log, slog.LevelError, "reload failed")
 	for {
-		monitor.Tell("READY=1")
+		monitor.NotifySystemd("READY=1")
 		select {
 		case <-ctx.Done():
-			monitor.Tell("STOPPING=1")
+			monitor.NotifySystemd("STOPPING=1")
 			d.log.Info("stopping")
 			return nil
-		case <-d.manager.Store().Suspect():
-			return errSuspect
+		case <-d.manager.Store().DamageFound():
+			return errDamaged
 		case <-hangups:
-			monitor.Tell("RELOADING=1")
+			monitor.NotifySystemd("RELOADING=1")
 		case <-edits:
 		}
 		trouble.Report(ctx, d.manager.Reload(ctx))
@@ -116,10 +116,10 @@ func (d *daemon) keepRetention(ctx context.Context) {
 	trouble := logonce.New(d.log, slog.LevelWarn, "retention")
 	for {
 		settings, replaced := d.manager.Settings()
-		err := d.manager.Tidy(ctx)
+		err := d.manager.ApplyRetention(ctx)
 		trouble.Report(ctx, err)
 
-		outgrown := d.manager.Store().Outgrown()
+		outgrown := d.manager.Store().OverSizeLimit()
 		if err != nil {
 			// The next write would only bring the same error.
 			outgrown = nil

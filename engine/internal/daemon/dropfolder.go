@@ -98,7 +98,7 @@ func (d *daemon) importDropped(ctx context.Context, files []droppedFile) (hadRoo
 			message := fmt.Sprintf("%s was not imported: %v", path, err)
 			d.log.Warn(message)
 			// The log has it even if the history cannot.
-			_ = d.manager.Store().Note(model.Notice{Type: model.BundleRefused, Message: message})
+			_ = d.manager.Store().AddNotice(model.Notice{Type: model.BundleRefused, Message: message})
 			hadRoom = hadRoom && !store.Unwritable(err)
 		}
 	}

@@ -75,20 +75,20 @@ func (d *daemon) deliver(ctx context.Context, webhooks []api.Webhook) {
 
 	var running sync.WaitGroup
 	defer running.Wait()
-	couriers := make([]monitor.Courier, len(webhooks))
+	senders := make([]monitor.WebhookSender, len(webhooks))
 	for i, webhook := range webhooks {
-		couriers[i] = monitor.Courier{
+		senders[i] = monitor.WebhookSender{
 			Webhook: webhook, Receiver: receivers[i], Instance: db.Instance(), Outbox: db,
 			Log: d.log, Wake: make(chan struct{}, 1),
 		}
-		running.Go(func() { couriers[i].Run(ctx) })
+		running.Go(func() { senders[i].Run(ctx) })
 	}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-db.Queued():
-			for _, c := range couriers {
+			for _, c := range senders {
 				schedule.Signal(c.Wake)
 			}
 		}

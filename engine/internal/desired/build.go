@@ -182,7 +182,7 @@ func (b *build) reportDamage() {
 	const message = "its cached render was lost or damaged, " +
 		"and has been made again with the generated values that it had"
 	p.Log.Warn(message, "app", app, "cause", b.damage)
-	if err := p.Note(model.Notice{Type: model.CacheDamaged, Subject: app, Message: message}); err != nil {
+	if err := p.AddNotice(model.Notice{Type: model.CacheDamaged, Subject: app, Message: message}); err != nil {
 		p.Log.Error("the damage is not in the history", "app", app, "error", err)
 	}
 }

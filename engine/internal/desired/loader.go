@@ -45,8 +45,8 @@ type Pipeline struct {
 	Log      *slog.Logger
 	// CacheDir holds a folder of renders for each application.
 	CacheDir string
-	// Note records that a cache was found damaged.
-	Note func(model.Notice) error
+	// AddNotice records that a cache was found damaged.
+	AddNotice func(model.Notice) error
 	// Packing is set in making a bundle, for which neither plugins nor secrets are needed.
 	Packing bool
 }

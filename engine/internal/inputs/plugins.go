@@ -19,15 +19,15 @@ type LastPlugins struct {
 
 func (s *Set) pluginRequest(call render.PluginCall) plugin.Request {
 	return plugin.Request{
-		Settings:  s.Settings.Plugins,
-		Asked:     s.Asked,
-		ID:        fmt.Sprint(s.App.Name, " ", call.Source),
-		Folder:    cmp.Or(call.Folder, "."),
-		Use:       call.Use,
-		Tree:      func() (plugin.Tree, error) { return call.Tree() },
-		Variables: s.variables(call.Source),
-		Was:       s.LastPlugins.By[call.Source],
-		Rendered:  s.LastPlugins.Rendered,
+		Settings:   s.Settings.Plugins,
+		Asked:      s.Asked,
+		ID:         fmt.Sprint(s.App.Name, " ", call.Source),
+		Folder:     cmp.Or(call.Folder, "."),
+		Use:        call.Use,
+		Tree:       func() (plugin.Tree, error) { return call.Tree() },
+		Variables:  s.variables(call.Source),
+		LastPlugin: s.LastPlugins.By[call.Source],
+		Rendered:   s.LastPlugins.Rendered,
 	}
 }
 

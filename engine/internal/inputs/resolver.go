@@ -21,7 +21,7 @@ import (
 // Git reads repositories.
 type Git interface {
 	// Resolve returns the commit that a ref means.
-	Resolve(ctx context.Context, q source.Question) (string, error)
+	Resolve(ctx context.Context, q source.Query) (string, error)
 	// Open returns the files of a commit, and fetches it if need be.
 	Open(ctx context.Context, repo api.RepoURL, commit string, asked time.Time) (Snapshot, error)
 }
@@ -32,8 +32,8 @@ type Snapshot interface {
 	Commit() model.Commit
 	// Parent is the commit before, if that is on this node.
 	Parent() string
-	// Mend returns the damage that a read has met, and whether the snapshot is worth opening again.
-	Mend() (again bool, damage error)
+	// Repair returns the damage that a read has met, and whether the snapshot is worth opening again.
+	Repair() (again bool, damage error)
 }
 
 // Mirrors returns the Git that reads through the node's mirrors and imports.
@@ -86,7 +86,7 @@ func (r Resolver) Resolve(ctx context.Context) (revisions []string, err error) {
 func (r Resolver) resolveSource(ctx context.Context, i int) (string, error) {
 	src := r.App.Sources[i]
 	if src.Chart == "" {
-		return r.Git.Resolve(ctx, source.Question{SourceRef: src, Asked: r.Asked, Imported: r.Imported})
+		return r.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: r.Asked, Imported: r.Imported})
 	}
 	imported := r.Imported && r.Sources.ImportedChart(r.chart(i), src.TargetRevision)
 	return r.Sources.ResolveChart(ctx, r.chart(i), src.TargetRevision, r.Asked, imported)
@@ -94,9 +94,9 @@ func (r Resolver) resolveSource(ctx context.Context, i int) (string, error) {
 
 // ResolveBase returns the commit that a ref means in a repository which is none of the sources.
 func (r Resolver) ResolveBase(ctx context.Context, repo api.RepoURL, ref string) (string, error) {
-	q := source.Question{
+	q := source.Query{
 		SourceRef: api.SourceRef{RepoURL: repo, TargetRevision: ref},
-		Asked:     r.Asked, Imported: r.Imported, Vouched: !r.Generating,
+		Asked:     r.Asked, Imported: r.Imported, PinnedBySigned: !r.Generating,
 	}
 	commit, err := r.Git.Resolve(ctx, q)
 	if err != nil && r.Generating && r.Sources.HasImports() {
@@ -131,7 +131,7 @@ func (r Resolver) With(ctx context.Context, revisions []string, use func(*Set) e
 			if tree.snapshot == nil {
 				continue
 			}
-			again, damage := tree.snapshot.Mend()
+			again, damage := tree.snapshot.Repair()
 			if damage != nil && (!again || attempt == attempts) {
 				return damage
 			}

@@ -137,7 +137,7 @@ func (c Client) Prepare(ctx context.Context, ref cluster.Ref, want, current *man
 		c.Conn.DropUnknown(ctx, ref, want)
 	}
 	if rules := c.IgnoredFields(ref); current != nil && len(rules) > 0 {
-		if err := compare.Respect(want, current, rules); err != nil {
+		if err := compare.KeepIgnoredFields(want, current, rules); err != nil {
 			return fmt.Errorf("ignoreDifferences: %w", err)
 		}
 	}

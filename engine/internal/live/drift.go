@@ -91,7 +91,7 @@ func (obs *Observation) followDrift(
 	rejected := it.Verdict().Rejection != ""
 	before, judged := earlier.Verdicts[it.Hash]
 	switch {
-	case !seen.Moved || seen.First && !earlier.Exists():
+	case !seen.Changed || seen.First && !earlier.Exists():
 	case rejected || before.Rejection != "":
 		seen.Before, seen.After = before.Fields, seen.Owners.Latest(seen.Now)
 	case judged || !earlier.Exists():
@@ -103,10 +103,10 @@ func (obs *Observation) followDrift(
 	}
 
 	ending := model.Accepted
-	if seen.Moved {
+	if seen.Changed {
 		ending = model.Reverted
 	}
-	it.Live.DriftState = compare.Follow(earlier.DriftState, seen, ending)
+	it.Live.DriftState = compare.NextDriftState(earlier.DriftState, seen, ending)
 	it.Live.Replaced = earlier.Replaced || earlier.Exists() && earlier.UID != it.Live.UID && !earlier.Deleting
 	return nil
 }
@@ -120,7 +120,7 @@ func (obs *Observation) describe(
 		Desired: compare.Content(want, mask),
 		Now:     it.Verdict().Fields,
 		First:   !earlier.Exists() && len(earlier.Open) == 0,
-		Moved:   earlier.Content != it.Live.Content,
+		Changed: earlier.Content != it.Live.Content,
 	}
 	seen.Former = seen.Desired
 	if it.Verdict().Rejection != "" {
@@ -132,7 +132,7 @@ func (obs *Observation) describe(
 
 	if !seen.First && earlier.UID != it.Live.UID {
 		// It was deleted and made again, and the server's defaults are no addition of its maker's.
-		pristine := obs.client.Conn.Pristine(ctx, it.Ref(), want)
+		pristine := obs.client.Conn.DryRunCreate(ctx, it.Ref(), want)
 		if pristine == nil {
 			seen.First = true
 		} else {
@@ -212,8 +212,8 @@ func (c Client) AfterWrite(it *Item, want, written *manifest.Object, at time.Tim
 	if earlier := it.Live; earlier != nil && (earlier.Exists() || len(earlier.Open) > 0) {
 		content := compare.Content(want, c.Key.Mask)
 		owners := compare.OwnersOf(written, c.Key.Mask)
-		seen := compare.Observation{Owners: owners, Desired: content, Former: content, Moved: true}
-		entry.DriftState = compare.Follow(earlier.DriftState, seen, ending)
+		seen := compare.Observation{Owners: owners, Desired: content, Former: content, Changed: true}
+		entry.DriftState = compare.NextDriftState(earlier.DriftState, seen, ending)
 	}
 	return entry
 }

@@ -182,7 +182,7 @@ func (m *Manager) cleanUp(ctx context.Context, app *reconciler.Reconciler, conse
 		return nil
 	}
 	if consent {
-		if err := m.store.AllowRemovals(app.Name()); err != nil {
+		if err := m.store.AllowCleanups(app.Name()); err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,7 @@ func openDatabase(ctx context.Context, dir statedir.Dir, log *slog.Logger) (*sto
 	if !missing {
 		db, err = store.Open(ctx, dir.Database(), store.SystemClock())
 	}
-	if missing || store.Lost(err) {
+	if missing || store.NeedsRecovery(err) {
 		db, err = recoverDatabase(ctx, dir, string(instance), err, log)
 	}
 	if err != nil {
@@ -70,7 +70,7 @@ func recoverDatabase(
 		return nil, err
 	}
 	// The log has it even if the history cannot.
-	_ = db.Note(model.Notice{Type: model.Recovered, Message: "the database was damaged; " + outcome})
+	_ = db.AddNotice(model.Notice{Type: model.Recovered, Message: "the database was damaged; " + outcome})
 	return db, nil
 }
 
@@ -100,10 +100,10 @@ func (m *Manager) KeepBackups(ctx context.Context) {
 	}
 }
 
-// Tidy brings the history within its settings.
-func (m *Manager) Tidy(ctx context.Context) error {
+// ApplyRetention brings the history within its settings.
+func (m *Manager) ApplyRetention(ctx context.Context) error {
 	h := m.current.Load().settings.History
-	return m.store.Tidy(ctx, store.Retention{
+	return m.store.ApplyRetention(ctx, store.Retention{
 		Detail: time.Duration(h.Detail), Keep: time.Duration(h.Keep), MaxSize: int64(h.MaxSize),
 	})
 }
@@ -115,7 +115,7 @@ func (m *Manager) Compact(ctx context.Context, _ control.Compact) (control.Compa
 		return sizes, err
 	}
 	progress.Report(ctx, "folding and dropping old history")
-	if err := m.Tidy(ctx); err != nil && !errors.Is(err, store.ErrTooLarge) {
+	if err := m.ApplyRetention(ctx); err != nil && !errors.Is(err, store.ErrTooLarge) {
 		return sizes, err
 	}
 	progress.Report(ctx, "writing the database afresh")

@@ -63,7 +63,7 @@ func (m *Manager) importFile(ctx context.Context, r importRequest) (result contr
 	defer os.RemoveAll(stage)
 
 	progress.Report(ctx, "checking %s", r.Name)
-	delivery := source.Delivery{Files: bundle.Parts(stage), Force: r.Force}
+	delivery := source.ImportRequest{Files: bundle.Parts(stage), Force: r.Force}
 	if result.Signer, err = m.unpack(r, &delivery); err != nil {
 		return result, err
 	}
@@ -81,7 +81,7 @@ func (m *Manager) importFile(ctx context.Context, r importRequest) (result contr
 	}
 	message := describeImport(r, result)
 	m.log.Info(message)
-	return result, m.store.Note(model.Notice{Type: model.BundleImported, Message: message})
+	return result, m.store.AddNotice(model.Notice{Type: model.BundleImported, Message: message})
 }
 
 func describeImport(r importRequest, result control.Imported) string {
@@ -96,7 +96,7 @@ func describeImport(r importRequest, result control.Imported) string {
 }
 
 // unpack fills a delivery in from reckon's bundle or git's own, and names who has signed it.
-func (m *Manager) unpack(r importRequest, delivery *source.Delivery) (signer string, err error) {
+func (m *Manager) unpack(r importRequest, delivery *source.ImportRequest) (signer string, err error) {
 	file, err := os.Open(r.Path)
 	if err != nil {
 		return "", err
@@ -109,7 +109,7 @@ func (m *Manager) unpack(r importRequest, delivery *source.Delivery) (signer str
 	return m.unpackBundle(in, r, delivery)
 }
 
-func (m *Manager) unpackBundle(in io.Reader, r importRequest, delivery *source.Delivery) (signer string, err error) {
+func (m *Manager) unpackBundle(in io.Reader, r importRequest, delivery *source.ImportRequest) (signer string, err error) {
 	b, err := bundle.Open(in)
 	if err != nil {
 		return "", err
@@ -126,7 +126,7 @@ func (m *Manager) unpackBundle(in io.Reader, r importRequest, delivery *source.D
 	return signer, b.Extract(delivery.Files)
 }
 
-func (m *Manager) unpackGitBundle(in *bufio.Reader, r importRequest, delivery *source.Delivery) error {
+func (m *Manager) unpackGitBundle(in *bufio.Reader, r importRequest, delivery *source.ImportRequest) error {
 	// With keys for commits, those are checked in place of the bundle.
 	switch trust := m.current.Load().settings.Trust; {
 	case r.dropped || len(trust.BundleKeys) > 0 && len(trust.Keys) == 0:

@@ -141,7 +141,7 @@ func (m *Manager) openState(ctx context.Context) error {
 	m.dir.Sweep()
 	m.reportDamage(definitions.Damaged())
 
-	targetOptions := targets.Options{Store: m.store, Log: m.log, Doorbell: m.dir.Doorbell(), Changed: m.reloadSoon}
+	targetOptions := targets.Options{Store: m.store, Log: m.log, KubeconfigRequest: m.dir.KubeconfigRequest(), Changed: m.reloadSoon}
 	if m.options.Models != nil {
 		targetOptions.Transport = m.options.Models.Cluster
 	}
@@ -160,7 +160,7 @@ func (m *Manager) reportDamage(all []children.Damage) {
 	for _, damage := range all {
 		m.log.Warn(message, "child", damage.File, "cause", damage.Err)
 		event := model.Notice{Type: model.CacheDamaged, Subject: damage.File, Message: message}
-		if err := m.store.Note(event); err != nil {
+		if err := m.store.AddNotice(event); err != nil {
 			m.log.Error("the damage is not in the history", "child", damage.File, "error", err)
 		}
 	}
@@ -171,7 +171,7 @@ func (m *Manager) newPipeline(key *secrets.Key) *desired.Pipeline {
 	p := &desired.Pipeline{
 		Git: inputs.Mirrors(sources), Sources: sources, Renderer: render.New(m.options.Version, render.DefaultLimits),
 		Plugins: plugin.NewHost(m.dir.Scratch()), Secrets: resolve.New(m.targets.Home()),
-		Key: key, Log: m.log, CacheDir: m.dir.Renders(), Note: m.store.Note,
+		Key: key, Log: m.log, CacheDir: m.dir.ManifestCache(), AddNotice: m.store.AddNotice,
 	}
 	if models := m.options.Models; models != nil {
 		p.Git, p.Renderer = models.Git, models.Renderer

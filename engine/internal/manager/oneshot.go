@@ -204,7 +204,7 @@ func (m *Manager) Once(ctx context.Context, timeout time.Duration) (report Repor
 	if err := m.syncAll(ctx, timeout); err != nil {
 		return report, err
 	}
-	if err := m.Tidy(ctx); err != nil {
+	if err := m.ApplyRetention(ctx); err != nil {
 		m.log.Warn("retention", "error", err)
 	}
 	m.backUp(ctx, false)

@@ -49,10 +49,10 @@ func firstBinaryLine(data []byte) int {
 	return number
 }
 
-// Sole prepares a YAML file for a parser that reads only the first document, even if that is empty. If the file has
-// one document with content, Sole returns it alone, on the same lines as before. Any other file is returned as it is,
+// OnlyDocument prepares a YAML file for a parser that reads only the first document, even if that is empty. If the file has
+// one document with content, OnlyDocument returns it alone, on the same lines as before. Any other file is returned as it is,
 // and the parser reports what is wrong with it.
-func Sole(data []byte) []byte {
+func OnlyDocument(data []byte) []byte {
 	docs, _ := Split("", data)
 	if len(docs) != 1 {
 		return data

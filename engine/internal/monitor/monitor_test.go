@@ -50,7 +50,7 @@ func TestMetrics(t *testing.T) {
 
 	node := nodeWith(store.Gauges{
 		Apps:     []store.AppGauges{goodApp, warned},
-		Sets:     []model.AppSet{{Name: "shops", Passes: 2}},
+		Sets:     []model.AppSet{{Name: "shops", Reconciles: 2}},
 		Canaries: []model.Canary{canary},
 		Targets:  []model.Target{target},
 	})
@@ -120,7 +120,7 @@ func TestTheWatchdogIsPingedOnlyWhileTheDaemonIsAlive(t *testing.T) {
 		defer cancel()
 		Supervise(ctx, node, nil, slog.New(slog.DiscardHandler))
 	})
-	Tell("STOPPING=1")
+	NotifySystemd("STOPPING=1")
 
 	want := []string{"STATUS=0 of 0 applications Synced and Healthy", "WATCHDOG=1", "WATCHDOG=1", "STOPPING=1"}
 	for _, message := range want {

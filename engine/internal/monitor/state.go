@@ -93,7 +93,7 @@ func (s scrape) addConditions(name string, conditions []model.Condition) {
 
 func (s scrape) addAppSet(set model.AppSet) {
 	s = s.with("appset", set.Name)
-	s.counter("appset_passes_total", "Times that the ApplicationSet has been reconciled.", float64(set.Passes))
+	s.counter("appset_passes_total", "Times that the ApplicationSet has been reconciled.", float64(set.Reconciles))
 	s.addConditions("appset_condition", set.Conditions)
 }
 

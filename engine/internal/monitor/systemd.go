@@ -24,14 +24,14 @@ const (
 	pingsPerTimeout = 4
 )
 
-// Tell sends systemd a line such as READY=1. Outside systemd it does nothing.
+// NotifySystemd sends systemd a line such as READY=1. Outside systemd it does nothing.
 // It has no error, because the daemon must run on whether or not systemd hears it.
-func Tell(state string) { _, _ = daemon.SdNotify(false, state) }
+func NotifySystemd(state string) { _, _ = daemon.SdNotify(false, state) }
 
 // Waiting tells systemd that a daemon which cannot open its state folder has not hung.
 func Waiting(cause error) {
 	const format = "EXTEND_TIMEOUT_USEC=%d\n%s\nSTATUS=%s"
-	Tell(fmt.Sprintf(format, startExtension.Microseconds(), daemon.SdNotifyWatchdog, oneLine(cause.Error())))
+	NotifySystemd(fmt.Sprintf(format, startExtension.Microseconds(), daemon.SdNotifyWatchdog, oneLine(cause.Error())))
 }
 
 // Supervise keeps systemd's status line current, and pings its watchdog
@@ -73,11 +73,11 @@ func Supervise(ctx context.Context, n Node, changed <-chan struct{}, log *slog.L
 // tellStatus leaves the line as it is if the database cannot be read. The next change tries again.
 func tellStatus(ctx context.Context, n Node) {
 	if err := n.Failure(); err != nil {
-		Tell("STATUS=" + oneLine(err.Error()))
+		NotifySystemd("STATUS=" + oneLine(err.Error()))
 		return
 	}
 	if gauges, err := n.Gauges(ctx); err == nil {
-		Tell("STATUS=" + StatusLine(gauges))
+		NotifySystemd("STATUS=" + StatusLine(gauges))
 	}
 }
 
@@ -88,7 +88,7 @@ func pingIfAlive(ctx context.Context, n Node, timeout time.Duration, log *slog.L
 	err := n.Alive(limited)
 	switch {
 	case err == nil:
-		Tell(daemon.SdNotifyWatchdog)
+		NotifySystemd(daemon.SdNotifyWatchdog)
 	case ctx.Err() == nil:
 		log.Error("the watchdog is not fed", "error", err)
 	}

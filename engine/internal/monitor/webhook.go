@@ -30,8 +30,8 @@ type Outbox interface {
 	Sent(id int64) error
 }
 
-// Courier delivers one webhook's changes, in order and at least once.
-type Courier struct {
+// WebhookSender delivers one webhook's changes, in order and at least once.
+type WebhookSender struct {
 	api.Webhook
 	// Receiver is the webhook's name in the outbox, since its URL may be a secret.
 	Receiver string
@@ -62,11 +62,11 @@ func Receivers(key *secrets.Key, webhooks []api.Webhook) []string {
 }
 
 // Run delivers until ctx ends.
-func (c Courier) Run(ctx context.Context) { c.run(ctx, http.DefaultTransport) }
+func (c WebhookSender) Run(ctx context.Context) { c.run(ctx, http.DefaultTransport) }
 
-func (c Courier) run(ctx context.Context, transport http.RoundTripper) {
+func (c WebhookSender) run(ctx context.Context, transport http.RoundTripper) {
 	client := &http.Client{
-		Transport:     &netfault.Patient{RoundTripper: transport},
+		Transport:     &netfault.RetryAfterTransport{RoundTripper: transport},
 		Timeout:       webhookTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
@@ -94,7 +94,7 @@ func (c Courier) run(ctx context.Context, transport http.RoundTripper) {
 }
 
 // deliverNext posts the oldest change in the outbox. It returns false if there is none.
-func (c Courier) deliverNext(ctx context.Context, client *http.Client) (bool, error) {
+func (c WebhookSender) deliverNext(ctx context.Context, client *http.Client) (bool, error) {
 	changes, err := c.Outbox.Outbox(ctx, c.Receiver, 1)
 	if err != nil || len(changes) == 0 {
 		return false, err
@@ -105,7 +105,7 @@ func (c Courier) deliverNext(ctx context.Context, client *http.Client) (bool, er
 	return true, c.Outbox.Sent(changes[0].ID)
 }
 
-func (c Courier) post(ctx context.Context, client *http.Client, change model.Change) error {
+func (c WebhookSender) post(ctx context.Context, client *http.Client, change model.Change) error {
 	req, err := c.newRequest(ctx, change)
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func (c Courier) post(ctx context.Context, client *http.Client, change model.Cha
 	return nil
 }
 
-func (c Courier) newRequest(ctx context.Context, change model.Change) (*http.Request, error) {
+func (c WebhookSender) newRequest(ctx context.Context, change model.Change) (*http.Request, error) {
 	node, _ := os.Hostname() // A notification is still of use without it.
 	text := fmt.Sprintf("%s on %s is %s and %s", change.App, node, change.Sync, change.Health)
 	if change.Error != "" {

@@ -76,7 +76,7 @@ func TestDelivery(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var log bytes.Buffer
-				courier := Courier{
+				courier := WebhookSender{
 					Webhook: api.Webhook{URL: "https://chat.example/hunter22", TokenFile: tokenFile},
 					Outbox:  &memoryOutbox{changes: []model.Change{{ID: 1, App: "a"}, {ID: 2, App: "b"}}},
 					Log:     slog.New(slog.NewTextHandler(&log, nil)),

@@ -78,7 +78,7 @@ func TestWhenTheNextRequestIsSent(t *testing.T) {
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				transport := &Patient{RoundTripper: tt.response, Heeds: tt.heeds}
+				transport := &RetryAfterTransport{RoundTripper: tt.response, AppliesTo: tt.heeds}
 				send := func() error {
 					response, err := transport.RoundTrip(&http.Request{})
 					if err != nil {

@@ -21,17 +21,17 @@ const (
 // ErrToldToWait is the error of a request that was not sent.
 var ErrToldToWait = errors.New("the server has asked for a pause with Retry-After, and is left alone until then")
 
-// Patient is a transport that obeys Retry-After across calls, and so across polls.
-type Patient struct {
+// RetryAfterTransport is a transport that obeys Retry-After across calls, and so across polls.
+type RetryAfterTransport struct {
 	http.RoundTripper
-	// Heeds reports whether a 429 or a 503 speaks for the server as a whole. If it is nil, each one does.
-	Heeds func(*http.Response) bool
+	// AppliesTo reports whether a 429 or a 503 speaks for the server as a whole. If it is nil, each one does.
+	AppliesTo func(*http.Response) bool
 
 	pausedUntil atomic.Pointer[time.Time]
 }
 
 // RoundTrip implements http.RoundTripper.
-func (p *Patient) RoundTrip(req *http.Request) (*http.Response, error) {
+func (p *RetryAfterTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := p.waitOutPause(req.Context()); err != nil {
 		return nil, err
 	}
@@ -47,9 +47,9 @@ func (p *Patient) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // WrappedRoundTripper lets client-go find the connections to close.
-func (p *Patient) WrappedRoundTripper() http.RoundTripper { return p.RoundTripper }
+func (p *RetryAfterTransport) WrappedRoundTripper() http.RoundTripper { return p.RoundTripper }
 
-func (p *Patient) waitOutPause(ctx context.Context) error {
+func (p *RetryAfterTransport) waitOutPause(ctx context.Context) error {
 	until := p.pausedUntil.Load()
 	if until == nil {
 		return nil
@@ -66,11 +66,11 @@ func (p *Patient) waitOutPause(ctx context.Context) error {
 	}
 }
 
-func (p *Patient) requestedPause(response *http.Response) time.Duration {
+func (p *RetryAfterTransport) requestedPause(response *http.Response) time.Duration {
 	if response.StatusCode != http.StatusTooManyRequests && response.StatusCode != http.StatusServiceUnavailable {
 		return 0
 	}
-	if p.Heeds != nil && !p.Heeds(response) {
+	if p.AppliesTo != nil && !p.AppliesTo(response) {
 		return 0
 	}
 	return retryAfter(response.Header)

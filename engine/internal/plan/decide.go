@@ -149,7 +149,7 @@ func syncWhole(f Facts, revision model.Rendered, c *Comparison, reason string) D
 		Steps: Steps(c.Objects, prunes, nil), Watch: watched(f, c.Objects, true),
 	}
 	changes := slices.ContainsFunc(d.Steps, func(s model.Step) bool { return s.Action != model.Adopt })
-	if changes || f.State.HooksOwed {
+	if changes || f.State.HooksPending {
 		d.Hooked = true
 		d.Steps = Steps(c.Objects, prunes, c.Hooks)
 	}

@@ -130,7 +130,7 @@ func BeginSync(state model.AppState, d Decision, hookRun int64) model.AppState {
 	if hookRun != 0 {
 		state.HookRun = hookRun
 		state.HooksRunning = true
-		state.HooksOwed = !d.Removal
+		state.HooksPending = !d.Removal
 	}
 	return state
 }
@@ -180,7 +180,7 @@ func EndSync(state model.AppState, e Ended) model.AppState {
 func afterSuccess(state model.AppState, e Ended) model.AppState {
 	if e.Decision.Whole {
 		state.Complete = true
-		state.HooksOwed = false
+		state.HooksPending = false
 		state.Synced = addSynced(state.Synced, model.SyncedRender{Sync: e.Sync.ID, Rendered: e.Decision.Revision})
 		state.Synced = state.Synced[max(0, len(state.Synced)-e.HistoryLimit):]
 	}

@@ -39,11 +39,11 @@ func TestASyncFromItsIntentToItsEnd(t *testing.T) {
 	check.Equal(t, "after an interruption", end(model.Interrupted), begun)
 
 	succeeded := end(model.Succeeded)
-	check.Equal(t, "complete, and hooks owed", []bool{succeeded.Complete, succeeded.HooksOwed}, []bool{true, false})
+	check.Equal(t, "complete, and hooks owed", []bool{succeeded.Complete, succeeded.HooksPending}, []bool{true, false})
 	check.Equal(t, "renders for a rollback", succeeded.Synced, []model.SyncedRender{{Sync: 3, Rendered: d.Revision}})
 
 	failed := end(model.Failed)
-	check.Equal(t, "complete, and hooks owed", []bool{failed.Complete, failed.HooksOwed}, []bool{false, true})
+	check.Equal(t, "complete, and hooks owed", []bool{failed.Complete, failed.HooksPending}, []bool{false, true})
 	check.Equal(t, "failure", failed.Failure, model.Failure{Count: 1, Objects: []model.ResourceKey{edited.Key}})
 	check.Equal(t, "the hook run after a failure", NextHookRun(failed, "b", now), now.Unix())
 }

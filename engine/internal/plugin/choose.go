@@ -29,8 +29,8 @@ func (h *Host) Choose(ctx context.Context, r Request) (Installed, error) {
 	if err != nil {
 		return Installed{}, err
 	}
-	if slices.Contains(r.Settings.Retired, r.Was) {
-		r.Was = ""
+	if slices.Contains(r.Settings.Retired, r.LastPlugin) {
+		r.LastPlugin = ""
 	}
 
 	if r.Use != nil && r.Use.Name != "" {
@@ -47,9 +47,9 @@ func (h *Host) chooseByName(ctx context.Context, all []Installed, r Request) (In
 
 	i := slices.IndexFunc(all, func(p Installed) bool { return p.unidentified })
 	switch {
-	case i >= 0 && (r.Was == name || !r.Rendered):
+	case i >= 0 && (r.LastPlugin == name || !r.Rendered):
 		return Installed{}, fmt.Errorf("the plugin %s may be %s: %s", name, all[i].Name, all[i].Problem)
-	case r.Was == name:
+	case r.LastPlugin == name:
 		return Installed{}, errGone(name)
 	default:
 		// It may be one of the plugins that the renderer implements itself.
@@ -58,8 +58,8 @@ func (h *Host) chooseByName(ctx context.Context, all []Installed, r Request) (In
 }
 
 func (h *Host) chooseByDiscovery(ctx context.Context, all []Installed, r Request) (Installed, error) {
-	if _, installed := findByName(all, r.Was); r.Was != "" && !installed {
-		return Installed{}, errGone(r.Was)
+	if _, installed := findByName(all, r.LastPlugin); r.LastPlugin != "" && !installed {
+		return Installed{}, errGone(r.LastPlugin)
 	}
 
 	for _, p := range all {
@@ -68,7 +68,7 @@ func (h *Host) chooseByDiscovery(ctx context.Context, all []Installed, r Request
 		}
 
 		cannotTell := p.Problem != "" && (p.unidentified || len(p.Discover.Command) > 0)
-		if cannotTell && r.Rendered && r.Was != p.Name {
+		if cannotTell && r.Rendered && r.LastPlugin != p.Name {
 			// The source has done without this plugin, so it need not wait for it.
 			continue
 		}

@@ -155,8 +155,8 @@ type Request struct {
 	Use *api.PluginUse
 	// Variables are the build variables, which among other things say which revision it is.
 	Variables map[string]string
-	// Was is the plugin that last rendered the source.
-	Was string
+	// LastPlugin is the plugin that last rendered the source.
+	LastPlugin string
 	// Rendered is set if the source has been rendered before, by a plugin or not.
 	Rendered bool
 }

@@ -145,7 +145,7 @@ func TestChoose(t *testing.T) {
 			)
 			r.Settings.Retired = []string{"retired"}
 			r.Use = &api.PluginUse{Name: tt.named}
-			r.Was = tt.was
+			r.LastPlugin = tt.was
 			check.Contains(t, outcome(t, NewHost(t.TempDir()), r), tt.want)
 		})
 	}
@@ -229,7 +229,7 @@ func TestASidecarThatIsDownStopsOnlyTheSourcesThatMayNeedIt(t *testing.T) {
 	byOther := fresh
 	byOther.Rendered = true
 	bySidecar := byOther
-	bySidecar.Was = "cue"
+	bySidecar.LastPlugin = "cue"
 	for _, h := range []*Host{host, NewHost(t.TempDir())} {
 		check.Contains(t, outcome(t, h, fresh), "is down")
 		check.Contains(t, outcome(t, h, bySidecar), "down")

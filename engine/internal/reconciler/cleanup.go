@@ -14,7 +14,7 @@ import (
 
 // cleanupState is where the deletion of the application's objects on targets that it has left stands.
 type cleanupState struct {
-	pending []model.Removal
+	pending []model.Cleanup
 	// failures holds, by target, why the last attempt failed.
 	failures map[string]string
 	running  bool
@@ -50,7 +50,7 @@ func (m cleanupsChanged) deliver(r *Reconciler) {
 }
 
 func (r *Reconciler) readCleanups() error {
-	pending, err := r.deps.Store.Removals(r.loop.jobContext, r.name)
+	pending, err := r.deps.Store.Cleanups(r.loop.jobContext, r.name)
 	if err == nil {
 		r.cleanups.pending = pending
 	}
@@ -58,7 +58,7 @@ func (r *Reconciler) readCleanups() error {
 }
 
 // cleanupWaits says why a cleanup must wait if the application has some health, or returns "".
-func (r *Reconciler) cleanupWaits(cleanup model.Removal, health model.Health) string {
+func (r *Reconciler) cleanupWaits(cleanup model.Cleanup, health model.Health) string {
 	state := r.memory.state
 	return plan.CleanupWaits(plan.CleanupFacts{
 		App: r.name, Target: r.target.Name(),

@@ -29,11 +29,11 @@ func Cascade(
 	if err != nil {
 		return model.Sync{}, err
 	}
-	pending, err := deps.Store.Removals(ctx, name)
+	pending, err := deps.Store.Cleanups(ctx, name)
 	if err != nil {
 		return model.Sync{}, err
 	}
-	target = orNowhere(target, config)
+	target = orUnreachable(target, config)
 	config.App.Sync.Options = manifest.ParseRemovalOptions(remembered.State.Removal)
 	config.App.RemovalPropagation = config.App.Sync.Options.Propagation
 
@@ -84,7 +84,7 @@ func (c cleanup) run(ctx context.Context, targetName string) error {
 		// These are two names for one cluster, so its objects are the ones in use.
 		const format = "has nothing to remove from %s, which is the same cluster as %s"
 		event.Message = fmt.Sprintf(format, targetName, c.current.Name())
-		return c.deps.Store.EndRemoval(name, targetName, event)
+		return c.deps.Store.EndCleanup(name, targetName, event)
 	}
 
 	d := &detached{
@@ -102,7 +102,7 @@ func (c cleanup) run(ctx context.Context, targetName string) error {
 	if kept := len(done.Resources) - done.Count(model.Prune); kept > 0 {
 		event.Message += fmt.Sprintf(", but for %d that sync %d kept", kept, done.ID)
 	}
-	return c.deps.Store.EndRemoval(name, targetName, event)
+	return c.deps.Store.EndCleanup(name, targetName, event)
 }
 
 // detached is a removal on a target where no reconciler runs the application. It is its own syncer.Owner.

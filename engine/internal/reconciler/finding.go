@@ -23,7 +23,7 @@ type describer struct {
 	// proof may be nil.
 	proof *proof
 	// cleanupWaits says why a cleanup must wait, if the application has some health.
-	cleanupWaits func(model.Removal, model.Health) string
+	cleanupWaits func(model.Cleanup, model.Health) string
 }
 
 func (r *Reconciler) describer(s *situation, d plan.Decision) describer {

@@ -110,13 +110,13 @@ func Start(ctx context.Context, deps Dependencies, config *api.AppConfig, target
 	if err != nil {
 		return nil, err
 	}
-	pendingCleanups, err := deps.Store.Removals(ctx, name)
+	pendingCleanups, err := deps.Store.Cleanups(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 
 	r := &Reconciler{
-		name: name, target: orNowhere(target, config), deps: deps, log: deps.Log.With("app", name),
+		name: name, target: orUnreachable(target, config), deps: deps, log: deps.Log.With("app", name),
 		inbox: newInbox(deps.Activity), stopped: make(chan struct{}),
 	}
 	r.loader = deps.Pipeline.NewLoader(name, r.target)
@@ -143,11 +143,11 @@ func Start(ctx context.Context, deps Dependencies, config *api.AppConfig, target
 	return r, nil
 }
 
-func orNowhere(target *cluster.Target, config *api.AppConfig) *cluster.Target {
+func orUnreachable(target *cluster.Target, config *api.AppConfig) *cluster.Target {
 	if target != nil {
 		return target
 	}
-	return cluster.Nowhere(cmp.Or(config.Unplaced, "its target is no longer defined; add it to conf.d"))
+	return cluster.Unreachable(cmp.Or(config.Unplaced, "its target is no longer defined; add it to conf.d"))
 }
 
 // recall returns what still holds of a stored state. last is the application's last render.

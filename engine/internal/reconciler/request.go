@@ -106,7 +106,7 @@ type woken struct{}
 
 func (woken) deliver(r *Reconciler) {
 	for _, running := range r.syncs.running() {
-		running.sync.Nudge()
+		running.sync.Wake()
 	}
 	r.wake()
 }

@@ -41,7 +41,7 @@ func (c *collector) annotateCanaryTargets() error {
 		}
 
 		replicas := fmt.Sprint(value)
-		manifest.Mark(o, "annotations", manifest.ReplicasAnnotation, replicas)
+		manifest.SetMetadata(o, "annotations", manifest.ReplicasAnnotation, replicas)
 		if replicas == "0" {
 			const format = "%s has no replicas, but the primary of its Canary keeps those that it has; " +
 				"remove the Canary to stop it"

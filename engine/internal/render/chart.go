@@ -94,7 +94,7 @@ func (i ignoreInfo) IsDir() bool { return i.isDir }
 func convertForHelm(name string, data []byte) []byte {
 	base := path.Base(name)
 	if base == chartFileName {
-		return manifest.Sole(data)
+		return manifest.OnlyDocument(data)
 	}
 
 	isUTF16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})

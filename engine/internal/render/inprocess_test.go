@@ -59,7 +59,7 @@ generators:
 - plugin: {configMapRef: {name: sites}}
 template: {metadata: {name: "{{path}}"}}`
 	job := generate.Job{Set: "shops"}
-	check.OK(t, json.Unmarshal(check.Must(yaml.YAMLToJSON([]byte(spec)))(t), &job.Recipe))
+	check.OK(t, json.Unmarshal(check.Must(yaml.YAMLToJSON([]byte(spec)))(t), &job.Spec))
 	inputs := generatorInputs{tree{"sites/north/a.yaml": "", "sites/south/a.yaml": ""}}
 	want := check.Must(newRenderer(t, DefaultLimits).Generate(t.Context(), inputs, job))(t)
 	check.Equal(t, "the number of children", len(want), 3)

@@ -27,7 +27,7 @@ func (k *kustomizeFS) overrideKustomization(name string) error {
 		return err
 	}
 	var kustomization types.Kustomization
-	if err := kustomization.Unmarshal(manifest.Sole(data)); err != nil {
+	if err := kustomization.Unmarshal(manifest.OnlyDocument(data)); err != nil {
 		return explainKustomize(err, k.files)
 	}
 	kustomization.FixKustomization()

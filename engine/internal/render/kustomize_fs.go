@@ -140,7 +140,7 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 	}
 
 	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
-		data, err = k.localize(path.Dir(name), manifest.Sole(data))
+		data, err = k.localize(path.Dir(name), manifest.OnlyDocument(data))
 		if err != nil {
 			return nil, k.files.fail(fmt.Errorf("%s: %w", at.relative, err))
 		}

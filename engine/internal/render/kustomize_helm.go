@@ -32,7 +32,7 @@ func (k *kustomizeFS) inflateChart(folder string, h types.HelmChart, globals *ty
 		}
 		// This annotation makes Kustomize leave the chart's own namespaces alone.
 		fields, _ := value.(map[string]any)
-		manifest.Mark(&manifest.Object{Object: fields}, "annotations", konfig.HelmGeneratedAnnotation, "true")
+		manifest.SetMetadata(&manifest.Object{Object: fields}, "annotations", konfig.HelmGeneratedAnnotation, "true")
 
 		data, err := yaml.Marshal(value)
 		if err != nil {

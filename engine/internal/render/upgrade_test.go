@@ -42,6 +42,6 @@ func TestAnApplicationKeepsItsStoredDigests(t *testing.T) {
 func TestASetKeepsItsEncodedForm(t *testing.T) {
 	objects := loadUpgradeConfig(t)
 	set := objects.Set("shops")
-	encoded := check.Must(json.Marshal([]any{set.Spec.Recipe, objects.Targets.Clusters(), set.Lineage}))(t)
+	encoded := check.Must(json.Marshal([]any{set.Spec.GenerationSpec, objects.Targets.Clusters(), set.Lineage}))(t)
 	check.Equal(t, "the digest", digest(string(encoded)), "7491d4bd396cd55e2bf05ad812afd2ec")
 }

@@ -84,7 +84,7 @@ func (v *fakeVault) log() string {
 }
 
 func newResolver(t *testing.T) *Resolver {
-	r := New(cluster.Nowhere("there is no cluster"))
+	r := New(cluster.Unreachable("there is no cluster"))
 	t.Cleanup(r.Close)
 	return r
 }

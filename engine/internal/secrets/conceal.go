@@ -67,7 +67,7 @@ func Conceal(o *manifest.Object, more ...string) {
 	if len(text) > maxFieldsSize || slices.Contains(fields, Everything) {
 		text = []byte(`["*"]`)
 	}
-	manifest.Mark(o, "annotations", manifest.SecretFieldsAnnotation, string(text))
+	manifest.SetMetadata(o, "annotations", manifest.SecretFieldsAnnotation, string(text))
 }
 
 // ConcealValues adds to an object's list each field that contains one of some values.

@@ -82,7 +82,7 @@ func (r *repository) listRefs(ctx context.Context) (string, error) {
 // gitModel is the inputs.Git of the simulation. It holds the repositories by address.
 type gitModel map[string]*repository
 
-func (g gitModel) Resolve(ctx context.Context, q source.Question) (string, error) {
+func (g gitModel) Resolve(ctx context.Context, q source.Query) (string, error) {
 	r := g[q.RepoURL.String()]
 	head, _, err := r.listing.Get(ctx, schedule.After(q.Asked), r.listRefs)
 	return head, err
@@ -106,9 +106,9 @@ type commit struct {
 	files       files
 }
 
-func (c *commit) Commit() model.Commit { return model.Commit{SHA: c.sha} }
-func (c *commit) Parent() string       { return c.parent }
-func (c *commit) Mend() (bool, error)  { return false, nil }
+func (c *commit) Commit() model.Commit  { return model.Commit{SHA: c.sha} }
+func (c *commit) Parent() string        { return c.parent }
+func (c *commit) Repair() (bool, error) { return false, nil }
 
 // below returns the files under a folder, by their paths from there.
 func (c *commit) below(folder string) files {

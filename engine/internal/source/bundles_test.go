@@ -27,20 +27,20 @@ func newOfflineNode(t *testing.T) *fixture {
 }
 
 // deliver packs what read reads. The folder's name has brackets, which must not be taken for a pattern.
-func (f *fixture) deliver(earlier bundle.Manifest, read func()) Delivery {
+func (f *fixture) deliver(earlier bundle.Manifest, read func()) ImportRequest {
 	f.Collect()
 	read()
 
 	parts := bundle.Parts(filepath.Join(f.TempDir(), "site[1]"))
 	check.OK(f, os.Mkdir(string(parts), 0o700))
 	manifest := check.Must(f.Pack(f.Context(), earlier, parts))(f)
-	return Delivery{Manifest: manifest, ID: rand.Text(), Files: parts}
+	return ImportRequest{Manifest: manifest, ID: rand.Text(), Files: parts}
 }
 
 func TestBundlesMoveABranchOnlyForwards(t *testing.T) {
 	f := newFixture(t)
 	address := f.http(false).URL + "/repo"
-	pack := func(content string, earlier bundle.Manifest) Delivery {
+	pack := func(content string, earlier bundle.Manifest) ImportRequest {
 		f.commit(content)
 		return f.deliver(earlier, func() { f.sees(address, "main", content) })
 	}
@@ -82,7 +82,7 @@ func TestGitsOwnBundlesMayBeThin(t *testing.T) {
 		parts := bundle.Parts(t.TempDir())
 		reader := bufio.NewReader(bytes.NewReader(check.Must(os.ReadFile(file))(t)))
 		manifest := check.Must(bundle.ReadGit(reader, address, parts))(t)
-		check.Must(node.Import(Delivery{Manifest: manifest, Files: parts, Plain: true}))(t)
+		check.Must(node.Import(ImportRequest{Manifest: manifest, Files: parts, Plain: true}))(t)
 		node.sees(address, "HEAD", content)
 	}
 }
@@ -99,7 +99,7 @@ func TestAnImportAnswersOnlyUntilTheRemoteDoes(t *testing.T) {
 	check.Must(node.Import(delivery))(t)
 	src := api.SourceRef{RepoURL: check.Must(api.ParseRepoURL(address))(t), TargetRevision: "main"}
 	resolve := func() string {
-		return check.Must(node.Resolve(t.Context(), Question{SourceRef: src, Asked: time.Now(), Imported: true}))(t)
+		return check.Must(node.Resolve(t.Context(), Query{SourceRef: src, Asked: time.Now(), Imported: true}))(t)
 	}
 
 	check.Equal(t, "before the remote answers", resolve(), imported)

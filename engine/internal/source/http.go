@@ -36,7 +36,7 @@ type httpClient struct {
 	auth      transport.AuthMethod
 	transport *http.Transport
 	// retryAfter wraps transport.
-	retryAfter *netfault.Patient
+	retryAfter *netfault.RetryAfterTransport
 	received   *atomic.Int64
 
 	mu sync.Mutex
@@ -60,7 +60,7 @@ func newHTTPClient(u api.RepoURL, access api.Access, received *atomic.Int64) (*h
 		url:        u,
 		auth:       gitAuth(access),
 		transport:  base,
-		retryAfter: &netfault.Patient{RoundTripper: base},
+		retryAfter: &netfault.RetryAfterTransport{RoundTripper: base},
 		received:   received,
 	}, nil
 }

@@ -18,8 +18,8 @@ import (
 // maxRememberedBundles is how many earlier bundles the ledger keeps the ids of.
 const maxRememberedBundles = 100
 
-// Delivery is a bundle whose parts have been checked.
-type Delivery struct {
+// ImportRequest is a bundle whose parts have been checked.
+type ImportRequest struct {
 	bundle.Manifest
 	ID    string
 	Files bundle.Parts
@@ -39,7 +39,7 @@ type Position struct {
 
 // Import makes a delivery the newest that is known, and says what it has changed.
 // If it returns an error, it has changed nothing.
-func (s *Sources) Import(d Delivery) (changes []string, err error) {
+func (s *Sources) Import(d ImportRequest) (changes []string, err error) {
 	s.imports.writeMu.Lock()
 	defer s.imports.writeMu.Unlock()
 	old, err := s.imports.read()
@@ -80,7 +80,7 @@ func (l *ledger) cloneWith(bundleID string) *ledger {
 // importPlan is all that an import will change, worked out before any of it is done.
 type importPlan struct {
 	sources   *Sources
-	delivery  Delivery
+	delivery  ImportRequest
 	old, next *ledger
 	// moves maps each file of the delivery to its place among the imports.
 	moves   map[string]string

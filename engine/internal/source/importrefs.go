@@ -21,7 +21,7 @@ import (
 type refUpdate struct {
 	repo     bundle.Repository
 	url      api.RepoURL
-	delivery Delivery
+	delivery ImportRequest
 	storage  storer.EncodedObjectStorer
 	keys     trust.Keys
 	before   map[string]bundle.Ref

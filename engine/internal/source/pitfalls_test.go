@@ -15,7 +15,7 @@ import (
 func TestAServerThatDemandsMultiAckIsFetchedFromAgain(t *testing.T) {
 	f := newFixture(t)
 	server := f.http(false)
-	server.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		refused := r.Method == http.MethodPost && !bytes.Contains(body, []byte("multi_ack"))
@@ -39,12 +39,12 @@ func TestATokenInTheAddressIsInNoError(t *testing.T) {
 		http.Error(w, user+password, http.StatusInternalServerError)
 		return true
 	}
-	fronts := map[string]lab.Front{"500": echo, "authentication failed": lab.Password("other")}
+	fronts := map[string]lab.Interceptor{"500": echo, "authentication failed": lab.Password("other")}
 
 	for _, user := range []string{"hunter22@", "site:hunter22@"} {
 		url := strings.Replace(server.URL, "://", "://"+user, 1) + "/repo"
 		for want, front := range fronts {
-			server.SetFront(front)
+			server.Intercept(front)
 			check.Lacks(t, f.fails(url, "", want), "hunter22")
 		}
 	}

@@ -10,20 +10,20 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-// Question is a request for a source's revision.
-type Question struct {
+// Query is a request for a source's revision.
+type Query struct {
 	api.SourceRef
 	// Asked is when it was put. Any listing of refs that began since then is new enough.
 	Asked time.Time
 	// Imported lets a bundle answer for a remote that has not been reached since the import.
 	Imported bool
-	// Vouched is set if a signed commit names this one by its full SHA, which then needs no signature.
-	Vouched bool
+	// PinnedBySigned is set if a signed commit names this one by its full SHA, which then needs no signature.
+	PinnedBySigned bool
 }
 
 // Resolve returns the commit that a source's targetRevision means at present, if it is
 // signed as the node demands. A full SHA means itself, and needs no network.
-func (s *Sources) Resolve(ctx context.Context, q Question) (string, error) {
+func (s *Sources) Resolve(ctx context.Context, q Query) (string, error) {
 	from := s.originOf(q.RepoURL)
 	ref, found, err := s.resolveVerified(ctx, from, q)
 	if err != nil {
@@ -40,7 +40,7 @@ func (s *Sources) Resolve(ctx context.Context, q Question) (string, error) {
 	return found.commit.String(), nil
 }
 
-func (s *Sources) resolveVerified(ctx context.Context, from origin, q Question) (ref string, found tip, err error) {
+func (s *Sources) resolveVerified(ctx context.Context, from origin, q Query) (ref string, found tip, err error) {
 	repo, err := s.repository(from, q.Imported)
 	if err != nil {
 		return "", tip{}, err
@@ -50,14 +50,14 @@ func (s *Sources) resolveVerified(ctx context.Context, from origin, q Question) 
 		return "", tip{}, err
 	}
 
-	if q.Vouched && fullSHA.MatchString(q.TargetRevision) {
+	if q.PinnedBySigned && fullSHA.MatchString(q.TargetRevision) {
 		return ref, found, nil
 	}
 	return ref, found, s.verify(ctx, repo, ref, found.object, q.Asked)
 }
 
 // resolveRevision returns no ref if the revision is a SHA. A ref wins over a short SHA that looks the same.
-func resolveRevision(ctx context.Context, repo repository, q Question) (ref string, found tip, err error) {
+func resolveRevision(ctx context.Context, repo repository, q Query) (ref string, found tip, err error) {
 	if fullSHA.MatchString(q.TargetRevision) {
 		return "", tipAt(plumbing.NewHash(q.TargetRevision)), nil
 	}

@@ -72,9 +72,9 @@ func (s *Sources) Open(ctx context.Context, u api.RepoURL, commit string, asked 
 	return snapshot, nil
 }
 
-// Mend reports any damage that the snapshot has met, which a renderer may have taken for a missing
+// Repair reports any damage that the snapshot has met, which a renderer may have taken for a missing
 // file. If again is set, the damaged git mirror has been discarded, and another Open fetches a new one.
-func (s *Snapshot) Mend() (again bool, damage error) {
+func (s *Snapshot) Repair() (again bool, damage error) {
 	if s == nil || s.damage == nil {
 		return false, nil
 	}

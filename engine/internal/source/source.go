@@ -86,9 +86,9 @@ func New(dir string, deadlines Deadlines) *Sources {
 	}
 }
 
-// Borrow lets charts and imports be read from another process's folder, which is never written.
+// ReadAlsoFrom lets charts and imports be read from another process's folder, which is never written.
 // Call it before any other method.
-func (s *Sources) Borrow(dir string) {
+func (s *Sources) ReadAlsoFrom(dir string) {
 	s.borrowedDir = dir
 	s.imports = &imports{dir: filepath.Join(dir, "imports"), readOnly: true}
 }

@@ -75,7 +75,7 @@ func (f *fixture) secret(url string, values map[string]string) {
 func (f *fixture) read(url, revision, name string) (content string, err error) {
 	src := api.SourceRef{RepoURL: check.Must(api.ParseRepoURL(url))(f), TargetRevision: revision}
 	now := time.Now()
-	commit, err := f.Resolve(f.Context(), Question{SourceRef: src, Asked: now})
+	commit, err := f.Resolve(f.Context(), Query{SourceRef: src, Asked: now})
 	if err != nil {
 		return "", err
 	}
@@ -85,7 +85,7 @@ func (f *fixture) read(url, revision, name string) (content string, err error) {
 	if err == nil {
 		data, err = snapshot.Read(name)
 	}
-	if again, _ := snapshot.Mend(); again {
+	if again, _ := snapshot.Repair(); again {
 		return f.read(url, revision, name)
 	}
 	return string(data), err
@@ -198,7 +198,7 @@ func TestOnlyWhatMovedIsFetched(t *testing.T) {
 	if more := server.Bytes.Load() - sent; more > sent/10 {
 		t.Errorf("a small commit took %d bytes, and the first fetch %d", more, sent)
 	}
-	server.SetFront(lab.Down)
+	server.Intercept(lab.Down)
 	f.sees(url, pinned, "first")
 }
 
@@ -223,7 +223,7 @@ func TestADamagedMirrorIsRebuilt(t *testing.T) {
 func TestHTTPSAccess(t *testing.T) {
 	f := newFixture(t)
 	server := f.http(true)
-	server.SetFront(lab.Password("hunter22"))
+	server.Intercept(lab.Password("hunter22"))
 	url := server.URL + "/repo"
 	f.commit("private")
 	f.fails(url, "", "unknown authority", "--ca-file")
@@ -252,7 +252,7 @@ func TestAProxyIsUsed(t *testing.T) {
 		}
 		tunnels.Add(1)
 		fmt.Fprint(near, "HTTP/1.1 200 OK\r\n\r\n")
-		link.Carry(r.Context(), near)
+		link.Forward(r.Context(), near)
 	}))
 	defer proxy.Close()
 	f.commit("proxied")
@@ -295,18 +295,18 @@ func TestEveryCallHasADeadline(t *testing.T) {
 	f.deadlines.Silence = 300 * time.Millisecond
 	f.commit("first")
 	server := f.http(false)
-	server.SetFront(lab.Silent)
+	server.Intercept(lab.Silent)
 	f.fails(server.URL+"/repo", "", "silent for 300ms")
-	server.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		return r.Method == http.MethodPost && lab.Silent(w, r)
 	})
 	f.fails(server.URL+"/repo", "", "silent for 300ms")
 
 	f.deadlines = Deadlines{Silence: time.Minute, List: 2 * time.Second, Fetch: 2 * time.Second}
 	server = f.http(false)
-	server.SetFront(lab.Trickle)
+	server.Intercept(lab.Trickle)
 	f.fails(server.URL+"/repo", "", "not finished after 2s")
-	server.SetFront(func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		return r.Method == http.MethodPost && lab.Trickle(w, r)
 	})
 	f.fails(server.URL+"/repo", "", "not finished after 2s")
@@ -356,7 +356,7 @@ func TestSubmodules(t *testing.T) {
 	f.fails(url, "", "submodule vendor/base", "may not name a folder of this node")
 
 	elsewhere := f.http(false)
-	elsewhere.SetFront(lab.Password("hunter22"))
+	elsewhere.Intercept(lab.Password("hunter22"))
 	f.secret(url, map[string]string{"password": "hunter22"})
 	f.git("config -f .gitmodules submodule.vendor/base.url " + elsewhere.URL + "/base")
 	f.commit("top")
@@ -379,7 +379,7 @@ func TestManyFetchesLeaveASmallMirrorThatStillHasWhatIsPinned(t *testing.T) {
 	if len(loose) == 0 || len(loose) > 3*sweepEvery {
 		t.Fatalf("%d loose objects after %d fetches of three", len(loose), 2*sweepEvery)
 	}
-	server.SetFront(lab.Down)
+	server.Intercept(lab.Down)
 	f.sees(url, pinned, "pinned")
 
 	// Once nobody asks for it, it goes too.
@@ -402,9 +402,9 @@ func TestAnAllZeroSHAIsUnknownAndLeavesTheMirrorAlone(t *testing.T) {
 
 	snapshot, err := f.Open(t.Context(), check.Must(api.ParseRepoURL(url))(t), strings.Repeat("0", 40), time.Now())
 	check.Fails(t, err, "no branch or tag has the commit")
-	_, damage := snapshot.Mend()
+	_, damage := snapshot.Repair()
 	check.OK(t, damage)
 
-	server.SetFront(lab.Down)
+	server.Intercept(lab.Down)
 	f.sees(url, pinned, "first")
 }

@@ -29,14 +29,14 @@ func (d Dir) Private(name string) string { return filepath.Join(string(d), "priv
 // Backup is the path of the database's automatic backup.
 func (d Dir) Backup() string { return d.Private("backup.db") }
 
-// Renders is the folder of the manifest cache.
-func (d Dir) Renders() string { return d.Private("renders") }
+// ManifestCache is the folder of the manifest cache.
+func (d Dir) ManifestCache() string { return d.Private("renders") }
 
 // Scratch is a folder on the same disk, for what a crash may leave behind.
 func (d Dir) Scratch() string { return d.Private("scratch") }
 
-// Doorbell is the path of the file by which the service asks root for a copy of the kubeconfig.
-func (d Dir) Doorbell() string { return filepath.Join(string(d), "kubeconfig.wanted") }
+// KubeconfigRequest is the path of the file by which the service asks root for a copy of the kubeconfig.
+func (d Dir) KubeconfigRequest() string { return filepath.Join(string(d), "kubeconfig.wanted") }
 
 // Receive copies a file into the scratch folder, where the daemon can read it, and returns the copy's path.
 func (d Dir) Receive(from io.Reader) (string, error) {
@@ -94,7 +94,7 @@ func (d Dir) makeFolders() error {
 	if err := os.MkdirAll(string(d), 0o750); err != nil {
 		return err
 	}
-	for _, dir := range []string{d.Private(""), d.Renders(), d.Scratch()} {
+	for _, dir := range []string{d.Private(""), d.ManifestCache(), d.Scratch()} {
 		if err := durable.Mkdir(dir, 0o700); err != nil {
 			return err
 		}

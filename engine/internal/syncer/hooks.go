@@ -140,7 +140,7 @@ func (s *Sync) createHook(
 	}
 
 	want.SetName(it.Key.Name)
-	manifest.Mark(want, "annotations", runAnnotation, run)
+	manifest.SetMetadata(want, "annotations", runAnnotation, run)
 	if _, expires, _ := unstructured.NestedFieldNoCopy(want.Object, "spec", "ttlSecondsAfterFinished"); expires {
 		want.SetFinalizers(append(want.GetFinalizers(), hookFinalizer))
 	}

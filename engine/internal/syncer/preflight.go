@@ -29,12 +29,12 @@ func (s *Sync) preflight(ctx context.Context, staged bool) bool {
 			s.clashing = true
 		case rejected && rejection.Transient:
 			// An earlier wave may bring what it lacks, and a webhook may be there by then.
-			s.doomed = s.doomed || !staged && !rejection.LacksNamespace()
+			s.applyWillFail = s.applyWillFail || !staged && !rejection.LacksNamespace()
 		case staged && (!rejected || rejection.Malformed()):
 			st.Result, st.Message = model.Refused, model.Clip(err.Error())
 			return false
 		default:
-			s.doomed = true
+			s.applyWillFail = true
 		}
 	}
 	return true

@@ -95,15 +95,15 @@ type Sync struct {
 
 	// successor receives what the sync must make way for. nudge tells it to look again while it waits.
 	successor chan plan.Successor
-	nudge     chan struct{}
+	wake      chan struct{}
 	supersede sync.Once
 
 	// The rest belongs to Run.
 	id    int64
 	owner Owner
 	ended atomic.Int64
-	// doomed is set when an apply is bound to fail, and clashing when one needs what a prune frees.
-	doomed, clashing bool
+	// applyWillFail is set when an apply is bound to fail, and clashing when one needs what a prune frees.
+	applyWillFail, clashing bool
 	// definesKinds is set once a CustomResourceDefinition has been applied.
 	definesKinds atomic.Bool
 	result       Result
@@ -134,7 +134,7 @@ type Result struct {
 func New(job Job) *Sync {
 	s := &Sync{
 		job: job, client: job.Comparison.Client, clusterUID: job.Target.UID(),
-		successor: make(chan plan.Successor, 1), nudge: make(chan struct{}, 1),
+		successor: make(chan plan.Successor, 1), wake: make(chan struct{}, 1),
 	}
 	s.add(job.Decision.Steps)
 	return s
@@ -194,8 +194,8 @@ func intentOf(steps []*step) (planned []model.Step, entries []model.InventoryEnt
 // Supersede ends the sync at its next wait. It may be called from any goroutine.
 func (s *Sync) Supersede(by plan.Successor) { s.supersede.Do(func() { s.successor <- by }) }
 
-// Nudge has a sync that waits look again. It may be called from any goroutine.
-func (s *Sync) Nudge() { schedule.Signal(s.nudge) }
+// Wake has a sync that waits look again. It may be called from any goroutine.
+func (s *Sync) Wake() { schedule.Signal(s.wake) }
 
 // Run carries out the sync whose intent has been stored under an id.
 func (s *Sync) Run(ctx context.Context, id int64, owner Owner) Result {

@@ -70,7 +70,7 @@ func (s *Sync) await(ctx context.Context, quiet time.Duration, check func() (wai
 			// It stays superseded through any further wait.
 			s.successor <- by
 			return fmt.Errorf("%s %w while it waited for %s", by, errSuperseded, what)
-		case <-s.nudge:
+		case <-s.wake:
 		case <-time.After(pollPause(attempt, time.Since(began))):
 		}
 		if err := s.reconnect(ctx); err != nil {

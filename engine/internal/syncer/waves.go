@@ -107,7 +107,7 @@ func (s *Sync) runStep(ctx context.Context, st *step) {
 			return s.startHook(ctx, st)
 		case st.Action != model.Prune:
 			return s.apply(ctx, st)
-		case s.doomed:
+		case s.applyWillFail:
 			skipped = "not pruned, since another object cannot be applied"
 		default:
 			skipped, err = s.prune(ctx, st)

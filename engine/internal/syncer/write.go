@@ -145,7 +145,7 @@ func (s *Sync) applyRespecting(ctx context.Context, it *live.Item, want *manifes
 
 		written, err := s.prepareAndApply(ctx, it, want, current)
 		rejection, rejected := errors.AsType[*cluster.Rejection](err)
-		if !rejected || !rejection.Moved() || attempt == attempts {
+		if !rejected || !rejection.Conflict() || attempt == attempts {
 			return written, err
 		}
 	}

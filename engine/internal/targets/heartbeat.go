@@ -27,10 +27,10 @@ func (t *Target) Probe(ctx context.Context, since schedule.Since) error {
 	if ctx.Err() != nil || t.definition == nil {
 		return context.Cause(ctx)
 	}
-	pulseBefore, serverBefore := t.pulse, t.server
+	readinessBefore, serverBefore := t.readiness, t.server
 	if err := t.recordHeartbeat(failure); err != nil {
 		// Nothing moves for a reason that is not on record.
-		t.pulse = pulseBefore
+		t.readiness = readinessBefore
 		return err
 	}
 	if failure == nil {
@@ -38,11 +38,11 @@ func (t *Target) Probe(ctx context.Context, since schedule.Since) error {
 		t.server = conn.Server()
 	}
 
-	if t.pulse != pulseBefore || t.server != serverBefore {
+	if t.readiness != readinessBefore || t.server != serverBefore {
 		t.options.Changed()
 	}
-	if t.pulse != pulseBefore && t.onChange != nil {
-		t.onChange(pulseBefore == placement.Unasked)
+	if t.readiness != readinessBefore && t.onChange != nil {
+		t.onChange(readinessBefore == placement.Unprobed)
 	}
 	return nil
 }
@@ -59,8 +59,8 @@ func (t *Target) recordHeartbeat(failure error) error {
 
 	// A one-shot command has only the wall clock to go by.
 	silent := time.Since(cmp.Or(t.heardAt, next.LastHeartbeatAt.Std()))
-	t.pulse = placement.PulseAfter(failure == nil, next.Ready, silent, t.threshold())
-	next.Ready = t.pulse != placement.Lost
+	t.readiness = placement.ReadinessAfter(failure == nil, next.Ready, silent, t.threshold())
+	next.Ready = t.readiness != placement.NotReady
 
 	// That the node's own cluster is Ready at the very first start is no news.
 	isFirstOfHome := t.state.LastHeartbeatAt == 0 && t.Name() == api.DefaultTarget
@@ -124,9 +124,9 @@ func (t *Target) nextProbe() (wait time.Duration) {
 		return 0
 	}
 	switch threshold := t.threshold(); {
-	case t.pulse == placement.Faltering:
+	case t.readiness == placement.Failing:
 		wait = backoff.Jitter(min(threshold/4, 5*time.Second))
-	case t.pulse != placement.Answering:
+	case t.readiness != placement.Ready:
 		// The longer it has been silent, the less often it is asked.
 		wait = backoff.Jitter(min(max(time.Since(t.heardAt)/10, time.Second), threshold/2, time.Minute))
 	case t.definition.Threshold > 0:

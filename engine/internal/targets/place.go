@@ -66,7 +66,7 @@ func (p *placer) place(c *api.AppConfig) {
 	moved := now.Target != was.Target
 	if moved && p.definitions.Get(was.Target) != nil {
 		// An edit of a fixed destination is no consent to delete anything.
-		move.Owed = model.Removal{Target: was.Target, Held: !was.Chosen && !now.Chosen}
+		move.Cleanup = model.Cleanup{Target: was.Target, Held: !was.Chosen && !now.Chosen}
 	}
 	p.moves = append(p.moves, move)
 

@@ -27,8 +27,8 @@ import (
 type Options struct {
 	Store *store.Store
 	Log   *slog.Logger
-	// Doorbell is the file by which the service asks root for a copy of the kubeconfig.
-	Doorbell string
+	// KubeconfigRequest is the file by which the service asks root for a copy of the kubeconfig.
+	KubeconfigRequest string
 	// Changed is called when a target has changed in a way that may move an application. It must not block.
 	Changed func()
 	// Transport, if set, takes the place of the network.
@@ -88,7 +88,7 @@ func (r *Registry) Cluster(name string) *cluster.Target {
 // Answers reports whether the target with an ID answered its last heartbeat.
 func (r *Registry) Answers(name string) bool {
 	t := r.Get(name)
-	return t != nil && t.facts().Pulse == placement.Answering
+	return t != nil && t.facts().Readiness == placement.Ready
 }
 
 // All returns the targets in the order of their names.

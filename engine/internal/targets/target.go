@@ -29,7 +29,7 @@ type Target struct {
 	definition  *api.Target
 	credentials kubeconfig.Source
 	state       model.TargetState
-	pulse       placement.Pulse
+	readiness   placement.Readiness
 	// failure is why the last heartbeat failed, and server the address that last answered one.
 	failure, server string
 	// heardAt is its last heartbeat on the steady clock, or the start of a daemon's watch if that is later.
@@ -41,9 +41,9 @@ type Target struct {
 
 func newTarget(name string, options Options) *Target {
 	c := cluster.NewTarget(name, options.Store.Instance(), options.Store)
-	c.SetDoorbell(options.Doorbell)
+	c.SetKubeconfigRequest(options.KubeconfigRequest)
 	c.SetTransport(options.Transport)
-	return &Target{Cluster: c, options: options, queue: schedule.NewQueue(nil), pulse: placement.Unasked}
+	return &Target{Cluster: c, options: options, queue: schedule.NewQueue(nil), readiness: placement.Unprobed}
 }
 
 // Name is the target's ID.
@@ -63,7 +63,7 @@ func (t *Target) configure(definition *api.Target, nodeKubeconfig string) (chang
 	changed = t.definition != nil && credentials != t.credentials
 	if changed {
 		// What was heard over other credentials says nothing of these.
-		t.pulse, t.heardAt = placement.Unasked, time.Now()
+		t.readiness, t.heardAt = placement.Unprobed, time.Now()
 	}
 	t.definition, t.credentials = definition, credentials
 	t.Cluster.SetKubeconfig(credentials)
@@ -95,7 +95,7 @@ func (t *Target) facts() placement.Target {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return placement.Target{
-		Name: t.Name(), Pulse: t.pulse, Broken: t.credentials.Problem != "",
+		Name: t.Name(), Readiness: t.readiness, Broken: t.credentials.Problem != "",
 		Unschedulable: t.state.Unschedulable, Evicted: t.state.Evicted,
 	}
 }
@@ -152,7 +152,7 @@ func (t *Target) complete(state model.TargetState) model.TargetState {
 
 	failure := t.failure
 	for _, c := range t.state.Conditions {
-		if c.Type == model.HeartbeatError && t.pulse == placement.Unasked {
+		if c.Type == model.HeartbeatError && t.readiness == placement.Unprobed {
 			// The failure on record stands until the target has been asked.
 			failure = c.Message
 		}
@@ -172,7 +172,7 @@ func (t *Target) write(next model.TargetState, events []model.Notice) error {
 	case !reflect.DeepEqual(beaten, next):
 		return t.options.Store.SaveTarget(t.Name(), next, events...)
 	case next.LastHeartbeatAt != t.state.LastHeartbeatAt:
-		return t.options.Store.Beat(t.Name(), next)
+		return t.options.Store.SaveHeartbeat(t.Name(), next)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ func (p *Printer) AppSets(sets []model.AppSet) {
 	list(p, sets, []column[row]{
 		{"NAME", always, func(s row) string { return s.Name }},
 		{"APPS", always, func(s row) string { return number(len(s.Applications)) }},
-		{"PASSES", always, func(s row) string { return number(s.Passes) }},
+		{"PASSES", always, func(s row) string { return number(s.Reconciles) }},
 		{"STEPS", ifUsed, stepProgress},
 	})
 	p.SetConditions(sets)
@@ -58,7 +58,7 @@ func (p *Printer) AppSet(set model.AppSet, statuses []model.Status) {
 		Data(p, []model.AppSet{set})
 		return
 	}
-	p.pairs("Name", set.Name, "Passes", number(set.Passes))
+	p.pairs("Name", set.Name, "Passes", number(set.Reconciles))
 	p.SetConditions([]model.AppSet{set})
 	p.Line("")
 

@@ -28,9 +28,9 @@ func (g generation) matrix(pair []argocd.Generator, outer params) ([]params, err
 			return nil, fmt.Errorf("generators[1] with %s: %w", describe(first), err)
 		}
 		total += len(seconds[i])
-		if total > Most {
+		if total > MaxChildren {
 			const format = "it would give about %d parameter sets, over the limit of %d; narrow its generators"
-			return nil, fmt.Errorf(format, total*len(firsts)/(i+1), Most)
+			return nil, fmt.Errorf(format, total*len(firsts)/(i+1), MaxChildren)
 		}
 	}
 

@@ -14,13 +14,13 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 )
 
-// Most is the limit on the parameter sets of a generator, and on a set's children.
-const Most = 2000
+// MaxChildren is the limit on the parameter sets of a generator, and on a set's children.
+const MaxChildren = 2000
 
 // Job is everything that a set's children depend on, apart from what comes from Inputs.
 type Job struct {
 	Set      string
-	Recipe   argocd.Recipe
+	Spec     argocd.GenerationSpec
 	Clusters []api.Cluster
 	// StepLabels are the labels that decide which rollout step a child is in.
 	StepLabels []string
@@ -56,20 +56,20 @@ type generation struct {
 
 // Children renders the template once for each set of parameters.
 func Children(job Job, inputs Inputs) ([]Child, error) {
-	g := generation{Job: job, templater: newTemplater(job.Recipe), inputs: inputs}
+	g := generation{Job: job, templater: newTemplater(job.Spec), inputs: inputs}
 	var children []Child
-	for i, generator := range job.Recipe.Generators {
+	for i, generator := range job.Spec.Generators {
 		kind, shared := generator.Kind()
 		place := fmt.Sprintf("generators[%d].%s", i, kind)
 		sets, err := g.run(generator, nil)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", place, err)
 		}
-		if len(children)+len(sets) > Most {
-			return nil, fmt.Errorf("%s: the set would have over %d applications; split it", place, Most)
+		if len(children)+len(sets) > MaxChildren {
+			return nil, fmt.Errorf("%s: the set would have over %d applications; split it", place, MaxChildren)
 		}
 
-		template := overlay(decodeObject(job.Recipe.Template), withoutEmpty(decodeObject(shared.Template)))
+		template := overlay(decodeObject(job.Spec.Template), withoutEmpty(decodeObject(shared.Template)))
 		for _, p := range sets {
 			from := place + " with " + describe(p)
 			child, err := g.renderChild(template, p)

@@ -50,7 +50,7 @@ func newJob(t *testing.T, recipe string) Job {
 		Clusters:   []api.Cluster{{Name: "in-cluster"}, {Name: "East_1", Labels: map[string]string{"site": "harbour"}}},
 		StepLabels: []string{"step"},
 	}
-	check.OK(t, json.Unmarshal(check.Must(yaml.YAMLToJSON([]byte(recipe)))(t), &job.Recipe))
+	check.OK(t, json.Unmarshal(check.Must(yaml.YAMLToJSON([]byte(recipe)))(t), &job.Spec))
 	return job
 }
 

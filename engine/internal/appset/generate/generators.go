@@ -23,8 +23,8 @@ func (g generation) run(generator argocd.Generator, outer params) ([]params, err
 	if err != nil {
 		return nil, err
 	}
-	if len(sets) > Most {
-		return nil, fmt.Errorf("it gives %d parameter sets, over the limit of %d; narrow it", len(sets), Most)
+	if len(sets) > MaxChildren {
+		return nil, fmt.Errorf("it gives %d parameter sets, over the limit of %d; narrow it", len(sets), MaxChildren)
 	}
 
 	kind, shared := generator.Kind()

@@ -14,13 +14,13 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 )
 
-// templater fills in Go templates, or the legacy {{key}} placeholders, as the recipe chooses.
+// templater fills in Go templates, or the legacy {{key}} placeholders, as the spec chooses.
 type templater struct {
-	argocd.Recipe
+	argocd.GenerationSpec
 	base *template.Template
 }
 
-func newTemplater(recipe argocd.Recipe) templater {
+func newTemplater(spec argocd.GenerationSpec) templater {
 	functions := sprig.TxtFuncMap()
 	// A template from git must not read the node's environment or use its network.
 	for _, name := range []string{"env", "expandenv", "getHostByName"} {
@@ -33,7 +33,7 @@ func newTemplater(recipe argocd.Recipe) templater {
 		"fromYaml":      fromYAML[map[string]any],
 		"fromYamlArray": fromYAML[[]any],
 	})
-	return templater{Recipe: recipe, base: template.New("").Funcs(functions).Option(recipe.GoTemplateOptions...)}
+	return templater{GenerationSpec: spec, base: template.New("").Funcs(functions).Option(spec.GoTemplateOptions...)}
 }
 
 var (

@@ -2,9 +2,9 @@ package rollout
 
 import "github.com/reckon-cd/reckon/engine/internal/api"
 
-// Matters reports whether a change in a child's status calls for a reconcile of its set. A nil status means that the
+// NeedsReconcile reports whether a change in a child's status calls for a reconcile of its set. A nil status means that the
 // child does not exist. rolling is set if the set has a RollingSync strategy.
-func Matters(old, now *api.ChildStatus, rolling bool) bool {
+func NeedsReconcile(old, now *api.ChildStatus, rolling bool) bool {
 	switch {
 	case now == nil:
 		return old != nil

@@ -36,8 +36,8 @@ type Facts struct {
 	Entries []model.SetEntry
 	// Inputs holds the revisions that the generators read, with the same keys as a child's Revisions.
 	Inputs map[string]string
-	// Asked names the children that have just polled git, at the same time as the generators.
-	Asked []string
+	// Polled names the children that have just polled git, at the same time as the generators.
+	Polled []string
 }
 
 // Decision is the next state of a rollout.
@@ -48,9 +48,9 @@ type Decision struct {
 	Waiting string
 	// Mistakes says what is wrong with the steps.
 	Mistakes []string
-	// Unsure names the children whose revisions disagree, so that a step could not be opened. These children and the
+	// MustPoll names the children whose revisions disagree, so that a step could not be opened. These children and the
 	// generators must poll git again.
-	Unsure []string
+	MustPoll []string
 }
 
 // noStep is the step number of a child that no step selects. Real steps are numbered from 1.
@@ -106,7 +106,7 @@ func Advance(f Facts) Decision {
 		}
 		earlier = append(earlier, s.children...)
 	}
-	d.Unsure = slices.Compact(slices.Sorted(slices.Values(d.Unsure)))
+	d.MustPoll = slices.Compact(slices.Sorted(slices.Values(d.MustPoll)))
 	return d
 }
 
@@ -228,7 +228,7 @@ func (d *Decision) startChildren(f Facts, s step, earlier []child) {
 			continue
 		}
 		if unsure := disagreements(f, c, mustAgree); len(unsure) > 0 {
-			d.Unsure = append(d.Unsure, unsure...)
+			d.MustPoll = append(d.MustPoll, unsure...)
 			continue
 		}
 		c.entry.Status = model.StepPending
@@ -243,7 +243,7 @@ func disagreements(f Facts, c child, others []child) []string {
 	var names []string
 	compareWith := func(name string, revisions map[string]string) {
 		conflict, suspect := compareRevisions(c.Child.Revisions, revisions)
-		bothPolled := slices.Contains(f.Asked, c.Name) && slices.Contains(f.Asked, name)
+		bothPolled := slices.Contains(f.Polled, c.Name) && slices.Contains(f.Polled, name)
 		if conflict || suspect && !bothPolled {
 			names = append(names, c.Name, name)
 		}

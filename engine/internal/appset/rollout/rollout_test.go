@@ -33,14 +33,14 @@ func TestMatters(t *testing.T) {
 			old := &status{Digest: "spec", Sync: model.Synced, Health: model.Healthy}
 			now := new(*old)
 			tt.change(now)
-			check.Equal(t, "with AllAtOnce", Matters(old, now, false), tt.allAtOnce)
-			check.Equal(t, "with RollingSync", Matters(old, now, true), tt.rolling)
+			check.Equal(t, "with AllAtOnce", NeedsReconcile(old, now, false), tt.allAtOnce)
+			check.Equal(t, "with RollingSync", NeedsReconcile(old, now, true), tt.rolling)
 		})
 	}
 
-	check.Equal(t, "a child that is gone", Matters(&status{}, nil, false), true)
-	check.Equal(t, "a new child", Matters(nil, &status{}, false), false)
-	check.Equal(t, "a new child of a rollout", Matters(nil, &status{}, true), true)
+	check.Equal(t, "a child that is gone", NeedsReconcile(&status{}, nil, false), true)
+	check.Equal(t, "a new child", NeedsReconcile(nil, &status{}, false), false)
+	check.Equal(t, "a new child of a rollout", NeedsReconcile(nil, &status{}, true), true)
 }
 
 // steps returns a step for each maxUpdate. Step n selects the children with the label step=n.
@@ -121,9 +121,9 @@ func TestOneBranchUnderTwoNamesIsPolledAgain(t *testing.T) {
 	}
 	d := Advance(f)
 	check.Equal(t, "the status of b", d.Entries[1].Status, model.StepWaiting)
-	check.Equal(t, "who must poll", d.Unsure, []string{"a", "b"})
+	check.Equal(t, "who must poll", d.MustPoll, []string{"a", "b"})
 
-	f.Asked = d.Unsure
+	f.Polled = d.MustPoll
 	check.Equal(t, "once they are known to be two branches", Advance(f).Entries[1].Status, model.StepPending)
 }
 

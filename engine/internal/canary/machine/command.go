@@ -6,7 +6,7 @@ import "github.com/reckon-cd/reckon/store/model"
 func (t *tick) runCommand() {
 	s := &t.State
 	switch {
-	case t.Leaving || !s.Switched:
+	case t.Removing || !s.Switched:
 		t.Refused = "it is being set up or removed; wait for that"
 	case t.Command == Abort:
 		t.abort()

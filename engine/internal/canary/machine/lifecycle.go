@@ -33,18 +33,18 @@ func (t *tick) initialize() {
 
 	s.Phase = model.Initialized
 	s.Switched = true
-	s.Awake = false
+	s.ScaledUp = false
 	s.Traffic = noTraffic
 	t.record("the primary serves, and the target is parked")
 
 	version := t.Target.Version
-	if s.Doubted && s.Adopted && version != "" && version != s.Primary {
+	if s.Unverified && s.Adopted && version != "" && version != s.Primary {
 		s.Phase = model.RolledBack
 		s.Candidate = version
 		t.record("held, since the target's version may have failed before the database was lost; " +
 			"'reckon canaries retry' runs it")
 	}
-	s.Doubted = false
+	s.Unverified = false
 }
 
 // checkForNewVersion is the tick of a canary with no run. A version becomes the candidate only when its run starts,
@@ -56,7 +56,7 @@ func (t *tick) checkForNewVersion() {
 	case t.promotionFailed() && version == s.Primary && version == s.Candidate && t.primaryReady():
 		s.Phase = model.Promoting
 		t.record("the primary has become ready after all")
-	case version == s.Primary && (!s.Awake || t.primaryReady()):
+	case version == s.Primary && (!s.ScaledUp || t.primaryReady()):
 		t.returnToPrimary()
 	case version == s.Candidate:
 		// This version has had its run.
@@ -82,14 +82,14 @@ func (t *tick) checkForNewVersion() {
 // that has failed runs again if it comes back.
 func (t *tick) returnToPrimary() {
 	s := &t.State
-	if s.Phase != model.Waiting && s.Candidate == s.Primary && !s.Awake {
+	if s.Phase != model.Waiting && s.Candidate == s.Primary && !s.ScaledUp {
 		return
 	}
 	if s.Phase == model.Waiting {
 		s.Phase = cmp.Or(s.Before, s.Phase)
 	}
 	s.Candidate = s.Primary
-	s.Awake = false
+	s.ScaledUp = false
 	s.Traffic = noTraffic
 	t.record("the target is back at the version that the primary holds")
 }
@@ -123,7 +123,7 @@ func (t *tick) startRun(why string) {
 	s.Phase = model.Analysing
 	s.Candidate = t.Target.Version
 	s.Revision = t.Revision
-	s.Awake = true
+	s.ScaledUp = true
 	s.FailedChecks = 0
 	s.Waited = 0
 	// The start of a run is recorded even if the last step had the same words.
@@ -141,7 +141,7 @@ func (t *tick) resetProgress() {
 func (t *tick) endRun(phase model.CanaryPhase, format string, values ...any) {
 	t.resetProgress()
 	t.State.Phase = phase
-	t.State.Awake = false
+	t.State.ScaledUp = false
 	t.State.Waited = 0
 	t.Ended = true
 	t.record(format, values...)
@@ -213,7 +213,7 @@ func (t *tick) terminate() {
 		t.revertPrimary()
 	}
 	s.Phase = model.Terminating
-	s.Awake = true
+	s.ScaledUp = true
 	s.Traffic = noTraffic
 
 	switch {

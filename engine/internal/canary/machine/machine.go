@@ -53,10 +53,10 @@ type Facts struct {
 	Due bool
 	// Elapsed is the time since the last tick, due or not.
 	Elapsed time.Duration
-	// Leaving is set while the canary is being removed.
-	Leaving bool
-	Command Command
-	Answers map[flagger.Gate]Answer
+	// Removing is set while the canary is being removed.
+	Removing bool
+	Command  Command
+	Answers  map[flagger.Gate]Answer
 }
 
 // Decision is the outcome of a tick.
@@ -92,7 +92,7 @@ func Step(state model.CanaryState, f Facts) Decision {
 	switch phase := state.Phase; {
 	case f.Command != "":
 		t.runCommand()
-	case f.Leaving:
+	case f.Removing:
 		t.terminate()
 	case phase == "" || phase == model.Initializing || phase == model.Terminating:
 		t.initialize()
@@ -107,7 +107,7 @@ func Step(state model.CanaryState, f Facts) Decision {
 	default:
 		t.analyse()
 	}
-	t.State.Pending = IsPending(t.State, f.Target.Version) && !f.Leaving
+	t.State.Pending = IsPending(t.State, f.Target.Version) && !f.Removing
 	return t.Decision
 }
 
@@ -170,4 +170,4 @@ func (t *tick) promoting() bool {
 }
 
 // promotionFailed reports whether the canary's pods were left running because the primary never became ready.
-func (t *tick) promotionFailed() bool { return t.State.Phase == model.RolledBack && t.State.Awake }
+func (t *tick) promotionFailed() bool { return t.State.Phase == model.RolledBack && t.State.ScaledUp }

@@ -74,7 +74,7 @@ func (c *fakeCluster) tick() Decision {
 	if c.Primary.Version != c.state.Primary {
 		c.Primary = Workload{Version: c.state.Primary}
 	}
-	c.Target.Ready = c.Target.Ready && c.state.Awake
+	c.Target.Ready = c.Target.Ready && c.state.ScaledUp
 	return d
 }
 
@@ -83,7 +83,7 @@ func (c *fakeCluster) push(version string) { c.Target = Workload{Version: versio
 // makeReady makes every workload ready that is meant to have pods.
 func (c *fakeCluster) makeReady() {
 	c.Primary = Workload{Version: c.Primary.Version, Ready: true}
-	c.Target = Workload{Version: c.Target.Version, Ready: c.state.Awake}
+	c.Target = Workload{Version: c.Target.Version, Ready: c.state.ScaledUp}
 }
 
 // settle ticks with ready workloads until nothing changes, and lists the phase and weight after each tick. It leaves
@@ -111,7 +111,7 @@ func (c *fakeCluster) settle() string {
 func (c *fakeCluster) runUntil(phase model.CanaryPhase) {
 	c.push("B")
 	for c.state.Phase != phase || c.state.Weight != 50 {
-		c.Target.Ready = c.state.Awake
+		c.Target.Ready = c.state.ScaledUp
 		c.tick()
 	}
 }
@@ -271,7 +271,7 @@ func TestCommands(t *testing.T) {
 		"promote needs a new version":       {idle, Promote, "holds the target's version already"},
 		"retry runs a failed version again": {afterFailure, Retry, "Progressing A"},
 		"retry does not interrupt a run":    {inAnalysis, Retry, "abort it first"},
-		"no command applies during removal": {func(c *fakeCluster) { c.Leaving = true }, Abort, "set up or removed"},
+		"no command applies during removal": {func(c *fakeCluster) { c.Removing = true }, Abort, "set up or removed"},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {

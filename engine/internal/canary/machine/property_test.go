@@ -96,7 +96,7 @@ func TestRule6NoRevisionIsLostAndNoneIsPromotedUnanalysed(t *testing.T) {
 		for range 20 {
 			s.readyTick(t)
 		}
-		settled := s.state.Phase.Idle() && !s.state.Awake && !s.state.Pending
+		settled := s.state.Phase.Idle() && !s.state.ScaledUp && !s.state.Pending
 		promoted := s.state.Primary == s.Target.Version
 		rejected := s.tried && s.state.Phase == model.RolledBack
 		if !settled || !promoted && !rejected {

@@ -29,7 +29,7 @@ const (
 //
 // The digest of its JSON is stored in the cluster, so renaming a field would cause every object to be written again.
 type Object struct {
-	model.MadeObject
+	model.CreatedObject
 	// Labels and Annotations are added to those of the live object. An empty value removes an entry.
 	Labels, Annotations map[string]string
 	// Spec and Top replace the fields that they name, in the spec and at the top level. A nil value removes a field.
@@ -40,18 +40,18 @@ type Object struct {
 
 func newObject(key model.ResourceKey, version string) Object {
 	return Object{
-		MadeObject:  model.MadeObject{ResourceKey: key, Version: version},
-		Labels:      map[string]string{},
-		Annotations: map[string]string{},
+		CreatedObject: model.CreatedObject{ResourceKey: key, Version: version},
+		Labels:        map[string]string{},
+		Annotations:   map[string]string{},
 	}
 }
 
 // Written reports whether a canary has written an object.
 func Written(live *manifest.Object) bool { return manifest.Annotation(live, digestAnnotation) != "" }
 
-// Onto returns a copy of the live object with the wanted fields set. live is nil if the object does not exist. Onto
+// ApplyTo returns a copy of the live object with the wanted fields set. live is nil if the object does not exist. ApplyTo
 // returns nil if there is nothing to change.
-func (o Object) Onto(live *manifest.Object, hash func([]byte) string) *manifest.Object {
+func (o Object) ApplyTo(live *manifest.Object, hash func([]byte) string) *manifest.Object {
 	// The way through JSON gives the values the types that they have in a live object. Neither step can fail, since
 	// an Object holds only plain values.
 	data, _ := json.Marshal(o)
@@ -107,7 +107,7 @@ func (u *update) setMetadata(field string, wanted map[string]string) {
 		if value == "" {
 			delete(entries, key)
 		} else {
-			manifest.Mark(u.object, field, key, value)
+			manifest.SetMetadata(u.object, field, key, value)
 		}
 	}
 }

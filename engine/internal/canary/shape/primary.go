@@ -31,8 +31,8 @@ func PrimaryKey(c *flagger.Canary) model.ResourceKey {
 	return c.Key("apps", c.TargetRef.Kind, c.TargetRef.Name+primarySuffix)
 }
 
-// Held returns the version that a primary is annotated with.
-func Held(primary *manifest.Object) string {
+// PrimaryVersion returns the version that a primary is annotated with.
+func PrimaryVersion(primary *manifest.Object) string {
 	version, _ := podAnnotations(primary)[versionAnnotation].(string)
 	return version
 }
@@ -49,8 +49,8 @@ func podAnnotations(workload *manifest.Object) fields {
 	return nested(workload.Object, "spec", "template", "metadata", "annotations")
 }
 
-// AnothersCopy reports whether a live object, which may be nil, is a copy that another target's primary reads.
-func AnothersCopy(c *flagger.Canary, live *manifest.Object) bool {
+// IsOtherTargetsCopy reports whether a live object, which may be nil, is a copy that another target's primary reads.
+func IsOtherTargetsCopy(c *flagger.Canary, live *manifest.Object) bool {
 	if live == nil {
 		return false
 	}
@@ -129,7 +129,7 @@ func primaryTemplate(c *flagger.Canary, v Version, id string, copies map[string]
 			ref.setName(name)
 		}
 	}
-	manifest.Mark(&manifest.Object{Object: template}, "annotations", versionAnnotation, id)
+	manifest.SetMetadata(&manifest.Object{Object: template}, "annotations", versionAnnotation, id)
 	return template
 }
 

@@ -122,9 +122,9 @@ func TestAPrimaryReadsBackAsTheTargetsVersion(t *testing.T) {
 	usual, fallback := CopyKeys(c, "ConfigMap/settings")
 	for _, name := range []string{usual.Name, fallback.Name} {
 		copies := map[string]string{"ConfigMap/settings": name}
-		primary := Primary(c, v, "v1", 2, copies, nil)[0].Onto(nil, checksum)
+		primary := Primary(c, v, "v1", 2, copies, nil)[0].ApplyTo(nil, checksum)
 		check.Contains(t, fmt.Sprint(primary.Object), "name:"+name, "app:web-primary", "[web-primary other]")
-		check.Equal(t, "its version", Held(primary), "v1")
+		check.Equal(t, "its version", PrimaryVersion(primary), "v1")
 		check.Equal(t, "it is a primary", IsPrimary(primary), true)
 
 		again := check.Must(VersionOfPrimary(primary, reader(t, "data: {a: b}")))(t)
@@ -141,10 +141,10 @@ func TestAnAutoscalerKeepsTheReplicas(t *testing.T) {
 	equalYAML(t, "the autoscaler", objects[1].Spec,
 		`{minReplicas: 1, maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web-primary}}`)
 
-	live := objects[0].Onto(nil, checksum)
+	live := objects[0].ApplyTo(nil, checksum)
 	check.Equal(t, "the first replicas", Number(live, "spec", "replicas"), 2)
 	nested(live.Object, "spec")["replicas"] = int64(7)
-	check.Equal(t, "the write after scaling", objects[0].Onto(live, checksum), nil)
+	check.Equal(t, "the write after scaling", objects[0].ApplyTo(live, checksum), nil)
 }
 
 func TestOntoWritesOnlyWhatDiffers(t *testing.T) {
@@ -162,9 +162,9 @@ func TestOntoWritesOnlyWhatDiffers(t *testing.T) {
 		"the digest is gone":      {func(o fields) { delete(nested(o, "metadata"), "annotations") }, true},
 	}
 	for name, tt := range tests {
-		live := wanted.Onto(nil, checksum)
+		live := wanted.ApplyTo(nil, checksum)
 		tt.edit(live.Object)
-		check.Equal(t, name, wanted.Onto(live, checksum) != nil, tt.want)
+		check.Equal(t, name, wanted.ApplyTo(live, checksum) != nil, tt.want)
 	}
 }
 
@@ -183,7 +183,7 @@ func TestDigestsAreStable(t *testing.T) {
 
 	digests := []string{checksum(v.Identity())}
 	for _, o := range objects {
-		digests = append(digests, manifest.Annotation(o.Onto(nil, checksum), digestAnnotation))
+		digests = append(digests, manifest.Annotation(o.ApplyTo(nil, checksum), digestAnnotation))
 	}
 	check.Equal(t, "the digests", fmt.Sprint(digests), "[9452e056 76f6d239 adbf3b87 3ba99f2e f9cb9d59]")
 }
@@ -250,11 +250,11 @@ func TestNginxGetsACopyOfTheIngress(t *testing.T) {
 		analysis: {iterations: 1, match: [{headers: {cookie: {exact: beta}, x-user: {exact: me}}}]}`)
 	ingress := parse(t, "spec: {rules: [{http: {paths: [{backend: {service: {name: web}}}]}}]}")
 
-	matched := check.Must(Route(c, model.Traffic{Matched: true}, false, ingress))(t).Onto(nil, checksum)
+	matched := check.Must(Route(c, model.Traffic{Matched: true}, false, ingress))(t).ApplyTo(nil, checksum)
 	check.Contains(t, fmt.Sprint(matched.Object),
 		"service:map[name:web-canary]", "by-cookie:beta", "by-header:x-user", "by-header-value:me")
 
-	weighted := check.Must(Route(c, model.Traffic{Weight: 30}, false, ingress))(t).Onto(matched, checksum)
+	weighted := check.Must(Route(c, model.Traffic{Weight: 30}, false, ingress))(t).ApplyTo(matched, checksum)
 	check.Contains(t, fmt.Sprint(weighted.Object), "canary-weight:30")
 	check.Lacks(t, fmt.Sprint(weighted.Object), "by-cookie", "by-header")
 

@@ -37,7 +37,7 @@ func (s *ApplicationSet) ID() string { return api.SetPrefix + s.Name() }
 
 // SetSpec is an ApplicationSet's spec.
 type SetSpec struct {
-	Recipe
+	GenerationSpec
 	SyncPolicy struct {
 		ApplicationsSync            string `json:"applicationsSync"`
 		PreserveResourcesOnDeletion bool   `json:"preserveResourcesOnDeletion"`
@@ -61,8 +61,8 @@ func (s SetSpec) Deletes() bool {
 	return s.SyncPolicy.ApplicationsSync != "create-only" && s.SyncPolicy.ApplicationsSync != "create-update"
 }
 
-// Recipe is the part of a set that says what its children are.
-type Recipe struct {
+// GenerationSpec is the part of a set that says what its children are.
+type GenerationSpec struct {
 	Generators        []Generator `json:"generators"`
 	Template          api.JSON    `json:"template,omitempty"`
 	TemplatePatch     string      `json:"templatePatch"`
@@ -148,8 +148,8 @@ func (s SetSpec) choosesItsOwnSources() bool {
 	if !s.hasRemoteInput() {
 		return true
 	}
-	recipe, _ := json.Marshal(s.Recipe) // A Recipe holds only plain values, so this cannot fail.
-	return !templatedRepoURL.Match(recipe) && !strings.Contains(s.TemplatePatch, "repoURL")
+	encoded, _ := json.Marshal(s.GenerationSpec) // It holds only plain values, so this cannot fail.
+	return !templatedRepoURL.Match(encoded) && !strings.Contains(s.TemplatePatch, "repoURL")
 }
 
 // hasRemoteInput reports whether any generator gets parameters from a plugin or a remote repository.

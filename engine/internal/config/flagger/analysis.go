@@ -26,7 +26,7 @@ type Analysis struct {
 	PrimaryReadyThreshold int64              `json:"primaryReadyThreshold"`
 	CanaryReadyThreshold  int64              `json:"canaryReadyThreshold"`
 	Metrics               []Metric           `json:"metrics"`
-	Webhooks              []CanaryHook       `json:"webhooks"`
+	Webhooks              []Webhook          `json:"webhooks"`
 	Alerts                yaml.Node          `json:"alerts"`
 	SessionAffinity       decode.Unsupported `json:"sessionAffinity"`
 }
@@ -107,8 +107,8 @@ var gates = []string{
 	string(ConfirmPromotion), string(Rollback), string(PostRollout), string(OnEvent),
 }
 
-// CanaryHook is one of a canary's webhooks.
-type CanaryHook struct {
+// Webhook is one of a canary's webhooks.
+type Webhook struct {
 	Name       string            `json:"name"`
 	Type       Gate              `json:"type"`
 	URL        string            `json:"url"`

@@ -169,8 +169,8 @@ func (c *Canary) Route() (key model.ResourceKey, version string) {
 	return key, ""
 }
 
-// Holds lists, as JSON pointers, the fields of other objects that the canary writes and a sync must leave alone.
-func (c *Canary) Holds() map[model.ResourceKey][]string {
+// OwnedFields lists, as JSON pointers, the fields of other objects that the canary writes and a sync must leave alone.
+func (c *Canary) OwnedFields() map[model.ResourceKey][]string {
 	holds := map[model.ResourceKey][]string{c.Target(): {"/spec/replicas"}}
 	if c.TargetRef.Kind == "DaemonSet" {
 		escaped := strings.ReplaceAll(ParkingSelector, "/", "~1")

@@ -249,7 +249,7 @@ func (m Metric) check(d *decode.Decoder, field string) {
 	}
 }
 
-func (h CanaryHook) check(d *decode.Decoder, field string) {
+func (h Webhook) check(d *decode.Decoder, field string) {
 	switch gate := string(h.Type); {
 	case !slices.Contains(gates, gate):
 		d.Errorf(field+".type", "%q is not known; %s", gate, suggest.Hint(gate, gates))

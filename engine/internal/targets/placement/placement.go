@@ -9,36 +9,36 @@ import (
 	"time"
 )
 
-// Pulse is a target's readiness according to its heartbeats. Its value is used in messages, after the target's name.
-type Pulse string
+// Readiness is a target's readiness according to its heartbeats. Its value is used in messages, after the target's name.
+type Readiness string
 
 // The pulses.
 const (
-	// Unasked means that this process has not probed the target yet. An old heartbeat does not count as a missed one.
-	Unasked Pulse = "has not been asked yet"
-	// Answering means that the last probe succeeded.
-	Answering Pulse = "is Ready"
-	// Faltering means that probes fail, but have not yet done so for as long as the target's threshold.
-	Faltering Pulse = "does not answer"
-	// Lost means that probes have failed for longer than the threshold, or that none has ever succeeded.
-	Lost Pulse = "is not Ready"
+	// Unprobed means that this process has not probed the target yet. An old heartbeat does not count as a missed one.
+	Unprobed Readiness = "has not been asked yet"
+	// Ready means that the last probe succeeded.
+	Ready Readiness = "is Ready"
+	// Failing means that probes fail, but have not yet done so for as long as the target's threshold.
+	Failing Readiness = "does not answer"
+	// NotReady means that probes have failed for longer than the threshold, or that none has ever succeeded.
+	NotReady Readiness = "is not Ready"
 )
 
-// PulseAfter returns a target's pulse after a probe. silent is the time since its last heartbeat.
-func PulseAfter(answered, wasReady bool, silent, threshold time.Duration) Pulse {
+// ReadinessAfter returns a target's pulse after a probe. silent is the time since its last heartbeat.
+func ReadinessAfter(answered, wasReady bool, silent, threshold time.Duration) Readiness {
 	switch {
 	case answered:
-		return Answering
+		return Ready
 	case wasReady && silent <= threshold:
-		return Faltering
+		return Failing
 	}
-	return Lost
+	return NotReady
 }
 
 // Target is a cluster that an application's selector and project allow.
 type Target struct {
 	Name                   string
-	Pulse                  Pulse
+	Readiness              Readiness
 	Unschedulable, Evicted bool
 	// Broken is set while its definition has a mistake, so that nothing else about it can be trusted.
 	Broken bool
@@ -55,8 +55,8 @@ func (t Target) whyIneligible() string {
 		return "is drained"
 	case t.Unschedulable:
 		return "is cordoned"
-	case t.Pulse != Answering:
-		return string(t.Pulse)
+	case t.Readiness != Ready:
+		return string(t.Readiness)
 	}
 	return ""
 }
@@ -89,7 +89,7 @@ func Decide(current string, matching []Target) Decision {
 		case "":
 			d.Target = t.Name
 			return d
-		case string(Unasked):
+		case string(Unprobed):
 			// The choice must not depend on which target answers first.
 			d.Stuck = t.Name + " " + why
 			return d
@@ -112,8 +112,8 @@ func reasonToLeave(current string, matching []Target) string {
 		return ""
 	case matching[i].Evicted:
 		return current + " is drained"
-	case matching[i].Pulse == Lost:
-		return current + " " + string(Lost)
+	case matching[i].Readiness == NotReady:
+		return current + " " + string(NotReady)
 	}
 	return ""
 }

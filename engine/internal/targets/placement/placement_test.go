@@ -8,18 +8,18 @@ import (
 )
 
 var (
-	east          = Target{Name: "east", Pulse: Answering}
-	busyEast      = Target{Name: "east", Pulse: Answering, Load: 1}
-	unaskedEast   = Target{Name: "east", Pulse: Unasked}
-	falteringEast = Target{Name: "east", Pulse: Faltering}
-	lostEast      = Target{Name: "east", Pulse: Lost}
-	brokenEast    = Target{Name: "east", Pulse: Lost, Broken: true}
-	cordonedEast  = Target{Name: "east", Pulse: Answering, Unschedulable: true}
-	drainedEast   = Target{Name: "east", Pulse: Answering, Unschedulable: true, Evicted: true}
+	east          = Target{Name: "east", Readiness: Ready}
+	busyEast      = Target{Name: "east", Readiness: Ready, Load: 1}
+	unaskedEast   = Target{Name: "east", Readiness: Unprobed}
+	falteringEast = Target{Name: "east", Readiness: Failing}
+	lostEast      = Target{Name: "east", Readiness: NotReady}
+	brokenEast    = Target{Name: "east", Readiness: NotReady, Broken: true}
+	cordonedEast  = Target{Name: "east", Readiness: Ready, Unschedulable: true}
+	drainedEast   = Target{Name: "east", Readiness: Ready, Unschedulable: true, Evicted: true}
 
-	west        = Target{Name: "west", Pulse: Answering}
-	unaskedWest = Target{Name: "west", Pulse: Unasked}
-	lostWest    = Target{Name: "west", Pulse: Lost}
+	west        = Target{Name: "west", Readiness: Ready}
+	unaskedWest = Target{Name: "west", Readiness: Unprobed}
+	lostWest    = Target{Name: "west", Readiness: NotReady}
 )
 
 func TestDecide(t *testing.T) {
@@ -68,14 +68,14 @@ func TestPulseAfter(t *testing.T) {
 	tests := map[string]struct {
 		answered, wasReady bool
 		silent             time.Duration
-		want               Pulse
+		want               Readiness
 	}{
-		"one heartbeat restores it":     {true, false, time.Hour, Answering},
-		"a miss within the threshold":   {false, true, time.Minute, Faltering},
-		"a miss past it":                {false, true, time.Minute + 1, Lost},
-		"one that has never been Ready": {false, false, 0, Lost},
+		"one heartbeat restores it":     {true, false, time.Hour, Ready},
+		"a miss within the threshold":   {false, true, time.Minute, Failing},
+		"a miss past it":                {false, true, time.Minute + 1, NotReady},
+		"one that has never been Ready": {false, false, 0, NotReady},
 	}
 	for name, tt := range tests {
-		check.Equal(t, name, PulseAfter(tt.answered, tt.wasReady, tt.silent, time.Minute), tt.want)
+		check.Equal(t, name, ReadinessAfter(tt.answered, tt.wasReady, tt.silent, time.Minute), tt.want)
 	}
 }
