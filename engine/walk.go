@@ -106,7 +106,8 @@ func (p *preview) walkChildren(ctx context.Context, visit visitor) (names []stri
 
 	for i := 0; i < len(all) && err == nil; i++ {
 		if len(all) > generate.MaxChildren {
-			return names, fmt.Errorf("the configuration makes over %d applications; look for a loop", generate.MaxChildren)
+			const format = "the configuration makes over %d applications; look for a loop"
+			return names, fmt.Errorf(format, generate.MaxChildren)
 		}
 		progress.Report(ctx, "rendering %s", names[i])
 		objects, expandErr := p.expandAndParse(ctx, all[i], add)

@@ -45,7 +45,7 @@ func (t *tx) addCanaryStep(k model.CanaryKey, s model.CanaryStep) error {
 }
 
 // LoadCanary returns what SaveCanary stored, or a zero state. If the database has been through a recovery, a missing
-// state may have been lost, so it is marked as Doubted.
+// state may have been lost, so it is marked as Unverified.
 func (s *Store) LoadCanary(ctx context.Context, k model.CanaryKey) (model.CanaryState, error) {
 	what := "the state of the canary " + k.Name
 	return read(ctx, s.Reader, what, func(s *session) (state model.CanaryState, err error) {

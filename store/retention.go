@@ -44,7 +44,7 @@ func (r Retention) batch() int64 { return min(max(r.MaxSize>>14, 8), 500) }
 // ErrTooLarge means that no history is left to give up, and the file is still over its cap.
 var ErrTooLarge = errors.New("the inventory and the current state alone need more than history.maxSize")
 
-// OverSizeLimit is signalled when the file has passed the size that the last Tidy allowed it.
+// OverSizeLimit is signalled when the file has passed the size that the last ApplyRetention allowed it.
 func (s *Store) OverSizeLimit() <-chan struct{} { return s.writer.outgrown }
 
 // ApplyRetention applies a retention in small transactions, between which other writes go
@@ -79,7 +79,7 @@ func (s *Store) ApplyRetention(ctx context.Context, r Retention) error {
 	return err
 }
 
-// retentionRound is the state of one call of Tidy.
+// retentionRound is the state of one call of ApplyRetention.
 type retentionRound struct {
 	Retention
 	// foldTo and dropTo are the last sequence numbers that are old enough to be folded and dropped.

@@ -74,7 +74,8 @@ var upkeepTasks = map[string]func(t *testing.T, path string){
 	"retention": func(t *testing.T, path string) {
 		s := check.Must(Open(t.Context(), path, func() (time.Time, time.Duration) { return start.Add(2 * day), 0 }))(t)
 		fmt.Println()
-		check.OK(t, s.ApplyRetention(t.Context(), Retention{Detail: time.Minute, Keep: 5 * time.Hour, MaxSize: 1 << 30}))
+		retention := Retention{Detail: time.Minute, Keep: 5 * time.Hour, MaxSize: 1 << 30}
+		check.OK(t, s.ApplyRetention(t.Context(), retention))
 		check.OK(t, s.Compact())
 	},
 	"migration": func(t *testing.T, path string) {

@@ -12,7 +12,8 @@ func (s *Store) SaveTarget(name string, state model.TargetState, events ...model
 	return s.writer.commit(saveTarget(name, state, events))
 }
 
-// SaveHeartbeat is SaveTarget for a heartbeat that has changed nothing else. Like Repeat, it does not wait for the disk.
+// SaveHeartbeat is SaveTarget for a heartbeat that has changed nothing else. Like Repeat, it does not wait for the
+// disk.
 func (s *Store) SaveHeartbeat(name string, state model.TargetState) error {
 	return s.writer.later(saveTarget(name, state, nil))
 }

@@ -154,7 +154,8 @@ func (w *writer) takeQueue() (batch []job, closed bool) {
 	return batch, w.closed
 }
 
-// checkSize signals outgrown if the file is over its limit. If the size cannot be read, the next Tidy reports that.
+// checkSize signals outgrown if the file is over its limit. If the size cannot be read, the next ApplyRetention
+// reports that.
 func (w *writer) checkSize() {
 	used, _, err := w.session.size()
 	if limit := w.sizeLimit.Load(); err == nil && limit > 0 && used > limit {

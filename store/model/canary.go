@@ -63,7 +63,7 @@ type CanaryState struct {
 	Waited time.Duration `json:"waited,omitempty"`
 	// Pending is set while the target holds a version for which no run has started.
 	Pending bool `json:"pending,omitempty"`
-	// Switched is set while the primary serves the traffic, and Awake while the target should have pods.
+	// Switched is set while the primary serves the traffic, and ScaledUp while the target should have pods.
 	Switched bool `json:"switched,omitempty"`
 	ScaledUp bool `json:"awake,omitempty"`
 	// Unverified is set if the database was lost, and with it the verdict on what the target holds.

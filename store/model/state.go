@@ -53,7 +53,7 @@ type AppState struct {
 	Pinned     bool   `json:"pinned,omitempty"`
 	Suspension Period `json:"suspension,omitzero"`
 	// HookRun numbers the last run of hooks. HooksRunning is set until that run has
-	// ended, and HooksOwed until a run has succeeded.
+	// ended, and HooksPending until a run has succeeded.
 	HookRun      int64 `json:"hookRun,omitempty"`
 	HooksRunning bool  `json:"hooksRunning,omitempty"`
 	HooksPending bool  `json:"hooksOwed,omitempty"`

@@ -36,7 +36,9 @@ func (t *tick) write(ctx context.Context, w work) error {
 		if err := t.remove(ctx, old); err != nil {
 			return fmt.Errorf("delete %s: %w", old.ResourceKey, err)
 		}
-		next.Created = slices.DeleteFunc(slices.Clone(next.Created), func(o model.CreatedObject) bool { return o == old })
+		next.Created = slices.DeleteFunc(slices.Clone(next.Created), func(o model.CreatedObject) bool {
+			return o == old
+		})
 	}
 	return t.save(next, nil)
 }

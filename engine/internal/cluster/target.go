@@ -79,7 +79,8 @@ func Unreachable(reason string) *Target {
 // SetTransport has requests go through something other than the network. Call it before the first request.
 func (t *Target) SetTransport(transport http.RoundTripper) { t.transport = transport }
 
-// SetKubeconfigRequest names the file to touch when a new copy of the kubeconfig is needed. Call it before the first request.
+// SetKubeconfigRequest names the file to touch when a new copy of the kubeconfig is needed. Call it before the
+// first request.
 func (t *Target) SetKubeconfigRequest(path string) { t.copyRequestFile = path }
 
 // Name is the target's name.

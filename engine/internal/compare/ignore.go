@@ -14,8 +14,8 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/script"
 )
 
-// KeepIgnoredFields gives want the live values of the fields that the rules ignore, so that a comparison finds no difference in
-// them and an apply does not change them.
+// KeepIgnoredFields gives want the live values of the fields that the rules ignore, so that a comparison finds no
+// difference in them and an apply does not change them.
 func KeepIgnoredFields(want, live *manifest.Object, rules []api.Ignore) error {
 	// Secrets are not masked here, because these values go back to the cluster.
 	content := Content(live, nil)

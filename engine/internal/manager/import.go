@@ -109,7 +109,9 @@ func (m *Manager) unpack(r importRequest, delivery *source.ImportRequest) (signe
 	return m.unpackBundle(in, r, delivery)
 }
 
-func (m *Manager) unpackBundle(in io.Reader, r importRequest, delivery *source.ImportRequest) (signer string, err error) {
+func (m *Manager) unpackBundle(
+	in io.Reader, r importRequest, delivery *source.ImportRequest,
+) (signer string, err error) {
 	b, err := bundle.Open(in)
 	if err != nil {
 		return "", err

@@ -141,7 +141,9 @@ func (m *Manager) openState(ctx context.Context) error {
 	m.dir.Sweep()
 	m.reportDamage(definitions.Damaged())
 
-	targetOptions := targets.Options{Store: m.store, Log: m.log, KubeconfigRequest: m.dir.KubeconfigRequest(), Changed: m.reloadSoon}
+	targetOptions := targets.Options{
+		Store: m.store, Log: m.log, KubeconfigRequest: m.dir.KubeconfigRequest(), Changed: m.reloadSoon,
+	}
 	if m.options.Models != nil {
 		targetOptions.Transport = m.options.Models.Cluster
 	}

@@ -54,8 +54,8 @@ func ListAnnotation(o *Object, name string) []string {
 // IsSecret reports whether o is a core Secret.
 func IsSecret(o *Object) bool { return o.GetKind() == "Secret" && o.GetAPIVersion() == "v1" }
 
-// SetMetadata sets one label or annotation; field is "labels" or "annotations". If another entry is not text, SetMetadata keeps it,
-// so that the server can name it in its error. SetLabels would silently drop every entry.
+// SetMetadata sets one label or annotation; field is "labels" or "annotations". If another entry is not text,
+// SetMetadata keeps it, so that the server can name it in its error. SetLabels would silently drop every entry.
 func SetMetadata(o *Object, field, key, value string) {
 	metadata, ok := o.Object["metadata"].(map[string]any)
 	if !ok {

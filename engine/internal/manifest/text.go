@@ -49,9 +49,9 @@ func firstBinaryLine(data []byte) int {
 	return number
 }
 
-// OnlyDocument prepares a YAML file for a parser that reads only the first document, even if that is empty. If the file has
-// one document with content, OnlyDocument returns it alone, on the same lines as before. Any other file is returned as it is,
-// and the parser reports what is wrong with it.
+// OnlyDocument prepares a YAML file for a parser that reads only the first document, even if that is empty. If the
+// file has one document with content, OnlyDocument returns it alone, on the same lines as before. Any other file
+// is returned as it is, and the parser reports what is wrong with it.
 func OnlyDocument(data []byte) []byte {
 	docs, _ := Split("", data)
 	if len(docs) != 1 {

@@ -87,7 +87,7 @@ func passive(f *Facts)         { f.Active = false }
 func noSelfHeal(f *Facts)      { f.Policy.SelfHeal = false }
 func noPrune(f *Facts)         { f.Policy.Prune = false }
 func unfinished(f *Facts)      { f.State.Complete = false }
-func hooksOwed(f *Facts)       { f.State.HooksPending = true }
+func hooksPending(f *Facts)    { f.State.HooksPending = true }
 func retryInASecond(f *Facts)  { f.RetryIn = time.Second }
 func noRetries(f *Facts)       { f.Policy.Retry.Limit = 0 }
 func loadFailed(f *Facts)      { f.State.LoadError = "git is away" }
@@ -151,7 +151,7 @@ func TestWhenToSync(t *testing.T) {
 		{"hooks run around a change", factsOf(newRevision, has(edited), withHook), "auto hook:migrate update:edited"},
 		{"but not around an adoption", factsOf(newRevision, has(foreign), withHook), "auto adopt:foreign"},
 		{"nor around a heal", factsOf(has(edited), withHook), "self-heal update:edited"},
-		{"hooks that failed run again", factsOf(unfinished, withHook, hooksOwed), "auto hook:migrate"},
+		{"hooks that failed run again", factsOf(unfinished, withHook, hooksPending), "auto hook:migrate"},
 
 		{"a forbidden revision is refused", factsOf(newRevision, has(edited), forbidden), "auto refused"},
 		{"and that is recorded once", factsOf(newRevision, has(edited), forbidden, refusalRecorded), ""},

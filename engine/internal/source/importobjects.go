@@ -37,7 +37,9 @@ func (s importStorage) EncodedObject(kind plumbing.ObjectType, hash plumbing.Has
 }
 
 // stageObjects writes packs to stagingDir that hold all that a delivered repository needs and keptDir lacks.
-func stageObjects(repo bundle.Repository, d ImportRequest, stagingDir, keptDir, mirrorDir string) (importStorage, error) {
+func stageObjects(
+	repo bundle.Repository, d ImportRequest, stagingDir, keptDir, mirrorDir string,
+) (importStorage, error) {
 	s := importStorage{
 		ObjectStorage: &memory.NewStorage().ObjectStorage,
 		staged:        newStorage(osfs.New(stagingDir), 0),

@@ -186,7 +186,7 @@ func (s *Sync) checkHook(ctx context.Context, st *step) (waitingFor string, err 
 	case now.Health == model.Degraded || now.Health == model.HealthUnknown || expired:
 		st.Result, st.Message = model.Refused, cmp.Or(now.Message, string(now.Health))
 	default:
-		return "the " + string(st.Stage) + " hook " + st.ResourceKey.String(), nil
+		return "the " + string(st.Stage) + " hook " + st.item.Key.String(), nil
 	}
 	s.report(st)
 	return "", nil
@@ -215,7 +215,7 @@ func (s *Sync) endHooks(ctx context.Context, cut error) {
 		remove := byPolicy || st.Result == model.Pending && superseded
 		if err := s.cleanUpHook(ctx, &st.item, remove); err != nil {
 			st.Message = strings.TrimPrefix(st.Message+"; it was not cleaned up: "+model.Clip(err.Error()), "; ")
-			s.job.Log.Warn("a hook was not cleaned up", "hook", st.ResourceKey.String(), "error", err)
+			s.job.Log.Warn("a hook was not cleaned up", "hook", st.item.Key.String(), "error", err)
 		}
 	}
 	if err := s.findGoneHooks(ctx); err != nil {

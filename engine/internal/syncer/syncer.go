@@ -93,7 +93,7 @@ type Sync struct {
 	clusterUID string
 	steps      []*step
 
-	// successor receives what the sync must make way for. nudge tells it to look again while it waits.
+	// successor receives what the sync must make way for. wake tells it to look again while it waits.
 	successor chan plan.Successor
 	wake      chan struct{}
 	supersede sync.Once

@@ -164,7 +164,7 @@ func (s *Sync) awaitWave(ctx context.Context, steps []*step, watch []model.Resou
 		})
 
 		if degraded != nil || s.failed() {
-			return "", nil
+			return "", nil //nolint:nilerr // It ends the wait, and is returned below.
 		}
 		return left.what, left.err
 	})
@@ -218,7 +218,7 @@ func (s *Sync) checkGone(ctx context.Context, st *step) (waitingFor string, err 
 	st.Message = ""
 	if st.item.Live.Deleting {
 		st.Message = "still being deleted"
-		waitingFor = st.ResourceKey.String() + " to go"
+		waitingFor = st.item.Key.String() + " to go"
 	}
 	if before == nil || before.LiveVersion != st.item.Live.LiveVersion {
 		s.report(st)

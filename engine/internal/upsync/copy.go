@@ -67,7 +67,7 @@ func entries(list any) (all []map[string]any) {
 	return all
 }
 
-const secretWord = `(?i:pass|pwd|secret|token|credential|key\b|auth|dsn)`
+const secretWord = `(?i:pass|pwd|secret|token|credential|key\b|auth|dsn)` //nolint:gosec // It is a pattern.
 
 var (
 	secretName  = regexp.MustCompile(secretWord)

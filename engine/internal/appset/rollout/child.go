@@ -2,8 +2,8 @@ package rollout
 
 import "github.com/reckon-cd/reckon/engine/internal/api"
 
-// NeedsReconcile reports whether a change in a child's status calls for a reconcile of its set. A nil status means that the
-// child does not exist. rolling is set if the set has a RollingSync strategy.
+// NeedsReconcile reports whether a change in a child's status calls for a reconcile of its set. A nil status means
+// that the child does not exist. rolling is set if the set has a RollingSync strategy.
 func NeedsReconcile(old, now *api.ChildStatus, rolling bool) bool {
 	switch {
 	case now == nil:

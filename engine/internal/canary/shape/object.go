@@ -49,8 +49,8 @@ func newObject(key model.ResourceKey, version string) Object {
 // Written reports whether a canary has written an object.
 func Written(live *manifest.Object) bool { return manifest.Annotation(live, digestAnnotation) != "" }
 
-// ApplyTo returns a copy of the live object with the wanted fields set. live is nil if the object does not exist. ApplyTo
-// returns nil if there is nothing to change.
+// ApplyTo returns a copy of the live object with the wanted fields set. live is nil if the object does not exist.
+// ApplyTo returns nil if there is nothing to change.
 func (o Object) ApplyTo(live *manifest.Object, hash func([]byte) string) *manifest.Object {
 	// The way through JSON gives the values the types that they have in a live object. Neither step can fail, since
 	// an Object holds only plain values.

@@ -9,10 +9,11 @@ import (
 	"time"
 )
 
-// Readiness is a target's readiness according to its heartbeats. Its value is used in messages, after the target's name.
+// Readiness is a target's readiness according to its heartbeats. Its value is used in messages, after the target's
+// name.
 type Readiness string
 
-// The pulses.
+// The states of readiness.
 const (
 	// Unprobed means that this process has not probed the target yet. An old heartbeat does not count as a missed one.
 	Unprobed Readiness = "has not been asked yet"
@@ -24,7 +25,7 @@ const (
 	NotReady Readiness = "is not Ready"
 )
 
-// ReadinessAfter returns a target's pulse after a probe. silent is the time since its last heartbeat.
+// ReadinessAfter returns a target's readiness after a probe. silent is the time since its last heartbeat.
 func ReadinessAfter(answered, wasReady bool, silent, threshold time.Duration) Readiness {
 	switch {
 	case answered:
