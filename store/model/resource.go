@@ -24,7 +24,12 @@ func (k ResourceKey) String() string {
 // IsChild reports whether the key is that of an Application or ApplicationSet that reckon runs
 // itself. Such a key has no namespace, since its name is unique on the node.
 func (k ResourceKey) IsChild() bool {
-	return k.Group == "argoproj.io" && k.Namespace == "" && (k.Kind == "Application" || k.Kind == "ApplicationSet")
+	return k.IsChildKind() && k.Namespace == ""
+}
+
+// IsChildKind reports whether the key is that of an Application or ApplicationSet, whoever runs it.
+func (k ResourceKey) IsChildKind() bool {
+	return k.Group == "argoproj.io" && (k.Kind == "Application" || k.Kind == "ApplicationSet")
 }
 
 // Compare orders keys for display.

@@ -99,16 +99,17 @@ func (p *pass) pruneChildren(ctx context.Context) error {
 		}
 	}
 
-	// The size is noted when children first wait to be pruned, so that later additions cannot lift a hold.
 	created := model.Sync{Resources: p.steps}.Count(model.Create)
-	p.state.PruneBase = cmp.Or(p.state.PruneBase, totalWeight-created)
-	if !p.approved && plan.TooLarge(extraWeight, p.state.PruneBase, len(wanted)) {
+	p.state.PruneBase = plan.SetPrune{
+		Extra: extraWeight, Existing: totalWeight - created, Wanted: len(wanted),
+		Base: p.state.PruneBase, Approved: p.approved,
+	}.Held()
+	if p.state.PruneBase > 0 {
 		const format = "the generators no longer give %s, too much to remove unattended; " +
 			"check 'reckon render %s', then run 'reckon sync %[2]s --prune'"
 		p.addCondition(model.PruneHeld, format, abridge(extras), p.config.ID())
 		return nil
 	}
-	p.state.PruneBase = 0
 	return p.prune(extras, api.Removal{Confirmed: p.approved, Commit: p.generation.commit()})
 }
 

@@ -31,7 +31,9 @@ func (c Claims) Claimant() *claims.Claimant {
 		ID: c.Config.ID(), Parent: c.Config.Parent, Digest: c.Config.Digest,
 		Sources: folders, Removed: c.Config.Removal != nil,
 		Ask: func(ctx context.Context, asked time.Time) claims.Claim {
-			return c.claim(c.Generator.Generate(ctx, c.Config, schedule.Request{Level: model.Latest, At: asked}), asked)
+			// Only the plugins themselves can say whether their answer has changed.
+			req := schedule.Request{Level: model.Latest, At: asked, Hard: c.Config.pluginInterval() > 0}
+			return c.claim(c.Generator.Generate(ctx, c.Config, req), asked)
 		},
 		Guess: func(ctx context.Context, change desired.Change) desired.Guess {
 			return c.Generator.pipeline.GuessGenerated(ctx, folders, change)
@@ -45,7 +47,12 @@ func (c Claims) claim(g Generation, asked time.Time) claims.Claim {
 		return claim
 	}
 	claim.Revisions = g.revisions()
-	claim.Volatile = c.Config.pluginInterval() > 0
+	if c.Config.pluginInterval() > 0 {
+		claim.Volatile = true
+		if g.madeAt.Before(asked) {
+			claim.AskedAt = g.madeAt
+		}
+	}
 
 	for _, w := range g.Wanted {
 		if w.App == nil {

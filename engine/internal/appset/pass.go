@@ -21,7 +21,7 @@ type pass struct {
 	children   children.Tree
 	config     *Config
 	generation Generation
-	// approved lifts the hold on removals, and asked names the children that have just looked at git.
+	// approved lifts the hold on removals, and polled names the children that have just looked at git.
 	approved bool
 	polled   []string
 

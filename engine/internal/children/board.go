@@ -31,7 +31,8 @@ type Member struct {
 	Synced func(newRevision bool)
 }
 
-// Grant lets a child of a rollout take up one render, in a sync whose number is above After.
+// Grant lets a child of a rollout take up one render. After is the number of
+// syncs that the child had made by then, so its next sync uses the grant up.
 type Grant struct {
 	Render string
 	After  int64

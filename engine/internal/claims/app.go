@@ -63,10 +63,7 @@ func (a App) Claim(loaded desired.Result, asked time.Time) Claim {
 	return claim
 }
 
-func isChild(o desired.Object) bool {
-	o.Key.Namespace = ""
-	return o.Key.IsChild()
-}
+func isChild(o desired.Object) bool { return o.Key.IsChildKind() }
 
 func hasChildren(m *desired.Manifests) bool {
 	return m != nil && slices.ContainsFunc(m.Objects, isChild)

@@ -4,7 +4,7 @@
 // prunes, Gather brings the claims of the others up to the same commit, children that the
 // commit creates included. That is the proof that an object has been dropped and not moved.
 //
-// The package only knows. What follows from a claim is decided in plan.
+// This package finds out who wants an object, or may. What follows from that is decided in plan.
 package claims
 
 import (

@@ -60,7 +60,7 @@ func (f *fake) claimant(id string) *Claimant {
 			return f.claim(asked)
 		},
 		Guess: func(context.Context, desired.Change) desired.Guess {
-			return desired.Guess{Touched: f.touched, Anything: f.touched}
+			return desired.Guess{Touched: f.touched, Anything: f.touched, MayAddChildren: f.child != nil}
 		},
 	}
 }
@@ -119,6 +119,14 @@ func TestWhoWantsADroppedObject(t *testing.T) {
 		"perhaps a broken one that the commit touched": {&fake{broken: true, touched: true}, west(plan.Possible)},
 		"not a broken one that it did not touch":       {&fake{broken: true}, plan.Claim{}},
 
+		"not a broken one on another cluster": {&fake{broken: true, touched: true, cluster: "away"}, plan.Claim{}},
+		"unless it is a parent": {
+			&fake{broken: true, touched: true, cluster: "away", child: &fake{}}, west(plan.Possible),
+		},
+		"the first child of one on another cluster": {
+			&fake{cluster: "away", child: &fake{wants: true}}, plan.Claim{App: "child", Kind: plan.Expected},
+		},
+
 		"one on another repository": {&fake{repo: "other", wants: true, delay: time.Second}, west(plan.HandOver)},
 		"if that answers in time":   {&fake{repo: "other", wants: true, delay: time.Hour}, plan.Claim{}},
 	}
@@ -146,6 +154,18 @@ func TestAChildToComeKeepsItsClaimWhenItsRepositoryGoesAway(t *testing.T) {
 		child.broken, q.LoadedAt = true, time.Now()
 		check.Equal(t, "claim", gather(t, registry, q).ClaimOn(till), plan.Claim{App: "child", Kind: plan.Expected})
 		check.Equal(t, "asks of the child", child.asked.Load(), 2)
+	})
+}
+
+func TestAnotherRepositoryIsWaitedForOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		registry := NewRegistry()
+		registry.Register((&fake{repo: "other", delay: time.Hour}).claimant("west"), nil)
+		q, began := register(registry, &fake{}), time.Now()
+		for range 3 {
+			q.Earlier = gather(t, registry, q)
+		}
+		check.Equal(t, "the whole wait", time.Since(began), Patience)
 	})
 }
 

@@ -22,6 +22,8 @@ type Evidence struct {
 	asker   *Claimant
 	entries []entry
 	guesses []guess
+	// timedOut holds the claimants on other repositories that did not answer in time. They are not waited for again.
+	timedOut map[*Claimant]bool
 }
 
 // guess is what a claimant that cannot be loaded may want.
@@ -46,6 +48,8 @@ func (e *Evidence) ClaimOn(key model.ResourceKey) (surest plan.Claim) {
 	return surest
 }
 
+func (e *Evidence) gaveUpOn(c *Claimant) bool { return e != nil && e.timedOut[c] }
+
 // previews returns a copy of the entries of the children that do not exist yet, by digest. e may be nil.
 func (e *Evidence) previews() map[string]*entry {
 	previews := map[string]*entry{}
@@ -63,33 +67,48 @@ func (e *Evidence) previews() map[string]*entry {
 // conclude keeps the answers, and looks at the files of those that have given none.
 func (g *gathering) conclude(ctx context.Context, entries []entry) *Evidence {
 	q := g.question
-	evidence := &Evidence{asker: q.Asker, entries: entries}
+	evidence := &Evidence{asker: q.Asker, entries: entries, timedOut: map[*Claimant]bool{}}
+	change := g.change(entries)
+	for _, e := range entries {
+		c := e.claimant
+		switch {
+		case g.counts(e):
+		case !sharesRepository(c, q.Asker):
+			evidence.timedOut[c] = !e.failed || q.Earlier.gaveUpOn(c)
+		default:
+			if guessed := g.guess(ctx, e, entries, change); sameCluster(c, q.Asker) || guessed.MayAddChildren {
+				evidence.guesses = append(evidence.guesses, guess{claimant: c, Guess: guessed})
+			}
+		}
+	}
+	return evidence
+}
 
-	change := desired.Change{Before: q.Before, After: maps.Clone(q.Revisions), Sources: q.Asker.Sources}
+// change describes the commits from the asker's last prune to the newest that anyone has seen.
+func (g *gathering) change(entries []entry) desired.Change {
+	q := g.question
+	change := desired.Change{
+		Before: q.Before, After: maps.Clone(q.Revisions), Sources: q.Asker.Sources, Asked: q.AskedAt,
+	}
 	for _, e := range entries {
 		for ref, commit := range e.claim.Revisions {
-			if g.answered(e) && change.After[ref] != "" {
+			if g.isUpToDate(e) && change.After[ref] != "" {
 				change.After[ref] = commit
 			}
 		}
 	}
+	return change
+}
 
-	for _, e := range entries {
-		c := e.claimant
-		if g.speaks(e) || !sharesRepository(c, q.Asker) {
-			continue
-		}
-		if len(q.Revisions) == 0 && e.claim.Manifests == nil && len(e.claim.Children) == 0 {
-			// The asker could not read the repository either, so nothing shows what this one wants.
-			evidence.guesses = append(evidence.guesses, guess{c, desired.Guess{Anything: true}})
-			continue
-		}
-		own := change
-		own.HadChildren = hasChildren(e.claim.Manifests)
-		own.Redefines = sharesFolder(c, q.Asker) || parentTouched(ctx, c, entries, change)
-		evidence.guesses = append(evidence.guesses, guess{c, c.Guess(ctx, own)})
+// guess says what a claimant that reads the asker's repository, and has not answered, may want.
+func (g *gathering) guess(ctx context.Context, e entry, entries []entry, change desired.Change) desired.Guess {
+	change.HadChildren = hasChildren(e.claim.Manifests) || len(e.claim.Children) > 0
+	if len(g.question.Revisions) == 0 {
+		// The asker could not read the repository either, so there are no files to go by.
+		return desired.Guess{Anything: true, MayAddChildren: change.HadChildren}
 	}
-	return evidence
+	change.Redefines = sharesFolder(e.claimant, g.question.Asker) || parentTouched(ctx, e.claimant, entries, change)
+	return e.claimant.Guess(ctx, change)
 }
 
 // sharesFolder reports whether two applications read one folder, as they do when one is the other renamed.

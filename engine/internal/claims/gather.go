@@ -131,10 +131,12 @@ func (g *gathering) everyone() ([]entry, error) {
 	return entries, nil
 }
 
-// matters leaves out those that want nothing, and those on another cluster that have no children.
+// matters leaves out those that want nothing, and those on another cluster that cannot have children on the asker's.
 func (g *gathering) matters(e entry) bool {
-	mayHaveChildren := len(e.claim.Children) > 0 || !e.current && !e.failed && hasChildren(e.claim.Manifests)
-	return !e.claimant.Removed && (sameCluster(e.claimant, g.question.Asker) || mayHaveChildren)
+	c, asker := e.claimant, g.question.Asker
+	isParent := len(e.claim.Children) > 0 || hasChildren(e.claim.Manifests)
+	// The commit may give its first child to any application that reads it.
+	return !c.Removed && (sameCluster(c, asker) || isParent || sharesRepository(c, asker))
 }
 
 func (g *gathering) needsPreview(child Child, parent, existing *Claimant) bool {
@@ -167,8 +169,8 @@ func (g *gathering) preview(child Child) (*entry, error) {
 	return g.previews[child.Digest], nil
 }
 
-// answered reports whether a claimant has said what it wants at the asker's revisions, or since.
-func (g *gathering) answered(e entry) bool {
+// isUpToDate reports whether a claimant has said what it wants at the asker's revisions, or since.
+func (g *gathering) isUpToDate(e entry) bool {
 	if !e.current {
 		return false
 	}
@@ -194,8 +196,9 @@ func (g *gathering) since(c *Claimant) time.Time {
 
 func (g *gathering) mustAsk(e entry) bool {
 	hasFailed := e.failed && !e.failedAt.Before(g.since(e.claimant))
-	outOfTime := !sharesRepository(e.claimant, g.question.Asker) && !time.Now().Before(g.deadline)
-	return !g.answered(e) && !hasFailed && !outOfTime
+	pastDeadline := !time.Now().Before(g.deadline) || g.question.Earlier.gaveUpOn(e.claimant)
+	outOfTime := pastDeadline && !sharesRepository(e.claimant, g.question.Asker)
+	return !g.isUpToDate(e) && !hasFailed && !outOfTime
 }
 
 // askWhoMust starts the asks that are missing, and returns who is awaited.
@@ -253,7 +256,7 @@ func (g *gathering) disagreeing(entries []entry) (ids []string) {
 	commits := map[string]map[string]bool{}
 	for _, e := range entries {
 		for ref, commit := range e.claim.Revisions {
-			if g.speaks(e) && sharesRepository(e.claimant, g.question.Asker) {
+			if g.counts(e) && sharesRepository(e.claimant, g.question.Asker) {
 				if commits[ref] == nil {
 					commits[ref] = map[string]bool{}
 				}
@@ -263,15 +266,15 @@ func (g *gathering) disagreeing(entries []entry) (ids []string) {
 	}
 	for _, e := range entries {
 		refs := slices.Collect(maps.Keys(e.claim.Revisions))
-		if g.speaks(e) && slices.ContainsFunc(refs, func(ref string) bool { return len(commits[ref]) > 1 }) {
+		if g.counts(e) && slices.ContainsFunc(refs, func(ref string) bool { return len(commits[ref]) > 1 }) {
 			ids = append(ids, e.claimant.ID)
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
-// speaks reports whether an entry's claim counts as its answer. The asker's last one always does.
-func (g *gathering) speaks(e entry) bool { return g.answered(e) || e.claimant == g.question.Asker }
+// counts reports whether an entry's claim counts as its answer. The asker's last one always does.
+func (g *gathering) counts(e entry) bool { return g.isUpToDate(e) || e.claimant == g.question.Asker }
 
 func sharesRepository(a, b *Claimant) bool {
 	return slices.ContainsFunc(a.Sources, func(own api.SourceRef) bool {

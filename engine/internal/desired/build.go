@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"reflect"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -36,7 +37,8 @@ type renderError struct{ error }
 func (b *build) run(ctx context.Context, hard bool) (lastRender, *Manifests, error) {
 	l, target := b.loader, b.loader.inUse.Load().Target
 	var err error
-	if b.last, err = l.cache.last(); err != nil && target.ID != "" {
+	b.last, err = l.cache.last()
+	if neverRendered := errors.Is(err, fs.ErrNotExist) && target.ID == ""; err != nil && !neverRendered {
 		b.damage = fmt.Errorf("the record of its last render is lost or damaged (%w)", err)
 	}
 
@@ -122,7 +124,9 @@ func (b *build) keepGenerated(
 	// Nothing tells whether a plugin generates values, and it runs again for the same source only after a loss.
 	mayGenerate := output.Random || len(output.Plugins) > 0 && b.damage != nil
 	earlierIDs := b.rendersOf(model.Rendered{Commit: b.commit, Source: key.SourceDigest()})
-	if !mayGenerate || len(earlierIDs) == 0 {
+	// With no record at all, the cluster may hold values from this very source: the state folder may have been lost.
+	noRecord := b.last.Raw == "" && b.loader.inUse.Load().Target.ID == "" && !b.loader.isPreview()
+	if !mayGenerate || len(earlierIDs) == 0 && !noRecord {
 		return output.Objects, nil
 	}
 

@@ -32,7 +32,7 @@ type cachedRender struct {
 
 // lastRender says how an application's last render came about.
 type lastRender struct {
-	// ID is the render that is applied, and Raw the same before its placeholders were replaced.
+	// ID is the render with its secrets filled in, and Raw the same before its placeholders were replaced.
 	ID, Raw   string
 	Plugins   map[int]string
 	Namespace string

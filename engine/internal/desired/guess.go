@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -15,8 +16,9 @@ import (
 type Change struct {
 	// Before and After hold a commit for each ref that the application follows, by SourceRef.Follows.
 	Before, After map[string]string
-	// Sources are those of that application.
+	// Sources are those of that application, and Asked is when it asked for the commits.
 	Sources []api.SourceRef
+	Asked   time.Time
 	// HadChildren is set if the guessed application had any when it last rendered.
 	HadChildren bool
 	// Redefines is set if the change may also be what gave the guessed application its present definition.
@@ -29,7 +31,9 @@ type Guess struct {
 	Touched bool
 	// Anything is set if those files do not show which objects they make.
 	Anything bool
-	mentions []render.Mentions
+	// MayAddChildren is set if the application may be about to make children, which could run on any cluster.
+	MayAddChildren bool
+	mentions       []render.Mentions
 }
 
 // MayWant reports whether the application may want an object.
@@ -38,7 +42,7 @@ func (g Guess) MayWant(key model.ResourceKey) bool {
 }
 
 // anything is the safe guess where the files cannot be read.
-var anything = Guess{Touched: true, Anything: true}
+var anything = Guess{Touched: true, Anything: true, MayAddChildren: true}
 
 // Guess looks at the files of an application that cannot be loaded. It needs only the changed repository.
 func (l *Loader) Guess(ctx context.Context, config *api.AppConfig, change Change) (g Guess) {
@@ -87,6 +91,7 @@ func (p *Pipeline) GuessGenerated(ctx context.Context, folders []api.SourceRef, 
 // addUnknownChildren allows for the children that a broken parent has yet to make. Which
 // folders those read is not known, so any file that the change has touched may be theirs.
 func (g *Guess) addUnknownChildren(trees changedTrees) {
+	g.MayAddChildren = true
 	if trees.before == nil {
 		return
 	}
@@ -111,9 +116,9 @@ func (t changedTrees) differ(reads render.Reads) bool {
 }
 
 func (p *Pipeline) openChange(ctx context.Context, src api.SourceRef, change Change) (trees changedTrees, err error) {
-	from, to := change.Before[src.Follows()], change.After[src.Follows()]
-	if to == "" || src.Chart != "" {
-		return trees, nil
+	from, to, err := p.commitsOf(ctx, src, change)
+	if err != nil || to == "" {
+		return trees, err
 	}
 	if trees.after, err = p.Git.Open(ctx, src.RepoURL, to, time.Now()); err != nil {
 		return changedTrees{}, err
@@ -129,9 +134,36 @@ func (p *Pipeline) openChange(ctx context.Context, src api.SourceRef, change Cha
 	}
 	for _, own := range change.Sources {
 		// An application at the top of a repository may well have its children below it.
-		if folder := path.Clean(own.Path); own.Follows() == src.Follows() && folder != "." {
+		if folder := path.Clean(own.Path); sameRepository(own, src) && folder != "." {
 			trees.askerFolders = append(trees.askerFolders, folder)
 		}
 	}
 	return trees, nil
 }
+
+// commitsOf returns the commits of a source before and after a change. Both are empty
+// for a source in another repository, and the first for one on another branch or tag.
+func (p *Pipeline) commitsOf(ctx context.Context, src api.SourceRef, change Change) (from, to string, err error) {
+	if src.Chart != "" {
+		return "", "", nil
+	}
+	if to := change.After[src.Follows()]; to != "" {
+		return change.Before[src.Follows()], to, nil
+	}
+
+	// One branch can be named in several ways, such as HEAD and main.
+	for _, own := range change.Sources {
+		if !sameRepository(own, src) {
+			continue
+		}
+		if to, err = p.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: change.Asked}); err != nil {
+			return "", "", err
+		}
+		if to == change.After[own.Follows()] {
+			return change.Before[own.Follows()], to, nil
+		}
+	}
+	return "", to, nil
+}
+
+func sameRepository(a, b api.SourceRef) bool { return a.RepoURL.Identity() == b.RepoURL.Identity() }

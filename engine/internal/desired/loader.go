@@ -58,7 +58,7 @@ type Cluster interface {
 	Find(ctx context.Context, o *manifest.Object, namespace string) (*manifest.Object, error)
 }
 
-// Loader loads one application. It changes nothing of the application's state, so it
+// Loader loads one application. It writes only to the manifest cache, and starts no sync, so it
 // may also be called just to learn what the application wants. It is safe for concurrent use.
 type Loader struct {
 	pipeline *Pipeline
@@ -121,6 +121,8 @@ func (p *Pipeline) NewPreviewLoader(cluster Cluster) *Loader {
 	l.inUse.Store(&InUse{})
 	return l
 }
+
+func (l *Loader) isPreview() bool { return l.cache.dir == "" }
 
 // SetInUse tells the loader what the application has made of its loads.
 func (l *Loader) SetInUse(inUse InUse) { l.inUse.Store(&inUse) }

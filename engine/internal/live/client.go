@@ -98,15 +98,15 @@ func (c Client) Apply(ctx context.Context, ref cluster.Ref, want *manifest.Objec
 	return c.Conn.Apply(ctx, ref, want, c.app())
 }
 
-// Delete deletes an object unless spare, which sees it as it is now, objects. removal is for a child.
+// Delete deletes an object unless keep returns true for its current state. removal is for a child.
 func (c Client) Delete(
-	ctx context.Context, ref cluster.Ref, removal api.Removal, spare func(*manifest.Object) bool,
+	ctx context.Context, ref cluster.Ref, removal api.Removal, keep func(*manifest.Object) bool,
 ) error {
 	if !IsInternal(ref) {
-		return c.Conn.Delete(ctx, ref, c.Config.App.Sync.Options.Propagation, spare)
+		return c.Conn.Delete(ctx, ref, c.Config.App.Sync.Options.Propagation, keep)
 	}
 	object, err := c.getChild(ref.Key)
-	if err != nil || object == nil || spare(object) {
+	if err != nil || object == nil || keep(object) {
 		return err
 	}
 	return c.children.Store.Prune(api.ChildID(ref.Key, c.target), removal)

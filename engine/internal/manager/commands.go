@@ -154,7 +154,7 @@ func (m *Manager) Sync(ctx context.Context, r control.Sync) (sync model.Sync, er
 	}
 
 	err = m.seeThrough(ctx, func() (err error) {
-		if sync, err = syncApp(ctx, app, r); err != nil || sync.Phase != model.Succeeded || r.DryRun {
+		if sync, err = app.Sync(ctx, requestOf(r)); err != nil || sync.Phase != model.Succeeded || r.DryRun {
 			return err
 		}
 		return m.cleanUp(ctx, app, r.Prune && len(r.Resources) == 0)
@@ -162,18 +162,15 @@ func (m *Manager) Sync(ctx context.Context, r control.Sync) (sync model.Sync, er
 	return sync, errors.Join(err, m.store.Flush())
 }
 
-func syncApp(ctx context.Context, app *reconciler.Reconciler, r control.Sync) (model.Sync, error) {
-	req := plan.Request{DryRun: r.DryRun, Only: r.Resources}
+func requestOf(r control.Sync) plan.Request {
+	req := plan.Request{DryRun: r.DryRun, Only: r.Resources, RollbackTo: r.RollbackTo}
 	switch {
 	case r.Prune && r.Force:
 		req.Consent = plan.Forced
 	case r.Prune:
 		req.Consent = plan.Asked
 	}
-	if r.RollbackTo != 0 {
-		return app.Rollback(ctx, r.RollbackTo, req)
-	}
-	return app.Sync(ctx, req)
+	return req
 }
 
 // cleanUp deletes what an application has left on other targets, as far as that is due or has the operator's consent.

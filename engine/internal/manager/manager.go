@@ -93,6 +93,9 @@ type Manager struct {
 	reloading schedule.Lock
 	upsyncs   *upsync.Registry
 	stored    storedConfig
+	// failedReloads counts those that have failed in a row, and retry makes the next. It may be nil.
+	failedReloads int
+	retry         *time.Timer
 }
 
 // Open takes the state folder and loads the configuration. The error wraps

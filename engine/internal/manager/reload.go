@@ -26,8 +26,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// reloadRetry is the pause after a reload that has failed, as on a full disk.
-const reloadRetry = 2 * time.Second
+// reloadRetries paces the attempts after a reload that has failed, as on a full disk.
+var reloadRetries = backoff.Policy{First: time.Second, Longest: 10 * time.Second}
 
 // storedConfig is what the state folder has been told of the configuration. Each part is nil until it has been.
 type storedConfig struct {
@@ -57,9 +57,15 @@ func (m *Manager) Reload(ctx context.Context) error {
 	m.oneShot.Load().runChanged(changed)
 	schedule.Signal(m.statusChanged)
 
-	if err != nil {
-		time.AfterFunc(backoff.Jitter(reloadRetry), m.reloadSoon)
+	if m.retry != nil {
+		m.retry.Stop()
 	}
+	if err == nil {
+		m.failedReloads = 0
+		return nil
+	}
+	m.failedReloads++
+	m.retry = time.AfterFunc(backoff.Jitter(reloadRetries.After(m.failedReloads)), m.reloadSoon)
 	return err
 }
 

@@ -24,10 +24,12 @@ func Decide(f Facts) Decision {
 		return skip("nothing to compare")
 	case f.CanaryHoldsHeals && !f.hasNewRevision():
 		return skip("a canary is handing its target back")
+	case f.OperatorReady:
+		return skip("an operator's sync goes first")
 	case f.Running != nil || f.Healing:
 		return whileSyncing(f)
 	case f.OperatorWaiting:
-		return skip("an operator's sync goes first")
+		return healWhileWaiting(f)
 	case f.isRefused() && !f.RefusalRecorded && !f.AwaitsProof():
 		return Decision{Trigger: model.Auto, Revision: f.State.TargetRevision, Refusal: f.Target.Refusal}
 	case f.hasNewRevision() && !f.isRefused():
@@ -67,8 +69,8 @@ func (f Facts) mayFollowTarget() bool {
 	return true
 }
 
-// hasNewRevision reports whether the target revision waits to be taken up. A rollout
-// is owed its sync even for the render that was applied last.
+// hasNewRevision reports whether the target revision waits to be taken up. A child
+// of a rollout syncs when its step opens, even if its render is unchanged.
 func (f Facts) hasNewRevision() bool {
 	moved := f.State.TargetRevision.ID != f.State.AppliedRevision.ID
 	return f.mayFollowTarget() && (moved || f.Staged && f.Granted)
@@ -97,13 +99,18 @@ func takeUp(f Facts) Decision {
 	if !f.AwaitsProof() {
 		return syncWhole(f, f.State.TargetRevision, f.Target, "new revision")
 	}
-	// What an unfinished revision lacks is no drift, and must not be written without its hooks and waves.
-	d := skip("the other applications are being asked")
-	if f.State.Complete {
-		d = healOnly(f)
-	}
+	d := healWhileWaiting(f)
 	d.Wake = soonest(d.Wake, f.Proof.Grace)
 	return d
+}
+
+// healWhileWaiting heals until a sync that is due can begin. What an unfinished
+// revision lacks is no drift, and must not be written without its hooks and waves.
+func healWhileWaiting(f Facts) Decision {
+	if !f.State.Complete {
+		return skip("another sync is about to begin")
+	}
+	return healOnly(f)
 }
 
 // maintain looks after the revision that has been taken up.
@@ -202,4 +209,15 @@ func repair(f Facts, objects []Object, prunes []Extra) Decision {
 func watched(f Facts, objects []Object, whole bool) []Object {
 	changedOnly := !whole || f.Policy.Options.ChangedOnly && f.State.Complete
 	return slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return changedOnly && !o.drifted() })
+}
+
+// NeedsFreshLists reports whether the decision may be carried out only after the whole application has
+// been listed again. A heal of objects that have just been read need not wait for that.
+func (d Decision) NeedsFreshLists(justRead func(model.ResourceKey) bool) bool {
+	if d.Trigger != model.SelfHeal {
+		return d.Trigger != ""
+	}
+	return slices.ContainsFunc(d.Steps, func(s model.Step) bool {
+		return s.Action == model.Prune || !justRead(s.ResourceKey)
+	})
 }

@@ -102,6 +102,7 @@ func handingBack(f *Facts)     { f.CanaryHoldsHeals = true }
 func syncWaits(f *Facts)       { f.Running = &Running{Render: "a", Waiting: true} }
 func healing(f *Facts)         { f.Healing = true }
 func operatorWaits(f *Facts)   { f.OperatorWaiting = true }
+func operatorReady(f *Facts)   { f.OperatorReady = true }
 func forbidden(f *Facts)       { f.Target.Refusal = "forbidden" }
 func refusalRecorded(f *Facts) { f.RefusalRecorded = true }
 func windowClosed(f *Facts)    { f.Window = api.Block{Reason: "closed", Until: now.Add(time.Minute)} }
@@ -203,6 +204,8 @@ func TestWhatHoldsAutomation(t *testing.T) {
 		{"until it ends", factsOf(has(edited), suspendedFor(time.Minute)), "wake:1m0s"},
 		{"a sync window holds all", factsOf(has(edited), newRevision, windowClosed), "wake:1m0s"},
 		{"an operator's sync goes first", factsOf(newRevision, operatorWaits), ""},
+		{"healing goes on while it loads", factsOf(has(edited), operatorWaits), "self-heal update:edited"},
+		{"until it is ready", factsOf(has(edited), operatorWaits, operatorReady), ""},
 		{
 			"a pin holds revisions, not heals",
 			factsOf(has(edited), newRevision, has(deleted), pinned),
@@ -259,6 +262,7 @@ func removed(f *Facts) {
 func TestWhenToRemoveAPrunedChild(t *testing.T) {
 	oneShot := func(f *Facts) { f.Removal.AwaitsHandOver = false }
 	cleanupPending := func(f *Facts) { f.Removal.CleanupPending = true }
+	succeeded := func(f *Facts) { f.Removal.Succeeded = true }
 	justFailed := func(f *Facts) {
 		f.State.Failure.Removal, f.Removal.HooksTried, f.RetryIn = true, true, time.Second
 	}
@@ -275,6 +279,7 @@ func TestWhenToRemoveAPrunedChild(t *testing.T) {
 		{"a one-shot run leaves the object out", factsOf(removed, claimed(HandOver), oneShot), "auto"},
 		{"a sync that is running makes way", factsOf(syncWaits, removed), "supersede"},
 		{"it stays for what it has on a former target", factsOf(removed, cleanupPending), ""},
+		{"and does not go over what it has kept again", factsOf(removed, leftover(old), cleanupPending, succeeded), ""},
 		{"a failed removal pauses", factsOf(removed, leftover(old), justFailed), "wake:1s"},
 		{"unless its hooks have changed", factsOf(removed, leftover(old), justFailed, newHooks), "auto prune:old"},
 	})

@@ -40,8 +40,9 @@ type Facts struct {
 	// Running is the sync in progress, if any. Healing is set while a heal runs beside one.
 	Running *Running
 	Healing bool
-	// OperatorWaiting is set while a sync that someone has asked for waits its turn.
-	OperatorWaiting bool
+	// OperatorWaiting is set while a sync that someone has asked for waits its
+	// turn, and OperatorReady when that sync is about to be planned from these facts.
+	OperatorWaiting, OperatorReady bool
 	// RetryIn is what is left of the pause after a failed sync.
 	RetryIn time.Duration
 	// RefusalRecorded is set once the target's Refusal is in the history.

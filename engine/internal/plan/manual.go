@@ -20,12 +20,14 @@ type Request struct {
 	DryRun  bool
 	// Only, if it has any, picks the objects. Such a sync runs no hooks.
 	Only []model.Selector
+	// RollbackTo is the sync whose render is wanted back, or zero for the target revision.
+	RollbackTo int64
 }
 
 // NeedsProof reports whether an operator's sync of the target revision depends on what the other applications want.
 func (r Request) NeedsProof(f Facts) bool {
 	switch {
-	case f.Target == nil:
+	case f.Target == nil || r.RollbackTo != 0:
 		return false
 	case f.Removal != nil:
 		return len(f.Target.Extras) > 0
@@ -33,8 +35,34 @@ func (r Request) NeedsProof(f Facts) bool {
 	return f.Target.contested() || r.Consent > Unattended && len(Unguarded(f, f.Target, r.Consent)) > 0
 }
 
-// DeletesWithoutForce reports whether the sync is asked to delete objects that a missing proof would keep.
-func (r Request) DeletesWithoutForce(f Facts) bool {
+// Turn is what becomes of an operator's sync that has been planned.
+type Turn int
+
+// The turns.
+const (
+	Begin Turn = iota
+	AwaitProof
+	// LackProof fails the sync, since it could not delete what it was asked to.
+	LackProof
+	AwaitSync
+)
+
+// TurnOf says whether an operator's sync may begin.
+// stillAsking is set while the other applications have time to answer.
+func TurnOf(f Facts, r Request, stillAsking bool) Turn {
+	lacksProof := f.Proof.Pending && r.NeedsProof(f)
+	switch {
+	case lacksProof && stillAsking:
+		return AwaitProof
+	case lacksProof && r.deletesWithoutForce(f):
+		return LackProof
+	case !r.DryRun && (f.Running != nil || f.Healing):
+		return AwaitSync
+	}
+	return Begin
+}
+
+func (r Request) deletesWithoutForce(f Facts) bool {
 	if r.Consent == Forced {
 		return false
 	}
@@ -65,6 +93,13 @@ func Manual(f Facts, r Request) (Decision, error) {
 // Under automation it pins the application there, and prunes as automation would.
 func Rollback(f Facts, r Request, revision model.Rendered, c *Comparison) (Decision, error) {
 	prunes := Prunable(f, c, r.Consent)
+	if f.Target != nil && !f.State.Pinned && r.Consent != Forced {
+		// A rollback needs no git, and so has no proof. What git has dropped too may be on its way to another
+		// application.
+		prunes = slices.DeleteFunc(prunes, func(e Extra) bool {
+			return slices.ContainsFunc(f.Target.Extras, func(dropped Extra) bool { return dropped.Key == e.Key })
+		})
+	}
 	if r.Consent == Unattended {
 		owned, wanted := c.size()
 		tooLarge := !f.Policy.AllowEmpty && TooLarge(weigh(prunes), weigh(prunes)+owned, wanted)

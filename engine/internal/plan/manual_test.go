@@ -50,12 +50,14 @@ func TestARollbackPinsAndPrunesAsAutomationWould(t *testing.T) {
 		want  string
 		pin   bool
 	}{
-		"under automation":    {factsOf(leftover(old)), "rollback prune:old", true},
-		"that does not prune": {factsOf(noPrune, leftover(old)), "rollback", true},
-		"without automation":  {factsOf(manual, leftover(old)), "rollback", false},
+		"under automation":                 {factsOf(), "rollback prune:old", true},
+		"what git has dropped needs proof": {factsOf(leftover(old)), "rollback", true},
+		"that does not prune":              {factsOf(noPrune), "rollback", true},
+		"without automation":               {factsOf(manual), "rollback", false},
 	}
 	for name, tt := range tests {
-		d := check.Must(Rollback(tt.facts, Request{}, model.Rendered{ID: "earlier"}, tt.facts.Target))(t)
+		earlier := &Comparison{Objects: []Object{fine}, Extras: []Extra{old}}
+		d := check.Must(Rollback(tt.facts, Request{}, model.Rendered{ID: "earlier"}, earlier))(t)
 		check.Equal(t, name, describe(d), tt.want)
 		check.Equal(t, name+": pin", d.Pin, tt.pin)
 	}
@@ -79,5 +81,26 @@ func TestWhenARunningSyncMakesWayForAnOperators(t *testing.T) {
 	}
 	for name, tt := range tests {
 		check.Equal(t, name, MakesWay(tt.running, tt.asked), tt.want)
+	}
+}
+
+func TestWhenItIsAnOperatorsTurn(t *testing.T) {
+	prune, unproven := Request{Consent: Asked}, factsOf(leftover(old), asking(0))
+	tests := map[string]struct {
+		facts       Facts
+		request     Request
+		stillAsking bool
+		want        Turn
+	}{
+		"at once":                        {factsOf(), Request{}, false, Begin},
+		"after the running sync":         {factsOf(syncWaits), Request{}, false, AwaitSync},
+		"which a dry run need not await": {factsOf(syncWaits), Request{DryRun: true}, false, Begin},
+		"a prune waits for the others":   {unproven, prune, true, AwaitProof},
+		"and fails without their answer": {unproven, prune, false, LackProof},
+		"unless it is forced":            {unproven, Request{Consent: Forced}, false, Begin},
+		"a sync that prunes nothing":     {unproven, Request{}, true, Begin},
+	}
+	for name, tt := range tests {
+		check.Equal(t, name, TurnOf(tt.facts, tt.request, tt.stillAsking), tt.want)
 	}
 }

@@ -79,21 +79,15 @@ func pruneSteps(prunes []Extra, applies []model.Step, lastWave int) (steps []mod
 		if extra.Last {
 			wave = lastWave + 1
 		}
+		// A child is pruned after its siblings are written, since one may be about to take its objects over.
 		for _, apply := range applies {
-			if isApplication(extra.Key) && isApplication(apply.ResourceKey) && apply.Action != model.Adopt {
+			if extra.Key.IsChildKind() && apply.IsChildKind() && apply.Action != model.Adopt {
 				wave = max(wave, apply.Wave)
 			}
 		}
 		steps = append(steps, newStep(extra.Key, model.Prune, model.SyncStage, wave))
 	}
 	return steps
-}
-
-// isApplication picks the kinds that are pruned only after their siblings have been
-// written, since one of those may be about to take their objects over.
-func isApplication(key model.ResourceKey) bool {
-	key.Namespace = ""
-	return key.IsChild()
 }
 
 // hoist moves each Namespace and CustomResourceDefinition up to the wave of its first user.
@@ -143,7 +137,7 @@ func tier(step model.Step) int {
 	switch {
 	case step.Action != model.Prune:
 		return rank
-	case isApplication(step.ResourceKey):
+	case step.IsChildKind():
 		return rank + 1
 	}
 	return -1 - rank

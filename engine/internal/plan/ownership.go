@@ -74,6 +74,8 @@ type Deletion struct {
 	// Owned is what Owns says of it now.
 	Owned bool
 	Claim Claim
+	// WantedAgain is set if the application's own newest revision has the object, though the sync's has not.
+	WantedAgain bool
 	// Own holds the object's own sync options, and Application those of the application.
 	Own, Application api.SyncOptions
 	// HelmKeep is set if it has Helm's resource policy "keep".
@@ -81,6 +83,7 @@ type Deletion struct {
 	Consent  Consent
 	// Removal is set when the application itself is going, and Moved when it has gone to another target.
 	Removal, Moved bool
+	Rollback       bool
 }
 
 // KeepAtDeletion checks every guard again. It says why the object must stay after all, or returns "".
@@ -96,6 +99,8 @@ func KeepAtDeletion(d Deletion) string {
 		return cmp.Or(keepOnRemoval(d), pruneGuard)
 	case d.Removal:
 		return keepOnRemoval(d)
+	case d.WantedAgain && !d.Rollback:
+		return "kept, since a newer revision has it again"
 	}
 	return pruneGuard
 }

@@ -62,11 +62,14 @@ func automatedPrunes(f Facts) []Extra {
 // approval is the consent that an approval on the application gives to the prunes that were waiting by then.
 func (f Facts) approval() Consent {
 	since := f.State.PruneSince
-	if since != 0 && !f.DeletionApprovedAt.Before(since.Std().Truncate(time.Second)) {
+	if isPlausible(since) && !f.DeletionApprovedAt.Before(since.Std().Truncate(time.Second)) {
 		return Asked
 	}
 	return Unattended
 }
+
+// isPlausible is false for a time that is unset, or was read from a clock that had not been set since the boot.
+func isPlausible(t model.Time) bool { return t != 0 && t.Std().Year() >= 2026 }
 
 // Unguarded lists the extra objects that only a claim of another application could keep.
 func Unguarded(f Facts, c *Comparison, consent Consent) []Extra {
@@ -179,4 +182,34 @@ func (c *Comparison) size() (owned, wanted int) {
 		}
 	}
 	return owned, wanted
+}
+
+// RetainedPrunes lists the objects that automation would prune, had the source taken them away.
+func RetainedPrunes(f Facts) []Extra {
+	if !f.Policy.Automated || !f.Policy.Prune {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(f.Target.Extras), func(e Extra) bool {
+		return !slices.Contains(f.State.Retained, e.Key)
+	})
+}
+
+// SetPrune is what an ApplicationSet's removal of the children that it no longer generates rests on.
+type SetPrune struct {
+	// Extra weighs those children, and Existing all that the set had before this reconcile.
+	Extra, Existing int
+	// Wanted counts the children that are generated now.
+	Wanted int
+	// Base is what Existing was when the removal was first held, or zero.
+	Base     int
+	Approved bool
+}
+
+// Held returns the base to remember while the removal waits for an operator, or zero if it may go ahead.
+func (p SetPrune) Held() (base int) {
+	base = cmp.Or(p.Base, p.Existing)
+	if p.Approved || !TooLarge(p.Extra, base, p.Wanted) {
+		return 0
+	}
+	return base
 }

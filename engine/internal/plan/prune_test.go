@@ -64,6 +64,32 @@ func TestAnApprovalIsForThePrunesThatWereWaiting(t *testing.T) {
 	}
 }
 
+func TestABootIn1970DoesNotRenewAnOldApproval(t *testing.T) {
+	f := factsOf(leftover(Extra{Key: old.Key, Weight: 1, Prune: api.Confirm}))
+	f.DeletionApprovedAt = now.Add(-time.Hour)
+	for _, clock := range []time.Time{time.Unix(30, 0), now} {
+		f.Now = clock
+		f.State = Settle(f)
+		check.Equal(t, fmt.Sprint("decision in ", clock.Year()), describe(Decide(f)), "")
+	}
+}
+
+func TestASetsLargeRemovalStaysHeldUntilItIsApproved(t *testing.T) {
+	tests := map[string]struct {
+		prune SetPrune
+		want  int
+	}{
+		"a small one goes ahead":        {SetPrune{Extra: 4, Existing: 20, Wanted: 3}, 0},
+		"a large one is held":           {SetPrune{Extra: 15, Existing: 20, Wanted: 1}, 20},
+		"new children do not lift it":   {SetPrune{Extra: 15, Existing: 90, Wanted: 9, Base: 20}, 20},
+		"an operator's approval does":   {SetPrune{Extra: 15, Existing: 20, Base: 20, Approved: true}, 0},
+		"as does the children's return": {SetPrune{Existing: 20, Wanted: 4, Base: 20}, 0},
+	}
+	for name, tt := range tests {
+		check.Equal(t, name, tt.prune.Held(), tt.want)
+	}
+}
+
 func TestKeep(t *testing.T) {
 	tests := map[string]struct {
 		kind             string
@@ -150,6 +176,8 @@ func TestKeepAtDeletion(t *testing.T) {
 		"a claim made since the plan keeps it": {Deletion{Claim: Claim{Kind: Wanted}, Consent: Asked}, true},
 		"force overrides that claim":           {Deletion{Claim: Claim{Kind: Wanted}, Consent: Forced}, false},
 		"but never a hand-over":                {Deletion{Claim: Claim{Kind: HandOver}, Consent: Forced}, true},
+		"so does a newer revision that has it": {Deletion{WantedAgain: true}, true},
+		"which a rollback means to undo":       {Deletion{WantedAgain: true, Rollback: true}, false},
 		"Delete=false does not guard a prune":  {Deletion{Own: noDelete}, false},
 		"it guards a removal":                  {Deletion{Own: noDelete, Removal: true}, true},
 		"Prune=false does not":                 {Deletion{Own: noPrune, Removal: true}, false},

@@ -18,6 +18,8 @@ type RemovalFacts struct {
 	AwaitsHandOver bool
 	// CleanupPending is set while it has objects on a target that it has left.
 	CleanupPending bool
+	// Succeeded is set once all has been deleted here that may be.
+	Succeeded bool
 }
 
 // Remove plans the deletion of all that an application has, between its hooks.
@@ -67,7 +69,7 @@ func decideRemoval(f Facts) Decision {
 	}
 	d := Remove(f.Target, r.Removal, trigger)
 	switch {
-	case len(d.Steps) == 0 && r.CleanupPending:
+	case r.CleanupPending && (r.Succeeded || len(d.Steps) == 0):
 		return skip("it has objects on a target that it has left")
 	case f.State.Failure.Removal && f.RetryIn > 0 && r.HooksTried:
 		return Decision{Reason: "the last attempt has just failed", Wake: f.RetryIn}
@@ -75,24 +77,36 @@ func decideRemoval(f Facts) Decision {
 	return d
 }
 
-// RemovalWaits says which other application a removal waits for, or returns "". A child
-// that left before its objects were taken over would leave them to nobody if that never happened.
+// RemovalWaits says which other application a removal waits for, or returns "".
 func RemovalWaits(f Facts) string {
 	if f.Target == nil {
 		return ""
 	}
-	if f.Proof.Pending {
+	return HandOverWaits(f.Target, f.Proof, f.Removal.AwaitsHandOver)
+}
+
+// HandOverWaits says why an application may not yet let go of all its objects in a cluster, or returns "".
+// If it did so before another had taken some over, and that never happened, they would be left to nobody.
+func HandOverWaits(c *Comparison, proof Proof, awaitAutomated bool) string {
+	if proof.Pending {
 		return "the other applications have yet to say whether they want them"
 	}
-	for _, e := range f.Target.Extras {
+	for _, e := range c.Extras {
 		switch {
 		case e.Claim.Kind == Possible:
 			return "the application " + e.Claim.App + " may want " + e.Key.String() + ", and cannot be loaded"
-		case e.Claim.Kind == Expected, e.Claim.Kind == HandOver && f.Removal.AwaitsHandOver:
+		case e.Claim.Kind == Expected, e.Claim.Kind == HandOver && awaitAutomated:
 			return "the application " + e.Claim.App + " has yet to take " + e.Key.String() + " over"
 		}
 	}
 	return ""
+}
+
+// RemovalUsesNewestHooks reports whether a removal runs the hooks of the target revision, and not those of the
+// applied one. The commit that removes an application often empties its folder, so the target
+// revision counts only if it has such hooks, or once the applied ones have failed.
+func RemovalUsesNewestHooks(state model.AppState, newestHasHooks bool) bool {
+	return newestHasHooks || state.Failure.Removal
 }
 
 // CleanupFacts is what the deletion of an application's objects on a target that it has left rests on.

@@ -71,6 +71,8 @@ func Settle(f Facts) model.AppState {
 	case waiting > 0 && state.PruneBase == 0:
 		owned, _ := f.Target.size()
 		state.PruneBase, state.PruneSince = waiting+owned, model.TimeOf(f.Now)
+	case waiting > 0 && !isPlausible(state.PruneSince) && isPlausible(model.TimeOf(f.Now)):
+		state.PruneSince = model.TimeOf(f.Now)
 	}
 	if len(Unguarded(f, f.Target, Asked)) == 0 && !f.Target.Incomplete {
 		state.PrunedTo = state.TargetRevision.Commit.Revisions()

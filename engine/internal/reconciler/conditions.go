@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -172,18 +171,31 @@ func (d describer) addPrunes(c *conditions) {
 		c.add(model.PruneHeld, format, held, max(held, f.State.PruneBase), d.name)
 	}
 
-	// One condition stands for all the objects that wait for the same application.
-	waiting := plan.WaitingPrunes(f)
-	for len(waiting) > 0 {
-		first, before := waiting[0], len(waiting)
-		waiting = slices.DeleteFunc(waiting, func(e plan.Extra) bool { return e.Claim == first.Claim })
-		objects := first.Key.String() + " is"
-		if others := before - len(waiting) - 1; others > 0 {
-			objects = fmt.Sprintf("%s and %d more are", first.Key, others)
-		}
-		reason := cmp.Or(first.Claim.Keeps(plan.Unattended), "kept "+d.proof.waitsFor())
-		c.add(model.PruneWaiting, "%s %s", objects, reason)
+	if retained := plan.RetainedPrunes(f); len(retained) > 0 {
+		c.add(model.PruneHeld, "%s %s", subjectOf(retained), plan.KeepExtra(f, retained[0], plan.Unattended))
 	}
+
+	// One condition stands for all the objects that wait for the same application.
+	var order []plan.Claim
+	byClaim := map[plan.Claim][]plan.Extra{}
+	for _, e := range plan.WaitingPrunes(f) {
+		if byClaim[e.Claim] == nil {
+			order = append(order, e.Claim)
+		}
+		byClaim[e.Claim] = append(byClaim[e.Claim], e)
+	}
+	for _, claim := range order {
+		reason := cmp.Or(claim.Keeps(plan.Unattended), "kept "+d.proof.waitsFor())
+		c.add(model.PruneWaiting, "%s %s", subjectOf(byClaim[claim]), reason)
+	}
+}
+
+// subjectOf begins a sentence about some objects.
+func subjectOf(extras []plan.Extra) string {
+	if len(extras) == 1 {
+		return extras[0].Key.String() + " is"
+	}
+	return fmt.Sprintf("%s and %d more are", extras[0].Key, len(extras)-1)
 }
 
 // waitsFor completes a sentence about what is kept for lack of proof. p may be nil.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/syncer"
 	"github.com/reckon-cd/reckon/store/model"
@@ -113,6 +115,8 @@ type detached struct {
 	formerTarget bool
 	hooks        *desired.Manifests
 	removal      api.Removal
+	// evidence is nil if there is nothing to delete.
+	evidence *claims.Evidence
 
 	// mu guards the rest, since a sync writes several objects at once.
 	mu     sync.Mutex
@@ -129,6 +133,10 @@ func (d *detached) run(ctx context.Context, trigger model.Trigger) (model.Sync, 
 	decision := plan.Remove(b.facts, d.removal, trigger)
 	d.memory.release = b.live.Released
 	if d.formerTarget {
+		pending := d.evidence != nil && len(d.evidence.Awaited) > 0
+		if reason := plan.HandOverWaits(b.facts, plan.Proof{Pending: pending}, false); reason != "" {
+			return model.Sync{}, errors.New("they are kept for now, since " + reason)
+		}
 		decision.Reason = "it has left " + d.target.Name()
 		if len(decision.Steps) == 0 {
 			return model.Sync{}, d.save(func(c model.AppChange) error {
@@ -170,12 +178,30 @@ func (d *detached) observe(ctx context.Context) (*basis, error) {
 		return nil, err
 	}
 	d.memory.learn(seen.Known)
+	if len(c.Extras) > 0 {
+		if err := d.askOthers(ctx); err != nil {
+			return nil, err
+		}
+	}
 	finder := factFinder{config: d.config, inventory: seen.Known.Inventory, claims: d.otherClaims()}
 	return finder.basis(c, removalHooksOf(c, d.memory.state)), nil
 }
 
+// askOthers finds out which of the objects other applications want, as before any prune.
+func (d *detached) askOthers(ctx context.Context) (err error) {
+	now, revisions := time.Now(), d.config.App.ByRef(d.removal.Commit.Revisions())
+	question := claims.Question{
+		Asker: d.otherClaims().self, Revisions: revisions, Before: revisions, AskedAt: now, LoadedAt: now,
+	}
+	d.evidence, err = d.deps.Claims.Gather(ctx, question, func(awaited []string) {
+		progress.Report(ctx, "asking what these want: %s", strings.Join(awaited, ", "))
+	})
+	return err
+}
+
 func (d *detached) otherClaims() otherClaims {
-	return otherClaims{registry: d.deps.Claims, self: claims.App{Config: d.config}.Claimant(d.target)}
+	self := claims.App{Config: d.config}.Claimant(d.target)
+	return otherClaims{registry: d.deps.Claims, self: self, evidence: d.evidence}
 }
 
 func (d *detached) save(write func(model.AppChange) error) error {
@@ -197,6 +223,8 @@ func (d *detached) Config() *api.AppConfig { return d.config }
 
 func (d *detached) ClaimOn(key model.ResourceKey) plan.Claim { return d.otherClaims().on(key) }
 
+func (d *detached) Wants(model.ResourceKey) bool { return false }
+
 func (d *detached) RefreshChildren() { d.deps.RefreshChildren(d.config.App.Name) }
 
 func (d *detached) Resumed(context.Context) *live.Cache { return nil }
@@ -215,9 +243,11 @@ func (d *detached) AddSteps(_ context.Context, steps []model.Step, entries []mod
 	return d.saveProgress()
 }
 
-func (d *detached) Waiting(_ context.Context, w syncer.Wait) error {
+func (d *detached) Waiting(w syncer.Wait) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.sync.record.Message = "waiting for " + w.For
-	return d.saveProgress()
+	if err := d.saveProgress(); err != nil {
+		d.deps.Log.Warn("the progress of a sync is not recorded", "id", d.sync.record.ID, "error", err)
+	}
 }

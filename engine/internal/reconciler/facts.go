@@ -46,6 +46,7 @@ func (r *Reconciler) assess(o *observation) *situation {
 	r.dropOutdatedProof()
 	s := &situation{observation: o, facts: r.ownFacts(), finder: r.factFinder()}
 	state, f := r.memory.state, &s.facts
+	f.OperatorReady = o.request.order != nil && !o.request.order.DryRun
 
 	if c := o.target.result; c != nil {
 		if r.config.Removal != nil {

@@ -32,7 +32,7 @@ type loadState struct {
 // loadAttempt describes a load that has ended, well or not.
 type loadAttempt struct {
 	config *api.AppConfig
-	// commit is zero if the revisions could not be resolved.
+	// commit is the last that could be resolved under that configuration, or zero.
 	commit           model.Commit
 	askedAt, endedAt time.Time
 }
@@ -71,9 +71,12 @@ func (m loaded) deliver(r *Reconciler) {
 	r.loads.uncompared = true
 	r.compares.due = merge(r.compares.due, m.request)
 	r.loads.digest = m.config.Digest
-	r.loads.last = loadAttempt{
-		config: m.config, commit: m.result.Revision.Commit, askedAt: m.request.At, endedAt: time.Now(),
+	commit := m.result.Revision.Commit
+	if commit.SHA == "" && m.config == r.loads.last.config {
+		// An outage of git takes back nothing of what a proof is about.
+		commit = r.loads.last.commit
 	}
+	r.loads.last = loadAttempt{config: m.config, commit: commit, askedAt: m.request.At, endedAt: time.Now()}
 	r.proof.renewIfDoubtful(r.loads.last)
 
 	state := &r.memory.state

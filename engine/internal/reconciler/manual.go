@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/claims"
@@ -20,23 +19,11 @@ import (
 // orderRetry is the longest time between two attempts.
 const orderRetry = 2 * time.Second
 
-// Sync makes one attempt to apply the latest revision, and returns once that is recorded.
+// Sync makes one attempt to apply the latest revision or, for a rollback, the
+// cached render of an earlier sync. It returns once that is recorded.
 func (r *Reconciler) Sync(ctx context.Context, req plan.Request) (model.Sync, error) {
-	return r.operate(ctx, order{Request: req})
-}
-
-// Rollback applies again what an earlier sync did, from its cached render.
-// Under automation it pins the application there.
-func (r *Reconciler) Rollback(ctx context.Context, syncID int64, req plan.Request) (model.Sync, error) {
-	return r.operate(ctx, order{Request: req, rollbackTo: syncID})
-}
-
-func (r *Reconciler) operate(ctx context.Context, o order) (model.Sync, error) {
+	o := order{Request: req}
 	r.Raise(Observing)
-	r.inbox.post(operatorsChanged(+1))
-	admitted := sync.OnceFunc(func() { r.inbox.post(operatorsChanged(-1)) })
-	defer admitted()
-
 	s, err := r.awaitTurn(ctx, o)
 	if err != nil {
 		return model.Sync{}, fmt.Errorf("sync %s: %w", r.name, err)
@@ -46,11 +33,10 @@ func (r *Reconciler) operate(ctx context.Context, o order) (model.Sync, error) {
 		s.record.Phase, s.record.Message, s.record.Resources = result.Phase, result.Message, result.Steps
 		return s.record, nil
 	}
-	admitted()
 	return r.awaitSync(ctx, s)
 }
 
-// operatorsChanged counts the operators who wait their turn. Automation starts no sync while there are any.
+// operatorsChanged counts the operators who wait their turn. Automation only heals while there are any.
 type operatorsChanged int
 
 func (m operatorsChanged) deliver(r *Reconciler) {
@@ -62,8 +48,12 @@ func (m operatorsChanged) deliver(r *Reconciler) {
 
 // awaitTurn returns the order's sync once it has begun or, for a dry run, has been planned.
 func (r *Reconciler) awaitTurn(ctx context.Context, o order) (*runningSync, error) {
+	if !o.DryRun {
+		r.inbox.post(operatorsChanged(+1))
+		defer r.inbox.post(operatorsChanged(-1))
+	}
 	o.abandoned = func() bool { return ctx.Err() != nil }
-	for needsLoad := o.rollbackTo == 0; ; {
+	for needsLoad := o.RollbackTo == 0; ; {
 		asked := time.Now()
 		if needsLoad {
 			o.proofDeadline = asked.Add(claims.Patience + proofGrace)
@@ -84,7 +74,7 @@ func (r *Reconciler) awaitTurn(ctx context.Context, o order) (*runningSync, erro
 		select {
 		case <-result.progressed:
 			// The revision that was the latest may not be so any longer.
-			needsLoad = result.blockedBy != 0 && o.rollbackTo == 0
+			needsLoad = result.blockedBy != 0 && o.RollbackTo == 0
 		case <-time.After(orderRetry):
 			needsLoad = false
 		case <-ctx.Done():

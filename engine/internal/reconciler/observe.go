@@ -162,8 +162,8 @@ func (r *Reconciler) chooseRenders(o *observation) {
 	if appliedIsOther && (state.Pinned || r.automates()) {
 		o.applied.manifests, o.applied.err = r.manifests(state.AppliedRevision.ID)
 	}
-	if order := o.request.order; order != nil && order.rollbackTo != 0 {
-		order.revision, o.rollback.err = r.renderOfSync(r.loop.jobContext, order.rollbackTo)
+	if order := o.request.order; order != nil && order.RollbackTo != 0 {
+		order.revision, o.rollback.err = r.renderOfSync(r.loop.jobContext, order.RollbackTo)
 		if o.rollback.err == nil {
 			o.rollback.manifests, o.rollback.err = r.manifests(order.revision.ID)
 		}
@@ -226,17 +226,13 @@ func (o *observation) make(ctx context.Context, observer live.Observer) error {
 	return nil
 }
 
-// freshEnough reports whether a sync may rest on the observation: all of it is as
-// new as the request, or the sync is a heal of objects that it has just read.
+// freshEnough reports whether a sync may rest on the observation.
 func (o *observation) freshEnough(d plan.Decision) bool {
-	if d.Trigger == "" || o.request.Fresh {
-		return true
+	justRead := func(key model.ResourceKey) bool {
+		last := o.known.Cache.Get(key)
+		return o.reconnected && last != nil && !last.ReadAt.Before(o.request.At)
 	}
-	unread := slices.ContainsFunc(d.Steps, func(step model.Step) bool {
-		last := o.known.Cache.Get(step.ResourceKey)
-		return step.Action == model.Prune || last == nil || last.ReadAt.Before(o.request.At)
-	})
-	return d.Trigger == model.SelfHeal && o.reconnected && !unread
+	return o.request.Fresh || !d.NeedsFreshLists(justRead)
 }
 
 func (o *observation) deliver(r *Reconciler) {

@@ -17,8 +17,6 @@ import (
 // order is one attempt to begin a sync that an operator has asked for.
 type order struct {
 	plan.Request
-	// rollbackTo is the sync whose render is wanted back, or zero for the target revision.
-	rollbackTo int64
 	// proofDeadline ends the wait for the other applications to say what they want.
 	proofDeadline time.Time
 	// abandoned reports whether the operator has stopped waiting.
@@ -40,7 +38,7 @@ type orderResult struct {
 
 // needsProof reports whether the order depends on what the other applications want. o may be nil.
 func (o *order) needsProof(f plan.Facts) bool {
-	return o != nil && o.rollbackTo == 0 && o.NeedsProof(f)
+	return o != nil && o.NeedsProof(f)
 }
 
 func (r *Reconciler) carryOutOrder(s *situation) {
@@ -52,19 +50,26 @@ func (r *Reconciler) carryOutOrder(s *situation) {
 	}
 
 	decision, basis, err := r.planOrder(o, s)
-	lacksProof := s.facts.Proof.Pending && o.needsProof(s.facts)
-	stillAsking := (r.proof == nil || r.proof.cancel != nil) && time.Now().Before(o.proofDeadline)
-	switch {
-	case err != nil:
+	if err != nil {
 		o.result.err = err
-	case lacksProof && stillAsking:
-	case lacksProof && o.DeletesWithoutForce(s.facts):
+		return
+	}
+
+	stillAsking := (r.proof == nil || r.proof.cancel != nil) && time.Now().Before(o.proofDeadline)
+	// Automation may have started a sync since the facts were gathered.
+	facts := s.facts
+	facts.Running, facts.Healing = r.syncs.describeMain(), r.syncs.heal != nil
+	switch plan.TurnOf(facts, o.Request, stillAsking) {
+	case plan.AwaitProof:
+	case plan.LackProof:
 		o.result.err = fmt.Errorf("its extra objects are kept %s; try again, or add --force", r.proof.waitsFor())
-	case o.DryRun:
-		o.result.sync = r.prepareSync(decision, basis)
-	case r.syncs.idle():
-		o.result.sync, o.result.err = r.startSync(req.withProgress(r.loop.jobContext), decision, basis)
-	default:
+	case plan.Begin:
+		if o.DryRun {
+			o.result.sync = r.prepareSync(decision, basis)
+		} else {
+			o.result.sync, o.result.err = r.startSync(req.withProgress(r.loop.jobContext), decision, basis)
+		}
+	case plan.AwaitSync:
 		o.result.blockedBy = r.syncs.running()[0].record.ID
 		if running := r.syncs.describeMain(); running != nil && plan.MakesWay(*running, decision) {
 			r.syncs.main.sync.Supersede(plan.ByOperator)
@@ -73,7 +78,7 @@ func (r *Reconciler) carryOutOrder(s *situation) {
 }
 
 func (r *Reconciler) planOrder(o *order, s *situation) (plan.Decision, *basis, error) {
-	if o.rollbackTo != 0 {
+	if o.RollbackTo != 0 {
 		return r.planRollback(o, s)
 	}
 

@@ -23,6 +23,10 @@ func (o syncOwner) Config() *api.AppConfig { return o.reconciler.Config() }
 
 func (o syncOwner) ClaimOn(key model.ResourceKey) plan.Claim { return o.claims.on(key) }
 
+func (o syncOwner) Wants(key model.ResourceKey) bool {
+	return o.claims.registry.Wants(o.reconciler.name, o.claims.self, key)
+}
+
 func (o syncOwner) RefreshChildren() { o.reconciler.deps.RefreshChildren(o.reconciler.name) }
 
 func (o syncOwner) StepChanged(u syncer.Update) { o.reconciler.inbox.post(stepChanged{o.sync, u}) }
@@ -54,16 +58,13 @@ func (m stepsAdded) deliver(r *Reconciler) {
 	m.reply <- r.saveProgress(m.sync)
 }
 
-func (o syncOwner) Waiting(ctx context.Context, w syncer.Wait) error {
-	reply := make(chan error, 1)
-	o.reconciler.inbox.post(syncWaits{sync: o.sync, wait: w, reply: reply})
-	return awaitError(ctx, o.reconciler, reply)
+func (o syncOwner) Waiting(w syncer.Wait) {
+	o.reconciler.inbox.post(syncWaits{sync: o.sync, wait: w})
 }
 
 type syncWaits struct {
-	sync  *runningSync
-	wait  syncer.Wait
-	reply chan<- error
+	sync *runningSync
+	wait syncer.Wait
 }
 
 func (m syncWaits) deliver(r *Reconciler) {
@@ -72,7 +73,10 @@ func (m syncWaits) deliver(r *Reconciler) {
 		s.waitingSince = time.Now()
 	}
 	s.wait, s.record.Message = &m.wait, "waiting for "+m.wait.For
-	m.reply <- r.saveProgress(s)
+	if err := r.saveProgress(s); err != nil {
+		// The sync goes on waiting, perhaps for this very disk. The next write takes along what is unsaved.
+		r.noteOutcome(err)
+	}
 	r.wake()
 	r.announceProgress()
 }

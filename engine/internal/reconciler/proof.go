@@ -75,7 +75,7 @@ func (p *proof) current(registry *claims.Registry) bool {
 func (r *Reconciler) prove(f plan.Facts, order *order) plan.Proof {
 	automated := plan.NeedsProof(f)
 	if !automated && !order.needsProof(f) {
-		if r.proof != nil && r.syncs.operators == 0 && !r.proof.current(r.deps.Claims) {
+		if p := r.proof; p != nil && p.cancel == nil && !p.current(r.deps.Claims) {
 			r.dropProof()
 		}
 		return plan.Proof{}

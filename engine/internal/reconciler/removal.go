@@ -11,15 +11,14 @@ import (
 // A child that has been pruned stays an application like any other, to be seen, suspended
 // or brought back, until its objects have gone. It is compared with a render that has only hooks.
 
-// removalHooks returns that render. The commit that removes an application often empties its
-// folder, so the newest render counts only if it has such hooks, or once those last applied have failed.
+// removalHooks returns that render.
 func (r *Reconciler) removalHooks() *desired.Manifests {
 	state := r.memory.state
 	if state.AppliedRevision.ID == "" {
 		return &desired.Manifests{}
 	}
 	newest, err := r.manifests(state.TargetRevision.ID)
-	if err == nil && (state.Failure.Removal || newest.HasHookIn(syncer.RemovalStages)) {
+	if err == nil && plan.RemovalUsesNewestHooks(state, newest.HasHookIn(syncer.RemovalStages)) {
 		return newest.OnlyHooks()
 	}
 	applied, err := r.manifests(state.AppliedRevision.ID)
@@ -40,6 +39,7 @@ func (r *Reconciler) removalFacts(o *observation) *plan.RemovalFacts {
 		HooksOf: hooksOf, HooksTried: r.syncs.removalHooks == hooksOf,
 		AwaitsHandOver: r.loop.mode == Continuous,
 		CleanupPending: len(r.cleanups.pending) > 0,
+		Succeeded:      r.syncs.removalSucceededUnder == r.config,
 	}
 }
 
@@ -50,6 +50,7 @@ func (r *Reconciler) afterRemoval(s *runningSync) error {
 		(&request{Request: schedule.Now(model.Latest)}).deliver(r)
 		return nil
 	}
+	r.syncs.removalSucceededUnder = s.config
 	if len(r.cleanups.pending) > 0 {
 		// It stays until its objects on former targets have gone too.
 		return nil

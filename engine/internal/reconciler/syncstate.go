@@ -31,8 +31,9 @@ type syncState struct {
 	refused refusal
 	// removalHooks is the render with whose hooks a removal was last tried.
 	removalHooks string
-	// removedUnder is the configuration under which the application's removal was completed.
-	removedUnder *api.AppConfig
+	// These are the configurations under which the application's objects
+	// on this target were deleted, and under which it was then forgotten.
+	removalSucceededUnder, removedUnder *api.AppConfig
 }
 
 // refusal is a render that automation may not sync, which is recorded only once.

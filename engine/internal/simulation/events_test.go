@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
 )
 
 // events holds all that a seed can draw. One that is listed twice comes twice as often.
@@ -211,6 +215,9 @@ func (s *site) restart() {
 	s.note("reckon stops")
 	s.close()
 	s.pause(pick(s, time.Second, time.Minute))
+	if pick(s, true, false, false) {
+		s.damageCache(pick(s, "chart", "chart", "east", "root"))
+	}
 	if pick(s, true, false) {
 		s.note("reckon daemon --once")
 		s.open()
@@ -219,6 +226,14 @@ func (s *site) restart() {
 	}
 	s.note("reckon starts")
 	s.start()
+}
+
+// damageCache cuts one file of an application's manifest cache short, as a power cut may.
+func (s *site) damageCache(app string) {
+	dir := filepath.Join(statedir.Dir(s.options.StateDir).ManifestCache(), app)
+	name := pick(s, check.Must(os.ReadDir(dir))(s.t)...).Name()
+	s.note("the cached file %s of %s is cut short", name, app)
+	check.OK(s.t, os.Truncate(filepath.Join(dir, name), 5))
 }
 
 // noteResult lets a command fail, as any may amid the faults.

@@ -1,15 +1,44 @@
 package simulation
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
 
 // These tests script a site, for what takes too long on a real clock, or what few seeds draw.
+
+// scripted runs a test on a site that has converged, with till in an application. The seed draws only its schedules.
+func scripted(t *testing.T, seed uint64, app string, test func(s *site)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, seed)
+		s.layout.apps[app] = 1
+		s.layout.objects["till"] = placed{App: app, Value: "1"}
+		s.push(mainURL)
+		s.start()
+		defer s.finish()
+		s.converge()
+
+		test(s)
+		s.mendFolders()
+		s.mendGit()
+		s.converge()
+	})
+}
+
+// blockRoot gives root a first wave that never becomes Healthy, and a second.
+func (s *site) blockRoot() {
+	s.layout.apps["child-1"], s.layout.apps["child-2"] = 0, 1
+	s.layout.broken["child-1"] = true
+	s.push(mainURL)
+}
 
 // conditionOf returns the message of an application's condition, or "".
 func (s *site) conditionOf(app string, kind model.ConditionType) string {
@@ -23,43 +52,36 @@ func (s *site) conditionOf(app string, kind model.ConditionType) string {
 }
 
 func TestRule14ASyncThatHasWaitedTenMinutesSaysWhatFor(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, 1)
-		s.push(mainURL)
-		s.start()
-		defer s.finish()
-		s.converge()
-
-		// The child of the first wave never renders, and so holds up that of the second.
-		s.layout.apps["child-1"], s.layout.apps["child-2"] = 0, 1
-		s.layout.broken["child-1"] = true
-		s.push(mainURL)
+	scripted(t, 1, "east", func(s *site) {
+		s.blockRoot()
 		s.manager.PollAll()
-
 		s.pause(9 * time.Minute)
-		check.Contains(t, s.conditionOf("root", model.SyncWaiting), "child-1")
-		check.Equal(t, "SyncStuck after nine minutes", s.conditionOf("root", model.SyncStuck), "")
+		check.Contains(s.t, s.conditionOf("root", model.SyncWaiting), "child-1")
+		check.Equal(s.t, "SyncStuck after nine minutes", s.conditionOf("root", model.SyncStuck), "")
 
 		s.cluster.editByHand("root")
 		s.pause(2 * time.Minute)
-		check.Contains(t, s.conditionOf("root", model.SyncStuck), "child-1", "10 minutes")
-		check.Equal(t, "the value that was edited meanwhile", s.cluster.configMaps()["root"].Value, "1")
+		check.Contains(s.t, s.conditionOf("root", model.SyncStuck), "child-1", "10 minutes")
+		check.Equal(s.t, "the value that was edited meanwhile", s.cluster.configMaps()["root"].Value, "1")
+	})
+}
 
-		s.mendFolders()
-		s.converge()
+func TestRule14AnOperatorWhoWaitsForGitStopsNoHeal(t *testing.T) {
+	scripted(t, 1, "east", func(s *site) {
+		s.git[mainURL].setFault(false, 3*time.Minute)
+		s.commands.Go(func() {
+			s.noteResult("reckon sync east", errorOf(s.manager.Sync(s.commandContext, control.Sync{App: "east"})))
+		})
+		s.pause(time.Second)
+		s.cluster.editByHand("till")
+		s.pause(2 * time.Minute)
+		check.Equal(s.t, "the edited value", s.cluster.configMaps()["till"].Value, "1")
 	})
 }
 
 func TestRule12AnObjectMovesToAChildThatItsBrokenParentHasYetToMake(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSite(t, 1)
-		s.layout.objects["till"] = placed{App: "east", Value: "1"}
+	scripted(t, 1, "east", func(s *site) {
 		s.layout.objects["old"] = placed{App: "east", Value: "1"}
-		s.push(mainURL)
-		s.start()
-		defer s.finish()
-		s.converge()
-
 		s.layout.broken["root"], s.layout.apps["child-1"] = true, 0
 		s.push(mainURL)
 		s.pause(5 * time.Minute)
@@ -69,10 +91,68 @@ func TestRule12AnObjectMovesToAChildThatItsBrokenParentHasYetToMake(t *testing.T
 		delete(s.layout.objects, "old")
 		s.push(mainURL)
 		s.pause(5 * time.Minute)
-		check.Contains(t, s.conditionOf("east", model.PruneWaiting), "till is kept", "root")
-		check.Equal(t, "the object that was really dropped", s.cluster.configMaps()["old"], placed{})
+		check.Contains(s.t, s.conditionOf("east", model.PruneWaiting), "till is kept", "root")
+		check.Equal(s.t, "the object that was really dropped", s.cluster.configMaps()["old"], placed{})
+	})
+}
 
+func TestRule12AnObjectMovesToABrokenApplicationHoweverItNamesTheBranch(t *testing.T) {
+	// These seeds give west both HEAD and main.
+	for seed := range uint64(6) {
+		scripted(t, seed, "east", func(s *site) {
+			s.layout.broken["west"] = true
+			s.move("till", "west")
+			s.push(mainURL)
+			s.pause(5 * time.Minute)
+			check.Contains(s.t, s.conditionOf("east", model.PruneWaiting), "west")
+		})
+	}
+}
+
+func TestRule12AnOutageOfGitReleasesNoRemoval(t *testing.T) {
+	scripted(t, 1, "child-9", func(s *site) {
+		delete(s.layout.apps, "child-9")
+		s.layout.broken["east"] = true
+		s.move("till", "east")
+		s.push(mainURL)
+		s.pause(10 * time.Minute)
+
+		s.git[mainURL].setFault(true, 0)
+		s.pause(10 * time.Minute)
+		s.close()
+		s.start()
+		s.pause(10 * time.Minute)
+		check.Contains(s.t, s.conditionOf("child-9", model.Deleting), "may want")
+	})
+}
+
+func TestRule12AWaitingSyncPrunesNothingThatGitHasBroughtBack(t *testing.T) {
+	scripted(t, 1, "child-9", func(s *site) {
+		delete(s.layout.apps, "child-9")
+		delete(s.layout.objects, "till")
+		s.blockRoot()
+		s.pause(5 * time.Minute)
+
+		// The suspension keeps the newer revision from superseding the sync.
+		check.Must(s.manager.Suspend(s.t.Context(), control.Suspend{App: "root", For: 15 * time.Minute}))(s.t)
+		s.layout.apps["child-9"] = 1
+		s.layout.objects["till"] = placed{App: "child-9", Value: "1"}
+		s.push(mainURL)
+		s.pause(5 * time.Minute)
 		s.mendFolders()
-		s.converge()
+		s.pause(5 * time.Minute)
+		check.Equal(s.t, "till", s.cluster.configMaps()["till"], s.layout.objects["till"])
+	})
+}
+
+func TestRule13ThePasswordOutlivesTheDatabaseAndTheCacheTogether(t *testing.T) {
+	scripted(t, 1, "east", func(s *site) {
+		s.close()
+		dir := statedir.Dir(s.options.StateDir)
+		check.OK(s.t, os.Remove(dir.Database()))
+		check.OK(s.t, os.Truncate(filepath.Join(dir.ManifestCache(), "chart", "last"), 5))
+		s.start()
+		s.pause(5 * time.Minute)
+		check.Contains(s.t, s.trace.String(), "its cached render was lost or damaged")
 	})
 }

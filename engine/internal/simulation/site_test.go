@@ -114,6 +114,9 @@ func (s *site) drawConfig() files {
 	for _, app := range []string{"east", "west", "far", "root", "chart"} {
 		config["conf.d/"+app+".yaml"] = fmt.Sprintf(applicationYAML, app, seconds(), specYAML(app))
 	}
+	// One branch can be named in two ways.
+	withRef := "targetRevision: " + pick(s, "HEAD", "main") + ", path:"
+	config["conf.d/west.yaml"] = strings.Replace(config["conf.d/west.yaml"], "path:", withRef, 1)
 	return config
 }
 

@@ -193,12 +193,12 @@ func (s *Sync) checkHook(ctx context.Context, st *step) (waitingFor string, err 
 }
 
 // endHooks runs the SyncFail hooks if the sync has failed, and then follows each hook's delete policy.
-func (s *Sync) endHooks(ctx context.Context, cut error) {
-	if !s.job.Hooks.Any() || errors.Is(cut, cluster.ErrChanged) {
+func (s *Sync) endHooks(ctx context.Context, abortErr error) {
+	if !s.job.Hooks.Any() || errors.Is(abortErr, cluster.ErrChanged) {
 		return
 	}
-	superseded := errors.Is(cut, errSuperseded)
-	failed := cut != nil || s.failed()
+	superseded := errors.Is(abortErr, errSuperseded)
+	failed := abortErr != nil || s.failed()
 	if failed && !superseded {
 		if err := s.runSyncFail(ctx); err != nil {
 			s.result.Message = "; the SyncFail hooks failed too: " + model.Clip(err.Error())

@@ -34,12 +34,14 @@ type Owner interface {
 	Config() *api.AppConfig
 	// ClaimOn is another application's claim on an object now.
 	ClaimOn(model.ResourceKey) plan.Claim
+	// Wants reports whether the application's newest revision has an object.
+	Wants(model.ResourceKey) bool
 	// StepChanged is told how far a step has come. It must not block.
 	StepChanged(Update)
 	// AddSteps stores the intent of further steps.
 	AddSteps(ctx context.Context, steps []model.Step, entries []model.InventoryEntry) error
 	// Waiting is told of a long wait, during which the sync writes nothing.
-	Waiting(ctx context.Context, w Wait) error
+	Waiting(Wait)
 	// Resumed is told of its end, and returns what has been seen of the objects meanwhile, or nil.
 	Resumed(ctx context.Context) *live.Cache
 	// RefreshChildren has the application's descendants compared, if nothing else does that.
@@ -201,10 +203,10 @@ func (s *Sync) Wake() { schedule.Signal(s.wake) }
 func (s *Sync) Run(ctx context.Context, id int64, owner Owner) Result {
 	s.id, s.owner = id, owner
 	s.reportProgress(false, nil)
-	cut := panics.Call(func() error { return s.run(ctx) })
+	abortErr := panics.Call(func() error { return s.run(ctx) })
 	s.job.Board.SetProgress(s.app(), id, nil)
 	s.job.Board.TellCanaries(s.job.Comparison.Canaries(), false)
-	return s.conclude(cut)
+	return s.conclude(abortErr)
 }
 
 func (s *Sync) app() string { return s.client.Config.App.Name }
@@ -224,21 +226,21 @@ func (s *Sync) run(ctx context.Context) error {
 	if !s.preflight(ctx, len(waves) > 1 || s.job.Hooks.Any()) {
 		return nil
 	}
-	cut := s.runWaves(ctx, waves)
+	abortErr := s.runWaves(ctx, waves)
 	if ctx.Err() == nil {
-		s.endHooks(ctx, cut)
+		s.endHooks(ctx, abortErr)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return cut
+	return abortErr
 }
 
 func (s *Sync) failed() bool {
 	return slices.ContainsFunc(s.steps, func(st *step) bool { return st.Result == model.Refused })
 }
 
-func (s *Sync) conclude(cut error) Result {
+func (s *Sync) conclude(abortErr error) Result {
 	r := s.result
 	// A failure of the SyncFail hooks comes after the one that made them run.
 	afterwards := r.Message
@@ -250,12 +252,12 @@ func (s *Sync) conclude(cut error) Result {
 	}
 
 	switch {
-	case errors.Is(cut, ErrStopped):
+	case errors.Is(abortErr, ErrStopped):
 		r.Phase, r.Message = model.Interrupted, ErrStopped.Error()
-	case errors.Is(cut, errSuperseded):
-		r.Phase, r.Message = model.Superseded, cut.Error()
-	case cut != nil:
-		r.Phase, r.Message = model.Failed, model.Clip(cut.Error())+afterwards
+	case errors.Is(abortErr, errSuperseded):
+		r.Phase, r.Message = model.Superseded, abortErr.Error()
+	case abortErr != nil:
+		r.Phase, r.Message = model.Failed, model.Clip(abortErr.Error())+afterwards
 	case len(failed) > 0:
 		first := fmt.Sprintf("%s %s: %s", failed[0].Action, failed[0].ResourceKey, failed[0].Message)
 		r.Phase, r.Message = model.Failed, first+model.AndMore(len(failed)-1)+afterwards

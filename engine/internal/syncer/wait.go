@@ -58,9 +58,7 @@ func (s *Sync) await(ctx context.Context, quiet time.Duration, check func() (wai
 		progress.Report(ctx, "syncing %s: waiting for %s", s.app(), what)
 		if what != reported && time.Since(began) > quiet {
 			reported = what
-			if err := s.owner.Waiting(ctx, Wait{For: what, OnHook: s.hookIsRunning()}); err != nil {
-				return err
-			}
+			s.owner.Waiting(Wait{For: what, OnHook: s.hookIsRunning()})
 		}
 
 		select {
@@ -234,7 +232,10 @@ func (s *Sync) awaitDeletions(ctx context.Context, steps []*step) {
 	_ = s.await(ctx, longDeletion, func() (string, error) {
 		var first string
 		left = slices.DeleteFunc(left, func(st *step) bool {
-			what, _ := s.checkGone(ctx, st)
+			what, err := s.checkGone(ctx, st)
+			if err != nil {
+				what = "the cluster: " + model.Clip(err.Error())
+			}
 			first = cmp.Or(first, what)
 			return what == ""
 		})

@@ -195,6 +195,8 @@ func (s *Sync) prune(ctx context.Context, st *step) (kept string, err error) {
 			Key:         st.ResourceKey,
 			Owned:       plan.Owns(s.app(), st.entry, s.client.Summarize(current, time.Time{}, nil).Observed),
 			Claim:       s.owner.ClaimOn(st.ResourceKey),
+			WantedAgain: s.owner.Wants(st.ResourceKey),
+			Rollback:    d.Trigger == model.Rollback,
 			Own:         ownOptions(current),
 			Application: s.client.Config.App.Sync.Options,
 			HelmKeep:    manifest.Annotation(current, "helm.sh/resource-policy") == "keep",
