@@ -263,3 +263,51 @@ func TestRule12AnObjectMovesToAnotherRepositoryThatHasNotBeenPolled(t *testing.T
 	s.run("refresh west")
 	s.awaitHandover(uid)
 }
+
+// setOver is an ApplicationSet with an application for each folder below one.
+func (s *site) setOver(name, folder string) string {
+	return strings.NewReplacer("name: shops", "name: "+name, "sites/*", folder+"/*").Replace(s.set())
+}
+
+func TestAChildMovesToAnotherSet(t *testing.T) {
+	s := newSite(t)
+	s.configure("reckon.yaml", polling)
+	s.configure("conf.d/sets.yaml", documents(s.setOver("one", "one"), s.setOver("two", "two")))
+	kustomization := "resources: [a.yaml]"
+	for _, folder := range []string{"one/shop", "one/stays", "two/other"} {
+		s.commit(folder+"/a.yaml", configMap("a", "1"), folder+"/kustomization.yaml", kustomization)
+	}
+	s.start()
+	s.untilHas("configmaps/shop-a", "data.value", "1")
+	uid := s.uid("configmaps/shop-a")
+
+	revision := s.commit(
+		"one/shop/a.yaml", lab.Gone, "one/shop/kustomization.yaml", lab.Gone,
+		"two/shop/a.yaml", configMap("a", "2"), "two/shop/kustomization.yaml", kustomization,
+	)
+	s.awaitGood("shop", revision)
+	s.has("configmaps/shop-a", "data.value", "2")
+	s.wasNeverDeleted("configmaps/shop-a", uid)
+}
+
+func TestARenamedSetHandsItsChildrenOver(t *testing.T) {
+	s := newSite(t)
+	s.configure("reckon.yaml", polling)
+	s.app("root", "{automated: {prune: true, allowEmpty: true}}")
+	revision := s.commit(
+		"root/set.yaml", s.setOver("old", "sites"),
+		"sites/shop/a.yaml", configMap("a", "1"), "sites/shop/kustomization.yaml", "resources: [a.yaml]",
+	)
+	s.start()
+	s.awaitGood("root", revision)
+	s.untilHas("configmaps/shop-a", "data.value", "1")
+	uid := s.uid("configmaps/shop-a")
+
+	revision = s.commit("root/set.yaml", s.setOver("new", "sites"))
+	s.awaitGood("root", revision)
+	s.awaitGood("shop", revision)
+	sets := rows[model.AppSet](s, "appsets")
+	check.Equal(t, "sets", len(sets), 1)
+	check.Equal(t, "the set", sets[0].Name, "new")
+	s.wasNeverDeleted("configmaps/shop-a", uid)
+}

@@ -30,7 +30,7 @@ func (noInventories) Inventory(context.Context, string, string) ([]model.Invento
 	return nil, nil
 }
 
-// testSet makes passes with no generator and no database.
+// testSet reconciles with no generator and no database.
 type testSet struct {
 	t      *testing.T
 	deps   Dependencies
@@ -61,9 +61,9 @@ func (s *testSet) generation(folder string, names ...string) Generation {
 	return Generation{Wanted: s.config.check(generated)}
 }
 
-// pass returns its steps and the types of its conditions.
-func (s *testSet) pass(g Generation, approved bool) (words []string) {
-	p := newPass(s.deps, s.config, g, s.state)
+// reconcile returns its steps and the types of its conditions.
+func (s *testSet) reconcile(g Generation, approved bool) (words []string) {
+	p := newReconcile(s.deps, s.config, g, s.state)
 	p.approved = approved
 	check.OK(s.t, p.run(s.t.Context()))
 	s.state = p.state
@@ -97,21 +97,21 @@ func TestWhatAPassDoesToTheChildren(t *testing.T) {
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			s := newTestSet(t, tt.policy)
-			check.Equal(t, "the first pass", s.pass(s.generation("v1", "a", "b", "c"), false), []string{
+			check.Equal(t, "the first pass", s.reconcile(s.generation("v1", "a", "b", "c"), false), []string{
 				"create:a", "create:b", "create:c",
 			})
-			check.Equal(t, "the second", s.pass(s.generation(tt.folder, tt.names...), false), tt.want)
+			check.Equal(t, "the second", s.reconcile(s.generation(tt.folder, tt.names...), false), tt.want)
 		})
 	}
 }
 
 func TestAnErrorFreezesTheChildrenAndAnApprovalLiftsAHold(t *testing.T) {
 	s := newTestSet(t, "sync")
-	s.pass(s.generation("v1", "a", "b"), false)
+	s.reconcile(s.generation("v1", "a", "b"), false)
 
 	failed := Generation{Err: errors.New("git is away")}
-	check.Equal(t, "an approved pass with an error", s.pass(failed, true), []string{"ErrorOccurred"})
-	check.Equal(t, "an approved pass", s.pass(s.generation("v1"), true), []string{"prune:a", "prune:b"})
+	check.Equal(t, "an approved pass with an error", s.reconcile(failed, true), []string{"ErrorOccurred"})
+	check.Equal(t, "an approved pass", s.reconcile(s.generation("v1"), true), []string{"prune:a", "prune:b"})
 }
 
 func TestFixedFolder(t *testing.T) {

@@ -24,7 +24,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// mostRounds bounds the passes of one reconcile while commits keep coming. The next poll goes on.
+// mostRounds bounds the rounds of one Reconcile while commits keep coming. The next poll goes on.
 const mostRounds = 3
 
 // Dependencies is what all sets share. Each part is safe for concurrent use.
@@ -40,7 +40,7 @@ type Dependencies struct {
 
 	// Refresh has some applications compared, and returns once they have been. A failure shows in their status.
 	Refresh func(ctx context.Context, names []string, req schedule.Request)
-	// Granted is told of the children that a pass allows to sync. It must not block.
+	// Granted is told of the children that a reconcile allows to sync. It must not block.
 	Granted func(names []string)
 }
 
@@ -50,15 +50,17 @@ type Set struct {
 	generator  *Generator
 	definition atomic.Pointer[definition]
 	queue      *schedule.Queue
-	// due is set while a change waits for a pass.
+	// due is set while a change waits for a reconcile.
 	due atomic.Bool
+	// awaitsChild is set while a child that it generates belongs to another parent.
+	awaitsChild atomic.Bool
 
 	// turn is held for the length of a reconcile, and guards the rest.
 	turn  schedule.Lock
 	state model.SetState
-	// passedConfig and passedVersion are the configuration and the generation that the last pass had.
-	passedConfig  *Config
-	passedVersion int64
+	// lastConfig and passedVersion are the configuration and the generation that the last reconcile had.
+	lastConfig  *Config
+	lastVersion int64
 }
 
 // definition is a configuration, with the claimant that speaks for it.
@@ -67,7 +69,7 @@ type definition struct {
 	claimant *claims.Claimant
 }
 
-// New returns a set with what the store remembers of it. It makes passes only on request until Start.
+// New returns a set with what the store remembers of it. It reconciles only on request until Start.
 func New(ctx context.Context, deps Dependencies, config *Config) (*Set, error) {
 	state, err := deps.Store.LoadSet(ctx, config.Name())
 	if err != nil {
@@ -85,7 +87,7 @@ func New(ctx context.Context, deps Dependencies, config *Config) (*Set, error) {
 // Config returns the configuration in force.
 func (s *Set) Config() *Config { return s.definition.Load().config }
 
-// Configure replaces the configuration from the next pass on. Calls must not overlap.
+// Configure replaces the configuration from the next reconcile on. Calls must not overlap.
 func (s *Set) Configure(config *Config) {
 	def := &definition{config: config, claimant: s.claims(config).Claimant()}
 	s.definition.Store(def)
@@ -105,7 +107,7 @@ func (s *Set) childChanged(old, now *api.ChildStatus) {
 
 // Start serves requests and the children's changes, until ctx ends or Stop. A second call does nothing.
 func (s *Set) Start(ctx context.Context) {
-	trouble := logonce.New(s.deps.Log.With("appset", s.Config().Name()), slog.LevelError, "pass failed")
+	trouble := logonce.New(s.deps.Log.With("appset", s.Config().Name()), slog.LevelError, "reconcile failed")
 	s.queue.Start(ctx, func(ctx context.Context, req schedule.Request) error {
 		_, err := s.Reconcile(ctx, req, false)
 		return err
@@ -124,13 +126,20 @@ func (s *Set) Forget() {
 // Request asks for a look at the generators' inputs, once the set has been started.
 func (s *Set) Request(req schedule.Request) { s.queue.Add(req) }
 
-// Wake asks for a pass, whether the generators' inputs have changed or not.
+// Wake asks for a reconcile, whether the generators' inputs have changed or not.
 func (s *Set) Wake() {
 	s.due.Store(true)
 	s.Request(schedule.Wake())
 }
 
-// Reconcile runs a pass if there is a reason for one. At the level latest it looks
+// ChildrenChanged tells the set that any parent's children may have, since one of them may now be free for it.
+func (s *Set) ChildrenChanged() {
+	if s.awaitsChild.Load() {
+		s.Wake()
+	}
+}
+
+// Reconcile runs a reconcile if there is a reason for one. At the level latest it looks
 // for one in the generators' inputs. approved lifts the hold on removals.
 func (s *Set) Reconcile(ctx context.Context, req schedule.Request, approved bool) (model.Sync, error) {
 	if err := s.turn.LockContext(ctx); err != nil {
@@ -139,7 +148,7 @@ func (s *Set) Reconcile(ctx context.Context, req schedule.Request, approved bool
 	defer s.turn.Unlock()
 
 	began := model.TimeOf(time.Now())
-	steps, err := s.makePasses(ctx, req, approved)
+	steps, err := s.reconcileUntilDone(ctx, req, approved)
 	done := model.Sync{
 		App: s.Config().ID(), Trigger: model.Manual, Phase: model.Succeeded,
 		StartedAt: began, FinishedAt: model.TimeOf(time.Now()), Resources: append([]model.Step{}, steps...),
@@ -157,20 +166,20 @@ func needsOperator(c model.Condition) bool {
 	return c.Type == model.ErrorOccurred || c.Type == model.PruneHeld
 }
 
-// makePasses makes another whenever a rollout needs its children to look at git again before a step can open.
-func (s *Set) makePasses(ctx context.Context, req schedule.Request, approved bool) (steps []model.Step, err error) {
+// reconcileUntilDone makes another whenever a rollout needs its children to look at git again before a step can open.
+func (s *Set) reconcileUntilDone(ctx context.Context, req schedule.Request, approved bool) (steps []model.Step, err error) {
 	var asked []string
 	for round := 1; ; round++ {
 		config, generation := s.generate(ctx, req)
 		if ctx.Err() != nil {
 			return steps, context.Cause(ctx)
 		}
-		changed := config != s.passedConfig || generation.version != s.passedVersion
+		changed := config != s.lastConfig || generation.version != s.lastVersion
 		if due := s.due.Swap(false); !due && !changed && !approved {
 			return steps, nil
 		}
 
-		p := newPass(s.deps, config, generation, s.state)
+		p := newReconcile(s.deps, config, generation, s.state)
 		p.approved, p.polled = approved, asked
 		err := s.run(ctx, p)
 		steps = append(steps, p.steps...)
@@ -199,24 +208,27 @@ func (s *Set) generate(ctx context.Context, req schedule.Request) (*Config, Gene
 	return def.config, generation
 }
 
-// run stores a pass, and only then lets any child sync.
-func (s *Set) run(ctx context.Context, p *pass) error {
-	passErr := p.run(ctx)
+// run stores a reconcile, and only then lets any child sync.
+func (s *Set) run(ctx context.Context, p *reconcile) error {
+	// It is set beforehand, so that no change in the meantime is missed.
+	s.awaitsChild.Store(true)
+	reconcileErr := p.run(ctx)
+	s.awaitsChild.Store(p.awaitsChild)
 	events := p.events(s.state)
 	if err := s.deps.Store.SaveSet(p.config.Name(), p.state, events); err != nil {
-		return errors.Join(passErr, err)
+		return errors.Join(reconcileErr, err)
 	}
 	for _, event := range events {
 		s.deps.Log.Info(string(event.Type), "appset", event.Subject, "event", event.Message)
 	}
 
-	s.state, s.passedConfig, s.passedVersion = p.state, p.config, p.generation.version
+	s.state, s.lastConfig, s.lastVersion = p.state, p.config, p.generation.version
 	s.deps.Granted(s.grant())
 	s.deps.Children.Board.Publish(p.config.Parent, p.config.ID(), p.status())
 	if p.again {
 		s.Wake()
 	}
-	return passErr
+	return reconcileErr
 }
 
 // grant lets the children that are under way take up the render that they were started for, and names them.

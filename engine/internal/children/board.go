@@ -51,15 +51,21 @@ func NewBoard() *Board {
 	}
 }
 
-// Join adds a member, or replaces what is known of it.
+// Join adds a member, or replaces what is known of it. A parent that has lost it to another is told.
 func (b *Board) Join(id string, m Member) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.members[id].Target != m.Target {
+	old := b.members[id]
+	if old.Target != m.Target {
 		// Its status on another target says nothing of this one.
 		delete(b.statuses, id)
 	}
 	b.members[id] = m
+	formerParent := b.members[old.Parent]
+	b.mu.Unlock()
+
+	if old.Parent != m.Parent && formerParent.ChildChanged != nil {
+		formerParent.ChildChanged(&api.ChildStatus{}, nil)
+	}
 }
 
 // Leave removes a member, and tells its parent.

@@ -40,6 +40,8 @@ type Claimant struct {
 
 	// Ask loads it, with listings begun at or after a time. That does not make it sync.
 	Ask func(ctx context.Context, asked time.Time) Claim
+	// Poll has it load and sync as at its next poll, if it is on a schedule. It may be nil, and must not block.
+	Poll func()
 	// Guess says what it may want while Ask fails.
 	Guess func(ctx context.Context, change desired.Change) desired.Guess
 }
@@ -217,6 +219,16 @@ func (r *Registry) Notify(id string) {
 	r.mu.Unlock()
 	if notify != nil {
 		notify()
+	}
+}
+
+// Poll asks an application not to wait for its schedule.
+func (r *Registry) Poll(id string) {
+	r.mu.Lock()
+	e := r.entries[id]
+	r.mu.Unlock()
+	if e != nil && e.claimant.Poll != nil {
+		e.claimant.Poll()
 	}
 }
 

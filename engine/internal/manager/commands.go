@@ -153,7 +153,7 @@ func (m *Manager) Sync(ctx context.Context, r control.Sync) (sync model.Sync, er
 		return sync, err
 	}
 
-	err = m.seeThrough(ctx, func() (err error) {
+	err = m.runToCompletion(ctx, func() (err error) {
 		if sync, err = app.Sync(ctx, requestOf(r)); err != nil || sync.Phase != model.Succeeded || r.DryRun {
 			return err
 		}
@@ -186,14 +186,14 @@ func (m *Manager) cleanUp(ctx context.Context, app *reconciler.Reconciler, conse
 	return app.CleanUp(ctx)
 }
 
-// syncSet runs a pass for an operator, who may approve the removal of many children.
+// syncSet runs a reconcile for an operator, who may approve the removal of many children.
 func (m *Manager) syncSet(ctx context.Context, set *appset.Set, r control.Sync) (sync model.Sync, err error) {
 	if r.DryRun || r.RollbackTo != 0 || len(r.Resources) > 0 {
 		const format = "%s is an ApplicationSet; " +
 			"name one of its applications, or preview them with 'reckon render %[1]s'"
 		return sync, fmt.Errorf(format, r.App)
 	}
-	err = m.seeThrough(ctx, func() (err error) {
+	err = m.runToCompletion(ctx, func() (err error) {
 		set.Wake()
 		sync, err = set.Reconcile(ctx, schedule.Now(model.Latest), r.Prune)
 		return errors.Join(err, m.Reload(ctx))

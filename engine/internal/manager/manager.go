@@ -134,7 +134,7 @@ func (m *Manager) openState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	definitions, err := children.Open(m.dir.Private("children"), key, m.reloadSoon)
+	definitions, err := children.Open(m.dir.Private("children"), key, m.childrenChanged)
 	if err != nil {
 		return err
 	}

@@ -34,8 +34,8 @@ type oneShot struct {
 	errs []error
 }
 
-// seeThrough calls do and, with no daemon, returns once all that it has set off has ended.
-func (m *Manager) seeThrough(ctx context.Context, do func() error) error {
+// runToCompletion calls do and, with no daemon, returns once all that it has set off has ended.
+func (m *Manager) runToCompletion(ctx context.Context, do func() error) error {
 	if m.isDaemon() {
 		return do()
 	}
@@ -147,7 +147,7 @@ func (o *oneShot) runApps(apps []*reconciler.Reconciler) {
 	}
 }
 
-// runSet gives a set its first pass, and only then its children their turn, since it may be about to change them.
+// runSet gives a set its first reconcile, and only then its children their turn, since it may be about to change them.
 func (o *oneShot) runSet(set *appset.Set) error {
 	m := o.manager
 	err := m.refreshSets(o.ctx, []*appset.Set{set}, schedule.Now(model.Latest))
@@ -224,7 +224,7 @@ func (m *Manager) syncAll(ctx context.Context, timeout time.Duration) error {
 		return err
 	}
 
-	err := m.seeThrough(ctx, func() error {
+	err := m.runToCompletion(ctx, func() error {
 		run, now := m.oneShot.Load(), m.current.Load()
 		run.start(func() error { return m.probeAllTargets(ctx, m.openedAt) })
 		run.runApps(now.appsWhere(func(app *reconciler.Reconciler) bool {

@@ -69,6 +69,14 @@ func (m *Manager) Reload(ctx context.Context) error {
 	return err
 }
 
+// childrenChanged is told of each change of a stored child, and never blocks.
+func (m *Manager) childrenChanged() {
+	m.reloadSoon()
+	for _, set := range m.current.Load().sets {
+		set.ChildrenChanged()
+	}
+}
+
 // reloadSoon never blocks.
 func (m *Manager) reloadSoon() { m.reloads.Add(schedule.Wake()) }
 

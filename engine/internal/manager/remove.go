@@ -47,7 +47,7 @@ func (m *Manager) Remove(ctx context.Context, r control.Remove) (*model.Sync, er
 	ctx, cancel := withTimeout(ctx, r.Timeout)
 	defer cancel()
 	var sync model.Sync
-	err = m.seeThrough(ctx, func() (err error) {
+	err = m.runToCompletion(ctx, func() (err error) {
 		if isSet {
 			sync, err = m.cascadeSet(ctx, setName, r.Force)
 		} else {
@@ -61,13 +61,16 @@ func (m *Manager) Remove(ctx context.Context, r control.Remove) (*model.Sync, er
 // forgetChild stops managing a child that no parent wants any more. It does nothing for another name.
 func (m *Manager) forgetChild(ctx context.Context, name string) error {
 	child, isChild := m.children.Store.Get(name)
+	if !isChild && m.current.Load().setNamed(name) != nil {
+		child, isChild = m.children.Store.Get(api.SetPrefix + api.SetName(name))
+	}
 	if !isChild {
 		return nil
 	}
 	if parent := child.Lineage.Parent; child.Removal == nil && !child.Orphan && m.children.Board.Has(parent) {
 		return fmt.Errorf("%s is rendered by %s; remove it from git, or remove %[2]s", name, parent)
 	}
-	return errors.Join(m.children.Store.Delete(name), m.Reload(ctx))
+	return errors.Join(m.children.Store.Delete(child.ID), m.Reload(ctx))
 }
 
 func (m *Manager) cascadeApp(ctx context.Context, name string, confirmed bool) (model.Sync, error) {

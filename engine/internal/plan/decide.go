@@ -152,12 +152,12 @@ func whileSyncing(f Facts) Decision {
 func syncWhole(f Facts, revision model.Rendered, c *Comparison, reason string) Decision {
 	prunes := automatedPrunes(f)
 	d := Decision{
-		Trigger: model.Auto, Reason: reason, Revision: revision, Whole: true, Consent: f.approval(),
+		Trigger: model.Auto, Reason: reason, Revision: revision, FullSync: true, Consent: f.approval(),
 		Steps: Steps(c.Objects, prunes, nil), Watch: watched(f, c.Objects, true),
 	}
 	changes := slices.ContainsFunc(d.Steps, func(s model.Step) bool { return s.Action != model.Adopt })
 	if changes || f.State.HooksPending {
-		d.Hooked = true
+		d.RunsHooks = true
 		d.Steps = Steps(c.Objects, prunes, c.Hooks)
 	}
 	return d

@@ -127,10 +127,10 @@ type Decision struct {
 	// Watch holds the objects whose health gates their waves.
 	Watch   []Object
 	Consent Consent
-	// Whole is set when success means that the revision has been applied in full.
-	Whole bool
-	// Hooked is set when hooks run, as they do only around a change.
-	Hooked bool
+	// FullSync is set when success means that the revision has been applied in full.
+	FullSync bool
+	// RunsHooks is set when hooks run, as they do only around a change.
+	RunsHooks bool
 	// Pin stops automation at the revision. Removal is set when the application itself is going.
 	Pin, Removal bool
 	// Refusal is why the sync fails before it begins. It is started only to be recorded.

@@ -32,7 +32,7 @@ func (r Request) NeedsProof(f Facts) bool {
 	case f.Removal != nil:
 		return len(f.Target.Extras) > 0
 	}
-	return f.Target.contested() || r.Consent > Unattended && len(Unguarded(f, f.Target, r.Consent)) > 0
+	return f.Target.contested() || r.Consent > Unattended && len(PruneCandidates(f, f.Target, r.Consent)) > 0
 }
 
 // Turn is what becomes of an operator's sync that has been planned.
@@ -66,7 +66,7 @@ func (r Request) deletesWithoutForce(f Facts) bool {
 	if r.Consent == Forced {
 		return false
 	}
-	return f.Removal != nil || r.Consent == Asked && len(Unguarded(f, f.Target, Asked)) > 0
+	return f.Removal != nil || r.Consent == Asked && len(PruneCandidates(f, f.Target, Asked)) > 0
 }
 
 // Manual plans an operator's sync of the target revision, or another attempt at a pruned child's removal.
@@ -84,6 +84,12 @@ func Manual(f Facts, r Request) (Decision, error) {
 	// Without the others' answers an extra object may be on its way to one of them.
 	if r.Consent == Forced || r.Consent == Asked && !f.Proof.Pending {
 		prunes = Prunable(f, f.Target, r.Consent)
+		if !r.DryRun {
+			// One that another application keeps gets a step all the same, which is skipped and says why.
+			prunes = slices.DeleteFunc(PruneCandidates(f, f.Target, r.Consent), func(e Extra) bool {
+				return e.Claim.Kind == HandOver
+			})
+		}
 	}
 	d := Decision{Trigger: model.Manual, Revision: f.State.TargetRevision}
 	return byHand(f, r, d, f.Target, prunes)
@@ -124,7 +130,7 @@ func byHand(f Facts, r Request, d Decision, c *Comparison, prunes []Extra) (Deci
 	}
 
 	if len(r.Only) == 0 {
-		d.Whole, d.Hooked = true, true
+		d.FullSync, d.RunsHooks = true, true
 		d.Steps = Steps(c.Objects, prunes, c.Hooks)
 		d.Watch = watched(f, c.Objects, true)
 		return d, nil
@@ -170,7 +176,7 @@ func MakesWay(running Running, asked Decision) bool {
 	if asked.Removal {
 		return !running.Removal
 	}
-	return asked.Revision.ID != running.Render || !asked.Whole && running.Waiting && !running.OnHook
+	return asked.Revision.ID != running.Render || !asked.FullSync && running.Waiting && !running.OnHook
 }
 
 // Until words the end of a wait, with a leading space. It is empty for a wait with no end in sight.

@@ -17,15 +17,16 @@ func TestAnOperatorsSync(t *testing.T) {
 		request Request
 		want    string
 	}{
-		"it always runs the hooks":         {factsOf(manual, withHook), Request{}, "manual hook:migrate"},
-		"it prunes only when asked":        {factsOf(leftover(old)), Request{}, "manual"},
-		"and then does":                    {factsOf(manual, leftover(old)), prune, "manual prune:old"},
-		"but not without proof":            {factsOf(leftover(old), asking(0)), prune, "manual"},
-		"nor against a claim":              {factsOf(claimed(Possible)), prune, "manual"},
-		"unless by force":                  {factsOf(claimed(Possible), asking(0)), force, "manual prune:old"},
-		"a suspension does not stop it":    {factsOf(has(edited), suspendedFor(0)), Request{}, "manual update:edited"},
-		"a window may let it through":      {factsOf(windowClosed, manualAllowed), Request{}, "manual"},
-		"a dry run ignores window and pin": {factsOf(windowClosed, pinned), Request{DryRun: true}, "manual"},
+		"it always runs the hooks":          {factsOf(manual, withHook), Request{}, "manual hook:migrate"},
+		"it prunes only when asked":         {factsOf(leftover(old)), Request{}, "manual"},
+		"and then does":                     {factsOf(manual, leftover(old)), prune, "manual prune:old"},
+		"but not without proof":             {factsOf(leftover(old), asking(0)), prune, "manual"},
+		"a claim is left to the last check": {factsOf(claimed(Possible)), prune, "manual prune:old"},
+		"a hand-over is no prune":           {factsOf(claimed(HandOver)), prune, "manual"},
+		"force needs no proof":              {factsOf(claimed(Possible), asking(0)), force, "manual prune:old"},
+		"a suspension does not stop it":     {factsOf(has(edited), suspendedFor(0)), Request{}, "manual update:edited"},
+		"a window may let it through":       {factsOf(windowClosed, manualAllowed), Request{}, "manual"},
+		"a dry run ignores window and pin":  {factsOf(windowClosed, pinned), Request{DryRun: true}, "manual"},
 		"a partial one runs no hooks": {
 			factsOf(has(edited, deleted), withHook), onlyEdited, "manual update:edited",
 		},
@@ -70,9 +71,9 @@ func TestWhenARunningSyncMakesWayForAnOperators(t *testing.T) {
 		asked   Decision
 		want    bool
 	}{
-		"for another revision": {Running{Render: "a"}, Decision{Revision: other, Whole: true}, true},
+		"for another revision": {Running{Render: "a"}, Decision{Revision: other, FullSync: true}, true},
 		"not for the same work": {
-			Running{Render: "a", Waiting: true}, Decision{Revision: same, Whole: true}, false,
+			Running{Render: "a", Waiting: true}, Decision{Revision: same, FullSync: true}, false,
 		},
 		"for a repair of what it awaits": {Running{Render: "a", Waiting: true}, Decision{Revision: same}, true},
 		"but not in the middle of a hook": {

@@ -197,7 +197,7 @@ func Waves(steps []model.Step, watch []Object) []Wave {
 
 // WaitsForHealth reports whether a sync waits at its gated waves. A heal does
 // not, so that one sick object keeps no other from being healed.
-func (d Decision) WaitsForHealth() bool { return d.Whole || d.Removal || d.Trigger == model.Manual }
+func (d Decision) WaitsForHealth() bool { return d.FullSync || d.Removal || d.Trigger == model.Manual }
 
 // MayGoOn reports whether a sync that has begun may start its next wave under the project's sync windows.
 func MayGoOn(trigger model.Trigger, window api.Block) bool {

@@ -37,8 +37,8 @@ func (c Claim) Stronger(other Claim) Claim {
 	return c
 }
 
-// Keeps says why the claim stops a deletion, or returns "".
-func (c Claim) Keeps(consent Consent) string {
+// KeepReason says why the claim stops a deletion, or returns "".
+func (c Claim) KeepReason(consent Consent) string {
 	const force = ", or run 'reckon sync --prune --force'"
 	switch {
 	case c.Kind == HandOver:
@@ -57,15 +57,15 @@ func (c Claim) Keeps(consent Consent) string {
 // Owns reports whether a live object is the one that an inventory entry means, and
 // is still the application's to delete.
 func Owns(app string, entry model.InventoryEntry, live model.Observed) bool {
-	switch {
-	case !live.Exists() || live.HasOwner:
+	if !live.Exists() || live.HasOwner {
 		return false
-	case live.MarkedFor == "":
-		return entry.UID == live.UID
 	}
-	// An entry has no UID if reckon was cut off while writing, and the marks then decide.
-	// An entry from a backup may be for an object that has since been handed over.
-	return live.MarkedFor == app && (entry.UID == live.UID || entry.UID == "")
+	if entry.UID == "" {
+		// reckon was cut off while it wrote the object, and so the marks decide.
+		return live.MarkedFor == app
+	}
+	// The marks may still be another application's, if the write that was to take the object over has failed.
+	return entry.UID == live.UID
 }
 
 // Deletion is a live object in the moment before it is deleted.
@@ -86,14 +86,14 @@ type Deletion struct {
 	Rollback       bool
 }
 
-// KeepAtDeletion checks every guard again. It says why the object must stay after all, or returns "".
-func KeepAtDeletion(d Deletion) string {
-	pruneGuard := Keep(d.Key, d.Own.Prune, d.Application.Prune, d.Consent)
+// KeepReasonAtDeletion checks every guard again. It says why the object must stay after all, or returns "".
+func KeepReasonAtDeletion(d Deletion) string {
+	pruneGuard := guardReason(d.Key, d.Own.Prune, d.Application.Prune, d.Consent)
 	switch {
 	case !d.Owned:
 		return "kept, since it is no longer the object that reckon made"
-	case d.Claim.Keeps(d.Consent) != "":
-		return d.Claim.Keeps(d.Consent)
+	case d.Claim.KeepReason(d.Consent) != "":
+		return d.Claim.KeepReason(d.Consent)
 	case d.Moved:
 		// A move is a prune as much as a removal, so either guard holds.
 		return cmp.Or(keepOnRemoval(d), pruneGuard)

@@ -41,7 +41,7 @@ func NeedsProof(f Facts) bool {
 	case !f.Policy.Automated || !f.Loaded || f.State.LoadError != "" || f.State.Pinned:
 		return false
 	}
-	return f.Target.contested() || f.Policy.Prune && len(Unguarded(f, f.Target, f.approval())) > 0
+	return f.Target.contested() || f.Policy.Prune && len(PruneCandidates(f, f.Target, f.approval())) > 0
 }
 
 // contested reports whether another application holds a wanted object, and was last known to want it.
@@ -71,17 +71,17 @@ func (f Facts) approval() Consent {
 // isPlausible is false for a time that is unset, or was read from a clock that had not been set since the boot.
 func isPlausible(t model.Time) bool { return t != 0 && t.Std().Year() >= 2026 }
 
-// Unguarded lists the extra objects that only a claim of another application could keep.
-func Unguarded(f Facts, c *Comparison, consent Consent) []Extra {
+// PruneCandidates lists the extra objects that only a claim of another application could keep.
+func PruneCandidates(f Facts, c *Comparison, consent Consent) []Extra {
 	return slices.DeleteFunc(slices.Clone(c.Extras), func(e Extra) bool {
 		e.Claim = Claim{}
-		return e.Unavailable || KeepExtra(f, e, consent) != ""
+		return e.Unavailable || KeepReason(f, e, consent) != ""
 	})
 }
 
 // Prunable lists the extra objects that nothing keeps.
 func Prunable(f Facts, c *Comparison, consent Consent) []Extra {
-	return slices.DeleteFunc(Unguarded(f, c, consent), func(e Extra) bool { return e.Claim.Keeps(consent) != "" })
+	return slices.DeleteFunc(PruneCandidates(f, c, consent), func(e Extra) bool { return e.Claim.KeepReason(consent) != "" })
 }
 
 // WaitingPrunes lists the objects that automation would prune, if it were sure that no other application
@@ -90,17 +90,17 @@ func WaitingPrunes(f Facts) []Extra {
 	if !NeedsProof(f) || !f.Policy.Prune || f.Removal != nil || f.AwaitsProof() {
 		return nil
 	}
-	return slices.DeleteFunc(Unguarded(f, f.Target, f.approval()), func(e Extra) bool {
+	return slices.DeleteFunc(PruneCandidates(f, f.Target, f.approval()), func(e Extra) bool {
 		return e.Claim.Kind == HandOver || e.Claim.Kind == Unclaimed && !f.Proof.Pending
 	})
 }
 
-// KeepExtra says why an extra object must stay, or returns "".
-func KeepExtra(f Facts, e Extra, consent Consent) string {
+// KeepReason says why an extra object must stay, or returns "".
+func KeepReason(f Facts, e Extra, consent Consent) string {
 	if e.Forbidden != "" {
 		return "kept, since " + e.Forbidden
 	}
-	if reason := cmp.Or(e.Claim.Keeps(consent), Keep(e.Key, e.Prune, f.Policy.Options.Prune, consent)); reason != "" {
+	if reason := cmp.Or(e.Claim.KeepReason(consent), guardReason(e.Key, e.Prune, f.Policy.Options.Prune, consent)); reason != "" {
 		return reason
 	}
 	if consent == Unattended && slices.Contains(f.State.Retained, e.Key) {
@@ -120,9 +120,9 @@ func isProtected(key model.ResourceKey) bool {
 	return slices.Contains(protected, model.ResourceKey{Group: key.Group, Kind: key.Kind})
 }
 
-// Keep says why an object's kind or its Prune option forbids its deletion, or
+// guardReason says why an object's kind or its Prune option forbids its deletion, or
 // returns "". The object's own option wins over the application's.
-func Keep(key model.ResourceKey, own, application api.Guard, consent Consent) string {
+func guardReason(key model.ResourceKey, own, application api.Guard, consent Consent) string {
 	switch guard := cmp.Or(own, application); {
 	case refuses(guard):
 		return "kept, since it has the sync option Prune=" + string(guard)
@@ -135,7 +135,9 @@ func Keep(key model.ResourceKey, own, application api.Guard, consent Consent) st
 }
 
 // MayRecreate reports whether an object may be deleted in order to be made again.
-func MayRecreate(key model.ResourceKey, own api.Guard) bool { return Keep(key, own, "", Asked) == "" }
+func MayRecreate(key model.ResourceKey, own api.Guard) bool {
+	return guardReason(key, own, "", Asked) == ""
+}
 
 // refuses takes a mistyped value for false, since a deletion cannot be undone.
 func refuses(guard api.Guard) bool { return guard != "" && guard != api.Allow && guard != api.Confirm }

@@ -34,14 +34,14 @@ func TestALargePruneStaysHeldWhateverIsAddedLater(t *testing.T) {
 	for i := range 5 {
 		leftover(Extra{Key: key("ConfigMap", fmt.Sprint("old", i)), Weight: 1})(&f)
 	}
-	f.State = Settle(f)
+	f.State = UpdateState(f)
 	check.Equal(t, "objects held", HeldPrune(f), 5)
 	check.Equal(t, "decision", describe(Decide(f)), "")
 
 	for i := range 20 {
 		has(Object{Key: key("ConfigMap", fmt.Sprint("new", i)), Owned: true, Adopted: true, Weight: 1})(&f)
 	}
-	f.State = Settle(f)
+	f.State = UpdateState(f)
 	check.Equal(t, "objects held after the additions", HeldPrune(f), 5)
 
 	f.Policy.AllowEmpty = true
@@ -58,7 +58,7 @@ func TestAnApprovalIsForThePrunesThatWereWaiting(t *testing.T) {
 	}
 	for name, tt := range tests {
 		f := factsOf(leftover(Extra{Key: old.Key, Weight: 1, Prune: api.Confirm}))
-		f.State = Settle(f)
+		f.State = UpdateState(f)
 		f.DeletionApprovedAt = tt.approvedAt
 		check.Equal(t, name, describe(Decide(f)), tt.want)
 	}
@@ -69,7 +69,7 @@ func TestABootIn1970DoesNotRenewAnOldApproval(t *testing.T) {
 	f.DeletionApprovedAt = now.Add(-time.Hour)
 	for _, clock := range []time.Time{time.Unix(30, 0), now} {
 		f.Now = clock
-		f.State = Settle(f)
+		f.State = UpdateState(f)
 		check.Equal(t, fmt.Sprint("decision in ", clock.Year()), describe(Decide(f)), "")
 	}
 }
@@ -109,7 +109,7 @@ func TestKeep(t *testing.T) {
 		"a volume claim yields to force":              {"PersistentVolumeClaim", "", "", Forced, false},
 	}
 	for name, tt := range tests {
-		check.Equal(t, name, Keep(key(tt.kind, "x"), tt.own, tt.application, tt.consent) != "", tt.kept)
+		check.Equal(t, name, guardReason(key(tt.kind, "x"), tt.own, tt.application, tt.consent) != "", tt.kept)
 	}
 }
 
@@ -143,13 +143,13 @@ func TestOwns(t *testing.T) {
 		live     model.Observed
 		want     bool
 	}{
-		"the object that it wrote":                {"1", observed("1", "shop"), true},
-		"the same with its marks taken off":       {"1", observed("1", ""), true},
-		"one made again by someone else":          {"1", observed("2", "shop"), false},
-		"one that another application has marked": {"1", observed("1", "till"), false},
-		"one written just before a crash":         {"", observed("1", "shop"), true},
-		"one that it never got to write":          {"", observed("1", ""), false},
-		"one that has gone":                       {"1", model.Observed{}, false},
+		"the object that it wrote":          {"1", observed("1", "shop"), true},
+		"the same with its marks taken off": {"1", observed("1", ""), true},
+		"one made again by someone else":    {"1", observed("2", "shop"), false},
+		"one whose hand-over has failed":    {"1", observed("1", "till"), true},
+		"one written just before a crash":   {"", observed("1", "shop"), true},
+		"one that it never got to write":    {"", observed("1", ""), false},
+		"one that has gone":                 {"1", model.Observed{}, false},
 	}
 	for name, tt := range tests {
 		check.Equal(t, name, Owns("shop", model.InventoryEntry{UID: tt.entryUID}, tt.live), tt.want)
@@ -193,9 +193,9 @@ func TestKeepAtDeletion(t *testing.T) {
 	}
 	for name, tt := range tests {
 		tt.deletion.Owned = true
-		check.Equal(t, name, KeepAtDeletion(tt.deletion) != "", tt.kept)
+		check.Equal(t, name, KeepReasonAtDeletion(tt.deletion) != "", tt.kept)
 	}
-	check.Contains(t, KeepAtDeletion(Deletion{Consent: Forced}), "no longer the object that reckon made")
+	check.Contains(t, KeepReasonAtDeletion(Deletion{Consent: Forced}), "no longer the object that reckon made")
 }
 
 func TestCleanupWaits(t *testing.T) {

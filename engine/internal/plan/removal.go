@@ -38,7 +38,7 @@ func Remove(c *Comparison, removal api.Removal, trigger model.Trigger) Decision 
 		isHook := slices.ContainsFunc(c.Hooks, func(h Hook) bool { return h.Key == e.Key })
 		return isHook || e.Claim.Kind == HandOver
 	})
-	d.Hooked = true
+	d.RunsHooks = true
 	d.Steps = Steps(nil, extras, c.Hooks)
 	return d
 }

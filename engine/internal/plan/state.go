@@ -54,8 +54,8 @@ func AfterLoad(state model.AppState, loaded model.Rendered, dropped []model.Reso
 	return state
 }
 
-// Settle updates the state for what a comparison shows to have begun or ended.
-func Settle(f Facts) model.AppState {
+// UpdateState updates the state for what a comparison shows to have begun or ended.
+func UpdateState(f Facts) model.AppState {
 	state := f.State
 	state.Suspension = settleSuspension(state.Suspension, model.TimeOf(f.Now))
 	if f.Target == nil || f.Removal != nil {
@@ -74,7 +74,7 @@ func Settle(f Facts) model.AppState {
 	case waiting > 0 && !isPlausible(state.PruneSince) && isPlausible(model.TimeOf(f.Now)):
 		state.PruneSince = model.TimeOf(f.Now)
 	}
-	if len(Unguarded(f, f.Target, Asked)) == 0 && !f.Target.Incomplete {
+	if len(PruneCandidates(f, f.Target, Asked)) == 0 && !f.Target.Incomplete {
 		state.PrunedTo = state.TargetRevision.Commit.Revisions()
 	}
 	return state
@@ -120,7 +120,7 @@ func NextHookRun(state model.AppState, render string, now time.Time) int64 {
 // BeginSync returns the state that is stored with a sync's intent. This is the one
 // place where a revision is taken up. hookRun is zero for a sync that runs no hooks.
 func BeginSync(state model.AppState, d Decision, hookRun int64) model.AppState {
-	if d.Whole {
+	if d.FullSync {
 		if d.Revision.ID != state.AppliedRevision.ID {
 			state.Failure = model.Failure{}
 		}
@@ -180,7 +180,7 @@ func EndSync(state model.AppState, e Ended) model.AppState {
 }
 
 func afterSuccess(state model.AppState, e Ended) model.AppState {
-	if e.Decision.Whole {
+	if e.Decision.FullSync {
 		state.Complete = true
 		state.HooksPending = false
 		state.Synced = addSynced(state.Synced, model.SyncedRender{Sync: e.Sync.ID, Rendered: e.Decision.Revision})
@@ -197,7 +197,7 @@ func afterSuccess(state model.AppState, e Ended) model.AppState {
 func stillFailing(state model.AppState, e Ended) []model.ResourceKey {
 	return slices.DeleteFunc(slices.Clone(state.Failure.Objects), func(key model.ResourceKey) bool {
 		attempted := slices.ContainsFunc(e.Sync.Resources, func(s model.Step) bool { return s.ResourceKey == key })
-		return attempted || e.Decision.Whole
+		return attempted || e.Decision.FullSync
 	})
 }
 

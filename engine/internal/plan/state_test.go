@@ -26,7 +26,7 @@ func TestOnlyTheSourceTakesAnObjectAway(t *testing.T) {
 }
 
 func TestASyncFromItsIntentToItsEnd(t *testing.T) {
-	d := Decision{Whole: true, Revision: revision("b", "2")}
+	d := Decision{FullSync: true, Revision: revision("b", "2")}
 	begun := BeginSync(model.AppState{AppliedRevision: revision("a", "1"), Complete: true}, d, 7)
 	check.Equal(t, "the applied revision from the intent on", begun.AppliedRevision, d.Revision)
 	check.Equal(t, "the hook run after an interruption", NextHookRun(begun, "b", now), 7)
@@ -52,7 +52,7 @@ func TestAFailedHealIsForgottenOnceItsObjectMatches(t *testing.T) {
 	for want, object := range map[int]Object{1: edited, 0: {Key: edited.Key}} {
 		f := factsOf(has(object))
 		f.State.Failure = model.Failure{Count: 1, Objects: []model.ResourceKey{edited.Key}}
-		check.Equal(t, "failures", Settle(f).Failure.Count, want)
+		check.Equal(t, "failures", UpdateState(f).Failure.Count, want)
 	}
 }
 
@@ -67,12 +67,12 @@ func TestASuspensionEndsInTimeWhateverTheClockDoes(t *testing.T) {
 	for name, tt := range tests {
 		f := factsOf(suspendedFor(time.Hour))
 		f.Now = now.Add(tt.step)
-		check.Equal(t, name, Settle(f).Suspension.Until.Std().Sub(f.Now), tt.want)
+		check.Equal(t, name, UpdateState(f).Suspension.Until.Std().Sub(f.Now), tt.want)
 	}
 
 	f := factsOf(suspendedFor(time.Hour))
 	f.Now = now.Add(time.Hour)
-	check.Equal(t, "it has run out", Settle(f).Suspension, model.Period{})
+	check.Equal(t, "it has run out", UpdateState(f).Suspension, model.Period{})
 }
 
 func TestAStateFromABackupNeverHealsToAnOldRevision(t *testing.T) {

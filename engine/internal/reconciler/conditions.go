@@ -28,12 +28,12 @@ func (d describer) errorConditions() (c conditions) {
 		for _, problem := range d.config.App.Problems.Of(api.Error) {
 			c.add(model.InvalidSpecError, "%s", problem)
 		}
-		if loadError := d.situation.facts.State.LoadError; loadError != "" && len(c) == 0 {
+		if loadError := d.input.facts.State.LoadError; loadError != "" && len(c) == 0 {
 			c.add(model.ComparisonError, "%s", loadError)
 		}
 	}
 
-	switch target := d.situation.observation.target; {
+	switch target := d.input.observation.target; {
 	case errors.Is(target.err, cluster.ErrChanged):
 		c.add(model.TargetChanged, "%s", target.err)
 	case target.err != nil && d.target == "":
@@ -64,7 +64,7 @@ func (d describer) otherConditions(compared model.SyncStatus, health model.Healt
 
 // addHolds says what keeps automation back.
 func (d describer) addHolds(c *conditions, compared model.SyncStatus) {
-	f := d.situation.facts
+	f := d.input.facts
 	switch suspension := f.State.Suspension; {
 	case suspension.Until != 0:
 		until := plan.Until(suspension.Until.Std())
@@ -91,7 +91,7 @@ func (d describer) addHolds(c *conditions, compared model.SyncStatus) {
 }
 
 func (d describer) revisionWaits() bool {
-	state := d.situation.facts.State
+	state := d.input.facts.State
 	return state.TargetRevision.ID != state.AppliedRevision.ID
 }
 
@@ -108,7 +108,7 @@ func (d describer) addWaits(c *conditions, compared model.SyncStatus) {
 			c.add(model.SyncStuck, format, sync.ID, sync.Message, stuckAfter.Minutes())
 		}
 	}
-	target, f := d.situation.target, d.situation.facts
+	target, f := d.input.target, d.input.facts
 	if target == nil {
 		return
 	}
@@ -131,14 +131,14 @@ func (d describer) addWaits(c *conditions, compared model.SyncStatus) {
 
 // addFailures says why a sync has failed, or why none can be made.
 func (d describer) addFailures(c *conditions, compared model.SyncStatus) {
-	f := d.situation.facts
+	f := d.input.facts
 	if failure := f.State.Failure; failure.Count > 0 && (compared != model.Synced || !f.State.Complete) {
 		if f.GaveUp() {
 			failure.Message += "; retry.limit is reached, so commit a fix or run 'reckon sync " + d.name + "'"
 		}
 		c.add(model.SyncError, "%s", failure.Message)
 	}
-	target := d.situation.target
+	target := d.input.target
 	if target == nil {
 		return
 	}
@@ -146,8 +146,8 @@ func (d describer) addFailures(c *conditions, compared model.SyncStatus) {
 	if f.Target.Refusal != "" && !f.Target.Incomplete && !f.AwaitsProof() {
 		c.add(model.SyncError, "%s", f.Target.Refusal)
 	}
-	aboutToSync := d.decision.Whole || f.Running != nil || f.AwaitsProof()
-	if err := d.situation.observation.applied.err; err != nil && !aboutToSync {
+	aboutToSync := d.decision.FullSync || f.Running != nil || f.AwaitsProof()
+	if err := d.input.observation.applied.err; err != nil && !aboutToSync {
 		const format = "nothing is healed, since the applied revision %s cannot be compared: %s"
 		c.add(model.ComparisonError, format, short(f.State.AppliedRevision), model.Clip(err.Error()))
 	}
@@ -161,7 +161,7 @@ func (d describer) addFailures(c *conditions, compared model.SyncStatus) {
 
 // addPrunes says why objects that git no longer has are still there.
 func (d describer) addPrunes(c *conditions) {
-	f := d.situation.facts
+	f := d.input.facts
 	if f.Target == nil || f.AwaitsProof() {
 		return
 	}
@@ -172,7 +172,7 @@ func (d describer) addPrunes(c *conditions) {
 	}
 
 	if retained := plan.RetainedPrunes(f); len(retained) > 0 {
-		c.add(model.PruneHeld, "%s %s", subjectOf(retained), plan.KeepExtra(f, retained[0], plan.Unattended))
+		c.add(model.PruneHeld, "%s %s", subjectOf(retained), plan.KeepReason(f, retained[0], plan.Unattended))
 	}
 
 	// One condition stands for all the objects that wait for the same application.
@@ -185,7 +185,7 @@ func (d describer) addPrunes(c *conditions) {
 		byClaim[e.Claim] = append(byClaim[e.Claim], e)
 	}
 	for _, claim := range order {
-		reason := cmp.Or(claim.Keeps(plan.Unattended), "kept "+d.proof.waitsFor())
+		reason := cmp.Or(claim.KeepReason(plan.Unattended), "kept "+d.proof.waitsFor())
 		c.add(model.PruneWaiting, "%s %s", subjectOf(byClaim[claim]), reason)
 	}
 }
@@ -210,13 +210,13 @@ func (p *proof) waitsFor() string {
 }
 
 func (d describer) addWarnings(c *conditions) {
-	if target := d.situation.target; target != nil {
+	if target := d.input.target; target != nil {
 		for _, it := range target.live.Wanted {
 			d.addHealBackoff(c, it.Key)
 		}
 		*c = append(*c, target.live.Conditions...)
 		// Until the others have answered, what looks shared may be an object on its way here.
-		if !d.situation.facts.AwaitsProof() {
+		if !d.input.facts.AwaitsProof() {
 			for _, it := range target.shared {
 				const format = "%s belongs to the application %s, and is left to it; remove it from one of the two"
 				c.add(model.SharedResourceWarning, format, it.Key, it.Owner)
@@ -230,7 +230,7 @@ func (d describer) addWarnings(c *conditions) {
 
 func (d describer) addHealBackoff(c *conditions, key model.ResourceKey) {
 	streak := d.syncs.heals[key]
-	if !plan.Heals.Slowed(streak.Streak, d.situation.facts.Now) {
+	if !plan.Heals.Slowed(streak.Streak, d.input.facts.Now) {
 		return
 	}
 	rival := "something else"
@@ -243,7 +243,7 @@ func (d describer) addHealBackoff(c *conditions, key model.ResourceKey) {
 
 // addRemoval says why a pruned child is still there.
 func (d describer) addRemoval(c *conditions) {
-	f, parent := d.situation.facts, d.config.App.Parent
+	f, parent := d.input.facts, d.config.App.Parent
 	if f.State.Failure.Removal {
 		const format = "%s cannot be deleted: %s; commit a fix, bring it back in git, " +
 			"or give up on its objects with 'reckon app remove %[1]s'"

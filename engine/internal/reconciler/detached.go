@@ -161,7 +161,7 @@ func (d *detached) run(ctx context.Context, trigger model.Trigger) (model.Sync, 
 	return s.record, err
 }
 
-func (d *detached) observe(ctx context.Context) (*basis, error) {
+func (d *detached) observe(ctx context.Context) (*syncInput, error) {
 	req := schedule.Now(model.Recent)
 	seen, err := d.deps.observer().Observe(ctx, live.Request{
 		Config: d.config, Target: d.target, Trigger: req, Since: schedule.After(req.At), Known: d.memory.known,
@@ -183,8 +183,8 @@ func (d *detached) observe(ctx context.Context) (*basis, error) {
 			return nil, err
 		}
 	}
-	finder := factFinder{config: d.config, inventory: seen.Known.Inventory, claims: d.otherClaims()}
-	return finder.basis(c, removalHooksOf(c, d.memory.state)), nil
+	builder := factBuilder{config: d.config, inventory: seen.Known.Inventory, claims: d.otherClaims()}
+	return builder.build(c, removalHooksOf(c, d.memory.state)), nil
 }
 
 // askOthers finds out which of the objects other applications want, as before any prune.

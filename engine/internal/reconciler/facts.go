@@ -13,18 +13,18 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// situation is an observation, with the facts that plan decides from.
-type situation struct {
+// decisionInput is an observation, with the facts that plan decides from.
+type decisionInput struct {
 	observation *observation
 	facts       plan.Facts
-	finder      factFinder
+	builder     factBuilder
 	// target and applied are nil where there is no such comparison.
-	target, applied *basis
+	target, applied *syncInput
 }
 
-// basis is one comparison in the two forms that a sync rests on: the
+// syncInput is one comparison in the two forms that a sync rests on: the
 // facts for its plan, and the objects and hooks for the syncer.
-type basis struct {
+type syncInput struct {
 	facts *plan.Comparison
 	live  *live.Comparison
 	hooks syncer.Hooks
@@ -32,34 +32,34 @@ type basis struct {
 	shared []*live.Item
 }
 
-// basisOf returns the comparison that a decision of automation is about.
-func (s *situation) basisOf(d plan.Decision) *basis {
+// syncInputFor returns the comparison that a decision of automation is about.
+func (s *decisionInput) syncInputFor(d plan.Decision) *syncInput {
 	if d.Removal || d.Revision.ID == s.target.live.Render {
 		return s.target
 	}
 	return s.applied
 }
 
-// assess gathers the facts, and lets the state settle to them.
-func (r *Reconciler) assess(o *observation) *situation {
+// gatherFacts gathers the facts, and lets the state settle to them.
+func (r *Reconciler) gatherFacts(o *observation) *decisionInput {
 	r.watchClaims(o.target.result)
 	r.dropOutdatedProof()
-	s := &situation{observation: o, facts: r.ownFacts(), finder: r.factFinder()}
+	s := &decisionInput{observation: o, facts: r.ownFacts(), builder: r.factBuilder()}
 	state, f := r.memory.state, &s.facts
-	f.OperatorReady = o.request.order != nil && !o.request.order.DryRun
+	f.OperatorReady = o.request.operator != nil && !o.request.operator.DryRun
 
 	if c := o.target.result; c != nil {
 		if r.config.Removal != nil {
-			s.target = s.finder.basis(c, removalHooksOf(c, state))
+			s.target = s.builder.build(c, removalHooksOf(c, state))
 		} else {
-			s.target = s.finder.basis(c, syncHooksOf(c, state, state.TargetRevision))
+			s.target = s.builder.build(c, syncHooksOf(c, state, state.TargetRevision))
 		}
 		f.Target = s.target.facts
 		f.CanaryHoldsRevisions, f.CanaryHoldsHeals = r.canaryHolds(c)
 		f.RefusalRecorded = r.syncs.refused == refusal{render: c.Render, why: f.Target.Refusal}
 	}
 	if c := o.applied.result; c != nil {
-		s.applied = s.finder.basis(c, syncHooksOf(c, state, state.AppliedRevision))
+		s.applied = s.builder.build(c, syncHooksOf(c, state, state.AppliedRevision))
 	} else if state.AppliedRevision.ID == state.TargetRevision.ID {
 		s.applied = s.target
 	}
@@ -70,9 +70,8 @@ func (r *Reconciler) assess(o *observation) *situation {
 		f.Removal = r.removalFacts(o)
 	}
 
-	f.State = plan.Settle(*f)
+	f.State = plan.UpdateState(*f)
 	r.memory.state = f.State
-	f.Proof = r.prove(*f, o.request.order)
 	return s
 }
 
@@ -130,8 +129,8 @@ func (c otherClaims) on(key model.ResourceKey) plan.Claim {
 	return c.registry.ClaimOn(c.self, key).Stronger(c.evidence.ClaimOn(key))
 }
 
-// factFinder turns a comparison into the facts that plan decides from.
-type factFinder struct {
+// factBuilder turns a comparison into the facts that plan decides from.
+type factBuilder struct {
 	config    *api.AppConfig
 	inventory live.Inventory
 	claims    otherClaims
@@ -140,19 +139,19 @@ type factFinder struct {
 	heals   healStreaks
 }
 
-func (r *Reconciler) factFinder() factFinder {
-	return factFinder{
+func (r *Reconciler) factBuilder() factBuilder {
+	return factBuilder{
 		config: r.config, inventory: r.memory.known.Inventory, claims: r.otherClaims(),
 		pending: r.syncs.pending(), heals: r.syncs.heals,
 	}
 }
 
-func (f factFinder) basis(c *live.Comparison, hooks syncer.Hooks) *basis {
+func (f factBuilder) build(c *live.Comparison, hooks syncer.Hooks) *syncInput {
 	facts := &plan.Comparison{
 		Objects: make([]plan.Object, 0, len(c.Wanted)), Hooks: hooks.Planned(),
 		Incomplete: c.Err() != nil, Refusal: c.Forbidden(),
 	}
-	b := &basis{facts: facts, live: c, hooks: hooks}
+	b := &syncInput{facts: facts, live: c, hooks: hooks}
 
 	for _, it := range c.Wanted {
 		object := f.object(it)
@@ -174,7 +173,7 @@ func (f factFinder) basis(c *live.Comparison, hooks syncer.Hooks) *basis {
 	return b
 }
 
-func (f factFinder) object(it *live.Item) plan.Object {
+func (f factBuilder) object(it *live.Item) plan.Object {
 	entry, owned := f.inventory.Entries[it.Key]
 	o := plan.Object{
 		Key: it.Key, Wave: it.Wave, Defines: it.Defines, Weight: it.Weight,
@@ -189,7 +188,7 @@ func (f factFinder) object(it *live.Item) plan.Object {
 	return o
 }
 
-func (f factFinder) extra(it *live.Item) plan.Extra {
+func (f factBuilder) extra(it *live.Item) plan.Extra {
 	e := plan.Extra{
 		Key: it.Key, Weight: it.Weight, Claim: f.claims.on(it.Key),
 		Unavailable: !it.Exists() || it.Live.Deleting,

@@ -11,11 +11,11 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// describer puts a situation into words, for the history and for 'reckon status'. It changes nothing.
+// describer puts a comparison into words, for the history and for 'reckon status'. It changes nothing.
 type describer struct {
 	name, target string
 	config       *api.AppConfig
-	situation    *situation
+	input        *decisionInput
 	decision     plan.Decision
 	syncs        *syncState
 	cleanups     *cleanupState
@@ -26,9 +26,9 @@ type describer struct {
 	cleanupWaits func(model.Cleanup, model.Health) string
 }
 
-func (r *Reconciler) describer(s *situation, d plan.Decision) describer {
+func (r *Reconciler) describer(s *decisionInput, d plan.Decision) describer {
 	return describer{
-		name: r.name, target: r.target.Name(), config: r.config, situation: s, decision: d,
+		name: r.name, target: r.target.Name(), config: r.config, input: s, decision: d,
 		syncs: &r.syncs, cleanups: &r.cleanups, board: r.deps.Children.Board, proof: r.proof,
 		cleanupWaits: r.cleanupWaits,
 	}
@@ -36,7 +36,7 @@ func (r *Reconciler) describer(s *situation, d plan.Decision) describer {
 
 // finding is the comparison as it is recorded. Any error makes the sync status Unknown.
 func (d describer) finding() model.Finding {
-	state, level := d.situation.facts.State, d.situation.observation.request.Level
+	state, level := d.input.facts.State, d.input.observation.request.Level
 	commit := state.TargetRevision.Commit
 	f := model.Finding{
 		Check: model.Check{App: d.name, Level: level}, Commit: commit, LastGoodCommit: commit,
@@ -45,7 +45,7 @@ func (d describer) finding() model.Finding {
 		},
 	}
 	o := &f.Outcome
-	if d.situation.target != nil {
+	if d.input.target != nil {
 		f.Resources, o.Sync = d.resources()
 		o.Health, o.Unobserved = d.health(), false
 	}
@@ -71,7 +71,7 @@ func (d describer) finding() model.Finding {
 // shown lists the objects that the status speaks of. One that another application
 // is about to take over is already that one's business.
 func (d describer) shown() []*live.Item {
-	target := d.situation.target
+	target := d.input.target
 	items := slices.Clone(target.live.Wanted)
 	for i, it := range target.live.Extras {
 		if target.facts.Extras[i].Claim.Kind != plan.HandOver {
@@ -108,8 +108,8 @@ func (d describer) resource(it *live.Item) model.Resource {
 	switch verdict := it.Verdict(); {
 	case it.IsExtra():
 		r.Difference = model.Extra
-		if s := d.situation; d.config.Removal == nil {
-			r.Message = cmp.Or(plan.KeepExtra(s.facts, s.finder.extra(it), plan.Unattended), r.Message)
+		if s := d.input; d.config.Removal == nil {
+			r.Message = cmp.Or(plan.KeepReason(s.facts, s.builder.extra(it), plan.Unattended), r.Message)
 		}
 	case !it.Exists():
 		r.Difference = model.Absent
@@ -137,7 +137,7 @@ func (d describer) health() model.Health {
 		}
 		anyExists = anyExists || it.Exists()
 	}
-	if !anyExists && len(d.situation.target.live.Wanted) > 0 {
+	if !anyExists && len(d.input.target.live.Wanted) > 0 {
 		return model.Missing
 	}
 	return worst

@@ -77,7 +77,7 @@ func (m loaded) deliver(r *Reconciler) {
 		commit = r.loads.last.commit
 	}
 	r.loads.last = loadAttempt{config: m.config, commit: commit, askedAt: m.request.At, endedAt: time.Now()}
-	r.proof.renewIfDoubtful(r.loads.last)
+	r.proof.renewIfIncomplete(r.loads.last)
 
 	state := &r.memory.state
 	before := *state

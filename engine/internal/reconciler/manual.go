@@ -14,16 +14,19 @@ import (
 )
 
 // The functions here run on the goroutine of an operator's command. They send the
-// reconciler an order, and send it again for as long as it is not that order's turn.
+// reconciler a syncRequest, and send it again until its turn has come.
 
-// orderRetry is the longest time between two attempts.
-const orderRetry = 2 * time.Second
+// turnRetry is the longest time between two attempts.
+const turnRetry = 2 * time.Second
 
 // Sync makes one attempt to apply the latest revision or, for a rollback, the
 // cached render of an earlier sync. It returns once that is recorded.
 func (r *Reconciler) Sync(ctx context.Context, req plan.Request) (model.Sync, error) {
-	o := order{Request: req}
+	o := syncRequest{Request: req}
 	r.Raise(Observing)
+	if req.RollbackTo != 0 {
+		r.refreshClaims(ctx)
+	}
 	s, err := r.awaitTurn(ctx, o)
 	if err != nil {
 		return model.Sync{}, fmt.Errorf("sync %s: %w", r.name, err)
@@ -46,8 +49,8 @@ func (m operatorsChanged) deliver(r *Reconciler) {
 	}
 }
 
-// awaitTurn returns the order's sync once it has begun or, for a dry run, has been planned.
-func (r *Reconciler) awaitTurn(ctx context.Context, o order) (*runningSync, error) {
+// awaitTurn returns the requested sync once it has begun or, for a dry run, has been planned.
+func (r *Reconciler) awaitTurn(ctx context.Context, o syncRequest) (*runningSync, error) {
 	if !o.DryRun {
 		r.inbox.post(operatorsChanged(+1))
 		defer r.inbox.post(operatorsChanged(-1))
@@ -75,24 +78,24 @@ func (r *Reconciler) awaitTurn(ctx context.Context, o order) (*runningSync, erro
 		case <-result.progressed:
 			// The revision that was the latest may not be so any longer.
 			needsLoad = result.blockedBy != 0 && o.RollbackTo == 0
-		case <-time.After(orderRetry):
+		case <-time.After(turnRetry):
 			needsLoad = false
 		case <-ctx.Done():
 			if result.blockedBy == 0 {
 				return nil, context.Cause(ctx)
 			}
-			return nil, fmt.Errorf("sync %d is still running: %w", result.blockedBy, context.Cause(ctx))
+			return nil, fmt.Errorf("sync %d is still %s: %w", result.blockedBy, result.blockerState, context.Cause(ctx))
 		}
 	}
 }
 
-// submit has a copy of an order tried against a comparison that is no older than some time.
-func (r *Reconciler) submit(ctx context.Context, o order, asked time.Time) (orderResult, error) {
+// submit has a copy of a request tried against a comparison that is no older than some time.
+func (r *Reconciler) submit(ctx context.Context, o syncRequest, asked time.Time) (syncRequestResult, error) {
 	w, outcome := newWaiter(ctx)
 	req := schedule.Request{Level: model.Recent, At: asked, Fresh: true, Woken: true}
-	r.inbox.post(&request{Request: req, waiters: []waiter{w}, order: &o})
+	r.inbox.post(&request{Request: req, waiters: []waiter{w}, operator: &o})
 	if err := awaitError(ctx, r, outcome); err != nil {
-		return orderResult{}, err
+		return syncRequestResult{}, err
 	}
 	return o.result, o.result.err
 }

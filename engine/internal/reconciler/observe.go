@@ -22,8 +22,8 @@ const writingPause = 2 * time.Second
 // compareState is where the observation of the cluster stands. One observation runs at a time.
 type compareState struct {
 	due *request
-	// orders go before due, one by one.
-	orders []*request
+	// fromOperators go before due, one by one.
+	fromOperators []*request
 	// parked holds the waiters of an earlier comparison, which the next one answers.
 	parked []waiter
 	// startedAt is when the last observation began, and running is set until it has ended.
@@ -44,7 +44,7 @@ type observation struct {
 	live    live.Request
 	// target is for the target revision or, in a removal, for a render with only hooks. applied is used when the
 	// applied revision is another and matters, and rollback for the render that an operator wants back.
-	target, applied, rollback comparison
+	target, applied, rollback renderComparison
 	// pinned is set when drift is what departs from the applied revision.
 	pinned bool
 
@@ -54,8 +54,8 @@ type observation struct {
 	reconnected bool
 }
 
-// comparison is the cluster as it compares with one render.
-type comparison struct {
+// renderComparison is the cluster as it compares with one render.
+type renderComparison struct {
 	// manifests is nil if none is to be made, or if err says why the render cannot be read.
 	manifests *desired.Manifests
 	// result is nil unless it has been made.
@@ -69,7 +69,7 @@ func (r *Reconciler) startObservation() {
 		if req == nil {
 			return
 		}
-		if req.order == nil && !r.hasSomethingToCompare() {
+		if req.operator == nil && !r.hasSomethingToCompare() {
 			// The first load brings a comparison of its own.
 			r.finishRequest(req, nil)
 			continue
@@ -84,7 +84,7 @@ func (r *Reconciler) startObservation() {
 		ctx, o := req.withProgress(r.loop.jobContext), r.newObservation(req)
 		r.startJob(func() message {
 			if err := panics.Call(func() error { return o.make(ctx, r.deps.observer()) }); err != nil {
-				o.target = comparison{err: err}
+				o.target = renderComparison{err: err}
 			}
 			return o
 		})
@@ -93,9 +93,9 @@ func (r *Reconciler) startObservation() {
 
 func (r *Reconciler) nextRequest() *request {
 	c := &r.compares
-	if len(c.orders) > 0 {
-		req := c.orders[0]
-		c.orders = c.orders[1:]
+	if len(c.fromOperators) > 0 {
+		req := c.fromOperators[0]
+		c.fromOperators = c.fromOperators[1:]
 		return req
 	}
 	req := c.due
@@ -133,7 +133,7 @@ func (r *Reconciler) newObservation(req *request) *observation {
 		Reported: r.compares.watch.takeReported(),
 		Writing:  r.syncs.beingWritten(),
 		Former:   slices.Collect(maps.Values(r.loads.renders)),
-		MaySync:  req.order != nil || r.automates(),
+		MaySync:  req.operator != nil || r.automates(),
 		Removing: r.config.Removal != nil,
 	}
 	o.live.Known.Cache = r.memory.known.Cache.Clone()
@@ -162,10 +162,10 @@ func (r *Reconciler) chooseRenders(o *observation) {
 	if appliedIsOther && (state.Pinned || r.automates()) {
 		o.applied.manifests, o.applied.err = r.manifests(state.AppliedRevision.ID)
 	}
-	if order := o.request.order; order != nil && order.RollbackTo != 0 {
-		order.revision, o.rollback.err = r.renderOfSync(r.loop.jobContext, order.RollbackTo)
+	if asked := o.request.operator; asked != nil && asked.RollbackTo != 0 {
+		asked.revision, o.rollback.err = r.renderOfSync(r.loop.jobContext, asked.RollbackTo)
 		if o.rollback.err == nil {
-			o.rollback.manifests, o.rollback.err = r.manifests(order.revision.ID)
+			o.rollback.manifests, o.rollback.err = r.manifests(asked.revision.ID)
 		}
 	}
 }
@@ -193,11 +193,11 @@ func (r *Reconciler) since(req schedule.Request) schedule.Since {
 // make runs in a job. Its error means that the cluster could not be compared at all.
 func (o *observation) make(ctx context.Context, observer live.Observer) error {
 	// The first comparison to read an object decides what counts as its drift.
-	order := []*comparison{&o.target, &o.applied, &o.rollback}
+	order := []*renderComparison{&o.target, &o.applied, &o.rollback}
 	if o.pinned {
 		order[0], order[1] = order[1], order[0]
 	}
-	order = slices.DeleteFunc(order, func(c *comparison) bool { return c.manifests == nil })
+	order = slices.DeleteFunc(order, func(c *renderComparison) bool { return c.manifests == nil })
 	if len(order) == 0 {
 		return nil
 	}
@@ -259,8 +259,8 @@ func (o *observation) deliver(r *Reconciler) {
 }
 
 func (r *Reconciler) compareAgain(req *request) {
-	if req.order != nil {
-		r.compares.orders = slices.Insert(r.compares.orders, 0, req)
+	if req.operator != nil {
+		r.compares.fromOperators = slices.Insert(r.compares.fromOperators, 0, req)
 	} else {
 		r.compares.due = merge(r.compares.due, req)
 	}

@@ -77,7 +77,7 @@ func (r *Reconciler) childStatus(o model.Outcome) api.ChildStatus {
 // lastPhase is that of the newest sync of a whole revision.
 func (r *Reconciler) lastPhase() model.Phase {
 	switch running := r.syncs.main; {
-	case running != nil && running.decision.Whole:
+	case running != nil && running.decision.FullSync:
 		return model.Running
 	case r.memory.state.Failure.Count > 0:
 		return model.Failed

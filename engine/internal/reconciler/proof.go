@@ -30,8 +30,10 @@ type proof struct {
 	// evidence is from the last gathering that ended well, and err from the last that did not.
 	evidence *claims.Evidence
 	err      error
-	// doubtful is set if someone could not answer, and outdated once they are to be asked again.
-	doubtful, outdated bool
+	// incomplete is set if someone could not answer, and askAgain once they are to be asked again.
+	incomplete, askAgain bool
+	// polled holds the applications that have been asked to take their objects over.
+	polled map[string]bool
 }
 
 // proofSubject is what a proof is about. Another subject needs another proof.
@@ -58,23 +60,23 @@ func (r *Reconciler) dropProof() {
 	r.proof = nil
 }
 
-// renewIfDoubtful has those who could not answer asked again, at each git poll. p may be nil.
-func (p *proof) renewIfDoubtful(load loadAttempt) {
-	if p != nil && p.doubtful && p.cancel == nil {
-		p.outdated = true
+// renewIfIncomplete has those who could not answer asked again, at each git poll. p may be nil.
+func (p *proof) renewIfIncomplete(load loadAttempt) {
+	if p != nil && p.incomplete && p.cancel == nil {
+		p.askAgain = true
 		p.question.AskedAt, p.question.LoadedAt = load.askedAt, load.endedAt
 	}
 }
 
 // current reports whether the evidence has all that the registry knows.
 func (p *proof) current(registry *claims.Registry) bool {
-	return p.evidence != nil && !p.outdated && p.evidence.Version == registry.Version()
+	return p.evidence != nil && !p.askAgain && p.evidence.Version == registry.Version()
 }
 
 // prove says how far the other applications have answered, and asks them if a decision depends on that.
-func (r *Reconciler) prove(f plan.Facts, order *order) plan.Proof {
+func (r *Reconciler) prove(f plan.Facts, operator *syncRequest) plan.Proof {
 	automated := plan.NeedsProof(f)
-	if !automated && !order.needsProof(f) {
+	if !automated && !operator.needsProof(f) {
 		if p := r.proof; p != nil && p.cancel == nil && !p.current(r.deps.Claims) {
 			r.dropProof()
 		}
@@ -86,17 +88,17 @@ func (r *Reconciler) prove(f plan.Facts, order *order) plan.Proof {
 	}
 
 	if r.proof == nil {
-		r.proof = &proof{subject: r.proofSubject(), question: r.question(), since: time.Now()}
+		r.proof = &proof{subject: r.proofSubject(), question: r.question(), since: time.Now(), polled: map[string]bool{}}
 	}
 	p := r.proof
-	failed := p.err != nil && !p.outdated
+	failed := p.err != nil && !p.askAgain
 	if p.cancel == nil && !p.current(r.deps.Claims) && !failed {
 		r.startGathering(p)
 	}
 
 	proof := plan.Proof{Pending: p.cancel != nil || failed || len(p.evidence.Awaited) > 0}
 	if p.cancel == nil {
-		p.doubtful = proof.Pending || slices.ContainsFunc(f.Target.Extras, isPossiblyClaimed)
+		p.incomplete = proof.Pending || slices.ContainsFunc(f.Target.Extras, isPossiblyClaimed)
 	} else if automated {
 		proof.Grace = max(0, r.proofGrace()-time.Since(p.since))
 	}
@@ -126,7 +128,7 @@ func (r *Reconciler) question() claims.Question {
 
 func (r *Reconciler) startGathering(p *proof) {
 	ctx, cancel := context.WithCancel(r.loop.jobContext)
-	p.cancel, p.outdated, p.err, p.awaited = cancel, false, nil, nil
+	p.cancel, p.askAgain, p.err, p.awaited = cancel, false, nil, nil
 	question := p.question
 	question.Earlier = p.evidence
 	r.startJob(func() message {
@@ -170,6 +172,29 @@ func (m gathered) deliver(r *Reconciler) {
 	}
 	r.wake()
 	r.announceProgress()
+}
+
+// hurryHandOvers has the applications that are to take objects over do so now. Until they have, nobody heals those.
+func (r *Reconciler) hurryHandOvers(f plan.Facts) {
+	if r.proof == nil || f.Target == nil || r.loop.mode != Continuous {
+		return
+	}
+	for _, e := range f.Target.Extras {
+		if e.Claim.Kind == plan.HandOver && !r.proof.polled[e.Claim.App] {
+			r.proof.polled[e.Claim.App] = true
+			r.deps.Claims.Poll(e.Claim.App)
+		}
+	}
+}
+
+// refreshClaims gives the other applications a moment to say what they want now.
+// It is for a rollback, which must work without git and so cannot insist on an answer.
+func (r *Reconciler) refreshClaims(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, proofGrace)
+	defer cancel()
+	question := claims.Question{Asker: r.newest.Load().claimant, AskedAt: time.Now(), LoadedAt: time.Now()}
+	// The answers that come are in the registry.
+	_, _ = r.deps.Claims.Gather(ctx, question, func([]string) {})
 }
 
 func (r *Reconciler) otherClaims() otherClaims {

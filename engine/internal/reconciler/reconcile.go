@@ -7,8 +7,12 @@ import (
 // reconcile takes an observation to its end: it decides, records, and starts
 // what is due. again is set if the decision needs a newer look at the cluster.
 func (r *Reconciler) reconcile(o *observation) (again bool, err error) {
-	r.learn(o)
-	s := r.assess(o)
+	r.updateCache(o)
+	s := r.gatherFacts(o)
+
+	// If git has dropped an object, the other applications are asked whether they want it.
+	s.facts.Proof = r.prove(s.facts, o.request.operator)
+	r.hurryHandOvers(s.facts)
 
 	decision := plan.Decide(s.facts)
 	if !o.freshEnough(decision) {
@@ -23,21 +27,21 @@ func (r *Reconciler) reconcile(o *observation) (again bool, err error) {
 	if err := r.act(s, decision); err != nil {
 		return false, err
 	}
-	if o.request.order != nil {
-		r.carryOutOrder(s)
+	if o.request.operator != nil {
+		r.startRequestedSync(s)
 	}
 	r.startCleanup()
 	r.tellParent()
 
-	if s.facts.AwaitsProof() && o.request.order == nil {
+	if s.facts.AwaitsProof() && o.request.operator == nil {
 		// Whoever waits is told once the other applications have answered, and a sync could begin.
 		r.compares.parked, o.request.waiters = o.request.waiters, nil
 	}
 	return false, nil
 }
 
-// learn makes what an observation has seen the application's own.
-func (r *Reconciler) learn(o *observation) {
+// updateCache makes what an observation has seen the application's own.
+func (r *Reconciler) updateCache(o *observation) {
 	if o.known.Cache == nil {
 		// The cluster was not read.
 		return
@@ -52,7 +56,7 @@ func (r *Reconciler) learn(o *observation) {
 }
 
 // act does what automation has decided.
-func (r *Reconciler) act(s *situation, d plan.Decision) error {
+func (r *Reconciler) act(s *decisionInput, d plan.Decision) error {
 	r.wakeIn(d.Wake)
 	r.wakeIn(s.facts.Proof.Grace)
 	r.wakeIn(r.syncs.stuckIn())
@@ -64,8 +68,8 @@ func (r *Reconciler) act(s *situation, d plan.Decision) error {
 		return nil
 	}
 
-	basis := s.basisOf(d)
-	_, err := r.startSync(s.observation.request.withProgress(r.loop.jobContext), d, basis)
+	input := s.syncInputFor(d)
+	_, err := r.startSync(s.observation.request.withProgress(r.loop.jobContext), d, input)
 	if err == nil {
 		r.syncs.refused = refusal{render: d.Revision.ID, why: d.Refusal}
 	}

@@ -170,6 +170,7 @@ func (r *Reconciler) register(config *api.AppConfig, cached *desired.Manifests) 
 		location = r.target
 	}
 	def := definition{config: config, claimant: r.claimsOf(config).Claimant(location)}
+	def.claimant.Poll = func() { r.Request(schedule.Now(model.Latest)) }
 	r.newest.Store(&def)
 	r.deps.Claims.Register(def.claimant, cached)
 	r.deps.Children.Board.Join(r.name, children.Member{

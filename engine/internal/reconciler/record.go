@@ -24,7 +24,7 @@ type historyState struct {
 }
 
 // record stores a comparison, together with all that has changed in memory.
-func (r *Reconciler) record(s *situation, d plan.Decision) error {
+func (r *Reconciler) record(s *decisionInput, d plan.Decision) error {
 	finding := r.describer(s, d).finding()
 	released := r.forgetGone(s)
 
@@ -89,7 +89,7 @@ func (r *Reconciler) recorded(finding model.Finding) {
 
 // forgetGone drops the objects that are no longer of interest from the
 // cache, and lists the inventory entries that are to go with the next write.
-func (r *Reconciler) forgetGone(s *situation) (released []model.ResourceKey) {
+func (r *Reconciler) forgetGone(s *decisionInput) (released []model.ResourceKey) {
 	// A running sync's inventory entries may mean objects that it is about to create.
 	if s.target == nil || !r.syncs.idle() || s.observation.pinned {
 		return nil

@@ -16,8 +16,8 @@ type request struct {
 	waiters []waiter
 	// began is when work on it began.
 	began time.Time
-	// order is set if an operator's sync is to be planned from it. Such a request is never merged.
-	order *order
+	// operator is set if an operator's sync is to be planned from it. Such a request is never merged.
+	operator *syncRequest
 }
 
 // waiter is a caller who waits until a comparison has been recorded.
@@ -85,8 +85,8 @@ func (r *Reconciler) RunOnce(ctx context.Context, req schedule.Request) error {
 
 func (req *request) deliver(r *Reconciler) {
 	switch {
-	case req.order != nil:
-		r.compares.orders = append(r.compares.orders, req)
+	case req.operator != nil:
+		r.compares.fromOperators = append(r.compares.fromOperators, req)
 	case req.Level == model.Recent:
 		r.compares.due = merge(r.compares.due, req)
 	default:

@@ -17,7 +17,7 @@ import (
 type runningSync struct {
 	sync     *syncer.Sync
 	decision plan.Decision
-	basis    *basis
+	input    *syncInput
 	config   *api.AppConfig
 	cancel   context.CancelCauseFunc
 	began    time.Time
@@ -37,18 +37,18 @@ type syncOutcome struct {
 	err  error
 }
 
-func (s *runningSync) runsHooks() bool { return s.decision.Hooked && s.basis.hooks.Any() }
+func (s *runningSync) runsHooks() bool { return s.decision.RunsHooks && s.input.hooks.Any() }
 
 // newSync prepares the sync that a decision calls for, and touches nothing.
-func newSync(deps Dependencies, job syncer.Job, b *basis, config *api.AppConfig) *runningSync {
+func newSync(deps Dependencies, job syncer.Job, b *syncInput, config *api.AppConfig) *runningSync {
 	d := job.Decision
 	job.Comparison, job.Store, job.Board = b.live, deps.Store, deps.Children.Board
 	job.Log = deps.Log.With("app", config.App.Name)
-	if d.Hooked {
+	if d.RunsHooks {
 		job.Hooks = b.hooks
 	}
 	return &runningSync{
-		sync: syncer.New(job), decision: d, basis: b, config: config,
+		sync: syncer.New(job), decision: d, input: b, config: config,
 		began: time.Now(), writingSince: time.Now(), outcome: make(chan syncOutcome, 1),
 		record: model.Sync{App: config.App.Name, Trigger: d.Trigger, Revision: d.Revision.Commit.SHA},
 	}
@@ -58,7 +58,7 @@ func newSync(deps Dependencies, job syncer.Job, b *basis, config *api.AppConfig)
 func (s *runningSync) stateAtStart(state model.AppState) model.AppState {
 	var hookRun int64
 	if s.runsHooks() {
-		hookRun = s.basis.hooks.Run
+		hookRun = s.input.hooks.Run
 	}
 	return plan.BeginSync(state, s.decision, hookRun)
 }
@@ -94,7 +94,7 @@ func (s *runningSync) end(m *memory, result syncer.Result) {
 func (s *runningSync) saveEnd(deps Dependencies, change model.AppChange) error {
 	// A removal with no revision leaves the application with none synced.
 	removedAll := s.decision.Removal && s.record.Revision == "" && !change.FormerTarget
-	synced := s.record.Phase == model.Succeeded && (s.decision.Whole || removedAll)
+	synced := s.record.Phase == model.Succeeded && (s.decision.FullSync || removedAll)
 	if err := deps.Store.FinishSync(&s.record, synced, change); err != nil {
 		return err
 	}
@@ -118,13 +118,13 @@ func logSync(log *slog.Logger, s model.Sync, reason string) {
 	}
 }
 
-func (r *Reconciler) prepareSync(d plan.Decision, b *basis) *runningSync {
+func (r *Reconciler) prepareSync(d plan.Decision, b *syncInput) *runningSync {
 	return newSync(r.deps, syncer.Job{Decision: d, Inventory: r.memory.known.Inventory, Target: r.target}, b, r.config)
 }
 
 // startSync makes the intent durable, and only then lets the sync touch the cluster.
 // The revision is taken up in the same transaction. The sync outlives ctx.
-func (r *Reconciler) startSync(ctx context.Context, d plan.Decision, b *basis) (*runningSync, error) {
+func (r *Reconciler) startSync(ctx context.Context, d plan.Decision, b *syncInput) (*runningSync, error) {
 	s := r.prepareSync(d, b)
 	err := r.save(s.stateAtStart(r.memory.state), func(change model.AppChange) error {
 		return s.saveIntent(r.deps, change)
@@ -164,7 +164,7 @@ func (m syncEnded) deliver(r *Reconciler) {
 
 	r.syncs.unsaved = append(r.syncs.unsaved, s)
 	err := r.saveEndedSyncs()
-	for _, owner := range s.basis.live.Owners() {
+	for _, owner := range s.input.live.Owners() {
 		// It may be waiting for its objects to be taken over.
 		r.deps.Claims.Notify(owner)
 	}
@@ -201,7 +201,7 @@ func (r *Reconciler) saveEndedSyncs() error {
 }
 
 func (r *Reconciler) absorbUpdates(s *runningSync) {
-	isRepair := s.decision.Trigger != model.Manual && !s.decision.Whole
+	isRepair := s.decision.Trigger != model.Manual && !s.decision.FullSync
 	s.absorbUpdates(&r.memory, func(u syncer.Update) {
 		if key := u.Step.ResourceKey; isRepair && u.Live != nil && u.Step.Action != model.Prune {
 			r.syncs.noteHeal(key, r.memory.known.Cache.Get(key).ChangedBy())

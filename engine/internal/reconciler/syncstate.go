@@ -45,11 +45,11 @@ func (st *syncState) add(s *runningSync) {
 		return
 	}
 	st.main = s
-	if s.decision.Whole {
+	if s.decision.FullSync {
 		clear(st.heals)
 	}
 	if s.decision.Removal {
-		st.removalHooks = s.basis.live.Render
+		st.removalHooks = s.input.live.Render
 	}
 }
 
@@ -73,7 +73,7 @@ func (st *syncState) describeMain() *plan.Running {
 		return nil
 	}
 	return &plan.Running{
-		Render: s.basis.live.Render, Removal: s.decision.Removal,
+		Render: s.input.live.Render, Removal: s.decision.Removal,
 		Waiting: s.wait != nil, OnHook: s.wait != nil && s.wait.OnHook,
 	}
 }

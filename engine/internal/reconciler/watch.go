@@ -31,7 +31,7 @@ func (w *watchState) restoreReported(taken map[model.ResourceKey]model.LiveVersi
 }
 
 // watchObjects keeps the watches on the objects that a comparison has looked at.
-func (r *Reconciler) watchObjects(s *situation) {
+func (r *Reconciler) watchObjects(s *decisionInput) {
 	watching := r.loop.mode == Continuous && r.config.Settings.Watch
 	if watching && s.target == nil {
 		// The watches will say when the cluster is back.

@@ -195,7 +195,7 @@ func (r release) warnIfRandom(first map[string]string, c *capabilities, out *col
 		if second[name] == first[name] || strings.HasSuffix(name, notesFile) || strings.Contains(name, "/tests/") {
 			continue
 		}
-		const format = "%s makes random values. They stay until the chart or its values change; " +
+		const format = "%s makes random values. They stay until the chart, its path or its values change; " +
 			"to keep them for good, set them"
 		out.Random = true
 		out.warn(model.RenderWarning, format, name)

@@ -26,6 +26,9 @@ import (
 // customAPI stands for the group of a CustomResourceDefinition, which a chart asks about.
 const customAPI = "monitoring.example.com/v1"
 
+// invalidValue makes the server reject a ConfigMap.
+const invalidValue = "invalid"
+
 type object = map[string]any
 
 // RoundTrip takes the place of the network.
@@ -78,6 +81,9 @@ func (c *clusterModel) answer(req *http.Request) (any, *apierrors.StatusError) {
 		o := &manifest.Object{}
 		if err := json.NewDecoder(req.Body).Decode(o); err != nil {
 			return nil, apierrors.NewBadRequest(err.Error())
+		}
+		if valueOf(o) == invalidValue {
+			return nil, apierrors.NewBadRequest("the value is invalid")
 		}
 		return c.apply(id, o, req.URL.Query().Has("dryRun")), nil
 	case stored == nil:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
+	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
@@ -155,4 +156,56 @@ func TestRule13ThePasswordOutlivesTheDatabaseAndTheCacheTogether(t *testing.T) {
 		s.pause(5 * time.Minute)
 		check.Contains(s.t, s.trace.String(), "its cached render was lost or damaged")
 	})
+}
+
+func TestRule5AnObjectWhoseHandOverFailedIsPrunedByItsNewApplication(t *testing.T) {
+	scripted(t, 1, "east", func(s *site) {
+		s.layout.objects["till"] = placed{App: "west", Value: invalidValue}
+		s.push(mainURL)
+		s.pause(5 * time.Minute)
+		check.Equal(s.t, "till", s.cluster.configMaps()["till"], placed{App: "east", Value: "1"})
+
+		delete(s.layout.objects, "till")
+		s.push(mainURL)
+	})
+}
+
+func TestAnApplicationTakesAnObjectOverAheadOfItsSchedule(t *testing.T) {
+	scripted(t, 1, "east", func(s *site) {
+		s.move("till", "west")
+		s.push(mainURL)
+		check.Must(s.manager.Refresh(s.t.Context(), control.Refresh{App: "east"}))(s.t)
+		s.pause(time.Second)
+		check.Equal(s.t, "the application of till", s.cluster.configMaps()["till"].App, "west")
+	})
+}
+
+func TestRule12NeitherARollbackNorACascadeDeletesWhatHasJustMoved(t *testing.T) {
+	commands := map[string]func(s *site, firstSync int64) error{
+		"rollback": func(s *site, firstSync int64) error {
+			return errorOf(s.manager.Sync(s.t.Context(), control.Sync{App: "east", RollbackTo: firstSync}))
+		},
+		"cascade": func(s *site, _ int64) error {
+			check.OK(s.t, os.Remove(filepath.Join(s.options.ConfigDir, "conf.d/east.yaml")))
+			delete(s.layout.apps, "east")
+			s.push(mainURL)
+			return errorOf(s.manager.Remove(s.t.Context(), control.Remove{App: "east", Cascade: true}))
+		},
+	}
+	for name, command := range commands {
+		scripted(t, 1, "east", func(s *site) {
+			syncs := check.Must(s.manager.Store().Syncs(s.t.Context(), store.SyncFilter{App: "east"}))(s.t)
+			s.layout.objects["scale"] = placed{App: "east", Value: "1"}
+			s.push(mainURL)
+			s.converge()
+
+			s.move("scale", "west")
+			s.move("till", "west")
+			s.push(mainURL)
+			check.OK(s.t, command(s, syncs[0].ID))
+			if name == "rollback" {
+				check.Must(s.manager.Suspend(s.t.Context(), control.Suspend{App: "east", Resume: true}))(s.t)
+			}
+		})
+	}
 }

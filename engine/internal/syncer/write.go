@@ -191,7 +191,7 @@ func (s *Sync) prune(ctx context.Context, st *step) (kept string, err error) {
 	d := s.job.Decision
 	removal := api.Removal{Commit: d.Revision.Commit, Confirmed: d.Consent > plan.Unattended}
 	err = s.client.Delete(ctx, st.item.Ref(), removal, func(current *manifest.Object) bool {
-		kept = plan.KeepAtDeletion(plan.Deletion{
+		kept = plan.KeepReasonAtDeletion(plan.Deletion{
 			Key:         st.ResourceKey,
 			Owned:       plan.Owns(s.app(), st.entry, s.client.Summarize(current, time.Time{}, nil).Observed),
 			Claim:       s.owner.ClaimOn(st.ResourceKey),

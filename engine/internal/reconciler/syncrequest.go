@@ -14,8 +14,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// order is one attempt to begin a sync that an operator has asked for.
-type order struct {
+// syncRequest is one attempt to begin a sync that an operator has asked for.
+type syncRequest struct {
 	plan.Request
 	// proofDeadline ends the wait for the other applications to say what they want.
 	proofDeadline time.Time
@@ -24,32 +24,34 @@ type order struct {
 
 	// The reconciler fills these in. revision is the one that a rollback goes to.
 	revision model.Rendered
-	result   orderResult
+	result   syncRequestResult
 }
 
-// orderResult has a sync or an error, or else the order is to be tried again.
-type orderResult struct {
+// syncRequestResult has a sync or an error, or else the request is to be tried again.
+type syncRequestResult struct {
 	sync *runningSync
 	err  error
 	// blockedBy is the running sync that it waits for, or zero if it waits for proof.
-	blockedBy  int64
-	progressed <-chan struct{}
+	blockedBy int64
+	// blockerState says what that one is doing.
+	blockerState string
+	progressed   <-chan struct{}
 }
 
-// needsProof reports whether the order depends on what the other applications want. o may be nil.
-func (o *order) needsProof(f plan.Facts) bool {
+// needsProof reports whether the sync depends on what the other applications want. o may be nil.
+func (o *syncRequest) needsProof(f plan.Facts) bool {
 	return o != nil && o.NeedsProof(f)
 }
 
-func (r *Reconciler) carryOutOrder(s *situation) {
+func (r *Reconciler) startRequestedSync(s *decisionInput) {
 	req := s.observation.request
-	o := req.order
+	o := req.operator
 	o.result.progressed = r.syncs.progressed
 	if o.abandoned() {
 		return
 	}
 
-	decision, basis, err := r.planOrder(o, s)
+	decision, input, err := r.planRequestedSync(o, s)
 	if err != nil {
 		o.result.err = err
 		return
@@ -65,19 +67,23 @@ func (r *Reconciler) carryOutOrder(s *situation) {
 		o.result.err = fmt.Errorf("its extra objects are kept %s; try again, or add --force", r.proof.waitsFor())
 	case plan.Begin:
 		if o.DryRun {
-			o.result.sync = r.prepareSync(decision, basis)
+			o.result.sync = r.prepareSync(decision, input)
 		} else {
-			o.result.sync, o.result.err = r.startSync(req.withProgress(r.loop.jobContext), decision, basis)
+			o.result.sync, o.result.err = r.startSync(req.withProgress(r.loop.jobContext), decision, input)
 		}
 	case plan.AwaitSync:
-		o.result.blockedBy = r.syncs.running()[0].record.ID
+		blocker := r.syncs.running()[0]
+		o.result.blockedBy, o.result.blockerState = blocker.record.ID, "running"
+		if blocker.wait != nil {
+			o.result.blockerState += ", and " + blocker.record.Message
+		}
 		if running := r.syncs.describeMain(); running != nil && plan.MakesWay(*running, decision) {
 			r.syncs.main.sync.Supersede(plan.ByOperator)
 		}
 	}
 }
 
-func (r *Reconciler) planOrder(o *order, s *situation) (plan.Decision, *basis, error) {
+func (r *Reconciler) planRequestedSync(o *syncRequest, s *decisionInput) (plan.Decision, *syncInput, error) {
 	if o.RollbackTo != 0 {
 		return r.planRollback(o, s)
 	}
@@ -99,7 +105,7 @@ func (r *Reconciler) planOrder(o *order, s *situation) (plan.Decision, *basis, e
 	return decision, s.target, err
 }
 
-func (r *Reconciler) planRollback(o *order, s *situation) (plan.Decision, *basis, error) {
+func (r *Reconciler) planRollback(o *syncRequest, s *decisionInput) (plan.Decision, *syncInput, error) {
 	if r.config.Removal != nil {
 		return plan.Decision{}, nil, errors.New("it is being deleted; bring it back in git first")
 	}
@@ -111,12 +117,12 @@ func (r *Reconciler) planRollback(o *order, s *situation) (plan.Decision, *basis
 		return plan.Decision{}, nil, s.observation.target.err
 	}
 
-	basis := s.finder.basis(compared.result, syncHooksOf(compared.result, s.facts.State, o.revision))
-	if err := compared.result.Err(); err != nil && basis.facts.Refusal == "" {
+	input := s.builder.build(compared.result, syncHooksOf(compared.result, s.facts.State, o.revision))
+	if err := compared.result.Err(); err != nil && input.facts.Refusal == "" {
 		return plan.Decision{}, nil, err
 	}
-	decision, err := plan.Rollback(s.facts, o.Request, o.revision, basis.facts)
-	return decision, basis, err
+	decision, err := plan.Rollback(s.facts, o.Request, o.revision, input.facts)
+	return decision, input, err
 }
 
 // renderOfSync returns the revision that an earlier sync applied.

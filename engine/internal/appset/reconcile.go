@@ -16,8 +16,8 @@ import (
 // mostConditions bounds the conditions of one type. A mistake in a template is one in every child.
 const mostConditions = 5
 
-// pass brings a set's children in line with one generation, and moves its rollout on.
-type pass struct {
+// reconcile brings a set's children in line with one generation, and moves its rollout on.
+type reconcile struct {
 	children   children.Tree
 	config     *Config
 	generation Generation
@@ -25,87 +25,89 @@ type pass struct {
 	approved bool
 	polled   []string
 
-	// state is the set's as the pass leaves it.
+	// state is the set's as the reconcile leaves it.
 	state model.SetState
 	steps []model.Step
 	// mustPoll names the children that must look at git again before a step can open.
 	mustPoll []string
-	// again is set if another pass must follow, though no child will say so.
+	// again is set if another reconcile must follow, though no child will say so.
 	again bool
+	// awaitsChild is set if a child that it generates still belongs to another parent.
+	awaitsChild bool
 }
 
-func newPass(deps Dependencies, config *Config, generation Generation, state model.SetState) *pass {
+func newReconcile(deps Dependencies, config *Config, generation Generation, state model.SetState) *reconcile {
 	state.Reconciles++
 	state.Conditions = nil
-	return &pass{children: deps.Children, config: config, generation: generation, state: state}
+	return &reconcile{children: deps.Children, config: config, generation: generation, state: state}
 }
 
-func (p *pass) addCondition(kind model.ConditionType, format string, values ...any) {
+func (r *reconcile) addCondition(kind model.ConditionType, format string, values ...any) {
 	condition := model.Condition{Type: kind, Message: fmt.Sprintf(format, values...)}
-	p.state.Conditions = append(p.state.Conditions, condition)
+	r.state.Conditions = append(r.state.Conditions, condition)
 }
 
-func (p *pass) addStep(name string, action model.Action) {
+func (r *reconcile) addStep(name string, action model.Action) {
 	key := model.ResourceKey{Group: "argoproj.io", Kind: "Application", Name: name}
-	p.steps = append(p.steps, model.Step{ResourceKey: key, Stage: model.SyncStage, Action: action, Result: model.Done})
+	r.steps = append(r.steps, model.Step{ResourceKey: key, Stage: model.SyncStage, Action: action, Result: model.Done})
 }
 
-func (p *pass) run(ctx context.Context) (err error) {
+func (r *reconcile) run(ctx context.Context) (err error) {
 	switch {
-	case p.config.Removal != nil:
-		err = p.removeAll()
-	case p.generation.Err != nil:
+	case r.config.Removal != nil:
+		err = r.removeAll()
+	case r.generation.Err != nil:
 		const format = "%s: %s; until then no application is made, changed, removed or rolled on"
-		p.addCondition(model.ErrorOccurred, format, p.config.Name(), model.Clip(p.generation.Err.Error()))
+		r.addCondition(model.ErrorOccurred, format, r.config.Name(), model.Clip(r.generation.Err.Error()))
 	default:
-		err = p.reconcile(ctx)
+		err = r.updateChildren(ctx)
 	}
 	if err != nil {
-		p.addCondition(model.ErrorOccurred, "%s: %v", p.config.Name(), err)
+		r.addCondition(model.ErrorOccurred, "%s: %v", r.config.Name(), err)
 	}
-	for _, problem := range p.config.Problems.Of(api.Warning) {
-		p.addCondition(model.ConfigWarning, "%s", problem)
+	for _, problem := range r.config.Problems.Of(api.Warning) {
+		r.addCondition(model.ConfigWarning, "%s", problem)
 	}
 	return err
 }
 
-func (p *pass) reconcile(ctx context.Context) error {
-	members, problems, err := p.writeChildren()
+func (r *reconcile) updateChildren(ctx context.Context) error {
+	members, problems, err := r.writeChildren()
 	if err != nil {
 		return err
 	}
-	if err := p.pruneChildren(ctx); err != nil {
+	if err := r.pruneChildren(ctx); err != nil {
 		return err
 	}
 	for _, problem := range problems[:min(len(problems), mostConditions)] {
-		p.addCondition(model.ErrorOccurred, "%s: %s", p.config.Name(), problem)
+		r.addCondition(model.ErrorOccurred, "%s: %s", r.config.Name(), problem)
 	}
 
-	entries := p.advanceRollout(members)
-	p.state.Entries = nil
-	for _, child := range p.children.Store.Of(p.config.ID()) {
+	entries := r.advanceRollout(members)
+	r.state.Entries = nil
+	for _, child := range r.children.Store.Of(r.config.ID()) {
 		entry := entries[child.ID]
 		entry.Name = child.ID
-		p.state.Entries = append(p.state.Entries, entry)
+		r.state.Entries = append(r.state.Entries, entry)
 	}
 	return nil
 }
 
 // advanceRollout returns where each child now stands in the rollout, if there is one.
-func (p *pass) advanceRollout(members []rollout.Member) map[string]model.SetEntry {
-	if !p.config.rolling() {
+func (r *reconcile) advanceRollout(members []rollout.Member) map[string]model.SetEntry {
+	if !r.config.rolling() {
 		return nil
 	}
 	d := rollout.Advance(rollout.Facts{
-		Steps: p.config.Spec.Strategy.Steps(), Members: members, Entries: p.state.Entries,
-		Inputs: p.generation.revisions(), Polled: p.polled,
+		Steps: r.config.Spec.Strategy.Steps(), Members: members, Entries: r.state.Entries,
+		Inputs: r.generation.revisions(), Polled: r.polled,
 	})
-	p.mustPoll = d.MustPoll
+	r.mustPoll = d.MustPoll
 	if d.Waiting != "" {
-		p.addCondition(model.RolloutProgressing, "%s", d.Waiting)
+		r.addCondition(model.RolloutProgressing, "%s", d.Waiting)
 	}
 	for _, mistake := range d.Mistakes[:min(len(d.Mistakes), mostConditions)] {
-		p.addCondition(model.InvalidRolloutConfig, "%s", mistake)
+		r.addCondition(model.InvalidRolloutConfig, "%s", mistake)
 	}
 	return byName(d.Entries)
 }
@@ -119,9 +121,9 @@ func byName(entries []model.SetEntry) map[string]model.SetEntry {
 }
 
 // status is what the application that renders the set sees of it.
-func (p *pass) status() api.ChildStatus {
-	status := api.ChildStatus{Digest: p.config.Digest, Sync: model.Synced, Health: model.Healthy}
-	for _, c := range p.state.Conditions {
+func (r *reconcile) status() api.ChildStatus {
+	status := api.ChildStatus{Digest: r.config.Digest, Sync: model.Synced, Health: model.Healthy}
+	for _, c := range r.state.Conditions {
 		waits := c.Type == model.RolloutProgressing || c.Type == model.PruneHeld
 		switch {
 		case c.Type == model.ErrorOccurred:
@@ -133,23 +135,23 @@ func (p *pass) status() api.ChildStatus {
 	return status
 }
 
-// events words what the pass has changed since an earlier state.
-func (p *pass) events(before model.SetState) (events []model.Notice) {
+// events words what the reconcile has changed since an earlier state.
+func (r *reconcile) events(before model.SetState) (events []model.Notice) {
 	add := func(kind model.NoticeType, format string, values ...any) {
 		message := fmt.Sprintf(format, values...)
-		events = append(events, model.Notice{Type: kind, Subject: p.config.Name(), Message: message})
+		events = append(events, model.Notice{Type: kind, Subject: r.config.Name(), Message: message})
 	}
-	for _, step := range p.steps {
+	for _, step := range r.steps {
 		add(model.SetChanged, "%s %s", step.Action, step.Name)
 	}
-	for _, c := range p.state.Conditions {
+	for _, c := range r.state.Conditions {
 		if needsOperator(c) && !slices.Contains(before.Conditions, c) {
 			add(model.SetChanged, "%s: %s", c.Type, c.Message)
 		}
 	}
 
 	earlier := byName(before.Entries)
-	for _, e := range p.state.Entries {
+	for _, e := range r.state.Entries {
 		old := earlier[e.Name]
 		restarted := e.Status != model.StepHealthy && old.Render != "" && e.Render != old.Render
 		if e.Status != "" && (e.Status != old.Status || restarted) {
