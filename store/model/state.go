@@ -44,6 +44,8 @@ type AppState struct {
 	// Retained lists, in order, the objects that left the render although neither the source nor the
 	// configuration changed. Automation does not prune them until one of the two changes.
 	Retained []ResourceKey `json:"retained,omitempty"`
+	// TakingOver lists the objects that are in the inventory, and still have the marks of the application before.
+	TakingOver []ResourceKey `json:"takingOver,omitempty"`
 	// PrunedTo holds the revision of each source at which the application last had nothing left to prune.
 	// It is empty if that is not known.
 	PrunedTo []string `json:"prunedTo,omitempty"`

@@ -91,7 +91,7 @@ func (s *Set) Config() *Config { return s.definition.Load().config }
 func (s *Set) Configure(config *Config) {
 	def := &definition{config: config, claimant: s.claims(config).Claimant()}
 	s.definition.Store(def)
-	s.deps.Claims.Register(def.claimant, nil)
+	s.deps.Claims.Register(def.claimant, claims.Claim{})
 	s.deps.Children.Board.Join(config.ID(), children.Member{Parent: config.Parent, ChildChanged: s.childChanged})
 }
 

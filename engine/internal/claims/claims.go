@@ -159,9 +159,9 @@ func NewRegistry() *Registry {
 
 // Register adds a claimant, or gives it a new definition. What it wanted before still
 // counts until it has loaded again. cached is that, for one that this process has not seen yet.
-func (r *Registry) Register(c *Claimant, cached *desired.Manifests) {
+func (r *Registry) Register(c *Claimant, cached Claim) {
 	r.update(func() bool {
-		e := &entry{claimant: c, claim: Claim{Manifests: cached}}
+		e := &entry{claimant: c, claim: cached}
 		if old := r.entries[c.ID]; old != nil {
 			e.claim = old.claim
 		}

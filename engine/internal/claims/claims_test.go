@@ -87,7 +87,7 @@ func (f *fake) claim(asked time.Time) Claim {
 func register(registry *Registry, east *fake) Question {
 	asker, asked := east.claimant("east"), time.Now()
 	time.Sleep(time.Millisecond)
-	registry.Register(asker, nil)
+	registry.Register(asker, Claim{})
 	registry.Publish(asker, (&fake{}).claim(asked))
 	return Question{
 		Asker: asker, Revisions: (&fake{}).claim(asked).Revisions,
@@ -134,7 +134,7 @@ func TestWhoWantsADroppedObject(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				registry := NewRegistry()
-				registry.Register(tt.west.claimant("west"), nil)
+				registry.Register(tt.west.claimant("west"), Claim{})
 				evidence := gather(t, registry, register(registry, &fake{}))
 				check.Equal(t, "claim", evidence.ClaimOn(till), tt.want)
 				check.Equal(t, "awaited", len(evidence.Awaited), 0)
@@ -146,7 +146,7 @@ func TestWhoWantsADroppedObject(t *testing.T) {
 func TestAChildToComeKeepsItsClaimWhenItsRepositoryGoesAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry, child := NewRegistry(), &fake{repo: "other", wants: true}
-		registry.Register((&fake{repo: "other", child: child}).claimant("root"), nil)
+		registry.Register((&fake{repo: "other", child: child}).claimant("root"), Claim{})
 		q := register(registry, &fake{})
 		q.Earlier = gather(t, registry, q)
 
@@ -160,7 +160,7 @@ func TestAChildToComeKeepsItsClaimWhenItsRepositoryGoesAway(t *testing.T) {
 func TestAnotherRepositoryIsWaitedForOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := NewRegistry()
-		registry.Register((&fake{repo: "other", delay: time.Hour}).claimant("west"), nil)
+		registry.Register((&fake{repo: "other", delay: time.Hour}).claimant("west"), Claim{})
 		q, began := register(registry, &fake{}), time.Now()
 		for range 3 {
 			q.Earlier = gather(t, registry, q)
@@ -174,7 +174,7 @@ func TestOnlyAClaimFromAnotherCommitIsAskedForAgain(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			registry, west := NewRegistry(), &fake{}
 			claimant := west.claimant("west")
-			registry.Register(claimant, nil)
+			registry.Register(claimant, Claim{})
 			registry.Publish(claimant, (&fake{commit: commit}).claim(time.Now()))
 			time.Sleep(time.Minute)
 
@@ -187,7 +187,7 @@ func TestOnlyAClaimFromAnotherCommitIsAskedForAgain(t *testing.T) {
 func TestAnObjectThatComesBackWithANewerCommitIsTheAskersAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := NewRegistry()
-		registry.Register((&fake{commit: "3"}).claimant("west"), nil)
+		registry.Register((&fake{commit: "3"}).claimant("west"), Claim{})
 		evidence := gather(t, registry, register(registry, &fake{commit: "3", wants: true}))
 		check.Equal(t, "claim", evidence.ClaimOn(till), plan.Claim{App: "east", Kind: plan.Wanted})
 	})
@@ -196,7 +196,7 @@ func TestAnObjectThatComesBackWithANewerCommitIsTheAskersAgain(t *testing.T) {
 func TestApplicationsThatNeverAgreeOnACommitProveNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := NewRegistry()
-		registry.Register((&fake{commit: "3"}).claimant("west"), nil)
+		registry.Register((&fake{commit: "3"}).claimant("west"), Claim{})
 		evidence := gather(t, registry, register(registry, &fake{}))
 		check.Equal(t, "awaited", evidence.Awaited, []string{"east", "west"})
 	})
@@ -211,7 +211,7 @@ func TestAClaimStandsUntilALoadSaysOtherwise(t *testing.T) {
 		return c
 	}
 
-	registry.Register(west, claim(&fake{wants: true}, 0).Manifests)
+	registry.Register(west, claim(&fake{wants: true}, 0))
 	check.Equal(t, "from the cached render", wantsTill(), true)
 
 	registry.Publish(west, claim(&fake{broken: true}, 2))
@@ -221,7 +221,7 @@ func TestAClaimStandsUntilALoadSaysOtherwise(t *testing.T) {
 	check.Equal(t, "after an earlier load that ended late", wantsTill(), true)
 
 	redefined := (&fake{}).claimant("west")
-	registry.Register(redefined, nil)
+	registry.Register(redefined, Claim{})
 	registry.Publish(west, claim(&fake{}, 3))
 	check.Equal(t, "after a load under a definition that has been replaced", wantsTill(), true)
 

@@ -34,7 +34,9 @@ type Observer struct {
 // Inventory is a copy of an application's entries in the store. It is never changed, only replaced.
 type Inventory struct {
 	Entries map[model.ResourceKey]model.InventoryEntry
-	version int64
+	// TakingOver is the list of that name in the application's state.
+	TakingOver []model.ResourceKey
+	version    int64
 }
 
 // Has reports whether the application owns an object.
@@ -132,7 +134,8 @@ func (obs *Observation) readInventory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inventory := Inventory{Entries: make(map[model.ResourceKey]model.InventoryEntry, len(entries)), version: version}
+	inventory := obs.Known.Inventory
+	inventory.Entries, inventory.version = make(map[model.ResourceKey]model.InventoryEntry, len(entries)), version
 	for _, entry := range entries {
 		inventory.Entries[entry.Key] = entry
 	}
@@ -257,7 +260,9 @@ func (obs *Observation) leftovers(ctx context.Context, m *desired.Manifests, wan
 }
 
 func (obs *Observation) stillOwns(it *Item, wanted []*Item) bool {
-	if !plan.Owns(obs.client.app(), obs.Known.Inventory.Entries[it.Key], it.Live.Observed) || it.Live.Untracked {
+	inventory := obs.Known.Inventory
+	takingOver := slices.Contains(inventory.TakingOver, it.Key)
+	if !plan.Owns(obs.client.app(), inventory.Entries[it.Key], it.Live.Observed, takingOver) || it.Live.Untracked {
 		return false
 	}
 	// One object can be served under two groups, and so have two keys.

@@ -54,18 +54,18 @@ func (c Claim) KeepReason(consent Consent) string {
 	return "kept, since the application " + c.App + " wants it; sync that one" + force
 }
 
-// Owns reports whether a live object is the one that an inventory entry means, and
-// is still the application's to delete.
-func Owns(app string, entry model.InventoryEntry, live model.Observed) bool {
-	if !live.Exists() || live.HasOwner {
+// Owns reports whether a live object is the one that an inventory entry means, and is still the
+// application's to delete. takingOver is set if the application has yet to put its own marks on it.
+func Owns(app string, entry model.InventoryEntry, live model.Observed, takingOver bool) bool {
+	switch {
+	case !live.Exists() || live.HasOwner:
 		return false
+	case live.MarkedFor == "" || takingOver && live.MarkedFor != app:
+		return entry.UID == live.UID
 	}
-	if entry.UID == "" {
-		// reckon was cut off while it wrote the object, and so the marks decide.
-		return live.MarkedFor == app
-	}
-	// The marks may still be another application's, if the write that was to take the object over has failed.
-	return entry.UID == live.UID
+	// An entry has no UID if reckon was cut off while writing, and the marks then decide.
+	// An entry from a backup may be for an object that has since been handed over.
+	return live.MarkedFor == app && (entry.UID == live.UID || entry.UID == "")
 }
 
 // Deletion is a live object in the moment before it is deleted.

@@ -146,18 +146,20 @@ func TestOwns(t *testing.T) {
 		"the object that it wrote":          {"1", observed("1", "shop"), true},
 		"the same with its marks taken off": {"1", observed("1", ""), true},
 		"one made again by someone else":    {"1", observed("2", "shop"), false},
-		"one whose hand-over has failed":    {"1", observed("1", "till"), true},
+		"one that another application has marked":    {"1", observed("1", "till"), false},
 		"one written just before a crash":   {"", observed("1", "shop"), true},
 		"one that it never got to write":    {"", observed("1", ""), false},
 		"one that has gone":                 {"1", model.Observed{}, false},
 	}
 	for name, tt := range tests {
-		check.Equal(t, name, Owns("shop", model.InventoryEntry{UID: tt.entryUID}, tt.live), tt.want)
+		check.Equal(t, name, Owns("shop", model.InventoryEntry{UID: tt.entryUID}, tt.live, false), tt.want)
 	}
 
 	adoptedByAController := observed("1", "shop")
 	adoptedByAController.HasOwner = true
-	check.Equal(t, "one with an owner", Owns("shop", model.InventoryEntry{UID: "1"}, adoptedByAController), false)
+	entry := model.InventoryEntry{UID: "1"}
+	check.Equal(t, "one with an owner", Owns("shop", entry, adoptedByAController, false), false)
+	check.Equal(t, "one whose hand-over has failed", Owns("shop", entry, observed("1", "till"), true), true)
 }
 
 func observed(uid, markedFor string) (o model.Observed) {

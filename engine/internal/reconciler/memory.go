@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/syncer"
@@ -28,6 +29,7 @@ func newMemory(remembered model.AppChange, target string) memory {
 		target: target, state: state, stored: state,
 		known: live.Known{
 			Cache: live.NewCache(remembered.Observed), Cluster: state.Cluster, DiffSettings: state.DiffSettings,
+			Inventory: live.Inventory{TakingOver: state.TakingOver},
 		},
 	}
 }
@@ -52,6 +54,17 @@ func (m *memory) absorb(u syncer.Update) {
 	}
 	if !isHook {
 		m.known.Cache.Put(key, u.Live)
+	}
+	if markedOrGone := u.Step.Action != model.Prune || !u.Live.Exists(); markedOrGone {
+		m.endTakeOvers(key)
+	}
+}
+
+// endTakeOvers notes that some objects are no longer on their way to the application.
+func (m *memory) endTakeOvers(keys ...model.ResourceKey) {
+	ended := func(key model.ResourceKey) bool { return slices.Contains(keys, key) }
+	if slices.ContainsFunc(m.state.TakingOver, ended) {
+		m.state.TakingOver = slices.DeleteFunc(slices.Clone(m.state.TakingOver), ended)
 	}
 }
 

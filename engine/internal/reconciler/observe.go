@@ -137,6 +137,7 @@ func (r *Reconciler) newObservation(req *request) *observation {
 		Removing: r.config.Removal != nil,
 	}
 	o.live.Known.Cache = r.memory.known.Cache.Clone()
+	o.live.Known.Inventory.TakingOver = r.memory.state.TakingOver
 	r.dropUnusedManifests()
 
 	r.chooseRenders(o)

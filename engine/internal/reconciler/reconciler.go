@@ -172,7 +172,11 @@ func (r *Reconciler) register(config *api.AppConfig, cached *desired.Manifests) 
 	def := definition{config: config, claimant: r.claimsOf(config).Claimant(location)}
 	def.claimant.Poll = func() { r.Request(schedule.Now(model.Latest)) }
 	r.newest.Store(&def)
-	r.deps.Claims.Register(def.claimant, cached)
+	var claim claims.Claim
+	if cached != nil {
+		claim = r.claimsOf(config).Claim(desired.Result{Manifests: cached}, time.Time{})
+	}
+	r.deps.Claims.Register(def.claimant, claim)
 	r.deps.Children.Board.Join(r.name, children.Member{
 		Parent: config.App.Parent, DefinedAt: config.App.Place(), Target: r.target.Name(),
 		ChildChanged: r.childChanged, Granted: r.Wake,

@@ -102,6 +102,7 @@ func (r *Reconciler) forgetGone(s *decisionInput) (released []model.ResourceKey)
 	r.memory.known.Cache.Retain(func(key model.ResourceKey) bool {
 		return listed[key] || r.memory.known.Inventory.Has(key) && !slices.Contains(c.Released, key)
 	})
+	r.memory.endTakeOvers(c.Released...)
 	return c.Released
 }
 

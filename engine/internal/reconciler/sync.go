@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -60,6 +61,9 @@ func (s *runningSync) stateAtStart(state model.AppState) model.AppState {
 	if s.runsHooks() {
 		hookRun = s.input.hooks.Run
 	}
+	takingOver := slices.Concat(state.TakingOver, s.sync.TakesOver())
+	slices.SortFunc(takingOver, model.ResourceKey.Compare)
+	state.TakingOver = slices.Compact(takingOver)
 	return plan.BeginSync(state, s.decision, hookRun)
 }
 

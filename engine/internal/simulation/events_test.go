@@ -182,8 +182,16 @@ func (s *site) editByHand() {
 	pick(s,
 		func() { s.cluster.editByHand(name) },
 		func() { s.cluster.deleteByHand(configMap(name)) },
-		func() { s.cluster.deleteByHand(objectID{resource: "secrets", name: "password"}) },
+		s.deletePassword,
 	)()
+}
+
+// The password is in the cluster and in the cache. A seed takes away only one of the two, since nothing else has it.
+func (s *site) deletePassword() {
+	if !s.chartCacheDamaged {
+		s.passwordDeleted = true
+		s.cluster.deleteByHand(objectID{resource: "secrets", name: "password"})
+	}
 }
 
 // runCommand gives one as an operator would, who then waits while other things happen.
@@ -230,6 +238,10 @@ func (s *site) restart() {
 
 // damageCache cuts one file of an application's manifest cache short, as a power cut may.
 func (s *site) damageCache(app string) {
+	if app == "chart" && s.passwordDeleted {
+		return
+	}
+	s.chartCacheDamaged = s.chartCacheDamaged || app == "chart"
 	dir := filepath.Join(statedir.Dir(s.options.StateDir).ManifestCache(), app)
 	name := pick(s, check.Must(os.ReadDir(dir))(s.t)...).Name()
 	s.note("the cached file %s of %s is cut short", name, app)

@@ -209,3 +209,20 @@ func TestRule12NeitherARollbackNorACascadeDeletesWhatHasJustMoved(t *testing.T) 
 		})
 	}
 }
+
+func TestRule12AChildToComeIsRememberedAcrossARestart(t *testing.T) {
+	scripted(t, 1, "east", func(s *site) {
+		check.Must(s.manager.Suspend(s.t.Context(), control.Suspend{App: "root", For: 15 * time.Minute}))(s.t)
+		s.layout.apps["child-1"] = 0
+		s.move("till", "child-1")
+		s.push(mainURL)
+		s.pause(5 * time.Minute)
+
+		s.layout.broken["root"] = true
+		s.push(mainURL)
+		s.close()
+		s.start()
+		s.pause(5 * time.Minute)
+		check.Contains(s.t, s.conditionOf("east", model.PruneWaiting), "child-1")
+	})
+}

@@ -32,7 +32,8 @@ type site struct {
 	// names counts those that have been given out.
 	names int
 	// gitDisturbed is set while a repository may be down or slow.
-	gitDisturbed bool
+	gitDisturbed                       bool
+	passwordDeleted, chartCacheDamaged bool
 	// commands holds the operators who are still waiting, and stopCommands cuts them off.
 	commands       sync.WaitGroup
 	commandContext context.Context //nolint:containedctx // It is the lifetime of one manager.

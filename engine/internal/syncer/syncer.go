@@ -182,6 +182,17 @@ func intendedEntry(it *live.Item, old model.InventoryEntry) model.InventoryEntry
 // Intent returns the steps, and the inventory entries that must be stored before Run.
 func (s *Sync) Intent() ([]model.Step, []model.InventoryEntry) { return intentOf(s.steps) }
 
+// TakesOver lists the objects that the sync is to take from other applications.
+func (s *Sync) TakesOver() (keys []model.ResourceKey) {
+	for _, st := range s.steps {
+		writes := st.Action != model.Prune && st.Action != model.RunHook
+		if it := st.item; writes && it.Exists() && it.Live.MarkedFor != "" && it.Live.MarkedFor != s.app() {
+			keys = append(keys, it.Key)
+		}
+	}
+	return keys
+}
+
 func intentOf(steps []*step) (planned []model.Step, entries []model.InventoryEntry) {
 	planned = []model.Step{}
 	for _, st := range steps {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -191,9 +192,11 @@ func (s *Sync) prune(ctx context.Context, st *step) (kept string, err error) {
 	d := s.job.Decision
 	removal := api.Removal{Commit: d.Revision.Commit, Confirmed: d.Consent > plan.Unattended}
 	err = s.client.Delete(ctx, st.item.Ref(), removal, func(current *manifest.Object) bool {
+		now := s.client.Summarize(current, time.Time{}, nil).Observed
+		takingOver := slices.Contains(s.job.Inventory.TakingOver, st.ResourceKey)
 		kept = plan.KeepReasonAtDeletion(plan.Deletion{
 			Key:         st.ResourceKey,
-			Owned:       plan.Owns(s.app(), st.entry, s.client.Summarize(current, time.Time{}, nil).Observed),
+			Owned:       plan.Owns(s.app(), st.entry, now, takingOver),
 			Claim:       s.owner.ClaimOn(st.ResourceKey),
 			WantedAgain: s.owner.Wants(st.ResourceKey),
 			Rollback:    d.Trigger == model.Rollback,
