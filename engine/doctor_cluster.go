@@ -99,7 +99,7 @@ func (d *doctor) deniedPermissions(
 	var needed []permission
 	// An application that does not render has a line of its own.
 	_, err = d.preview.walkChildren(ctx, func(found definition, objects []*manifest.Object, _ error) error {
-		if found.app == nil || d.preview.targetOf(found.app) != target {
+		if found.app == nil || d.preview.clusterOf(found.app) != target {
 			return nil
 		}
 		for _, o := range objects {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"os"
 	"time"
@@ -42,6 +43,8 @@ type preview struct {
 	targets map[string]*cluster.Target
 	// capabilitiesErr is why a chart got Helm's defaults in place of the cluster's capabilities.
 	capabilitiesErr error
+	// lookupErr is why a chart's lookups found nothing.
+	lookupErr error
 }
 
 // anyCluster binds a target to whichever cluster it finds, since a preview only reads.
@@ -100,17 +103,25 @@ func withSettings(options Options, settings api.Settings, view viewpoint, use fu
 
 func (p *preview) home() *cluster.Target { return p.targets[api.DefaultTarget] }
 
-// targetOf is an application's target, or the first on which it could be placed.
-func (p *preview) targetOf(app *api.App) *cluster.Target {
+// targetOf is an application's target, or the first on which it could be placed. It is nil if there is none.
+func (p *preview) targetOf(app *api.App) *api.Target {
 	for _, t := range p.objects.Targets {
 		if t.ID == app.Target || app.Placement != nil && t.Fits(*app.Placement) {
-			return p.targets[t.ID]
+			return t
 		}
+	}
+	return nil
+}
+
+func (p *preview) clusterOf(app *api.App) *cluster.Target {
+	if target := p.targetOf(app); target != nil {
+		return p.targets[target.ID]
 	}
 	return p.home()
 }
 
-// optionalCluster lets a chart render with Helm's default capabilities where there is no cluster to ask.
+// optionalCluster lets a chart render with Helm's default capabilities, and with lookups that miss, where
+// there is no cluster to ask.
 type optionalCluster struct {
 	*cluster.Target
 	preview *preview
@@ -125,6 +136,17 @@ func (c optionalCluster) Capabilities(ctx context.Context, asked time.Time) (mod
 		return model.Capabilities{}, nil //nolint:nilerr // Render shows it as a warning.
 	}
 	return capabilities, nil
+}
+
+func (c optionalCluster) Lookup(
+	ctx context.Context, query api.Lookup, project *api.Project, known api.Found, asked time.Time,
+) (api.Found, error) {
+	found, err := c.Target.Lookup(ctx, query, project, known, asked)
+	if errors.Is(err, api.ErrNoAnswer) {
+		c.preview.lookupErr = err
+		return api.Found{}, nil
+	}
+	return found, err
 }
 
 // resolve returns what the targetRevision of one of an application's sources means now.
@@ -149,7 +171,10 @@ func (p *preview) render(ctx context.Context, app *api.App) (rendered, error) {
 	config := &api.AppConfig{
 		App: app, Settings: p.settings, Project: p.objects.Projects[app.Project], Custom: p.objects.Custom,
 	}
-	loader := p.pipeline.NewPreviewLoader(optionalCluster{Target: p.targetOf(app), preview: p})
+	if target := p.targetOf(app); target != nil {
+		config.Target, config.Project = target.ID, config.Project.In(target)
+	}
+	loader := p.pipeline.NewPreviewLoader(optionalCluster{Target: p.clusterOf(app), preview: p})
 	// With no time in the request, all applications share one listing of refs.
 	result := loader.Load(ctx, config, schedule.Request{Level: model.Latest})
 	if result.Err != nil {
@@ -176,6 +201,10 @@ func Render(
 		conditions = output.conditions
 		if p.capabilitiesErr != nil {
 			message := "Helm's default capabilities stand in for the cluster's: " + p.capabilitiesErr.Error()
+			conditions = append(conditions, model.Condition{Type: model.RenderWarning, Message: message})
+		}
+		if p.lookupErr != nil {
+			message := "lookup found nothing here, though it may on the node, since " + p.lookupErr.Error()
 			conditions = append(conditions, model.Condition{Type: model.RenderWarning, Message: message})
 		}
 		objects, err = mask(output.objects)

@@ -50,6 +50,8 @@ type App struct {
 	ResolveSecrets bool
 	// HoldsSecrets is set if the definition itself holds secret values.
 	HoldsSecrets bool
+	// NoHelmLookup is set if the lookup function of charts is to find nothing.
+	NoHelmLookup bool
 	// DeletionApprovedAt approves the prunes that were waiting at that time. It is zero if there is no approval.
 	DeletionApprovedAt time.Time
 	// RemovalPropagation takes the place of Sync.Options.Propagation when the application itself is removed.

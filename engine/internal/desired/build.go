@@ -87,6 +87,7 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 	l.pipeline.Log.Debug("rendering", "app", b.config.App.Name)
 	job := b.job
 	job.Manifests = b.last.Manifests
+	job.WithoutLookup = b.predatesLookup()
 	output, key, err := l.pipeline.Renderer.Render(ctx, b.inputs, job)
 	if err != nil {
 		return lastRender{Recipe: key}, cachedRender{}, renderError{err}
@@ -100,7 +101,7 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 	}
 	made := lastRender{
 		Namespace: cached.Namespace, Recipe: key,
-		Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins,
+		Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins, HasLookup: !job.WithoutLookup,
 	}
 	made.Raw, err = l.cache.put(cached)
 	return made, cached, err
@@ -126,13 +127,23 @@ func (b *build) keepGenerated(
 	earlierIDs := b.rendersOf(model.Rendered{Commit: b.commit, Source: key.SourceDigest()})
 	// With no record at all, the cluster may hold values from this very source: the state folder may have been lost.
 	noRecord := b.last.Raw == "" && b.loader.inUse.Load().Target.ID == "" && !b.loader.isPreview()
-	if !mayGenerate || len(earlierIDs) == 0 && !noRecord {
+	if len(earlierIDs) == 0 && !noRecord {
 		return output.Objects, nil
+	}
+	echoes, err := b.echoes(output, key)
+	if err != nil || !mayGenerate && len(echoes) == 0 {
+		return output.Objects, err
 	}
 
 	again, _, err := b.loader.pipeline.Renderer.Render(ctx, b.inputs, job)
 	if err != nil {
 		return nil, err
+	}
+	if len(echoes) > 0 {
+		again.Objects, err = b.varyEchoed(ctx, job, again.Objects, echoes)
+		if err != nil {
+			return nil, err
+		}
 	}
 	for _, id := range earlierIDs {
 		earlier, err := b.loader.cache.get(id)

@@ -42,6 +42,8 @@ type lastRender struct {
 	Manifests []string
 	// Random is set if it has generated values.
 	Random bool
+	// HasLookup is false if it, or an earlier render of the same source, is from a release that had no lookup.
+	HasLookup bool
 	// Edits lead to it from the last render that was compared.
 	Edits []model.Edit
 }

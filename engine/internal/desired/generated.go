@@ -11,6 +11,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 )
 
 // A generated value, such as a password from randAlphaNum, is one that differs
@@ -51,6 +52,9 @@ func KeepGenerated(render, again [][]byte, earlier Earlier) ([][]byte, error) {
 		}
 		if old != nil {
 			c.carry(o.Object, others[i].Object, old.Object)
+			// A value that was secret where it came from stays so.
+			secrets.Conceal(o, secrets.FieldsOf(old)...)
+			secrets.Conceal(others[i], secrets.FieldsOf(old)...)
 		}
 	}
 	kept := slices.Clone(render)

@@ -56,6 +56,10 @@ type Cluster interface {
 	Capabilities(ctx context.Context, asked time.Time) (model.Capabilities, error)
 	// Find returns the live object that a desired one stands for, or nil.
 	Find(ctx context.Context, o *manifest.Object, namespace string) (*manifest.Object, error)
+	// Lookup answers Helm's lookup within a project. It may return known, an earlier answer, if that is still true.
+	Lookup(
+		ctx context.Context, query api.Lookup, project *api.Project, known api.Found, asked time.Time,
+	) (api.Found, error)
 }
 
 // Loader loads one application. It writes only to the manifest cache, and starts no sync, so it
@@ -75,6 +79,8 @@ type Loader struct {
 	memo  memo
 	// plugins is nil until the cache has been read.
 	plugins *inputs.LastPlugins
+	// lookups holds the answers that the last load had from the cluster.
+	lookups map[api.Lookup]api.Found
 }
 
 // InUse is what the application has made of earlier loads.
@@ -238,7 +244,7 @@ func (l *Loader) resolver(config *api.AppConfig, asked time.Time) inputs.Resolve
 	p := l.pipeline
 	return inputs.Resolver{
 		Git: p.Git, Sources: p.Sources, Plugins: p.Plugins, LastPlugins: *l.plugins, Packing: p.Packing,
-		App: config.App, Settings: config.Settings, Asked: asked,
+		App: config.App, Settings: config.Settings, Asked: asked, ReadCluster: l.clusterReader(config, asked),
 		Cluster: func(ctx context.Context) (model.Capabilities, error) { return l.cluster.Capabilities(ctx, asked) },
 	}
 }

@@ -29,6 +29,7 @@ type Set struct {
 	ctx          context.Context //nolint:containedctx // A Set lasts for one call.
 	revisions    []string
 	trees        map[render.Place]opened
+	lookups      map[api.Lookup]lookedUp
 	capabilities func() (model.Capabilities, error)
 }
 

@@ -69,6 +69,8 @@ type Resolver struct {
 	Generating bool
 	// Cluster returns zero values if Helm's defaults are to stand.
 	Cluster func(context.Context) (model.Capabilities, error)
+	// ReadCluster is nil where Helm's lookup is to find nothing.
+	ReadCluster ReadCluster
 }
 
 // Resolve returns what each source's targetRevision means now.
@@ -121,7 +123,7 @@ func (r Resolver) With(ctx context.Context, revisions []string, use func(*Set) e
 	for attempt := 1; ; attempt++ {
 		set := &Set{
 			Resolver: r, Bases: map[render.Place]string{},
-			ctx: ctx, revisions: revisions, trees: map[render.Place]opened{},
+			ctx: ctx, revisions: revisions, trees: map[render.Place]opened{}, lookups: map[api.Lookup]lookedUp{},
 			capabilities: sync.OnceValues(func() (model.Capabilities, error) { return r.Cluster(ctx) }),
 		}
 		err := use(set)

@@ -38,6 +38,12 @@ func (k CacheKey) SameInputs(inputs Inputs, job Job) bool {
 	return k.IsFor(job) && !slices.ContainsFunc(k.Inputs, changed)
 }
 
+// SameSource is like SameInputs, but ignores the cluster's answers too.
+func (k CacheKey) SameSource(inputs Inputs, job Job) bool {
+	k.Inputs = slices.DeleteFunc(slices.Clone(k.Inputs), func(in Input) bool { return in.Op.asksCluster() })
+	return k.SameInputs(inputs, job)
+}
+
 // Outside returns the part of the key that can change while the sources' revisions do not.
 func (k CacheKey) Outside() CacheKey {
 	k.Inputs = slices.DeleteFunc(slices.Clone(k.Inputs), func(in Input) bool { return !in.isOutside() })
@@ -49,7 +55,7 @@ func (k CacheKey) Outside() CacheKey {
 func (k CacheKey) SourceDigest() string {
 	lines := []string{k.Job}
 	for _, in := range k.Inputs {
-		if !in.Op.isCapability() {
+		if !in.Op.asksCluster() {
 			lines = append(lines, fmt.Sprint(in))
 		}
 	}
@@ -85,7 +91,7 @@ func (r Reads) Differ(a, b Tree) bool {
 // isOutside reports whether the input is about the cluster, the installed plugins or a remote base.
 func (in Input) isOutside() bool {
 	inRemoteBase := in.Op.isPath() && in.Place.URL != ""
-	return inRemoteBase || in.Op.isCapability() || in.Op == opChoosePlugin
+	return inRemoteBase || in.Op.asksCluster() || in.Op == opChoosePlugin
 }
 
 // sumIn asks the input's question again, and digests the answer.
@@ -109,6 +115,8 @@ func (in Input) sumIn(inputs Inputs) string {
 		return ""
 	case opKubeVersion, opHasAPI, opAllAPIs:
 		return in.capabilitySum(inputs)
+	case opLookup:
+		return in.lookupSum(inputs)
 	}
 
 	tree, err := inputs.Tree(in.Place)

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -97,14 +98,15 @@ func convertForHelm(name string, data []byte) []byte {
 		return manifest.OnlyDocument(data)
 	}
 
-	isUTF16 := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
 	isBelow := func(folder string) bool { return strings.Contains("/"+name, "/"+folder+"/") }
-	if isUTF16 && (base == "values.yaml" || isBelow("templates") || isBelow("crds")) {
-		// Helm reports a file that does not convert.
+	isParsed := base == "values.yaml" || isBelow("templates") || isBelow("crds")
+	if isParsed && !utf8.Valid(data) {
+		// What Helm can read reaches it byte for byte. It reports a file that does not convert.
 		if text, err := manifest.Text(data); err == nil {
 			return text
 		}
 	}
+	// Helm's own loader drops this mark from every file.
 	return bytes.TrimPrefix(data, []byte("\ufeff"))
 }
 

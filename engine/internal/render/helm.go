@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"text/template"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
@@ -18,20 +19,12 @@ import (
 	helmengine "helm.sh/helm/v4/pkg/engine"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
-	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// notesFile is the template for Helm's message after an install. It makes no objects.
-const notesFile = "NOTES.txt"
-
-var (
-	// joinedSeparator matches a document separator whose line break a template has trimmed. Helm still splits there.
-	joinedSeparator = regexp.MustCompile(`(?m)^---([^\s-])`)
-	// randomFunction matches the template functions whose results differ from run to run.
-	randomFunction = regexp.MustCompile(
-		`\b(rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|now|htpasswd|bcrypt|shuffle|encryptAES|keys|values)\b[^.]`)
-)
+// randomFunction matches the template functions whose results differ from run to run.
+var randomFunction = regexp.MustCompile(
+	`\b(rand[A-Z]\w*|uuidv4|gen[A-Z]\w*|now|htpasswd|bcrypt|shuffle|encryptAES|keys|values)\b[^.]`)
 
 // release is one run of 'helm template'.
 type release struct {
@@ -40,6 +33,8 @@ type release struct {
 	// The value files and parameters of these options have already been merged into values.
 	api.Helm
 	skipHooks bool
+	// functions replace those of Helm.
+	functions template.FuncMap
 }
 
 func renderChartFolder(t task, files *files, out *collector) error {
@@ -72,48 +67,14 @@ func renderChart(t task, c *chart.Chart, reader valueReader, out *collector) err
 
 // forEachObject renders the release, and hands each object to add. Warnings go to out.
 func (r release) forEachObject(files *files, out *collector, add func(origin string, value any) error) error {
+	if !out.job.WithoutLookup {
+		r.functions = template.FuncMap{"lookup": r.lookupFunction(files)}
+	}
 	rendered, err := r.render(files, out)
 	if err != nil {
 		return fmt.Errorf("the chart %s: %w", r.chart.Name(), err)
 	}
-	if !r.SkipCRDs {
-		for _, crd := range r.chart.CRDObjects() {
-			rendered[crd.Filename] = string(crd.File.Data)
-		}
-	}
-
-	for _, name := range slices.Sorted(maps.Keys(rendered)) {
-		if strings.HasSuffix(name, notesFile) {
-			continue
-		}
-		origin := "the output of " + name
-		text := joinedSeparator.ReplaceAll([]byte(rendered[name]), []byte("---\n$1"))
-		docs, err := manifest.Split("output.yaml", text)
-		if err != nil {
-			return fmt.Errorf("%s:%w", origin, err)
-		}
-
-		err = forEachDocument(origin, docs, func(_ int, value any) error {
-			if r.skips(value) {
-				return nil
-			}
-			return add(name, value)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// skips reports whether an object is a hook or a test that the release's options leave out.
-func (r release) skips(value any) bool {
-	fields, _ := value.(map[string]any)
-	hooks := manifest.ListAnnotation(&manifest.Object{Object: fields}, "helm.sh/hook")
-	if r.skipHooks && len(hooks) > 0 {
-		return true
-	}
-	return r.SkipTests && (slices.Contains(hooks, "test") || slices.Contains(hooks, "test-success"))
+	return r.readOutput(rendered, out, add)
 }
 
 // render returns the output of each template, by the template's name.
@@ -163,8 +124,7 @@ func (r release) templateData(c *capabilities) (common.Values, error) {
 
 	// Helm's own validation would follow a schema's references to the host's files and the network.
 	const skipValidation = true
-	data, err := commonutil.ToRenderValuesWithSchemaValidation(
-		r.chart, r.values, options, &c.Capabilities, skipValidation)
+	data, err := commonutil.ToRenderValuesWithSchemaValidation(r.chart, r.values, options, nil, skipValidation)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +133,8 @@ func (r release) templateData(c *capabilities) (common.Values, error) {
 }
 
 func (r release) execute(data common.Values) (map[string]string, error) {
-	rendered, err := helmengine.Engine{}.RenderWithContext(context.Background(), r.chart, data)
+	engine := helmengine.Engine{CustomTemplateFuncs: r.functions}
+	rendered, err := engine.RenderWithContext(context.Background(), r.chart, data)
 	if err != nil {
 		return nil, fmt.Errorf("%s; try 'helm template'", oneLine(err.Error()))
 	}

@@ -11,10 +11,16 @@ import (
 
 // capabilities is Helm's, with a list of APIs that records what it is asked. A new
 // CustomResourceDefinition therefore renders again only the charts that looked for it.
+// It has Helm's fields in Helm's order, so that a template prints it as Helm would.
 type capabilities struct {
-	common.Capabilities
+	KubeVersion common.KubeVersion
 	APIVersions apiVersions
+	// HelmVersion has a type that Helm does not export.
+	HelmVersion any
 }
+
+// Copy is a method of Helm's type, and so one that templates can call.
+func (c *capabilities) Copy() *capabilities { return new(*c) }
 
 type apiVersions []string
 
@@ -32,7 +38,8 @@ func (r release) capabilities(files *files, text string) (*capabilities, error) 
 		a, _ := files.at(Place{}).get(op, api) // An error becomes the session's failure.
 		return a.Words
 	}
-	c := &capabilities{Capabilities: *common.DefaultCapabilities.Copy()}
+	defaults := common.DefaultCapabilities
+	c := &capabilities{KubeVersion: defaults.KubeVersion, HelmVersion: defaults.HelmVersion}
 
 	version := r.KubeVersion
 	needsVersion := r.chart.Metadata.KubeVersion != "" || usesOtherThan(text, "Capabilities", "APIVersions")
@@ -43,8 +50,10 @@ func (r release) capabilities(files *files, text string) (*capabilities, error) 
 		return nil, err
 	}
 
+	usesWhole := usesOtherThan(text, ".Capabilities", "")
+	needsAPIs := usesWhole || strings.Contains(text, "APIVersions")
 	// Every cluster serves v1, so asking for it tells whether there is a cluster.
-	useCluster := len(r.APIVersions) == 0 && strings.Contains(text, "APIVersions") && len(ask(opHasAPI, "v1")) > 0
+	useCluster := len(r.APIVersions) == 0 && needsAPIs && len(ask(opHasAPI, "v1")) > 0
 	if !useCluster {
 		// Helm takes its APIs to be those that it was built with, and any that it is told of.
 		c.APIVersions = slices.Concat(apiVersions(common.DefaultVersionSet), r.APIVersions)
@@ -53,13 +62,14 @@ func (r release) capabilities(files *files, text string) (*capabilities, error) 
 	}
 
 	clusterHasAPI = func(api string) bool { return len(ask(opHasAPI, api)) > 0 }
-	if usesOtherThan(text, "APIVersions", "Has") {
+	if usesWhole || usesOtherThan(text, "APIVersions", "Has") {
 		c.APIVersions = ask(opAllAPIs, "")
 	}
 	return c, files.failure
 }
 
 // usesOtherThan reports whether text mentions a value in any other way than as value.field.
+// An empty field stands for any.
 func usesOtherThan(text, value, field string) bool {
 	return strings.Count(text, value) > strings.Count(text, value+"."+field)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -46,13 +47,16 @@ const (
 	opHasAPI
 	opAllAPIs
 	opChoosePlugin
+	opLookup
 )
 
 // isPath reports whether the question is about a path in a tree.
 func (op Op) isPath() bool { return op == opStat || op == opList || op == opRead }
 
-// isCapability reports whether the question is about the cluster.
-func (op Op) isCapability() bool { return op == opKubeVersion || op == opHasAPI || op == opAllAPIs }
+// asksCluster reports whether the question is about the cluster.
+func (op Op) asksCluster() bool {
+	return op == opKubeVersion || op == opHasAPI || op == opAllAPIs || op == opLookup
+}
 
 // question is what a worker sends to its recorder.
 type question struct {
@@ -71,6 +75,7 @@ type answer struct {
 	Data   []byte
 	Words  []string
 	Choice Choice
+	Found  api.Found
 	// Absent is set if Err says that a file does not exist.
 	Absent bool
 	Err    string

@@ -22,6 +22,8 @@ type Job struct {
 	// Opaque is set if the Application itself holds secrets, so that any rendered value may be one.
 	Opaque     bool
 	AllowEmpty bool `json:"-"`
+	// WithoutLookup makes every lookup of a chart miss, and leaves it out of the cache key.
+	WithoutLookup bool `json:"-"`
 	// Set is a generate.Job in JSON. If it is there, the other fields are not used.
 	Set []byte `json:"-"`
 	// Manifests lists the files that held objects in the previous render. If one of

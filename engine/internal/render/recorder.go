@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -24,6 +25,12 @@ type recorder struct {
 	deferredAnswers map[question]answer
 	// secrets are the values that have been decrypted.
 	secrets []string
+
+	// lookedUp are the live objects that lookups have found, and view, if set, is how the worker sees them.
+	lookedUp []*manifest.Object
+	view     lookupView
+	// clusterAway is set once a lookup has had no answer.
+	clusterAway bool
 }
 
 func newRecorder(inputs Inputs) *recorder {
@@ -147,6 +154,8 @@ func (r *recorder) askInputs(q question) (a answer, err error) {
 		if generators, ok := r.inputs.(SetInputs); ok {
 			a.Data, err = generators.Plugin(q.Place.URL, []byte(q.Path))
 		}
+	case opLookup:
+		a.Found, err = r.answerLookup(q.Path)
 	case opKubeVersion, opHasAPI, opAllAPIs:
 		var c model.Capabilities
 		c, err = r.inputs.Capabilities()

@@ -7,6 +7,7 @@ package render
 
 import (
 	"context"
+	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
 	"github.com/reckon-cd/reckon/store/model"
@@ -53,9 +54,14 @@ func (r *Renderer) Close() { r.runner.close() }
 func (r *Renderer) Render(ctx context.Context, inputs Inputs, job Job) (Output, CacheKey, error) {
 	rec := newRecorder(inputs)
 	output, err := r.run(ctx, job, rec)
+	if err == nil {
+		err = r.settleLookups(ctx, job, rec, &output)
+	} else {
+		err = r.maskLookedUp(ctx, job, rec, err)
+	}
 	key := CacheKey{Version: r.version, Job: job.fingerprint(), Inputs: rec.recorded}
 	if err != nil {
-		return Output{}, key, redactError(err, rec.secrets)
+		return Output{}, key, redactError(err, slices.Concat(rec.secrets, lookedUpValues(rec.lookedUp)))
 	}
 	return output, key, concealSecrets(output.Objects, rec.secrets)
 }

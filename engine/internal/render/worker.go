@@ -45,9 +45,14 @@ type result struct {
 	Err    string
 }
 
+// jobError is a failure of the job itself, as opposed to its worker.
+type jobError string
+
+func (e jobError) Error() string { return string(e) }
+
 func (r result) unpack() (Output, error) {
 	if r.Err != "" {
-		return Output{}, errors.New(r.Err)
+		return Output{}, jobError(r.Err)
 	}
 	return r.Output, nil
 }

@@ -35,11 +35,14 @@ const (
 	clusterScheduleAnnotation  = "reckon/cluster-schedule"
 	placementAnnotation        = "reckon/placement"
 	secretsAnnotation          = "reckon/secrets"
+	helmLookupAnnotation       = "reckon/helm-lookup"
 	skipReconcileAnnotation    = manifest.ArgoPrefix + "skip-reconcile"
 	deletionApprovedAnnotation = manifest.ArgoPrefix + "deletion-approved"
 )
 
-var ownAnnotations = []string{gitScheduleAnnotation, clusterScheduleAnnotation, secretsAnnotation, placementAnnotation}
+var ownAnnotations = []string{
+	gitScheduleAnnotation, clusterScheduleAnnotation, secretsAnnotation, placementAnnotation, helmLookupAnnotation,
+}
 
 type application struct {
 	decode.TypeMeta
@@ -124,10 +127,9 @@ func readAnnotations(d *decode.Decoder, annotations map[string]string, app *api.
 			d.CheckSelector(field, value)
 			app.Placement = &value
 		case secretsAnnotation:
-			if value != "true" && value != "false" {
-				d.Errorf(field, "%q is neither true nor false; write one of those", value)
-			}
-			app.ResolveSecrets = value == "true"
+			app.ResolveSecrets = readSwitch(d, field, value)
+		case helmLookupAnnotation:
+			app.NoHelmLookup = !readSwitch(d, field, value)
 		case manifest.SecretFieldsAnnotation:
 			app.HoldsSecrets = value != ""
 		case deletionApprovedAnnotation:
@@ -142,6 +144,13 @@ func readAnnotations(d *decode.Decoder, annotations map[string]string, app *api.
 			}
 		}
 	}
+}
+
+func readSwitch(d *decode.Decoder, field, text string) bool {
+	if text != "true" && text != "false" {
+		d.Errorf(field, "%q is neither true nor false; write one of those", text)
+	}
+	return text == "true"
 }
 
 func readSchedule(d *decode.Decoder, field, text string) schedule.Schedule {

@@ -1,0 +1,30 @@
+package inputs
+
+import (
+	"context"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+)
+
+// ReadCluster answers a lookup from the application's target.
+type ReadCluster func(context.Context, api.Lookup) (api.Found, error)
+
+type lookedUp struct {
+	found api.Found
+	err   error
+}
+
+// LooksUp reports whether Helm's lookup reads the cluster.
+func (s *Set) LooksUp() bool { return s.ReadCluster != nil }
+
+// Lookup asks the cluster once for each query, so that a render and its cache key see the same.
+func (s *Set) Lookup(query api.Lookup) (api.Found, error) {
+	answer, known := s.lookups[query]
+	if !known {
+		answer.found, answer.err = s.ReadCluster(s.ctx, query)
+		s.lookups[query] = answer
+	}
+	// Even a refusal may pass with no change of the source, as when the node is given a role.
+	s.Unreachable = s.Unreachable || answer.err != nil
+	return answer.found, answer.err
+}
