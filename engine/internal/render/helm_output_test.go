@@ -13,6 +13,7 @@ func TestTheEndOfABlockReadsAsInHelm(t *testing.T) {
 		"with a trimmed line break":    {"|\n    x\n{{- if true }}{{ end -}}\n", service, `"x\n"`},
 		"stripped":                     {"|-\n    x", "", `"x"`},
 		"kept, before another object":  {"|+\n    x\n\n", service, `"x\n\n\n"`},
+		"with spaces before a ---":     {"|\n    x  \n---\n" + service, "", `"x  \n"`},
 		"kept, at the end of them all": {"|+\n    x\n\n", "", `"x\n"`},
 	}
 	for name, tt := range tests {
@@ -28,6 +29,7 @@ func TestDocumentsAreSplitAsInHelm(t *testing.T) {
 		"spaces before the first key":       {template: "  {{ if true -}}\n" + configMap("a") + "{{ end }}", want: "a"},
 		"spaces before the first separator": {template: "  ---\n" + configMap("a"), want: "a"},
 		"spaces before a later first key":   {template: configMap("a") + "---\n  " + configMap("b"), want: "a b"},
+		"spaces after two separators":       {template: "---\n---\n  " + configMap("a"), want: "a"},
 		"a separator joined to a key":       {template: configMap("a") + "---" + configMap("b"), want: "a b"},
 		"no separator": {
 			template: configMap("a") + configMap("b"),
