@@ -167,7 +167,9 @@ func needsOperator(c model.Condition) bool {
 }
 
 // reconcileUntilDone makes another whenever a rollout needs its children to look at git again before a step can open.
-func (s *Set) reconcileUntilDone(ctx context.Context, req schedule.Request, approved bool) (steps []model.Step, err error) {
+func (s *Set) reconcileUntilDone(
+	ctx context.Context, req schedule.Request, approved bool,
+) (steps []model.Step, err error) {
 	var asked []string
 	for round := 1; ; round++ {
 		config, generation := s.generate(ctx, req)

@@ -187,10 +187,10 @@ func (obs *Observation) SettleDrift(c *Comparison) {
 		if it.Live == nil || obs.request.Writing[it.Key] {
 			continue
 		}
-		settled := *it.Live
+		settled := it.Live.DriftState
 		switch {
 		case it.IsExtra() && settled.Ended != model.Dropped:
-			settled.DriftState = model.DriftState{Foreign: settled.Foreign, Ended: model.Dropped}
+			settled = model.DriftState{Foreign: settled.Foreign, Ended: model.Dropped}
 		case !it.IsExtra() && settled.Ended == model.Dropped:
 			settled.Ended = ""
 		case it.Exists() && it.Verdict().Matches() && slices.ContainsFunc(settled.Open, isChange):
@@ -199,7 +199,9 @@ func (obs *Observation) SettleDrift(c *Comparison) {
 		default:
 			continue
 		}
-		it.Live = &settled
+		entry := *it.Live
+		entry.DriftState = settled
+		it.Live = &entry
 		obs.Known.Cache.Put(it.Key, it.Live)
 	}
 }

@@ -81,7 +81,8 @@ func PruneCandidates(f Facts, c *Comparison, consent Consent) []Extra {
 
 // Prunable lists the extra objects that nothing keeps.
 func Prunable(f Facts, c *Comparison, consent Consent) []Extra {
-	return slices.DeleteFunc(PruneCandidates(f, c, consent), func(e Extra) bool { return e.Claim.KeepReason(consent) != "" })
+	isClaimed := func(e Extra) bool { return e.Claim.KeepReason(consent) != "" }
+	return slices.DeleteFunc(PruneCandidates(f, c, consent), isClaimed)
 }
 
 // WaitingPrunes lists the objects that automation would prune, if it were sure that no other application
@@ -100,7 +101,8 @@ func KeepReason(f Facts, e Extra, consent Consent) string {
 	if e.Forbidden != "" {
 		return "kept, since " + e.Forbidden
 	}
-	if reason := cmp.Or(e.Claim.KeepReason(consent), guardReason(e.Key, e.Prune, f.Policy.Options.Prune, consent)); reason != "" {
+	guarded := guardReason(e.Key, e.Prune, f.Policy.Options.Prune, consent)
+	if reason := cmp.Or(e.Claim.KeepReason(consent), guarded); reason != "" {
 		return reason
 	}
 	if consent == Unattended && slices.Contains(f.State.Retained, e.Key) {

@@ -143,13 +143,13 @@ func TestOwns(t *testing.T) {
 		live     model.Observed
 		want     bool
 	}{
-		"the object that it wrote":          {"1", observed("1", "shop"), true},
-		"the same with its marks taken off": {"1", observed("1", ""), true},
-		"one made again by someone else":    {"1", observed("2", "shop"), false},
-		"one that another application has marked":    {"1", observed("1", "till"), false},
-		"one written just before a crash":   {"", observed("1", "shop"), true},
-		"one that it never got to write":    {"", observed("1", ""), false},
-		"one that has gone":                 {"1", model.Observed{}, false},
+		"the object that it wrote":                {"1", observed("1", "shop"), true},
+		"the same with its marks taken off":       {"1", observed("1", ""), true},
+		"one made again by someone else":          {"1", observed("2", "shop"), false},
+		"one that another application has marked": {"1", observed("1", "till"), false},
+		"one written just before a crash":         {"", observed("1", "shop"), true},
+		"one that it never got to write":          {"", observed("1", ""), false},
+		"one that has gone":                       {"1", model.Observed{}, false},
 	}
 	for name, tt := range tests {
 		check.Equal(t, name, Owns("shop", model.InventoryEntry{UID: tt.entryUID}, tt.live, false), tt.want)

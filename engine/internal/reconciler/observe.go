@@ -95,7 +95,7 @@ func (r *Reconciler) nextRequest() *request {
 	c := &r.compares
 	if len(c.fromOperators) > 0 {
 		req := c.fromOperators[0]
-		c.fromOperators = c.fromOperators[1:]
+		c.fromOperators = slices.Delete(c.fromOperators, 0, 1)
 		return req
 	}
 	req := c.due

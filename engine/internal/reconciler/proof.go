@@ -88,7 +88,9 @@ func (r *Reconciler) prove(f plan.Facts, operator *syncRequest) plan.Proof {
 	}
 
 	if r.proof == nil {
-		r.proof = &proof{subject: r.proofSubject(), question: r.question(), since: time.Now(), polled: map[string]bool{}}
+		r.proof = &proof{
+			subject: r.proofSubject(), question: r.question(), since: time.Now(), polled: map[string]bool{},
+		}
 	}
 	p := r.proof
 	failed := p.err != nil && !p.askAgain

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"testing"
+	"weak"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/claims"
@@ -37,7 +39,8 @@ func dropped(it *live.Item)    { it.Hash = "" }
 // describe returns the outcome of a comparison in which each extra object has some claim on it.
 func describe(c *live.Comparison, state model.AppState, claim plan.Claim) model.Outcome {
 	config := &api.AppConfig{App: api.NewApp("shop")}
-	builder := factBuilder{config: config, claims: otherClaims{registry: claims.NewRegistry(), self: &claims.Claimant{}}}
+	others := otherClaims{registry: claims.NewRegistry(), self: &claims.Claimant{}}
+	builder := factBuilder{config: config, claims: others}
 	target := builder.build(c, syncer.Hooks{})
 	for i := range target.facts.Extras {
 		target.facts.Extras[i].Claim = claim
@@ -46,7 +49,9 @@ func describe(c *live.Comparison, state model.AppState, claim plan.Claim) model.
 		observation: &observation{request: &request{}, target: renderComparison{result: c}},
 		facts:       plan.Facts{State: state, Target: target.facts}, builder: builder, target: target,
 	}
-	d := describer{name: "shop", target: "home", config: config, input: input, syncs: &syncState{}, cleanups: &cleanupState{}}
+	d := describer{
+		name: "shop", target: "home", config: config, input: input, syncs: &syncState{}, cleanups: &cleanupState{},
+	}
 	return d.finding().Outcome
 }
 
@@ -90,6 +95,26 @@ func TestAFindingWithOnlyNewValuesIsARepeat(t *testing.T) {
 	check.Equal(t, "another field", sameFinding(&last, finding("data.b", "1"), live.SamePaths), false)
 }
 
+func TestAnyChangeOfAResourceIsANewFinding(t *testing.T) {
+	last := model.Finding{Resources: []model.Resource{{}}}
+	for _, changed := range []model.Resource{
+		{ResourceKey: till}, {Sync: model.OutOfSync}, {Health: model.Degraded}, {Message: "no pods"},
+		{Difference: model.Absent}, {Fields: []model.FieldDiff{{Path: "data.a"}}},
+	} {
+		now := model.Finding{Resources: []model.Resource{changed}}
+		check.Equal(t, fmt.Sprint(changed), sameFinding(&last, now, sameValues), false)
+	}
+}
+
+func TestARecordedSyncIsNotKeptInMemory(t *testing.T) {
+	st := &syncState{unsaved: []*runningSync{{}, {}}}
+	recorded := weak.Make(st.unsaved[0])
+	st.markOldestSaved()
+	runtime.GC()
+	check.Equal(t, "whether it has been collected", recorded.Value() == nil, true)
+	check.Equal(t, "syncs that are left", len(st.unsaved), 1)
+}
+
 func TestWhatAWriteFailsToStoreGoesWithTheNext(t *testing.T) {
 	m := newMemory(model.AppChange{}, "home")
 	written := item("till", matches).Live
@@ -109,5 +134,6 @@ func TestADiscardedObservationLosesNoWatchEvent(t *testing.T) {
 	taken := w.takeReported()
 	w.reported = map[model.ResourceKey]model.LiveVersion{till: {UID: "new"}}
 	w.restoreReported(taken)
-	check.Equal(t, "events", w.reported, map[model.ResourceKey]model.LiveVersion{till: {UID: "new"}, other: {UID: "old"}})
+	want := map[model.ResourceKey]model.LiveVersion{till: {UID: "new"}, other: {UID: "old"}}
+	check.Equal(t, "events", w.reported, want)
 }

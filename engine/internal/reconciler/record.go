@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"bytes"
 	"reflect"
 	"slices"
 	"strings"
@@ -119,13 +120,16 @@ func sameFinding(last *model.Finding, now model.Finding, sameFields func(a, b []
 		return false
 	}
 	return slices.EqualFunc(last.Resources, now.Resources, func(a, b model.Resource) bool {
-		fieldsMatch := sameFields(a.Fields, b.Fields)
-		a.Fields, b.Fields = nil, nil
-		return fieldsMatch && reflect.DeepEqual(a, b)
+		sameState := a.Sync == b.Sync && a.Health == b.Health && a.Message == b.Message && a.Difference == b.Difference
+		return a.ResourceKey == b.ResourceKey && sameState && sameFields(a.Fields, b.Fields)
 	})
 }
 
-func sameValues(a, b []model.FieldDiff) bool { return reflect.DeepEqual(a, b) }
+func sameValues(a, b []model.FieldDiff) bool {
+	return slices.EqualFunc(a, b, func(x, y model.FieldDiff) bool {
+		return x.Path == y.Path && bytes.Equal(x.Desired, y.Desired) && bytes.Equal(x.Live, y.Live)
+	})
+}
 
 // logChange writes one line if the application's state differs from the last on record.
 func (r *Reconciler) logChange(now model.Outcome) {

@@ -198,7 +198,7 @@ func (r *Reconciler) saveEndedSyncs() error {
 		if err := r.syncs.unsaved[0].saveEnd(r.deps, change); err != nil {
 			return err
 		}
-		r.syncs.unsaved = r.syncs.unsaved[1:]
+		r.syncs.markOldestSaved()
 		r.saved(change)
 	}
 	return nil

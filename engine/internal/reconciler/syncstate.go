@@ -61,6 +61,11 @@ func (st *syncState) remove(s *runningSync) {
 	}
 }
 
+func (st *syncState) markOldestSaved() {
+	// Slicing would leave the sync, and all its objects, in the array behind the slice.
+	st.unsaved = slices.Delete(st.unsaved, 0, 1)
+}
+
 func (st *syncState) running() []*runningSync {
 	return slices.DeleteFunc([]*runningSync{st.main, st.heal}, func(s *runningSync) bool { return s == nil })
 }

@@ -42,7 +42,9 @@ func (r *Reconciler) watchObjects(s *decisionInput) {
 	// The first sync is about to give most of the objects a label, and so another watch.
 	awaitsFirstSync := r.automates() && r.memory.state.AppliedRevision.ID == ""
 	if watching && !awaitsFirstSync {
-		for _, it := range s.target.live.Items() {
+		items := s.target.live.Items()
+		interests = make([]cluster.Interest, 0, len(items))
+		for _, it := range items {
 			if it.Served() && !live.IsInternal(it.Ref()) {
 				interests = append(interests, r.memory.known.Interest(it))
 			}
