@@ -36,6 +36,9 @@
 # Hosts outside the cluster that an address from git may name.
 #allowHosts: []
 
+# Chart repositories whose index has wrong digests, and is to be used all the same.
+#ignoreIndexDigests: []
+
 # The Prometheus of canaries that name none.
 #canary: {metricsServer: "http://prometheus.monitoring:9090"}
 

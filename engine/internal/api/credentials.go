@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"encoding/base64"
+	"slices"
 	"strings"
 )
 
@@ -54,7 +55,7 @@ type CredentialTemplate struct {
 }
 
 // For returns the access to a repository. The login is the repository's own, else that of the template with the
-// longest prefix, else the one in the address.
+// longest prefix, else that of the registry around it, else the one in the address.
 func (c Credentials) For(u RepoURL) Access {
 	return c.With(u, c.Own(u))
 }
@@ -85,6 +86,11 @@ func (c Credentials) With(u RepoURL, own Access) Access {
 	if template := c.templateFor(u); template.Prefix != "" && !own.authenticates() {
 		access = inherit(own, template.Access)
 	}
+	for _, around := range c.registriesAround(u) {
+		if !access.authenticates() {
+			access = inherit(access, around.Access)
+		}
+	}
 	if !access.authenticates() && u.HasCredentials() {
 		access.Username, access.Password = u.User, u.password
 	}
@@ -103,6 +109,20 @@ func (c Credentials) templateFor(u RepoURL) CredentialTemplate {
 		}
 	}
 	return best
+}
+
+// registriesAround returns the registries that an address lies below, nearest first. Helm logs in to
+// a whole registry, so Argo CD's Secret for a host serves every chart on it.
+func (c Credentials) registriesAround(u RepoURL) []Repository {
+	var around []Repository
+	for _, r := range c.Repositories {
+		prefix := strings.TrimSuffix(r.URL.Identity(), "/") + "/"
+		if r.URL.Scheme == "oci" && u.Identity() != prefix && strings.HasPrefix(u.Identity(), prefix) {
+			around = append(around, r)
+		}
+	}
+	slices.SortStableFunc(around, func(a, b Repository) int { return len(b.URL.Path) - len(a.URL.Path) })
+	return around
 }
 
 // inherit takes the login from a template, and keeps what the repository itself says about the connection.

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -25,14 +27,19 @@ type Settings struct {
 	Canary        CanarySettings  `json:"canary"`
 	Secrets       Secrets         `json:"secrets"`
 	Plugins       PluginSettings  `json:"plugins"`
+
+	// IgnoreIndexDigests lists the chart repositories whose archives need not match the digests in their index.
+	IgnoreIndexDigests []RepoURL `json:"ignoreIndexDigests"`
 }
 
 // Allows reports whether an address that comes from git may be called. An entry with no port allows any port.
 func (s Settings) Allows(address *url.URL) bool {
-	withPort, withoutPort := strings.ToLower(address.Host), strings.ToLower(address.Hostname())
+	withoutPort := strings.ToLower(address.Hostname())
+	withPort := net.JoinHostPort(withoutPort, cmp.Or(address.Port(), defaultPorts[address.Scheme]))
+	asWritten := strings.ToLower(address.Host)
 	return slices.ContainsFunc(s.AllowHosts, func(pattern string) bool {
 		pattern = strings.ToLower(pattern)
-		return matchGlob(pattern, withPort) || matchGlob(pattern, withoutPort)
+		return matchGlob(pattern, withPort) || matchGlob(pattern, withoutPort) || matchGlob(pattern, asWritten)
 	})
 }
 

@@ -85,13 +85,18 @@ type series struct {
 	labels, succeeded string
 }
 
+// traefikService matches Traefik's name for the canary's Service. That is NS-SERVICE-PORT,
+// or with its option safeNaming NS_ROUTE_wrr_N_NS_SERVICE_PORT.
+const traefikService = "({{ namespace }}-{{ service }}-canary-|(.+_)?{{ namespace }}_{{ service }}-canary_)" +
+	"[0-9a-zA-Z-]+@kubernetescrd"
+
 func seriesOf(provider flagger.Provider) series {
 	switch provider {
 	case flagger.Traefik:
 		return series{
 			requests:  `traefik_service_request_duration_seconds_bucket{le="+Inf",`,
 			durations: "traefik_service_request_duration_seconds",
-			labels:    `service=~"{{ namespace }}-{{ service }}-canary-[0-9a-zA-Z-]+@kubernetescrd"`,
+			labels:    `service=~"` + traefikService + `"`,
 			succeeded: `code!~"5.."`,
 		}
 	case flagger.Nginx:

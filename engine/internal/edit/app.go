@@ -62,7 +62,7 @@ func (a App) document(repo api.RepoURL) applicationFile {
 	doc := applicationFile{APIVersion: "argoproj.io/v1alpha1", Kind: "Application", Metadata: metadata{Name: a.Name}}
 	s := &doc.Spec
 	s.Project = "default"
-	s.Source.RepoURL = repo.String()
+	s.Source.RepoURL = repo.Address()
 	s.Source.TargetRevision = a.Revision
 	s.Source.Path = a.Path
 	s.Destination = map[string]string{"server": api.DefaultServer, "namespace": a.Namespace}

@@ -83,7 +83,7 @@ func secretName(u api.RepoURL) string {
 
 func secretDocument(u api.RepoURL, access api.Access, isHelm bool) secretFile {
 	data := argocd.SecretData(access)
-	data["url"] = u.String()
+	data["url"] = u.Address()
 	data["type"] = "git"
 	if isHelm {
 		data["type"] = "helm"

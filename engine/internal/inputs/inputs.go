@@ -93,7 +93,13 @@ func (s *Set) Commit(i int) (commit model.Commit, parent string, err error) {
 }
 
 // Tree returns the files of a git source, or of a remote base.
-func (s *Set) Tree(place render.Place) (render.Tree, error) { return s.snapshot(place) }
+func (s *Set) Tree(place render.Place) (render.Tree, error) {
+	snapshot, err := s.snapshot(place)
+	if err != nil {
+		return nil, err
+	}
+	return fetchingTree{tree: snapshot, set: s}, nil
+}
 
 // Archive returns the chart of a chart source.
 func (s *Set) Archive(i int) ([]byte, error) {

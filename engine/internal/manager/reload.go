@@ -157,6 +157,7 @@ func sameAccess(before *running, settings api.Settings, objects *config.Objects)
 	return before.objects != nil &&
 		reflect.DeepEqual(objects.Credentials, before.objects.Credentials) &&
 		reflect.DeepEqual(settings.Trust, before.settings.Trust) &&
+		slices.Equal(settings.IgnoreIndexDigests, before.settings.IgnoreIndexDigests) &&
 		settings.Offline == before.settings.Offline
 }
 

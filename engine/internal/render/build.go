@@ -37,7 +37,7 @@ func build(job Job, files *files) (Output, error) {
 		}
 		out.beginSource(i, src)
 		err := buildSource(job, src, files.at(Place{Source: i}), out)
-		if err := cmp.Or(files.failure, err); err != nil {
+		if err := cmp.Or(files.failure, err, files.checkPointers(out.Objects)); err != nil {
 			return Output{}, fmt.Errorf("render %s: %w", cmp.Or(src.Chart, src.Path), err)
 		}
 		out.endSource()

@@ -56,7 +56,7 @@ func readChartFiles(in *files, folder string) ([]*archive.BufferedFile, error) {
 
 	var contents []*archive.BufferedFile
 	err = in.walk(folder, ignored, func(name string) error {
-		data, err := in.read(path.Join(folder, name))
+		data, err := in.readChartFile(folder, name)
 		if err != nil {
 			return err
 		}

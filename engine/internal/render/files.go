@@ -31,6 +31,10 @@ type session struct {
 	failure error
 	// outer is set inside a chart's archive. It is the view that can ask the daemon.
 	outer *files
+	// kustomizing is the source that Kustomize is building, if any. Only then may the worker ask for downloads by HTTP.
+	kustomizing *files
+	// pointers holds the Git LFS pointers that charts have been given, by path.
+	pointers map[string][]byte
 }
 
 // notExistError is the daemon's message about a missing file.
@@ -40,7 +44,7 @@ func (e notExistError) Error() string { return string(e) }
 func (notExistError) Unwrap() error   { return fs.ErrNotExist }
 
 func newFiles(ask func(question) answer) *files {
-	return &files{session: &session{ask: ask, answers: map[question]answer{}}}
+	return &files{session: &session{ask: ask, answers: map[question]answer{}, pointers: map[string][]byte{}}}
 }
 
 // at returns the same session's view of another place.
@@ -51,15 +55,19 @@ func (f *files) atRemote(url, ref string) *files {
 	return f.at(Place{Source: f.place.Source, URL: url, Ref: ref})
 }
 
-// get asks a question, unless the session already has its answer.
-func (f *files) get(op Op, name string) (answer, error) {
-	q := question{Op: op, Place: f.place, Path: name}
-	a, known := f.answers[q]
+// askOnce asks a question, unless the session already has its answer.
+func (s *session) askOnce(q question) answer {
+	a, known := s.answers[q]
 	if !known {
-		a = f.ask(q)
-		f.answers[q] = a
+		a = s.ask(q)
+		s.answers[q] = a
 	}
+	return a
+}
 
+// get asks a question. Any error but a missing file fails the render.
+func (f *files) get(op Op, name string) (answer, error) {
+	a := f.askOnce(question{Op: op, Place: f.place, Path: name})
 	switch {
 	case a.Absent:
 		return a, notExistError(a.Err)
@@ -96,6 +104,9 @@ func (f *files) list(name string) (map[string]fs.FileMode, error) {
 
 func (f *files) read(name string) ([]byte, error) {
 	a, err := f.get(opRead, name)
+	if a.Pointer {
+		return nil, f.fail(lfsError(a.Path))
+	}
 	return a.Data, err
 }
 

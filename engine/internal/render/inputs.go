@@ -60,6 +60,8 @@ type question struct {
 	Place Place
 	// Path is the question's argument: a path, or for other operations a name, a URL or an encoded request.
 	Path string
+	// Optional marks a download that is only tried. It is no part of the cache key, since its failure is none.
+	Optional bool
 }
 
 // answer is the recorder's reply. Which fields are set depends on the question's Op.
@@ -71,6 +73,8 @@ type answer struct {
 	Data   []byte
 	Words  []string
 	Choice Choice
+	// Pointer is set if Data is the stub that Git LFS commits in place of a file.
+	Pointer bool
 	// Absent is set if Err says that a file does not exist.
 	Absent bool
 	Err    string

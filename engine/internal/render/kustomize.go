@@ -48,6 +48,9 @@ func renderKustomize(t task, files *files, out *collector) error {
 		}
 	}()
 
+	files.kustomizing = files
+	defer func() { files.kustomizing = nil }()
+
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified
 	if t.LoadAnywhere {

@@ -19,6 +19,11 @@ var (
 	remoteReference = regexp.MustCompile(`(?i)^(git::|[a-z]+://|[a-z][a-z0-9-]*@[^/\s]*[:/]|github\.com[:/])`)
 	// remoteHost matches the start of a URL or an scp-style address, up to the repository's path.
 	remoteHost = regexp.MustCompile(`^([a-zA-Z]+://[^/]*/|[^/@]+@[^/:]+[:/])`)
+	// githubHost matches the spellings of GitHub that git does not read, and Kustomize corrects.
+	githubHost = regexp.MustCompile(`(?i)^([a-z][a-z0-9-]*@)?github\.com[:/]`)
+	forcedGit  = regexp.MustCompile(`(?i)^git::`)
+	// repoMarker matches what only the address of a repository has.
+	repoMarker = regexp.MustCompile(`[^:]//|/_git/|\.git($|[/?])`)
 	// repoConventions split a repository's path from a folder in it. As in Kustomize, the first that matches applies.
 	repoConventions = []*regexp.Regexp{
 		regexp.MustCompile(`^(.*/_git/[^/]+)(.*)$`), // org/project/_git/repo/folder
@@ -29,7 +34,7 @@ var (
 )
 
 // localize rewrites a kustomization so that it needs neither the network nor
-// another program: each remote base, download and chart becomes a path.
+// another program: each remote base, remote resource and chart becomes a path.
 func (k *kustomizeFS) localize(folder string, data []byte) ([]byte, error) {
 	var kustomization types.Kustomization
 	if err := kustomization.Unmarshal(data); err != nil {
@@ -65,20 +70,31 @@ func (k *kustomizeFS) localize(folder string, data []byte) ([]byte, error) {
 // localizeReferences replaces a kustomization's remote references by paths, and reports whether it had any.
 func (k *kustomizeFS) localizeReferences(folder string, in *types.Kustomization, namespace string) (bool, error) {
 	hadRemote := false
-	for _, list := range [][]string{in.Resources, in.Components, in.Generators, in.Transformers, in.Crds} {
+	localize := func(list []string, localPath func(folder, reference string) (string, error)) error {
 		for i, reference := range list {
 			if remoteReference.MatchString(reference) {
-				local, err := k.localPath(folder, reference)
+				local, err := localPath(folder, reference)
 				if err != nil {
-					return false, err
+					return err
 				}
 				list[i] = local
 				hadRemote = true
 			}
 			k.listed[path.Join(folder, list[i])] = namespace
 		}
+		return nil
 	}
-	return hadRemote, nil
+
+	for _, list := range [][]string{in.Resources, in.Generators, in.Transformers, in.Validators} {
+		if err := localize(list, k.fileOrBase); err != nil {
+			return false, err
+		}
+	}
+	if err := localize(in.Components, k.mountBase); err != nil {
+		return false, err
+	}
+	err := localize(in.Crds, k.downloadFile)
+	return hadRemote, err
 }
 
 // addGenerated makes a file appear in a folder, and returns its name.
@@ -89,19 +105,43 @@ func (k *kustomizeFS) addGenerated(folder string, content []byte) string {
 	return name
 }
 
-// localPath downloads the file or mounts the repository that a remote reference names,
-// and returns the path to it from folder.
-func (k *kustomizeFS) localPath(folder, reference string) (string, error) {
-	repo, inside, ref := splitRemote(reference)
-	isFile := slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(repo+inside))
-	if isFile && strings.HasPrefix(reference, "http") {
-		a, err := k.files.get(opDownload, reference)
-		if err != nil {
-			return "", err
-		}
-		return k.addGenerated(folder, a.Data), nil
+// fileOrBase returns the path from folder to what a remote resource names. As in Kustomize,
+// an HTTP address is a file if it gives objects, and otherwise a folder in a repository.
+func (k *kustomizeFS) fileOrBase(folder, reference string) (string, error) {
+	address, err := url.Parse(reference)
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" {
+		return k.mountBase(folder, reference)
+	}
+	if slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(address.Path)) {
+		return k.downloadFile(folder, reference)
 	}
 
+	data, fileErr := k.files.tryDownload(reference)
+	if fileErr == nil {
+		return k.addGenerated(folder, data), nil
+	}
+
+	failedBefore := k.files.failure != nil
+	local, err := k.mountBase(folder, reference)
+	if err != nil && !failedBefore && !repoMarker.MatchString(reference) {
+		// There is no telling which of the two was meant, so the render's error gives both causes.
+		err = fmt.Errorf("%w; and as a file: %w", err, fileErr)
+		k.files.failure = err
+	}
+	return local, err
+}
+
+func (k *kustomizeFS) downloadFile(folder, reference string) (string, error) {
+	a, err := k.files.get(opDownload, reference)
+	if err != nil {
+		return "", err
+	}
+	return k.addGenerated(folder, a.Data), nil
+}
+
+// mountBase mounts the repository that a remote reference names, and returns the path from folder to the base in it.
+func (k *kustomizeFS) mountBase(folder, reference string) (string, error) {
+	repo, inside, ref := splitRemote(reference)
 	remote := k.files.atRemote(repo, ref)
 	if !slices.Contains(k.remotes, remote.place) {
 		k.remotes = append(k.remotes, remote.place)
@@ -115,18 +155,28 @@ func (k *kustomizeFS) localPath(folder, reference string) (string, error) {
 
 // splitRemote reads host/repository//folder?ref=revision.
 func splitRemote(reference string) (repo, folder, ref string) {
-	address, query, _ := strings.Cut(strings.TrimPrefix(reference, "git::"), "?")
-	options, _ := url.ParseQuery(query) // Like Kustomize, this uses the options that do parse.
-	if strings.HasPrefix(strings.ToLower(address), "github.com") {
-		address = "https://github.com/" + address[len("github.com/"):]
+	address, query, _ := strings.Cut(forcedGit.ReplaceAllString(reference, ""), "?")
+	options, _ := url.ParseQuery(query) // The options that do parse are used.
+	ref = cmp.Or(options.Get("ref"), options.Get("version"))
+
+	if match := githubHost.FindStringSubmatch(address); match != nil {
+		user, rest := match[1], address[len(match[0]):]
+		address = "https://github.com/" + rest
+		if user != "" {
+			address = user + "github.com:" + rest
+		}
 	}
 
 	host := remoteHost.FindString(address)
-	for _, convention := range repoConventions {
+	conventions := repoConventions
+	if host == "file:///" {
+		// A folder has no owner and name, so without a marker the whole path is the repository.
+		conventions = conventions[:len(conventions)-1]
+	}
+	for _, convention := range conventions {
 		if match := convention.FindStringSubmatch(address[len(host):]); match != nil {
-			repo, folder = host+match[1], match[2]
-			break
+			return host + match[1], match[2], ref
 		}
 	}
-	return repo, folder, cmp.Or(options.Get("ref"), options.Get("version"))
+	return address, "", ref
 }

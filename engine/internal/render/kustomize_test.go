@@ -76,6 +76,10 @@ func TestSplitRemote(t *testing.T) {
 		{"git@git.example:team/group/site.git/base", "git@git.example:team/group/site.git", "/base", ""},
 		{"git::https://dev.example/org/team/_git/site/base", "https://dev.example/org/team/_git/site", "/base", ""},
 		{"ssh://git@git.example:2222/team/site", "ssh://git@git.example:2222/team/site", "", ""},
+		{"file:///srv/git/team/site?ref=v1", "file:///srv/git/team/site", "", "v1"},
+		{"file:///srv/git/site//base", "file:///srv/git/site", "/base", ""},
+		{"git@github.com/team/site/base", "git@github.com:team/site", "/base", ""},
+		{"GIT::https://git.example:443/a%2Fb/site//base", "https://git.example:443/a%2Fb/site", "/base", ""},
 	}
 	for _, tt := range tests {
 		repo, folder, ref := splitRemote(tt.reference)

@@ -63,7 +63,7 @@ func (r *recorder) answerDeferred() {
 }
 
 func (r *recorder) record(q question) {
-	if r.seen[q] {
+	if r.seen[q] || q.Optional {
 		return
 	}
 	r.seen[q] = true

@@ -17,16 +17,15 @@ type Tree interface {
 	Read(name string) ([]byte, error)
 }
 
-const (
-	// maxLinks is how many symbolic links one path may pass through, as on Linux.
-	maxLinks = 40
-	// lfsPointerPrefix starts the stub that Git LFS commits in place of a file.
-	lfsPointerPrefix = "version https://git-lfs.github.com/spec/"
-)
+// maxLinks is how many symbolic links one path may pass through, as on Linux.
+const maxLinks = 40
 
 // ReadFile reads a path of a tree, and follows the links that stay inside it.
 func ReadFile(tree Tree, name string) ([]byte, error) {
 	a, err := treeReader{tree: tree}.answer(question{Op: opRead, Path: name})
+	if a.Pointer {
+		return nil, lfsError(a.Path)
+	}
 	return a.Data, err
 }
 
@@ -57,9 +56,7 @@ func (r treeReader) answer(q question) (answer, error) {
 	case opRead:
 		r.access(opRead, name)
 		a.Data, err = r.tree.Read(name)
-		if bytes.HasPrefix(a.Data, []byte(lfsPointerPrefix)) {
-			err = fmt.Errorf("%s is stored with Git LFS, which is not supported; commit the file itself", name)
-		}
+		a.Pointer = bytes.HasPrefix(a.Data, []byte(lfsPointerPrefix))
 	}
 	return a, err
 }

@@ -63,7 +63,6 @@ func ServeIfWorker() {
 
 	// A library that prints must not corrupt the stream to the daemon.
 	os.Stdout = os.Stderr
-	http.DefaultTransport = noNetwork{}
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte(workerOOMScore), 0) // Not every system has the file.
 	debug.SetGCPercent(workerGCPercent)
 
@@ -97,19 +96,15 @@ func serve(send *gob.Encoder, receive *gob.Decoder) error {
 			return err
 		}
 
+		files := newFiles(ask)
+		http.DefaultTransport = daemonTransport{session: files.session}
 		stopWatching := limitMemory(req.Memory)
-		done := work(req.Job, newFiles(ask))
+		done := work(req.Job, files)
 		stopWatching()
 		if err := send.Encode(message{Result: &done}); err != nil {
 			return err
 		}
 	}
-}
-
-type noNetwork struct{}
-
-func (noNetwork) RoundTrip(*http.Request) (*http.Response, error) {
-	return nil, errors.New("a render may not use the network; commit a copy of the file")
 }
 
 // work runs one job. It turns a panic into an error, and keeps secrets out of every error.

@@ -1,59 +1,66 @@
 package source
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
-	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
 const (
 	maxIndexSize = 256 << 20
-	// smallIndexSize is the size below which an index is parsed whole. It also bounds one line of a larger one.
-	smallIndexSize = 1 << 20
-	// maxParsedIndexSize bounds the part of an index that is parsed.
-	maxParsedIndexSize = 16 << 20
+	// helmUserAgent names Helm first, because servers and firewalls tell chart clients by it.
+	helmUserAgent = "Helm/4 (reckon)"
 )
 
 // chartRepo is an HTTP repository. Its index can be tens of megabytes, so it stays
 // on disk, and is fetched again only when the server says that it has changed.
 type chartRepo struct {
 	origin
-	client    *http.Client
-	deadlines Deadlines
-	indexFile string
-	refreshed schedule.Shared[struct{}]
+	// sources reaches the registries that the index names.
+	sources      *Sources
+	client       *http.Client
+	deadlines    Deadlines
+	ignoreDigest bool
+	indexFile    string
+	refreshed    schedule.Shared[struct{}]
 	// conditions are the request headers that ask whether indexFile is still current. Only fetchIndex uses them.
 	conditions http.Header
 }
 
-type indexEntry struct {
-	Version string   `json:"version"`
-	Digest  string   `json:"digest"`
-	URLs    []string `json:"urls"`
+func (s *Sources) newChartRepoLocked(from origin, client *http.Client) *chartRepo {
+	isThis := func(u api.RepoURL) bool { return u.Identity() == from.url.Identity() }
+	indexName := from.url.Identity()
+	if from.url.Address() != from.url.String() {
+		// Another query or escape may get another index.
+		indexName = from.url.Address()
+	}
+	return &chartRepo{
+		origin:       from,
+		sources:      s,
+		client:       client,
+		deadlines:    s.deadlines,
+		ignoreDigest: slices.ContainsFunc(s.ignoredDigests, isThis),
+		indexFile:    hashedPath(filepath.Join(s.dir, "indexes"), indexName),
+	}
 }
 
 func (r *chartRepo) probe(ctx context.Context) error { return r.refreshIndex(ctx, time.Now()) }
 
-func (r *chartRepo) versions(ctx context.Context, name string, asked time.Time) ([]string, error) {
+func (r *chartRepo) versions(ctx context.Context, name, _ string, asked time.Time) ([]string, error) {
 	entries, err := r.entries(ctx, name, asked)
 	if err != nil {
 		return nil, err
@@ -61,7 +68,9 @@ func (r *chartRepo) versions(ctx context.Context, name string, asked time.Time) 
 
 	var versions []string
 	for _, entry := range entries {
-		versions = append(versions, entry.Version)
+		if len(entry.URLs) > 0 {
+			versions = append(versions, entry.Version)
+		}
 	}
 	return versions, nil
 }
@@ -77,67 +86,107 @@ func (r *chartRepo) archive(ctx context.Context, c Chart, version string, asked 
 	}
 	entry := entries[i]
 
-	address, access, err := r.locate(entry, c.PassCredentials)
+	address, err := r.resolve(entry.URLs[0])
+	if err != nil || !slices.Contains([]string{"http", "https", "oci"}, address.Scheme) {
+		const format = "the index gives version %s no http, https or oci address; check the repository"
+		return nil, explainedf(format, version)
+	}
+	// Like Helm, this sends the repository's login to no other server unless it is told to.
+	sendLogin := c.PassCredentials || r.url.SameServer(api.FromURL(address))
+
+	var data []byte
+	var manifestDigest string
+	if address.Scheme == "oci" {
+		data, manifestDigest, err = r.pull(ctx, address, version, sendLogin)
+	} else {
+		data, err = r.download(ctx, address, sendLogin)
+	}
 	if err != nil {
 		return nil, err
 	}
-	var data []byte
+	return data, r.checkDigest(entry, bundle.Digest(data), manifestDigest)
+}
+
+// resolve returns the address that a reference in the repository means. As in Helm,
+// a relative one gets the repository's query, which is how some servers take a token.
+func (r *chartRepo) resolve(reference string) (*url.URL, error) {
+	written, query, _ := strings.Cut(r.url.Address(), "?")
+	base, err := url.Parse(written + "/")
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := url.Parse(reference)
+	if err != nil || parsed.IsAbs() {
+		return parsed, err
+	}
+
+	address := base.ResolveReference(parsed)
+	if parsed.Host == "" {
+		address.RawQuery = cmp.Or(query, parsed.RawQuery)
+	}
+	return address, nil
+}
+
+func (r *chartRepo) download(ctx context.Context, address *url.URL, sendLogin bool) (data []byte, err error) {
+	var access api.Access
+	if sendLogin {
+		access = r.access
+	}
+	header := http.Header{
+		"User-Agent": {helmUserAgent},
+		// GitHub's API describes a release's file in JSON, unless it is asked for the file itself.
+		"Accept": {"application/gzip,application/octet-stream"},
+		// Otherwise Go would unpack a chart that its server labels as gzip-encoded.
+		"Accept-Encoding": {"identity"},
+	}
 	err = r.deadlines.run(ctx, r.deadlines.Fetch, func(ctx context.Context) (err error) {
-		data, err = download(ctx, r.client, address, access)
+		data, err = download(ctx, r.client, address.String(), access, header)
+		return err
+	})
+	return data, err
+}
+
+// pull gets an archive that the index keeps in a registry, as oci://host/path/name[:tag][@digest].
+func (r *chartRepo) pull(
+	ctx context.Context, address *url.URL, version string, sendLogin bool,
+) (data []byte, manifestDigest string, err error) {
+	folder, last := path.Split(address.Path)
+	tagged, digest, _ := strings.Cut(last, "@")
+	name, tag, _ := strings.Cut(tagged, ":")
+	c := Chart{Repo: api.FromURL(&url.URL{Scheme: "oci", Host: address.Host, Path: folder}), Name: name}
+
+	from := r.sources.chartOrigin(c)
+	if from.access.From == "" && sendLogin {
+		from.access = r.access
+	}
+	err = r.sources.withChartServer(ctx, from, func(server chartServer) (err error) {
+		inRegistry, _ := server.(*registry) // The address has the scheme oci.
+		data, manifestDigest, err = inRegistry.pull(ctx, name, cmp.Or(digest, tag, version))
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, "", explainedf("its index points to %s: %w", c, err)
 	}
-
-	digest := strings.TrimPrefix(entry.Digest, "sha256:")
-	if digest != "" && digest != fmt.Sprintf("%x", sha256.Sum256(data)) {
-		return nil, explainedf("version %s does not match the digest in the index; check the repository", version)
-	}
-	return data, nil
+	return data, manifestDigest, nil
 }
 
-// locate returns the address of a version's archive, and the credentials that may be sent there.
-func (r *chartRepo) locate(entry indexEntry, passCredentials bool) (string, api.Access, error) {
-	base, err := url.Parse(r.url.String() + "/")
-	if err != nil {
-		return "", api.Access{}, err
+// checkDigest compares the digest in the index, if it has one, with those of what was fetched.
+func (r *chartRepo) checkDigest(entry indexEntry, fetched ...string) error {
+	bare := func(digest string) string { return strings.TrimPrefix(strings.ToLower(digest), "sha256:") }
+	matches := func(digest string) bool { return bare(digest) == bare(entry.Digest) }
+	if entry.Digest == "" || r.ignoreDigest || slices.ContainsFunc(fetched, matches) {
+		return nil
 	}
-	address, err := base.Parse(entry.URLs[0])
-	if err != nil || address.Scheme != "http" && address.Scheme != "https" {
-		const format = "the index gives version %s an address that is not HTTP; " +
-			"if it is in a registry, name that as the repository"
-		return "", api.Access{}, explainedf(format, entry.Version)
-	}
-
-	sameServer := address.Scheme == base.Scheme && address.Host == base.Host
-	if sameServer || passCredentials {
-		return address.String(), r.access, nil
-	}
-	return address.String(), api.Access{}, nil
+	const format = "version %s does not match the digest in the index; " +
+		"have the index corrected, or to use the chart as it is, add %s to ignoreIndexDigests in reckon.yaml"
+	return explainedf(format, entry.Version, r.url)
 }
 
 func (r *chartRepo) entries(ctx context.Context, name string, asked time.Time) ([]indexEntry, error) {
 	if err := r.refreshIndex(ctx, asked); err != nil {
 		return nil, err
 	}
-	text, err := readIndexFor(r.indexFile, name)
-	if err != nil {
-		return nil, err
-	}
-
-	var index struct {
-		Entries map[string][]indexEntry `json:"entries"`
-	}
-	if err := yaml.Unmarshal(text, &index); err != nil || index.Entries == nil {
-		return nil, explainedf("its index.yaml is not a chart index; " +
-			"check repoURL, and that no proxy or login page is in the way")
-	}
-	if len(index.Entries[name]) == 0 {
-		hint := suggest.Hint(name, slices.Collect(maps.Keys(index.Entries)))
-		return nil, explainedf("the repository has no chart %q; %s", name, hint)
-	}
-	return index.Entries[name], nil
+	return readIndex(r.indexFile, name)
 }
 
 // refreshIndex makes sure that the server has been asked for its index since a time.
@@ -152,7 +201,14 @@ func (r *chartRepo) fetchIndex(ctx context.Context) error {
 	if _, err := os.Stat(r.indexFile); err != nil {
 		r.conditions = nil
 	}
-	response, err := httpGet(ctx, r.client, r.url.String()+"/index.yaml", r.access, r.conditions)
+	address, err := r.resolve("index.yaml")
+	if err != nil {
+		return explainedf("the address is not a URL; correct it")
+	}
+	header := http.Header{"User-Agent": {helmUserAgent}}
+	maps.Copy(header, r.conditions)
+
+	response, err := httpGet(ctx, r.client, address.String(), r.access, header)
 	if err != nil {
 		return err
 	}
@@ -202,51 +258,4 @@ func conditionsFor(response http.Header) http.Header {
 		return http.Header{"If-Modified-Since": {response.Get("Last-Modified")}}
 	}
 	return nil
-}
-
-// readIndexFor returns a small index whole. From a large one that is laid out as Helm writes it,
-// it keeps the entries of one chart and only the names of the others, to save memory.
-func readIndexFor(indexFile, chart string) ([]byte, error) {
-	file, err := os.Open(indexFile)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-
-	reader := bufio.NewReaderSize(file, smallIndexSize)
-	start, err := reader.Peek(smallIndexSize)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	if len(start) < smallIndexSize || !bytes.Contains(start, []byte("\nentries:\n  ")) {
-		return io.ReadAll(io.LimitReader(reader, maxParsedIndexSize))
-	}
-	return filterIndex(reader, chart)
-}
-
-// chartHeading matches the line that starts a chart's entries.
-var chartHeading = regexp.MustCompile(`^  [^\s#-][^\s]*:\s*$`)
-
-func filterIndex(index io.Reader, chart string) ([]byte, error) {
-	lines := bufio.NewScanner(index)
-	lines.Buffer(nil, smallIndexSize)
-
-	kept := []byte("entries:\n")
-	inChart := false
-	for lines.Scan() && len(kept) < maxParsedIndexSize {
-		line := lines.Bytes()
-		isHeading := chartHeading.Match(line)
-		switch {
-		case isHeading:
-			inChart = strings.Trim(string(line), ` :"'`) == chart
-		case len(line) > 0 && line[0] != ' ':
-			inChart = false
-		}
-
-		if isHeading || inChart {
-			kept = append(kept, line...)
-			kept = append(kept, '\n')
-		}
-	}
-	return kept, lines.Err()
 }

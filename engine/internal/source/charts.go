@@ -45,7 +45,8 @@ func (c Chart) String() string { return "the chart " + c.Name + " of " + c.Repo.
 type chartServer interface {
 	// probe checks that the server answers, and accepts the credentials.
 	probe(ctx context.Context) error
-	versions(ctx context.Context, name string, asked time.Time) ([]string, error)
+	// versions lists the versions among which wanted, a version or a range, is to be found.
+	versions(ctx context.Context, name, wanted string, asked time.Time) ([]string, error)
 	archive(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error)
 }
 
@@ -79,13 +80,13 @@ func (s *Sources) resolveChart(
 		return "", err
 	}
 	bestStored, noneStored := highestVersion(stored, wanted)
-	if noneStored == nil && isExactVersion(wanted) {
+	if noneStored == nil && (isExactVersion(wanted) || isDigest(wanted)) {
 		return bestStored, nil
 	}
 
 	var published []string
-	err = s.withChartServer(ctx, s.originOf(c.Repo), func(server chartServer) (err error) {
-		published, err = server.versions(ctx, c.Name, asked)
+	err = s.withChartServer(ctx, s.chartOrigin(c), func(server chartServer) (err error) {
+		published, err = server.versions(ctx, c.Name, wanted, asked)
 		return err
 	})
 	switch {
@@ -194,7 +195,7 @@ func (s *Sources) readChart(ctx context.Context, c Chart, version string, asked 
 
 func (s *Sources) downloadChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
 	var data []byte
-	err := s.withChartServer(ctx, s.originOf(c.Repo), func(server chartServer) (err error) {
+	err := s.withChartServer(ctx, s.chartOrigin(c), func(server chartServer) (err error) {
 		data, err = server.archive(ctx, c, version, asked)
 		return err
 	})
@@ -228,6 +229,18 @@ func (s *Sources) ProbeCharts(ctx context.Context, u api.RepoURL, access api.Acc
 	return nil
 }
 
+// chartOrigin finds the credentials for a chart. In a registry, a Secret may name the chart itself.
+func (s *Sources) chartOrigin(c Chart) origin {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	whole := c.Repo.Join(c.Name)
+	if c.Repo.Scheme == "oci" && s.credentials.Own(c.Repo).From == "" {
+		return origin{url: c.Repo, access: s.credentials.For(whole)}
+	}
+	return origin{url: c.Repo, access: s.credentials.For(c.Repo)}
+}
+
 // withChartServer calls a chart server, and explains its failure.
 func (s *Sources) withChartServer(ctx context.Context, from origin, use func(chartServer) error) error {
 	server, err := s.chartServer(from)
@@ -248,7 +261,7 @@ func (s *Sources) chartServer(from origin) (chartServer, error) {
 	if s.offline {
 		return nil, errOffline
 	}
-	key := remoteKey{identity: from.url.Identity(), access: from.access}
+	key := remoteKey{address: from.url.Address(), access: from.access}
 	if server := s.chartServers[key]; server != nil {
 		return server, nil
 	}
@@ -263,8 +276,7 @@ func (s *Sources) chartServer(from origin) (chartServer, error) {
 	if from.url.Scheme == "oci" {
 		s.chartServers[key] = newRegistry(from, client, s.deadlines)
 	} else {
-		indexFile := hashedPath(filepath.Join(s.dir, "indexes"), key.identity)
-		s.chartServers[key] = &chartRepo{origin: from, client: client, deadlines: s.deadlines, indexFile: indexFile}
+		s.chartServers[key] = s.newChartRepoLocked(from, client)
 	}
 	return s.chartServers[key], nil
 }

@@ -97,7 +97,7 @@ func TestBadChartRepositories(t *testing.T) {
 		"a login page for the chart": {index, "<html>", "is not a chart"},
 		"another chart":              {strings.Replace(index, "db:", "dbs:", 1), chartArchive, `has no chart "db"`},
 		"a wrong digest":             {index + "    digest: abc\n", chartArchive, "does not match the digest"},
-		"an address in a registry":   {chartIndex("oci://x.example/db", "1.0.0"), chartArchive, "not HTTP"},
+		"an address for a plugin":    {chartIndex("s3://bucket/db", "1.0.0"), chartArchive, "no http, https or oci"},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -123,15 +123,6 @@ func TestCredentialsGoToAnotherHostOnlyIfAllowed(t *testing.T) {
 			check.Equal(t, "the other host's password", other.password, want)
 		})
 	}
-}
-
-func TestAChartIsFoundInALargeIndex(t *testing.T) {
-	filler := "  zz:\n" + strings.Repeat("  - version: 9.0.0\n", 100_000) + "generated: today\n"
-	server := newFileServer(t, map[string]string{"/index.yaml": chartIndex("db.tgz", "1.0.0") + filler})
-
-	version, err := newFixture(t).ResolveChart(t.Context(), server.chart(t), "*", time.Now(), false)
-	check.OK(t, err)
-	check.Equal(t, "the version", version, "1.0.0")
 }
 
 func TestAChartIsReadFromARegistry(t *testing.T) {

@@ -26,7 +26,7 @@ const (
 // allowed hosts. If the server cannot be asked, a bundle's copy is used. A 404 is fs.ErrNotExist.
 func (s *Sources) Download(ctx context.Context, address *url.URL, allowed func(*url.URL) bool) ([]byte, error) {
 	// The query may hold a token, so messages leave it out, and bundles know the address only by its digest.
-	u := api.RepoURL{Scheme: address.Scheme, Host: address.Host, Path: address.Path}
+	u := api.FromURL(address)
 	key := bundle.Digest([]byte(address.String()))
 	from := origin{url: u, access: api.Access{CA: s.originOf(u).access.CA}}
 	notFound := fmt.Errorf("fetch %s: %w", u, fs.ErrNotExist)
@@ -67,7 +67,10 @@ func (s *Sources) fetchFile(
 	defer transport.close()
 
 	checkRedirect := func(next *http.Request, via []*http.Request) error {
-		if !allowed(next.URL) || len(via) >= maxRedirects {
+		if len(via) >= maxRedirects {
+			return explainedf("it redirects %d times without end; check the address", maxRedirects)
+		}
+		if !allowed(next.URL) {
 			return explainedf("it redirects to %s; add that host to allowHosts in reckon.yaml", next.URL.Host)
 		}
 		return nil
@@ -76,16 +79,16 @@ func (s *Sources) fetchFile(
 
 	var data []byte
 	err = s.deadlines.run(ctx, s.deadlines.List, func(ctx context.Context) (err error) {
-		data, err = download(ctx, client, address.String(), from.access)
+		data, err = download(ctx, client, address.String(), from.access, nil)
 		return err
 	})
 	return data, err
 }
 
 // download reads a file of at most maxChartSize into memory.
-func download(ctx context.Context, client *http.Client, address string, access api.Access) ([]byte, error) {
-	// Otherwise Go would unpack a chart that its server labels as gzip-encoded.
-	header := http.Header{"Accept-Encoding": {"identity"}}
+func download(
+	ctx context.Context, client *http.Client, address string, access api.Access, header http.Header,
+) ([]byte, error) {
 	response, err := httpGet(ctx, client, address, access, header)
 	if err != nil {
 		return nil, err
@@ -99,7 +102,7 @@ func download(ctx context.Context, client *http.Client, address string, access a
 	return data, err
 }
 
-// httpGet returns a response with the status 200 or 304, and an error for any other.
+// httpGet returns a successful response, or a 304 if header asks for one. Any other status is an error.
 func httpGet(
 	ctx context.Context, client *http.Client, address string, access api.Access, header http.Header,
 ) (*http.Response, error) {
@@ -119,7 +122,11 @@ func httpGet(
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusNotModified {
+	isConditional := header.Get("If-None-Match") != "" || header.Get("If-Modified-Since") != ""
+	isCurrent := isConditional && response.StatusCode == http.StatusNotModified
+	// A proxy that has rewritten a file answers 203. The other statuses of 2xx come without the whole file.
+	isWhole := response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNonAuthoritativeInfo
+	if !isWhole && !isCurrent {
 		return nil, errors.Join(statusError(response.StatusCode, path.Base(req.URL.Path)), response.Body.Close())
 	}
 	return response, nil

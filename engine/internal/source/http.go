@@ -127,6 +127,20 @@ func (c *httpClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
+// escapedPathTransport keeps the escapes of a path, such as %2F, for the requests that follow a listing.
+// go-git builds those from the decoded path of the request that the listing's response points to.
+type escapedPathTransport struct{ http.RoundTripper }
+
+func (t escapedPathTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	response, err := t.RoundTripper.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	response.Request = req.Clone(req.Context())
+	response.Request.URL.Path = req.URL.EscapedPath()
+	return response, nil
+}
+
 type readCloser struct {
 	io.Reader
 	io.Closer
@@ -137,7 +151,10 @@ func (c *httpClient) list(ctx context.Context) (*packp.AdvRefs, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := githttp.NewClient(&http.Client{Transport: c}).NewUploadPackSession(endpoint, c.auth)
+	// go-git has decoded the path, and would put it into each request as it is.
+	endpoint.Path = c.url.EscapedPath()
+	client := &http.Client{Transport: escapedPathTransport{RoundTripper: c}}
+	session, err := githttp.NewClient(client).NewUploadPackSession(endpoint, c.auth)
 	if err != nil {
 		return nil, err
 	}

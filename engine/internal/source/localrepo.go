@@ -29,12 +29,16 @@ func openLocal(path string) (*objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &objects{storage: newStorage(dir, 0)}, nil
+	return &objects{storage: newStorage(&packNamingFS{Filesystem: dir}, 0)}, nil
 }
 
 // openGitDir opens the folder that holds a repository's objects and refs.
 func openGitDir(path string) (billy.Filesystem, error) {
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if isMissing(path) && !isMissing(path+".git") {
+		// Like git, this tries the name with the suffix too.
+		path += ".git"
+	}
+	if isMissing(path) {
 		return nil, fmt.Errorf("there is no folder %s; check repoURL, and that its disk is mounted", path)
 	}
 
@@ -56,6 +60,11 @@ func openGitDir(path string) (billy.Filesystem, error) {
 		return nil, err
 	}
 	return osfs.New(dir), nil
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // findGitDir returns a work tree's .git, the folder that a .git file points at, or for a bare repository path itself.

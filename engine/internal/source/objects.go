@@ -51,7 +51,7 @@ type objects struct {
 func newStorage(dir billy.Filesystem, openPacks int) *filesystem.Storage {
 	return filesystem.NewStorageWithOptions(dir, cache.NewObjectLRU(objectCacheSize), filesystem.Options{
 		LargeObjectThreshold: maxFileSize,
-		AlternatesFS:         osfs.New("/"),
+		AlternatesFS:         &packNamingFS{Filesystem: osfs.New("/")},
 		MaxOpenDescriptors:   openPacks,
 	})
 }

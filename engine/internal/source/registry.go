@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"slices"
@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
@@ -38,7 +39,7 @@ type registry struct {
 }
 
 func newRegistry(from origin, client *http.Client, deadlines Deadlines) *registry {
-	credential := auth.StaticCredential(from.url.Host, auth.Credential{
+	credential := auth.StaticCredential(from.url.WrittenHost(), auth.Credential{
 		Username:    from.access.Username,
 		Password:    from.access.Password,
 		AccessToken: from.access.BearerToken,
@@ -46,7 +47,12 @@ func newRegistry(from origin, client *http.Client, deadlines Deadlines) *registr
 	r := &registry{
 		url:       from.url,
 		deadlines: deadlines,
-		client:    &auth.Client{Client: client, Cache: auth.NewCache(), Credential: credential},
+		client: &auth.Client{
+			Client:     client,
+			Header:     http.Header{"User-Agent": {helmUserAgent}},
+			Cache:      auth.NewCache(),
+			Credential: credential,
+		},
 	}
 	r.plainHTTP.Store(from.access.PlainHTTP)
 	return r
@@ -54,7 +60,10 @@ func newRegistry(from origin, client *http.Client, deadlines Deadlines) *registr
 
 // call runs use on a chart's repository. A registry on this node may speak plain HTTP without a setting.
 func (r *registry) call(ctx context.Context, name string, use func(context.Context, *oras.Repository) error) error {
-	reference := orasregistry.Reference{Registry: r.url.Host, Repository: strings.Trim(r.url.Path+"/"+name, "/")}
+	reference := orasregistry.Reference{
+		Registry:   r.url.WrittenHost(),
+		Repository: strings.Trim(r.url.Path+"/"+name, "/"),
+	}
 	attempt := func(plainHTTP bool) error {
 		return r.deadlines.run(ctx, r.deadlines.Fetch, func(ctx context.Context) error {
 			return use(ctx, &oras.Repository{Client: r.client, PlainHTTP: plainHTTP, Reference: reference})
@@ -102,12 +111,46 @@ func (r *registry) probe(ctx context.Context) error {
 	})
 }
 
-func (r *registry) versions(ctx context.Context, name string, _ time.Time) ([]string, error) {
+// versions asks for a single version by its tag, as Helm does, since a registry may allow pulls and no listing.
+func (r *registry) versions(ctx context.Context, name, wanted string, _ time.Time) ([]string, error) {
+	if _, err := semver.NewVersion(wanted); err != nil && !isDigest(wanted) {
+		return r.listVersions(ctx, name, wanted)
+	}
+
+	err := r.call(ctx, name, func(ctx context.Context, repo *oras.Repository) error {
+		_, _, err := findChartLayer(ctx, repo, wanted)
+		return err
+	})
+	if err == nil {
+		return []string{wanted}, nil
+	}
+	if !errors.Is(err, fs.ErrNotExist) || isDigest(wanted) {
+		return nil, err
+	}
+
+	// The tag may be spelled otherwise, as with a "v". Without a listing, the missing tag is the error to report.
+	versions, listErr := r.listVersions(ctx, name, wanted)
+	if listErr != nil {
+		return nil, err
+	}
+	return versions, nil
+}
+
+// isDigest reports whether a version names a manifest by its digest, with or without a tag before it.
+func isDigest(version string) bool {
+	return strings.HasPrefix(version, "sha256:") || strings.Contains(version, "@sha256:")
+}
+
+// listVersions leaves out a tag such as 2 or 20240101 unless it is the one wanted. For Helm it is in no range.
+func (r *registry) listVersions(ctx context.Context, name, wanted string) ([]string, error) {
 	var versions []string
 	err := r.call(ctx, name, func(ctx context.Context, repo *oras.Repository) error {
 		return repo.Tags(ctx, "", func(tags []string) error {
 			for _, tag := range tags {
-				versions = append(versions, strings.ReplaceAll(tag, "_", "+"))
+				version := strings.ReplaceAll(tag, "_", "+")
+				if isExactVersion(version) || version == wanted {
+					versions = append(versions, version)
+				}
 			}
 			return nil
 		})
@@ -116,35 +159,50 @@ func (r *registry) versions(ctx context.Context, name string, _ time.Time) ([]st
 }
 
 func (r *registry) archive(ctx context.Context, c Chart, version string, _ time.Time) ([]byte, error) {
-	var data []byte
-	err := r.call(ctx, c.Name, func(ctx context.Context, repo *oras.Repository) error {
-		layer, err := findChartLayer(ctx, repo, version)
-		if err != nil {
-			return err
-		}
-		data, err = content.FetchAll(ctx, repo, layer)
-		return err
-	})
+	data, _, err := r.pull(ctx, c.Name, version)
 	return data, err
 }
 
-func findChartLayer(ctx context.Context, repo *oras.Repository, version string) (ocispec.Descriptor, error) {
-	_, body, err := repo.FetchReference(ctx, strings.ReplaceAll(version, "+", "_"))
+// pull returns a chart's archive, and the digest of its manifest.
+func (r *registry) pull(ctx context.Context, name, version string) (data []byte, digest string, err error) {
+	err = r.call(ctx, name, func(ctx context.Context, repo *oras.Repository) error {
+		layer, manifestDigest, err := findChartLayer(ctx, repo, version)
+		if err != nil {
+			return err
+		}
+		digest = manifestDigest
+		data, err = content.FetchAll(ctx, repo, layer)
+		return err
+	})
+	return data, digest, err
+}
+
+// findChartLayer returns the layer that holds a version's archive, and the digest of the manifest that lists it.
+func findChartLayer(ctx context.Context, repo *oras.Repository, version string) (ocispec.Descriptor, string, error) {
+	described, body, err := repo.FetchReference(ctx, strings.ReplaceAll(version, "+", "_"))
 	if err != nil {
-		return ocispec.Descriptor{}, err
+		return ocispec.Descriptor{}, "", err
 	}
 	defer body.Close()
+	if described.Size > maxOCIManifestSize {
+		return ocispec.Descriptor{}, "", explainedf("version %s has an oversized manifest; check its name", version)
+	}
+	// This also checks the manifest against its digest.
+	data, err := content.ReadAll(body, described)
+	if err != nil {
+		return ocispec.Descriptor{}, "", err
+	}
 
 	var manifest ocispec.Manifest
-	if err := json.NewDecoder(io.LimitReader(body, maxOCIManifestSize)).Decode(&manifest); err != nil {
-		return ocispec.Descriptor{}, err
+	if err := json.Unmarshal(data, &manifest); err != nil {
+		return ocispec.Descriptor{}, "", err
 	}
 	for _, layer := range manifest.Layers {
 		if slices.Contains(chartMediaTypes, layer.MediaType) && layer.Size <= maxChartSize {
-			return layer, nil
+			return layer, described.Digest.String(), nil
 		}
 	}
 
 	const format = "version %s is not a Helm chart of at most %d MiB; check its name"
-	return ocispec.Descriptor{}, explainedf(format, version, maxChartSize>>20)
+	return ocispec.Descriptor{}, "", explainedf(format, version, maxChartSize>>20)
 }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// modeSubmodule marks a submodule that is not mounted. Callers see it as a folder.
+	// modeSubmodule marks a submodule. Callers see it as a folder.
 	modeSubmodule = fs.ModeDir | fs.ModeIrregular
 	// maxCommitText bounds the bytes of a commit's author and of its subject.
 	maxCommitText = 200
@@ -29,8 +29,13 @@ const (
 // It is not safe for concurrent use.
 type Snapshot struct {
 	url api.RepoURL
-	// mounts holds the repository at ".", and each submodule at its path.
+	// mounts holds the repository at ".", and each submodule that has been entered at its path.
 	mounts map[string]*mount
+	// mount adds a commit to mounts, and fetches it if need be.
+	mount func(dir string, from origin, commit plumbing.Hash) error
+	// unmountable holds the error of each submodule that could not be entered, so that it is tried only once.
+	unmountable map[string]error
+	sources     *Sources
 	// folders caches the folders that have been read, by path.
 	folders map[string]folder
 	damage  *damage
@@ -38,6 +43,9 @@ type Snapshot struct {
 
 // mount is one repository's commit in a snapshot.
 type mount struct {
+	// dir is its path in the snapshot.
+	dir     string
+	from    origin
 	repo    repository
 	objects *objects
 	commit  *object.Commit
@@ -61,15 +69,48 @@ type damage struct {
 	cause error
 }
 
-// Open returns a snapshot of a commit, submodules included. Once it has been used,
-// or if there is an error, call its Mend.
+// Open returns a snapshot of a commit. A submodule is fetched, under ctx, when a path in it is first asked for.
+// Once the snapshot has been used, or if there is an error, call its Repair.
 func (s *Sources) Open(ctx context.Context, u api.RepoURL, commit string, asked time.Time) (*Snapshot, error) {
-	snapshot := &Snapshot{url: u, mounts: map[string]*mount{}, folders: map[string]folder{}}
-	m := mounter{sources: s, snapshot: snapshot, asked: asked}
-	if err := m.mount(ctx, ".", s.originOf(u), plumbing.NewHash(commit)); err != nil {
+	snapshot := &Snapshot{
+		url:         u,
+		sources:     s,
+		mounts:      map[string]*mount{},
+		unmountable: map[string]error{},
+		folders:     map[string]folder{},
+	}
+	snapshot.mount = func(dir string, from origin, commit plumbing.Hash) error {
+		return snapshot.addMount(ctx, dir, from, commit, asked)
+	}
+	if err := snapshot.mount(".", s.originOf(u), plumbing.NewHash(commit)); err != nil {
 		return snapshot, fmt.Errorf("fetch %s: %w", u, err)
 	}
+
+	makingBundle := s.usage != nil
+	if makingBundle {
+		snapshot.enterAllSubmodules(ctx, ".")
+	}
 	return snapshot, nil
+}
+
+func (s *Snapshot) addMount(ctx context.Context, dir string, from origin, hash plumbing.Hash, asked time.Time) error {
+	repo, err := s.sources.repository(from, false)
+	if err != nil {
+		return err
+	}
+	held, err := repo.objectsWith(ctx, hash, asked)
+	if err != nil {
+		return err
+	}
+
+	mounted := &mount{dir: dir, from: from, repo: repo, objects: held}
+	mounted.commit, err = held.commit(hash)
+	if err != nil {
+		return s.recordDamage(mounted, err)
+	}
+	s.mounts[dir] = mounted
+	s.sources.usage.addCommit(from, hash)
+	return nil
 }
 
 // Repair reports any damage that the snapshot has met, which a renderer may have taken for a missing
@@ -84,7 +125,7 @@ func (s *Snapshot) Repair() (again bool, damage error) {
 	return again && err == nil, errors.Join(damage, err)
 }
 
-// recordDamage keeps a read error for Mend, unless the content itself is the cause. It returns err.
+// recordDamage keeps a read error for Repair, unless the content itself is the cause. It returns err.
 func (s *Snapshot) recordDamage(m *mount, err error) error {
 	if !isExplained(err) && !errors.Is(err, errTooLarge) {
 		s.damage = &damage{mount: m, cause: err}
@@ -150,9 +191,11 @@ func (s *Snapshot) Read(name string) ([]byte, error) {
 	return blob.data, nil
 }
 
+func (m *mount) root() node { return node{mount: m, mode: fs.ModeDir, hash: m.commit.TreeHash} }
+
 func (s *Snapshot) find(name string) (node, error) {
-	if m := s.mounts[name]; m != nil {
-		return node{mount: m, mode: fs.ModeDir, hash: m.commit.TreeHash}, nil
+	if name == "." {
+		return s.mounts[name].root(), nil
 	}
 	if !fs.ValidPath(name) {
 		return node{}, fs.ErrNotExist
@@ -175,13 +218,13 @@ func (s *Snapshot) folder(name string) (folder, error) {
 	}
 
 	n, err := s.find(name)
-	switch {
-	case err != nil:
+	if err == nil && n.mode == modeSubmodule {
+		n, err = s.enterSubmodule(name, n)
+	}
+	if err != nil {
 		return folder{}, err
-	case n.mode == modeSubmodule:
-		const format = "%s is a submodule that .gitmodules does not list; add it there, or commit its files"
-		return folder{}, fmt.Errorf(format, name)
-	case !n.mode.IsDir():
+	}
+	if !n.mode.IsDir() {
 		return folder{}, fs.ErrNotExist
 	}
 

@@ -47,6 +47,8 @@ type Sources struct {
 	credentials api.Credentials
 	offline     bool
 	keys        trust.Keys
+	// ignoredDigests lists the chart repositories whose index is not trusted to have the right digests.
+	ignoredDigests []api.RepoURL
 	// verified holds the refs and objects whose signatures have been checked against keys.
 	verified *sync.Map
 	// received counts the bytes from each URL.
@@ -60,9 +62,10 @@ type Sources struct {
 	closers      []func()
 }
 
+// remoteKey tells apart two spellings of one repository, since a server may know only one of them.
 type remoteKey struct {
-	identity string
-	access   api.Access
+	address string
+	access  api.Access
 }
 
 // origin is a repository with the credentials for it.
@@ -101,6 +104,7 @@ func (s *Sources) Configure(credentials api.Credentials, settings api.Settings) 
 	defer s.mu.Unlock()
 	s.credentials = credentials
 	s.offline = settings.Offline
+	s.ignoredDigests = settings.IgnoreIndexDigests
 	s.keys = settings.Trust.ForCommits()
 	s.verified = &sync.Map{}
 }
@@ -170,7 +174,7 @@ func (s *Sources) upstream(from origin) repository {
 		return s.locals[path]
 	}
 
-	key := remoteKey{identity: from.url.Identity(), access: from.access}
+	key := remoteKey{address: from.url.Address(), access: from.access}
 	if s.remotes[key] == nil {
 		s.remotes[key] = s.newRemoteLocked(from)
 	}

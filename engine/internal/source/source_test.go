@@ -353,14 +353,16 @@ func TestSubmodules(t *testing.T) {
 
 	f.git("config -f .gitmodules submodule.vendor/base.url " + base.Dir)
 	f.commit("top")
-	f.fails(url, "", "submodule vendor/base", "may not name a folder of this node")
+	_, err := f.read(url, "", "vendor/base/file")
+	check.Fails(t, err, "submodule vendor/base", "may not name a folder of this node")
 
 	elsewhere := f.http(false)
 	elsewhere.Intercept(lab.Password("hunter22"))
 	f.secret(url, map[string]string{"password": "hunter22"})
 	f.git("config -f .gitmodules submodule.vendor/base.url " + elsewhere.URL + "/base")
 	f.commit("top")
-	f.fails(url, "", "submodule vendor/base", "authentication failed")
+	_, err = f.read(url, "", "vendor/base/file")
+	check.Fails(t, err, "submodule vendor/base", "authentication failed")
 }
 
 func TestManyFetchesLeaveASmallMirrorThatStillHasWhatIsPinned(t *testing.T) {

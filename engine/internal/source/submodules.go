@@ -10,73 +10,77 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/progress"
 )
 
 // maxSubmodules bounds a snapshot's submodules, nested ones included.
 const maxSubmodules = 64
 
-// mounter fills a snapshot with a commit and its submodules.
-type mounter struct {
-	sources  *Sources
-	snapshot *Snapshot
-	asked    time.Time
+// SubmoduleError means that a path lies in a submodule that could not be fetched. It does not
+// wrap its cause, because a repository that is missing must not be taken for a missing file.
+type SubmoduleError struct{ text string }
+
+func (e SubmoduleError) Error() string { return e.text }
+
+// enterSubmodule returns the top folder of the submodule that link stands for.
+func (s *Snapshot) enterSubmodule(name string, link node) (node, error) {
+	if s.mounts[name] == nil && s.unmountable[name] == nil {
+		if err := s.mountSubmodule(name, link); err != nil {
+			s.unmountable[name] = SubmoduleError{text: fmt.Sprintf("submodule %s at %.7s: %v", name, link.hash, err)}
+		}
+	}
+	if err := s.unmountable[name]; err != nil {
+		return node{}, err
+	}
+	return s.mounts[name].root(), nil
 }
 
-// mount adds a commit to the snapshot at dir, and then the submodules that it names.
-func (m mounter) mount(ctx context.Context, dir string, from origin, hash plumbing.Hash) error {
-	if len(m.snapshot.mounts) > maxSubmodules {
+func (s *Snapshot) mountSubmodule(name string, link node) error {
+	if len(s.mounts) > maxSubmodules {
 		return fmt.Errorf("there are over %d submodules; use fewer", maxSubmodules)
 	}
-	repo, err := m.sources.repository(from, false)
+	parent := link.mount
+	modules, err := s.submodulesIn(parent.dir)
 	if err != nil {
 		return err
+	}
+	i := slices.IndexFunc(modules, func(m *config.Submodule) bool { return path.Join(parent.dir, m.Path) == name })
+	if i < 0 {
+		return errors.New(".gitmodules does not list it; add it there, or commit its files")
 	}
 
-	m.sources.usage.addCommit(from, hash)
-	held, err := repo.objectsWith(ctx, hash, m.asked)
+	from, err := s.sources.submoduleOrigin(parent.from, modules[i], link.hash)
 	if err != nil {
 		return err
 	}
-	mounted := &mount{repo: repo, objects: held}
-	mounted.commit, err = held.commit(hash)
-	if err != nil {
-		return m.snapshot.recordDamage(mounted, err)
-	}
-	m.snapshot.mounts[dir] = mounted
+	return s.mount(name, from, link.hash)
+}
 
-	modules, err := m.snapshot.submodulesIn(dir)
+// enterAllSubmodules fetches the submodules below a mount, so that a bundle carries them for a plugin,
+// which is given the whole commit. One that cannot be had fails only the renders that read it.
+func (s *Snapshot) enterAllSubmodules(ctx context.Context, dir string) {
+	modules, err := s.submodulesIn(dir)
 	if err != nil {
-		return err
+		progress.Report(ctx, "leaving out submodules: %v", err)
 	}
 	for _, module := range modules {
 		name := path.Join(dir, module.Path)
-		if err := m.mountSubmodule(ctx, name, from, module); err != nil {
-			return fmt.Errorf("submodule %s: %w", name, err)
+		link, err := s.find(name)
+		// Like git, this skips an entry whose submodule is not in the tree.
+		if err != nil || link.mode != modeSubmodule || link.mount.dir != dir {
+			continue
 		}
+		if _, err := s.enterSubmodule(name, link); err != nil {
+			progress.Report(ctx, "leaving out the %v", err)
+			continue
+		}
+		s.enterAllSubmodules(ctx, name)
 	}
-	return nil
-}
-
-func (m mounter) mountSubmodule(ctx context.Context, name string, parent origin, module *config.Submodule) error {
-	// Like git, this skips an entry whose submodule is not in the tree.
-	// If the path cannot be read, a render that needs it gets that error.
-	link, err := m.snapshot.find(name)
-	isInTree := err == nil && link.mode == modeSubmodule
-	if !isInTree {
-		return nil
-	}
-
-	from, err := m.sources.submoduleOrigin(parent, module, link.hash)
-	if err != nil {
-		return err
-	}
-	return m.mount(ctx, name, from, link.hash)
 }
 
 // submodulesIn returns the entries of a folder's .gitmodules, ordered by path.
@@ -112,14 +116,16 @@ func (s *Sources) submoduleOrigin(parent origin, module *config.Submodule, commi
 	if err != nil {
 		return origin{}, err
 	}
+	if u.Scheme == "oci" {
+		return origin{}, errors.New("its address is that of a registry; give it a git URL")
+	}
 	if u.Local() && !parent.url.Local() {
 		return origin{}, errors.New("a remote repository may not name a folder of this node; " +
 			"give the submodule a remote URL")
 	}
 
 	child := s.originOf(u)
-	sameServer := u.Scheme == parent.url.Scheme && u.Host == parent.url.Host
-	if child.access.From == "" && sameServer {
+	if child.access.From == "" && u.SameServer(parent.url) {
 		child.access = parent.access
 	}
 	return child, nil

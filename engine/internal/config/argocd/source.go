@@ -96,7 +96,7 @@ func readRepository(d *decode.Decoder, field string, src *api.SourceRef) {
 	switch {
 	case u.Scheme == "" && !d.Failed(field+".repoURL"):
 		d.Errorf(field+".repoURL", "is missing; %s", api.RepoForms)
-	case u.Bare() && src.Chart == "":
+	case (u.Bare() || u.HasQuery()) && src.Chart == "":
 		d.Errorf(field+".repoURL", "%v", api.ErrNotAddress)
 	case u.Scheme == "oci" && src.Chart == "":
 		src.RepoURL.Path = strings.TrimSuffix(path.Dir(u.Path), "/")
