@@ -123,6 +123,10 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Without load restrictions, Kustomize learns that a resource is a folder by failing to read it.
+	if k.task.LoadAnywhere && k.IsDir(name) {
+		return nil, fmt.Errorf("%s is a folder", at.relative)
+	}
 	data, isEdited := k.edited[name]
 	if !isEdited {
 		data, err = at.files.readDecrypted(at.relative)
