@@ -64,6 +64,8 @@ type question struct {
 	Place Place
 	// Path is the question's argument: a path, or for other operations a name, a URL or an encoded request.
 	Path string
+	// Optional marks a download that is only tried. It is no part of the cache key, since its failure is none.
+	Optional bool
 }
 
 // answer is the recorder's reply. Which fields are set depends on the question's Op.
@@ -76,6 +78,8 @@ type answer struct {
 	Words  []string
 	Choice Choice
 	Found  api.Found
+	// Pointer is set if Data is the stub that Git LFS commits in place of a file.
+	Pointer bool
 	// Absent is set if Err says that a file does not exist.
 	Absent bool
 	Err    string
