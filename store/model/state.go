@@ -143,6 +143,8 @@ type Verdict struct {
 	Rejection string `json:"rejection,omitempty"`
 	// Transient marks a rejection that may lift by itself, such as a webhook's outage.
 	Transient bool `json:"passing,omitempty"`
+	// NeedsTakeover is set if an apply alone would leave fields behind that are to go.
+	NeedsTakeover bool `json:"needsTakeover,omitempty"`
 }
 
 // Matches reports whether an apply would change nothing.

@@ -189,6 +189,7 @@ var apiPrefixes = map[string]string{
 	"deployments":              "/apis/apps/v1",
 	"daemonsets":               "/apis/apps/v1",
 	"statefulsets":             "/apis/apps/v1",
+	"cronjobs":                 "/apis/batch/v1",
 	"jobs":                     "/apis/batch/v1",
 	"horizontalpodautoscalers": "/apis/autoscaling/v2",
 	"ingresses":                "/apis/networking.k8s.io/v1",

@@ -77,6 +77,23 @@ func (c *Cluster) Patch(ctx context.Context, path, manager, patch string) error 
 	return request.Body(body).Do(ctx).Error()
 }
 
+// Apply makes a server-side apply of an object, in YAML or JSON, at its API path.
+func (c *Cluster) Apply(ctx context.Context, path, manager, object string) error {
+	request := c.rest.Patch(types.ApplyPatchType).AbsPath(path).Param("fieldManager", manager).Param("force", "true")
+	return request.Body([]byte(object)).Do(ctx).Error()
+}
+
+// DryRunCreate returns what the server would make of an object that was posted to an API path.
+func (c *Cluster) DryRunCreate(ctx context.Context, path, object string) (*Object, error) {
+	request := c.rest.Post().AbsPath(path).Param("dryRun", "All").SetHeader("Content-Type", "application/yaml")
+	data, err := request.Body([]byte(object)).Do(ctx).Raw()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s", err, data)
+	}
+	o := &Object{}
+	return o, o.UnmarshalJSON(data)
+}
+
 // Delete deletes the object at an API path.
 func (c *Cluster) Delete(ctx context.Context, path string) error {
 	return c.rest.Delete().AbsPath(path).Param("propagationPolicy", "Background").Do(ctx).Error()

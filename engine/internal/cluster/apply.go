@@ -3,13 +3,13 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/store/model"
@@ -21,26 +21,53 @@ const maxWriteAttempts = 8
 // Apply writes a desired object for an application, and returns the resulting live object.
 // It adds reckon's marks to desired. The error may be a *Rejection.
 func (c *Conn) Apply(ctx context.Context, ref Ref, desired *manifest.Object, app string) (*manifest.Object, error) {
-	return c.sendApply(ctx, c.applyRequest(), ref, desired, app)
+	return c.applyWithoutNulls(ctx, ref, desired, app, false)
 }
 
 // DryRun returns what Apply would, and changes nothing in the cluster.
 func (c *Conn) DryRun(ctx context.Context, ref Ref, desired *manifest.Object, app string) (*manifest.Object, error) {
-	return c.sendApply(ctx, c.applyRequest().Param("dryRun", metav1.DryRunAll), ref, desired, app)
+	return c.applyWithoutNulls(ctx, ref, desired, app, true)
 }
 
-func (c *Conn) applyRequest() *rest.Request {
-	return c.rest.Patch(types.ApplyPatchType).Param("fieldManager", manifest.Manager).Param("force", "true")
-}
-
-func (c *Conn) sendApply(
-	ctx context.Context, request *rest.Request, ref Ref, desired *manifest.Object, app string,
+// applyWithoutNulls drops from desired each null that the server refuses, as the server itself does
+// in a plain create. Any other null stays, since in a field such as a chart's values it has a meaning.
+func (c *Conn) applyWithoutNulls(
+	ctx context.Context, ref Ref, desired *manifest.Object, app string, dryRun bool,
 ) (*manifest.Object, error) {
 	desired.SetNamespace(ref.Key.Namespace)
 	c.Mark(desired, app)
+	for {
+		applied, err := c.sendApply(ctx, ref, desired, dryRun)
+		rejection, rejected := errors.AsType[*Rejection](err)
+		if !rejected || !dropNulls(desired, rejection.Fields) {
+			return applied, err
+		}
+	}
+}
+
+// dropNulls deletes those of some fields that are null, and reports whether any was.
+func dropNulls(o *manifest.Object, paths []string) (dropped bool) {
+	for _, path := range paths {
+		visitField(o.Object, path, func(parent map[string]any, key string) {
+			if parent[key] == nil {
+				delete(parent, key)
+				dropped = true
+			}
+		})
+	}
+	return dropped
+}
+
+func (c *Conn) sendApply(
+	ctx context.Context, ref Ref, desired *manifest.Object, dryRun bool,
+) (*manifest.Object, error) {
 	body, err := desired.MarshalJSON()
 	if err != nil {
 		return nil, err
+	}
+	request := c.rest.Patch(types.ApplyPatchType).Param("fieldManager", manifest.Manager).Param("force", "true")
+	if dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
 	}
 
 	applied, err := c.send(ctx, request.Body(body), ref)
@@ -48,6 +75,25 @@ func (c *Conn) sendApply(
 		c.forgetDiscoveryIfGone(ref.Resource, err)
 	}
 	return applied, asRejection(err)
+}
+
+// EditManagedFields gives an object, if it exists, the entries that edit makes of its live state.
+// edit returns nil if there is nothing to change.
+func (c *Conn) EditManagedFields(
+	ctx context.Context, ref Ref, edit func(live *manifest.Object) ([]metav1.ManagedFieldsEntry, error),
+) error {
+	return c.updateExisting(ctx, ref, func(live *manifest.Object) error {
+		entries, err := edit(live)
+		if err != nil || entries == nil {
+			return err
+		}
+		metadata := map[string]any{"resourceVersion": live.GetResourceVersion(), "managedFields": entries}
+		patch, err := json.Marshal(map[string]any{"metadata": metadata})
+		if err != nil {
+			return err
+		}
+		return c.PatchAs(ctx, ref, manifest.Manager, patch)
+	})
 }
 
 // Mark puts this installation's marks for an application on an object.

@@ -13,26 +13,19 @@ import (
 
 const namespaceRemedy = "; add the Namespace to git, or the sync option CreateNamespace=true"
 
-// The server has no codes for these causes, so they are recognised by their messages.
-var (
-	immutableMessage = regexp.MustCompile(
-		`immutable|may not change|cannot change|updates? to .* forbidden|pod updates may not`)
-	clashMessage = regexp.MustCompile(`already (allocated|defined|in use)|exceeded quota`)
-)
+// The server has no code for this cause, so it is recognised by its message.
+var clashMessage = regexp.MustCompile(`already (allocated|defined|in use)|exceeded quota`)
 
 // Rejection is the API server's refusal of one object.
 type Rejection struct {
 	Reason string
 	// Transient is set when the object itself may be fine, as when a webhook is down.
 	Transient bool
-	// fields are the paths that the server found fault with.
-	fields []string
+	// Fields are the paths that the server found fault with.
+	Fields []string
 }
 
 func (r *Rejection) Error() string { return r.Reason }
-
-// Immutable reports whether a field cannot change while the object exists.
-func (r *Rejection) Immutable() bool { return !r.Transient && immutableMessage.MatchString(r.Reason) }
 
 // Clashes reports whether another object holds something that this one needs.
 func (r *Rejection) Clashes() bool { return clashMessage.MatchString(r.Reason) }
@@ -63,7 +56,7 @@ func asRejection(err error) error {
 		return err
 	case http.StatusUnprocessableEntity, http.StatusBadRequest, http.StatusRequestEntityTooLarge:
 		for _, cause := range details.Causes {
-			rejection.fields = append(rejection.fields, cause.Field)
+			rejection.Fields = append(rejection.Fields, cause.Field)
 		}
 		return rejection
 	case http.StatusNotFound:

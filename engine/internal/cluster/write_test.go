@@ -3,7 +3,6 @@ package cluster
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -25,7 +24,6 @@ func describeRejection(err error) string {
 	var traits []string
 	for trait, has := range map[string]bool{
 		"transient": r.Transient,
-		"immutable": r.Immutable(),
 		"clash":     r.Clashes(),
 		"malformed": r.Malformed(),
 		"namespace": r.LacksNamespace(),
@@ -45,9 +43,8 @@ func TestRejections(t *testing.T) {
 		want   string
 	}{
 		"an invalid value":          {metav1.Status{Code: 422, Message: "must be positive"}, ""},
-		"an immutable field":        {metav1.Status{Code: 422, Message: "field is immutable"}, "immutable"},
 		"a port that is taken":      {metav1.Status{Code: 422, Message: "port is already allocated"}, "clash"},
-		"a webhook that is down":    {metav1.Status{Code: 500, Message: "calling webhook immutable"}, "transient"},
+		"a webhook that is down":    {metav1.Status{Code: 500, Message: "failed calling webhook"}, "transient"},
 		"a field not in the schema": {metav1.Status{Code: 500, Message: "create typed patch object"}, "malformed"},
 		"a missing namespace":       {noNamespace, "namespace transient"},
 		"expired credentials":       {metav1.Status{Code: 401}, "not a rejection"},
@@ -96,52 +93,17 @@ func TestDeleteAsksAgainIfTheObjectChanges(t *testing.T) {
 	check.Contains(t, options, "Orphan")
 }
 
-func TestWhoseFieldsAreTakenOver(t *testing.T) {
-	const live = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "managedFields": [%s]}}`
-	const entry = `{"manager": %q, "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1",
-		"fieldsV1": {"f:data": {"f:%[1]s": {}}}}`
-	const applied, edited, controller = manifest.ClientSideApply, "kubectl-edit", "kube-controller-manager"
-	var entries []string
-	for _, manager := range []string{applied, edited, controller} {
-		entries = append(entries, fmt.Sprintf(entry, manager))
-	}
-
+func TestOnlyTheNullsThatTheServerRefusesAreDropped(t *testing.T) {
 	conn, server := newTestConn(t)
-	server.on("GET "+configMapPath, replyJSON(fmt.Sprintf(live, strings.Join(entries, ","))))
-	var patch metav1.PartialObjectMetadata
-	server.on("PATCH "+configMapPath, func(w http.ResponseWriter, r *http.Request) {
-		check.OK(t, json.NewDecoder(r.Body).Decode(&patch))
-		replyJSON(objectJSON("a", "2"))(w, r)
-	})
-	managersAfter := func(err error) []string {
-		check.OK(t, err)
-		var managers []string
-		for _, entry := range patch.ManagedFields {
-			managers = append(managers, entry.Manager)
-		}
-		patch = metav1.PartialObjectMetadata{}
-		return slices.Sorted(slices.Values(managers))
-	}
+	causes := []metav1.StatusCause{{Field: "spec.postgresql"}, {Field: "spec.size"}}
+	refusal := metav1.Status{Code: http.StatusUnprocessableEntity, Details: &metav1.StatusDetails{Causes: causes}}
+	server.on("PATCH "+configMapPath, replyStatus(refusal))
+	spec := map[string]any{"postgresql": nil, "size": "huge", "values": nil}
 
-	ctx, ref := t.Context(), configMapRef
-	check.Equal(t, "Adopt leaves client-side apply", managersAfter(conn.Adopt(ctx, ref, false)), nil)
-	check.Equal(t, "unless told", managersAfter(conn.Adopt(ctx, ref, true)), []string{controller, edited, "reckon"})
-	check.Equal(t, "ClaimAll", managersAfter(conn.ClaimAll(ctx, ref)), []string{controller, "reckon"})
-
-	clash := &Rejection{fields: []string{"data." + edited}}
-	managers := managersAfter(conn.ClaimClash(ctx, ref, clash))
-	check.Equal(t, "ClaimClash", managers, []string{controller, applied, "reckon"})
-}
-
-func TestEnclosingField(t *testing.T) {
-	for field, want := range map[string]string{
-		"spec.containers[0].env[1].valueFrom": "spec.containers.env",
-		"spec.strategy.rollingUpdate":         "spec.strategy",
-		"spec.template.spec.hostNetwork":      "spec.template.spec.hostNetwork",
-		"spec.type":                           "spec.type",
-	} {
-		check.Equal(t, field, enclosingField(field), want)
-	}
+	_, err := conn.Apply(t.Context(), configMapRef, &manifest.Object{Object: map[string]any{"spec": spec}}, "shop")
+	check.Fails(t, err)
+	check.Equal(t, "the spec", spec, map[string]any{"size": "huge", "values": nil})
+	check.Equal(t, "attempts", server.count("PATCH "+configMapPath), 2)
 }
 
 func TestDropUnknownRemovesOnlyTheFieldsThatTheServerNames(t *testing.T) {

@@ -110,10 +110,8 @@ func TestDriftStaysOpenUntilItIsUndone(t *testing.T) {
 	check.Equal(t, "after they are undone", openDrift(state), "")
 }
 
-func TestLeftoversAndLatest(t *testing.T) {
+func TestLatest(t *testing.T) {
 	live := liveObject(t, "a: 1, b: 2, c: 3", "argocd-controller:a", manifest.ClientSideApply+":b", "script:c")
 	owners, empty := OwnersOf(live, nil), content(t, "")
-	check.Equal(t, "the leftovers", paths(owners.Leftovers(empty, true)), "data.a data.b")
-	check.Equal(t, "those not from a client-side apply", paths(owners.Leftovers(empty, false)), "data.a")
 	check.Equal(t, "the last writer's fields", paths(owners.Latest(Fields(empty, Content(live, nil)))), "data.c")
 }

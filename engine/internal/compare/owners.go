@@ -159,8 +159,7 @@ func (o *Owners) foreignFields(desired map[string]any) []foreignField {
 			continue
 		}
 		// A client-side apply also owns the server's defaults. Only the fields in its annotation were really written.
-		clientSide := e.Operation == metav1.ManagedFieldsOperationUpdate &&
-			slices.Contains(manifest.Predecessors, e.Manager)
+		clientSide := e.Operation == metav1.ManagedFieldsOperationUpdate && manifest.AppliesLikeKubectl(e.Manager)
 		for _, leaf := range e.leaves {
 			if hasField(desired, leaf) || clientSide && !hasField(o.lastApplied, leaf) {
 				continue
@@ -191,20 +190,6 @@ func wholeItem(desired map[string]any, field fieldpath.Path) fieldpath.Path {
 		}
 	}
 	return field
-}
-
-// Leftovers lists the fields that kubectl or Argo CD applied and git lacks. reckon removes them when it adopts the
-// object, which a dry run does not show. Those of a client-side apply are listed only if clientSide is set.
-func (o *Owners) Leftovers(desired map[string]any, clientSide bool) []model.FieldDiff {
-	const argoTrackingLabel = `metadata.labels["app.kubernetes.io/instance"]`
-	var fields []model.FieldDiff
-	for _, f := range o.foreignFields(desired) {
-		kept := f.Path == argoTrackingLabel || f.manager == manifest.ClientSideApply && !clientSide
-		if !kept && slices.Contains(manifest.Predecessors, f.manager) {
-			fields = append(fields, f.FieldDiff)
-		}
-	}
-	return fields
 }
 
 // Declared compares only the fields that both desired and the live object have, as they are spelled. It is the

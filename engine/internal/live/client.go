@@ -30,6 +30,8 @@ type Client struct {
 
 	target   string
 	children children.Tree
+	// lastSynced returns an object as it was at the last sync that succeeded, or nil.
+	lastSynced func(model.ResourceKey) *manifest.Object
 }
 
 // childResource stands for the resource of every object that reckon keeps itself.
@@ -135,6 +137,9 @@ func (c Client) IgnoredFields(ref cluster.Ref) []api.Ignore {
 func (c Client) Prepare(ctx context.Context, ref cluster.Ref, want, current *manifest.Object) error {
 	if c.Options(want).SkipValidation && !IsInternal(ref) {
 		c.Conn.DropUnknown(ctx, ref, want)
+	}
+	if current != nil {
+		compare.DropPlaceholders(want, current)
 	}
 	if rules := c.IgnoredFields(ref); current != nil && len(rules) > 0 {
 		if err := compare.KeepIgnoredFields(want, current, rules); err != nil {

@@ -78,6 +78,8 @@ type Request struct {
 	Writing map[model.ResourceKey]bool
 	// InUse lists the renders whose verdicts are worth keeping, and Former those that the last comparison used.
 	InUse, Former []*desired.Manifests
+	// OpenLastSynced opens the render of the last sync that succeeded. It is nil if there has been none.
+	OpenLastSynced func() (*desired.Manifests, error)
 	// MaySync is set if a sync may follow.
 	MaySync bool
 	// Removing is set when all objects are to go, and FormerTarget if that is only from a target that has been left.
@@ -105,7 +107,10 @@ func (o Observer) Observe(ctx context.Context, req Request) (*Observation, error
 	}
 	obs := &Observation{
 		Known: req.Known, observer: o, request: req, former: readFormer(req.Former),
-		client: Client{Conn: conn, Config: req.Config, Key: o.Key, target: req.Target.Name(), children: o.Children},
+		client: Client{
+			Conn: conn, Config: req.Config, Key: o.Key,
+			target: req.Target.Name(), children: o.Children, lastSynced: readLastSynced(req.OpenLastSynced),
+		},
 	}
 	if err := obs.readInventory(ctx); err != nil {
 		return nil, err

@@ -123,7 +123,13 @@ func (obs *Observation) judge(
 	if err := obs.client.Prepare(ctx, it.Ref(), want, current); err != nil {
 		return verdict, about, err
 	}
-	would, err := obs.client.DryRun(ctx, it.Ref(), want)
+	adopting := obs.Known.Inventory.Entries[it.Key].UID != string(current.GetUID())
+	prediction, err := obs.client.Predict(ctx, it.Ref(), want, current, obs.client.Takeover(it.Key, want, adopting))
+	would, clears := prediction.Object, false
+	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected {
+		// If the server cannot say, the rejection stands as it is.
+		clears, _ = obs.client.CanClear(ctx, it.Ref(), want, current, rejection)
+	}
 
 	// A place that is secret on either side is masked on both.
 	secrets.Conceal(current, slices.Concat(secrets.FieldsOf(want), it.Live.Concealed)...)
@@ -133,6 +139,9 @@ func (obs *Observation) judge(
 	}
 	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected {
 		verdict = model.Verdict{Rejection: Redact(rejection, want, current), Transient: rejection.Transient}
+		if clears {
+			verdict.Rejection += "; a sync removes the old fields that cause this"
+		}
 		return verdict, cluster.VersionOf(current), nil
 	}
 	if err != nil {
@@ -142,12 +151,7 @@ func (obs *Observation) judge(
 
 	mask := obs.observer.Key.Mask
 	verdict.Fields = compare.Fields(compare.Content(would, mask), compare.Content(current, mask))
-	if obs.Known.Inventory.Entries[it.Key].UID != string(current.GetUID()) {
-		// Its adoption will remove what an earlier tool applied and git lacks.
-		clientSide := !obs.client.Options(want).KeepClientSideFields
-		leftovers := compare.OwnersOf(current, mask).Leftovers(compare.Content(want, mask), clientSide)
-		verdict.Fields = append(verdict.Fields, leftovers...)
-	}
+	verdict.NeedsTakeover = prediction.NeedsTakeover
 	return verdict, cluster.VersionOf(would), nil
 }
 

@@ -17,23 +17,38 @@ const CanaryManager = "reckon-canary"
 // ClientSideApply is the manager of a plain kubectl apply.
 const ClientSideApply = "kubectl-client-side-apply"
 
-// Predecessors are the managers that may have applied an object before reckon did, and whose fields reckon takes over.
+// kubectlLike lists the managers of kubectl apply, and of Argo CD, which applies as kubectl does.
 // kubectl-create is left out: if someone created a Secret with 'kubectl create' and git defines it without data,
 // reckon must leave the data alone.
-var Predecessors = []string{
+var kubectlLike = []string{
 	ClientSideApply, "kubectl", "kubectl-last-applied", "argocd-controller", "argocd-application-controller",
+}
+
+// deployTool matches the managers of Helm, Flux, Rancher Fleet, kapp, Terraform's providers,
+// and the manifest folder and Helm controller of k3s and RKE2.
+var deployTool = regexp.MustCompile(`(?i)^(` +
+	`helm(_v\d+)?|helm-controller(@.*)?|kustomize-controller|flux|fleet-?agent|kapp|` +
+	`terraform(-provider-.*)?|hashicorp|deploy@.*)$`)
+
+// AppliesLikeKubectl reports whether a manager is kubectl apply or Argo CD.
+func AppliesLikeKubectl(manager string) bool { return slices.Contains(kubectlLike, manager) }
+
+// IsPredecessor reports whether a manager is a tool that may have deployed an object before reckon did.
+// reckon inherits the fields of such a tool.
+func IsPredecessor(manager string) bool {
+	return AppliesLikeKubectl(manager) || deployTool.MatchString(manager)
 }
 
 // controllerName matches the managers of Kubernetes itself, and the names that
 // controllers commonly go by. Any other manager is taken for a person or a script.
 var controllerName = regexp.MustCompile(`(?i)` +
-	`^(kube-|kubelet|k3s|rke2|k0s|microshift|keda|flagger|metallb|rancher|deploy@)|` +
+	`^(kube-|kubelet|k3s|rke2|k0s|microshift|keda|flagger|metallb|rancher)|` +
 	`^(reckon-canary|before-first-apply|manager)$|` +
 	`controller|autoscaler|injector|scheduler|provisioner|reloader|cert-manager|.[-_]operator|external-secrets`)
 
 // IsController reports whether a manager is, by its name, a controller.
 func IsController(manager string) bool {
-	return controllerName.MatchString(manager) && !slices.Contains(Predecessors, manager)
+	return controllerName.MatchString(manager) && !IsPredecessor(manager)
 }
 
 // FieldSet returns the fields that an entry owns, or none if they cannot be read.

@@ -138,6 +138,10 @@ func (r *Reconciler) newObservation(req *request) *observation {
 	}
 	o.live.Known.Cache = r.memory.known.Cache.Clone()
 	o.live.Known.Inventory.TakingOver = r.memory.state.TakingOver
+	if synced := r.memory.state.Synced; len(synced) > 0 {
+		id := synced[len(synced)-1].ID
+		o.live.OpenLastSynced = func() (*desired.Manifests, error) { return r.loader.Open(id) }
+	}
 	r.dropUnusedManifests()
 
 	r.chooseRenders(o)

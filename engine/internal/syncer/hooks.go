@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/live"
@@ -59,7 +61,7 @@ func NewHooks(c *live.Comparison, revision string, run int64, stages []model.Sta
 			}
 			it := *hook
 			if it.Key.Name == "" {
-				it.Key.Name = generatedName(it.GenerateName, revision, stage, run)
+				it.Key.Name = h.unusedName(it.Key, it.GenerateName, nameSuffix(revision, stage, run))
 			}
 			h.runs = append(h.runs, hookRun{it, stage})
 		}
@@ -67,9 +69,28 @@ func NewHooks(c *live.Comparison, revision string, run int64, stages []model.Sta
 	return h
 }
 
-func generatedName(prefix, revision string, stage model.Stage, run int64) string {
+// nameSuffix is what Argo CD puts after a hook's generateName.
+func nameSuffix(revision string, stage model.Stage, run int64) string {
 	short := notInName.ReplaceAllString(strings.ToLower(revision[:min(len(revision), 7)]), "")
-	return fmt.Sprintf("%s%s-%s-%d", prefix, strings.Trim(short, "."), strings.ToLower(string(stage)), run)
+	return fmt.Sprintf("%s-%s-%d", strings.Trim(short, "."), strings.ToLower(string(stage)), run)
+}
+
+// unusedName returns a name that no earlier hook of the same kind has. It is the same each time that
+// a run is taken up. Like the server's generated names it fits in a label, as a Job's name must.
+func (h Hooks) unusedName(key model.ResourceKey, prefix, suffix string) string {
+	for n := 1; ; n++ {
+		key.Name = prefix + suffix
+		if n > 1 {
+			key.Name += fmt.Sprint("-", n)
+		}
+		if len(key.Name) > validation.LabelValueMaxLength {
+			digest := fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(key.Name)))
+			key.Name = prefix[:min(len(prefix), validation.LabelValueMaxLength-len(digest))] + digest
+		}
+		if !slices.ContainsFunc(h.runs, func(r hookRun) bool { return r.item.Key == key }) {
+			return key.Name
+		}
+	}
 }
 
 // Any reports whether there is a hook.
@@ -121,6 +142,9 @@ func (s *Sync) startHook(ctx context.Context, st *step) error {
 		return errors.New(live.Redact(err, want))
 	}
 	it.Live = &live.Entry{Observed: model.Observed{LiveVersion: cluster.VersionOf(current)}}
+	if it.Defines.Kind != "" {
+		s.definesKinds.Store(true)
+	}
 	return nil
 }
 

@@ -3,16 +3,19 @@ package syncer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/live"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // preflight looks for applies that are bound to fail, since a prune must not go before
 // one. A sync in several stages does not begin at all with one, and false is returned.
-func (s *Sync) preflight(ctx context.Context, staged bool) bool {
+func (s *Sync) preflight(ctx context.Context, waves []plan.Wave) bool {
+	staged := len(waves) > 1 || s.job.Hooks.Any()
 	prunes := slices.ContainsFunc(s.steps, func(st *step) bool { return st.Action == model.Prune })
 	if !staged && !prunes {
 		return true
@@ -22,22 +25,49 @@ func (s *Sync) preflight(ctx context.Context, staged bool) bool {
 			continue
 		}
 		err := s.dryRun(ctx, st.item)
-		rejection, rejected := errors.AsType[*cluster.Rejection](err)
-		switch {
-		case err == nil:
-		case rejected && rejection.Clashes():
+		if err == nil {
+			continue
+		}
+		switch plan.OutlookOf(s.failedTrial(st, err, waves)) {
+		case plan.MayPass:
+		case plan.PassesAfterPrunes:
 			s.clashing = true
-		case rejected && rejection.Transient:
-			// An earlier wave may bring what it lacks, and a webhook may be there by then.
-			s.applyWillFail = s.applyWillFail || !staged && !rejection.LacksNamespace()
-		case staged && (!rejected || rejection.Malformed()):
+		case plan.WillFail:
+			s.applyWillFail = true
+		case plan.MustNotBegin:
 			st.Result, st.Message = model.Refused, model.Clip(err.Error())
 			return false
-		default:
-			s.applyWillFail = true
 		}
 	}
 	return true
+}
+
+func (s *Sync) failedTrial(st *step, err error, waves []plan.Wave) plan.FailedTrial {
+	trial := plan.FailedTrial{
+		Key: st.item.Key, Staged: len(waves) > 1 || s.job.Hooks.Any(),
+		InLaterWave: len(waves) > 0 && !slices.Contains(slices.Concat(waves[0].Tiers...), st.position),
+		Redefined:   s.redefines(st),
+	}
+	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected {
+		trial.Rejected, trial.Transient, trial.Malformed = true, rejection.Transient, rejection.Malformed()
+		trial.Clashes, trial.LacksNamespace = rejection.Clashes(), rejection.LacksNamespace()
+		trial.AdmissionChanges = s.changesAdmission(st, rejection.Transient)
+	}
+	return trial
+}
+
+// redefines reports whether the sync writes the CustomResourceDefinition of a step's object.
+func (s *Sync) redefines(st *step) bool {
+	kind := model.ResourceKey{Group: st.item.Key.Group, Kind: st.item.Key.Kind}
+	return slices.Contains(s.definitions, kind)
+}
+
+// changesAdmission reports whether another step may change what the server admits.
+func (s *Sync) changesAdmission(st *step, forbidden bool) bool {
+	return slices.ContainsFunc(s.job.Decision.Steps, func(other model.Step) bool {
+		isOther := other.ResourceKey != st.ResourceKey && other.Action != model.Adopt
+		return isOther && plan.GovernsAdmission(other.ResourceKey, forbidden)
+	})
 }
 
 // dryRun returns the error that applying an object would meet.
@@ -47,7 +77,9 @@ func (s *Sync) dryRun(ctx context.Context, it live.Item) error {
 	case err != nil:
 		return err
 	case it.Undefined && !s.client.Options(want).AllowMissingKind:
-		return it.NotServed()
+		const format = "%w; if a Job or an operator is to install it, " +
+			"add the sync option SkipDryRunOnMissingResource=true"
+		return fmt.Errorf(format, it.NotServed())
 	case !it.Served() || it.Exists() && it.Verdict().Rejection == "":
 		return nil
 	case it.Hook != nil:
@@ -65,8 +97,8 @@ func (s *Sync) dryRun(ctx context.Context, it live.Item) error {
 	}
 	_, err = s.client.DryRun(ctx, it.Ref(), want)
 	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected {
-		if s.mayRecreate(ctx, &it, want, rejection) {
-			return nil
+		if remedy, err := s.remedyFor(ctx, &it, want, rejection); err != nil || remedy != plan.NoRemedy {
+			return err
 		}
 		rejection.Reason = live.Redact(rejection, want, current)
 	}
@@ -86,7 +118,8 @@ func (s *Sync) DryRun(ctx context.Context) Result {
 		err := s.dryRun(ctx, st.item)
 		rejection, rejected := errors.AsType[*cluster.Rejection](err)
 		namespaceComes := rejected && rejection.LacksNamespace() && s.createsNamespace(st.Namespace)
-		if err != nil && !namespaceComes {
+		schemaComes := rejected && s.redefines(st)
+		if err != nil && !namespaceComes && !schemaComes {
 			st.Result, st.Message = model.Refused, model.Clip(err.Error())
 		}
 	}

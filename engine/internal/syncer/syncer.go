@@ -94,6 +94,8 @@ type Sync struct {
 	// clusterUID is that of the cluster in which it was planned.
 	clusterUID string
 	steps      []*step
+	// definitions lists the kinds whose CustomResourceDefinition the sync writes.
+	definitions []model.ResourceKey
 
 	// successor receives what the sync must make way for. wake tells it to look again while it waits.
 	successor chan plan.Successor
@@ -138,7 +140,11 @@ func New(job Job) *Sync {
 		job: job, client: job.Comparison.Client, clusterUID: job.Target.UID(),
 		successor: make(chan plan.Successor, 1), wake: make(chan struct{}, 1),
 	}
-	s.add(job.Decision.Steps)
+	for _, st := range s.add(job.Decision.Steps) {
+		if st.item.Defines.Kind != "" && st.Action != model.Adopt {
+			s.definitions = append(s.definitions, st.item.Defines)
+		}
+	}
 	return s
 }
 
@@ -234,7 +240,7 @@ func (s *Sync) run(ctx context.Context) error {
 	}
 
 	waves := plan.Waves(s.job.Decision.Steps, s.job.Decision.Watch)
-	if !s.preflight(ctx, len(waves) > 1 || s.job.Hooks.Any()) {
+	if !s.preflight(ctx, waves) {
 		return nil
 	}
 	abortErr := s.runWaves(ctx, waves)

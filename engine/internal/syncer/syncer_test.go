@@ -3,10 +3,12 @@ package syncer
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/live"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
@@ -51,4 +53,21 @@ func TestALongWaitIsLookedAtLessOften(t *testing.T) {
 	check.Equal(t, "at first", pollPause(1, 0), 10*time.Millisecond)
 	check.Equal(t, "after 30 s", pollPause(50, 30*time.Second), 2*time.Second)
 	check.Equal(t, "after a day", pollPause(9000, 24*time.Hour), 10*time.Second)
+}
+
+func TestGeneratedNamesDifferAndFitInALabel(t *testing.T) {
+	c := &live.Comparison{}
+	for _, prefix := range []string{"check-", "check-", strings.Repeat("a", 70), strings.Repeat("a", 70)} {
+		it := &live.Item{}
+		it.GenerateName, it.Hook = prefix, &manifest.Hook{Stages: []model.Stage{model.PreSync}}
+		c.Hooks = append(c.Hooks, it)
+	}
+	var names []string
+	for _, hook := range NewHooks(c, "abcdef0123", 1767225600, SyncStages).Planned() {
+		names = append(names, hook.Key.Name)
+	}
+	const usual = "check-abcdef0-presync-1767225600"
+	check.Equal(t, "the short ones", names[:2], []string{usual, usual + "-2"})
+	check.Equal(t, "the lengths of the long ones", []int{len(names[2]), len(names[3])}, []int{63, 63})
+	check.Equal(t, "whether those are the same", names[2] == names[3], false)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/backoff"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/compare"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
@@ -20,6 +21,8 @@ import (
 const (
 	// kindWait is how long a new CustomResourceDefinition may take to be served.
 	kindWait = 30 * time.Second
+	// rulesWait is how long a changed schema or admission policy may take to come into force.
+	rulesWait = 5 * time.Second
 	// recreateWait is how long an object whose name is needed again may take to go.
 	recreateWait = 2 * time.Minute
 )
@@ -38,7 +41,7 @@ func (s *Sync) apply(ctx context.Context, st *step) error {
 	}
 
 	began := time.Now()
-	written, err := s.write(ctx, st, want)
+	written, err := s.writeOnceRulesHold(ctx, st, want)
 	if err != nil {
 		return s.withoutSecrets(ctx, it, want, err)
 	}
@@ -87,49 +90,106 @@ func (s *Sync) awaitKind(ctx context.Context, it *live.Item, mayComeLate bool) e
 	return nil
 }
 
+// writeOnceRulesHold gives the server a moment to act on a schema or a policy that this sync has just changed.
+func (s *Sync) writeOnceRulesHold(ctx context.Context, st *step, want *manifest.Object) (*manifest.Object, error) {
+	deadline := time.Now().Add(rulesWait)
+	for attempt := 1; ; attempt++ {
+		written, err := s.write(ctx, st, want)
+		_, rejected := errors.AsType[*cluster.Rejection](err)
+		if !rejected || time.Now().After(deadline) || !s.redefines(st) && !s.changesAdmission(st, false) {
+			return written, err
+		}
+		if err := backoff.Sleep(ctx, quickPoll.After(attempt)); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // write applies an object, and clears from its way what the options allow.
 func (s *Sync) write(ctx context.Context, st *step, want *manifest.Object) (*manifest.Object, error) {
 	it := &st.item
 	if err := s.takeOverFields(ctx, st, want); err != nil {
 		return nil, err
 	}
-	written, err := s.applyRespecting(ctx, it, want)
-	rejection, rejected := errors.AsType[*cluster.Rejection](err)
+	written, applyErr := s.applyRespecting(ctx, it, want)
+	rejection, rejected := errors.AsType[*cluster.Rejection](applyErr)
+	if !rejected {
+		return written, applyErr
+	}
+
+	remedy, err := s.remedyFor(ctx, it, want, rejection)
 	switch {
-	case !rejected || rejection.Transient:
-	case s.mayRecreate(ctx, it, want, rejection):
+	case err != nil:
+		return nil, err
+	case remedy == plan.ClearFields:
+		return s.clearAndApply(ctx, st, want, rejection)
+	case remedy == plan.Recreate:
 		if err := s.deleteNow(ctx, it.Ref()); err != nil {
 			return nil, err
 		}
 		return s.applyRespecting(ctx, it, want)
-	case s.job.Decision.Trigger == model.SelfHeal && s.client.Conn.ClaimClash(ctx, it.Ref(), rejection) == nil:
-		// The object applied before, so what clashes is something added by hand,
-		// such as a renumbered port beside the one that git has.
-		return s.applyRespecting(ctx, it, want)
 	}
-	return written, err
+	return nil, applyErr
 }
 
-// takeOverFields makes reckon the owner of the fields that the apply is to be able to remove.
+// remedyFor asks the server what would get an object past a rejection. It changes nothing.
+func (s *Sync) remedyFor(
+	ctx context.Context, it *live.Item, want *manifest.Object, rejection *cluster.Rejection,
+) (plan.Remedy, error) {
+	current, err := s.client.Get(ctx, it.Ref())
+	if err != nil || current == nil {
+		return plan.NoRemedy, err
+	}
+	facts := plan.Rejected{
+		Key: it.Key, Transient: rejection.Transient,
+		Force: s.client.Options(want).Force, Prune: ownOptions(want).Prune,
+		Creatable: func() bool { return s.client.Conn.Creatable(ctx, it.Ref(), want) },
+	}
+	facts.Replaceable, err = s.client.CanClear(ctx, it.Ref(), want, current, rejection)
+	return plan.RemedyFor(facts), err
+}
+
+// clearAndApply removes as little as will do: first what the server has derived
+// and what was set by hand near the fields that it names, and only then all that was set by hand.
+func (s *Sync) clearAndApply(
+	ctx context.Context, st *step, want *manifest.Object, rejection *cluster.Rejection,
+) (*manifest.Object, error) {
+	takeover := s.client.Takeover(st.item.Key, want, st.entry.UID == "")
+	takeover.Rejected, takeover.OneVersion = rejection.Fields, true
+	for {
+		if err := s.client.TakeOver(ctx, st.item.Ref(), want, takeover, true); err != nil {
+			return nil, err
+		}
+		written, err := s.applyRespecting(ctx, &st.item, want)
+		again, rejected := errors.AsType[*cluster.Rejection](err)
+		if !rejected || again.Transient || takeover.Everything {
+			return written, err
+		}
+		takeover.Everything = true
+	}
+}
+
+// takeOverFields makes reckon the only owner of the fields that the apply is to remove, or later ones may have to.
 func (s *Sync) takeOverFields(ctx context.Context, st *step, want *manifest.Object) error {
-	ref, options := st.item.Ref(), s.client.Options(want)
-	absent := st.item.Live != nil && !st.item.Exists()
-	switch {
-	case absent || live.IsInternal(ref):
+	it := &st.item
+	if absent := it.Live != nil && !it.Exists(); absent || live.IsInternal(it.Ref()) {
 		return nil
-	case options.Replace:
-		return s.client.Conn.ClaimAll(ctx, ref)
-	case st.entry.UID == "":
-		return s.client.Conn.Adopt(ctx, ref, !options.KeepClientSideFields)
 	}
-	return nil
+	takeover := s.client.Takeover(st.item.Key, want, st.entry.UID == "")
+	takeover.Everything = s.client.Options(want).Replace
+	leavesFields := it.Exists() && it.Verdict().NeedsTakeover
+	if !takeover.Adopting && !takeover.Everything && !leavesFields {
+		return nil
+	}
+	return s.client.TakeOver(ctx, it.Ref(), want, takeover, leavesFields)
 }
 
-// applyRespecting keeps the live values of ignored fields, and starts again if
+// applyRespecting keeps the live values of ignored fields and placeholders, and starts again if
 // they move in between. It leaves want as it was last applied.
 func (s *Sync) applyRespecting(ctx context.Context, it *live.Item, want *manifest.Object) (*manifest.Object, error) {
 	const attempts = 8
-	if len(s.client.IgnoredFields(it.Ref())) == 0 {
+	needsLiveValues := len(s.client.IgnoredFields(it.Ref())) > 0 || it.Exists() && compare.HasPlaceholder(want.Object)
+	if !needsLiveValues {
 		return s.prepareAndApply(ctx, it, want, nil)
 	}
 	for attempt := 1; ; attempt++ {
@@ -159,13 +219,6 @@ func (s *Sync) prepareAndApply(
 		return nil, err
 	}
 	return s.client.Apply(ctx, it.Ref(), want)
-}
-
-// mayRecreate reports whether Force lets an object be deleted and made again. That
-// is only for a field that cannot change: a mistake in git is no reason.
-func (s *Sync) mayRecreate(ctx context.Context, it *live.Item, want *manifest.Object, why *cluster.Rejection) bool {
-	return s.client.Options(want).Force && why.Immutable() &&
-		plan.MayRecreate(it.Key, ownOptions(want).Prune) && s.client.Conn.Creatable(ctx, it.Ref(), want)
 }
 
 func ownOptions(o *manifest.Object) api.SyncOptions { return manifest.OptionsOf(o, api.SyncOptions{}) }
