@@ -221,12 +221,15 @@ func TestInstalledAsTheWalkThroughSays(t *testing.T) {
 		"test -s /var/lib/reckon/reckon.db; test $(systemctl is-active reckon) = inactive")
 }
 
+// The kernel must start the emulator, since reckon runs its own binary again to render.
 func TestInstalledOnARM(t *testing.T) {
-	for binary, emulator := range map[string]string{"arm64": "qemu-aarch64-static", "armv7": "qemu-arm-static"} {
+	for binary, emulator := range map[string]string{"arm64": "qemu-aarch64", "armv7": "qemu-arm"} {
 		t.Run(binary, func(t *testing.T) {
+			if _, err := os.Stat("/proc/sys/fs/binfmt_misc/" + emulator); err != nil {
+				check.OK(t, fmt.Errorf("%w: register %s with binfmt_misc: %w", lab.ErrMissing, emulator, err))
+			}
 			s := newSite(t)
-			s.binary = check.Must(exec.LookPath(emulator))(t)
-			s.flags = []string{releaseFile("reckon-linux-" + binary)}
+			s.binary = releaseFile("reckon-linux-" + binary)
 			s.commitKustomization("1")
 			s.app("shop", automated)
 			t.Log(s.run("daemon --once"))

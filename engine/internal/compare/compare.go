@@ -54,9 +54,6 @@ func Content(o *manifest.Object, mask func(string) string) map[string]any {
 	delete(content, "status")
 
 	metadata := cloneChild(content, "metadata")
-	for _, field := range serverMetadata {
-		delete(metadata, field)
-	}
 	for field, names := range bookkeeping {
 		entries := cloneChild(metadata, field)
 		for _, name := range names {
@@ -67,8 +64,12 @@ func Content(o *manifest.Object, mask func(string) string) map[string]any {
 	if mask != nil {
 		secrets.MaskObject(&manifest.Object{Object: content}, mask)
 	}
-	// This annotation goes last, because it says which values to mask.
-	annotations := cloneChild(cloneChild(content, "metadata"), "annotations")
+	// The managed fields and this annotation go last, because they say which values to mask.
+	metadata = cloneChild(content, "metadata")
+	for _, field := range serverMetadata {
+		delete(metadata, field)
+	}
+	annotations := cloneChild(metadata, "annotations")
 	delete(annotations, manifest.SecretFieldsAnnotation)
 	return content
 }

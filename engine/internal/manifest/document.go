@@ -175,6 +175,8 @@ func (d Document) remedy(cause string) string {
 	switch {
 	case d.contains("\n"+conflictMarker) || bytes.HasPrefix(d.text, []byte(conflictMarker)):
 		return "resolve the merge conflict in it"
+	case strings.Contains(cause, "control characters"):
+		return "remove them, or save the file as UTF-8"
 	case d.contains("\n\t"):
 		return "indent with spaces, not tabs"
 	case d.contains("\u00a0"):

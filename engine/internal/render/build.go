@@ -13,7 +13,9 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // task is the render of one source.
@@ -49,7 +51,7 @@ func build(job Job, files *files) (Output, error) {
 
 // buildSource renders a source with an installed plugin if there is one for it, and otherwise with a built-in tool.
 func buildSource(job Job, src Source, files *files, out *collector) error {
-	tool, err := loadTool(job, src, files)
+	tool, err := loadTool(job, src, files, out)
 	if err != nil {
 		return err
 	}
@@ -86,16 +88,17 @@ func buildSource(job Job, src Source, files *files, out *collector) error {
 }
 
 // loadTool returns a source's tool settings, with the overrides of its folder's .argocd-source files.
-func loadTool(job Job, src Source, files *files) (api.Tool, error) {
+func loadTool(job Job, src Source, files *files, out *collector) (api.Tool, error) {
 	settings := []byte(src.Tool)
-	origin := "spec.source"
+	tool, _, invalid := argocd.DecodeTool("spec.source", settings)
 	if src.Chart != "" {
-		return argocd.DecodeTool(origin, settings)
+		return tool, invalid
 	}
 	if err := checkFolder(src.Path, files); err != nil {
 		return api.Tool{}, err
 	}
 
+	warned := map[string]bool{}
 	for _, base := range []string{".argocd-source.yaml", ".argocd-source-" + job.App + ".yaml"} {
 		name := path.Join(src.Path, base)
 		merged, err := applyOverrideFile(settings, name, files)
@@ -107,9 +110,18 @@ func loadTool(job Job, src Source, files *files) (api.Tool, error) {
 			return api.Tool{}, cmp.Or(files.syntaxError(), err)
 		}
 		settings = merged
-		origin = name
+
+		// Only the last result has to be valid, since a later file may mend an earlier one.
+		var unknown api.Problems
+		tool, unknown, invalid = argocd.DecodeTool(name, settings)
+		for _, key := range unknown {
+			if !warned[key.Field] {
+				out.warn(model.RenderWarning, "ignored %s", key)
+			}
+			warned[key.Field] = true
+		}
 	}
-	return argocd.DecodeTool(origin, settings)
+	return tool, invalid
 }
 
 // applyOverrideFile applies a YAML file to JSON settings as a merge patch.
@@ -118,7 +130,7 @@ func applyOverrideFile(settings []byte, name string, files *files) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	patch, err := yaml.YAMLToJSON(data)
+	patch, err := yaml.YAMLToJSON(manifest.OnlyDocument(data))
 	if err != nil {
 		return nil, err
 	}

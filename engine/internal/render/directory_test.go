@@ -102,3 +102,20 @@ func TestWarnings(t *testing.T) {
 		})
 	}
 }
+
+func TestANullInJsonnetIsNoObject(t *testing.T) {
+	const object = "{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'a'}}"
+	files := jsonnetFile("[null, "+object+", if false then {}]").with("app/b.jsonnet", "if false then {}")
+	check.Equal(t, "the objects", names(t, mustRender(t, files, "")), "a")
+}
+
+func TestAnUnknownKeyInAnOverrideFileIsAWarning(t *testing.T) {
+	files := chartWith(configMap("{{ .Release.Name }}")).
+		with("app/.argocd-source.yaml", "{owner: north, helm: {releaseName: till}}").
+		with("app/.argocd-source-shop.yaml", "helm: {valuesFiles: []}")
+	output := mustRender(t, files, "")
+	check.Equal(t, "the objects", names(t, output), "till")
+	check.Equal(t, "the warnings", len(output.Conditions), 2)
+	check.Contains(t, output.Conditions[0].Message, "app/.argocd-source.yaml: owner: unknown key")
+	check.Contains(t, output.Conditions[1].Message, "-shop.yaml: helm.valuesFiles: unknown key", `"valueFiles"`)
+}

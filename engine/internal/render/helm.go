@@ -74,7 +74,7 @@ func renderChart(t task, c *chart.Chart, reader valueReader, out *collector) err
 func (r release) forEachObject(files *files, out *collector, add func(origin string, value any) error) error {
 	rendered, err := r.render(files, out)
 	if err != nil {
-		return fmt.Errorf("the chart %s: %w", r.chart.Name(), err)
+		return fmt.Errorf("the chart %s: %w", r.chart.Name(), r.maskValues(err))
 	}
 	if !r.SkipCRDs {
 		for _, crd := range r.chart.CRDObjects() {
@@ -175,7 +175,7 @@ func (r release) templateData(c *capabilities) (common.Values, error) {
 func (r release) execute(data common.Values) (map[string]string, error) {
 	rendered, err := helmengine.Engine{}.RenderWithContext(context.Background(), r.chart, data)
 	if err != nil {
-		return nil, fmt.Errorf("%s; try 'helm template'", oneLine(err.Error()))
+		return nil, fmt.Errorf("%s; try 'helm template'", r.maskTemplateError(err))
 	}
 	return rendered, nil
 }

@@ -15,10 +15,15 @@ import (
 )
 
 // renderJsonnet evaluates a file, which gives an object or an array of them.
+// A null, which is what an 'if' with no 'else' gives, stands for no object.
 func renderJsonnet(t task, name string, files *files, out *collector) error {
-	value, err := evaluateJsonnet(newJsonnetVM(t, files), name)
+	vm, imports := newJsonnetVM(t, files)
+	value, err := evaluateJsonnet(vm, name)
 	if err != nil {
-		return fmt.Errorf("%w; try 'jsonnet %s'", err, name)
+		return fmt.Errorf("%s; try 'jsonnet %s'", maskJsonnetError(err, t.Directory.Jsonnet, imports), name)
+	}
+	if value == nil {
+		return nil
 	}
 
 	items, isArray := value.([]any)
@@ -26,6 +31,9 @@ func renderJsonnet(t task, name string, files *files, out *collector) error {
 		return out.add(name, value)
 	}
 	for i, item := range items {
+		if item == nil {
+			continue
+		}
 		if err := out.add(fmt.Sprintf("%s: item %d", name, i), item); err != nil {
 			return err
 		}
@@ -43,7 +51,7 @@ func evaluateJsonnet(vm *jsonnet.VM, name string) (any, error) {
 	return value, err
 }
 
-func newJsonnetVM(t task, files *files) *jsonnet.VM {
+func newJsonnetVM(t task, files *files) (*jsonnet.VM, *importer) {
 	settings := t.Directory.Jsonnet
 	folders := []string{t.Path}
 	for _, library := range settings.Libs {
@@ -51,8 +59,9 @@ func newJsonnetVM(t task, files *files) *jsonnet.VM {
 		folders = slices.Insert(folders, 0, path.Join(".", library))
 	}
 
+	imports := &importer{files: files, folders: folders, contents: map[string]jsonnet.Contents{}}
 	vm := jsonnet.MakeVM()
-	vm.Importer(&importer{files: files, folders: folders, contents: map[string]jsonnet.Contents{}})
+	vm.Importer(imports)
 	vm.ErrorFormatter = briefErrors{ErrorFormatter: vm.ErrorFormatter}
 
 	bind := func(variables []api.JsonnetVar, setText, setCode func(name, value string)) {
@@ -66,7 +75,7 @@ func newJsonnetVM(t task, files *files) *jsonnet.VM {
 	}
 	bind(settings.ExtVars, vm.ExtVar, vm.ExtCode)
 	bind(settings.TLAs, vm.TLAVar, vm.TLACode)
-	return vm
+	return vm, imports
 }
 
 // importer finds a file beside the one that imports it, then in the libraries and the source's folder.

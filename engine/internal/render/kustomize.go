@@ -115,6 +115,6 @@ func explainKustomize(err error, files *files) error {
 			return syntaxErr
 		}
 	}
-	text := strings.NewReplacer(mountPoint+"/", "", mountPoint, ".").Replace(err.Error())
+	text := strings.NewReplacer(mountPoint+"/", "", mountPoint, ".").Replace(maskKustomizeError(err))
 	return fmt.Errorf("kustomize: %s; try 'kustomize build' on the folder", oneLine(text))
 }

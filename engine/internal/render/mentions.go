@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"path"
@@ -120,6 +121,9 @@ func (m *Mentions) read(tree Tree, name string) error {
 	if err != nil {
 		return err
 	}
+
+	// Zero bytes between the letters must not hide a name, or its object would be pruned.
+	text = bytes.ReplaceAll(text, []byte{0}, nil)
 
 	var file fileMentions
 	for _, match := range kindOrName.FindAllSubmatch(text, -1) {

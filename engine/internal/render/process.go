@@ -22,31 +22,24 @@ type worker struct {
 	exitReason chan string
 }
 
-// ownProgram says how to run this very binary again.
-func ownProgram() (program string, arguments []string, err error) {
+// ownProgram returns the path of this very binary.
+func ownProgram() (string, error) {
 	// This name still means the running binary after an upgrade has replaced the file.
 	const running = "/proc/self/exe"
-	binary, err := os.Readlink(running)
-	if err != nil {
-		program, err = os.Executable()
-		return program, []string{"reckon"}, err
+	if _, err := os.Lstat(running); err != nil {
+		return os.Executable()
 	}
-
-	// A user-mode emulator fakes that link but not a thread's, and must run the worker too.
-	if emulator, err := os.Readlink("/proc/thread-self/exe"); err == nil && emulator != binary {
-		return emulator, []string{emulator, binary}, nil
-	}
-	return running, []string{"reckon"}, nil
+	return running, nil
 }
 
 func startWorker() (*worker, error) {
-	program, arguments, err := ownProgram()
+	program, err := ownProgram()
 	if err != nil {
 		return nil, fmt.Errorf("find reckon's own binary: %w", err)
 	}
 	command := &exec.Cmd{
 		Path: program,
-		Args: append(arguments, WorkerCommand),
+		Args: []string{"reckon", WorkerCommand},
 		Dir:  "/",
 		// With no PATH, a library that tries to run git or helm finds neither.
 		Env: []string{"PATH="},

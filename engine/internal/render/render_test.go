@@ -65,9 +65,9 @@ var badContent = map[string]struct {
 			chartFile+"dependencies: [{name: a, version: 1.0.0, repository: 'file://../../a'}]"),
 		leadsOut,
 	},
-	"an override with a typo": {
-		chartWith("").with("app/.argocd-source-shop.yaml", "helm: {valuesFiles: []}"),
-		".argocd-source-shop.yaml: helm.valuesFiles: unknown key",
+	"an override of the wrong type": {
+		chartWith("").with("app/.argocd-source-shop.yaml", "helm: {valueFiles: {a: b}}"),
+		".argocd-source-shop.yaml: helm.valueFiles: ",
 	},
 
 	"an import outside":  {jsonnetFile("import '../../outside.libsonnet'"), leadsOut},

@@ -72,14 +72,15 @@ func (f *files) secretValues(job Job) []string {
 	var values []string
 	for q, a := range f.answers {
 		// A template holds no values, and Sniff would take its every word for one.
-		isTemplate := bytes.Contains(a.Data, []byte("{{")) || strings.HasSuffix(q.Path, "sonnet")
+		isTemplate := strings.Contains(q.Path, "templates/") && bytes.Contains(a.Data, []byte("{{")) ||
+			strings.HasSuffix(q.Path, "sonnet")
 		if q.Op == opRead && !isTemplate {
 			values = append(values, secrets.Sniff(q.Path, string(a.Data))...)
 		}
 	}
 
 	for _, src := range job.Sources {
-		tool, _ := argocd.DecodeTool("", []byte(src.Tool)) // Settings that do not decode never reach a tool.
+		tool, _, _ := argocd.DecodeTool("", []byte(src.Tool)) // Settings that do not decode never reach a tool.
 		for _, patch := range tool.Kustomize.Patches {
 			values = append(values, secrets.Sniff("kustomization", patch.Patch)...)
 		}

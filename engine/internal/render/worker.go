@@ -119,7 +119,7 @@ func work(job Job, files *files) (done result) {
 			done = result{Err: fmt.Sprintf("the renderer crashed on these files: %v", cause)}
 		}
 		if done.Err != "" && job.Set == nil {
-			done.Err = secrets.Redact(done.Err, files.secretValues(job))
+			done.Err = secrets.RedactParts(done.Err, files.secretValues(job))
 		}
 	}()
 

@@ -10,9 +10,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
-// minCopyLength is the length below which a secret value is too ordinary to look for in other fields.
-const minCopyLength = 8
-
 var (
 	// toolInput matches the paths at which an Application hands values to a tool, which may make a Secret of any.
 	toolInput = regexp.MustCompile(`\.(` +
@@ -48,15 +45,13 @@ func maskFields(o *manifest.Object, fields Fields, mask func(string) string) {
 		return
 	}
 
-	var distinctive []string
+	isCopy := func(leaf) bool { return false }
 	if fields[0] != Everything {
-		isShort := func(value string) bool { return len(value) < minCopyLength }
-		distinctive = slices.DeleteFunc(concealedValues(o), isShort)
+		isCopy = newCopyFinder(o).isCopy
 	}
-	copies := newRedactor(distinctive)
 
 	masked, _ := mapLeaves(o.Object, "", false, func(l leaf) any {
-		if fields.covers(l) || !l.isIdentity() && copies.finds(l.text()) {
+		if fields.covers(l) || isCopy(l) {
 			return mask(l.text())
 		}
 		return l.value

@@ -71,3 +71,29 @@ func TestAListThatIsTooLongOrDamagedCoversEverything(t *testing.T) {
 	o.SetAnnotations(map[string]string{manifest.SecretFieldsAnnotation: "["})
 	check.Equal(t, "a damaged list", FieldsOf(o), Fields{Everything})
 }
+
+func TestAValueThatWasWrittenByHandIsMaskedIfItMayBeACopy(t *testing.T) {
+	const format = `{kind: %s, data: {url: %q, other: %q}, metadata: {name: till, managedFields: [
+  {manager: %s, fieldsV1: {"f:data": {"f:other": {}}}}]}}`
+	const address = "db://till:open-sesame@host"
+	tests := map[string]struct {
+		kind, listed, other, manager string
+		masked                       bool
+	}{
+		"a part of the field":           {"Valve", address, "open-sesame", "kubectl-edit", true},
+		"a part within other text":      {"Valve", address, "was open-sesame", "kubectl-edit", true},
+		"a part in base64":              {"Valve", address, "c2VzYW1l", "kubectl-edit", true},
+		"a short value":                 {"Valve", "abc", "abc", "kubectl-edit", true},
+		"a value from before":           {"ConfigMap", address, "hunter22", "kubectl-edit", true},
+		"ordinary words":                {"ConfigMap", address, "log at level 3", "kubectl-edit", false},
+		"the object's name":             {"Valve", address, "till:2", "kubectl-edit", false},
+		"a part that git has elsewhere": {"ConfigMap", address, "host", "reckon", false},
+	}
+	for name, tt := range tests {
+		o := &manifest.Object{}
+		check.OK(t, yaml.Unmarshal(fmt.Appendf(nil, format, tt.kind, tt.listed, tt.other, tt.manager), &o.Object))
+		Conceal(o, "data/url")
+		MaskObject(o, func(string) string { return Hidden })
+		check.Equal(t, name, strings.Contains(fmt.Sprint(o.Object["data"]), "other:"+Hidden), tt.masked)
+	}
+}

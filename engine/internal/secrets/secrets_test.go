@@ -57,9 +57,17 @@ func TestWhichFilesSniffReads(t *testing.T) {
 		"an env file":             {"a.env", "PIN=hunter22", true},
 		"a generator's literals":  {"kustomization.yaml", "secretGenerator:\n- literals:\n  - pin=hunter22", true},
 		"a ConfigMap's literals":  {"kustomization.yaml", "configMapGenerator:\n- literals:\n  - a=hunter22", false},
+		"a JSON patch of data":    {"p.yaml", "- op: add\n  path: /data/a\n   value: hunter22", true},
+		"any other JSON patch":    {"p.yaml", "- op: add\n  path: /spec/a\n  value: hunter22", false},
+		"a Secret on one line":    {"a.yaml", "{apiVersion: v1, kind: Secret, data: {a: hunter22}}", true},
 		"a file without a Secret": {"a.yaml", "apiVersion: v1\ndata:\n  a: hunter22", false},
 	}
 	for name, tt := range tests {
 		check.Equal(t, name, Redact("hunter22", Sniff(tt.name, tt.text)) == Hidden, tt.hidden)
 	}
+}
+
+func TestRedactPartsFindsAValueThatWasCutOrFolded(t *testing.T) {
+	values := []string{"db://till:hunter22@host", "correct  horse"}
+	check.Equal(t, "text", RedactParts("till has hunter22, not correct horse", values), "till has (secret), not (secret)")
 }

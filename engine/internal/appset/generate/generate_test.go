@@ -264,3 +264,21 @@ func TestALargeMatrixIsRefused(t *testing.T) {
 	recipe := "generators: [{matrix: {generators: [" + many("a") + ", " + many("b") + "]}}]"
 	check.Contains(t, generated(t, recipe), "about 1000000 parameter sets, over the limit of 2000")
 }
+
+func TestAJSONFileOfParametersIsReadAsYAML(t *testing.T) {
+	tests := map[string]string{
+		"plain JSON":       `{"site": "north\/1"}`,
+		"a trailing comma": "{\n\t\"site\": \"north/1\",\n}\n",
+		"comments":         "# The sites.\n[\n  {\"site\": \"north/1\"}, # the first\n]\n",
+		"block YAML":       "site: north/1\n",
+	}
+	job := newJob(t, `{generators: [{git: {repoURL: /repo, files: [{path: config.json}]}}],
+  template: {is: "{{site}}"}}`)
+	for name, text := range tests {
+		children := check.Must(Children(job, inputs{MapFS: fstest.MapFS{"config.json": {Data: []byte(text)}}}))(t)
+		check.Equal[any](t, name, decodeObject(api.JSON(children[0].Object))["is"], "north/1")
+	}
+
+	_, err := Children(job, inputs{MapFS: fstest.MapFS{"config.json": {Data: []byte("{\"a\": 1}\n{\"a\": 2}")}}})
+	check.Fails(t, err, "config.json:")
+}

@@ -150,7 +150,7 @@ func (g generation) readFile(git *argocd.GitGenerator, name string) ([]params, e
 	if err != nil {
 		return nil, err
 	}
-	value, err := parseOneDocument(name, data)
+	value, err := parseParameters(name, data)
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", name, err)
 	}
@@ -164,6 +164,16 @@ func (g generation) readFile(git *argocd.GitGenerator, name string) ([]params, e
 		return nil, fmt.Errorf("%s holds neither keys with values nor a list of those; correct it, or exclude it", name)
 	}
 	return sets, nil
+}
+
+// parseParameters reads a file of any name as YAML, as Argo CD does, so a .json file may have comments and trailing
+// commas. JSON is tried first for such a file, because YAML's parser refuses a few of its escapes.
+func parseParameters(name string, data []byte) (any, error) {
+	value, err := parseOneDocument(name, data)
+	if err == nil || path.Ext(name) != ".json" {
+		return value, err
+	}
+	return parseOneDocument("parameters.yaml", data)
 }
 
 // parseOneDocument returns nil for an empty file.

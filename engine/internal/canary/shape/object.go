@@ -7,10 +7,12 @@ package shape
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/store/model"
@@ -23,6 +25,8 @@ const (
 	// digestAnnotation holds a digest of the Object that was last written. It reveals that a field is no longer
 	// wanted, which a comparison of the wanted fields alone would miss.
 	digestAnnotation = "reckon/canary-digest"
+	// flaggerManager is Flagger's name in managedFields. A canary inherits what Flagger wrote.
+	flaggerManager = "flagger"
 )
 
 // Object is what a canary wants in one object. The other fields of the live object stay as they are.
@@ -30,10 +34,13 @@ const (
 // The digest of its JSON is stored in the cluster, so renaming a field would cause every object to be written again.
 type Object struct {
 	model.CreatedObject
-	// Labels and Annotations are added to those of the live object. An empty value removes an entry.
+	// Labels and Annotations replace those that a canary wrote before, and leave all others. An empty value removes an
+	// entry, whoever wrote it.
 	Labels, Annotations map[string]string
 	// Spec and Top replace the fields that they name, in the spec and at the top level. A nil value removes a field.
 	Spec, Top fields
+	// Optional names the fields of the spec that are removed if Spec lacks them.
+	Optional []string `json:"-"`
 	// FirstReplicas, if set, is given to a workload that has no replicas. After that an autoscaler decides.
 	FirstReplicas int64 `json:"-"`
 }
@@ -75,6 +82,11 @@ func (o Object) ApplyTo(live *manifest.Object, hash func([]byte) string) *manife
 	u.setMetadata("annotations", map[string]string{digestAnnotation: hash(data)})
 	u.setFields(next.Object, wanted.Top)
 	u.setFields(nested(next.Object, "spec"), wanted.Spec)
+	for _, key := range o.Optional {
+		if wanted.Spec[key] == nil {
+			u.setFields(nested(next.Object, "spec"), fields{key: nil})
+		}
+	}
 	if o.FirstReplicas > 0 && Number(live, "spec", "replicas") == 0 {
 		nested(next.Object, "spec")["replicas"] = o.FirstReplicas
 		u.changed = true
@@ -83,7 +95,26 @@ func (o Object) ApplyTo(live *manifest.Object, hash func([]byte) string) *manife
 	if !u.changed {
 		return nil
 	}
+	// An entry that is no longer wanted has changed the digest, so it is never missed here.
+	dropUnwanted(next, "labels", o.Labels)
+	dropUnwanted(next, "annotations", o.Annotations)
 	return next
+}
+
+// dropUnwanted removes the labels or annotations that a canary wrote, as managedFields tell, and no longer wants.
+func dropUnwanted(o *manifest.Object, field string, wanted map[string]string) {
+	entries := nested(o.Object, "metadata", field)
+	for _, entry := range o.GetManagedFields() {
+		if entry.Manager != manifest.CanaryManager && entry.Manager != flaggerManager {
+			continue
+		}
+		written := manifest.FieldSet(entry)
+		maps.DeleteFunc(entries, func(key string, _ any) bool {
+			_, isWanted := wanted[key]
+			path := fieldpath.MakePathOrDie("metadata", field, key)
+			return !isWanted && !trackingKey.MatchString(key) && written.Has(path)
+		})
+	}
 }
 
 // update edits an object, and notes whether any edit made a difference.

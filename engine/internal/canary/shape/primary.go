@@ -101,6 +101,8 @@ func Primary(
 		workload.Spec["selector"] = nested(live.Object, "spec", "selector")
 	}
 	maps.Copy(workload.Spec, v.Settings)
+	// The server gives each of the other settings a default, so a target always has them.
+	workload.Optional = []string{"minReadySeconds"}
 
 	autoscaled := c.AutoscalerRef.Name != ""
 	if c.TargetRef.Kind == "Deployment" {
@@ -137,6 +139,7 @@ func primaryAutoscaler(c *flagger.Canary, v Version) Object {
 	primary := PrimaryKey(c)
 	o := newObject(c.Key("autoscaling", "HorizontalPodAutoscaler", c.AutoscalerRef.Name+primarySuffix), "v2")
 	o.Spec = maps.Clone(v.Scaler)
+	o.Optional = []string{"behavior"}
 	o.Spec["scaleTargetRef"] = fields{"apiVersion": "apps/v1", "kind": primary.Kind, "name": primary.Name}
 
 	limits := c.AutoscalerRef.PrimaryScalerReplicas

@@ -47,6 +47,7 @@ func Route(c *flagger.Canary, t model.Traffic, handedBack bool, ingress *manifes
 	maps.Copy(o.Annotations, c.Service.Apex.Annotations)
 	if c.Provider == flagger.GatewayAPI {
 		o.Spec = httpRouteSpec(c, t, backends)
+		o.Optional = []string{"hostnames"}
 	} else {
 		o.Spec = traefikServiceSpec(c, backends)
 	}
@@ -70,6 +71,7 @@ func traefikServiceSpec(c *flagger.Canary, backends []backend) fields {
 func nginxIngress(c *flagger.Canary, t model.Traffic, ingress *manifest.Object) (Object, error) {
 	o := newObject(c.Route())
 	o.Spec = runtime.DeepCopyJSON(nested(ingress.Object, "spec"))
+	o.Optional = []string{"defaultBackend", "ingressClassName", "rules", "tls"}
 
 	found := false
 	for _, service := range ingressServices(o.Spec) {

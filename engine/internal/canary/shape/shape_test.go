@@ -295,3 +295,28 @@ func TestReadiness(t *testing.T) {
 		check.Equal(t, name, []bool{ready, stuck}, []bool{tt.ready, tt.stuck})
 	}
 }
+
+func TestWhatATargetHasDroppedLeavesThePrimary(t *testing.T) {
+	c := canary(t, "service: {port: 80}, autoscalerRef: {kind: HorizontalPodAutoscaler, name: web}")
+	v := targetVersion(t)
+	v.Annotations = map[string]string{"note": "a"}
+	v.Scaler = fields{"maxReplicas": 4, "behavior": fields{"scaleUp": fields{"selectPolicy": "Min"}}}
+	before := Primary(c, v, "v1", 2, nil, nil)
+	primary, scaler := before[0].ApplyTo(nil, checksum), before[1].ApplyTo(nil, checksum)
+	manifest.SetMetadata(primary, "labels", "other", "kept")
+	nested(primary.Object, "metadata")["managedFields"] = parse(t, `all:
+- {manager: reckon-canary, fieldsV1: {"f:metadata": {"f:labels": {"f:team": {}, "f:app": {}}}}}
+- {manager: flagger, fieldsV1: {"f:metadata": {"f:annotations": {"f:note": {}}}}}
+- {manager: kubectl-label, fieldsV1: {"f:metadata": {"f:labels": {"f:other": {}}}}}`).Object["all"]
+	check.Equal(t, "the write for the same version", before[0].ApplyTo(primary, checksum), nil)
+
+	v.Labels, v.Annotations, v.Settings = nil, nil, nil
+	delete(v.Scaler, "behavior")
+	after := Primary(c, v, "v2", 2, nil, primary)
+	primary = after[0].ApplyTo(primary, checksum)
+	check.Equal(t, "the labels", primary.GetLabels(), map[string]string{"app": "web-primary", "other": "kept"})
+	check.Equal(t, "the annotation", manifest.Annotation(primary, "note"), "")
+	check.Equal(t, "minReadySeconds", Number(primary, "spec", "minReadySeconds"), 0)
+	check.Equal(t, "the next write", after[0].ApplyTo(primary, checksum), nil)
+	check.Lacks(t, fmt.Sprint(after[1].ApplyTo(scaler, checksum).Object), "behavior")
+}

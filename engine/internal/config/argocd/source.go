@@ -168,16 +168,20 @@ func differOnlyInRevision(a, b api.SourceRef) bool {
 }
 
 // DecodeTool reads the JSON of a source's tool blocks, after an override file has been merged into them.
-func DecodeTool(file string, data []byte) (api.Tool, error) {
+// As in Argo CD, a key that is not known does not stop the source. It is returned as a warning.
+func DecodeTool(file string, data []byte) (tool api.Tool, unknown api.Problems, err error) {
 	nodes, err := decode.Parse("merged.json", data)
 	if err != nil || len(nodes) == 0 {
-		return api.Tool{}, err
+		return api.Tool{}, nil, err
 	}
 	var src source
 	d := decode.New(file)
+	d.OnUnknownKey = func(field, message string) {
+		unknown = append(unknown, api.Problem{Severity: api.Warning, File: file, Field: field, Message: message})
+	}
 	d.Decode(nodes[0], &src)
 	checkTool(d, "", src.Tool)
-	return src.Tool, d.ProblemsWithoutLines().Err()
+	return src.Tool, unknown, d.ProblemsWithoutLines().Err()
 }
 
 func checkTool(d *decode.Decoder, field string, tool api.Tool) {

@@ -31,6 +31,8 @@ const UnsupportedMessage = "is not supported, and ignoring it would change what 
 type Decoder struct {
 	File     string
 	Problems api.Problems
+	// OnUnknownKey, if set, is called with each unknown key, which is then no mistake.
+	OnUnknownKey func(field, message string)
 	// lines holds the line of each field that the document has. The empty path is the document itself.
 	lines map[string]int
 }

@@ -136,9 +136,17 @@ func (d *Decoder) structure(node *yaml.Node, v reflect.Value, field string) {
 		keys := slices.Collect(maps.Keys(fields))
 		// Metadata has many keys that reckon does not read, but a mistyped "annotations" must not pass for one.
 		if !open || v.Type() == reflect.TypeFor[Metadata]() && isTypo(key, keys) {
-			d.Errorf(field, "unknown key; %s", suggest.Hint(key, keys))
+			d.unknownKey(field, "unknown key; "+suggest.Hint(key, keys))
 		}
 	})
+}
+
+func (d *Decoder) unknownKey(field, message string) {
+	if d.OnUnknownKey != nil {
+		d.OnUnknownKey(field, message)
+		return
+	}
+	d.Report(api.Error, field, message)
 }
 
 // isTypo reports whether a key is close to a known one. A short key, such as uid, is close to too many.

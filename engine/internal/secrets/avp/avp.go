@@ -195,32 +195,34 @@ func (r *replacer) decodeSecretValue(text string) (string, bool) {
 	return string(plain), err == nil && utf8.Valid(plain) && r.pattern.Match(plain)
 }
 
-// fill replaces the placeholders in text. One whose value is not text replaces the whole.
+// fill replaces the placeholders in text. A placeholder that stands alone gives its field the type of its value.
+// Within other text, a value that is not text is written as JSON.
 func (r *replacer) fill(text string) (any, error) {
-	var whole any
+	if first := r.pattern.FindString(text); first == strings.TrimSpace(text) && !r.textOnly {
+		value, err := r.evaluate(first[1 : len(first)-1])
+		if part, isText := value.(string); isText {
+			return strings.Replace(text, first, part, 1), err
+		}
+		// Two objects must not share one secret's maps.
+		return runtime.DeepCopyJSONValue(value), err
+	}
+
 	var firstErr error
 	text = r.pattern.ReplaceAllStringFunc(text, func(match string) string {
-		value, err := r.evaluate(match[1 : len(match)-1])
+		part, err := r.evaluateAsText(match[1 : len(match)-1])
 		firstErr = cmp.Or(firstErr, err)
-		part, isText := value.(string)
-		if !isText {
-			whole = value
-		}
 		return part
 	})
+	return text, firstErr
+}
 
-	switch {
-	case firstErr != nil:
-		return nil, firstErr
-	case whole == nil:
-		return text, nil
-	case r.textOnly:
-		encoded, err := json.Marshal(whole)
-		return string(encoded), err
-	default:
-		// Two objects must not share one secret's maps.
-		return runtime.DeepCopyJSONValue(whole), nil
+func (r *replacer) evaluateAsText(placeholder string) (string, error) {
+	value, err := r.evaluate(placeholder)
+	if text, isText := value.(string); isText || err != nil {
+		return text, err
 	}
+	encoded, err := json.Marshal(value)
+	return string(encoded), err
 }
 
 // evaluate returns the value of a placeholder, which is a key and then any modifiers, divided by |.

@@ -3,6 +3,7 @@ package avp
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -29,7 +30,12 @@ func TestPlaceholders(t *testing.T) {
 	const sumOfHi = `"8f434346648f6b96df89dda901c5176b10a6d83961dd3c1ac88b59b2dc327aa4"`
 	tests := []struct{ text, want string }{
 		{"< pw >:<pw>", `"hunter22:hunter22"`},
-		{"db:<port>", `5432`},
+		{"<port>", `5432`},
+		{"db://<pw>@host:<port>/x", `"db://hunter22@host:5432/x"`},
+		{"<port><port>", `"54325432"`},
+		{"a=<json | jsonParse>", `"a={\"a\":[1]}"`},
+		{"<json | jsonPath " + strings.Repeat("{.a[0]}", 9) + ">", `"111111111"`},
+		{"<json | jsonPath " + strings.Repeat("{range ..a[*]}{@}{end}", 9) + ">", `"111111111"`},
 		{"<loop>", `"<pw>"`},
 		{"<at>", `"{own 3 }"`},
 		{"<path:other#at#2>", `"{other 2 }"`},
@@ -43,6 +49,8 @@ func TestPlaceholders(t *testing.T) {
 		{"<none>", `Valve v: spec.list[0]: own has no key "none"`},
 		{"<pw | jsonParse>", "jsonParse cannot read it"},
 		{"<pw | base64encod>", `did you mean "base64encode"`},
+		{"<json | jsonPath {" + strings.Repeat("..a", 9) + "}>", "over 8 ranges and '..' within each other"},
+		{"<pw | jsonPath {.a>", "is not a JSON path"},
 		{"<port | indent 1>", "needs text"},
 		{"<json | jsonPath {.b}>", "it has nothing at {.b}"},
 	}
@@ -79,6 +87,7 @@ func TestKindsAndAnnotations(t *testing.T) {
 		"unless it is binary":             {"Secret", "", "{a: PHB3Pv8=}", "map[a:PHB3Pv8=]"},
 		"a ConfigMap's is not decoded":    {"ConfigMap", "", "{a: PHB3Pg==}", "map[a:PHB3Pg==]"},
 		"a ConfigMap gets only text":      {"ConfigMap", "", "{a: <json | jsonParse>}", `map[a:{"a":[1]}]`},
+		"a number may be within text":     {"Secret", "", "{a: 'db:<port>/x'}", "map[a:db:5432/x]"},
 		"ignore leaves all as it is":      {"ConfigMap", "ignore", "{a: <pw>}", "map[a:<pw>]"},
 		"remove-missing drops an entry":   {"ConfigMap", "remove-missing", "{a: <none>, b: <port>}", "map[b:5432]"},
 		"but not in any other kind":       {"Valve", "remove-missing", "{}", "for Secrets and ConfigMaps alone"},
@@ -94,4 +103,9 @@ func TestKindsAndAnnotations(t *testing.T) {
 			check.Contains(t, fmt.Sprint(o.Object["data"], err), tt.want)
 		})
 	}
+}
+
+func TestAJSONPathCannotBlowAValueUp(t *testing.T) {
+	_, err := selectPath(map[string]any{"a": strings.Repeat("x", 1<<20)}, strings.Repeat("{.a}", 9))
+	check.Fails(t, err, "grown past 4 MiB")
 }

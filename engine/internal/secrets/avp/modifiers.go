@@ -22,9 +22,11 @@ var modifiers = []string{"base64encode", "base64decode", "jsonPath", "jsonParse"
 const (
 	maxValueSize = 4 << 20
 	maxIndent    = 64
-	// maxPathSteps bounds the expressions and recursive descents of a JSON path, each of which multiplies its output.
-	maxPathSteps = 8
+	// maxPathDepth bounds the ranges and recursive descents within each other, each of which multiplies the output.
+	maxPathDepth = 8
 )
+
+var errTooLarge = fmt.Errorf("it has grown past %d MiB; use fewer modifiers", maxValueSize>>20)
 
 // modify applies one modifier, such as "indent 4". It leaves out the parsers' own errors, which would quote the value.
 func modify(value any, modifier string) (any, error) {
@@ -34,7 +36,7 @@ func modify(value any, modifier string) (any, error) {
 	case !slices.Contains(modifiers, name):
 		return nil, fmt.Errorf("%q is not a modifier; %s", name, suggest.Hint(name, modifiers))
 	case len(text) > maxValueSize:
-		return nil, fmt.Errorf("it has grown past %d MiB; use fewer modifiers", maxValueSize>>20)
+		return nil, errTooLarge
 	case name == "jsonPath":
 		return selectPath(value, argument)
 	case !isText:
@@ -92,23 +94,4 @@ func indent(text, argument string) (string, error) {
 		}
 	}
 	return strings.Join(lines, "\n"+strings.Repeat(" ", spaces)), nil
-}
-
-func selectPath(value any, expression string) (string, error) {
-	selector := jsonpath.New("")
-	steps := strings.Count(expression, "..") + strings.Count(expression, "{")
-	if err := selector.Parse(expression); err != nil || expression == "" || steps > maxPathSteps {
-		return "", fmt.Errorf("%q is not a JSON path; write it like {.user}", expression)
-	}
-	if text, isText := value.(string); isText {
-		if err := kjson.Unmarshal([]byte(text), &value); err != nil {
-			return "", errors.New("jsonPath needs JSON, which it is not; correct the secret")
-		}
-	}
-
-	var out strings.Builder
-	if err := selector.Execute(&out, value); err != nil {
-		return "", fmt.Errorf("it has nothing at %s; correct the path", expression)
-	}
-	return out.String(), nil
 }
