@@ -84,7 +84,7 @@ func nodeValue(node *kyaml.RNode) (any, error) {
 // nodeJSON avoids Kustomize's own MarshalJSON where it can. That writes the node as YAML
 // and parses it again, which takes a fifth of a render's time.
 func nodeJSON(node *kyaml.RNode) ([]byte, error) {
-	if hasQuotedNonString(node.YNode()) {
+	if changesWhenWritten(node.YNode()) {
 		return node.MarshalJSON()
 	}
 	fields, err := node.Map()
@@ -98,13 +98,15 @@ func nodeJSON(node *kyaml.RNode) ([]byte, error) {
 	return data, nil
 }
 
-// hasQuotedNonString reports whether a patch has put a number or a boolean in quotes.
-// Such a value becomes a string only when it is written out as YAML.
-func hasQuotedNonString(node *kyaml.Node) bool {
-	if node.Kind == kyaml.ScalarNode {
-		return node.Style != 0 && node.Tag != "" && node.Tag != kyaml.NodeTagString
+// changesWhenWritten reports whether a node has a value that may read otherwise once it has been written as YAML,
+// as 'kustomize build' does. A number that a patch has put in quotes becomes a string, a folded block may gain line
+// breaks, and a time keeps its spelling.
+func changesWhenWritten(node *kyaml.Node) bool {
+	if node.Kind != kyaml.ScalarNode {
+		return slices.ContainsFunc(node.Content, changesWhenWritten)
 	}
-	return slices.ContainsFunc(node.Content, hasQuotedNonString)
+	isQuotedNonString := node.Style != 0 && node.Tag != "" && node.Tag != kyaml.NodeTagString
+	return isQuotedNonString || node.Style&kyaml.FoldedStyle != 0 || node.ShortTag() == "!!timestamp"
 }
 
 // explainKustomize prefers a syntax error with its file and line to Kustomize's

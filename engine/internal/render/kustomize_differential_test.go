@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -96,7 +97,8 @@ func TestKustomizeBuildAgreesOnTheCorpus(t *testing.T) {
 	}
 	check.Equal(t, "podinfo builds", checkSameAsKustomize(t, r, files), true)
 
-	folders := check.Must(filepath.Glob(check.Corpus(t, "custom-health") + "/*.*"))(t)
+	folders := check.Must(filepath.Glob(check.Corpus(t, "custom-health") + "/*"))(t)
+	folders = slices.DeleteFunc(folders, func(name string) bool { return path.Ext(name) == ".tsv" })
 	folders = append(folders, check.Corpus(t, "health"), check.Corpus(t, "podinfo"))
 	built := 0
 	for _, folder := range folders {

@@ -15,8 +15,8 @@ import (
 
 // dataPhrases match the words after which a library prints data. The first and second groups are kept.
 var dataPhrases = []*regexp.Regexp{
-	// Go's templates, and Helm.
-	regexp.MustCompile(`(?s)(range can't iterate over |if/with can't use |type mismatch on \S+ ).*()`),
+	// Go's templates.
+	regexp.MustCompile(`(?s)(range can't iterate over |if/with can't use ).*()`),
 	regexp.MustCompile(`(?s)(can't use ).*( to iterate over)`),
 	regexp.MustCompile(`(?s)(%!\w\(\w+=).*(\))`),
 	// The YAML parsers.
@@ -29,7 +29,7 @@ var dataPhrases = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)(must specify one of patch and path in\s|can't be set at the same time\s).*()`),
 	regexp.MustCompile(`(?s)(literal sources ).*(, expected key=value)`),
 	regexp.MustCompile(`(?s)(line )\[[\d ]*\]( has invalid utf8 bytes).*`),
-	regexp.MustCompile(`(?s)(in object ).*()`),
+	regexp.MustCompile(`(?s)(in object )\{.*()`),
 }
 
 // maskPhrases hides the data in a library's message, whatever has been done to it on its way there.

@@ -20,6 +20,8 @@ var (
 	chartMessage = regexp.MustCompile(`(?s)^(execution error at \(.*?\): )(.*)`)
 	// messageItem matches one word, name or value in such a text.
 	messageItem = regexp.MustCompile(`[^\s"'=]+`)
+	// typeMismatch matches Helm's error for a dependency's values that are no map, which ends with those values.
+	typeMismatch = regexp.MustCompile(`(?s)(type mismatch on \S+ ).*`)
 	// formatCode matches the escapes and verbs that stick to a word in a template, but not in a message.
 	formatCode = regexp.MustCompile(`\\+[nrt]|%[sdvq]`)
 )
@@ -90,7 +92,8 @@ func (o *chartOrigins) maskData(text string) string {
 
 // maskValues keeps the release's values out of an error.
 func (r release) maskValues(err error) error {
-	if text := r.origins().maskData(maskPhrases(err.Error())); text != err.Error() {
+	text := r.origins().maskData(typeMismatch.ReplaceAllString(err.Error(), "${1}"+secrets.Hidden))
+	if text != err.Error() {
 		return errors.New(text)
 	}
 	return err

@@ -52,7 +52,7 @@ var leakyErrors = map[string]struct {
 	"range over text": {
 		files:  secretChart("{{ range .Values.pin }}{{ end }}", ""),
 		source: "helm: {valuesObject: {pin: hunter}}",
-		want:   []string{inTemplate, "range can't iterate over (secret)"},
+		want:   []string{inTemplate, "range can't iterate over (secret); try 'helm template'"},
 	},
 	"a function that quotes its argument": {
 		files: secretChart(`{{ mustToDate "2006" (upper .Values.pin) }}`, "pin: hunter"),
@@ -80,7 +80,7 @@ var leakyErrors = map[string]struct {
 	},
 
 	"an Application's JSON patch": {
-		files:  patchedSecret("[{op: add, path: /type, value: Opaque}]"),
+		files:  patchedSecret("").with("app/kustomization.yaml", "resources: [s.yaml]"),
 		source: "kustomize: {patches: [{target: {kind: Secret, name: s}, patch: " + badPatch + "}]}",
 		want:   []string{"unable to parse SM or JSON patch", "kind: Secret, name: s"},
 	},
@@ -90,7 +90,7 @@ var leakyErrors = map[string]struct {
 		want: []string{"kustomize: "},
 	},
 	"a patch with no target": {
-		files:  patchedSecret("[{op: add, path: /type, value: Opaque}]"),
+		files:  patchedSecret("").with("app/kustomization.yaml", "resources: [s.yaml]"),
 		source: `kustomize: {patches: [{patch: '[{"op": "add", "path": "/data/a", "value": "hunter"}]'}]}`,
 		want:   []string{"must specify a target"},
 	},

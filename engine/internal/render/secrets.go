@@ -71,10 +71,7 @@ func (f *files) readDecrypted(name string) ([]byte, error) {
 func (f *files) secretValues(job Job) []string {
 	var values []string
 	for q, a := range f.answers {
-		// A template holds no values, and Sniff would take its every word for one.
-		isTemplate := strings.Contains(q.Path, "templates/") && bytes.Contains(a.Data, []byte("{{")) ||
-			strings.HasSuffix(q.Path, "sonnet")
-		if q.Op == opRead && !isTemplate {
+		if q.Op == opRead && !isTemplate(q.Path, a.Data) {
 			values = append(values, secrets.Sniff(q.Path, string(a.Data))...)
 		}
 	}
@@ -86,6 +83,13 @@ func (f *files) secretValues(job Job) []string {
 		}
 	}
 	return values
+}
+
+// isTemplate reports whether a file is code, whose every word Sniff would take for a value.
+// A manifest outside a chart's templates is not, even if one of its values has braces.
+func isTemplate(name string, data []byte) bool {
+	isManifest := bytes.Contains(data, []byte("apiVersion")) && !strings.Contains(name, "templates/")
+	return bytes.Contains(data, []byte("{{")) && !isManifest || strings.HasSuffix(name, "sonnet")
 }
 
 // concealSecrets marks the fields of the objects that hold one of the decrypted values.

@@ -47,7 +47,6 @@ func Route(c *flagger.Canary, t model.Traffic, handedBack bool, ingress *manifes
 	maps.Copy(o.Annotations, c.Service.Apex.Annotations)
 	if c.Provider == flagger.GatewayAPI {
 		o.Spec = httpRouteSpec(c, t, backends)
-		o.Optional = []string{"hostnames"}
 	} else {
 		o.Spec = traefikServiceSpec(c, backends)
 	}

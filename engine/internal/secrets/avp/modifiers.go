@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/yaml"
 
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
