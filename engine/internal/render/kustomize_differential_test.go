@@ -124,8 +124,9 @@ var (
 	// awkwardScalars are written in YAML as they are, since versions of YAML read them differently.
 	awkwardScalars = []string{
 		"yes", "Off", "y", "true", "~", "0644", "0o17", "0x1F", "1_000", "1e3", "1.0", "1.50", "-0.0", "+12", "12:30",
-		"9007199254740993", "12345678901234567890", "2026-01-02", "2026-01-02T03:04:05Z", "2026-01-02T03:04:05.10+01:00",
-		"2026-01-02 03:04:05", "!!str 12", "!!binary aGk=", "!!float 3", "{}", "[]", "{1: a, true: b}", "{on: a}",
+		"9007199254740993", "12345678901234567890", "2026-01-02", "2026-01-02T03:04:05Z",
+		"2026-01-02T03:04:05.10+01:00", "2026-01-02 03:04:05",
+		"!!str 12", "!!binary aGk=", "!!float 3", "{}", "[]", "{1: a, true: b}", "{on: a}",
 	}
 	blockHeaders = []string{"|2", "|2-", "|2+", ">2", ">2-", ">2+"}
 )
@@ -186,8 +187,8 @@ func (d kustomizationDraw) overlay() string {
 			doubleQuoted("b="+d.oneOf(awkwardTexts...)) + "]",
 		"secretGenerator: [{name: key, files: [file.txt], envs: [a.env]}]",
 		"patches:\n- path: merge.yaml\n- target: {kind: Valve}\n  patch: " + doubleQuoted(jsonPatch),
-		"replacements: [{source: {kind: Pump, fieldPath: spec.a}, " +
-			"targets: [{select: {kind: Valve}, fieldPaths: [spec." + d.oneOf("a", "c") + "], options: {create: true}}]}]",
+		"replacements: [{source: {kind: Pump, fieldPath: spec.a}, targets: [{select: {kind: Valve}, " +
+			"fieldPaths: [spec." + d.oneOf("a", "c") + "], options: {create: true}}]}]",
 	}
 	d.Shuffle(len(features), func(i, j int) { features[i], features[j] = features[j], features[i] })
 	chosen := features[:1+d.IntN(len(features))]

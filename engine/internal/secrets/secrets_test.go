@@ -69,5 +69,6 @@ func TestWhichFilesSniffReads(t *testing.T) {
 
 func TestRedactPartsFindsAValueThatWasCutOrFolded(t *testing.T) {
 	values := []string{"db://till:hunter22@host", "correct  horse"}
-	check.Equal(t, "text", RedactParts("till has hunter22, not correct horse", values), "till has (secret), not (secret)")
+	redacted := RedactParts("till has hunter22, not correct horse", values)
+	check.Equal(t, "text", redacted, "till has (secret), not (secret)")
 }
