@@ -72,7 +72,7 @@ func (r release) forEachObject(files *files, out *collector, add func(origin str
 	}
 	rendered, err := r.render(files, out)
 	if err != nil {
-		return fmt.Errorf("the chart %s: %w", r.chart.Name(), err)
+		return fmt.Errorf("the chart %s: %w", r.chart.Name(), r.maskValues(err))
 	}
 	return r.readOutput(rendered, out, add)
 }
@@ -136,7 +136,7 @@ func (r release) execute(data common.Values) (map[string]string, error) {
 	engine := helmengine.Engine{CustomTemplateFuncs: r.functions}
 	rendered, err := engine.RenderWithContext(context.Background(), r.chart, data)
 	if err != nil {
-		return nil, fmt.Errorf("%s; try 'helm template'", oneLine(err.Error()))
+		return nil, fmt.Errorf("%s; try 'helm template'", r.maskTemplateError(err))
 	}
 	return rendered, nil
 }

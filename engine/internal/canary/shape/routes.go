@@ -70,6 +70,7 @@ func traefikServiceSpec(c *flagger.Canary, backends []backend) fields {
 func nginxIngress(c *flagger.Canary, t model.Traffic, ingress *manifest.Object) (Object, error) {
 	o := newObject(c.Route())
 	o.Spec = runtime.DeepCopyJSON(nested(ingress.Object, "spec"))
+	o.Optional = []string{"defaultBackend", "ingressClassName", "rules", "tls"}
 
 	found := false
 	for _, service := range ingressServices(o.Spec) {
