@@ -46,7 +46,8 @@ func (d drawing) podSpec() string {
 }
 
 func (d drawing) workload(kind, fields string) string {
-	const format = "spec: {%sselector: {matchLabels: {app: till}}, template: {metadata: {labels: {app: till}}, spec: {%s}}}"
+	const format = "spec: {%sselector: {matchLabels: {app: till}}, " +
+		"template: {metadata: {labels: {app: till}}, spec: {%s}}}"
 	return d.object("apps/v1", kind, fmt.Sprintf(format, fields+d.maybe("minReadySeconds: 5"), d.podSpec()))
 }
 
@@ -62,7 +63,8 @@ func (d drawing) service() string {
 // version returns a manifest for each resource.
 func (d drawing) version() map[string]string {
 	keys := func() string { return "{" + d.maybe("a: one", "a: two") + d.maybe("b: one") + "c: one}" }
-	const cronJob = "spec: {%sschedule: '0 0 30 2 *', jobTemplate: {spec: {template: {spec: {restartPolicy: Never, %s}}}}}"
+	const cronJob = "spec: {%sschedule: '0 0 30 2 *', " +
+		"jobTemplate: {spec: {template: {spec: {restartPolicy: Never, %s}}}}}"
 	return map[string]string{
 		"configmaps": d.object("v1", "ConfigMap", "data: "+keys()),
 		"secrets":    d.object("v1", "Secret", "stringData: "+keys()),
@@ -89,7 +91,7 @@ func contentOf(o *lab.Object) map[string]any {
 	labels, annotations := o.GetLabels(), o.GetAnnotations()
 	delete(labels, "reckon/instance")
 	for key := range annotations {
-		if strings.Contains(key, "/") {
+		if key != "note" {
 			delete(annotations, key)
 		}
 	}
@@ -165,7 +167,7 @@ func (s *site) checkSyncMakesFresh(version map[string]string) {
 		renamed := "---\n" + strings.Replace(manifest, "name: till", "name: fresh", 1)
 		fresh := s.withoutAllocations(check.Must(s.cluster.DryRunCreate(s.Context(), s.apiPath(resource), renamed))(s))
 		if live := s.withoutAllocations(s.live(resource + "/till")); live != fresh {
-			s.Fatalf("%s\nbefore: %s\ngit:    %slive:   %s\nfresh:  %s", resource, before[resource], manifest, live, fresh)
+			s.Fatalf("before: %s\ngit:    %slive:   %s\nfresh:  %s", before[resource], manifest, live, fresh)
 		}
 	}
 	s.run("refresh shop --hard")

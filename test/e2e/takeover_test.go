@@ -30,7 +30,8 @@ func (s *site) applyAs(manager, object, manifest string) {
 }
 
 func TestWhatGitDropsGoesWhoeverDeployedIt(t *testing.T) {
-	for manager, serverSide := range map[string]bool{"helm": false, "deploy@node1": false, "kustomize-controller": true} {
+	appliesServerSide := map[string]bool{"helm": false, "deploy@node1": false, "kustomize-controller": true}
+	for manager, serverSide := range appliesServerSide {
 		t.Run(manager, func(t *testing.T) {
 			s := newSite(t)
 			before := map[string]string{"deployments": tillWith(debugVariable), "services": serviceOnPort(80)}
@@ -94,7 +95,7 @@ func TestEveryTriggerClearsAClash(t *testing.T) {
 
 func TestWhatTheServerCopiedGoesWithItsOriginal(t *testing.T) {
 	s := newSite(t)
-	withAccount := strings.Replace(tillWith(""), "      containers:", "      serviceAccountName: till\n      containers:", 1)
+	withAccount := strings.Replace(tillWith(""), "containers:", "serviceAccountName: till\n      containers:", 1)
 	s.commit("shop/all.yaml", documents(withAccount, "apiVersion: v1\nkind: ServiceAccount\n"+metadata("till")))
 	s.app("shop", automated)
 	s.run("daemon --once")
@@ -169,7 +170,8 @@ func TestANullInACustomResourceIsLeftOut(t *testing.T) {
 
 func TestAnObjectMovesToAVersionWithFurtherFields(t *testing.T) {
 	s := newSite(t)
-	schema := valveDefinition(s.valveGroup(), []string{openProperty, openProperty + ", mode: {type: string, default: auto}"})
+	const withDefault = openProperty + ", mode: {type: string, default: auto}"
+	schema := valveDefinition(s.valveGroup(), []string{openProperty, withDefault})
 	s.commit("plant/definition.yaml", schema, "plant/inlet.yaml", s.inlet("v1", "open: true"))
 	s.app("plant", automated)
 	s.run("daemon --once")

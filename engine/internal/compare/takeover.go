@@ -41,7 +41,7 @@ type Takeover struct {
 // ManagedFields returns the live object's entries after the takeover, and whether they differ from those that it has.
 func (t Takeover) ManagedFields(live, desired *manifest.Object) ([]metav1.ManagedFieldsEntry, bool, error) {
 	ownEntry, others := splitEntries(live)
-	filter := newFieldFilter(t, fieldsOf(ownEntry, live), desired)
+	filter := newFieldFilter(t, fieldsOf(ownEntry, live), live, desired)
 	own := filter.own.Union(cmp.Or(t.Derived, &fieldpath.Set{}))
 	changed := false
 
@@ -98,21 +98,46 @@ type fieldFilter struct {
 	own *fieldpath.Set
 	// lastSynced may be nil.
 	desired, lastSynced map[string]any
-	// droppedItems holds the list items that reckon has applied, and git no longer has.
+	// droppedItems holds the list items that git once had, and no longer has.
 	droppedItems *fieldpath.Set
 }
 
-func newFieldFilter(t Takeover, own *fieldpath.Set, desired *manifest.Object) fieldFilter {
+func newFieldFilter(t Takeover, own *fieldpath.Set, live, desired *manifest.Object) fieldFilter {
 	f := fieldFilter{Takeover: t, own: own, desired: asStored(desired), droppedItems: &fieldpath.Set{}}
 	if t.LastSynced != nil {
 		f.lastSynced = asStored(t.LastSynced)
 	}
-	for field := range own.All() {
-		if isListItem := field[len(field)-1].FieldName == nil; isListItem && !hasField(f.desired, field) {
+	for field := range unionOf(live.GetManagedFields(), live).All() {
+		isListItem := field[len(field)-1].FieldName == nil
+		if isListItem && !hasField(f.desired, field) && (own.Has(field) || f.wasSyncedByName(field, live)) {
 			f.droppedItems.Insert(field.Copy())
 		}
 	}
 	return f
+}
+
+// wasSyncedByName reports whether git had a list item of the same name at the last sync.
+// The server knows a port by its number, so to it a port that someone has renumbered is another item.
+func (f fieldFilter) wasSyncedByName(item fieldpath.Path, live *manifest.Object) bool {
+	nameOf := func(value any) string {
+		fields, _ := value.(map[string]any)
+		name, _ := fields["name"].(string)
+		return name
+	}
+	_, liveItem := locate(live.Object, item)
+	_, list := locate(f.lastSynced, item[:len(item)-1])
+	items, _ := list.([]any)
+	name := nameOf(liveItem)
+	return name != "" && slices.ContainsFunc(items, func(synced any) bool { return nameOf(synced) == name })
+}
+
+// originalOf returns the field that another is an alias of, or else the field itself. The server keeps
+// a pod's serviceAccount equal to its serviceAccountName, so whoever has edited the one owns both.
+func originalOf(field fieldpath.Path) fieldpath.Path {
+	if !strings.HasSuffix(fieldNames(field), "spec.serviceAccount.") {
+		return field
+	}
+	return append(field[:len(field)-1].Copy(), fieldpath.FieldNameElement("serviceAccountName"))
 }
 
 func (f fieldFilter) taken(entry metav1.ManagedFieldsEntry, live *manifest.Object) *fieldpath.Set {
@@ -121,7 +146,7 @@ func (f fieldFilter) taken(entry metav1.ManagedFieldsEntry, live *manifest.Objec
 		return taken
 	}
 	for field := range fieldsOf(entry, live).All() {
-		if f.takes(entry.Manager, field) {
+		if f.takes(entry.Manager, field) || f.takes(entry.Manager, originalOf(field)) {
 			taken.Insert(field.Copy())
 		}
 	}

@@ -43,7 +43,8 @@ func TestWhoseFieldsReckonInherits(t *testing.T) {
 		check.Equal(t, manager, got, []string{manager})
 	}
 	for _, manager := range []string{"kubectl-create", "kubectl-edit", "kube-controller-manager", "k3s", "keda"} {
-		check.Equal(t, manager, droppedKeys(t, Takeover{Adopting: true}, managedBy(t, manager), "data: {shared: x}"), nil)
+		got := droppedKeys(t, Takeover{Adopting: true}, managedBy(t, manager), "data: {shared: x}")
+		check.Equal(t, manager, got, nil)
 	}
 }
 
@@ -71,7 +72,8 @@ func TestWhatAnApplyAfterATakeoverRemoves(t *testing.T) {
 }
 
 func TestAKeyThatLeavesStringDataLeavesData(t *testing.T) {
-	live := object(t, `{apiVersion: v1, kind: Secret, type: Opaque, data: {a: eA==, b: eA==}, metadata: {managedFields: [
+	live := object(t, `{apiVersion: v1, kind: Secret, type: Opaque, data: {a: eA==, b: eA==},
+		metadata: {managedFields: [
 		{manager: reckon, operation: Apply, fieldsV1: {"f:stringData": {"f:a": {}, "f:b": {}}}}]}}`)
 	desired := "{apiVersion: v1, kind: Secret, stringData: {a: x}}"
 	check.Equal(t, "dropped", droppedKeys(t, Takeover{}, live, desired), []string{"b"})

@@ -9,15 +9,18 @@ import (
 
 func TestWhatAFailedDryRunHoldsBack(t *testing.T) {
 	valve := model.ResourceKey{Group: "plant.example.com", Kind: "Valve"}
+	unknownField := func(key model.ResourceKey) FailedTrial {
+		return FailedTrial{Key: key, Malformed: true, Staged: true, InLaterWave: true}
+	}
 	tests := map[string]struct {
 		trial FailedTrial
 		want  Outlook
 	}{
 		"an invalid object holds the prunes":   {FailedTrial{}, WillFail},
 		"an unknown field holds a staged sync": {FailedTrial{Malformed: true, Staged: true}, MustNotBegin},
-		"in any wave":                          {FailedTrial{Malformed: true, Staged: true, InLaterWave: true}, MustNotBegin},
+		"in any wave":                          {unknownField(key("ConfigMap", "a")), MustNotBegin},
 		"unless the sync brings its schema":    {FailedTrial{Malformed: true, Staged: true, Redefined: true}, MayPass},
-		"or an earlier wave may":               {FailedTrial{Key: valve, Malformed: true, Staged: true, InLaterWave: true}, MayPass},
+		"or an earlier wave may":               {unknownField(valve), MayPass},
 		"a port that is taken may be freed":    {FailedTrial{Clashes: true}, PassesAfterPrunes},
 		"a denial holds the prunes":            {FailedTrial{Transient: true}, WillFail},
 		"unless the policy changes too":        {FailedTrial{Transient: true, AdmissionChanges: true}, MayPass},

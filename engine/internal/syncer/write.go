@@ -181,7 +181,9 @@ func (s *Sync) takeOverFields(ctx context.Context, st *step, want *manifest.Obje
 	if !takeover.Adopting && !takeover.Everything && !leavesFields {
 		return nil
 	}
-	return s.client.TakeOver(ctx, it.Ref(), want, takeover, leavesFields)
+	// If the dry run was rejected, then nothing is known of what the apply would leave.
+	withDerived := leavesFields || it.Exists() && it.Verdict().Rejection != ""
+	return s.client.TakeOver(ctx, it.Ref(), want, takeover, withDerived)
 }
 
 // applyRespecting keeps the live values of ignored fields and placeholders, and starts again if
