@@ -12,7 +12,7 @@ import (
 // SetManaged says which applications the configuration holds. The others keep
 // their history, state and inventory.
 func (s *Store) SetManaged(names []string) error {
-	defer s.inventoryVersion.Add(1)
+	defer s.inventoryVersions.changedForAll()
 	return s.writer.commit(func(t *tx) error {
 		apps, err := t.apps()
 		if err != nil {
@@ -56,9 +56,16 @@ func (s *Store) SaveApp(app string, change model.AppChange) error {
 
 // saveAppWith stores a change in one transaction with whatever write stores.
 func (s *Store) saveAppWith(name string, change model.AppChange, write func(t *tx, app int64) error) error {
-	if len(change.Own)+len(change.Release) > 0 {
-		defer s.inventoryVersion.Add(1)
-	}
+	var tookOver bool
+	defer func() {
+		switch {
+		case tookOver:
+			s.inventoryVersions.changedForAll()
+		case len(change.Own)+len(change.Release) > 0:
+			s.inventoryVersions.changedFor(name)
+		}
+	}()
+
 	return s.writer.commit(func(t *tx) error {
 		app, err := t.appID(name)
 		if err != nil {
@@ -68,7 +75,7 @@ func (s *Store) saveAppWith(name string, change model.AppChange, write func(t *t
 		if err := write(t, app); err != nil {
 			return err
 		}
-		if err := t.changeInventory(app, change); err != nil {
+		if tookOver, err = t.changeInventory(app, change); err != nil {
 			return err
 		}
 		if change.FormerTarget {

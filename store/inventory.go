@@ -3,13 +3,55 @@ package store
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // InventoryVersion changes whenever any application's inventory does, so that a
-// copy of one can be kept until then.
-func (s *Store) InventoryVersion() int64 { return s.inventoryVersion.Load() }
+// copy of them can be kept until then.
+func (s *Store) InventoryVersion() int64 { return s.inventoryVersions.newest() }
+
+// InventoryVersionOf is like InventoryVersion for one application. It stays the same while others change only theirs.
+func (s *Store) InventoryVersionOf(app string) int64 { return s.inventoryVersions.of(app) }
+
+// inventoryVersions numbers the changes of the inventory.
+type inventoryVersions struct {
+	mu sync.Mutex
+	// last is the number of the last change, and lastOfAll that of the last which may have touched any application.
+	last, lastOfAll int64
+	lastOf          map[string]int64
+}
+
+func (v *inventoryVersions) newest() int64 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.last
+}
+
+func (v *inventoryVersions) of(app string) int64 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return max(v.lastOfAll, v.lastOf[app])
+}
+
+func (v *inventoryVersions) changedFor(app string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.lastOf == nil {
+		v.lastOf = map[string]int64{}
+	}
+	v.last++
+	v.lastOf[app] = v.last
+}
+
+func (v *inventoryVersions) changedForAll() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.last++
+	v.lastOfAll = v.last
+	clear(v.lastOf)
+}
 
 // Inventory lists the objects that an application owns in a target.
 func (s *Store) Inventory(ctx context.Context, app, target string) ([]model.InventoryEntry, error) {
@@ -76,14 +118,14 @@ func inventoryTarget(target string, k model.ResourceKey) string {
 	return target
 }
 
-func (t *tx) changeInventory(app int64, change model.AppChange) error {
+// changeInventory reports whether it took an object from another application.
+func (t *tx) changeInventory(app int64, change model.AppChange) (tookOver bool, err error) {
 	for _, entry := range change.Own {
-		key := keyArgs(inventoryTarget(change.Target, entry.Key), entry.Key)
-		err := t.exec(`INSERT OR REPLACE INTO inventory VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			append(key, app, entry.Version, entry.UID, entry.Hook)...)
+		taken, err := t.own(app, change.Target, entry)
 		if err != nil {
-			return err
+			return false, err
 		}
+		tookOver = tookOver || taken
 	}
 	for _, k := range change.Release {
 		key := keyArgs(inventoryTarget(change.Target, k), k)
@@ -91,10 +133,25 @@ func (t *tx) changeInventory(app int64, change model.AppChange) error {
 			DELETE FROM inventory WHERE (target, api_group, kind, namespace, name, app) = (?, ?, ?, ?, ?, ?)`,
 			append(key, app)...)
 		if err != nil {
-			return err
+			return false, err
 		}
 	}
-	return nil
+	return tookOver, nil
+}
+
+// own puts an entry in an application's inventory, and reports whether the object was another application's.
+func (t *tx) own(app int64, target string, entry model.InventoryEntry) (tookOver bool, err error) {
+	values := append(keyArgs(inventoryTarget(target, entry.Key), entry.Key), app, entry.Version, entry.UID, entry.Hook)
+	result, err := t.run(`
+		INSERT INTO inventory VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+		ON CONFLICT DO UPDATE SET version = ?7, uid = ?8, hook = ?9 WHERE app = ?6`, values)
+	if err != nil {
+		return false, err
+	}
+	if written, err := result.RowsAffected(); err != nil || written > 0 {
+		return false, err
+	}
+	return true, t.exec(`INSERT OR REPLACE INTO inventory VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`, values...)
 }
 
 // ClusterUID returns the cluster that a target is known to lead to, or "".
@@ -108,7 +165,7 @@ func (r *Reader) ClusterUID(ctx context.Context, target string) (string, error) 
 // SetClusterUID binds a target to a cluster. What was owned in another cluster
 // is forgotten, since nothing in this one is the same object.
 func (s *Store) SetClusterUID(target, uid string) error {
-	defer s.inventoryVersion.Add(1)
+	defer s.inventoryVersions.changedForAll()
 	return s.writer.commit(func(t *tx) error {
 		return t.execAll([]string{
 			`DELETE FROM inventory WHERE target IN (SELECT target FROM clusters WHERE target = ?1 AND uid <> ?2)`,

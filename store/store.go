@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 )
 
 // FileName is the database's name in the state folder.
@@ -25,10 +24,10 @@ const FileName = "reckon.db"
 // Store writes the database. The caller must hold the state folder's lock.
 type Store struct {
 	*Reader
-	writer           *writer
-	instance         string
-	inventoryVersion atomic.Int64
-	queued, suspect  chan struct{}
+	writer            *writer
+	instance          string
+	inventoryVersions inventoryVersions
+	queued, suspect   chan struct{}
 	// freeSpace is FreeSpace, except in tests.
 	freeSpace func(dir string) (free int64, readOnly bool)
 }

@@ -184,3 +184,23 @@ func TestWhatIsNotThisReleasesDatabaseIsLeftUntouched(t *testing.T) {
 		})
 	}
 }
+
+func TestAnInventoryVersionMovesOnlyForThoseWhoseObjectsChange(t *testing.T) {
+	f := newFixture(t, "shop", "signs")
+	own := func(app, name string) (moved []string) {
+		before := map[string]int64{"shop": f.InventoryVersionOf("shop"), "signs": f.InventoryVersionOf("signs")}
+		entry := model.InventoryEntry{Key: resource(name, model.Synced).ResourceKey, UID: app}
+		check.OK(t, f.SaveApp(app, model.AppChange{Target: "in-cluster", Own: []model.InventoryEntry{entry}}))
+		for _, app := range []string{"shop", "signs"} {
+			if f.InventoryVersionOf(app) != before[app] {
+				moved = append(moved, app)
+			}
+		}
+		return moved
+	}
+
+	check.Equal(t, "after a new object", own("shop", "x"), []string{"shop"})
+	check.Equal(t, "after a write of its own object", own("shop", "x"), []string{"shop"})
+	check.Equal(t, "after a hand-over", own("signs", "x"), []string{"shop", "signs"})
+	check.Equal(t, "what is left to shop", len(check.Must(f.Inventory(f.ctx, "shop", "in-cluster"))(t)), 0)
+}

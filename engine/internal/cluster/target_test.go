@@ -74,3 +74,26 @@ func TestABrokenWatchBacksOffAndEndsWithItsLastSubscriber(t *testing.T) {
 		check.Equal(t, "the attempts", server.count(list), 7)
 	})
 }
+
+func TestAWatchTellsEachApplicationOfItsOwnObjectsUntilItLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		target, server := newTestTarget(t)
+		event := fmt.Sprintf(`{"type": "MODIFIED", "object": %s}`, objectJSON("a", "2"))
+		server.on("GET /api/v1/configmaps", inTurn(replyJSON(listJSON("", objectJSON("a", "1"))), replyJSON(event)))
+
+		told := map[string]string{}
+		watch := func(app, name string) {
+			interest := Interest{Ref: configMapRef, Labelled: true}
+			interest.Key.Name = name
+			target.Watch(app, []Interest{interest}, func(key model.ResourceKey, v model.LiveVersion) {
+				told[app] = key.Name + "@" + v.ResourceVersion
+			})
+		}
+		watch("shop", "a")
+		watch("till", "a")
+		watch("signs", "a")
+		watch("signs", "b")
+		synctest.Wait()
+		check.Equal(t, "what each was told last", told, map[string]string{"shop": "a@2", "till": "a@2", "signs": "b@"})
+	})
+}

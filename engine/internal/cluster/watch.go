@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ var watchBackoff = backoff.Policy{First: 375 * time.Millisecond, Longest: 22500 
 type Notify func(model.ResourceKey, model.LiveVersion)
 
 // Watch replaces the objects that an application is notified of. A watch only
-// reports changes sooner: the polls remain the source of truth.
+// reports changes sooner: the polls remain the source of truth. The caller must not change interests afterwards.
 func (t *Target) Watch(app string, interests []Interest, notify Notify) {
 	t.watches.set(app, interests, notify)
 }
@@ -38,6 +39,8 @@ type watches struct {
 	// mu also guards the fields of each watcher.
 	mu       sync.Mutex
 	watchers map[selection]*watcher
+	// subscribers is keyed by application.
+	subscribers map[string]*subscriber
 }
 
 // watcher is the state of one selection's watch.
@@ -45,43 +48,71 @@ type watcher struct {
 	stop context.CancelFunc
 	// versions is nil until the first list.
 	versions map[types.NamespacedName]model.LiveVersion
-	// subscribers is keyed by application.
-	subscribers map[string]subscriber
+	// subscriptions says whom to tell of each object, so that an event costs the same however many applications run.
+	subscriptions map[types.NamespacedName][]subscription
 }
 
+// subscriber is one application. Its interests are never changed.
 type subscriber struct {
-	keys   map[types.NamespacedName]model.ResourceKey
-	notify Notify
+	interests []Interest
+	notify    Notify
 }
 
-func newWatches(t *Target) *watches { return &watches{target: t, watchers: map[selection]*watcher{}} }
+// subscription is one of a subscriber's interests.
+type subscription struct {
+	subscriber *subscriber
+	interest   *Interest
+}
+
+func newWatches(t *Target) *watches {
+	return &watches{target: t, watchers: map[selection]*watcher{}, subscribers: map[string]*subscriber{}}
+}
 
 func (w *watches) set(app string, interests []Interest, notify Notify) {
-	wanted := map[selection]subscriber{}
-	for _, i := range interests {
-		s := i.selection()
-		if _, ok := wanted[s]; !ok {
-			wanted[s] = subscriber{keys: map[types.NamespacedName]model.ResourceKey{}, notify: notify}
-		}
-		wanted[s].keys[i.name()] = i.Key
-	}
-
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for s, sub := range wanted {
+
+	former := w.subscribers[app]
+	delete(w.subscribers, app)
+	if len(interests) > 0 {
+		w.subscribers[app] = &subscriber{interests: interests, notify: notify}
+		w.subscribe(w.subscribers[app])
+	}
+	// This comes last, so that a watch which is still wanted is not stopped and started again.
+	if former != nil {
+		w.unsubscribe(former)
+	}
+}
+
+func (w *watches) subscribe(sub *subscriber) {
+	for i := range sub.interests {
+		interest := &sub.interests[i]
+		s, name := interest.selection(), interest.name()
 		if w.watchers[s] == nil {
 			w.watchers[s] = w.start(s)
 		}
-		w.watchers[s].subscribers[app] = sub
-		// An object may have changed since the application last read it.
-		w.watchers[s].notifyOfAll(sub)
-	}
-
-	for s, watcher := range w.watchers {
-		if _, stillWanted := wanted[s]; !stillWanted {
-			delete(watcher.subscribers, app)
+		watcher := w.watchers[s]
+		watcher.subscriptions[name] = append(watcher.subscriptions[name], subscription{sub, interest})
+		if watcher.versions != nil {
+			// The object may have changed since the application last read it.
+			sub.notify(interest.Key, watcher.versions[name])
 		}
-		if len(watcher.subscribers) == 0 {
+	}
+}
+
+func (w *watches) unsubscribe(sub *subscriber) {
+	isOwn := func(s subscription) bool { return s.subscriber == sub }
+	for _, interest := range sub.interests {
+		s, name := interest.selection(), interest.name()
+		watcher := w.watchers[s]
+		if watcher == nil {
+			continue
+		}
+		watcher.subscriptions[name] = slices.DeleteFunc(watcher.subscriptions[name], isOwn)
+		if len(watcher.subscriptions[name]) == 0 {
+			delete(watcher.subscriptions, name)
+		}
+		if len(watcher.subscriptions) == 0 {
 			watcher.stop()
 			delete(w.watchers, s)
 		}
@@ -99,18 +130,16 @@ func (w *watches) close() {
 	w.running.Wait()
 }
 
-func (w *watcher) notifyOfAll(sub subscriber) {
-	if w.versions == nil {
-		return
-	}
-	for name, key := range sub.keys {
-		sub.notify(key, w.versions[name])
+// notifyOf tells the version of an object to those who are interested in it.
+func (w *watcher) notifyOf(name types.NamespacedName) {
+	for _, s := range w.subscriptions[name] {
+		s.subscriber.notify(s.interest.Key, w.versions[name])
 	}
 }
 
 func (w *watches) start(s selection) *watcher {
 	ctx, stop := context.WithCancel(context.Background())
-	started := &watcher{stop: stop, subscribers: map[string]subscriber{}}
+	started := &watcher{stop: stop, subscriptions: map[types.NamespacedName][]subscription{}}
 	w.running.Go(func() { w.run(ctx, s, started) })
 	return started
 }
@@ -170,8 +199,8 @@ func (w *watches) replaceVersions(watcher *watcher, l listing) {
 	defer w.mu.Unlock()
 
 	watcher.versions = maps.Clone(l.versions)
-	for _, sub := range watcher.subscribers {
-		watcher.notifyOfAll(sub)
+	for name := range watcher.subscriptions {
+		watcher.notifyOf(name)
 	}
 }
 
@@ -185,9 +214,5 @@ func (w *watches) updateVersion(watcher *watcher, o metav1.Object, left bool) {
 	} else {
 		watcher.versions[name] = versionOf(o)
 	}
-	for _, sub := range watcher.subscribers {
-		if key, ok := sub.keys[name]; ok {
-			sub.notify(key, watcher.versions[name])
-		}
-	}
+	watcher.notifyOf(name)
 }

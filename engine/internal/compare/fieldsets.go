@@ -13,13 +13,11 @@ import (
 
 // The functions here hold sets of managed fields against objects, with no schema.
 
-func isSecret(o *manifest.Object) bool { return o.GetKind() == "Secret" && o.GetAPIVersion() == "v1" }
-
 // fieldsOf returns the fields that an entry owns. Whoever has applied a
 // key of a Secret's stringData owns the key of data that the server made of it.
 func fieldsOf(entry metav1.ManagedFieldsEntry, live *manifest.Object) *fieldpath.Set {
 	fields := manifest.FieldSet(entry)
-	if isSecret(live) {
+	if manifest.IsSecret(live) {
 		for key := range fields.WithPrefix(fieldpath.FieldNameElement("stringData")).All() {
 			fields.Insert(append(fieldpath.Path{fieldpath.FieldNameElement("data")}, key...))
 		}
@@ -30,7 +28,7 @@ func fieldsOf(entry metav1.ManagedFieldsEntry, live *manifest.Object) *fieldpath
 // asStored returns a desired object's content, with the keys of a Secret's stringData in its data too.
 func asStored(desired *manifest.Object) map[string]any {
 	stringData, _ := desired.Object["stringData"].(map[string]any)
-	if !isSecret(desired) || len(stringData) == 0 {
+	if !manifest.IsSecret(desired) || len(stringData) == 0 {
 		return desired.Object
 	}
 	content := maps.Clone(desired.Object)

@@ -24,9 +24,9 @@ type Takeover struct {
 	Adopting bool
 	// KeepClientSide leaves out those of a client-side kubectl apply.
 	KeepClientSide bool
-	// LastSynced is the object as git had it at the last sync, or nil. It adds the fields
-	// that git has dropped since, which an edit by hand may have taken from reckon.
-	LastSynced *manifest.Object
+	// LastSynced returns the object as git had it at the last sync, or nil. That adds the fields that git has
+	// dropped since, which an edit by hand may have taken from reckon. It may be nil itself.
+	LastSynced func() *manifest.Object
 	// Rejected adds what was set by hand near these fields, with which the server has found fault.
 	Rejected []string
 	// Everything adds all that was set by hand.
@@ -104,8 +104,11 @@ type fieldFilter struct {
 
 func newFieldFilter(t Takeover, own *fieldpath.Set, live, desired *manifest.Object) fieldFilter {
 	f := fieldFilter{Takeover: t, own: own, desired: asStored(desired), droppedItems: &fieldpath.Set{}}
-	if t.LastSynced != nil {
-		f.lastSynced = asStored(t.LastSynced)
+	// Reading an earlier render is slow, and tells nothing unless someone else has written the object.
+	if t.LastSynced != nil && slices.ContainsFunc(live.GetManagedFields(), mayLoseFields) {
+		if synced := t.LastSynced(); synced != nil {
+			f.lastSynced = asStored(synced)
+		}
 	}
 	for field := range unionOf(live.GetManagedFields(), live).All() {
 		isListItem := field[len(field)-1].FieldName == nil
@@ -134,15 +137,20 @@ func (f fieldFilter) wasSyncedByName(item fieldpath.Path, live *manifest.Object)
 // originalOf returns the field that another is an alias of, or else the field itself. The server keeps
 // a pod's serviceAccount equal to its serviceAccountName, so whoever has edited the one owns both.
 func originalOf(field fieldpath.Path) fieldpath.Path {
-	if !strings.HasSuffix(fieldNames(field), "spec.serviceAccount.") {
+	if !strings.HasSuffix(dotted(field), "spec.serviceAccount.") {
 		return field
 	}
 	return append(field[:len(field)-1].Copy(), fieldpath.FieldNameElement("serviceAccountName"))
 }
 
+// mayLoseFields reports whether an entry is a person's or a tool's, and not reckon's own or a controller's.
+func mayLoseFields(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Subresource == "" && entry.Manager != manifest.Manager && !manifest.IsController(entry.Manager)
+}
+
 func (f fieldFilter) taken(entry metav1.ManagedFieldsEntry, live *manifest.Object) *fieldpath.Set {
 	taken := &fieldpath.Set{}
-	if entry.Subresource != "" || entry.Manager == manifest.Manager || manifest.IsController(entry.Manager) {
+	if !mayLoseFields(entry) {
 		return taken
 	}
 	for field := range fieldsOf(entry, live).All() {
@@ -167,7 +175,7 @@ func (f fieldFilter) takes(manager string, field fieldpath.Path) bool {
 		return f.Adopting
 	}
 	// Flux's and k3s's controllers deploy objects, but also put their finalizers on those that they act on.
-	names := fieldNames(field)
+	names := dotted(field)
 	isLifecycle := strings.HasPrefix(names, "metadata.finalizers.") ||
 		strings.HasPrefix(names, "metadata.ownerReferences.")
 	return manifest.IsPredecessor(manager) && !isLifecycle
@@ -175,20 +183,12 @@ func (f fieldFilter) takes(manager string, field fieldpath.Path) bool {
 
 func (f fieldFilter) isNearRejected(field fieldpath.Path) bool {
 	return slices.ContainsFunc(f.Rejected, func(rejected string) bool {
-		return strings.HasPrefix(fieldNames(field), enclosingField(rejected)+".")
+		return strings.HasPrefix(dotted(field), enclosingField(rejected)+".")
 	})
 }
 
-// fieldNames returns a path without its list items, and with a dot after each name.
-func fieldNames(field fieldpath.Path) string {
-	var names strings.Builder
-	for _, step := range field {
-		if step.FieldName != nil {
-			names.WriteString(*step.FieldName + ".")
-		}
-	}
-	return names.String()
-}
+// dotted returns a path without its list items, and with a dot after each name.
+func dotted(field fieldpath.Path) string { return strings.Join(manifest.FieldNames(field), ".") + "." }
 
 var subscript = regexp.MustCompile(`\[[^\]]*\]`)
 
@@ -223,7 +223,7 @@ func (t Takeover) Dropped(live, desired *manifest.Object) (*fieldpath.Set, error
 	kept, wanted, dropped := unionOf(entries[:last], live), asStored(desired), &fieldpath.Set{}
 	for field := range manifest.FieldSet(entries[last]).All() {
 		stays := hasField(wanted, field) || reaches(kept, field)
-		if !stays && hasField(live.Object, field) && !toolMark.MatchString(fieldNames(field)) {
+		if !stays && hasField(live.Object, field) && !toolMark.MatchString(dotted(field)) {
 			dropped.Insert(field.Copy())
 		}
 	}

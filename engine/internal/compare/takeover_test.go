@@ -32,6 +32,36 @@ func droppedKeys(t *testing.T, takeover Takeover, live *manifest.Object, desired
 	return keys
 }
 
+func lastSynced(t *testing.T, document string) func() *manifest.Object {
+	return func() *manifest.Object { return object(t, document) }
+}
+
+func TestAPortThatWasRenumberedByHandGoesWhenGitDropsIt(t *testing.T) {
+	live := object(t, `{spec: {ports: [{name: web, port: 83}]}, metadata: {managedFields: [
+		{manager: kubectl-edit, fieldsV1: {"f:spec": {"f:ports": {'k:{"port":83}': {".": {}, "f:name": {}}}}}}]}}`)
+	for synced, goes := range map[string]bool{"{name: web, port: 80}": true, "{name: admin, port: 80}": false} {
+		takeover := Takeover{LastSynced: lastSynced(t, "spec: {ports: ["+synced+"]}")}
+		dropped := check.Must(takeover.Dropped(live, object(t, "spec: {}")))(t)
+		check.Equal(t, "it goes, if git had "+synced, !dropped.Empty(), goes)
+	}
+}
+
+func TestTheServersCopyOfServiceAccountNameGoesWithIt(t *testing.T) {
+	live := object(t, `{spec: {serviceAccount: other, serviceAccountName: other}, metadata: {managedFields: [
+		{manager: kubectl-edit, fieldsV1: {"f:spec": {"f:serviceAccount": {}, "f:serviceAccountName": {}}}}]}}`)
+	takeover := Takeover{LastSynced: lastSynced(t, "spec: {serviceAccountName: till}")}
+	check.Equal(t, "dropped", droppedKeys(t, takeover, live, "spec: {}"), []string{"serviceAccount", "serviceAccountName"})
+}
+
+func TestTheLastSyncIsNotReadForAnObjectThatOnlyReckonAndControllersWrite(t *testing.T) {
+	takeover := Takeover{LastSynced: func() *manifest.Object {
+		t.Error("it was read")
+		return nil
+	}}
+	live := managedBy(t, manifest.Manager, "kube-scheduler")
+	check.Equal(t, "dropped", droppedKeys(t, takeover, live, "data: {shared: x}"), []string{manifest.Manager})
+}
+
 func TestWhoseFieldsReckonInherits(t *testing.T) {
 	inherited := []string{
 		"kubectl-client-side-apply", "kubectl", "argocd-controller", "helm", "helm_v3", "helm-controller",
@@ -50,7 +80,7 @@ func TestWhoseFieldsReckonInherits(t *testing.T) {
 
 func TestWhatAnApplyAfterATakeoverRemoves(t *testing.T) {
 	const edit, applied = "kubectl-edit", manifest.ClientSideApply
-	before, elsewhere := object(t, "data: {kubectl-edit: x}"), []string{"spec.ports[0]"}
+	before, elsewhere := lastSynced(t, "data: {kubectl-edit: x}"), []string{"spec.ports[0]"}
 	tests := map[string]struct {
 		takeover Takeover
 		other    string

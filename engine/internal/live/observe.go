@@ -19,7 +19,7 @@ import (
 
 // Store is what an Observer needs in order to know who owns what.
 type Store interface {
-	InventoryVersion() int64
+	InventoryVersionOf(app string) int64
 	Inventory(ctx context.Context, app, target string) ([]model.InventoryEntry, error)
 	Owners(ctx context.Context, target string, keys []model.ResourceKey) (map[model.ResourceKey]string, error)
 }
@@ -131,7 +131,7 @@ func (o Observer) Observe(ctx context.Context, req Request) (*Observation, error
 
 func (obs *Observation) readInventory(ctx context.Context) error {
 	store := obs.observer.Store
-	version := store.InventoryVersion()
+	version := store.InventoryVersionOf(obs.client.app())
 	if obs.Known.Inventory.Entries != nil && version == obs.Known.Inventory.version {
 		return nil
 	}

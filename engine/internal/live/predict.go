@@ -32,7 +32,9 @@ type Prediction struct {
 // Takeover returns the one that comes before an apply of an object.
 func (c Client) Takeover(key model.ResourceKey, want *manifest.Object, adopting bool) compare.Takeover {
 	return compare.Takeover{
-		Adopting: adopting, KeepClientSide: c.Options(want).KeepClientSideFields, LastSynced: c.lastSynced(key),
+		Adopting:       adopting,
+		KeepClientSide: c.Options(want).KeepClientSideFields,
+		LastSynced:     func() *manifest.Object { return c.lastSynced(key) },
 	}
 }
 

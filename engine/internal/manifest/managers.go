@@ -62,3 +62,13 @@ func FieldSet(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 	}
 	return set
 }
+
+// FieldNames returns the names along a managed field's path, without its list items.
+func FieldNames(field fieldpath.Path) (names []string) {
+	for _, step := range field {
+		if step.FieldName != nil {
+			names = append(names, *step.FieldName)
+		}
+	}
+	return names
+}

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
@@ -78,18 +76,8 @@ func writtenByHand(o *manifest.Object) map[string]bool {
 			continue
 		}
 		for field := range manifest.FieldSet(entry).Leaves().All() {
-			paths[keysOf(field)] = true
+			paths[strings.Join(manifest.FieldNames(field), "/")] = true
 		}
 	}
 	return paths
-}
-
-func keysOf(field fieldpath.Path) string {
-	var keys []string
-	for _, step := range field {
-		if step.FieldName != nil {
-			keys = append(keys, *step.FieldName)
-		}
-	}
-	return strings.Join(keys, "/")
 }

@@ -15,9 +15,8 @@ import (
 // preflight looks for applies that are bound to fail, since a prune must not go before
 // one. A sync in several stages does not begin at all with one, and false is returned.
 func (s *Sync) preflight(ctx context.Context, waves []plan.Wave) bool {
-	staged := len(waves) > 1 || s.job.Hooks.Any()
 	prunes := slices.ContainsFunc(s.steps, func(st *step) bool { return st.Action == model.Prune })
-	if !staged && !prunes {
+	if !s.isStaged(waves) && !prunes {
 		return true
 	}
 	for _, st := range s.steps {
@@ -42,9 +41,12 @@ func (s *Sync) preflight(ctx context.Context, waves []plan.Wave) bool {
 	return true
 }
 
+// isStaged reports whether the sync waits for something between two of its writes.
+func (s *Sync) isStaged(waves []plan.Wave) bool { return len(waves) > 1 || s.job.Hooks.Any() }
+
 func (s *Sync) failedTrial(st *step, err error, waves []plan.Wave) plan.FailedTrial {
 	trial := plan.FailedTrial{
-		Key: st.item.Key, Staged: len(waves) > 1 || s.job.Hooks.Any(),
+		Key: st.item.Key, Staged: s.isStaged(waves),
 		InLaterWave: len(waves) > 0 && !slices.Contains(slices.Concat(waves[0].Tiers...), st.position),
 		Redefined:   s.redefines(st),
 	}
