@@ -38,13 +38,15 @@ func (s *Store) SetManaged(names []string) error {
 	})
 }
 
-// unmanage notes that an application has left the configuration, which ends its open drift and its last run.
+// unmanage notes that an application has left the configuration, which ends its drift, causes and last run.
 func (t *tx) unmanage(app int64) error {
 	if err := t.endDrifts(`resource IN (SELECT id FROM resources WHERE app = ?)`, app, model.Dropped); err != nil {
 		return err
 	}
 	return t.execAll([]string{
 		`UPDATE apps SET managed = 0 WHERE id = ?`,
+		`UPDATE cause_records SET until = ` + lastSeq + ` + 1, ended_at = (SELECT observed_at FROM heads WHERE app = ?1)
+			WHERE app = ?1 AND until IS NULL`,
 		`UPDATE runs SET final = 1 WHERE id = (SELECT run FROM heads WHERE app = ?)`,
 	}, app)
 }
@@ -99,6 +101,11 @@ func (t *tx) saveAppState(app int64, change model.AppChange) error {
 			return err
 		}
 		if err := t.recordDrifts(app, key, observed); err != nil {
+			return err
+		}
+	}
+	for _, deployment := range change.Deployed {
+		if err := t.recordDeployment(app, deployment); err != nil {
 			return err
 		}
 	}

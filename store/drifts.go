@@ -51,20 +51,9 @@ func (d *storedDrift) columns() []any {
 		&d.DetectedAt, &d.ResolvedAt, decoded(model.Resolutions, &d.Resolution), &d.since, &d.detail, &d.Count)
 }
 
-// driftCountSchema is the first schema in which a drift record has a count. In an older one, each change is a record.
-const driftCountSchema = 2
-
 func (s *session) drifts(w where, limit int) ([]storedDrift, error) {
-	// The version is read each time, since a daemon may migrate the database while a command has it open.
-	var version int
-	if err := s.scan(`PRAGMA user_version`, nil, &version); err != nil {
-		return nil, err
-	}
-	count := `d.count`
-	if version < driftCountSchema {
-		count = `1`
-	}
-
+	// In an older schema each change is a record.
+	count := s.column(driftCountSchema, `d.count`, `1`)
 	drifts, err := collect(s, `
 		SELECT r.api_group, r.kind, r.namespace, r.name,
 			d.id, a.name, d.type, d.manager, coalesce(d.changed_at, 0),

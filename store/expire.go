@@ -55,10 +55,23 @@ var expiryStatements = []string{
 			SELECT since + (sync IS NULL) FROM states
 			WHERE resource = r.id AND since <= (SELECT min(id) FROM runs WHERE app = r.app)
 			ORDER BY since DESC LIMIT 1))`,
+	`DELETE FROM cause_records WHERE until <= ?1`,
+	// The same goes for a list of images, and for a manifest with the whole one that it is a difference from.
+	`DELETE FROM images WHERE (app, since) IN (
+		SELECT i.app, i.since FROM apps a CROSS JOIN images i ON i.app = a.id AND i.since < (
+			SELECT max(since) FROM images WHERE app = a.id AND since <= ?1))`,
+	`DELETE FROM manifests WHERE (resource, since) IN (
+		SELECT m.resource, m.since
+		FROM resources r
+		CROSS JOIN manifests held ON held.resource = r.id
+			AND held.since = (SELECT max(since) FROM manifests WHERE resource = r.id AND since <= ?1)
+		CROSS JOIN manifests m ON m.resource = r.id
+			AND m.since < held.since + (held.body IS NULL) AND m.since IS NOT held.base)`,
 	`DELETE FROM resources WHERE coalesce(gone, 0) <= ?1
 		AND NOT EXISTS (SELECT 1 FROM states WHERE resource = resources.id)
 		AND NOT EXISTS (SELECT 1 FROM steps WHERE resource = resources.id)
 		AND NOT EXISTS (SELECT 1 FROM drifts WHERE resource = resources.id)
+		AND NOT EXISTS (SELECT 1 FROM manifests WHERE resource = resources.id)
 		AND NOT EXISTS (SELECT 1 FROM edits WHERE resource = resources.id)`,
 	`DELETE FROM notes WHERE used <= ?1 AND id NOT IN (SELECT note FROM runs WHERE id <= ?1)`,
 

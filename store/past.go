@@ -89,6 +89,10 @@ func (p *past) status(app storedApp) (status model.Status, managed bool, err err
 	if err := p.rewindTimes(app, r, &status); err != nil {
 		return status, false, err
 	}
+	if status.LastHealthy != nil && r.id >= p.epoch.first && status.LastHealthy.At == r.observedAt {
+		// The run may have gone on after the time.
+		status.LastHealthy.At = status.ObservedAt
+	}
 	if status.SyncedRevision, err = p.syncedRevision(app); err != nil {
 		return status, false, err
 	}
@@ -115,6 +119,7 @@ func asGap(last model.Status, reason string) model.Status {
 		Conditions: []model.Condition{{Type: model.Gap, Message: reason}},
 		Unobserved: true,
 	}
+	last.Causes = []model.Cause{}
 	for i, r := range last.Resources {
 		last.Resources[i] = last.Mask(r)
 	}

@@ -67,7 +67,7 @@ func (r *Reader) query(ctx context.Context, statement string) (Table, error) {
 	case err != nil && ctx.Err() != nil:
 		return Table{}, context.Cause(ctx)
 	case fromSQLite:
-		return Table{}, fmt.Errorf("%w; the views are applications, comparisons, syncs, drift and events", err)
+		return Table{}, fmt.Errorf("%w; the views are applications, comparisons, syncs, drift, causes and events", err)
 	}
 	return table, err
 }

@@ -189,7 +189,11 @@ func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) 
 	if err := s.exec(`BEGIN`); err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}
-	result, err := fn(s)
+	// The version is read each time, since a daemon may migrate the database while a command has it open.
+	var result T
+	if err = s.scan(`PRAGMA user_version`, nil, &s.schema); err == nil {
+		result, err = fn(s)
+	}
 	if err := errors.Join(err, s.exec(`ROLLBACK`)); err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, withRemedy(r.noteDamage(err)))
 	}

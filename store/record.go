@@ -34,12 +34,28 @@ func (s *Store) Record(f model.Finding) error {
 		if f.Outcome.Unobserved && len(f.Resources) == 0 {
 			return nil
 		}
-		return t.recordStates(app, run, f.Resources)
+		return t.recordObserved(app, run, f)
 	})
 	if err != nil {
 		return fmt.Errorf("record a comparison of %s: %w", f.App, err)
 	}
 	return nil
+}
+
+// recordObserved stores the parts of a finding that come from the cluster.
+func (t *tx) recordObserved(app, run int64, f model.Finding) error {
+	if err := t.recordStates(app, run, f.Resources); err != nil {
+		return err
+	}
+	if err := t.recordCauses(app, run, f.Causes); err != nil {
+		return err
+	}
+	if f.Relapsed {
+		if err := t.discountHealth(app); err != nil {
+			return err
+		}
+	}
+	return t.recordImages(app, run, f.Images)
 }
 
 // Repeat stores a comparison that found what the one before it did. It does not

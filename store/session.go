@@ -20,10 +20,26 @@ type session struct {
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
 	aliveAt  model.Time
+	// schema is the version of the database that the session sees.
+	schema int
 }
 
 func newSession(conn *sql.Conn) *session {
-	return &session{conn: conn, prepared: map[string]*sql.Stmt{}}
+	return &session{conn: conn, prepared: map[string]*sql.Stmt{}, schema: schema.latest}
+}
+
+// These are the first schemas with some part of the history. A command that only reads may meet an older one.
+const (
+	driftCountSchema = 2
+	causesSchema     = 3
+)
+
+// column returns the SQL for a column that came with some schema, or what stands for it in an older one.
+func (s *session) column(since int, name, standIn string) string {
+	if s.schema < since {
+		return standIn
+	}
+	return name
 }
 
 func (s *session) close() {

@@ -43,6 +43,8 @@ func (s *session) statusAt(app storedApp, seq int64) (model.Status, run, error) 
 			Revisions:  []string{},
 		},
 		Resources: []model.Resource{},
+		Images:    []string{},
+		Causes:    []model.Cause{},
 	}
 	var r run
 	err := s.scan(`
@@ -63,8 +65,32 @@ func (s *session) statusAt(app storedApp, seq int64) (model.Status, run, error) 
 	status.ReconciledAt = r.reconciledAt
 
 	states, err := s.statesAt(app.id, seq)
+	if err != nil {
+		return status, r, err
+	}
 	for _, state := range states {
 		status.Resources = append(status.Resources, status.Mask(state.Resource))
 	}
+	if status.LastHealthy, err = s.lastHealthy(app.id, r.id); err != nil {
+		return status, r, err
+	}
+	if status.Images, err = s.imagesAt(app.id, seq); err != nil || status.Unobserved {
+		return status, r, err
+	}
+	status.Causes, err = s.causesAt(app.id, seq, states)
 	return status, r, err
+}
+
+// ClusterSchedules returns the schedule on which each application was last being compared, where that is known.
+func (r *Reader) ClusterSchedules(ctx context.Context) (map[string]string, error) {
+	return read(ctx, r, "the schedules", func(s *session) (map[string]string, error) {
+		schedules := map[string]string{}
+		var name, schedule string
+		err := s.each(`SELECT name, coalesce(state ->> 'clusterSchedule', '') FROM apps`, nil, []any{&name, &schedule},
+			func() error {
+				schedules[name] = schedule
+				return nil
+			})
+		return schedules, err
+	})
 }

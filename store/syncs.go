@@ -21,11 +21,17 @@ func (s *Store) BeginSync(sync *model.Sync, commit model.Commit, change model.Ap
 			return err
 		}
 
+		images, err := packImages(sync.Images)
+		if err != nil {
+			return err
+		}
 		sync.Phase = model.Running
 		sync.StartedAt = t.now
 		sync.ID, err = t.insert(`
-			INSERT INTO operations (app, after, cause, revision, phase, started_at) VALUES (?, ?, ?, ?, ?, ?)`,
-			app, after, code(model.Triggers, sync.Trigger), nullable(revision), code(model.Phases, sync.Phase), t.now)
+			INSERT INTO operations (app, after, cause, revision, phase, started_at, images)
+			VALUES (?, ?, ?, ?, ?, ?, ?)`,
+			app, after, code(model.Triggers, sync.Trigger), nullable(revision), code(model.Phases, sync.Phase),
+			t.now, images)
 		if err != nil {
 			return err
 		}
@@ -77,10 +83,14 @@ func (t *tx) putSteps(app int64, sync *model.Sync) error {
 		if err != nil {
 			return err
 		}
+		fields, err := detail{Fields: model.DiffsOf(step.Fields)}.encode()
+		if err != nil {
+			return err
+		}
 		stage := cmp.Or(step.Stage, model.SyncStage)
-		err = t.exec(`INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+		err = t.exec(`INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 			sync.ID, position, resource, code(model.Actions, step.Action), code(model.Results, step.Result),
-			code(model.Stages, stage), step.Wave, nullable(step.Message))
+			code(model.Stages, stage), step.Wave, nullable(step.Message), fields)
 		if err != nil {
 			return err
 		}
@@ -122,20 +132,22 @@ func (r *Reader) Syncs(ctx context.Context, f SyncFilter) ([]model.Sync, error) 
 func (s *session) syncs(w where, order string, limit int) ([]model.Sync, error) {
 	syncs, err := collect(s, `
 		SELECT o.id, a.name, o.cause, coalesce(v.sha, ''),
-			o.phase, o.started_at, coalesce(o.started_at + o.took, 0), coalesce(o.message, '')
+			o.phase, o.started_at, coalesce(o.started_at + o.took, 0), coalesce(o.message, ''),
+			`+s.column(causesSchema, `o.images`, `NULL`)+`
 		FROM operations o JOIN apps a ON a.id = o.app LEFT JOIN revisions v ON v.id = o.revision
 		`+w.String()+` ORDER BY `+order+` LIMIT ?`,
 		append(w.values, sqlLimit(limit)),
 		func(o *model.Sync) []any {
 			return []any{
 				&o.ID, &o.App, decoded(model.Triggers, &o.Trigger), &o.Revision,
-				decoded(model.Phases, &o.Phase), &o.StartedAt, &o.FinishedAt, &o.Message,
+				decoded(model.Phases, &o.Phase), &o.StartedAt, &o.FinishedAt, &o.Message, fromJSON(&o.Images),
 			}
 		})
 	if err != nil {
 		return nil, err
 	}
 	for i := range syncs {
+		syncs[i].Images = orEmpty(syncs[i].Images)
 		if syncs[i].Resources, err = s.steps(syncs[i].ID); err != nil {
 			return nil, err
 		}
@@ -145,12 +157,24 @@ func (s *session) syncs(w where, order string, limit int) ([]model.Sync, error) 
 
 func (s *session) steps(sync int64) ([]model.Step, error) {
 	return collect(s, `
-		SELECT r.api_group, r.kind, r.namespace, r.name, s.stage, s.wave, s.action, s.result, coalesce(s.message, '')
+		SELECT r.api_group, r.kind, r.namespace, r.name, s.stage, s.wave, s.action, s.result, coalesce(s.message, ''),
+			`+s.column(causesSchema, `s.detail`, `NULL`)+`
 		FROM steps s JOIN resources r ON r.id = s.resource
 		WHERE s.operation = ? ORDER BY s.position`,
 		args{sync},
 		func(step *model.Step) []any {
 			return append(keyColumns(&step.ResourceKey), decoded(model.Stages, &step.Stage), &step.Wave,
-				decoded(model.Actions, &step.Action), decoded(model.Results, &step.Result), &step.Message)
+				decoded(model.Actions, &step.Action), decoded(model.Results, &step.Result), &step.Message,
+				changedFields{&step.Fields})
 		})
+}
+
+// changedFields scans the detail of a step.
+type changedFields struct{ dest *[]model.FieldChange }
+
+func (c changedFields) Scan(src any) error {
+	var d detail
+	err := d.Scan(src)
+	*c.dest = model.ChangesOf(d.Fields)
+	return err
 }

@@ -33,6 +33,15 @@ var consistencyChecks = map[string]string{
 		inventory WHERE app NOT IN (SELECT id FROM apps)`,
 }
 
+// laterChecks are like consistencyChecks, for the tables that came with causesSchema.
+var laterChecks = map[string]string{
+	"manifests without their object or base": `
+		manifests m WHERE resource NOT IN (SELECT id FROM resources)
+		OR base IS NOT NULL AND NOT EXISTS (SELECT 1 FROM manifests WHERE (resource, since) = (m.resource, m.base))`,
+	"causes without their application": `
+		cause_records WHERE app NOT IN (SELECT id FROM apps)`,
+}
+
 // Check reads the whole database, and lists what is wrong with it.
 func (r *Reader) Check(ctx context.Context) ([]string, error) {
 	faults, err := read(ctx, r, "the database", (*session).faults)
@@ -48,10 +57,14 @@ func (s *session) faults() ([]string, error) {
 		return verdict, err
 	}
 
+	checks := maps.Clone(consistencyChecks)
+	if s.schema >= causesSchema {
+		maps.Copy(checks, laterChecks)
+	}
 	var faults []string
-	for _, what := range slices.Sorted(maps.Keys(consistencyChecks)) {
+	for _, what := range slices.Sorted(maps.Keys(checks)) {
 		var count int
-		if err := s.scan(`SELECT count(*) FROM `+consistencyChecks[what], nil, &count); err != nil {
+		if err := s.scan(`SELECT count(*) FROM `+checks[what], nil, &count); err != nil {
 			return nil, err
 		}
 		if count > 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
 	"github.com/reckon-cd/reckon/engine"
+	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -26,6 +27,7 @@ func configureCommands() []*cli.Command {
 			ArgsUsage: "APP",
 			Usage:     "print an application's objects or a set's applications, with secret values masked",
 			Action:    action(render),
+			Flags:     []cli.Flag{atFlag()},
 		},
 	}
 }
@@ -219,6 +221,9 @@ func render(ctx context.Context, c *call) error {
 	if c.out.Format == view.CSV {
 		return errors.New("objects do not fit in CSV; use -o yaml or -o json")
 	}
+	if c.IsSet("at") {
+		return c.withHistory(ctx, renderPast)
+	}
 	objects, conditions, err := engine.Render(c.showProgress(ctx), c.options, c.Args().First())
 	if err != nil {
 		return err
@@ -229,4 +234,24 @@ func render(ctx context.Context, c *call) error {
 	c.out.Documents(objects)
 	failed := slices.ContainsFunc(conditions, func(c model.Condition) bool { return c.Type == model.ErrorOccurred })
 	return answer(!failed)
+}
+
+// renderPast prints what an application's syncs had deployed at the time of --at.
+func renderPast(ctx context.Context, c *call, db *store.Reader) error {
+	at, err := c.moment(ctx, db)
+	if err != nil {
+		return err
+	}
+	name := c.Args().First()
+	objects, err := db.DeployedAt(ctx, name, at)
+	if errors.Is(err, store.ErrNothingDeployed) {
+		const format = "the history has no objects of %s at %s: it had not been synced yet or had been removed, " +
+			"or that time is beyond the retention or from an older release; 'reckon status %[1]s --at' has its revision"
+		return fmt.Errorf(format, name, c.out.When(at))
+	}
+	if err != nil {
+		return err
+	}
+	c.out.Documents(objects)
+	return nil
 }

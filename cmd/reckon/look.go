@@ -21,8 +21,16 @@ func lookCommands() []*cli.Command {
 			ArgsUsage: "[APP]",
 			Usage:     "show the state of the applications, or of one with its resources",
 			Action:    reading(status),
-			Flags:     []cli.Flag{&cli.BoolFlag{Name: "check", Usage: "exit with 1 unless all are Synced"}, atFlag()},
+			Flags: []cli.Flag{
+				&cli.BoolFlag{Name: "check", Usage: "exit with 1 unless all are Synced"},
+				&cli.BoolFlag{
+					Name:  "strict",
+					Usage: "exit with 1 unless all are Synced, Healthy and observed within three cluster intervals",
+				},
+				atFlag(),
+			},
 		},
+		explainCommand(),
 		{
 			Name:      "history",
 			ArgsUsage: "[APP]",
@@ -101,6 +109,10 @@ func status(ctx context.Context, c *call, db *store.Reader) error {
 		c.out.SetConditions(sets)
 	}
 
+	if c.Bool("strict") {
+		inOrder, err := c.allInOrder(ctx, db, statuses)
+		return cmp.Or(err, answer(inOrder))
+	}
 	// With no application, --check fails, since nothing has been shown to be Synced.
 	return answer(!c.Bool("check") || len(statuses) > 0 && allSynced(statuses))
 }

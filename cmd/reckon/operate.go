@@ -41,8 +41,8 @@ func operateCommands() []*cli.Command {
 		},
 		{
 			Name:      "rollback",
-			ArgsUsage: "APP SYNC-ID",
-			Usage:     "apply again what an earlier sync did, and pin it there",
+			ArgsUsage: "APP [SYNC-ID]",
+			Usage:     "go back to the last Healthy revision, or to that of an earlier sync, and pin it there",
 			Action:    action(syncApp),
 			Flags:     syncFlags(),
 		},
@@ -145,6 +145,7 @@ func (c *call) syncRequest() (engine.Sync, error) {
 	if r.Force && !r.Prune {
 		return r, errors.New("--force only widens --prune; give both, or neither")
 	}
+	r.RollbackToHealthy = c.Name == "rollback" && c.NArg() == 1
 	if c.NArg() > 1 {
 		text := c.Args().Get(1)
 		id, err := strconv.ParseInt(text, 10, 64)
@@ -187,7 +188,7 @@ func wait(ctx context.Context, c *call) error {
 	}
 	c.printStatuses([]model.Status{status})
 	if !status.Good() {
-		c.note("%s is not Synced and Healthy after %s; see 'reckon status %[1]s'", status.Name, request.Timeout)
+		c.note("%s is not Synced and Healthy after %s; see 'reckon explain %[1]s'", status.Name, request.Timeout)
 	}
 	return answer(status.Good())
 }

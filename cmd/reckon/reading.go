@@ -49,25 +49,29 @@ func (c *call) noteIfCut(lines int) {
 
 // reading adapts a command that only reads the database, and whose first
 // argument, if any, is an application.
-func reading(body func(context.Context, *call, *store.Reader) error) cli.ActionFunc {
-	return action(func(ctx context.Context, c *call) error {
-		db, err := c.openHistory(ctx)
+func reading(body readingCommand) cli.ActionFunc {
+	return action(func(ctx context.Context, c *call) error { return c.withHistory(ctx, body) })
+}
+
+type readingCommand func(context.Context, *call, *store.Reader) error
+
+func (c *call) withHistory(ctx context.Context, body readingCommand) error {
+	db, err := c.openHistory(ctx)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+
+	if c.Args().Present() && strings.Contains(c.ArgsUsage, "APP") {
+		names, err := db.Names(ctx)
 		if err != nil {
 			return err
 		}
-		defer db.Close()
-
-		if c.Args().Present() && strings.Contains(c.ArgsUsage, "APP") {
-			names, err := db.Names(ctx)
-			if err != nil {
-				return err
-			}
-			if name := c.Args().First(); !slices.Contains(names, name) {
-				return c.unknownApp(name, names)
-			}
+		if name := c.Args().First(); !slices.Contains(names, name) {
+			return c.unknownApp(name, names)
 		}
-		return body(ctx, c, db)
-	})
+	}
+	return body(ctx, c, db)
 }
 
 func (c *call) unknownApp(name string, recorded []string) error {

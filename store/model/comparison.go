@@ -73,7 +73,12 @@ type Finding struct {
 	// Commit describes Outcome's revision, and LastGoodCommit its last good one.
 	Commit, LastGoodCommit Commit
 	Resources              []Resource
-	AppChange              AppChange
+	// Causes are all that hold now, and Images all that the live objects name.
+	Causes []Cause
+	Images []string
+	// Relapsed is set when the health that the last full sync seemed to bring has turned out to be none.
+	Relapsed  bool
+	AppChange AppChange
 	// Receivers are to be told that the state has changed from Previous.
 	Receivers []string
 	Previous  *Summary
@@ -100,6 +105,10 @@ type Status struct {
 	ReconciledAt   Time       `json:"reconciledAt"`
 	ObservedAt     Time       `json:"observedAt"`
 	Resources      []Resource `json:"resources"`
+	// LastHealthy is null if no revision has been Healthy.
+	LastHealthy *LastHealthy `json:"lastHealthy"`
+	Images      []string     `json:"images"`
+	Causes      []Cause      `json:"causes"`
 }
 
 // Good reports whether the application is Synced and Healthy.

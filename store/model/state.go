@@ -1,6 +1,9 @@
 package model
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Rendered identifies a cached render and the commit that it came from.
 type Rendered struct {
@@ -54,6 +57,17 @@ type AppState struct {
 	// Pinned keeps automation at AppliedRevision. Suspension stops automation, indefinitely if it has no end.
 	Pinned     bool   `json:"pinned,omitempty"`
 	Suspension Period `json:"suspension,omitzero"`
+	// Healthy holds the last few renders that have been Healthy, oldest first.
+	Healthy []Rendered `json:"healthy,omitempty"`
+	// Trial follows the applied revision until it has been Healthy. It is zero after a rollback.
+	Trial Trial `json:"trial,omitzero"`
+	// Rejected is the render that an automatic rollback has undone, for as long as the source still gives it.
+	Rejected Rejected `json:"rejected,omitzero"`
+	// ManifestsRecorded is set once the history has all manifests of an applied revision.
+	ManifestsRecorded bool `json:"manifestsRecorded,omitempty"`
+	// ClusterSchedule is the one on which the application is compared, so that a reader can tell when it is overdue.
+	ClusterSchedule string `json:"clusterSchedule,omitempty"`
+
 	// HookRun numbers the last run of hooks. HooksRunning is set until that run has
 	// ended, and HooksPending until a run has succeeded.
 	HookRun      int64 `json:"hookRun,omitempty"`
@@ -71,6 +85,34 @@ type AppState struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Removal holds the sync options that still apply once the application's definition has gone.
 	Removal string `json:"removal,omitempty"`
+}
+
+// RolledBack reports whether a rollback, by hand or automatic, keeps the application from the target revision.
+func (s AppState) RolledBack() bool { return s.Pinned || s.Rejected.ID != "" }
+
+// Trial is how a new revision has fared so far.
+type Trial struct {
+	// Render is the revision's. It is empty if there is no trial.
+	Render string `json:"render"`
+	// Waited is how long the revision has been seen not to work.
+	Waited time.Duration `json:"waited,omitempty"`
+	// PassedAt is when it became Healthy, or zero.
+	PassedAt Time `json:"passedAt,omitempty"`
+	// RanHooks and Created say what the syncs since the last Healthy revision have done.
+	RanHooks bool          `json:"ranHooks,omitempty"`
+	Created  []ResourceKey `json:"created,omitempty"`
+}
+
+// Open reports whether a revision has yet to become Healthy.
+func (t Trial) Open() bool { return t.Render != "" && t.PassedAt == 0 }
+
+// Rejected is a render that has been rolled back.
+type Rejected struct {
+	Rendered
+	// Why says what was wrong with it.
+	Why string `json:"why"`
+	// Created lists the objects that came with it, which the rollback deletes.
+	Created []ResourceKey `json:"created,omitempty"`
 }
 
 // SyncedRender is a render, and the first sync that applied it in full.
@@ -108,6 +150,8 @@ type LiveVersion struct {
 // Observed is what reckon keeps of a live object in place of the object.
 type Observed struct {
 	LiveVersion
+	// Format says which release's rules made this summary.
+	Format int `json:"format,omitempty"`
 	// Content is a keyed hash of all but status and bookkeeping.
 	Content      string `json:"content,omitempty"`
 	Health       Health `json:"health"`
@@ -126,6 +170,10 @@ type Observed struct {
 	ScriptFailed bool `json:"scriptFailed,omitempty"`
 	Deleting     bool `json:"deleting,omitempty"`
 	HasOwner     bool `json:"hasOwner,omitempty"`
+	// Unstarted is set for a workload that its controller has never seen, and which therefore has no pods.
+	Unstarted bool `json:"unstarted,omitempty"`
+	// Images lists the container images that it names.
+	Images []string `json:"images,omitempty"`
 	// Concealed lists the fields that have held secrets, until reckon has recorded them on the object itself.
 	Concealed []string `json:"concealed,omitempty"`
 	// Verdicts caches the dry runs against Content, keyed by the hash of the desired object.
@@ -165,6 +213,16 @@ type AppChange struct {
 	Release []ResourceKey
 	// Target is the cluster that Own and Release refer to.
 	Target string
+	// Deployed holds what syncs have written, oldest first.
+	Deployed []Deployment
+}
+
+// Deployment is what a sync has made of some of an application's objects.
+type Deployment struct {
+	// Objects holds each one's manifest as JSON, with secret values masked. It is nil for one that has been deleted.
+	Objects map[ResourceKey][]byte
+	// Whole is set if the application has no other objects.
+	Whole bool
 }
 
 // Capabilities is what a cluster offers a chart.

@@ -76,6 +76,8 @@ const (
 	DeletionError           ConditionType = "DeletionError"
 	SyncSuspended           ConditionType = "Suspended"
 	Pinned                  ConditionType = "Pinned"
+	AutoRolledBack          ConditionType = "RolledBack"
+	RollbackHeld            ConditionType = "RollbackHeld"
 	PruneHeld               ConditionType = "PruneHeld"
 	HealBackoff             ConditionType = "HealBackoff"
 	ConfigWarning           ConditionType = "ConfigWarning"

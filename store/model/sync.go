@@ -1,5 +1,7 @@
 package model
 
+import "encoding/json"
+
 // Trigger says what started a sync.
 type Trigger string
 
@@ -9,10 +11,15 @@ const (
 	SelfHeal Trigger = "self-heal"
 	Manual   Trigger = "manual"
 	Rollback Trigger = "rollback"
+	// AutoRollback undoes a revision that was not Healthy in time.
+	AutoRollback Trigger = "auto-rollback"
 )
 
 // Triggers lists every trigger. The database stores positions in it.
-var Triggers = []Trigger{Auto, SelfHeal, Manual, Rollback}
+var Triggers = []Trigger{Auto, SelfHeal, Manual, Rollback, AutoRollback}
+
+// IsRollback reports whether a sync applies an earlier revision than the source has.
+func (t Trigger) IsRollback() bool { return t == Rollback || t == AutoRollback }
 
 // Phase is how far a sync got.
 type Phase string
@@ -84,6 +91,34 @@ type Step struct {
 	Action  Action `json:"action"`
 	Result  Result `json:"result"`
 	Message string `json:"message,omitempty"`
+	// Fields are those that an update has changed.
+	Fields []FieldChange `json:"fields,omitempty"`
+}
+
+// Changed reports whether the step has created, updated or deleted one of the application's objects.
+func (s Step) Changed() bool { return s.Result == Done && s.Action != Adopt && s.Action != RunHook }
+
+// FieldChange is one field that a sync has changed. A side that lacks the field is null. Secret values are masked.
+type FieldChange struct {
+	Path   string          `json:"path"`
+	Before json.RawMessage `json:"before"`
+	After  json.RawMessage `json:"after"`
+}
+
+// ChangesOf returns what it changes to apply an object that differs in some fields.
+func ChangesOf(fields []FieldDiff) (changes []FieldChange) {
+	for _, f := range fields {
+		changes = append(changes, FieldChange{Path: f.Path, Before: f.Live, After: f.Desired})
+	}
+	return changes
+}
+
+// DiffsOf is the reverse of ChangesOf.
+func DiffsOf(changes []FieldChange) (fields []FieldDiff) {
+	for _, c := range changes {
+		fields = append(fields, FieldDiff{Path: c.Path, Live: Present(c.Before), Desired: Present(c.After)})
+	}
+	return fields
 }
 
 // Sync is one attempt to make the cluster match a revision.
@@ -97,6 +132,8 @@ type Sync struct {
 	FinishedAt Time    `json:"finishedAt"`
 	Message    string  `json:"message"`
 	Resources  []Step  `json:"resources"`
+	// Images are the container images that its revision names.
+	Images []string `json:"images"`
 }
 
 // Count is the number of objects on which an action was done.

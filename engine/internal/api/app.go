@@ -46,6 +46,10 @@ type App struct {
 	// HistoryLimit is how many synced renders are kept for a rollback.
 	HistoryLimit int
 
+	// AutoRollback takes the place of the setting of that name, unless it is nil.
+	AutoRollback *Deadline
+	// RollBackAfterHooks allows an automatic rollback of a revision whose hooks have run.
+	RollBackAfterHooks bool
 	// ResolveSecrets is set if placeholders are to be replaced in every source.
 	ResolveSecrets bool
 	// HoldsSecrets is set if the definition itself holds secret values.

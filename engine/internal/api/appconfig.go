@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -35,6 +36,18 @@ type Removal struct {
 
 // Lineage is what the application's children inherit.
 func (c *AppConfig) Lineage() Lineage { return c.App.Lineage(c.Project) }
+
+// RollbackDeadline is how long a new revision has to become Healthy, or zero if it is never rolled back.
+// The node's setting is for automated applications, since reckon writes nothing unasked for any other.
+func (c *AppConfig) RollbackDeadline() time.Duration {
+	switch {
+	case c.App.AutoRollback != nil:
+		return time.Duration(*c.App.AutoRollback)
+	case c.App.Sync.Automated:
+		return time.Duration(c.Settings.AutoRollback)
+	}
+	return 0
+}
 
 // Place is the file and line of the definition.
 func (a *App) Place() string { return fmt.Sprintf("%s:%d", a.File, a.Line) }

@@ -18,6 +18,7 @@ type Settings struct {
 	Watch         bool            `json:"watch"`
 	Offline       bool            `json:"offline"`
 	History       History         `json:"history"`
+	AutoRollback  Deadline        `json:"autoRollback"`
 	Metrics       MetricsSettings `json:"metrics"`
 	Trust         Trust           `json:"trust"`
 	DropFolder    string          `json:"dropFolder"`
@@ -55,6 +56,8 @@ type History struct {
 	Detail  Duration `json:"detail"`
 	Keep    Duration `json:"keep"`
 	MaxSize Size     `json:"maxSize"`
+	// Logs is set if the last lines of failed containers are kept.
+	Logs bool `json:"logs"`
 }
 
 // MetricsSettings says where the node serves its own metrics.

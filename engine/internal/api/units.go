@@ -45,6 +45,23 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return err
 }
 
+// Deadline is how long something may take. Zero means that there is none.
+type Deadline time.Duration
+
+// UnmarshalText reads a length of time, or "off" or nothing for none.
+func (d *Deadline) UnmarshalText(text []byte) error {
+	if word := strings.ToLower(strings.TrimSpace(string(text))); word == "" || word == "off" {
+		*d = 0
+		return nil
+	}
+	parsed, err := ParseDuration(string(text))
+	if err != nil || parsed < time.Second {
+		return fmt.Errorf(`%q is not a deadline; write one of a second or more, such as 10m, or "off"`, text)
+	}
+	*d = Deadline(parsed)
+	return nil
+}
+
 // Size is a number of bytes, written as Kubernetes writes one.
 type Size int64
 

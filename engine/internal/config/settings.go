@@ -39,7 +39,7 @@ func DefaultSettings() api.Settings {
 			Secrets: schedule.Every(10 * time.Minute),
 		},
 		Watch:   true,
-		History: api.History{Detail: 7 * day, Keep: 400 * day, MaxSize: 256 << 20},
+		History: api.History{Detail: 7 * day, Keep: 400 * day, MaxSize: 256 << 20, Logs: true},
 		Plugins: api.PluginSettings{
 			Timeout: api.Duration(90 * time.Second),
 			Sockets: []string{cmp.Or(os.Getenv("ARGOCD_PLUGINSOCKFILEPATH"), "/run/reckon-plugins")},

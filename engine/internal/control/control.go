@@ -40,8 +40,10 @@ type Sync struct {
 	DryRun    bool             `json:"dryRun"`
 	Resources []model.Selector `json:"resources"`
 	// RollbackTo, if set, is the sync whose render is applied instead.
-	RollbackTo int64         `json:"rollbackTo"`
-	Timeout    time.Duration `json:"timeoutNanos"`
+	RollbackTo int64 `json:"rollbackTo"`
+	// RollbackToHealthy applies the last render that was Healthy before the present one.
+	RollbackToHealthy bool          `json:"rollbackToHealthy"`
+	Timeout           time.Duration `json:"timeoutNanos"`
 }
 
 // Suspend stops an application's automation for a time, or indefinitely if For is zero.

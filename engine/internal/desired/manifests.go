@@ -18,6 +18,8 @@ type Manifests struct {
 	ID             string
 	Objects, Hooks []Object
 	Conditions     []model.Condition
+	// Images lists those that the objects and hooks name, in order.
+	Images []string
 	// Defines holds the kinds whose definition is in the render, and whether each is namespaced.
 	Defines map[schema.GroupKind]bool
 
@@ -39,6 +41,8 @@ type Object struct {
 	Defines model.ResourceKey
 	// Untracked is set for an object that is never pruned.
 	Untracked bool
+	// HasSecrets is set if some of its values may have to be masked.
+	HasSecrets bool
 
 	position int
 }
@@ -116,6 +120,7 @@ func index(id string, cached cachedRender, key *secrets.Key) (*Manifests, error)
 		o := describe(parsed, cached.Namespace)
 		o.Hash = key.Hash(data)
 		o.position = position
+		m.Images = append(m.Images, secrets.Images(parsed, key.Mask)...)
 
 		if o.Kind().GroupKind() == definitionKind {
 			text := func(path ...string) string {
@@ -132,6 +137,8 @@ func index(id string, cached cachedRender, key *secrets.Key) (*Manifests, error)
 			m.Objects = append(m.Objects, o)
 		}
 	}
+	slices.Sort(m.Images)
+	m.Images = slices.Compact(m.Images)
 	return m, nil
 }
 
@@ -147,6 +154,7 @@ func describe(o *manifest.Object, namespace string) Object {
 		Wave:         wave,
 		Hook:         manifest.HookOf(o),
 		GenerateName: o.GetGenerateName(),
+		HasSecrets:   secrets.MayHold(o),
 		Untracked:    manifest.Annotation(o, manifest.UntrackedAnnotation) != "",
 	}
 }

@@ -21,6 +21,10 @@ import (
 // userInfo matches the credentials in an address.
 var userInfo = regexp.MustCompile(`(https?|oci)://[^/@"\s]+@`)
 
+func (c Client) maskUserInfo(definition []byte) []byte {
+	return userInfo.ReplaceAllFunc(definition, func(match []byte) []byte { return []byte(c.Key.Mask(string(match))) })
+}
+
 func (c Client) getChild(key model.ResourceKey) (*manifest.Object, error) {
 	child, exists := c.children.Store.Get(api.ChildID(key, c.target))
 	if !exists {
@@ -60,10 +64,7 @@ func (c Client) applyChild(key model.ResourceKey, want *manifest.Object, dryRun 
 
 // asObject shows a child as an API server would, status included. Its resource version is that of the stored one.
 func (c Client) asObject(child, stored children.Child) (*manifest.Object, error) {
-	masked := userInfo.ReplaceAllFunc(child.Object, func(match []byte) []byte {
-		return []byte(c.Key.Mask(string(match)))
-	})
-	o, err := desired.Parse(masked)
+	o, err := desired.Parse(c.maskUserInfo(child.Object))
 	if err != nil {
 		return nil, err
 	}

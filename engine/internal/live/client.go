@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -149,6 +150,9 @@ func (c Client) Prepare(ctx context.Context, ref cluster.Ref, want, current *man
 	return nil
 }
 
+// summaryFormat goes up when Summarize learns to note more, or judges otherwise. Each object is then read once more.
+const summaryFormat = 1
+
 // Summarize makes the entry of a live object, which is nil if absent. The verdicts of
 // earlier, which may be nil too, hold for as long as only status and bookkeeping change.
 func (c Client) Summarize(o *manifest.Object, readAt time.Time, earlier *Entry) *Entry {
@@ -161,7 +165,10 @@ func (c Client) Summarize(o *manifest.Object, readAt time.Time, earlier *Entry) 
 	wave, _ := manifest.WaveOf(o)
 	e := &Entry{ReadAt: readAt, Observed: model.Observed{
 		LiveVersion:  cluster.VersionOf(o),
+		Format:       summaryFormat,
 		Content:      c.Key.Hash(content),
+		Images:       secrets.Images(o, c.Key.Mask),
+		Unstarted:    isUnstarted(o),
 		Health:       result.Health,
 		Message:      model.Clip(result.Message),
 		ScriptFailed: scriptErr != nil,
@@ -186,6 +193,11 @@ func (c Client) Summarize(o *manifest.Object, readAt time.Time, earlier *Entry) 
 		e.Verdicts, e.DriftState = earlier.Verdicts, earlier.DriftState
 	}
 	return e
+}
+
+func isUnstarted(o *manifest.Object) bool {
+	generation, _, _ := unstructured.NestedInt64(o.Object, "status", "observedGeneration")
+	return o.GroupVersionKind().Group == "apps" && generation == 0
 }
 
 func (c Client) health(o *manifest.Object) (result health.Result, scriptErr error) {

@@ -19,6 +19,8 @@ type Comparison struct {
 	// Render is the render's id, and Reader hands out its objects.
 	Render string
 	Reader desired.Reader
+	// Images are those that the render names.
+	Images []string
 
 	Wanted, Hooks []*Item
 	// Extras are the application's own objects that the render lacks.
@@ -124,6 +126,11 @@ func (c *Comparison) Canaries() (ids []string) {
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
+
+// IsOfCanary reports whether an object is a Canary, or one that a Canary has the last word on.
+func (c *Comparison) IsOfCanary(it *Item) bool {
+	return api.IsCanaryKind(it.Key) || c.Client.children.Store.CanaryFields(c.Client.target, it.Key).Canary != ""
 }
 
 // ChildID is the id of an object that reckon keeps itself.

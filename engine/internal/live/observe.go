@@ -168,7 +168,7 @@ func (obs *Observation) diffSettings() string {
 
 // Compare compares the cluster with a render.
 func (obs *Observation) Compare(ctx context.Context, m *desired.Manifests) (*Comparison, error) {
-	c := &Comparison{Client: obs.client, Render: m.ID, Reader: m.Reader()}
+	c := &Comparison{Client: obs.client, Render: m.ID, Reader: m.Reader(), Images: m.Images}
 	var warnings []model.Condition
 	c.Wanted, warnings = obs.locate(ctx, m, m.Objects)
 	c.Hooks, _ = obs.locate(ctx, m, m.Hooks)

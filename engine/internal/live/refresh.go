@@ -62,6 +62,8 @@ func (obs *Observation) fromList(ctx context.Context, it *Item) (*Entry, error) 
 		return nil, nil
 	case err != nil:
 		return nil, err
+	case last != nil && last.Exists() && last.Format != summaryFormat:
+		return nil, nil
 	case last != nil && isReported && reported != last.LiveVersion:
 		return nil, nil
 	case last != nil && (listed == last.LiveVersion || listedAt.Before(last.ReadAt)):

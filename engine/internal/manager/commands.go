@@ -140,7 +140,7 @@ func (m *Manager) refreshSets(ctx context.Context, sets []*appset.Set, req sched
 
 // Sync makes one attempt to sync an application, or to roll it back.
 func (m *Manager) Sync(ctx context.Context, r control.Sync) (sync model.Sync, err error) {
-	if r.RollbackTo != 0 {
+	if requestOf(r).IsRollback() {
 		defer m.backUpSoon()
 	}
 	ctx, cancel := withTimeout(ctx, r.Timeout)
@@ -163,7 +163,7 @@ func (m *Manager) Sync(ctx context.Context, r control.Sync) (sync model.Sync, er
 }
 
 func requestOf(r control.Sync) plan.Request {
-	req := plan.Request{DryRun: r.DryRun, Only: r.Resources, RollbackTo: r.RollbackTo}
+	req := plan.Request{DryRun: r.DryRun, Only: r.Resources, RollbackTo: r.RollbackTo, RollbackToHealthy: r.RollbackToHealthy}
 	switch {
 	case r.Prune && r.Force:
 		req.Consent = plan.Forced
@@ -188,7 +188,7 @@ func (m *Manager) cleanUp(ctx context.Context, app *reconciler.Reconciler, conse
 
 // syncSet runs a reconcile for an operator, who may approve the removal of many children.
 func (m *Manager) syncSet(ctx context.Context, set *appset.Set, r control.Sync) (sync model.Sync, err error) {
-	if r.DryRun || r.RollbackTo != 0 || len(r.Resources) > 0 {
+	if r.DryRun || requestOf(r).IsRollback() || len(r.Resources) > 0 {
 		const format = "%s is an ApplicationSet; " +
 			"name one of its applications, or preview them with 'reckon render %[1]s'"
 		return sync, fmt.Errorf(format, r.App)

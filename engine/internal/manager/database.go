@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/podlogs"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
@@ -103,9 +104,17 @@ func (m *Manager) KeepBackups(ctx context.Context) {
 // ApplyRetention brings the history within its settings.
 func (m *Manager) ApplyRetention(ctx context.Context) error {
 	h := m.current.Load().settings.History
-	return m.store.ApplyRetention(ctx, store.Retention{
+	err := m.store.ApplyRetention(ctx, store.Retention{
 		Detail: time.Duration(h.Detail), Keep: time.Duration(h.Keep), MaxSize: int64(h.MaxSize),
 	})
+	if !h.Logs {
+		return errors.Join(err, m.logs().RemoveAll())
+	}
+	return errors.Join(err, m.logs().Sweep(func(id string) (bool, error) { return m.store.HasCause(ctx, id) }))
+}
+
+func (m *Manager) logs() podlogs.Folder {
+	return podlogs.Folder{Dir: m.dir.Logs(), Key: m.pipeline.Key}
 }
 
 // Compact applies the retention now, and writes the database afresh.

@@ -130,7 +130,7 @@ func Open(ctx context.Context, options Options) (*Manager, error) {
 }
 
 func (m *Manager) openState(ctx context.Context) error {
-	key, err := secrets.LoadKey(m.dir.Private("key"))
+	key, err := secrets.LoadKey(m.dir.Key())
 	if err != nil {
 		return err
 	}

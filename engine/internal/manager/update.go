@@ -24,8 +24,8 @@ import (
 func (m *Manager) reconcilerDependencies() reconciler.Dependencies {
 	return reconciler.Dependencies{
 		Store: m.store, Pipeline: m.pipeline, Claims: m.claims, Children: m.children, Targets: m.targets,
-		Metrics: m.metrics, Activity: &m.activity, Log: m.log,
-		Preview: m.preview, RefreshChildren: m.refreshDescendants,
+		Metrics: m.metrics, Activity: &m.activity, Log: m.log, Logs: m.logs(),
+		Preview: m.preview, RefreshChildren: m.refreshDescendants, BackUpSoon: m.backUpSoon,
 		StatusChanged: func() { schedule.Signal(m.statusChanged) },
 	}
 }

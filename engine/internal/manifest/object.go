@@ -87,6 +87,9 @@ func appendImages(images []string, value any, parentKey string) []string {
 		}
 	case map[string]any:
 		for key, child := range value {
+			if parentKey == "" && (key == "metadata" || key == "status") {
+				continue
+			}
 			if text, _ := child.(string); text != "" && isImageField(parentKey, key) {
 				images = append(images, text)
 			}

@@ -12,6 +12,9 @@ func Decide(f Facts) Decision {
 	if f.Removal != nil {
 		return decideRemoval(f)
 	}
+	if d, decided := decideRollback(f); decided {
+		return d
+	}
 	if !f.Active || !f.Policy.Automated {
 		return skip("automation is off")
 	}
@@ -59,7 +62,7 @@ func Hold(f Facts) (reason string, wake time.Duration) {
 func (f Facts) mayFollowTarget() bool {
 	moved := f.State.TargetRevision.ID != f.State.AppliedRevision.ID
 	switch {
-	case !f.Loaded || f.State.LoadError != "" || f.State.Pinned:
+	case !f.Loaded || f.State.LoadError != "" || f.State.RolledBack():
 		return false
 	case f.Staged && f.Granted:
 		return !f.CanaryHoldsRevisions

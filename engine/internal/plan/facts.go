@@ -29,6 +29,7 @@ type Facts struct {
 	// applied one. Either is nil if that comparison could not be made.
 	Target, Applied *Comparison
 	Proof           Proof
+	Trial           TrialFacts
 	// Removal is set for a child that has been pruned. Target then has each of its objects as an extra.
 	Removal *RemovalFacts
 
@@ -82,6 +83,8 @@ type Object struct {
 	Owned, Adopted bool
 	// Contested is set when another application owns it and still wants it, or the project forbids it.
 	Contested bool
+	// OfCanary is set for a Canary and its target. Only the comparison for an automatic rollback has it.
+	OfCanary bool
 	// Pending is set while the running sync has work left on it.
 	Pending bool
 	// HealIn is how long it must be left alone, because its drift keeps coming back.
@@ -105,8 +108,10 @@ type Extra struct {
 	Unavailable bool
 	// Forbidden is why the project does not let the application touch it.
 	Forbidden string
-	Claim     Claim
-	Weight    int
+	// OfCanary is as in Object.
+	OfCanary bool
+	Claim    Claim
+	Weight   int
 }
 
 // Hook is one run of a hook.
@@ -133,6 +138,8 @@ type Decision struct {
 	RunsHooks bool
 	// Pin stops automation at the revision. Removal is set when the application itself is going.
 	Pin, Removal bool
+	// Reject is the render that an automatic rollback undoes.
+	Reject model.Rejected
 	// Refusal is why the sync fails before it begins. It is started only to be recorded.
 	Refusal string
 
@@ -149,6 +156,7 @@ type Successor string
 const (
 	ByRevision Successor = "a newer revision"
 	ByOperator Successor = "an operator's sync"
+	ByRollback Successor = "an automatic rollback"
 	ByReturn   Successor = "the application's return to git"
 )
 

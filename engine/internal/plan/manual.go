@@ -22,12 +22,17 @@ type Request struct {
 	Only []model.Selector
 	// RollbackTo is the sync whose render is wanted back, or zero for the target revision.
 	RollbackTo int64
+	// RollbackToHealthy asks for the last render that was Healthy before the applied one.
+	RollbackToHealthy bool
 }
+
+// IsRollback reports whether the request is for an earlier render than the target revision.
+func (r Request) IsRollback() bool { return r.RollbackTo != 0 || r.RollbackToHealthy }
 
 // NeedsProof reports whether an operator's sync of the target revision depends on what the other applications want.
 func (r Request) NeedsProof(f Facts) bool {
 	switch {
-	case f.Target == nil || r.RollbackTo != 0:
+	case f.Target == nil || r.IsRollback():
 		return false
 	case f.Removal != nil:
 		return len(f.Target.Extras) > 0
@@ -99,7 +104,7 @@ func Manual(f Facts, r Request) (Decision, error) {
 // Under automation it pins the application there, and prunes as automation would.
 func Rollback(f Facts, r Request, revision model.Rendered, c *Comparison) (Decision, error) {
 	prunes := Prunable(f, c, r.Consent)
-	if f.Target != nil && !f.State.Pinned && r.Consent != Forced {
+	if f.Target != nil && !f.State.RolledBack() && r.Consent != Forced {
 		// A rollback needs no git, and so has no proof. What git has dropped too may be on its way to another
 		// application.
 		prunes = slices.DeleteFunc(prunes, func(e Extra) bool {

@@ -38,7 +38,7 @@ func NeedsProof(f Facts) bool {
 		return false
 	case f.Removal != nil:
 		return len(f.Target.Extras) > 0
-	case !f.Policy.Automated || !f.Loaded || f.State.LoadError != "" || f.State.Pinned:
+	case !f.Policy.Automated || !f.Loaded || f.State.LoadError != "" || f.State.RolledBack():
 		return false
 	}
 	return f.Target.contested() || f.Policy.Prune && len(PruneCandidates(f, f.Target, f.approval())) > 0
@@ -157,7 +157,7 @@ func TooLarge(pruned, had, wanted int) bool {
 
 // HeldPrune is the number of objects whose automated prune waits for an operator.
 func HeldPrune(f Facts) int {
-	if !f.Policy.Automated || !f.Policy.Prune || f.Policy.AllowEmpty || f.State.Pinned {
+	if !f.Policy.Automated || !f.Policy.Prune || f.Policy.AllowEmpty || f.State.RolledBack() {
 		return 0
 	}
 	_, wanted := f.Target.size()

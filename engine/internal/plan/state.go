@@ -16,7 +16,7 @@ func OnTarget(state model.AppState, target string) model.AppState {
 	}
 	state.Target = target
 	state.Complete, state.HooksRunning = false, false
-	state.Failure = model.Failure{}
+	state.Failure, state.Trial = model.Failure{}, model.Trial{}
 	state.PruneBase, state.PruneSince = 0, 0
 	return state
 }
@@ -28,11 +28,12 @@ func AfterRestore(state model.AppState, lastRender string, now time.Time) model.
 	if state.TargetRevision.ID == lastRender && state.AppliedRevision.ID == lastRender {
 		return state
 	}
-	if state.Pinned {
+	if state.RolledBack() {
 		state.Suspension = model.Period{Since: model.TimeOf(now)}
 	}
 	state.TargetRevision, state.AppliedRevision = model.Rendered{}, model.Rendered{}
 	state.Complete, state.Pinned = false, false
+	state.Trial, state.Rejected = model.Trial{}, model.Rejected{}
 	state.LoadError = ""
 	state.Failure = model.Failure{}
 	return state
@@ -41,7 +42,9 @@ func AfterRestore(state model.AppState, lastRender string, now time.Time) model.
 // AfterLoad makes a render the target revision. dropped lists the application's objects
 // that the last target had and this one lacks. Only the source and the configuration may
 // take an object away, so if they are unchanged those objects are retained.
-func AfterLoad(state model.AppState, loaded model.Rendered, dropped []model.ResourceKey) model.AppState {
+// rotated is set if the render differs only in the values of secrets.
+func AfterLoad(state model.AppState, loaded model.Rendered, dropped []model.ResourceKey, rotated bool) model.AppState {
+	state.Rejected = stillRejected(state.Rejected, loaded, rotated)
 	if loaded.SameSource(state.TargetRevision) {
 		all := slices.Concat(state.Retained, dropped)
 		slices.SortFunc(all, model.ResourceKey.Compare)
@@ -62,6 +65,7 @@ func UpdateState(f Facts) model.AppState {
 		return state
 	}
 	state = settleFailure(state, f.Target)
+	state = settleTrial(state, f)
 
 	// The size is noted when objects first wait to be pruned, so that later additions cannot lift a hold.
 	waiting := weigh(Prunable(f, f.Target, Asked))
@@ -121,6 +125,7 @@ func NextHookRun(state model.AppState, render string, now time.Time) int64 {
 // place where a revision is taken up. hookRun is zero for a sync that runs no hooks.
 func BeginSync(state model.AppState, d Decision, hookRun int64) model.AppState {
 	if d.FullSync {
+		state = beginTrial(state, d)
 		if d.Revision.ID != state.AppliedRevision.ID {
 			state.Failure = model.Failure{}
 		}

@@ -18,10 +18,10 @@ func TestOnlyTheSourceTakesAnObjectAway(t *testing.T) {
 	dropped := []model.ResourceKey{old.Key}
 	state := model.AppState{TargetRevision: revision("a", "1")}
 
-	state = AfterLoad(state, revision("b", "1"), dropped)
+	state = AfterLoad(state, revision("b", "1"), dropped, false)
 	check.Equal(t, "retained when the same commit renders less", state.Retained, dropped)
 
-	state = AfterLoad(state, revision("c", "2"), nil)
+	state = AfterLoad(state, revision("c", "2"), nil, false)
 	check.Equal(t, "retained after the next commit", len(state.Retained), 0)
 }
 

@@ -53,6 +53,7 @@ func (d describer) otherConditions(compared model.SyncStatus, health model.Healt
 		d.addWaits(&c, compared)
 	} else {
 		d.addHolds(&c, compared)
+		d.addRollback(&c)
 		d.addWaits(&c, compared)
 		d.addFailures(&c, compared)
 		d.addPrunes(&c)

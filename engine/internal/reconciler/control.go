@@ -18,9 +18,11 @@ func (r *Reconciler) Suspend(ctx context.Context, length time.Duration) error {
 	return r.changeState(ctx, func(state *model.AppState) { state.Suspension = suspension })
 }
 
-// Resume ends a suspension and a pin.
+// Resume ends a suspension and a pin, and lets a revision that was rolled back be tried again.
 func (r *Reconciler) Resume(ctx context.Context) error {
-	return r.changeState(ctx, func(state *model.AppState) { state.Suspension, state.Pinned = model.Period{}, false })
+	return r.changeState(ctx, func(state *model.AppState) {
+		state.Suspension, state.Pinned, state.Rejected = model.Period{}, false, model.Rejected{}
+	})
 }
 
 // changeState stores a change, and returns once a comparison that shows it has been recorded.

@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/claims"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/diagnose"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
@@ -156,7 +157,9 @@ func (d *detached) run(ctx context.Context, trigger model.Trigger) (model.Sync, 
 
 	result := s.sync.Run(ctx, s.record.ID, d)
 	s.absorbUpdates(&d.memory, func(syncer.Update) {})
-	s.end(&d.memory, result)
+	if err := s.end(&d.memory, result); err != nil {
+		d.deps.Log.Warn(manifestsNotKept, "id", s.record.ID, "error", err)
+	}
 	err = d.save(func(c model.AppChange) error { return s.saveEnd(d.deps, c) })
 	return s.record, err
 }
@@ -228,6 +231,9 @@ func (d *detached) Wants(model.ResourceKey) bool { return false }
 func (d *detached) RefreshChildren() { d.deps.RefreshChildren(d.config.App.Name) }
 
 func (d *detached) Resumed(context.Context) *live.Cache { return nil }
+
+// HookEnded looks for no cause, since the application has no status that could show one.
+func (d *detached) HookEnded(context.Context, diagnose.Subject) {}
 
 func (d *detached) StepChanged(u syncer.Update) {
 	d.mu.Lock()

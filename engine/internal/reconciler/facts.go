@@ -18,8 +18,10 @@ type decisionInput struct {
 	observation *observation
 	facts       plan.Facts
 	builder     factBuilder
-	// target and applied are nil where there is no such comparison.
-	target, applied *syncInput
+	// These are nil where there is no such comparison.
+	target, applied, fallback *syncInput
+	// relapsed is set if the applied revision has just turned out not to be Healthy after all.
+	relapsed bool
 }
 
 // syncInput is one comparison in the two forms that a sync rests on: the
@@ -36,6 +38,9 @@ type syncInput struct {
 func (s *decisionInput) syncInputFor(d plan.Decision) *syncInput {
 	if d.Removal || d.Revision.ID == s.target.live.Render {
 		return s.target
+	}
+	if s.fallback != nil && d.Revision.ID == s.fallback.live.Render {
+		return s.fallback
 	}
 	return s.applied
 }
@@ -70,8 +75,11 @@ func (r *Reconciler) gatherFacts(o *observation) *decisionInput {
 		f.Removal = r.removalFacts(o)
 	}
 
+	f.Trial = r.trialFacts(s)
+	s.relapsed = plan.HasRelapsed(*f)
 	f.State = plan.UpdateState(*f)
 	r.memory.state = f.State
+	r.followTrial(*f)
 	return s
 }
 

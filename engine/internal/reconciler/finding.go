@@ -6,6 +6,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/children"
+	"github.com/reckon-cd/reckon/engine/internal/diagnose"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/store/model"
@@ -20,6 +21,7 @@ type describer struct {
 	syncs        *syncState
 	cleanups     *cleanupState
 	board        *children.Board
+	causes       *diagnose.Tracker
 	// proof may be nil.
 	proof *proof
 	// cleanupWaits says why a cleanup must wait, if the application has some health.
@@ -30,7 +32,7 @@ func (r *Reconciler) describer(s *decisionInput, d plan.Decision) describer {
 	return describer{
 		name: r.name, target: r.target.Name(), config: r.config, input: s, decision: d,
 		syncs: &r.syncs, cleanups: &r.cleanups, board: r.deps.Children.Board, proof: r.proof,
-		cleanupWaits: r.cleanupWaits,
+		causes: &r.causes.tracker, cleanupWaits: r.cleanupWaits,
 	}
 }
 
@@ -48,6 +50,7 @@ func (d describer) finding() model.Finding {
 	if d.input.target != nil {
 		f.Resources, o.Sync = d.resources()
 		o.Health, o.Unobserved = d.health(), false
+		f.Causes, f.Images, f.Relapsed = d.causes.Causes(), d.images(), d.input.relapsed
 	}
 	compared := o.Sync
 
@@ -104,7 +107,8 @@ func (d describer) resource(it *live.Item) model.Resource {
 		}
 	}
 
-	r := model.Resource{ResourceKey: it.Key, Sync: model.OutOfSync, Health: it.Live.Health, Message: it.Live.Message}
+	r := model.Resource{ResourceKey: it.Key, Sync: model.OutOfSync}
+	r.Health, r.Message = healthOf(it, d.causes)
 	switch verdict := it.Verdict(); {
 	case it.IsExtra():
 		r.Difference = model.Extra
@@ -133,7 +137,8 @@ func (d describer) health() model.Health {
 		case it.Err != nil && !it.Forbidden():
 			return model.HealthUnknown
 		case it.Exists() && !it.Live.IgnoreHealth:
-			worst = worst.Worse(it.Live.Health)
+			health, _ := healthOf(it, d.causes)
+			worst = worst.Worse(health)
 		}
 		anyExists = anyExists || it.Exists()
 	}
@@ -141,4 +146,15 @@ func (d describer) health() model.Health {
 		return model.Missing
 	}
 	return worst
+}
+
+// images lists those that the live objects name.
+func (d describer) images() (images []string) {
+	for _, it := range d.shown() {
+		if it.Exists() {
+			images = append(images, it.Live.Images...)
+		}
+	}
+	slices.Sort(images)
+	return slices.Compact(images)
 }

@@ -102,7 +102,8 @@ func (r *Reconciler) setTargetRevision(result desired.Result) {
 	if result.Revision.ID != r.memory.stored.TargetRevision.ID {
 		r.memory.edits = result.Edits
 	}
-	r.memory.state = plan.AfterLoad(r.memory.state, result.Revision, r.dropped(result.Manifests))
+	rotated := slices.ContainsFunc(r.memory.edits, func(e model.Edit) bool { return e.Kind == model.Rotated })
+	r.memory.state = plan.AfterLoad(r.memory.state, result.Revision, r.dropped(result.Manifests), rotated)
 	r.keepManifests(result.Manifests)
 	r.protectRenders()
 }
@@ -137,6 +138,9 @@ func rendersOf(state model.AppState) []string {
 	ids := []string{state.TargetRevision.ID, state.AppliedRevision.ID}
 	for _, synced := range state.Synced {
 		ids = append(ids, synced.ID)
+	}
+	for _, healthy := range state.Healthy {
+		ids = append(ids, healthy.ID)
 	}
 	return ids
 }

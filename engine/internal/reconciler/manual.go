@@ -24,7 +24,7 @@ const turnRetry = 2 * time.Second
 func (r *Reconciler) Sync(ctx context.Context, req plan.Request) (model.Sync, error) {
 	o := syncRequest{Request: req}
 	r.Raise(Observing)
-	if req.RollbackTo != 0 {
+	if req.IsRollback() {
 		r.refreshClaims(ctx)
 	}
 	s, err := r.awaitTurn(ctx, o)
@@ -56,7 +56,7 @@ func (r *Reconciler) awaitTurn(ctx context.Context, o syncRequest) (*runningSync
 		defer r.inbox.post(operatorsChanged(-1))
 	}
 	o.abandoned = func() bool { return ctx.Err() != nil }
-	for needsLoad := o.RollbackTo == 0; ; {
+	for needsLoad := !o.IsRollback(); ; {
 		asked := time.Now()
 		if needsLoad {
 			o.proofDeadline = asked.Add(claims.Patience + proofGrace)
@@ -77,7 +77,7 @@ func (r *Reconciler) awaitTurn(ctx context.Context, o syncRequest) (*runningSync
 		select {
 		case <-result.progressed:
 			// The revision that was the latest may not be so any longer.
-			needsLoad = result.blockedBy != 0 && o.RollbackTo == 0
+			needsLoad = result.blockedBy != 0 && !o.IsRollback()
 		case <-time.After(turnRetry):
 			needsLoad = false
 		case <-ctx.Done():

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/live"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/syncer"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -17,10 +18,11 @@ type memory struct {
 	known  live.Known
 
 	// stored is the state as the store has it. The rest has yet to be stored.
-	stored  model.AppState
-	edits   []model.Edit
-	own     []model.InventoryEntry
-	release []model.ResourceKey
+	stored   model.AppState
+	edits    []model.Edit
+	own      []model.InventoryEntry
+	release  []model.ResourceKey
+	deployed []model.Deployment
 }
 
 func newMemory(remembered model.AppChange, target string) memory {
@@ -52,7 +54,9 @@ func (m *memory) absorb(u syncer.Update) {
 	case !u.Live.Exists():
 		m.release = append(m.release, key)
 	}
-	if !isHook {
+	if isHook {
+		m.state = plan.AfterHookStarted(m.state)
+	} else {
 		m.known.Cache.Put(key, u.Live)
 	}
 	if markedOrGone := u.Step.Action != model.Prune || !u.Live.Exists(); markedOrGone {
@@ -71,20 +75,21 @@ func (m *memory) endTakeOvers(keys ...model.ResourceKey) {
 // change returns what brings the store up to date, with state in place of the present one.
 func (m *memory) change(state model.AppState) model.AppChange {
 	return model.AppChange{
-		State: state, Target: m.target, Edits: m.edits, Own: m.own, Release: m.release,
+		State: state, Target: m.target, Edits: m.edits, Own: m.own, Release: m.release, Deployed: m.deployed,
 		Observed: m.known.Cache.Unsaved(live.DriftRepeated),
 	}
 }
 
 // differs reports whether a change has more for the store than observations.
 func (m *memory) differs(change model.AppChange) bool {
-	return len(change.Edits)+len(change.Own)+len(change.Release) > 0 || !reflect.DeepEqual(change.State, m.stored)
+	unsaved := len(change.Edits) + len(change.Own) + len(change.Release) + len(change.Deployed)
+	return unsaved > 0 || !reflect.DeepEqual(change.State, m.stored)
 }
 
 // saved notes that the store has taken a change.
 func (m *memory) saved(change model.AppChange) {
 	m.state, m.stored = change.State, change.State
-	m.edits, m.own, m.release = nil, nil, nil
+	m.edits, m.own, m.release, m.deployed = nil, nil, nil, nil
 	m.known.Cache.MarkSaved(change.Observed)
 }
 

@@ -44,7 +44,11 @@ type observation struct {
 	live    live.Request
 	// target is for the target revision or, in a removal, for a render with only hooks. applied is used when the
 	// applied revision is another and matters, and rollback for the render that an operator wants back.
-	target, applied, rollback renderComparison
+	// fallback is for the render that an automatic rollback would go to.
+	target, applied, rollback, fallback renderComparison
+	examination                         examination
+	// onTrial is set if the time in which the cluster can be seen is being counted.
+	onTrial bool
 	// pinned is set when drift is what departs from the applied revision.
 	pinned bool
 
@@ -123,7 +127,9 @@ func (r *Reconciler) hasSomethingToCompare() bool {
 }
 
 func (r *Reconciler) newObservation(req *request) *observation {
-	o := &observation{request: req, pinned: r.memory.state.Pinned && r.config.Removal == nil}
+	o := &observation{request: req, pinned: r.memory.state.RolledBack() && r.config.Removal == nil}
+	o.examination = r.newExamination(req)
+	o.onTrial = plan.OnTrial(r.memory.state, r.config.RollbackDeadline())
 	if r.config.Removal != nil {
 		req.Fresh = true
 	}
@@ -164,11 +170,14 @@ func (r *Reconciler) chooseRenders(o *observation) {
 		o.target.manifests, o.target.err = r.manifests(state.TargetRevision.ID)
 	}
 	appliedIsOther := state.AppliedRevision.ID != "" && state.AppliedRevision.ID != state.TargetRevision.ID
-	if appliedIsOther && (state.Pinned || r.automates()) {
+	if appliedIsOther && (state.RolledBack() || state.Trial.Open() || r.automates()) {
 		o.applied.manifests, o.applied.err = r.manifests(state.AppliedRevision.ID)
 	}
-	if asked := o.request.operator; asked != nil && asked.RollbackTo != 0 {
-		asked.revision, o.rollback.err = r.renderOfSync(r.loop.jobContext, asked.RollbackTo)
+	if plan.IsOverdue(state, r.config.RollbackDeadline()) {
+		o.fallback.manifests, o.fallback.err = r.manifests(plan.LastHealthy(state).ID)
+	}
+	if asked := o.request.operator; asked != nil && asked.IsRollback() {
+		asked.revision, o.rollback.err = r.renderToRollBackTo(r.loop.jobContext, asked.Request)
 		if o.rollback.err == nil {
 			o.rollback.manifests, o.rollback.err = r.manifests(asked.revision.ID)
 		}
@@ -177,7 +186,8 @@ func (r *Reconciler) chooseRenders(o *observation) {
 
 // automates reports whether the reconciler may start a sync that nobody has asked for.
 func (r *Reconciler) automates() bool {
-	return r.loop.mode >= OneShot && (r.config.App.Sync.Automated || r.config.Removal != nil)
+	config := r.config
+	return r.loop.mode >= OneShot && (config.App.Sync.Automated || config.Removal != nil || config.RollbackDeadline() > 0)
 }
 
 // since says how old a shared list may be for a request.
@@ -198,7 +208,7 @@ func (r *Reconciler) since(req schedule.Request) schedule.Since {
 // make runs in a job. Its error means that the cluster could not be compared at all.
 func (o *observation) make(ctx context.Context, observer live.Observer) error {
 	// The first comparison to read an object decides what counts as its drift.
-	order := []*renderComparison{&o.target, &o.applied, &o.rollback}
+	order := []*renderComparison{&o.target, &o.applied, &o.rollback, &o.fallback}
 	if o.pinned {
 		order[0], order[1] = order[1], order[0]
 	}
@@ -208,6 +218,12 @@ func (o *observation) make(ctx context.Context, observer live.Observer) error {
 	}
 
 	progress.Report(ctx, "comparing %s", o.live.Config.App.Name)
+	if o.onTrial {
+		// A woken comparison may make no request, and would then take a cluster that has gone for one in sight.
+		if _, err := o.live.Target.Connect(ctx, schedule.Within(time.Second)); err != nil {
+			return err
+		}
+	}
 	seen, err := observer.Observe(ctx, o.live)
 	if err != nil {
 		o.rollback.err = cmp.Or(o.rollback.err, err)
@@ -222,6 +238,9 @@ func (o *observation) make(ctx context.Context, observer live.Observer) error {
 		seen.SettleDrift(o.target.result)
 	}
 	o.known, o.drifts = seen.Known, seen.Drifts
+	if o.target.result != nil {
+		o.examination.make(ctx, o.target.result, o.applied.result, o.request.At)
+	}
 
 	if len(o.drifts) > 0 && o.live.MaySync && !o.request.Fresh {
 		// A heal may then follow at once, with no new list.

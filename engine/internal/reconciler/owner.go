@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/diagnose"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/syncer"
@@ -17,6 +18,7 @@ type syncOwner struct {
 	reconciler *Reconciler
 	sync       *runningSync
 	claims     otherClaims
+	examiner   diagnose.Examiner
 }
 
 func (o syncOwner) Config() *api.AppConfig { return o.reconciler.Config() }
@@ -37,6 +39,32 @@ type stepChanged struct {
 }
 
 func (m stepChanged) deliver(*Reconciler) { m.sync.updates = append(m.sync.updates, m.update) }
+
+// HookEnded examines a hook that has failed. It does so on the sync's goroutine, which may be about to delete the hook.
+func (o syncOwner) HookEnded(ctx context.Context, hook diagnose.Subject) {
+	ended := hookEnded{hook: hook}
+	if hook.Degraded != nil {
+		ended.reports = withComparisons(o.examiner, o.sync.input.live).Examine(ctx, []diagnose.Subject{hook})
+	}
+	o.reconciler.inbox.post(ended)
+}
+
+// hookEnded has no report if the hook has succeeded.
+type hookEnded struct {
+	hook    diagnose.Subject
+	reports []diagnose.Report
+}
+
+func (m hookEnded) deliver(r *Reconciler) {
+	// A running observation may have examined the hook before it ended.
+	r.invalidateObservation()
+	if len(m.reports) == 0 {
+		r.causes.tracker.EndOf(m.hook, time.Now())
+	}
+	for _, report := range m.reports {
+		r.noteReport(report)
+	}
+}
 
 func (o syncOwner) AddSteps(ctx context.Context, steps []model.Step, entries []model.InventoryEntry) error {
 	reply := make(chan error, 1)

@@ -8,6 +8,7 @@ import (
 // what is due. again is set if the decision needs a newer look at the cluster.
 func (r *Reconciler) reconcile(o *observation) (again bool, err error) {
 	r.updateCache(o)
+	r.updateCauses(o)
 	s := r.gatherFacts(o)
 
 	// If git has dropped an object, the other applications are asked whether they want it.
@@ -60,6 +61,7 @@ func (r *Reconciler) act(s *decisionInput, d plan.Decision) error {
 	r.wakeIn(d.Wake)
 	r.wakeIn(s.facts.Proof.Grace)
 	r.wakeIn(r.syncs.stuckIn())
+	r.wakeIn(plan.TrialWake(s.facts))
 	if d.Supersede != "" {
 		r.syncs.main.sync.Supersede(d.Supersede)
 	}

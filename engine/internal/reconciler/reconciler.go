@@ -18,10 +18,12 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/claims"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/diagnose"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/podlogs"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/targets"
 	"github.com/reckon-cd/reckon/store"
@@ -39,6 +41,7 @@ type Dependencies struct {
 	Children children.Tree
 	Targets  *targets.Registry
 	Metrics  *monitor.Metrics
+	Logs     podlogs.Folder
 	Activity *schedule.Activity
 	Log      *slog.Logger
 
@@ -46,6 +49,8 @@ type Dependencies struct {
 	Preview claims.Previewer
 	// RefreshChildren has an application's descendants compared, if no schedule does that. It must not block.
 	RefreshChildren func(parent string)
+	// BackUpSoon is called after a decision that git does not hold, and which a recovery must not undo.
+	BackUpSoon func()
 	// StatusChanged is called when a comparison has found something new. It must not block.
 	StatusChanged func()
 }
@@ -94,6 +99,9 @@ type Reconciler struct {
 	syncs    syncState
 	history  historyState
 	cleanups cleanupState
+	causes   causeState
+	// countingSince is when a revision on trial was last seen to fail, or zero if that time does not count.
+	countingSince time.Time
 }
 
 // definition is a configuration, with the claimant that speaks for it.
@@ -114,6 +122,10 @@ func Start(ctx context.Context, deps Dependencies, config *api.AppConfig, target
 	if err != nil {
 		return nil, err
 	}
+	openCauses, err := deps.Store.OpenCauses(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 
 	r := &Reconciler{
 		name: name, target: orUnreachable(target, config), deps: deps, log: deps.Log.With("app", name),
@@ -124,6 +136,7 @@ func Start(ctx context.Context, deps Dependencies, config *api.AppConfig, target
 	r.loop.trouble = logonce.New(r.log, slog.LevelError, "comparison failed")
 	r.syncs.progressed = make(chan struct{})
 	r.cleanups.pending = pendingCleanups
+	r.causes.tracker = diagnose.NewTracker(openCauses)
 
 	last := r.loader.Last()
 	remembered.State = recall(remembered.State, r.target.Name(), last)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/claims"
+	"github.com/reckon-cd/reckon/engine/internal/diagnose"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/syncer"
@@ -51,6 +52,7 @@ func describe(c *live.Comparison, state model.AppState, claim plan.Claim) model.
 	}
 	d := describer{
 		name: "shop", target: "home", config: config, input: input, syncs: &syncState{}, cleanups: &cleanupState{},
+		causes: &diagnose.Tracker{},
 	}
 	return d.finding().Outcome
 }

@@ -29,7 +29,9 @@ func (r *Reconciler) record(s *decisionInput, d plan.Decision) error {
 	finding := r.describer(s, d).finding()
 	released := r.forgetGone(s)
 
+	r.catchUpOnManifests(s)
 	state := r.memory.state
+	state.ClusterSchedule = r.config.App.Polls(r.config.Settings.Schedules).Cluster.String()
 	state.Removal = manifest.RemovalOptions(r.config.App)
 	if summary := finding.Outcome.Summary(); state.Notified == nil || *state.Notified != summary {
 		finding.Receivers = monitor.Receivers(r.deps.Pipeline.Key, r.config.Settings.Notifications)
@@ -79,6 +81,7 @@ func (r *Reconciler) writeFinding(finding model.Finding, change model.AppChange,
 // recorded notes that the store has taken a finding.
 func (r *Reconciler) recorded(finding model.Finding) {
 	r.logChange(finding.Outcome)
+	r.logNewCauses(finding.Causes)
 	if !sameFinding(r.history.last, finding, sameValues) {
 		r.deps.StatusChanged()
 	}
@@ -117,6 +120,10 @@ func (r *Reconciler) onlyDriftRepeats(finding model.Finding, state model.AppStat
 // sameFinding compares two findings, and their objects' fields with sameFields. last may be nil.
 func sameFinding(last *model.Finding, now model.Finding, sameFields func(a, b []model.FieldDiff) bool) bool {
 	if last == nil || !reflect.DeepEqual(last.Outcome, now.Outcome) {
+		return false
+	}
+	sameCause := func(a, b model.Cause) bool { return a.ID == b.ID }
+	if !slices.EqualFunc(last.Causes, now.Causes, sameCause) || !slices.Equal(last.Images, now.Images) || now.Relapsed {
 		return false
 	}
 	return slices.EqualFunc(last.Resources, now.Resources, func(a, b model.Resource) bool {
@@ -160,6 +167,15 @@ func (r *Reconciler) logChange(now model.Outcome) {
 		log.Warn("state")
 	} else {
 		log.Info("state")
+	}
+}
+
+func (r *Reconciler) logNewCauses(causes []model.Cause) {
+	for _, cause := range causes {
+		isIt := func(c model.Cause) bool { return c.ID == cause.ID }
+		if last := r.history.last; last == nil || !slices.ContainsFunc(last.Causes, isIt) {
+			r.log.Warn("cause", "object", cause.ResourceKey.String(), "reason", cause.Reason, "message", cause.Message)
+		}
 	}
 }
 

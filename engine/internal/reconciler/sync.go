@@ -28,6 +28,8 @@ type runningSync struct {
 	// record is its row in the history, and updates are the steps' reports that are not in it yet.
 	record  model.Sync
 	updates []syncer.Update
+	// written holds the objects that it has written or deleted, and whose manifests are not in memory yet.
+	written map[model.ResourceKey]bool
 	// wait is set while it only waits. writingSince and waitingSince are when it last began to do each.
 	wait                       *syncer.Wait
 	writingSince, waitingSince time.Time
@@ -51,7 +53,11 @@ func newSync(deps Dependencies, job syncer.Job, b *syncInput, config *api.AppCon
 	return &runningSync{
 		sync: syncer.New(job), decision: d, input: b, config: config,
 		began: time.Now(), writingSince: time.Now(), outcome: make(chan syncOutcome, 1),
-		record: model.Sync{App: config.App.Name, Trigger: d.Trigger, Revision: d.Revision.Commit.SHA},
+		written: map[model.ResourceKey]bool{},
+		record: model.Sync{
+			App: config.App.Name, Trigger: d.Trigger, Revision: d.Revision.Commit.SHA,
+			Images: append([]string{}, b.live.Images...),
+		},
 	}
 }
 
@@ -79,19 +85,26 @@ func (s *runningSync) saveIntent(deps Dependencies, change model.AppChange) erro
 func (s *runningSync) absorbUpdates(m *memory, each func(syncer.Update)) {
 	for _, u := range s.updates {
 		s.record.Resources[u.Position] = u.Step
+		if u.Step.Result == model.Done && u.Step.Action != model.RunHook {
+			s.written[u.Step.ResourceKey] = true
+		}
 		each(u)
 		m.absorb(u)
 	}
 	s.updates = nil
 }
 
-// end takes the sync's result into its record and into memory.
-func (s *runningSync) end(m *memory, result syncer.Result) {
+// end takes the sync's result into its record and into memory. An error means only that its manifests are not kept.
+func (s *runningSync) end(m *memory, result syncer.Result) error {
 	s.record.Phase, s.record.Message, s.record.Resources = result.Phase, result.Message, result.Steps
 	m.release = append(m.release, result.GoneHooks...)
 	m.state = plan.EndSync(m.state, plan.Ended{
 		Decision: s.decision, Sync: s.record, RanHooks: s.runsHooks(), HistoryLimit: s.config.App.HistoryLimit,
 	})
+	if s.decision.FullSync && result.Phase == model.Succeeded {
+		return m.noteDeployed(s.input.live)
+	}
+	return m.noteWritten(s)
 }
 
 // saveEnd stores how the sync has ended, together with a change.
@@ -129,7 +142,7 @@ func (r *Reconciler) prepareSync(d plan.Decision, b *syncInput) *runningSync {
 // startSync makes the intent durable, and only then lets the sync touch the cluster.
 // The revision is taken up in the same transaction. The sync outlives ctx.
 func (r *Reconciler) startSync(ctx context.Context, d plan.Decision, b *syncInput) (*runningSync, error) {
-	s := r.prepareSync(d, b)
+	s, former := r.prepareSync(d, b), r.memory.state.AppliedRevision.ID
 	err := r.save(s.stateAtStart(r.memory.state), func(change model.AppChange) error {
 		return s.saveIntent(r.deps, change)
 	})
@@ -137,9 +150,15 @@ func (r *Reconciler) startSync(ctx context.Context, d plan.Decision, b *syncInpu
 		return nil, err
 	}
 	r.syncs.add(s)
+	if r.memory.state.AppliedRevision.ID != former {
+		r.causes.tracker.End(time.Now(), func(c model.Cause) bool { return c.Hook })
+	}
+	if d.Trigger == model.AutoRollback {
+		r.deps.BackUpSoon()
+	}
 
 	ctx, s.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	id, owner := s.record.ID, syncOwner{reconciler: r, sync: s, claims: r.otherClaims()}
+	id, owner := s.record.ID, syncOwner{reconciler: r, sync: s, claims: r.otherClaims(), examiner: r.examiner()}
 	r.startJob(func() message {
 		defer s.cancel(nil)
 		result := s.sync.Run(ctx, id, owner)
@@ -159,7 +178,9 @@ func (m syncEnded) deliver(r *Reconciler) {
 	s := m.sync
 	r.syncs.remove(s)
 	r.absorbUpdates(s)
-	s.end(&r.memory, m.result)
+	if err := s.end(&r.memory, m.result); err != nil {
+		r.log.Warn(manifestsNotKept, "id", s.record.ID, "error", err)
+	}
 	r.announceProgress()
 	if s.record.Phase == model.Failed {
 		pause := plan.RetryPause(s.config.App.Sync.Retry, r.memory.state.Failure.Count)
@@ -229,6 +250,9 @@ func (r *Reconciler) saveSyncProgress() error {
 
 func (r *Reconciler) saveProgress(s *runningSync) error {
 	r.absorbUpdates(s)
+	if err := r.memory.noteWritten(s); err != nil {
+		r.log.Warn(manifestsNotKept, "id", s.record.ID, "error", err)
+	}
 	return r.save(r.memory.state, func(change model.AppChange) error {
 		return r.deps.Store.UpdateSync(&s.record, change)
 	})

@@ -84,7 +84,7 @@ func (r *Reconciler) startRequestedSync(s *decisionInput) {
 }
 
 func (r *Reconciler) planRequestedSync(o *syncRequest, s *decisionInput) (plan.Decision, *syncInput, error) {
-	if o.RollbackTo != 0 {
+	if o.IsRollback() {
 		return r.planRollback(o, s)
 	}
 
@@ -125,6 +125,17 @@ func (r *Reconciler) planRollback(o *syncRequest, s *decisionInput) (plan.Decisi
 	return decision, input, err
 }
 
+func (r *Reconciler) renderToRollBackTo(ctx context.Context, req plan.Request) (model.Rendered, error) {
+	if !req.RollbackToHealthy {
+		return r.renderOfSync(ctx, req.RollbackTo)
+	}
+	if healthy := plan.LastHealthy(r.memory.state); healthy.ID != "" {
+		return healthy, nil
+	}
+	const format = "no earlier revision is known to have been Healthy; name one of these syncs: %s"
+	return model.Rendered{}, fmt.Errorf(format, r.rollbackChoices())
+}
+
 // renderOfSync returns the revision that an earlier sync applied.
 func (r *Reconciler) renderOfSync(ctx context.Context, id int64) (model.Rendered, error) {
 	cached := r.memory.state.Synced
@@ -145,9 +156,13 @@ func (r *Reconciler) renderOfSync(ctx context.Context, id int64) (model.Rendered
 		err = fmt.Errorf("the render of sync %d is not kept (see revisionHistoryLimit)", id)
 	}
 
+	return model.Rendered{}, fmt.Errorf("%w; it can go back to: %s", err, r.rollbackChoices())
+}
+
+func (r *Reconciler) rollbackChoices() string {
 	var choices []string
-	for _, render := range cached {
+	for _, render := range r.memory.state.Synced {
 		choices = append(choices, fmt.Sprintf("%d (%s)", render.Sync, short(render.Rendered)))
 	}
-	return model.Rendered{}, fmt.Errorf("%w; it can go back to: %s", err, cmp.Or(strings.Join(choices, ", "), "none"))
+	return cmp.Or(strings.Join(choices, ", "), "none")
 }

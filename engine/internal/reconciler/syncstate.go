@@ -79,7 +79,7 @@ func (st *syncState) describeMain() *plan.Running {
 	}
 	return &plan.Running{
 		Render: s.input.live.Render, Removal: s.decision.Removal,
-		Waiting: s.wait != nil, OnHook: s.wait != nil && s.wait.OnHook,
+		Waiting: s.wait != nil, OnHook: s.wait != nil && len(s.wait.Hooks) > 0,
 	}
 }
 

@@ -134,3 +134,14 @@ type instant struct {
 	wall   time.Time
 	steady time.Duration
 }
+
+// AfterRuns returns the time by which the schedule has fired a number of times since a moment.
+func (s Schedule) AfterRuns(since time.Time, runs int) time.Time {
+	if s.every > 0 {
+		return since.Add(time.Duration(runs) * s.every)
+	}
+	for range runs {
+		since = s.cron.Next(since)
+	}
+	return since
+}

@@ -33,15 +33,20 @@ type Key struct {
 
 // LoadKey reads the key at path, and creates one if there is none.
 func LoadKey(path string) (*Key, error) {
-	seed, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		seed = newSeed()
-		err = durable.WriteFile(path, seed, 0o600)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := durable.WriteFile(path, newSeed(), 0o600); err != nil {
+			return nil, fmt.Errorf("create the node's key: %w", err)
+		}
 	}
+	return ReadKey(path)
+}
+
+// ReadKey reads the key at path.
+func ReadKey(path string) (*Key, error) {
+	seed, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("load the node's key: %w", err)
 	}
-
 	if len(seed) != keySize {
 		const format = "the node's key %s is damaged; restore it, or remove it and let reckon render everything again"
 		return nil, fmt.Errorf(format, path)

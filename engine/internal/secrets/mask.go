@@ -22,6 +22,26 @@ var (
 	dataKey = regexp.MustCompile(`\b(data|stringData)["']?\s*:`)
 )
 
+// MayHold reports whether MaskObject could find anything to mask in an object.
+func MayHold(o *manifest.Object) bool {
+	return len(FieldsOf(o)) > 0 || manifest.IsSecret(o) || isApplication(o)
+}
+
+func isApplication(o *manifest.Object) bool {
+	return strings.HasPrefix(o.GetAPIVersion(), "argoproj.io/") && strings.HasPrefix(o.GetKind(), "Application")
+}
+
+// Images lists the container images in an object, in order. One that comes from a secret is masked.
+func Images(o *manifest.Object, mask func(string) string) []string {
+	if len(FieldsOf(o)) > 0 {
+		o = o.DeepCopy()
+		MaskObject(o, mask)
+	}
+	images := manifest.Images(o)
+	slices.Sort(images)
+	return slices.Compact(images)
+}
+
 // MaskObject replaces, in place, each secret value in an object by mask's result.
 func MaskObject(o *manifest.Object, mask func(string) string) {
 	// The list is read once, since masking may change the annotation that holds it.
@@ -31,7 +51,7 @@ func MaskObject(o *manifest.Object, mask func(string) string) {
 		return
 	}
 
-	if strings.HasPrefix(o.GetAPIVersion(), "argoproj.io/") && strings.HasPrefix(o.GetKind(), "Application") {
+	if isApplication(o) {
 		o.Object["spec"] = maskToolInputs(o.Object["spec"], "", mask)
 	}
 	if manifest.IsSecret(o) {

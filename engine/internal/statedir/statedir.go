@@ -32,6 +32,12 @@ func (d Dir) Backup() string { return d.Private("backup.db") }
 // ManifestCache is the folder of the manifest cache.
 func (d Dir) ManifestCache() string { return d.Private("renders") }
 
+// Key is the path of the node's key.
+func (d Dir) Key() string { return d.Private("key") }
+
+// Logs is the folder of the logs of failed containers.
+func (d Dir) Logs() string { return d.Private("logs") }
+
 // Scratch is a folder on the same disk, for what a crash may leave behind.
 func (d Dir) Scratch() string { return d.Private("scratch") }
 

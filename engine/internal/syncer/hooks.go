@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/diagnose"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
@@ -113,10 +114,22 @@ func (h Hooks) item(of model.Step) live.Item {
 	return h.runs[i].item
 }
 
-func (s *Sync) hookIsRunning() bool {
-	return slices.ContainsFunc(s.steps, func(st *step) bool {
-		return st.Action == model.RunHook && st.tried && st.Result == model.Pending
-	})
+func (s *Sync) runningHooks() (hooks []diagnose.Subject) {
+	for _, st := range s.steps {
+		if st.Action == model.RunHook && st.tried && st.Result == model.Pending {
+			hooks = append(hooks, subjectOf(st))
+		}
+	}
+	return hooks
+}
+
+// subjectOf describes a hook for the search for its causes. One that has failed counts as Degraded.
+func subjectOf(hook *step) diagnose.Subject {
+	subject := diagnose.Subject{Ref: hook.item.Ref(), Hook: true, GenerateName: hook.item.GenerateName}
+	if hook.Result == model.Refused {
+		subject.Degraded = new(hook.Message)
+	}
+	return subject
 }
 
 // startHook creates a hook's object, unless an interrupted sync has already made it for this run.
@@ -212,6 +225,7 @@ func (s *Sync) checkHook(ctx context.Context, st *step) (waitingFor string, err 
 	default:
 		return "the " + string(st.Stage) + " hook " + st.item.Key.String(), nil
 	}
+	s.owner.HookEnded(ctx, subjectOf(st))
 	s.report(st)
 	return "", nil
 }

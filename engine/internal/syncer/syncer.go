@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/children"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
+	"github.com/reckon-cd/reckon/engine/internal/diagnose"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/panics"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
@@ -38,6 +39,8 @@ type Owner interface {
 	Wants(model.ResourceKey) bool
 	// StepChanged is told how far a step has come. It must not block.
 	StepChanged(Update)
+	// HookEnded is told of a hook that has succeeded or failed, before anything deletes it.
+	HookEnded(ctx context.Context, hook diagnose.Subject)
 	// AddSteps stores the intent of further steps.
 	AddSteps(ctx context.Context, steps []model.Step, entries []model.InventoryEntry) error
 	// Waiting is told of a long wait, during which the sync writes nothing.
@@ -61,8 +64,9 @@ type Update struct {
 
 // Wait describes a long wait.
 type Wait struct {
-	For    string
-	OnHook bool
+	For string
+	// Hooks lists those that are running.
+	Hooks []diagnose.Subject
 }
 
 // Store is what a sync asks of the history.

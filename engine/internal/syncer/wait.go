@@ -58,7 +58,7 @@ func (s *Sync) await(ctx context.Context, quiet time.Duration, check func() (wai
 		progress.Report(ctx, "syncing %s: waiting for %s", s.app(), what)
 		if what != reported && time.Since(began) > quiet {
 			reported = what
-			s.owner.Waiting(Wait{For: what, OnHook: s.hookIsRunning()})
+			s.owner.Waiting(Wait{For: what, Hooks: s.runningHooks()})
 		}
 
 		select {

@@ -40,6 +40,10 @@ func (s *Sync) apply(ctx context.Context, st *step) error {
 		return err
 	}
 
+	changes, err := s.expectChanges(ctx, st)
+	if err != nil {
+		return err
+	}
 	began := time.Now()
 	written, err := s.writeOnceRulesHold(ctx, st, want)
 	if err != nil {
@@ -49,6 +53,7 @@ func (s *Sync) apply(ctx context.Context, st *step) error {
 	if s.job.Decision.Trigger == model.SelfHeal {
 		ending = model.Healed
 	}
+	st.Fields = changes(written)
 	it.Live = s.client.AfterWrite(it, want, written, began, ending)
 	if it.Defines.Kind != "" {
 		s.definesKinds.Store(true)
@@ -254,7 +259,7 @@ func (s *Sync) prune(ctx context.Context, st *step) (kept string, err error) {
 			Owned:       plan.Owns(s.app(), st.entry, now, takingOver),
 			Claim:       s.owner.ClaimOn(st.ResourceKey),
 			WantedAgain: s.owner.Wants(st.ResourceKey),
-			Rollback:    d.Trigger == model.Rollback,
+			Rollback:    d.Trigger.IsRollback(),
 			Own:         ownOptions(current),
 			Application: s.client.Config.App.Sync.Options,
 			HelmKeep:    manifest.Annotation(current, "helm.sh/resource-policy") == "keep",

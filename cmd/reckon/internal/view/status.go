@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/reckon-cd/reckon/store/model"
@@ -23,7 +24,17 @@ func (p *Printer) Statuses(statuses []model.Status) {
 		{"OBSERVED", always, func(s row) string { return p.Ago(s.ObservedAt) }},
 		{"OBJECTS", ifWide, func(s row) string { return number(len(s.Resources)) }},
 	})
-	listConditions(p, statuses, func(s row) (string, []model.Condition) { return s.Name, s.Conditions })
+	listConditions(p, statuses, func(s row) (string, []model.Condition) {
+		return s.Name, slices.Concat(s.Conditions, mainCause(s.Causes))
+	})
+}
+
+// mainCause puts the first of an application's causes, if it has any, in the form of a condition.
+func mainCause(causes []model.Cause) []model.Condition {
+	if len(causes) == 0 {
+		return nil
+	}
+	return []model.Condition{{Type: "Cause", Message: causes[0].String() + model.AndMore(len(causes)-1)}}
 }
 
 // listConditions writes the conditions of a table's rows under it. Rows with the same condition share a line, since
@@ -78,14 +89,19 @@ func (p *Printer) Status(s model.Status) {
 		"Revision", strings.Join(s.Revisions, ", "),
 		"Last good", lastGood(s.LastGood),
 		"Last sync", s.SyncedRevision,
+		"Last healthy", textIf(s.Health != model.Healthy, p.lastHealthy(s.LastHealthy)),
+		"Images", strings.Join(s.Images, ", "),
 		"Reconciled", p.timeAndAge(s.ReconciledAt),
 		"Observed", p.timeAndAge(s.ObservedAt),
 	)
-	if len(s.Conditions) > 0 {
+	if len(s.Conditions)+len(s.Causes) > 0 {
 		p.Line("")
 	}
 	for _, c := range s.Conditions {
 		p.Line("%s: %s", c.Type, c.Message)
+	}
+	for _, cause := range s.Causes {
+		p.Line("Cause: %s", cause)
 	}
 	if len(s.Resources) == 0 {
 		return

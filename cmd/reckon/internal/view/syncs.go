@@ -76,11 +76,18 @@ func (p *Printer) Sync(s model.Sync) {
 		"Started", p.When(s.StartedAt),
 		"Took", took(s),
 		"Changes", textIf(!dryRun, changes(s)),
+		"Images", strings.Join(s.Images, ", "),
 		"Message", s.Message,
 	)
 	if len(s.Resources) > 0 {
 		p.Line("")
 		p.steps(s.Resources)
+	}
+	for _, step := range s.Resources {
+		if len(step.Fields) > 0 {
+			p.heading("%s (- before, + after)", step.ResourceKey)
+			p.fields(model.DiffsOf(step.Fields))
+		}
 	}
 }
 

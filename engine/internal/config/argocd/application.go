@@ -36,12 +36,15 @@ const (
 	placementAnnotation        = "reckon/placement"
 	secretsAnnotation          = "reckon/secrets"
 	helmLookupAnnotation       = "reckon/helm-lookup"
+	autoRollbackAnnotation     = "reckon/auto-rollback"
+	afterHooksAnnotation       = "reckon/auto-rollback-after-hooks"
 	skipReconcileAnnotation    = manifest.ArgoPrefix + "skip-reconcile"
 	deletionApprovedAnnotation = manifest.ArgoPrefix + "deletion-approved"
 )
 
 var ownAnnotations = []string{
 	gitScheduleAnnotation, clusterScheduleAnnotation, secretsAnnotation, placementAnnotation, helmLookupAnnotation,
+	autoRollbackAnnotation, afterHooksAnnotation,
 }
 
 type application struct {
@@ -130,6 +133,13 @@ func readAnnotations(d *decode.Decoder, annotations map[string]string, app *api.
 			app.ResolveSecrets = readSwitch(d, field, value)
 		case helmLookupAnnotation:
 			app.NoHelmLookup = !readSwitch(d, field, value)
+		case autoRollbackAnnotation:
+			app.AutoRollback = new(api.Deadline)
+			if err := app.AutoRollback.UnmarshalText([]byte(value)); err != nil {
+				d.Errorf(field, "%v", err)
+			}
+		case afterHooksAnnotation:
+			app.RollBackAfterHooks = readSwitch(d, field, value)
 		case manifest.SecretFieldsAnnotation:
 			app.HoldsSecrets = value != ""
 		case deletionApprovedAnnotation:

@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/config"
+	"github.com/reckon-cd/reckon/engine/internal/podlogs"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// AddLogs gives some causes the logs that the node has kept of them, as of a time or, with zero, the latest.
+// Its error wraps fs.ErrPermission for a user who may read the history but not the logs.
+func AddLogs(dir StateDir, causes []model.ExplainedCause, at model.Time) error {
+	if len(causes) == 0 {
+		return nil
+	}
+	key, err := secrets.ReadKey(dir.Key())
+	if errors.Is(err, fs.ErrNotExist) {
+		// The history is a backup from another node.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	logs := podlogs.Folder{Dir: dir.Logs(), Key: key}
+	for i := range causes {
+		text, readErr := logs.Read(causes[i].ID, at)
+		causes[i].Log, err = text, errors.Join(err, readErr)
+	}
+	return err
+}
+
+// overdueAfter is how many polls of the cluster an application may miss before its status counts as old.
+const overdueAfter = 3
+
+// IsOverdue reports whether an application that was observed at one time should have been again by another.
+// clusterSchedule is the one that the history has for it. If that is "", the node's setting is used.
+func IsOverdue(configDir, clusterSchedule string, observedAt, now time.Time) (bool, error) {
+	polls, err := schedule.Parse(clusterSchedule)
+	if clusterSchedule == "" {
+		settings, problems := config.LoadSettings(configDir)
+		polls, err = settings.Schedules.Cluster, problems.Err()
+	}
+	if err != nil {
+		return false, err
+	}
+	// A time in the future is from before the clock was set back, and says nothing of how long ago it was.
+	inFuture := observedAt.After(polls.AfterRuns(now, 1))
+	return inFuture || now.After(polls.AfterRuns(observedAt, overdueAfter)), nil
+}
