@@ -1,7 +1,8 @@
 // Package lab starts real parts on loopback for tests and the demo: a Kubernetes
 // control plane, and git servers that speak HTTP and SSH.
 //
-// There is no kubelet. A fake node sets the statuses that a real one would: see node.go.
+// A Cluster has no kubelet. A fake node sets the statuses that a real one would: see node.go.
+// A RealNode is slower to start, and its pods really run: see realnode.go.
 package lab
 
 import (
@@ -134,6 +135,9 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	return c.startNode(ctx)
 }
 
+// NetNamespace returns the network that the cluster is in, which is nil for the host's.
+func (c *Cluster) NetNamespace() *NetNamespace { return c.netns }
+
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
 
 // FreeAddresses returns addresses on loopback that nothing listens on.
@@ -216,7 +220,7 @@ func (c *Cluster) startAPIServer() error {
 		"--token-auth-file="+c.path("tokens.csv"), "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-cluster-ip-range=10.43.0.0/16", "--disable-admission-plugins=ServiceAccount",
 		"--service-account-issuer=https://lab.invalid", "--service-account-key-file="+c.path("cert.pem"),
-		"--service-account-signing-key-file="+c.path("key.pem"),
+		"--service-account-signing-key-file="+c.path("key.pem"), "--kubelet-preferred-address-types=InternalIP",
 		"--audit-policy-file="+c.path("audit.json"), "--audit-log-path="+c.audit.path, "--audit-log-maxsize=4096")
 }
 
@@ -249,20 +253,19 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 }
 
 func (c *Cluster) start(name string, arguments ...string) error {
+	return c.launch(name, &exec.Cmd{Path: c.programs[name], Args: append([]string{name}, arguments...)})
+}
+
+// launch starts a process that writes to a log of its own, and runs until the cluster stops.
+func (c *Cluster) launch(name string, command *exec.Cmd) error {
 	log, err := os.Create(c.path(name + ".log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 
-	command := &exec.Cmd{
-		Path:        c.programs[name],
-		Args:        append([]string{name}, arguments...),
-		Stdout:      log,
-		Stderr:      log,
-		SysProcAttr: KillWithParent(),
-	}
-
+	command.Stdout, command.Stderr = log, log
+	command.SysProcAttr = KillWithParent()
 	if err := c.netns.Do(command.Start); err != nil {
 		return err
 	}

@@ -57,6 +57,32 @@ func (c *Cluster) Get(ctx context.Context, path string) (*Object, error) {
 	return o, o.UnmarshalJSON(data)
 }
 
+// List reads the objects at the API path of a resource.
+func (c *Cluster) List(ctx context.Context, path string) (objects []*Object, err error) {
+	data, err := c.rest.Get().AbsPath(path).Do(ctx).Raw()
+	if err != nil {
+		return nil, err
+	}
+	var list unstructured.UnstructuredList
+	if err := list.UnmarshalJSON(data); err != nil {
+		return nil, err
+	}
+	for _, item := range list.Items {
+		objects = append(objects, &Object{Unstructured: item})
+	}
+	return objects, nil
+}
+
+// Read returns the text at an API path, which may have a query: a pod's log, or an answer through a Service's proxy.
+// It tries only once, so that the caller sees every failure.
+func (c *Cluster) Read(ctx context.Context, uri string) (string, error) {
+	data, err := c.rest.Get().RequestURI(uri).MaxRetries(0).Do(ctx).Raw()
+	if err != nil {
+		return "", fmt.Errorf("%w: %s", err, data)
+	}
+	return string(data), nil
+}
+
 // Create posts an object, in YAML or JSON, to an API path.
 func (c *Cluster) Create(ctx context.Context, path, manager, object string) error {
 	body, err := yaml.YAMLToJSON([]byte(object))

@@ -54,6 +54,19 @@ var Kubernetes = Kit{
 	},
 }
 
+// KubeletAndScheduler are the further programs of Kubernetes that a RealNode needs.
+var KubeletAndScheduler = Kit{
+	name:     "kubelet-1",
+	programs: []string{"kubelet", "kube-scheduler"},
+	conda:    Kubernetes.conda,
+	build: func(ctx context.Context, bin string) error {
+		return errors.Join(
+			buildProgram(ctx, bin, "kubelet", "k8s.io/kubernetes/cmd/kubelet"),
+			buildProgram(ctx, bin, "kube-scheduler", "k8s.io/kubernetes/cmd/kube-scheduler"),
+		)
+	},
+}
+
 // Kubectl is the real client.
 var Kubectl = Kit{
 	name:     "kubectl-1",
