@@ -64,8 +64,7 @@ type webhookServer struct {
 
 func (s *site) serveWebhooks() *webhookServer {
 	webhooks := &webhookServer{}
-	webhooks.Server = httptest.NewServer(webhooks)
-	s.Cleanup(webhooks.Close)
+	webhooks.Server = s.serve(webhooks)
 	s.configure("reckon.yaml", "allowHosts: [127.0.0.1]")
 	return webhooks
 }

@@ -27,7 +27,8 @@ func (s *site) freeAddress() string { return check.Must(lab.FreeAddresses(s.Cont
 // fetch returns the body of an answer, or the error.
 func (s *site) fetch(address string) string {
 	request := check.Must(http.NewRequestWithContext(s.Context(), http.MethodGet, address, nil))(s)
-	response, err := http.DefaultClient.Do(request)
+	client := &http.Client{Transport: &http.Transport{DialContext: s.netns.Dial, DisableKeepAlives: true}}
+	response, err := client.Do(request)
 	if err != nil {
 		return err.Error()
 	}
@@ -53,7 +54,7 @@ func (s *site) background(program string, arguments ...string) {
 		Env:         []string{"HOME=" + s.dir},
 		SysProcAttr: lab.KillWithParent(),
 	}
-	s.ok(command.Start())
+	s.ok(s.netns.Do(command.Start))
 	s.Cleanup(func() {
 		_ = command.Process.Kill()
 		_ = command.Wait()

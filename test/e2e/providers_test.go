@@ -168,7 +168,6 @@ func TestRule10AWebhookIsAServiceOrAnAllowedHost(t *testing.T) {
 	t.Cleanup(cluster.Stop)
 
 	s := siteOn(t, cluster)
-	s.netns = netns
 	webhooks := &webhookServer{}
 	server := httptest.NewUnstartedServer(webhooks)
 	s.ok(netns.Do(func() (err error) {

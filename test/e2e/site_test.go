@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -76,10 +78,14 @@ func siteOn(t *testing.T, cluster *lab.Cluster) *site {
 		dir:     filepath.Join(scratch, name),
 		binary:  check.Must(builtBinary())(t),
 		cluster: cluster,
+		netns:   cluster.NetNamespace(),
 		user:    cluster.NewUser(),
 	}
 	s.repo = check.Must(lab.NewRepo(t.Context(), s.path("git/repo")))(t)
-	s.git = check.Must(lab.ServeHTTP(s.path("git"), false))(t)
+	s.ok(s.netns.Do(func() (err error) {
+		s.git, err = lab.ServeHTTP(s.path("git"), false)
+		return err
+	}))
 	t.Cleanup(s.git.Close)
 
 	s.env = []string{
@@ -278,6 +284,17 @@ func (s *site) requestCount() int { return len(s.requests(0, nil)) }
 
 // realWrite reports whether a request is a write and not a dry run.
 func realWrite(r lab.Request) bool { return r.Writes() && !r.DryRun() }
+
+// serve runs an HTTP server on loopback, in the network of the site's commands, until the test ends.
+func (s *site) serve(handler http.Handler) (server *httptest.Server) {
+	s.Helper()
+	s.ok(s.netns.Do(func() error {
+		server = httptest.NewServer(handler)
+		return nil
+	}))
+	s.Cleanup(server.Close)
+	return server
+}
 
 // throughLink leads the kubeconfig through a link that the test can cut.
 func (s *site) throughLink() *lab.Link {
