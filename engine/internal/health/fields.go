@@ -1,6 +1,13 @@
 package health
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
 
 // fields is an object, or a part of one. An absent field reads as its zero value.
 type fields map[string]any
@@ -26,6 +33,24 @@ func (f fields) number(path ...string) (int64, bool) {
 func (f fields) statusCount(name string) int64 {
 	n, _ := f.number("status", name)
 	return n
+}
+
+// part returns a nested object, or nil.
+func (f fields) part(path ...string) fields {
+	part, _ := f.get(path...).(map[string]any)
+	return part
+}
+
+// keys lists the names of the fields in order, so that an object always gets the same message.
+func (f fields) keys() []string { return slices.Sorted(maps.Keys(f)) }
+
+func (f fields) annotation(name string) string { return f.text("metadata", "annotations", name) }
+
+// lags reports whether an observed generation, which may be absent or text, is older than the object's.
+func (f fields) lags(observed any) bool {
+	generation, _ := f.number("metadata", "generation")
+	seen, err := strconv.ParseInt(fmt.Sprint(observed), 10, 64)
+	return err == nil && seen < generation
 }
 
 func (f fields) list(path ...string) (items []fields) {
@@ -58,7 +83,8 @@ func findCondition(conditions []fields, kind string) fields {
 	return nil
 }
 
-func (f fields) isTrue() bool { return f.text("status") == "True" }
+func (f fields) isTrue() bool  { return f.text("status") == "True" }
+func (f fields) isFalse() bool { return f.text("status") == "False" }
 
 // explanation returns a condition's message, or else its reason.
 func (f fields) explanation() string {

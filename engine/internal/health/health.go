@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/script"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -15,6 +16,9 @@ import (
 type Result struct {
 	Health  model.Health
 	Message string
+	// MayLast is set if the object may never become Healthy, although nothing has failed. Either no controller has
+	// reported on it, or it is a custom resource that someone has suspended.
+	MayLast bool
 }
 
 var healthy = Result{Health: model.Healthy}
@@ -35,7 +39,7 @@ func result(health model.Health, format string, values ...any) Result {
 	return Result{Health: health, Message: strings.TrimSuffix(fmt.Sprintf(format, values...), ": ")}
 }
 
-// rules holds the health check of each kind that has its own, by Kind.group.
+// rules holds, by Kind.group, the checks of Kubernetes' own kinds, of those that reckon runs, and of Workflow.
 var rules = map[string]func(fields) Result{
 	"Deployment.apps":                     deployment,
 	"StatefulSet.apps":                    statefulSet,
@@ -64,10 +68,31 @@ func Of(o *manifest.Object) Result {
 	if o.GetDeletionTimestamp() != nil {
 		return progressing("being deleted")
 	}
-	if rule, ok := rules[o.GroupVersionKind().GroupKind().String()]; ok {
+	kind := o.GroupVersionKind().GroupKind()
+	if rule, ok := rules[kind.String()]; ok {
 		return rule(o.Object)
 	}
-	return conventional(o.Object)
+	if isBuiltIn(kind.Group) {
+		return builtIn(o.Object)
+	}
+
+	result := customRule(kind)(o.Object)
+	if result.Message != "" {
+		// Secret values go first, since one that has lost its numbers would not be found.
+		result.Message = withoutNumbers(secrets.Redact(result.Message, secrets.Values(o)))
+	}
+	return result
+}
+
+// customRulesVersion must go up with every change that gives some custom resource another result.
+const customRulesVersion = 1
+
+// RulesVersion identifies the rules for a kind. A result that was stored under another version is out of date.
+func RulesVersion(group, kind string) int {
+	if isBuiltIn(group) || rules[kind+"."+group] != nil {
+		return 0
+	}
+	return customRulesVersion
 }
 
 // Scripted returns the health that a Lua script gives an object. If the script returns nil, the object is Healthy.
@@ -106,25 +131,6 @@ func canary(o fields) Result {
 	default:
 		return progressing("%s", phase)
 	}
-}
-
-// conventional reads the conditions that most controllers have agreed on.
-func conventional(o fields) Result {
-	ready, stalled := o.condition("Ready"), o.condition("Stalled")
-	_, reportsGeneration := o.number("status", "observedGeneration")
-	generation, _ := o.number("metadata", "generation")
-	readyGeneration, readyHasGeneration := ready.number("observedGeneration")
-	switch {
-	case reportsGeneration && o.statusIsStale(), readyHasGeneration && readyGeneration < generation:
-		return waitingForController
-	case stalled.isTrue():
-		return degraded("stalled: %s", stalled.explanation())
-	case o.condition("Reconciling").isTrue():
-		return progressing("reconciling: %s", o.condition("Reconciling").explanation())
-	case ready != nil && !ready.isTrue():
-		return progressing("not ready: %s", ready.explanation())
-	}
-	return healthy
 }
 
 var waitingForController = progressing("its controller has not yet seen the last change")
