@@ -113,6 +113,8 @@ type Observed struct {
 	Health       Health `json:"health"`
 	Message      string `json:"message,omitempty"`
 	IgnoreHealth bool   `json:"ignoreHealth,omitempty"`
+	// HealthRules is the version of the rules that gave Health.
+	HealthRules int `json:"healthRules,omitempty"`
 	// MarkedFor is the application that this installation's label and annotation on the object name.
 	MarkedFor string `json:"markedFor,omitempty"`
 	// PruneOption is the value of the object's own Prune sync option.

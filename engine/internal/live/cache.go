@@ -19,6 +19,8 @@ type Entry struct {
 	model.Observed
 	// ReadAt is when the read or write that showed it began. It is zero for one from the store.
 	ReadAt time.Time
+	// HealthMayLast is set if the object may never become Healthy, although nothing has failed. It is not stored.
+	HealthMayLast bool
 }
 
 // Lag says how far the stored copy of an entry is behind.

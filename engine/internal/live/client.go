@@ -159,11 +159,12 @@ func (c Client) Summarize(o *manifest.Object, readAt time.Time, earlier *Entry) 
 	result, scriptErr := c.health(o)
 	own := manifest.OptionsOf(o, api.SyncOptions{})
 	wave, _ := manifest.WaveOf(o)
-	e := &Entry{ReadAt: readAt, Observed: model.Observed{
+	e := &Entry{ReadAt: readAt, HealthMayLast: result.MayLast, Observed: model.Observed{
 		LiveVersion:  cluster.VersionOf(o),
 		Content:      c.Key.Hash(content),
 		Health:       result.Health,
 		Message:      model.Clip(result.Message),
+		HealthRules:  health.RulesVersion(o.GroupVersionKind().Group, o.GetKind()),
 		ScriptFailed: scriptErr != nil,
 		IgnoreHealth: manifest.IgnoresHealth(o),
 		MarkedFor:    c.Conn.MarkedFor(o),

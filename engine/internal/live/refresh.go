@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/health"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/panics"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
@@ -62,6 +63,9 @@ func (obs *Observation) fromList(ctx context.Context, it *Item) (*Entry, error) 
 		return nil, nil
 	case err != nil:
 		return nil, err
+	case last != nil && last.Exists() && last.HealthRules != health.RulesVersion(it.Key.Group, it.Key.Kind):
+		// Another release judged its health. The verdicts of its dry runs still hold.
+		return nil, nil
 	case last != nil && isReported && reported != last.LiveVersion:
 		return nil, nil
 	case last != nil && (listed == last.LiveVersion || listedAt.Before(last.ReadAt)):
