@@ -205,7 +205,7 @@ func (s *Sync) checkHook(ctx context.Context, st *step) (waitingFor string, err 
 	switch now := s.client.Summarize(current, time.Time{}, nil); {
 	case current == nil:
 		st.Result, st.Message = model.Refused, "it was deleted before it had ended"
-	case now.Health == model.Healthy:
+	case now.Health == model.Healthy, s.stopsWaiting(st.ResourceKey, current, now):
 		st.Result = model.Done
 	case now.Health == model.Degraded || now.Health == model.HealthUnknown || expired:
 		st.Result, st.Message = model.Refused, cmp.Or(now.Message, string(now.Health))
@@ -276,6 +276,7 @@ func (s *Sync) runSyncFail(ctx context.Context) error {
 			return err
 		}
 		for _, st := range slices.Concat(tiers...) {
+			s.waveWaitBegan = time.Now()
 			if err := s.await(ctx, longWait, func() (string, error) { return s.checkHook(ctx, st) }); err != nil {
 				return err
 			}

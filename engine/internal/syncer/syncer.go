@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/children"
@@ -106,6 +107,8 @@ type Sync struct {
 	id    int64
 	owner Owner
 	ended atomic.Int64
+	// waveWaitBegan is when the sync began to wait for its present wave.
+	waveWaitBegan time.Time
 	// applyWillFail is set when an apply is bound to fail, and clashing when one needs what a prune frees.
 	applyWillFail, clashing bool
 	// definesKinds is set once a CustomResourceDefinition has been applied.

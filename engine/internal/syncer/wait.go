@@ -140,6 +140,7 @@ func (s *Sync) awaitWave(ctx context.Context, steps []*step, watch []model.Resou
 	unhealthy := slices.DeleteFunc(slices.Clone(s.job.Comparison.Wanted), func(it *live.Item) bool {
 		return !slices.Contains(watch, it.Key)
 	})
+	s.waveWaitBegan = time.Now()
 	var degraded error
 	err := s.await(ctx, longWait, func() (string, error) {
 		var left outstanding
@@ -191,6 +192,8 @@ func (s *Sync) checkHealth(ctx context.Context, it live.Item) (waitingFor string
 	uncompared := it.Key.IsChild() && syncStatus == string(model.SyncUnknown)
 	switch {
 	case now.IgnoreHealth || now.Health == model.Healthy && !uncompared:
+		return "", nil
+	case s.stopsWaiting(it.Key, current, now):
 		return "", nil
 	case now.Health == model.Degraded && !uncompared:
 		message := strings.TrimSuffix(fmt.Sprintf("%s is Degraded: %s", it.Key, now.Message), ": ")
