@@ -28,7 +28,7 @@ type call struct {
 }
 
 // action adapts a command's body. The arguments must fit its ArgsUsage, in which
-// a word in brackets is optional.
+// a word in brackets is optional, and a last word that ends in dots may repeat.
 func action(body func(context.Context, *call) error) cli.ActionFunc {
 	return func(ctx context.Context, command *cli.Command) error {
 		c, err := newCall(command)
@@ -84,7 +84,8 @@ func newCall(command *cli.Command) (*call, error) {
 func checkArgumentCount(command *cli.Command) error {
 	most := len(strings.Fields(command.ArgsUsage))
 	least := most - strings.Count(command.ArgsUsage, "[")
-	if n := command.NArg(); least <= n && n <= most {
+	repeats := strings.HasSuffix(command.ArgsUsage, "...")
+	if n := command.NArg(); least <= n && (n <= most || repeats) {
 		return nil
 	}
 	usage := strings.TrimSpace(command.FullName() + " " + command.ArgsUsage)
