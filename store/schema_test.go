@@ -42,6 +42,9 @@ func (f *fixture) hasSchema1History(r *Reader) {
 	check.Equal(f, "comparisons", len(check.Must(r.History(f.ctx, HistoryFilter{All: true}))(f)), 40)
 	check.Equal(f, "syncs", len(check.Must(r.Syncs(f.ctx, SyncFilter{}))(f)), 5)
 	check.Equal(f, "applications", len(check.Must(r.Gauges(f.ctx))(f).Apps), 2)
+	explanation := check.Must(r.Explain(f.ctx, "shop", 0))(f)
+	check.Equal(f, "the last healthy revision", explanation.LastHealthy.Revision, explanation.Revision)
+	check.Equal(f, "the last change", explanation.LastChange.Trigger, model.SelfHeal)
 	check.Equal(f, "events of the object", len(check.Must(r.Blame(f.ctx, greeting, 0))(f)), 8)
 }
 
@@ -80,12 +83,21 @@ func TestSchema1IsMigratedWhole(t *testing.T) {
 	for _, name := range []string{"drifts", "drift"} {
 		want[name] = check.Must(old.Query(f.ctx, `SELECT *, 1 AS count FROM `+name))(t)
 	}
+	added := map[string]string{"steps": "NULL AS detail", "operations": "NULL AS images", "runs": "0 AS relapsed"}
+	for name, column := range added {
+		want[name] = check.Must(old.Query(f.ctx, `SELECT *, `+column+` FROM `+name))(t)
+	}
 	check.OK(t, old.Close())
 
 	f.open()
 	defer func() { check.OK(t, f.Close()) }()
 	f.hasSchema1History(f.Reader)
-	check.Equal(t, "the tables and views", f.dump(f.Reader), want)
+	got := f.dump(f.Reader)
+	for _, name := range []string{"cause_records", "causes", "images", "manifests"} {
+		check.Equal(t, "the rows of "+name, len(got[name].Rows), 0)
+		delete(got, name)
+	}
+	check.Equal(t, "the tables and views", got, want)
 
 	for _, value := range []int{2, 3} {
 		f.saveDrift(model.DriftState{Open: []model.Deviation{changedBy("tool", "data.a", value)}})

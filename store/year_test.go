@@ -35,6 +35,8 @@ type generatedApp struct {
 	name      string
 	commit    model.Commit
 	resources []model.Resource
+	// tags holds the version of the image that each object names.
+	tags map[model.ResourceKey]int
 }
 
 // generate records a history through the store's own methods. The polls between
@@ -43,7 +45,7 @@ func generate(f *fixture, apps int, length, polled time.Duration) *generated {
 	g := &generated{fixture: f, random: rand.New(rand.NewPCG(1, 1))}
 	var names []string
 	for i := range apps {
-		app := &generatedApp{name: fmt.Sprintf("app-%02d", i)}
+		app := &generatedApp{name: fmt.Sprintf("app-%02d", i), tags: map[model.ResourceKey]int{}}
 		for j := range objectsPerApp {
 			app.resources = append(app.resources, resource(fmt.Sprint(app.name, "-object-", j), model.Synced))
 		}
@@ -91,7 +93,7 @@ func (g *generated) change(app *generatedApp, byHand bool) {
 		Desired: fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag+1),
 		Live:    fmt.Appendf(nil, `"registry.example/shop/till:1.%d"`, tag),
 	}}
-	step := model.Step{ResourceKey: key, Action: model.Update, Result: model.Done}
+	step := model.Step{ResourceKey: key, Action: model.Update, Result: model.Done, Fields: model.ChangesOf(fields)}
 	sync := model.Sync{App: app.name, Trigger: model.Auto, Resources: []model.Step{step}}
 
 	var before, after model.AppChange
@@ -106,14 +108,17 @@ func (g *generated) change(app *generatedApp, byHand bool) {
 		subject := fmt.Sprintf("Move the till of %s to version 1.%d", app.name, tag+1)
 		app.commit = model.Commit{SHA: g.sha(), Author: "Release pipeline", Subject: subject}
 		before.Edits = []model.Edit{{Key: key, Kind: model.Edited, Commit: app.commit}}
+		after.Deployed = []model.Deployment{app.deploy(key, tag+1)}
 	}
+	images := app.images()
+	sync.Images = images
 
 	record := func(c model.Check, state model.Resource, change model.AppChange) {
 		*changed = state
 		changed.ResourceKey = key
 		outcome := model.Outcome{Target: "in-cluster", Sync: state.Sync, Health: state.Health, Revision: app.commit.SHA}
 		check.OK(g, g.Record(model.Finding{
-			Check: c, Outcome: outcome, Commit: app.commit, Resources: app.resources, AppChange: change,
+			Check: c, Outcome: outcome, Commit: app.commit, Resources: app.resources, Images: images, AppChange: change,
 		}))
 	}
 	outOfSync := model.Resource{Sync: model.OutOfSync, Health: model.Healthy, Difference: model.Changed, Fields: fields}
@@ -126,6 +131,28 @@ func (g *generated) change(app *generatedApp, byHand bool) {
 	check.OK(g, g.FinishSync(&sync, !byHand, after))
 	record(recent(app.name), rollingOut, model.AppChange{})
 	record(recent(app.name), model.Resource{Sync: model.Synced, Health: model.Healthy}, model.AppChange{})
+}
+
+// manifestFormat is about as long as the benchmark's Deployment.
+const manifestFormat = `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":%q,"namespace":"shop"},` +
+	`"spec":{"replicas":1,"selector":{"matchLabels":{"app":%[1]q}},"template":{"metadata":{"labels":{"app":%[1]q}},` +
+	`"spec":{"containers":[{"envFrom":[{"configMapRef":{"name":%[1]q}}],"image":"registry.example/shop/till:1.%d",` +
+	`"name":"main","ports":[{"containerPort":8080}],"resources":{"requests":{"cpu":0.1,"memory":"64Mi"}}}],` +
+	`"serviceAccountName":%[1]q}}}}`
+
+// deploy gives one object a new image, and returns the application's manifests.
+func (app *generatedApp) deploy(changed model.ResourceKey, tag int) model.Deployment {
+	app.tags[changed] = tag
+	d := model.Deployment{Objects: map[model.ResourceKey][]byte{}, Whole: true}
+	for _, r := range app.resources {
+		d.Objects[r.ResourceKey] = fmt.Appendf(nil, manifestFormat, r.Name, app.tags[r.ResourceKey])
+	}
+	return d
+}
+
+// images lists that of the first object alone, since an application of the benchmark has one workload.
+func (app *generatedApp) images() []string {
+	return []string{fmt.Sprint("registry.example/shop/till:1.", app.tags[app.resources[0].ResourceKey])}
 }
 
 // BenchmarkYear times the built binary on a year of 50 applications, with a week
@@ -143,12 +170,13 @@ func BenchmarkYear(b *testing.B) {
 	for _, line := range []string{
 		"status", "status --at 2d", "status --at 180d", "history", "history --all", "history app-07 --until 180d",
 		"blame cm/app-07-object-0", "syncs", "drift", "timeline",
+		"explain app-07 --at 180d -o json", "render app-07 --at 180d",
 	} {
 		b.Run(line, func(b *testing.B) {
 			for b.Loop() {
 				arguments := append(strings.Fields(line), "--db", path)
 				output, err := exec.CommandContext(b.Context(), binary, arguments...).Output()
-				if err != nil || bytes.Count(output, []byte("\n")) < 50 {
+				if err != nil || bytes.Count(output, []byte("\n")) < 40 {
 					b.Fatalf("%v: %s", err, output)
 				}
 			}

@@ -157,6 +157,8 @@ type Observed struct {
 	Health       Health `json:"health"`
 	Message      string `json:"message,omitempty"`
 	IgnoreHealth bool   `json:"ignoreHealth,omitempty"`
+	// HealthMayLast is set if the object may never become Healthy, although nothing has failed.
+	HealthMayLast bool `json:"healthMayLast,omitempty"`
 	// MarkedFor is the application that this installation's label and annotation on the object name.
 	MarkedFor string `json:"markedFor,omitempty"`
 	// PruneOption is the value of the object's own Prune sync option.

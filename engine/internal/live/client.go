@@ -150,7 +150,8 @@ func (c Client) Prepare(ctx context.Context, ref cluster.Ref, want, current *man
 	return nil
 }
 
-// summaryFormat goes up when Summarize learns to note more, or judges otherwise. Each object is then read once more.
+// summaryFormat must go up when Summarize notes more, or when a rule of package health changes.
+// Each object is then read once more.
 const summaryFormat = 1
 
 // Summarize makes the entry of a live object, which is nil if absent. The verdicts of
@@ -171,6 +172,7 @@ func (c Client) Summarize(o *manifest.Object, readAt time.Time, earlier *Entry) 
 		Unstarted:    isUnstarted(o),
 		Health:       result.Health,
 		Message:      model.Clip(result.Message),
+		HealthMayLast: result.MayLast,
 		ScriptFailed: scriptErr != nil,
 		IgnoreHealth: manifest.IgnoresHealth(o),
 		MarkedFor:    c.Conn.MarkedFor(o),

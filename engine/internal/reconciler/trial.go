@@ -53,7 +53,8 @@ func (r *Reconciler) judgeApplied(applied *syncInput, t *plan.TrialFacts) {
 			continue
 		}
 		health, message := healthOf(it, &r.causes.tracker)
-		if it.Live.IgnoreHealth || health == model.Healthy || health == model.Suspended {
+		// An object that is paused, or that no controller reports on, says nothing against the revision.
+		if it.Live.IgnoreHealth || it.Live.HealthMayLast || health == model.Healthy || health == model.Suspended {
 			continue
 		}
 		t.AllHealthy = false
