@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-cd/reckon/test/check"
 	"github.com/reckon-cd/reckon/test/lab"
@@ -114,51 +111,6 @@ func (s *podSite) awaitPod(prefix, field, want string) (name string) {
 		return false, strings.Join(seen, "\n")
 	})
 	return name
-}
-
-// awaitBackOff waits for the first container of a pod whose name begins with prefix to be waiting for a reason, such as
-// CrashLoopBackOff or ImagePullBackOff, and returns the pod's name.
-//
-// The kubelet reports a back-off only when it next syncs the pod. After a failure that takes over ten seconds, by when
-// the back-off may be over, and no setting shortens it. A change to the pod makes it sync at once.
-func (s *podSite) awaitBackOff(prefix, reason string) (name string) {
-	s.Helper()
-	s.until(fmt.Sprintf("a pod of %s is in %s", prefix, reason), func() (bool, string) {
-		var seen []string
-		for _, pod := range s.podsOf(prefix) {
-			name = pod.GetName()
-			if pod.Text("status.containerStatuses.0.state.waiting.reason") == reason {
-				return true, ""
-			}
-			s.touchPod(name)
-			seen = append(seen, name+": "+pod.Text("status"))
-		}
-		return false, strings.Join(seen, "\n")
-	})
-	return name
-}
-
-// touchPod changes an annotation of a pod, unless the pod has gone.
-func (s *podSite) touchPod(name string) {
-	s.Helper()
-	patch := fmt.Sprintf("metadata: {annotations: {lab.invalid/touched: '%d'}}", time.Now().UnixNano())
-	err := s.cluster.Patch(s.Context(), s.apiPath("pods/"+name), "test", patch)
-	if !apierrors.IsNotFound(err) {
-		s.ok(err)
-	}
-}
-
-// awaitEvent waits for an event whose summary, such as "Pod/till Unhealthy: Readiness probe failed", has a part.
-func (s *podSite) awaitEvent(part string) {
-	s.Helper()
-	s.until("an event has "+part, func() (bool, string) {
-		var summaries strings.Builder
-		for _, event := range s.items("events") {
-			object := event.Text("involvedObject.kind") + "/" + event.Text("involvedObject.name")
-			fmt.Fprintf(&summaries, "%s %s: %s\n", object, event.Text("reason"), event.Text("message"))
-		}
-		return strings.Contains(summaries.String(), part), summaries.String()
-	})
 }
 
 // podLog returns what a pod's only container has printed.

@@ -20,11 +20,13 @@ import (
 func TestWithRealPods(t *testing.T) {
 	node := startRealNode(t)
 	tests := map[string]func(*podSite){
-		"a sync waits for its hook":           testASyncWaitsForItsHook,
-		"a failed hook stops the sync":        testAFailedHookStopsTheSync,
-		"a canary is judged by its answers":   testACanaryIsJudgedByItsAnswers,
-		"the node reports crashes and probes": testTheNodeReportsCrashesAndProbes,
-		"the node pulls from a mirror":        testTheNodePullsFromAMirror,
+		"a sync waits for its hook":          testASyncWaitsForItsHook,
+		"a failed hook stops the sync":       testAFailedHookStopsTheSync,
+		"a canary is judged by its answers":  testACanaryIsJudgedByItsAnswers,
+		"each cause is found and remembered": testEachCauseIsFoundAndRemembered,
+		"a failed hook's log is kept":        testAFailedHooksLogIsKeptWithoutItsSecrets,
+		"a bad release rolls itself back":    testABadReleaseRollsItselfBackAcrossARestart,
+		"the node pulls from a mirror":       testTheNodePullsFromAMirror,
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) { test(newPodSite(t, node)) })
@@ -164,28 +166,6 @@ func testACanaryIsJudgedByItsAnswers(s *podSite) {
 	s.untilHas("deployments/web", "status.replicas", "")
 
 	check.Equal(s, "what customers got", customers.seen(), []string{"version 1", "version 2"})
-}
-
-func testTheNodeReportsCrashesAndProbes(s *podSite) {
-	crashing := s.loadImage("till:1", "echo no drawer; exit 3", nil)
-	silent := s.loadImage("signs:1", "sleep 1d", nil)
-	s.commit("shop/all.yaml", documents(
-		podDeployment("till", crashing),
-		podDeployment("signs", silent, "readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}"),
-		podDeployment("scales", s.imageName("missing:1")),
-	))
-	s.app("shop", observeOnly)
-	s.run("sync shop")
-
-	s.awaitEvent("Unhealthy: Readiness probe failed")
-	s.awaitBackOff("scales", "ImagePullBackOff")
-	// The previous log is served only during a back-off. Between a crash and that, it names a container that has gone.
-	s.until("the crashed container's log is served", func() (bool, string) {
-		pod := s.awaitBackOff("till", "CrashLoopBackOff")
-		log, err := s.cluster.Read(s.Context(), s.apiPath("pods/"+pod+"/log?previous=true"))
-		return log == "no drawer\n", fmt.Sprint(log, err)
-	})
-	check.Equal(s, "the health", rows[model.Status](s.site, "refresh shop")[0].Health, model.Progressing)
 }
 
 func testTheNodePullsFromAMirror(s *podSite) {

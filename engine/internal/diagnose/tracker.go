@@ -72,6 +72,10 @@ func (k knownCause) wantsLog(restarts int32) bool {
 func (t *Tracker) Known(now time.Time) Known {
 	known := Known{}
 	for _, r := range t.records {
+		// One that is about to be forgotten would come back as a new cause, and that needs a log of its own.
+		if !r.isOpen() && now.Sub(r.endedAt) > repeatWithin-time.Minute {
+			continue
+		}
 		age := now.Sub(r.log.at)
 		known[r.Fingerprint] = knownCause{
 			logDue:             r.log.at.IsZero() || r.log.failed && age >= logRetry,
@@ -132,6 +136,9 @@ func (t *Tracker) Update(report Report, now time.Time) (logs []Log) {
 		return nil
 	}
 
+	t.records = slices.DeleteFunc(t.records, func(r *record) bool {
+		return !r.isOpen() && now.Sub(r.endedAt) > repeatWithin
+	})
 	seen := map[*record]bool{}
 	for _, s := range report.Symptoms {
 		r := t.recordFor(s, now)
@@ -155,9 +162,6 @@ func (t *Tracker) Update(report Report, now time.Time) (logs []Log) {
 			r.endedAt = now
 		}
 	}
-	t.records = slices.DeleteFunc(t.records, func(r *record) bool {
-		return !r.isOpen() && now.Sub(r.endedAt) > repeatWithin
-	})
 	return logs
 }
 
@@ -182,6 +186,8 @@ func (t *Tracker) recordFor(s Symptom, now time.Time) *record {
 	switch {
 	case !s.Running:
 		r.runningSince = time.Time{}
+	case !r.isOpen() && !crashedAgain:
+		return nil
 	case r.runningSince.IsZero() || crashedAgain:
 		r.runningSince = now
 	case now.Sub(r.runningSince) >= SteadyAfter:

@@ -12,7 +12,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
-	"github.com/reckon-cd/reckon/engine/internal/health"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/panics"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
