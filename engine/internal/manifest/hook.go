@@ -30,7 +30,7 @@ var helmStages = map[string]model.Stage{
 // HookOf reads Argo CD's and Helm's hook annotations. It returns nil for an ordinary object.
 func HookOf(o *Object) *Hook {
 	argo := ListAnnotation(o, ArgoPrefix+"hook")
-	helm := ListAnnotation(o, "helm.sh/hook")
+	helm := helmList(o, "helm.sh/hook")
 	isHelmHook := len(helm) > 0 && !slices.Equal(helm, []string{"crd-install"})
 	if len(argo) == 0 && !isHelmHook {
 		return nil
@@ -38,7 +38,7 @@ func HookOf(o *Object) *Hook {
 
 	policies := slices.Concat(
 		ListAnnotation(o, ArgoPrefix+"hook-delete-policy"),
-		ListAnnotation(o, "helm.sh/hook-delete-policy"),
+		helmList(o, "helm.sh/hook-delete-policy"),
 	)
 	hasPolicy := func(argoName, helmName string) bool {
 		return slices.Contains(policies, argoName) || slices.Contains(policies, helmName)
@@ -53,6 +53,24 @@ func HookOf(o *Object) *Hook {
 		h.DeleteBefore = true
 	}
 	return h
+}
+
+// IsInstallOnlyHook reports whether Helm makes an object at an install, and leaves it alone at an upgrade.
+func IsInstallOnlyHook(o *Object) bool {
+	events := helmList(o, "helm.sh/hook")
+	runsAt := func(action string) bool {
+		return slices.Contains(events, "pre-"+action) || slices.Contains(events, "post-"+action)
+	}
+	return runsAt("install") && !runsAt("upgrade")
+}
+
+// helmList reads one of Helm's hook annotations, in which Helm ignores case.
+func helmList(o *Object, name string) []string {
+	items := ListAnnotation(o, name)
+	for i, item := range items {
+		items[i] = strings.ToLower(item)
+	}
+	return items
 }
 
 // hookStages returns the stages that Argo CD's annotation names. If that names none and does not say Skip, it returns

@@ -36,6 +36,10 @@ func TestHookOf(t *testing.T) {
 		"Argo CD's stage overrides Helm's": {
 			argo + "PreSync, " + helm + "post-install", &Hook{Stages: preSync, DeleteBefore: true},
 		},
+		"Helm ignores case and spaces": {
+			helm + "' Pre-Install', helm.sh/hook-delete-policy: 'Hook-Failed '",
+			&Hook{Stages: preSync, DeleteOnFailure: true},
+		},
 		"a delete policy replaces the default": {
 			argo + "PreSync, helm.sh/hook-delete-policy: hook-failed", &Hook{Stages: preSync, DeleteOnFailure: true},
 		},
