@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -25,7 +26,11 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-const maxOCIManifestSize = 4 << 20
+const (
+	maxOCIManifestSize = 4 << 20
+	// maxIndexEntries bounds the requests that one image index causes.
+	maxIndexEntries = 32
+)
 
 // chartMediaTypes are the types of the layer that holds a chart. Early releases of Helm 3 wrote the second.
 var chartMediaTypes = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
@@ -72,11 +77,18 @@ func (r *registry) call(ctx context.Context, name string, use func(context.Conte
 
 	plainHTTP := r.plainHTTP.Load()
 	err := attempt(plainHTTP)
-	if errors.Is(err, http.ErrSchemeMismatch) && !plainHTTP && r.isLoopback() {
-		r.plainHTTP.Store(true)
+	if speaksNoTLS(err) && !plainHTTP && r.isLoopback() {
 		err = attempt(true)
+		r.plainHTTP.Store(err == nil)
 	}
 	return translateRegistryError(err, name)
+}
+
+// speaksNoTLS reports whether a server answered the TLS hello with something else. Not every plain server answers it
+// with a status line, which is all that net/http recognises.
+func speaksNoTLS(err error) bool {
+	_, isOtherRecord := errors.AsType[tls.RecordHeaderError](err)
+	return isOtherRecord || errors.Is(err, http.ErrSchemeMismatch)
 }
 
 func (r *registry) isLoopback() bool {
@@ -87,8 +99,9 @@ func (r *registry) isLoopback() bool {
 func translateRegistryError(err error, chart string) error {
 	response, hasResponse := errors.AsType[*errcode.ErrorResponse](err)
 	switch {
-	case errors.Is(err, http.ErrSchemeMismatch):
-		return explainedf("the registry speaks plain HTTP; to allow that, set insecureOCIForceHttp in its Secret")
+	case speaksNoTLS(err):
+		return explainedf("the registry does not speak TLS; " +
+			"to allow plain HTTP, set insecureOCIForceHttp in its Secret")
 	case hasResponse:
 		return statusError(response.StatusCode, "chart "+chart)
 	case errors.Is(err, errdef.ErrNotFound):
@@ -177,32 +190,74 @@ func (r *registry) pull(ctx context.Context, name, version string) (data []byte,
 	return data, digest, err
 }
 
-// findChartLayer returns the layer that holds a version's archive, and the digest of the manifest that lists it.
+// findChartLayer returns the layer that holds a version's archive, and the digest that the version points at.
+// That may be the digest of an image index, which Helm searches for a chart.
 func findChartLayer(ctx context.Context, repo *oras.Repository, version string) (ocispec.Descriptor, string, error) {
-	described, body, err := repo.FetchReference(ctx, strings.ReplaceAll(version, "+", "_"))
+	top, digest, err := fetchManifest(ctx, repo, strings.ReplaceAll(version, "+", "_"))
 	if err != nil {
 		return ocispec.Descriptor{}, "", err
 	}
+	if len(top.Manifests) > maxIndexEntries {
+		const format = "version %s is an index of over %d manifests; check its name"
+		return ocispec.Descriptor{}, "", explainedf(format, version, maxIndexEntries)
+	}
+
+	layer, found := top.chartLayer()
+	for _, entry := range top.Manifests {
+		listed, _, err := fetchManifest(ctx, repo, entry.Digest.String())
+		if err != nil {
+			return ocispec.Descriptor{}, "", err
+		}
+		other, isChart := listed.chartLayer()
+		if !isChart {
+			continue
+		}
+		if found && other.Digest != layer.Digest {
+			const format = "version %s is an index of several charts; set targetRevision to the digest of one"
+			return ocispec.Descriptor{}, "", explainedf(format, version)
+		}
+		layer, found = other, true
+	}
+
+	if !found {
+		const format = "version %s is not a Helm chart of at most %d MiB; check its name"
+		return ocispec.Descriptor{}, "", explainedf(format, version, maxChartSize>>20)
+	}
+	return layer, digest, nil
+}
+
+// ociManifest is an image manifest, which has layers, or an image index, which lists other manifests.
+type ociManifest struct {
+	Layers    []ocispec.Descriptor `json:"layers"`
+	Manifests []ocispec.Descriptor `json:"manifests"`
+}
+
+func (m ociManifest) chartLayer() (ocispec.Descriptor, bool) {
+	for _, layer := range m.Layers {
+		if slices.Contains(chartMediaTypes, layer.MediaType) && layer.Size <= maxChartSize {
+			return layer, true
+		}
+	}
+	return ocispec.Descriptor{}, false
+}
+
+// fetchManifest returns the manifest that a tag or a digest names, and its digest.
+func fetchManifest(ctx context.Context, repo *oras.Repository, reference string) (ociManifest, string, error) {
+	described, body, err := repo.FetchReference(ctx, reference)
+	if err != nil {
+		return ociManifest{}, "", err
+	}
 	defer body.Close()
 	if described.Size > maxOCIManifestSize {
-		return ocispec.Descriptor{}, "", explainedf("version %s has an oversized manifest; check its name", version)
+		return ociManifest{}, "", explainedf("version %s has an oversized manifest; check its name", reference)
 	}
 	// This also checks the manifest against its digest.
 	data, err := content.ReadAll(body, described)
 	if err != nil {
-		return ocispec.Descriptor{}, "", err
+		return ociManifest{}, "", err
 	}
 
-	var manifest ocispec.Manifest
-	if err := json.Unmarshal(data, &manifest); err != nil {
-		return ocispec.Descriptor{}, "", err
-	}
-	for _, layer := range manifest.Layers {
-		if slices.Contains(chartMediaTypes, layer.MediaType) && layer.Size <= maxChartSize {
-			return layer, described.Digest.String(), nil
-		}
-	}
-
-	const format = "version %s is not a Helm chart of at most %d MiB; check its name"
-	return ocispec.Descriptor{}, "", explainedf(format, version, maxChartSize>>20)
+	var manifest ociManifest
+	err = json.Unmarshal(data, &manifest)
+	return manifest, described.Digest.String(), err
 }
