@@ -91,7 +91,8 @@ func (l lookup) run(ctx context.Context, gvk schema.GroupVersionKind, query api.
 	}
 }
 
-// check does not name the object, which may be an item of a list that the chart may not see.
+// check refuses to read what the project may not deploy. Its error leaves out the object's name, because for an item
+// of a list that would tell the chart's author of an object that the project may not see.
 func (l lookup) check(key model.ResourceKey) error {
 	if l.project.Forbids(key, false) == "" {
 		return nil

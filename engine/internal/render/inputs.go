@@ -64,7 +64,8 @@ type question struct {
 	Place Place
 	// Path is the question's argument: a path, or for other operations a name, a URL or an encoded request.
 	Path string
-	// Optional marks a download that is only tried. It is no part of the cache key, since its failure is none.
+	// Optional marks a download that is only tried. It is left out of the cache key, since its failure does not fail
+	// the render.
 	Optional bool
 }
 
