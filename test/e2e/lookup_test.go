@@ -29,7 +29,11 @@ spec:
     metadata:
       labels: {app: till}
       annotations: {checksum: "{{ include (print .Template.BasePath "/key.yaml") . | sha256sum }}"}
-    spec: {containers: [{name: main, image: "till:1"}]}
+    spec:
+      containers:
+      - name: main
+        image: "till:1"
+        env: [{name: SITE, value: north}{{ with .Values.debug }}, {name: DEBUG, value: {{ . }}}{{ end }}]
 `
 
 const checksumField = "spec.template.metadata.annotations.checksum"
@@ -61,24 +65,83 @@ func (s *site) settle() {
 	s.run("daemon --once")
 }
 
+func (s *site) helmInstall() {
+	s.Helper()
+	s.runRenderer("helm", "install", "shop", "shop", "-n", s.ns, "--kubeconfig", s.path("kubeconfig"))
+}
+
 func TestAReleaseIsTakenOverWithItsPassword(t *testing.T) {
+	const env = "spec.template.spec.containers.0.env"
 	s := newSite(t)
 	s.commit(keptPasswordChart()...)
-	s.runRenderer("helm", "install", "shop", "shop", "-n", s.ns, "--kubeconfig", s.path("kubeconfig"))
+	s.commit("shop/values.yaml", "{value: one, debug: verbose}")
+	s.helmInstall()
 	password := s.password()
-	checksum := s.live("deployments/till").Text(checksumField)
+	podTemplate := s.live("deployments/till").Text("spec.template")
+	s.has("deployments/till", env+".1.name", "DEBUG")
 
 	s.app("shop", automated)
 	s.settle()
 	s.run("refresh --hard")
 	s.run("daemon --once")
+	s.has("deployments/till", "metadata.annotations.reckon/app", "shop")
+	s.has("deployments/till", "spec.template", podTemplate)
 	s.has("secrets/key", "data.password", password)
-	s.has("deployments/till", checksumField, checksum)
 
-	s.commit("shop/values.yaml", "value: two")
+	s.commit("shop/values.yaml", "value: one")
 	s.settle()
-	s.has("configmaps/settings", "data.value", "two")
+	s.has("deployments/till", env, "[map[name:SITE value:north]]")
 	s.has("secrets/key", "data.password", password)
+}
+
+// passwordsThatHelmKeeps are templates of the Secret "key", whose password no lookup of an install keeps.
+var passwordsThatHelmKeeps = map[string]string{
+	"looked up in an upgrade": "apiVersion: v1\nkind: Secret\nmetadata: {name: key}\ndata:\n  password: " +
+		`{{ if .Release.IsInstall }}{{ randAlphaNum 16 | b64enc }}` +
+		`{{ else }}{{ (lookup "v1" "Secret" .Release.Namespace "key").data.password }}{{ end }}`,
+	"in an install hook": "apiVersion: v1\nkind: Secret\n" + metadata("key", "helm.sh/hook: pre-install") +
+		"data: {password: {{ randAlphaNum 16 | b64enc }} }",
+}
+
+func TestAPasswordThatHelmKeepsOutlivesAChangeOfValues(t *testing.T) {
+	t.Parallel()
+	installers := map[string]func(*site){
+		"helm":   (*site).helmInstall,
+		"reckon": func(s *site) { s.run("daemon --once") },
+		"the first release": func(s *site) {
+			current := s.binary
+			s.binary = check.Must(lab.FirstRelease.Find(s.Context()))(s)["reckon"]
+			s.run("daemon --once")
+			s.binary = current
+
+			from := s.requestCount()
+			s.run("refresh --hard")
+			s.run("daemon --once")
+			check.Equal(s, "the writes at the upgrade", s.requests(from, realWrite), nil)
+		},
+	}
+	for name, template := range passwordsThatHelmKeeps {
+		for installer, install := range installers {
+			t.Run(name+" by "+installer, func(t *testing.T) {
+				s := newSite(t)
+				s.commit(keptPasswordChart()...)
+				s.commit("shop/templates/key.yaml", template)
+				s.app("shop", automated)
+				install(s)
+				password := s.password()
+				checksum := s.live("deployments/till").Text(checksumField)
+
+				s.settle()
+				s.has("deployments/till", checksumField, checksum)
+				check.Equal(t, "whether there was a second sync", len(s.syncs("shop")) > 1, false)
+
+				s.commit("shop/values.yaml", "value: two")
+				s.settle()
+				s.has("configmaps/settings", "data.value", "two")
+				s.has("secrets/key", "data.password", password)
+			})
+		}
+	}
 }
 
 func TestLookingUpItsOwnPasswordCausesNoSecondSync(t *testing.T) {
@@ -119,6 +182,28 @@ func TestAnObjectThatIsMadeOnceIsNeitherPrunedNorMadeAgain(t *testing.T) {
 	s.commit("shop/templates/key.yaml", lab.Gone)
 	s.run("daemon --once")
 	s.absent("secrets/key")
+}
+
+func TestObjectsThatAreMadeOnceAreHealedAndOutliveTheirFirstPassword(t *testing.T) {
+	s := newSite(t)
+	const ifMissing = `{{ if not (lookup "v1" "Secret" .Release.Namespace "key") }}`
+	objects := documents(secret("key", "{{ required `set pw` .Values.pw }}"), secret("tls", "{{ randAlphaNum 16 }}"))
+	s.commit(lookupChart("shop/templates/key.yaml", ifMissing+objects+"{{ end }}")...)
+	s.commit("shop/values.yaml", "{value: one, pw: first}")
+	s.app("shop", automated)
+	s.settle()
+	password, tls := s.password(), s.live("secrets/tls").Text("data.password")
+
+	s.edit("secrets/key", "stringData: {password: edited}")
+	s.run("daemon --once")
+	s.has("secrets/key", "data.password", password)
+
+	s.commit("shop/values.yaml", "value: two")
+	s.settle()
+	s.has("configmaps/settings", "data.value", "two")
+	s.has("secrets/key", "data.password", password)
+	s.has("secrets/tls", "data.password", tls)
+	check.Contains(t, condition(s.status("shop"), model.RenderWarning), "stays as the cluster has it")
 }
 
 func TestALookupIsFollowedQuietlyAndKeptSecret(t *testing.T) {

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"reflect"
+	"sync"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/generated"
 	"github.com/reckon-cd/reckon/engine/internal/inputs"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
@@ -88,6 +90,7 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 	job := b.job
 	job.Manifests = b.last.Manifests
 	job.WithoutLookup = b.predatesLookup()
+	job.Previous = sync.OnceValue(b.previous)
 	output, key, err := l.pipeline.Renderer.Render(ctx, b.inputs, job)
 	if err != nil {
 		return lastRender{Recipe: key}, cachedRender{}, renderError{err}
@@ -102,9 +105,20 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 	made := lastRender{
 		Namespace: cached.Namespace, Recipe: key,
 		Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins, HasLookup: !job.WithoutLookup,
+		MadeOnce: output.MadeOnce,
 	}
 	made.Raw, err = l.cache.put(cached)
 	return made, cached, err
+}
+
+// previous returns the last render, or nothing if there is none. A render that is lost is reported as damage.
+func (b *build) previous() render.Previous {
+	if b.last.ID == "" {
+		return render.Previous{}
+	}
+	cached, err := b.loader.cache.get(b.last.ID)
+	b.damage = cmp.Or(b.damage, err)
+	return render.Previous{Objects: cached.Objects, MadeOnce: b.last.MadeOnce}
 }
 
 func (b *build) namespace() string { return cmp.Or(b.config.App.Namespace, "default") }
@@ -130,17 +144,17 @@ func (b *build) keepGenerated(
 	if len(earlierIDs) == 0 && !noRecord {
 		return output.Objects, nil
 	}
-	echoes, err := b.echoes(output, key)
-	if err != nil || !mayGenerate && len(echoes) == 0 {
+	own, err := b.ownLookedUpObjects(output, key)
+	if err != nil || !mayGenerate && len(own) == 0 {
 		return output.Objects, err
 	}
 
-	again, _, err := b.loader.pipeline.Renderer.Render(ctx, b.inputs, job)
+	again, _, err := b.loader.pipeline.Renderer.Render(ctx, b.inputs, job.Later())
 	if err != nil {
 		return nil, err
 	}
-	if len(echoes) > 0 {
-		again.Objects, err = b.varyEchoed(ctx, job, again.Objects, echoes)
+	if len(own) > 0 {
+		again.Objects, err = b.markDependentFieldsGenerated(ctx, job, again.Objects, own)
 		if err != nil {
 			return nil, err
 		}
@@ -148,11 +162,11 @@ func (b *build) keepGenerated(
 	for _, id := range earlierIDs {
 		earlier, err := b.loader.cache.get(id)
 		if err == nil {
-			return KeepGenerated(output.Objects, again.Objects, EarlierIn(earlier.Objects, output.Objects))
+			return generated.Keep(output.Objects, again.Objects, generated.EarlierIn(earlier.Objects, output.Objects))
 		}
 		b.damage = cmp.Or(b.damage, err)
 	}
-	return KeepGenerated(output.Objects, again.Objects, func(o *manifest.Object) (*manifest.Object, error) {
+	return generated.Keep(output.Objects, again.Objects, func(o *manifest.Object) (*manifest.Object, error) {
 		return b.loader.cluster.Find(ctx, o, b.namespace())
 	})
 }

@@ -44,6 +44,8 @@ type lastRender struct {
 	Random bool
 	// HasLookup is false if it, or an earlier render of the same source, is from a release that had no lookup.
 	HasLookup bool
+	// MadeOnce tells the next render which objects to keep, should it fail to find that out by itself.
+	MadeOnce render.MadeOnce
 	// Edits lead to it from the last render that was compared.
 	Edits []model.Edit
 }

@@ -2,60 +2,32 @@ package desired
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"reflect"
 	"slices"
-	"time"
 
-	"github.com/reckon-cd/reckon/engine/internal/api"
-	"github.com/reckon-cd/reckon/engine/internal/inputs"
+	"github.com/reckon-cd/reckon/engine/internal/generated"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 )
 
-// clusterReader returns what answers the lookups of one load, or nil if they are to miss.
-func (l *Loader) clusterReader(config *api.AppConfig, asked time.Time) inputs.ReadCluster {
-	// The preview of an application that has yet to be placed has some cluster, but not its own.
-	unplaced := l.isPreview() && config.App.Placement != nil && config.Target == ""
-	if config.App.NoHelmLookup || l.pipeline.Packing || unplaced {
-		return nil
-	}
+// This file keeps pods from restarting when a chart looks up a value that it has generated itself:
+//
+//  1. At the first render, lookup misses the chart's Secret. The chart makes a random password for the Secret, and
+//     another when it renders the same template again for a checksum on its Deployment.
+//  2. Once the Secret is deployed, lookup finds it, which causes a new render. The password stays, but the checksum
+//     is now that of the real Secret. To deploy it would restart the pods, though nothing has changed.
+//  3. So a field that is random while lookup misses the chart's own objects counts as generated, and keeps its deployed
+//     value. That lasts until the source changes, or a lookup finds something other than what was deployed.
 
-	// The answers of the load before spare this one the reading of objects that have not changed.
-	before := l.lookups
-	l.lookups = map[api.Lookup]api.Found{}
-	return func(ctx context.Context, query api.Lookup) (api.Found, error) {
-		known, isNewer := l.lookups[query]
-		if !isNewer {
-			known = before[query]
-		}
-		found, err := l.cluster.Lookup(ctx, query, config.Project, known, asked)
-		if err == nil {
-			l.lookups[query] = found
-		}
-		return found, err
-	}
-}
-
-// predatesLookup reports whether the source is still the one that a release with no lookup rendered. It is rendered
-// with none until it changes, so that an upgrade of reckon changes no live value.
-func (b *build) predatesLookup() bool {
-	return b.last.Raw != "" && !b.last.HasLookup && b.last.Recipe.SameSource(b.inputs, b.job)
-}
-
-// A chart that generates a value and then looks it up gives the same value again, but not always the same render. A
-// checksum of its Secret, for one, is first made from another random value than the Secret itself. Such a field counts
-// as generated while lookup only echoes what the application has deployed, so that no pod restarts because of it.
-
-// echoes returns the chart's own objects that its lookups found. It returns none if a lookup has brought news since
-// the last render, which must then take effect.
-func (b *build) echoes(output render.Output, key render.CacheKey) ([]*manifest.Object, error) {
+// ownLookedUpObjects returns the chart's own objects that its lookups found. It returns none if a lookup has found
+// something other than what the last render deployed, since that change must take effect.
+func (b *build) ownLookedUpObjects(output render.Output, key render.CacheKey) ([]*manifest.Object, error) {
 	lookedUp, err := key.LookedUp(b.inputs)
 	if err != nil || len(lookedUp) == 0 {
 		return nil, err
 	}
-	rendered, err := parseAll(output.Objects)
+	rendered, err := manifest.ParseAll(output.Objects)
 	if err != nil {
 		return nil, err
 	}
@@ -63,17 +35,17 @@ func (b *build) echoes(output render.Output, key render.CacheKey) ([]*manifest.O
 
 	last, err := b.loader.cache.get(b.last.Raw)
 	if err != nil {
-		// The generated values then come from the cluster, which has nothing new to tell itself.
+		// With no last render to compare with, what is live counts as what was deployed.
 		return own, nil //nolint:nilerr // keepGenerated reports the damage.
 	}
-	deployed, err := parseAll(last.Objects)
+	deployed, err := manifest.ParseAll(last.Objects)
 	if err != nil {
 		return nil, err
 	}
-	isNews := func(live *manifest.Object) bool { return !hasContentOf(live, b.renderedAs(live, deployed)) }
+	differsFromDeployed := func(live *manifest.Object) bool { return !hasContentOf(live, b.renderedAs(live, deployed)) }
 	for _, changed := range key.LookupsSince(b.last.Recipe) {
 		found, err := changed.LookedUp(b.inputs)
-		if err != nil || len(found) == 0 || slices.ContainsFunc(found, isNews) {
+		if err != nil || len(found) == 0 || slices.ContainsFunc(found, differsFromDeployed) {
 			return nil, err
 		}
 	}
@@ -82,7 +54,8 @@ func (b *build) echoes(output render.Output, key render.CacheKey) ([]*manifest.O
 
 // renderedAs returns the object of a render that stands for a live one, or nil.
 func (b *build) renderedAs(live *manifest.Object, rendered []*manifest.Object) *manifest.Object {
-	at := slices.IndexFunc(rendered, func(o *manifest.Object) bool { return render.StandsFor(o, live, b.namespace()) })
+	isSame := func(o *manifest.Object) bool { return render.SameResource(o, live, b.namespace()) }
+	at := slices.IndexFunc(rendered, isSame)
 	if at < 0 {
 		return nil
 	}
@@ -102,36 +75,31 @@ func hasContentOf(live, rendered *manifest.Object) bool {
 	return true
 }
 
-// varyEchoed changes the fields of a second render that are random if lookup misses the echoes. KeepGenerated then
-// takes them for generated.
-func (b *build) varyEchoed(
-	ctx context.Context, job render.Job, again [][]byte, echoes []*manifest.Object,
+// markDependentFieldsGenerated changes the fields of a second render that are random if lookup misses the chart's own
+// objects. They then differ from the first render, so generated.Keep takes them for generated.
+func (b *build) markDependentFieldsGenerated(
+	ctx context.Context, job render.Job, again [][]byte, own []*manifest.Object,
 ) ([][]byte, error) {
 	renderer := b.loader.pipeline.Renderer
-	first, firstErr := renderer.RenderWithout(ctx, b.inputs, job, echoes)
-	second, secondErr := renderer.RenderWithout(ctx, b.inputs, job, echoes)
-	objects, parseErr := parseAll(again)
+	first, firstErr := renderer.RenderWithout(ctx, b.inputs, job, own)
+	second, secondErr := renderer.RenderWithout(ctx, b.inputs, job, own)
+	objects, parseErr := manifest.ParseAll(again)
 	if err := errors.Join(firstErr, secondErr, parseErr); err != nil {
 		return nil, err
 	}
 
-	varied := slices.Clone(again)
-	for i, o := range objects {
+	for _, o := range objects {
 		one, other := b.renderedAs(o, first), b.renderedAs(o, second)
-		if one == nil || other == nil {
-			continue
+		if one != nil && other != nil {
+			copyDifferingLeaves(o.Object, one.Object, other.Object)
 		}
-		data, err := json.Marshal(vary(o.Object, one.Object, other.Object))
-		if err != nil {
-			return nil, err
-		}
-		varied[i] = data
 	}
-	return varied, nil
+	return manifest.EncodeAll(objects)
 }
 
-// vary gives a value the leaves of one wherever one and other differ, and returns the result.
-func vary(value, one, other any) any {
+// copyDifferingLeaves gives a value the leaves of one wherever one and other differ. It changes maps and lists in
+// place, and returns the result.
+func copyDifferingLeaves(value, one, other any) any {
 	if reflect.DeepEqual(one, other) {
 		return value
 	}
@@ -140,14 +108,16 @@ func vary(value, one, other any) any {
 		oneFields, _ := one.(map[string]any)
 		otherFields, _ := other.(map[string]any)
 		for name := range value {
-			value[name] = vary(value[name], oneFields[name], otherFields[name])
+			value[name] = copyDifferingLeaves(value[name], oneFields[name], otherFields[name])
 		}
 		return value
 	case []any:
 		oneItems, _ := one.([]any)
 		otherItems, _ := other.([]any)
 		for i := range value {
-			value[i] = vary(value[i], counterpart(value, i, oneItems), counterpart(value, i, otherItems))
+			oneItem := generated.Counterpart(value, i, oneItems)
+			otherItem := generated.Counterpart(value, i, otherItems)
+			value[i] = copyDifferingLeaves(value[i], oneItem, otherItem)
 		}
 		return value
 	}

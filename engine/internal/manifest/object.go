@@ -1,9 +1,11 @@
 package manifest
 
 import (
+	"encoding/json"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // Object is a Kubernetes object of any kind.
@@ -32,6 +34,31 @@ const ArgoHookFinalizer = ArgoPrefix + "hook-finalizer"
 
 // ArgoPrefix starts the names of Argo CD's annotations and labels.
 const ArgoPrefix = "argocd.argoproj.io/"
+
+// ParseAll reads the objects of a render, which are JSON.
+func ParseAll(encoded [][]byte) ([]*Object, error) {
+	objects := make([]*Object, len(encoded))
+	for i, data := range encoded {
+		objects[i] = &Object{}
+		if err := kjson.Unmarshal(data, &objects[i].Object); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+// EncodeAll is the reverse of ParseAll.
+func EncodeAll(objects []*Object) ([][]byte, error) {
+	encoded := make([][]byte, len(objects))
+	for i, o := range objects {
+		data, err := json.Marshal(o.Object)
+		if err != nil {
+			return nil, err
+		}
+		encoded[i] = data
+	}
+	return encoded, nil
+}
 
 // Annotation reads one annotation without copying the rest.
 func Annotation(o *Object, name string) string {

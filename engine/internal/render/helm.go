@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+	"time"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
@@ -33,6 +34,7 @@ type release struct {
 	// The value files and parameters of these options have already been merged into values.
 	api.Helm
 	skipHooks bool
+	isUpgrade bool
 	// functions replace those of Helm.
 	functions template.FuncMap
 }
@@ -67,14 +69,20 @@ func renderChart(t task, c *chart.Chart, reader valueReader, out *collector) err
 
 // forEachObject renders the release, and hands each object to add. Warnings go to out.
 func (r release) forEachObject(files *files, out *collector, add func(origin string, value any) error) error {
+	r.isUpgrade = out.job.AsUpgrade
+	r.functions = template.FuncMap{"now": func() time.Time { return time.Now().Add(out.job.ClockAhead) }}
 	if !out.job.WithoutLookup {
-		r.functions = template.FuncMap{"lookup": r.lookupFunction(files)}
+		r.functions["lookup"] = r.lookupFunction(files)
 	}
+
 	rendered, err := r.render(files, out)
 	if err != nil {
 		return fmt.Errorf("the chart %s: %w", r.chart.Name(), r.maskValues(err))
 	}
-	return r.readOutput(rendered, out, add)
+	if err := r.readOutput(rendered, out, add); err != nil {
+		return r.maskValues(err)
+	}
+	return nil
 }
 
 // render returns the output of each template, by the template's name.
@@ -92,6 +100,7 @@ func (r release) render(files *files, out *collector) (map[string]string, error)
 	}
 
 	text := r.templateText()
+	out.AsksIfUpgrade = out.AsksIfUpgrade || releaseState.MatchString(text)
 	capabilities, err := r.capabilities(files, text)
 	if err != nil {
 		return nil, err
@@ -119,7 +128,11 @@ func (r release) templateData(c *capabilities) (common.Values, error) {
 		Name:      r.ReleaseName,
 		Namespace: cmp.Or(r.Namespace, "default"),
 		Revision:  1,
-		IsInstall: true,
+		IsInstall: !r.isUpgrade,
+		IsUpgrade: r.isUpgrade,
+	}
+	if r.isUpgrade {
+		options.Revision++
 	}
 
 	// Helm's own validation would follow a schema's references to the host's files and the network.

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -17,8 +16,7 @@ func (r release) lookupFunction(files *files) func(apiVersion, kind, namespace, 
 	daemon := files.at(Place{})
 	return func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		query := api.Lookup{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
-		encoded, _ := json.Marshal(query) // It holds only text.
-		a, err := daemon.get(opLookup, string(encoded))
+		a, err := daemon.get(opLookup, encodeLookup(query))
 		if err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package render
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
@@ -24,6 +25,12 @@ type Job struct {
 	AllowEmpty bool `json:"-"`
 	// WithoutLookup makes every lookup of a chart miss, and leaves it out of the cache key.
 	WithoutLookup bool `json:"-"`
+	// AsUpgrade has charts rendered as for 'helm upgrade', and ClockAhead is added to what their 'now' returns.
+	// Only a render that is made for comparison sets them.
+	AsUpgrade  bool          `json:"-"`
+	ClockAhead time.Duration `json:"-"`
+	// Previous, if set, returns the application's previous render. Being a function, it is not sent to a worker.
+	Previous func() Previous `json:"-"`
 	// Set is a generate.Job in JSON. If it is there, the other fields are not used.
 	Set []byte `json:"-"`
 	// Manifests lists the files that held objects in the previous render. If one of
@@ -57,6 +64,13 @@ func NewJob(app *api.App, passthrough []string, custom api.Custom) Job {
 		job.NamespaceMetadata = app.Sync.NamespaceMetadata
 	}
 	return job
+}
+
+// Later returns the job for a second render, in which every generated value differs. A chart's clock is put forward
+// for it, since a time that is printed to the second or the day would otherwise pass for a fixed value.
+func (j Job) Later() Job {
+	j.ClockAhead += 25*time.Hour + time.Minute + time.Second
+	return j
 }
 
 func (j Job) fingerprint() string {

@@ -1,12 +1,14 @@
 package render
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/test/check"
 )
@@ -38,21 +40,70 @@ func renderWith(t *testing.T, inputs Inputs) (Output, CacheKey, error) {
 	return newRenderer(t, DefaultLimits).Render(t.Context(), inputs, jobFor(t, ""))
 }
 
+// liveKeyWith is the Secret "key" with a password.
+func liveKeyWith(password string) api.Found {
+	const format = `{"apiVersion": "v1", "kind": "Secret", "data": {"password": %q},
+  "metadata": {"name": "key", "namespace": "default"}}`
+	return api.Found{Objects: [][]byte{fmt.Appendf(nil, format, base64.StdEncoding.EncodeToString([]byte(password)))}}
+}
+
+const (
+	// loginJSON does not parse as before once it has been scrambled, so a chart that takes loginPart fails then.
+	loginJSON = `{"pw": "Hunter222"}`
+	loginPart = `(` + keyPassword + ` | fromJson).pw | required "no login"`
+)
+
 func TestWhatComesFromALookupIsMarkedSecret(t *testing.T) {
-	const onlyIfRight = `{{ if ne (` + keyPassword + `) "hunter222" }}{{ fail "wrong" }}{{ end }}`
-	tests := map[string]string{
-		"as it is":                      "{{ " + keyPassword + " }}",
-		"changed by a function":         "{{ " + keyPassword + " | upper | trunc 5 }}",
-		"in a chart that checks it too": onlyIfRight + "x-{{ " + keyPassword + " }}",
+	const checksScheme = `{{ if not (hasPrefix "pg://" (` + keyPassword + `)) }}{{ fail "wrong" }}{{ end }}`
+	const userinfo = `{{ (urlParse (` + keyPassword + `)).userinfo }}`
+	const onlyCopy, everything = "data/copy", secrets.Everything
+	tests := map[string]struct{ password, value, want string }{
+		"as it is":                         {"hunter222", "{{ " + keyPassword + " }}", onlyCopy},
+		"changed by a function":            {"hunter222", "{{ " + keyPassword + " | upper | trunc 5 }}", onlyCopy},
+		"a part, with a default":           {loginJSON, "{{ if $key }}{{ " + loginPart + " }}{{ end }}", onlyCopy},
+		"a part that the chart requires":   {loginJSON, "{{ " + loginPart + " }}", everything},
+		"a part of a value that it checks": {"pg://app:hunter222@db", checksScheme + userinfo, everything},
 	}
-	for name, value := range tests {
+	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			files := chartWith(lookUpKey + configMap("a") + "data: {plain: text, copy: " + value + "}")
-			output, _, err := renderWith(t, withCluster{tree: files, found: liveKey("")})
+			files := chartWith(lookUpKey + configMap("a") + "data: {plain: text, copy: '" + tt.value + "'}")
+			output, _, err := renderWith(t, withCluster{tree: files, found: liveKeyWith(tt.password)})
 			check.OK(t, err)
-			objects := check.Must(decodeObjects(output.Objects))(t)
-			check.Equal(t, "the secret fields", secrets.FieldsOf(objects[0]), secrets.Fields{"data/copy"})
+			objects := check.Must(manifest.ParseAll(output.Objects))(t)
+			check.Equal(t, "the secret fields", secrets.FieldsOf(objects[0]), secrets.Fields{tt.want})
 		})
+	}
+}
+
+func TestALookedUpSecretIsRefusedWhereItCannotBeMasked(t *testing.T) {
+	keyed := func(key string) string { return configMap("a") + "data: { {{ " + key + " }}: x }" }
+	const generatedName = "{apiVersion: v1, kind: Pod, metadata: {annotations: {helm.sh/hook: post-install}, " +
+		"generateName: {{ " + keyPassword + " }} }}"
+	tests := map[string]struct{ password, template, want string }{
+		"a key":               {"hunter222", keyed(keyPassword), "a key of a ConfigMap"},
+		"a key in upper case": {"hunter222", keyed(keyPassword + " | upper"), "a key of a ConfigMap"},
+		"a key in base64":     {"hunter222", keyed("$key.data.password"), "a key of a ConfigMap"},
+		"a part as a key":     {loginJSON, keyed(loginPart), "a key of a ConfigMap"},
+		"a part in a name":    {loginJSON, configMap("{{ " + loginPart + " | lower }}"), "the name of a ConfigMap"},
+		"a generated name":    {"hunter222", generatedName, "the name of a Pod"},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			files := chartWith(lookUpKey + tt.template)
+			_, _, err := renderWith(t, withCluster{tree: files, found: liveKeyWith(tt.password)})
+			check.Fails(t, err, tt.want, "could not keep secret")
+			check.Lacks(t, strings.ToLower(err.Error()), "hunter222")
+		})
+	}
+}
+
+func TestAChartMayCopyTheKeysOfALookedUpSecret(t *testing.T) {
+	const checksValue = `{{ if ne (` + keyPassword + `) "password" }}{{ fail "wrong" }}{{ end }}`
+	for _, first := range []string{"", checksValue} {
+		files := chartWith(lookUpKey + first + configMap("a") + "data: {{ toJson $key.data }}")
+		output, _, err := renderWith(t, withCluster{tree: files, found: liveKeyWith("password")})
+		check.OK(t, err)
+		check.Contains(t, allJSON(output), `"data":{"password":`)
 	}
 }
 
@@ -122,21 +173,4 @@ func TestALookupIsPartOfTheKeyButNotOfTheSource(t *testing.T) {
 	_, missed, err := renderWith(t, withCluster{tree: files})
 	check.OK(t, err)
 	check.Equal(t, "the source's digest", missed.SourceDigest(), key.SourceDigest())
-}
-
-func TestAnObjectThatIsMadeOnceStaysOnlyWithTheApplicationThatMadeIt(t *testing.T) {
-	const key = `{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {password: {{ randAlpha 9 }} }}`
-	madeOnce := lookUpKey + "{{ if not $key }}" + key + "{{ end }}"
-	const kept = `{"apiVersion":"v1","data":{"password":"aHVudGVyMjIy"},"kind":"Secret","metadata":{"name":"key"}}`
-	tests := map[string]struct{ template, owner, want string }{
-		"its own":                    {madeOnce, "shop", kept},
-		"another's":                  {madeOnce, "other", ""},
-		"one that is only consulted": {lookUpKey, "shop", ""},
-	}
-	for name, tt := range tests {
-		live := liveKey(`, "uid": "1", "annotations": {"reckon/app": "` + tt.owner + `"}`)
-		output, _, err := renderWith(t, withCluster{tree: chartWith(tt.template), found: live})
-		check.OK(t, err)
-		check.Equal(t, name, allJSON(output), tt.want)
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -22,6 +23,10 @@ type Output struct {
 	Manifests []string
 	// Random is set when the same inputs would give other objects.
 	Random bool
+	// AsksIfUpgrade is set if a chart may render otherwise for 'helm upgrade'.
+	AsksIfUpgrade bool
+	// MadeOnce is to be handed to the next render, as a part of Previous.
+	MadeOnce MadeOnce
 	// Pending lists the sources whose placeholders are still to be replaced.
 	Pending []Pending
 	// Plugins names the plugin of each source that had one, by the source's position.
@@ -54,16 +59,41 @@ func (r *Renderer) Close() { r.runner.close() }
 func (r *Renderer) Render(ctx context.Context, inputs Inputs, job Job) (Output, CacheKey, error) {
 	rec := newRecorder(inputs)
 	output, err := r.run(ctx, job, rec)
+	first := &jobRun{renderer: r, job: job, rec: rec, output: output}
 	if err == nil {
-		err = r.settleLookups(ctx, job, rec, &output)
+		output, err = first.allowForCluster(ctx)
 	} else {
-		err = r.maskLookedUp(ctx, job, rec, err)
+		err = first.maskLookedUp(ctx, err)
 	}
 	key := CacheKey{Version: r.version, Job: job.fingerprint(), Inputs: rec.recorded}
 	if err != nil {
 		return Output{}, key, redactError(err, slices.Concat(rec.secrets, lookedUpValues(rec.lookedUp)))
 	}
 	return output, key, concealSecrets(output.Objects, rec.secrets)
+}
+
+// allowForCluster returns the output once it is safe to record, and to deploy over what the cluster already has.
+func (j *jobRun) allowForCluster(ctx context.Context) (Output, error) {
+	readsCluster := looksUp(j.rec.inputs) && !j.job.WithoutLookup
+	if !readsCluster || len(j.rec.lookedUp) == 0 && !j.output.Random {
+		return j.output, nil
+	}
+
+	var err error
+	if j.objects, err = manifest.ParseAll(j.output.Objects); err != nil {
+		return Output{}, err
+	}
+	if err := j.concealLookedUp(ctx); err != nil {
+		return Output{}, err
+	}
+	if err := j.keepMadeOnce(ctx); err != nil {
+		return Output{}, err
+	}
+	if err := j.keepInstalledValues(ctx); err != nil {
+		return Output{}, err
+	}
+	j.output.Objects, err = manifest.EncodeAll(j.objects)
+	return j.output, err
 }
 
 // run releases the worker while a plugin runs, so that a plugin which hangs holds up no

@@ -3,7 +3,6 @@ package secrets
 import (
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -116,46 +115,4 @@ func concealedValues(o *manifest.Object) []string {
 		}
 	})
 	return values
-}
-
-// leaf is a value in an object that is neither a map, a list nor null.
-type leaf struct {
-	// path has the form of an entry of Fields.
-	path  string
-	value any
-	// inItem is set for an item of a list, and for a field that is directly in one.
-	inItem bool
-}
-
-func (l leaf) text() string     { return fmt.Sprint(l.value) }
-func (l leaf) isIdentity() bool { return slices.Contains(identityFields, l.path) }
-
-func forEachLeaf(o *manifest.Object, visit func(leaf)) {
-	mapLeaves(o.Object, "", false, func(l leaf) any {
-		visit(l)
-		return l.value
-	})
-}
-
-// mapLeaves returns a copy of the value at a path, with what change makes of each leaf.
-func mapLeaves(value any, at string, inItem bool, change func(leaf) any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		entries := make(map[string]any, len(value))
-		for key, entry := range value {
-			_, isMap := entry.(map[string]any)
-			entries[key] = mapLeaves(entry, strings.TrimPrefix(at+"/"+key, "/"), inItem && !isMap, change)
-		}
-		return entries
-	case []any:
-		items := make([]any, len(value))
-		for i, item := range value {
-			items[i] = mapLeaves(item, at, true, change)
-		}
-		return items
-	case nil:
-		return nil
-	default:
-		return change(leaf{path: at, value: value, inItem: inItem})
-	}
 }

@@ -1,22 +1,18 @@
-package desired
+// Package generated carries generated values from an earlier state of some objects into a new render of them.
+//
+// A generated value, such as a password from randAlphaNum, is one that differs between two renders of the same inputs.
+package generated
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
-	kjson "k8s.io/apimachinery/pkg/util/json"
-
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 )
-
-// A generated value, such as a password from randAlphaNum, is one that differs
-// between two renders of the same inputs. When a source is rendered again though
-// it has not changed, the earlier generated values are carried into the new render.
 
 // Earlier returns the earlier state of an object of a new render, or nil if there is none.
 type Earlier func(o *manifest.Object) (*manifest.Object, error)
@@ -24,22 +20,30 @@ type Earlier func(o *manifest.Object) (*manifest.Object, error)
 // shortestReused keeps a short generated value from being taken for ordinary text.
 const shortestReused = 6
 
-// KeepGenerated returns the objects of a render with the generated values that they
+// Keep returns the objects of a render with the generated values that they
 // had earlier. again is a second render of the same inputs.
-func KeepGenerated(render, again [][]byte, earlier Earlier) ([][]byte, error) {
+func Keep(render, again [][]byte, earlier Earlier) ([][]byte, error) {
 	if len(render) != len(again) {
 		// Chance decides which objects there are, so none can be matched.
 		return render, nil
 	}
-	objects, err := parseAll(render)
+	objects, err := manifest.ParseAll(render)
 	if err != nil {
 		return nil, err
 	}
-	others, err := parseAll(again)
+	others, err := manifest.ParseAll(again)
 	if err != nil {
 		return nil, err
 	}
+	if err := KeepIn(objects, others, earlier); err != nil {
+		return nil, err
+	}
+	return manifest.EncodeAll(objects)
+}
 
+// KeepIn is Keep for parsed objects, which it changes in place. Each of others is the second render of the object at
+// the same position.
+func KeepIn(objects, others []*manifest.Object, earlier Earlier) error {
 	// The second round is for a new object that repeats a value which a later one had.
 	c := carrier{replaced: map[string]string{}}
 	for i, o := range objects {
@@ -48,7 +52,7 @@ func KeepGenerated(render, again [][]byte, earlier Earlier) ([][]byte, error) {
 		}
 		old, err := earlier(o)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if old != nil {
 			c.carry(o.Object, others[i].Object, old.Object)
@@ -57,14 +61,10 @@ func KeepGenerated(render, again [][]byte, earlier Earlier) ([][]byte, error) {
 			secrets.Conceal(others[i], secrets.FieldsOf(old)...)
 		}
 	}
-	kept := slices.Clone(render)
 	for i, o := range objects {
 		c.reuse(o.Object, others[i].Object)
-		if kept[i], err = json.Marshal(o.Object); err != nil {
-			return nil, err
-		}
 	}
-	return kept, nil
+	return nil
 }
 
 // carrier notes which earlier value has taken the place of each new one.
@@ -87,7 +87,7 @@ func (c carrier) carry(value, other, old any) any {
 		otherItems, _ := other.([]any)
 		oldItems, _ := old.([]any)
 		for i := range value {
-			value[i] = c.carry(value[i], counterpart(value, i, otherItems), counterpart(value, i, oldItems))
+			value[i] = c.carry(value[i], Counterpart(value, i, otherItems), Counterpart(value, i, oldItems))
 		}
 		return value
 	case string:
@@ -98,8 +98,8 @@ func (c carrier) carry(value, other, old any) any {
 	return old
 }
 
-// counterpart finds the item of another list that stands for list[i]: by name, or else by position.
-func counterpart(list []any, i int, others []any) any {
+// Counterpart finds the item of another list that stands for list[i]: by name, or else by position.
+func Counterpart(list []any, i int, others []any) any {
 	nameOf := func(item any) any {
 		fields, _ := item.(map[string]any)
 		return fields["name"]
@@ -139,7 +139,7 @@ func (c carrier) reuse(value, other any) any {
 	case []any:
 		otherItems, _ := other.([]any)
 		for i := range value {
-			value[i] = c.reuse(value[i], counterpart(value, i, otherItems))
+			value[i] = c.reuse(value[i], Counterpart(value, i, otherItems))
 		}
 	case string:
 		if plain, err := base64.StdEncoding.DecodeString(value); err == nil {
@@ -164,8 +164,8 @@ func (c carrier) replaceIn(text string) string {
 // EarlierIn looks objects up in an earlier render. One whose very name is generated
 // gets the first object of its kind that the new render has no namesake for.
 func EarlierIn(earlier, render [][]byte) Earlier {
-	oldObjects, oldErr := parseAll(earlier)
-	newObjects, newErr := parseAll(render)
+	oldObjects, oldErr := manifest.ParseAll(earlier)
+	newObjects, newErr := manifest.ParseAll(render)
 	sameKind := func(a, b *manifest.Object) bool {
 		sameGroupKind := a.GroupVersionKind().GroupKind() == b.GroupVersionKind().GroupKind()
 		return sameGroupKind && a.GetNamespace() == b.GetNamespace()
@@ -200,20 +200,4 @@ func EarlierIn(earlier, render [][]byte) Earlier {
 func sameStem(a, b *manifest.Object) bool {
 	stem := func(name string) string { return name[:strings.LastIndex(name, "-")+1] }
 	return len(a.GetName()) == len(b.GetName()) && stem(a.GetName()) == stem(b.GetName())
-}
-
-// Parse reads one object of a render.
-func Parse(data []byte) (*manifest.Object, error) {
-	o := &manifest.Object{}
-	return o, kjson.Unmarshal(data, &o.Object)
-}
-
-func parseAll(render [][]byte) (objects []*manifest.Object, err error) {
-	objects = make([]*manifest.Object, len(render))
-	for i, data := range render {
-		if objects[i], err = Parse(data); err != nil {
-			return nil, err
-		}
-	}
-	return objects, nil
 }

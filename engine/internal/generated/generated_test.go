@@ -1,4 +1,4 @@
-package desired
+package generated
 
 import (
 	"encoding/base64"
@@ -10,7 +10,7 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
-// object writes JSON as it comes back from KeepGenerated, with its keys in order.
+// object writes JSON as it comes back from Keep, with its keys in order.
 func object(kind, name, data string) []byte {
 	return fmt.Appendf(nil, `{"apiVersion":"v1","data":%s,"kind":%q,"metadata":{"name":%q}}`, data, kind, name)
 }
@@ -42,7 +42,7 @@ func TestGeneratedValuesOutliveANewRender(t *testing.T) {
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			render := tt.now("second22")
-			kept := check.Must(KeepGenerated(render, tt.now("third333"), EarlierIn(tt.before("first111"), render)))(t)
+			kept := check.Must(Keep(render, tt.now("third333"), EarlierIn(tt.before("first111"), render)))(t)
 			check.Equal(t, "objects", fmt.Sprintf("%s", kept), fmt.Sprintf("%s", tt.now("first111")))
 		})
 	}
@@ -50,6 +50,6 @@ func TestGeneratedValuesOutliveANewRender(t *testing.T) {
 
 func TestAValueThatCannotBeLookedUpIsNotReplaced(t *testing.T) {
 	away := func(*manifest.Object) (*manifest.Object, error) { return nil, errors.New("the cluster is away") }
-	_, err := KeepGenerated([][]byte{secret("second22")}, [][]byte{secret("third333")}, away)
+	_, err := Keep([][]byte{secret("second22")}, [][]byte{secret("third333")}, away)
 	check.Fails(t, err, "the cluster is away")
 }

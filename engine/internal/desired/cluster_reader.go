@@ -1,0 +1,39 @@
+package desired
+
+import (
+	"context"
+	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/inputs"
+)
+
+// clusterReader returns what answers the lookups of one load, or nil if they are to miss.
+func (l *Loader) clusterReader(config *api.AppConfig, asked time.Time) inputs.ReadCluster {
+	// The preview of an application that has yet to be placed has some cluster, but not its own.
+	unplaced := l.isPreview() && config.App.Placement != nil && config.Target == ""
+	if config.App.NoHelmLookup || l.pipeline.Packing || unplaced {
+		return nil
+	}
+
+	// The answers of the load before spare this one the reading of objects that have not changed.
+	before := l.lookups
+	l.lookups = map[api.Lookup]api.Found{}
+	return func(ctx context.Context, query api.Lookup) (api.Found, error) {
+		known, isNewer := l.lookups[query]
+		if !isNewer {
+			known = before[query]
+		}
+		found, err := l.cluster.Lookup(ctx, query, config.Project, known, asked)
+		if err == nil {
+			l.lookups[query] = found
+		}
+		return found, err
+	}
+}
+
+// predatesLookup reports whether the source is still the one that a release with no lookup rendered. It is rendered
+// with none until it changes, so that an upgrade of reckon changes no live value.
+func (b *build) predatesLookup() bool {
+	return b.last.Raw != "" && !b.last.HasLookup && b.last.Recipe.SameSource(b.inputs, b.job)
+}
