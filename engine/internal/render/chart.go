@@ -39,11 +39,34 @@ func loadChart(in *files, folder string, depth int) (*chart.Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := loader.LoadFiles(contents)
+	c, err := loadChartFiles(contents)
 	if err != nil {
 		return nil, fmt.Errorf("the chart in %s: %w; try 'helm lint'", folder, err)
 	}
 	return c, addDependencies(c, in, folder, depth)
+}
+
+// loadChartFiles is Helm's loader, except that it quotes nothing from a values.yaml that does not parse.
+func loadChartFiles(contents []*archive.BufferedFile) (*chart.Chart, error) {
+	c, err := loader.LoadFiles(contents)
+	if err == nil {
+		return c, nil
+	}
+	// What comes before these words names the subchart, if the file belongs to one.
+	subchart, _, isAboutValues := strings.Cut(err.Error(), "cannot load values.yaml")
+	if !isAboutValues {
+		return nil, err
+	}
+
+	for _, file := range contents {
+		if path.Base(file.Name) != "values.yaml" {
+			continue
+		}
+		if _, err := mergeValues(nil, "values.yaml", file.Data); err != nil {
+			return nil, fmt.Errorf("%s%w", subchart, err)
+		}
+	}
+	return nil, fmt.Errorf("%svalues.yaml is not valid YAML", subchart)
 }
 
 // readChartFiles reads all that is below a folder, except what its .helmignore leaves out.
@@ -170,7 +193,7 @@ func fetchChart(from *files, op Op, name string) (*chart.Chart, *files, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := loader.LoadFiles(contents)
+	c, err := loadChartFiles(contents)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; check the chart with 'helm lint'", err)
 	}

@@ -30,6 +30,8 @@ type collector struct {
 	// size is the number of bytes in Objects.
 	size          int
 	canaryTargets []model.ResourceKey
+	// releases are the charts that the current source has rendered.
+	releases []release
 
 	// sourceStart is the position in Objects of the current source's first object.
 	sourceStart int
@@ -58,6 +60,7 @@ func (c *collector) endSource() {
 		c.Pending = append(c.Pending, *c.pending)
 	}
 	c.pending = nil
+	c.releases = nil
 	c.opaque = false
 }
 
@@ -116,7 +119,7 @@ func (c *collector) addObject(o *manifest.Object) error {
 		return err
 	}
 	if err := c.normalize(o); err != nil {
-		return fmt.Errorf("%s %s: %w", o.GetKind(), o.GetName(), err)
+		return fmt.Errorf("%s %s: %w", o.GetKind(), o.GetName(), c.maskSecretKey(err))
 	}
 	if c.opaque {
 		secrets.Conceal(o, secrets.Everything)
@@ -150,11 +153,17 @@ func (c *collector) normalize(o *manifest.Object) error {
 		return err
 	}
 
-	// A Secret with placeholders is folded by Resolve, once they have been replaced.
-	if manifest.IsSecret(o) && c.pending == nil {
-		return foldSecret(o.Object)
+	if !manifest.IsSecret(o) {
+		return nil
 	}
-	return nil
+	if err := checkSecret(o.Object); err != nil {
+		return err
+	}
+	if c.pending != nil {
+		// A Secret with placeholders is folded by Resolve, once they have been replaced.
+		return nil
+	}
+	return foldSecret(o.Object)
 }
 
 // admit decides whether an object goes to the cluster.

@@ -35,6 +35,8 @@ type session struct {
 	kustomizing *files
 	// pointers holds the Git LFS pointers that charts have been given, by path.
 	pointers map[string][]byte
+	// unreadPaths has the spellings of each path that may be a secret value instead, by its place in a kustomizeFS.
+	unreadPaths map[string][]string
 }
 
 // notExistError is the daemon's message about a missing file.
@@ -44,7 +46,12 @@ func (e notExistError) Error() string { return string(e) }
 func (notExistError) Unwrap() error   { return fs.ErrNotExist }
 
 func newFiles(ask func(question) answer) *files {
-	return &files{session: &session{ask: ask, answers: map[question]answer{}, pointers: map[string][]byte{}}}
+	return &files{session: &session{
+		ask:         ask,
+		answers:     map[question]answer{},
+		pointers:    map[string][]byte{},
+		unreadPaths: map[string][]string{},
+	}}
 }
 
 // at returns the same session's view of another place.

@@ -74,6 +74,7 @@ func (r release) forEachObject(files *files, out *collector, add func(origin str
 	if !out.job.WithoutLookup {
 		r.functions["lookup"] = r.lookupFunction(files)
 	}
+	out.releases = append(out.releases, r)
 
 	rendered, err := r.render(files, out)
 	if err != nil {

@@ -80,6 +80,12 @@ func compileSchema(data []byte, loader jsonschema.URLLoader) (*jsonschema.Schema
 	return compiler.Compile(name)
 }
 
+// keywordsWithoutValue are those for which the library's message is known to say nothing of what a value holds.
+var keywordsWithoutValue = []string{
+	"type", "enum", "const", "required", "dependency", "dependentRequired", "additionalProperties",
+	"minItems", "maxItems", "minProperties", "maxProperties",
+}
+
 // violations describes each mistake without the value, which may be a secret.
 func violations(failure *jsonschema.ValidationError) []string {
 	var messages []string
@@ -91,7 +97,7 @@ func violations(failure *jsonschema.ValidationError) []string {
 	}
 
 	keywords := failure.ErrorKind.KeywordPath()
-	if slices.Contains(keywords, "pattern") || slices.Contains(keywords, "format") {
+	if len(keywords) > 0 && !slices.Contains(keywordsWithoutValue, keywords[0]) {
 		location := strings.Join(failure.InstanceLocation, "/")
 		return []string{fmt.Sprintf("at '/%s': does not fit its %s", location, keywords[0])}
 	}

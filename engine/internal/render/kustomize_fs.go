@@ -3,6 +3,7 @@ package render
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"path/filepath"
@@ -130,6 +131,9 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 	data, isEdited := k.edited[name]
 	if !isEdited {
 		data, err = at.files.readDecrypted(at.relative)
+		if !errors.Is(err, fs.ErrNotExist) {
+			delete(k.files.unreadPaths, name)
+		}
 		if err != nil {
 			return nil, err
 		}

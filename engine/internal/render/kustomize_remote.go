@@ -41,6 +41,7 @@ func (k *kustomizeFS) localize(folder string, data []byte) ([]byte, error) {
 		return data, nil //nolint:nilerr // Kustomize reports the error itself, in more detail.
 	}
 	kustomization.FixKustomization()
+	k.noteSecretFiles(folder, kustomization.SecretGenerator)
 	if len(kustomization.OpenAPI) > 0 {
 		k.customSchema = true
 	}

@@ -1,9 +1,13 @@
 package render
 
 import (
+	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
+
+	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
@@ -64,16 +68,35 @@ func maskKustomizeError(err error) string {
 
 // maskJsonnetError returns Jsonnet's message without the source's variables and the files that it imports as text.
 func maskJsonnetError(err error, settings api.Jsonnet, imports *importer) string {
-	var values []string
+	var from origins
 	for _, variable := range slices.Concat(settings.ExtVars, settings.TLAs) {
-		values = append(values, imports.files.expand(variable.Value))
+		from.data = append(from.data, imports.files.expand(variable.Value))
 	}
 	for name, contents := range imports.contents {
-		if !strings.HasSuffix(name, "sonnet") {
-			values = append(values, contents.String())
+		fmt.Fprintln(&from.code, name)
+		if strings.HasSuffix(name, "sonnet") {
+			fmt.Fprintln(&from.code, contents.String())
+		} else {
+			from.data = append(from.data, contents.String())
 		}
+	}
+	if len(from.data) == 0 {
+		return err.Error()
 	}
 
 	place, cause, _ := strings.Cut(err.Error(), " ")
-	return strings.TrimSpace(place + " " + secrets.RedactParts(cause, values))
+	return strings.TrimSpace(place + " " + from.maskCause(secrets.RedactParts(cause, from.data)))
+}
+
+// noteSecretFiles takes each KEY=PATH under a secretGenerator's files for a literal that was put in the wrong list,
+// until PATH turns out to be a file.
+func (k *kustomizeFS) noteSecretFiles(folder string, generators []types.SecretArgs) {
+	for _, generator := range generators {
+		for _, source := range generator.FileSources {
+			if _, name, hasKey := strings.Cut(source, "="); hasKey {
+				// Messages quote such a path whole, cleaned, or by its last part.
+				k.files.unreadPaths[path.Join(folder, name)] = []string{name, path.Clean(name), path.Base(name)}
+			}
+		}
+	}
 }

@@ -18,31 +18,25 @@ var (
 	quotation = regexp.MustCompile(`(?m)"(?:[^"\\\n]|\\.)*(?:"|$)|` + "`[^`]*`" + `|(?:U\+\w+ )?\B'[^'\n]*'\B`)
 	// chartMessage matches an error that a chart raises with 'fail' or 'required', and captures its place and text.
 	chartMessage = regexp.MustCompile(`(?s)^(execution error at \(.*?\): )(.*)`)
-	// messageItem matches one word, name or value in such a text.
-	messageItem = regexp.MustCompile(`[^\s"'=]+`)
+	// functionError matches the error of a function, and captures all before its cause, its name and the cause.
+	functionError = regexp.MustCompile(`(?s)^(.*error calling (\w+):)(.*)`)
 	// typeMismatch matches Helm's error for a dependency's values that are no map, which ends with those values.
 	typeMismatch = regexp.MustCompile(`(?s)(type mismatch on \S+ ).*`)
 	// formatCode matches the escapes and verbs that stick to a word in a template, but not in a message.
 	formatCode = regexp.MustCompile(`\\+[nrt]|%[sdvq]`)
 )
 
-// chartOrigins tells the code of a release from its data.
-type chartOrigins struct {
-	// code is the text and names of the templates, and the keys of the values.
-	code strings.Builder
-	// data has the values, and the files that templates can read.
-	data []string
-}
-
-func (r release) origins() *chartOrigins {
-	o := &chartOrigins{}
+// origins takes the text and names of the templates and the keys of the values for code. The values, and the files that
+// templates can read, are data.
+func (r release) origins() *origins {
+	o := &origins{}
 	fmt.Fprintln(&o.code, r.ReleaseName, r.Namespace, secrets.Hidden)
 	o.addValue(r.values)
 	o.addChart(r.chart)
 	return o
 }
 
-func (o *chartOrigins) addChart(c *chart.Chart) {
+func (o *origins) addChart(c *chart.Chart) {
 	o.addValue(c.Values)
 	for _, file := range c.Templates {
 		fmt.Fprintf(&o.code, "%s/%s\n%s\n", c.ChartFullPath(), file.Name, file.Data)
@@ -56,7 +50,7 @@ func (o *chartOrigins) addChart(c *chart.Chart) {
 	}
 }
 
-func (o *chartOrigins) addValue(value any) {
+func (o *origins) addValue(value any) {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, entry := range value {
@@ -76,7 +70,7 @@ func (o *chartOrigins) addValue(value any) {
 
 // maskData hides each line of the data that text quotes. One that is ordinary, or is in the code too, is left,
 // because it may well be a part of the message's own place or cause.
-func (o *chartOrigins) maskData(text string) string {
+func (o *origins) maskData(text string) string {
 	var quoted []string
 	for _, value := range o.data {
 		for line := range strings.Lines(value) {
@@ -103,11 +97,7 @@ func (r release) maskValues(err error) error {
 // a value, so the message may quote only words that the code has.
 func (r release) maskTemplateError(err error) string {
 	origins := r.origins()
-	inCode := map[string]bool{}
-	for _, word := range wordsOfCode(origins.code.String()) {
-		inCode[word] = true
-	}
-	isData := func(word string) bool { return !inCode[word] }
+	isData := origins.isData
 
 	// The text that tpl was given is quoted whole, and its parser then names a piece of it without quotes.
 	pieces := map[string]bool{}
@@ -123,6 +113,10 @@ func (r release) maskTemplateError(err error) string {
 	})
 	text = secrets.RedactWords(origins.maskData(text), func(word string) bool { return pieces[word] })
 
+	// After include and tpl comes the place of another error, and the words of Go's templates.
+	if match := functionError.FindStringSubmatch(text); match != nil && match[2] != "include" && match[2] != "tpl" {
+		text = match[1] + origins.maskCause(match[3])
+	}
 	if match := chartMessage.FindStringSubmatch(text); match != nil {
 		text = match[1] + messageItem.ReplaceAllStringFunc(match[2], func(item string) string {
 			if slices.ContainsFunc(secrets.Words(item), isData) {
@@ -132,6 +126,21 @@ func (r release) maskTemplateError(err error) string {
 		})
 	}
 	return oneLine(text)
+}
+
+// maskSecretKey hides the key in an error about a Secret's entry, if a chart may have made that key of a value. A value
+// with a line break, printed without quotes, starts a new entry.
+func (c *collector) maskSecretKey(err error) error {
+	entry, isAboutEntry := errors.AsType[entryError](err)
+	if !isAboutEntry {
+		return err
+	}
+	for _, r := range c.releases {
+		if slices.ContainsFunc(secrets.Words(entry.key), r.origins().isData) {
+			entry.key = secrets.Hidden
+		}
+	}
+	return entry
 }
 
 // wordsOfCode returns the words of text in which escapes and format verbs may stick to them.

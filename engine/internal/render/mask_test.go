@@ -78,7 +78,63 @@ var leakyErrors = map[string]struct {
 		files: secretChart("{{ .Values.pin }}", "pin: '*hunter'"),
 		want:  []string{"shop/templates/a.yaml", "anchor"},
 	},
+	"a function that prints a plain word": {
+		files: secretChart(`{{ genSelfSignedCert "a" (list .Values.pin) nil 1 }}`, "pin: hunter"),
+		want:  []string{inTemplate, "error parsing ip: (secret)"},
+	},
+	"a function that prints a changed value": {
+		files: secretChart(`{{ genSelfSignedCert "a" (list (trunc 6 .Values.pin | upper)) nil 1 }}`, "pin: hunters"),
+		want:  []string{inTemplate, "error parsing ip: (secret)"},
+	},
+	"a value that starts another entry": {
+		files: secretChart("{{ .Values.pin }}", `pin: "a\n  hunter: [b]"`),
+		want:  []string{"shop/templates/a.yaml", "stringData.(secret) is not text"},
+	},
+	"a value that is not text": {
+		files: secretChart("{{ .Values.pin }}", `pin: "[hunter]"`),
+		want:  []string{"stringData.pin is not text"},
+	},
+	"a value that starts another field": {
+		files: secretChart("{{ .Values.pin }}", `pin: "x\nhunter: y"`),
+		want:  []string{"shop/templates/a.yaml", "a field that a Secret does not have"},
+	},
+	"a chart's values that do not parse": {
+		files: secretChart("a", "pin: {{hunter}}"),
+		want:  []string{"values.yaml:1: not valid YAML", "quote a value that starts with {{"},
+	},
+	"a subchart's values that do not parse": {
+		files: secretChart("a", "").
+			with("app/charts/db/Chart.yaml", "{name: db, version: 1.0.0}").
+			with("app/charts/db/values.yaml", "pin: {{hunter}}"),
+		want: []string{"subchart db", "values.yaml:1: not valid YAML"},
+	},
+	"a number that breaks the schema": {
+		files: secretChart("a", "pin: 918273645").
+			with("app/values.schema.json", `{"properties": {"pin": {"maximum": 5}}}`),
+		want: []string{"at '/pin': does not fit its maximum"},
+	},
 
+	"a key with no space after it": {
+		files: plainFile("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {pin:hunter}}"),
+		want:  []string{"app/a.yaml:1", "one of its keys"},
+	},
+	"a mistyped field": {
+		files: plainFile("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringdata: {pin: hunter}}"),
+		want:  []string{`did you mean "stringData"?`},
+	},
+
+	"an env file with a value of two lines": {
+		files: kustomizationFile("secretGenerator: [{name: s, envs: [a.env]}]").with("app/a.env", "a=b\nhunter+/x\n"),
+		want:  []string{"one of its keys"},
+	},
+	"a literal among the files": {
+		files: kustomizationFile("secretGenerator: [{name: s, files: [pin=hunter]}]"),
+		want:  []string{"file sources", "pin=(secret)"},
+	},
+	"a literal among the files that is like a path": {
+		files: kustomizationFile("secretGenerator: [{name: s, files: [pin=/a/hunter]}]"),
+		want:  []string{"outside the repository"},
+	},
 	"an Application's JSON patch": {
 		files:  patchedSecret("").with("app/kustomization.yaml", "resources: [s.yaml]"),
 		source: "kustomize: {patches: [{target: {kind: Secret, name: s}, patch: " + badPatch + "}]}",
@@ -116,6 +172,11 @@ var leakyErrors = map[string]struct {
 		source: "directory: {jsonnet: {extVars: [{name: pin, value: hunter}]}}",
 		want:   []string{"app/a.jsonnet:1", "not a base 10 integer"},
 	},
+	"a Jsonnet variable in another case": {
+		files:  jsonnetFile("{a: std.parseInt(std.asciiUpper(std.extVar('pin')))}"),
+		source: "directory: {jsonnet: {extVars: [{name: pin, value: hunter}]}}",
+		want:   []string{"app/a.jsonnet:1", "(secret) is not a base 10 integer"},
+	},
 	"a file that Jsonnet imports": {
 		files: jsonnetFile("error 'bad ' + (import 'a.txt').pin").with("app/a.txt", `{"pin": "hunter22"}`),
 		want:  []string{"app/a.jsonnet:1: bad (secret)"},
@@ -129,7 +190,7 @@ func TestRule9AnErrorQuotesNoDataThatAToolWasGiven(t *testing.T) {
 			_, _, err := r.Render(t.Context(), tt.files, jobFor(t, tt.source))
 			t.Log(err)
 			check.Fails(t, err, tt.want...)
-			check.Lacks(t, err.Error(), "hunter", "HUNTER", "104 117 110")
+			check.Lacks(t, err.Error(), "hunter", "HUNTER", "104 117 110", "18273645")
 		})
 	}
 }

@@ -1,11 +1,8 @@
 package render
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -78,49 +75,6 @@ func checkMetadataMaps(o *manifest.Object) error {
 		}
 	}
 	return nil
-}
-
-// foldSecret moves stringData into data, since a key applied through stringData
-// is never removed. It checks the values here because the server's errors quote them.
-func foldSecret(secret map[string]any) error {
-	folded := map[string]any{}
-	for _, field := range []string{"data", "stringData"} {
-		entries, isMap := secret[field].(map[string]any)
-		if !isMap && secret[field] != nil {
-			return fmt.Errorf("%s must hold keys with values; check its indentation", field)
-		}
-
-		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			plain, err := secretEntry(field, key, entries[key])
-			if err != nil {
-				return err
-			}
-			folded[key] = base64.StdEncoding.EncodeToString(plain)
-		}
-		delete(secret, field)
-	}
-
-	if len(folded) > 0 {
-		secret["data"] = folded
-	}
-	return nil
-}
-
-// secretEntry decodes one value of a Secret's data or stringData.
-func secretEntry(field, key string, value any) ([]byte, error) {
-	text, isText := value.(string)
-	if !isText && value != nil {
-		return nil, fmt.Errorf("%s.%s is not text; quote it", field, key)
-	}
-	if field == "stringData" {
-		return []byte(text), nil
-	}
-
-	plain, err := base64.StdEncoding.DecodeString(text)
-	if err != nil {
-		return nil, fmt.Errorf("data.%s is not base64; encode it, or move it under stringData", key)
-	}
-	return plain, nil
 }
 
 // rewriteObjects decodes each object, changes it, and puts it back in the slice.

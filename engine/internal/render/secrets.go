@@ -76,6 +76,10 @@ func (f *files) secretValues(job Job) []string {
 		}
 	}
 
+	for _, spellings := range f.unreadPaths {
+		values = append(values, spellings...)
+	}
+
 	for _, src := range job.Sources {
 		tool, _, _ := argocd.DecodeTool("", []byte(src.Tool)) // Settings that do not decode never reach a tool.
 		for _, patch := range tool.Kustomize.Patches {
