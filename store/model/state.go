@@ -117,6 +117,8 @@ type Observed struct {
 	MarkedFor string `json:"markedFor,omitempty"`
 	// PruneOption is the value of the object's own Prune sync option.
 	PruneOption string `json:"prune,omitempty"`
+	// KeepPolicy is the object's mark, if any, that tells Helm or Flux never to delete it.
+	KeepPolicy string `json:"keepPolicy,omitempty"`
 	// These come from the object's annotations. They say how it is pruned, and whether it counts while git lacks it.
 	Wave       int  `json:"wave,omitempty"`
 	PruneLast  bool `json:"pruneLast,omitempty"`

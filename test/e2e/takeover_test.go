@@ -107,7 +107,7 @@ func TestWhatTheServerCopiedGoesWithItsOriginal(t *testing.T) {
 	s.has("deployments/till", "spec.template.spec.serviceAccountName", "")
 }
 
-func TestAPlaceholderThatAControllerFillsIsNoDrift(t *testing.T) {
+func TestAnEmptyFieldThatAControllerFillsIsNoDrift(t *testing.T) {
 	s := newSite(t)
 	const roles = `apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -117,14 +117,21 @@ rules: []
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
+metadata: {name: %[1]s-bare}
+aggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: %[1]s}}]}
+rules:
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
 metadata: {name: %[1]s-part, labels: {part-of: %[1]s}}
 rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]
 `
 	s.commit("shop/roles.yaml", fmt.Sprintf(roles, s.ns))
 	s.app("shop", automated)
 	s.run("sync shop")
-	aggregated := "/apis/rbac.authorization.k8s.io/v1/clusterroles/" + s.ns + "-all"
-	s.untilHas(aggregated, "rules.0.verbs.0", "get")
+	for _, suffix := range []string{"-all", "-bare"} {
+		s.untilHas("/apis/rbac.authorization.k8s.io/v1/clusterroles/"+s.ns+suffix, "rules.0.verbs.0", "get")
+	}
 
 	from := s.requestCount()
 	s.run("daemon --once")

@@ -51,6 +51,39 @@ func (c *Conn) Find(ctx context.Context, desired *manifest.Object, namespace str
 	return c.Get(ctx, Ref{Key: key, Resource: kind.Resource})
 }
 
+// FindAutoscaler returns a HorizontalPodAutoscaler of a namespace that matches, or nil.
+func (c *Conn) FindAutoscaler(
+	ctx context.Context, namespace string, matches func(*manifest.Object) bool,
+) (*manifest.Object, error) {
+	resource := schema.GroupVersionResource{Group: "autoscaling", Version: "v1", Resource: "horizontalpodautoscalers"}
+	return c.findInList(ctx, resource, namespace, matches)
+}
+
+// findInList reads the objects of a resource in full, a page at a time. It returns the first that matches, or nil.
+func (c *Conn) findInList(
+	ctx context.Context, resource schema.GroupVersionResource, namespace string, matches func(*manifest.Object) bool,
+) (*manifest.Object, error) {
+	const objectsPerPage = 100
+	options := metav1.ListOptions{Limit: objectsPerPage}
+	for {
+		page, err := call(ctx, c, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
+			return c.dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
+		})
+		if err != nil {
+			return nil, fmt.Errorf("list %s: %w", resource.Resource, err)
+		}
+		for i := range page.Items {
+			if matches(&page.Items[i]) {
+				return &page.Items[i], nil
+			}
+		}
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
+			return nil, nil
+		}
+	}
+}
+
 // Values reads the data of a ConfigMap, or the decoded data of a Secret. It returns nil if there is no such object.
 func (c *Conn) Values(ctx context.Context, key model.ResourceKey) (map[string]string, error) {
 	resource := schema.GroupVersionResource{Version: "v1", Resource: strings.ToLower(key.Kind) + "s"}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
@@ -13,8 +14,14 @@ import (
 
 const namespaceRemedy = "; add the Namespace to git, or the sync option CreateNamespace=true"
 
-// The server has no code for this cause, so it is recognised by its message.
-var clashMessage = regexp.MustCompile(`already (allocated|defined|in use)|exceeded quota`)
+// The server has no codes for these causes, so they are recognised by their messages.
+var (
+	clashMessage   = regexp.MustCompile(`already (allocated|defined|in use)|exceeded quota`)
+	deniedMessage  = regexp.MustCompile(`denied (the )?request|violates PodSecurity`)
+	webhookMessage = regexp.MustCompile(`(admission|calling) webhook|AdmissionPolicy`)
+	// mistypedField finds the paths in a message such as ".spec.size: expected list, got 1".
+	mistypedField = regexp.MustCompile(`\s\.([^\s:]+): `)
+)
 
 // Rejection is the API server's refusal of one object.
 type Rejection struct {
@@ -33,6 +40,15 @@ func (r *Rejection) Clashes() bool { return clashMessage.MatchString(r.Reason) }
 // Malformed reports whether the object does not fit its schema.
 func (r *Rejection) Malformed() bool { return strings.Contains(r.Reason, "typed patch object") }
 
+// LiveMalformed reports whether the live object no longer fits its schema, so that no apply can change it.
+func (r *Rejection) LiveMalformed() bool { return strings.Contains(r.Reason, "typed live object") }
+
+// Denied reports whether an admission policy has looked at the object and refused it.
+func (r *Rejection) Denied() bool { return deniedMessage.MatchString(r.Reason) }
+
+// FromWebhook reports whether the cause is an admission webhook or an admission policy object.
+func (r *Rejection) FromWebhook() bool { return webhookMessage.MatchString(r.Reason) }
+
 // Conflict reports whether the object changed after it was read.
 func (r *Rejection) Conflict() bool {
 	return strings.Contains(r.Reason, "the object has been modified")
@@ -49,7 +65,8 @@ func asRejection(err error) error {
 	}
 	status := statusErr.ErrStatus
 	details := cmp.Or(status.Details, &metav1.StatusDetails{})
-	rejection := &Rejection{Reason: status.Message}
+	// A verdict with an empty reason would read as a match.
+	rejection := &Rejection{Reason: cmp.Or(status.Message, fmt.Sprint("the server answered with ", status.Code))}
 
 	switch status.Code {
 	case http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
@@ -62,6 +79,12 @@ func asRejection(err error) error {
 	case http.StatusNotFound:
 		if details.Kind == namespaces.Resource {
 			rejection.Reason += namespaceRemedy
+		}
+	}
+
+	if rejection.LiveMalformed() {
+		for _, match := range mistypedField.FindAllStringSubmatch(rejection.Reason, -1) {
+			rejection.Fields = append(rejection.Fields, match[1])
 		}
 	}
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
@@ -118,4 +119,23 @@ func TestDropUnknownRemovesOnlyTheFieldsThatTheServerNames(t *testing.T) {
 	conn.DropUnknown(t.Context(), configMapRef, desired)
 	after := string(check.Must(json.Marshal(desired.Object))(t))
 	check.Equal(t, "the object", after, `{"spec":{"ab":1,"items":[{"colour":1},{}]}}`)
+}
+
+func TestAFullQuotaMeansThatAnObjectMayNotBeCreatable(t *testing.T) {
+	conn, server := newTestConn(t)
+	const create = "POST /api/v1/namespaces/shop/configmaps"
+	o := &manifest.Object{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap"}}
+
+	server.on(create, replyStatus(metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonAlreadyExists}))
+	check.OK(t, conn.CheckCreatable(t.Context(), configMapRef, o, o))
+	server.on(create, replyStatus(metav1.Status{Code: http.StatusForbidden, Message: "exceeded quota: all"}))
+	check.Fails(t, conn.CheckCreatable(t.Context(), configMapRef, o, o), "exceeded quota")
+}
+
+func TestARejectionNamesTheLiveFieldsThatDoNotFitTheSchema(t *testing.T) {
+	const message = "failed to create typed live object (shop/a; x.io/v1, Kind=W): errors:\n" +
+		"  .spec.a: expected list, got &{1}\n  .spec.b.c: expected string"
+	err := asRejection(&apierrors.StatusError{ErrStatus: metav1.Status{Code: 500, Message: message}})
+	rejection, _ := errors.AsType[*Rejection](err)
+	check.Equal(t, "fields", rejection.Fields, []string{"spec.a", "spec.b.c"})
 }

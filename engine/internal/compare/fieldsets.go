@@ -44,6 +44,15 @@ func unionOf(entries []metav1.ManagedFieldsEntry, live *manifest.Object) *fieldp
 	return union
 }
 
+// anyField reports whether a set has a field that matches.
+// It goes through the whole set, because the library's iterator panics if a loop leaves it early.
+func anyField(set *fieldpath.Set, matches func(fieldpath.Path) bool) (found bool) {
+	for field := range set.All() {
+		found = found || matches(field)
+	}
+	return found
+}
+
 // isWithin reports whether a set has a field, or one that contains it.
 func isWithin(set *fieldpath.Set, field fieldpath.Path) bool {
 	for i := range field {
@@ -65,9 +74,13 @@ func reaches(set *fieldpath.Set, field fieldpath.Path) bool {
 
 // Unowned returns the outermost fields, outside metadata and status, that no manager owns.
 // The server has set them: as defaults, by allocation, or through a webhook.
+// The fields from before the first apply count too, since the server's own are among them.
 func Unowned(live *manifest.Object) *fieldpath.Set {
 	unowned := &fieldpath.Set{}
-	if entries := live.GetManagedFields(); len(entries) > 0 {
+	entries := slices.DeleteFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == manifest.BeforeFirstApply
+	})
+	if len(entries) > 0 {
 		content := maps.Clone(live.Object)
 		for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
 			delete(content, name)

@@ -155,7 +155,7 @@ var neverDrift = regexp.MustCompile(`^metadata\.(finalizers|ownerReferences|labe
 func (o *Owners) foreignFields(desired map[string]any) []foreignField {
 	var fields []foreignField
 	for _, e := range o.entries {
-		if e.Manager == manifest.Manager || e.Subresource != "" || manifest.IsController(e.Manager) {
+		if e.Subresource != "" || !manifest.IsManualManager(e.Manager) {
 			continue
 		}
 		// A client-side apply also owns the server's defaults. Only the fields in its annotation were really written.

@@ -50,16 +50,94 @@ func TestTheServersCopyOfServiceAccountNameGoesWithIt(t *testing.T) {
 	live := object(t, `{spec: {serviceAccount: other, serviceAccountName: other}, metadata: {managedFields: [
 		{manager: kubectl-edit, fieldsV1: {"f:spec": {"f:serviceAccount": {}, "f:serviceAccountName": {}}}}]}}`)
 	takeover := Takeover{LastSynced: lastSynced(t, "spec: {serviceAccountName: till}")}
-	check.Equal(t, "dropped", droppedKeys(t, takeover, live, "spec: {}"), []string{"serviceAccount", "serviceAccountName"})
+	want := []string{"serviceAccount", "serviceAccountName"}
+	check.Equal(t, "dropped", droppedKeys(t, takeover, live, "spec: {}"), want)
 }
 
-func TestTheLastSyncIsNotReadForAnObjectThatOnlyReckonAndControllersWrite(t *testing.T) {
+func TestTheLastSyncIsNotReadForAnObjectThatOnlyReckonWrites(t *testing.T) {
 	takeover := Takeover{LastSynced: func() *manifest.Object {
 		t.Error("it was read")
 		return nil
 	}}
-	live := managedBy(t, manifest.Manager, "kube-scheduler")
-	check.Equal(t, "dropped", droppedKeys(t, takeover, live, "data: {shared: x}"), []string{manifest.Manager})
+	live := object(t, `{data: {a: x}, metadata: {managedFields: [
+		{manager: reckon, operation: Apply, fieldsV1: {"f:data": {"f:a": {}}}},
+		{manager: kube-controller-manager, subresource: status, fieldsV1: {"f:status": {}}}]}}`)
+	check.Equal(t, "dropped", droppedKeys(t, takeover, live, "data: {}"), []string{"a"})
+}
+
+func TestWhatGitDropsGoesWhateverItsOwnerIsCalled(t *testing.T) {
+	takeover := Takeover{LastSynced: lastSynced(t, "data: {shared: x}")}
+	for _, manager := range []string{manifest.BeforeFirstApply, "helm-operator", "rancher", "manager"} {
+		check.Equal(t, manager, droppedKeys(t, takeover, managedBy(t, manager), "data: {}"), []string{"shared"})
+	}
+}
+
+func TestWhoseReplicasGoWhenGitDropsThem(t *testing.T) {
+	const format = `{spec: {replicas: %d}, metadata: {managedFields: [{%s, fieldsV1: {"f:spec": {"f:%s": {}}}}]}}`
+	scaledBy := func(entry string) string { return fmt.Sprintf(format, 5, entry, "replicas") }
+	scaledToZero := fmt.Sprintf(format, 0, "manager: reckon, operation: Apply", "paused")
+	for live, goes := range map[string]bool{
+		scaledToZero: true,
+		scaledBy("manager: kubectl, subresource: scale"):                 true,
+		scaledBy("manager: rancher"):                                     true,
+		scaledBy("manager: kube-controller-manager, subresource: scale"): false,
+		scaledBy("manager: k3s"):                                         false,
+		scaledBy("manager: manager, subresource: scale"):                 false,
+		scaledBy("manager: reckon-canary"):                               false,
+	} {
+		takeover := Takeover{LastSynced: lastSynced(t, "spec: {replicas: 2}")}
+		check.Equal(t, live, len(droppedKeys(t, takeover, object(t, live), "spec: {}")) > 0, goes)
+		check.Equal(t, "if git never had them", droppedKeys(t, Takeover{}, object(t, live), "spec: {}"), nil)
+	}
+}
+
+func TestAFieldThatAControllerFilledInStaysUnlessGitHadAValue(t *testing.T) {
+	live := object(t, `{rules: [a], metadata: {managedFields: [{manager: a-controller, fieldsV1: {"f:rules": {}}}]}}`)
+	for synced, want := range map[string][]string{"rules: []": nil, "rules: null": nil, "rules: [a]": {"rules"}} {
+		takeover := Takeover{LastSynced: lastSynced(t, synced)}
+		check.Equal(t, synced, droppedKeys(t, takeover, live, "kind: ClusterRole"), want)
+	}
+}
+
+func TestADeployToolsFieldsAreInheritedLaterOnlyIfAnAdoptionLeftThem(t *testing.T) {
+	const format = `{data: {a: x, b: x}, metadata: {managedFields: [
+		{manager: reckon, operation: Apply, time: "2026-02-01T00:00:00Z", fieldsV1: {"f:data": {".": {}, "f:a": {}}}},
+		{manager: Terraform, time: "2026-%s-01T00:00:00Z", fieldsV1: {"f:data": {".": {}, %s"f:b": {}}}}]}}`
+	const shared = `"f:a": {}, `
+	tests := map[string]struct {
+		month, more string
+		want        []string
+	}{
+		"it deployed the object before the first release adopted it": {"01", shared, []string{"b"}},
+		"it wrote since the last apply":                              {"03", shared, nil},
+		"it only filled the object in, before a heal":                {"01", "", nil},
+	}
+	for name, tt := range tests {
+		live := object(t, fmt.Sprintf(format, tt.month, tt.more))
+		check.Equal(t, name, droppedKeys(t, Takeover{}, live, "data: {a: x}"), tt.want)
+	}
+}
+
+func TestFluxsPruneMarkIsNoTrackingMark(t *testing.T) {
+	const name, prune = "kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/prune"
+	live := object(t, fmt.Sprintf(`metadata: {labels: {%s: a, %s: disabled}, managedFields: [
+		{manager: kustomize-controller, fieldsV1: {"f:metadata": {"f:labels": {"f:%[1]s": {}, "f:%[2]s": {}}}}}]}`,
+		name, prune))
+	check.Equal(t, "dropped", droppedKeys(t, Takeover{Adopting: true}, live, "data: {}"), []string{prune})
+}
+
+func TestASimulatedApplyKeepsWhatCannotBeTaken(t *testing.T) {
+	live := object(t, `{spec: {ports: [{port: 80, protocol: TCP}, {port: 98}, {port: 99}], args: [a, b],
+		probe: {get: {port: 1, scheme: HTTP}}}, metadata: {managedFields: [
+		{manager: reckon, operation: Apply, fieldsV1: {"f:spec": {"f:args": {}, "f:probe": {"f:get": {"f:port": {}}},
+			"f:ports": {'k:{"port":80}': {".": {}, "f:port": {}}}}}},
+		{manager: kubectl-edit, fieldsV1: {"f:spec": {"f:ports": {'k:{"port":98}': {".": {}, "f:port": {}}}}}},
+		{manager: a-controller, fieldsV1: {"f:spec": {"f:ports": {'k:{"port":99}': {".": {}, "f:port": {}}}}}}]}}`)
+	desired := object(t, "spec: {ports: [{port: 80}], args: [c]}")
+
+	got := check.Must(Takeover{AllManualFields: true}.Simulate(live, desired))(t)
+	want := object(t, "spec: {ports: [{port: 80, protocol: TCP}, {port: 99}], args: [c]}")
+	check.Equal(t, "the spec", got.Object["spec"], want.Object["spec"])
 }
 
 func TestWhoseFieldsReckonInherits(t *testing.T) {
@@ -87,13 +165,14 @@ func TestWhatAnApplyAfterATakeoverRemoves(t *testing.T) {
 		want     []string
 	}{
 		"what a person shares":       {Takeover{}, edit, []string{"shared"}},
-		"not what a controller does": {Takeover{Everything: true}, "kube-scheduler", nil},
-		"what Helm has left":         {Takeover{}, "helm", []string{"helm", "shared"}},
+		"of a controller's, git's":   {Takeover{AllManualFields: true}, "kube-scheduler", []string{"shared"}},
+		"not a later write by Helm":  {Takeover{}, "helm", []string{"shared"}},
+		"none of an ignored manager": {Takeover{IgnoredManagers: []string{edit}}, edit, nil},
 		"not a later kubectl apply":  {Takeover{}, applied, []string{"shared"}},
 		"nothing, if so told":        {Takeover{Adopting: true, KeepClientSide: true}, applied, nil},
 		"an edit of what git had":    {Takeover{LastSynced: before}, edit, []string{edit, "shared"}},
-		"an edit that clashes":       {Takeover{Rejected: []string{"data"}}, edit, []string{edit, "shared"}},
-		"not one elsewhere":          {Takeover{Rejected: elsewhere}, edit, []string{"shared"}},
+		"an edit that clashes":       {Takeover{RejectedPaths: []string{"data"}}, edit, []string{edit, "shared"}},
+		"not one elsewhere":          {Takeover{RejectedPaths: elsewhere}, edit, []string{"shared"}},
 	}
 	for name, tt := range tests {
 		live := managedBy(t, manifest.Manager, tt.other)
@@ -119,12 +198,29 @@ func TestUnownedFieldsAreFoundInsideListItems(t *testing.T) {
 	check.Equal(t, "the rest", Without(live, unowned).Object["spec"], want.Object["spec"])
 }
 
-func TestOnlyAControllerFillsAPlaceholder(t *testing.T) {
-	for manager, kept := range map[string]bool{"clusterrole-aggregation-controller": false, "kubectl-edit": true} {
-		live := object(t, fmt.Sprintf(`metadata: {managedFields: [{manager: %s, fieldsV1: {"f:rules": {}}}]}`, manager))
-		want := object(t, "rules: []")
-		DropPlaceholders(want, live)
-		check.Equal(t, "the placeholder stays after "+manager, HasPlaceholder(want.Object), kept)
+func TestOnlyAnEmptyFieldThatAControllerHasFilledIsLeftOut(t *testing.T) {
+	const controller = "clusterrole-aggregation-controller"
+	tests := []struct {
+		manager, owned, live, git string
+		leftOut                   bool
+	}{
+		{controller, "{}", "[a]", "[]", true},
+		{controller, "{}", "[a]", "null", true},
+		{controller, "{}", "text", `""`, true},
+		{controller, "{}", "{a: b}", "{}", true},
+		{controller, `{"f:a": {}}`, "{a: b}", "null", true},
+		{controller, "{}", "{}", "{}", false},
+		{controller, "{}", "[a]", "[b]", false},
+		{"kubectl-edit", "{}", "[a]", "[]", false},
+	}
+	for _, tt := range tests {
+		const format = `{rules: %s, metadata: {managedFields: [{manager: %s, fieldsV1: {"f:rules": %s}}]}}`
+		want := object(t, "{kind: ClusterRole, rules: "+tt.git+"}")
+		check.Equal(t, tt.git+" is empty", HasEmptyValue(want.Object), tt.git != "[b]")
+
+		DropEmptyControllerFields(want, object(t, fmt.Sprintf(format, tt.live, tt.manager, tt.owned)))
+		_, stays := want.Object["rules"]
+		check.Equal(t, fmt.Sprint(tt), !stays, tt.leftOut)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/children"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/compare"
+	"github.com/reckon-cd/reckon/engine/internal/desired"
 	"github.com/reckon-cd/reckon/engine/internal/health"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -28,10 +29,12 @@ type Client struct {
 	Config *api.AppConfig
 	Key    *secrets.Key
 
-	target   string
-	children children.Tree
-	// lastSynced returns an object as it was at the last sync that succeeded, or nil.
-	lastSynced func(model.ResourceKey) *manifest.Object
+	target     string
+	children   children.Tree
+	lastSynced *lastSyncedRender
+	// rendered lists the objects of the render that is being compared, and reader hands them out.
+	rendered []desired.Object
+	reader   desired.Reader
 }
 
 // childResource stands for the resource of every object that reckon keeps itself.
@@ -138,15 +141,22 @@ func (c Client) Prepare(ctx context.Context, ref cluster.Ref, want, current *man
 	if c.Options(want).SkipValidation && !IsInternal(ref) {
 		c.Conn.DropUnknown(ctx, ref, want)
 	}
-	if current != nil {
-		compare.DropPlaceholders(want, current)
+	if current == nil {
+		return nil
 	}
-	if rules := c.IgnoredFields(ref); current != nil && len(rules) > 0 {
+	compare.DropEmptyControllerFields(want, current)
+	if rules := c.IgnoredFields(ref); len(rules) > 0 {
 		if err := compare.KeepIgnoredFields(want, current, rules); err != nil {
 			return fmt.Errorf("ignoreDifferences: %w", err)
 		}
 	}
-	return nil
+	return c.keepAutoscaledReplicas(ctx, ref, want, current)
+}
+
+// NeedsLiveObject reports whether what Prepare makes of a desired object may depend on the live one.
+func (c Client) NeedsLiveObject(it *Item, want *manifest.Object) bool {
+	mayKeepValues := compare.HasEmptyValue(want.Object) || compare.OmitsReplicas(want)
+	return len(c.IgnoredFields(it.Ref())) > 0 || !it.Absent() && !IsInternal(it.Ref()) && mayKeepValues
 }
 
 // Summarize makes the entry of a live object, which is nil if absent. The verdicts of
@@ -168,6 +178,7 @@ func (c Client) Summarize(o *manifest.Object, readAt time.Time, earlier *Entry) 
 		IgnoreHealth: manifest.IgnoresHealth(o),
 		MarkedFor:    c.Conn.MarkedFor(o),
 		PruneOption:  string(own.Prune),
+		KeepPolicy:   manifest.KeepPolicy(o),
 		PruneLast:    own.PruneLast,
 		Wave:         wave,
 		Extraneous:   manifest.IsExtraneous(o),

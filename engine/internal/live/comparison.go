@@ -68,6 +68,9 @@ func (it *Item) IsExtra() bool { return it.Hash == "" }
 // Exists reports whether the object is known to be there.
 func (it *Item) Exists() bool { return it.Live != nil && it.Live.Exists() }
 
+// Absent reports whether the object is known not to be there.
+func (it *Item) Absent() bool { return it.Live != nil && !it.Live.Exists() }
+
 // Verdict is how the live object differs from the desired one. It must be known.
 func (it *Item) Verdict() model.Verdict { return it.Live.Verdicts[it.Hash] }
 

@@ -52,6 +52,9 @@ type Known struct {
 	// Cluster is the UID of the cluster that the cache is of, and DiffSettings
 	// a digest of the settings under which its verdicts were made.
 	Cluster, DiffSettings string
+
+	// lastSyncedLost is set once the render of the last sync has been needed, and could not be read.
+	lastSyncedLost bool
 }
 
 // Interest says which list or watch covers an object.
@@ -109,7 +112,7 @@ func (o Observer) Observe(ctx context.Context, req Request) (*Observation, error
 		Known: req.Known, observer: o, request: req, former: readFormer(req.Former),
 		client: Client{
 			Conn: conn, Config: req.Config, Key: o.Key,
-			target: req.Target.Name(), children: o.Children, lastSynced: readLastSynced(req.OpenLastSynced),
+			target: req.Target.Name(), children: o.Children, lastSynced: &lastSyncedRender{open: req.OpenLastSynced},
 		},
 	}
 	if err := obs.readInventory(ctx); err != nil {
@@ -168,14 +171,15 @@ func (obs *Observation) diffSettings() string {
 
 // Compare compares the cluster with a render.
 func (obs *Observation) Compare(ctx context.Context, m *desired.Manifests) (*Comparison, error) {
-	c := &Comparison{Client: obs.client, Render: m.ID, Reader: m.Reader()}
+	obs.client.rendered, obs.client.reader = m.Objects, m.Reader()
+	c := &Comparison{Client: obs.client, Render: m.ID, Reader: obs.client.reader}
 	var warnings []model.Condition
 	c.Wanted, warnings = obs.locate(ctx, m, m.Objects)
 	c.Hooks, _ = obs.locate(ctx, m, m.Hooks)
-	c.Conditions = slices.Concat(m.Conditions, warnings)
 
 	leftovers := obs.leftovers(ctx, m, c.Wanted)
 	obs.refresh(ctx, c.Reader, slices.Concat(c.Wanted, leftovers))
+	c.Conditions = slices.Concat(m.Conditions, warnings, obs.lastSyncedWarnings())
 	for _, it := range leftovers {
 		if it.Err != nil || obs.stillOwns(it, c.Wanted) {
 			c.Extras = append(c.Extras, it)

@@ -124,11 +124,13 @@ func (obs *Observation) judge(
 		return verdict, about, err
 	}
 	adopting := obs.Known.Inventory.Entries[it.Key].UID != string(current.GetUID())
-	prediction, err := obs.client.Predict(ctx, it.Ref(), want, current, obs.client.Takeover(it.Key, want, adopting))
-	would, clears := prediction.Object, false
+	takeover := obs.client.NewTakeover(it.Ref(), want, adopting)
+	prediction, err := obs.client.Predict(ctx, it.Ref(), want, current, takeover)
+	would := prediction.Object
+	var diagnosis Diagnosis
 	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected {
 		// If the server cannot say, the rejection stands as it is.
-		clears, _ = obs.client.CanClear(ctx, it.Ref(), want, current, rejection)
+		diagnosis, _ = obs.client.Diagnose(ctx, it.Ref(), want, current, takeover, rejection)
 	}
 
 	// A place that is secret on either side is masked on both.
@@ -139,7 +141,7 @@ func (obs *Observation) judge(
 	}
 	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected {
 		verdict = model.Verdict{Rejection: Redact(rejection, want, current), Transient: rejection.Transient}
-		if clears {
+		if diagnosis.Clearable {
 			verdict.Rejection += "; a sync removes the old fields that cause this"
 		}
 		return verdict, cluster.VersionOf(current), nil

@@ -17,6 +17,10 @@ const CanaryManager = "reckon-canary"
 // ClientSideApply is the manager of a plain kubectl apply.
 const ClientSideApply = "kubectl-client-side-apply"
 
+// BeforeFirstApply is the manager to which the server gives all fields of an object that
+// has no managedFields when it is first applied. It stands for unknown people and controllers alike.
+const BeforeFirstApply = "before-first-apply"
+
 // kubectlLike lists the managers of kubectl apply, and of Argo CD, which applies as kubectl does.
 // kubectl-create is left out: if someone created a Secret with 'kubectl create' and git defines it without data,
 // reckon must leave the data alone.
@@ -43,12 +47,17 @@ func IsPredecessor(manager string) bool {
 // controllers commonly go by. Any other manager is taken for a person or a script.
 var controllerName = regexp.MustCompile(`(?i)` +
 	`^(kube-|kubelet|k3s|rke2|k0s|microshift|keda|flagger|metallb|rancher)|` +
-	`^(reckon-canary|before-first-apply|manager)$|` +
+	`^(reckon-canary|manager)$|` +
 	`controller|autoscaler|injector|scheduler|provisioner|reloader|cert-manager|.[-_]operator|external-secrets`)
 
 // IsController reports whether a manager is, by its name, a controller.
 func IsController(manager string) bool {
 	return controllerName.MatchString(manager) && !IsPredecessor(manager)
+}
+
+// IsManualManager reports whether a manager is a person, or a script or tool that people run.
+func IsManualManager(manager string) bool {
+	return manager != Manager && manager != BeforeFirstApply && !IsController(manager)
 }
 
 // FieldSet returns the fields that an entry owns, or none if they cannot be read.

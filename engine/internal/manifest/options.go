@@ -119,3 +119,16 @@ func IgnoresHealth(o *Object) bool { return Annotation(o, ArgoPrefix+"ignore-hea
 func IsExtraneous(o *Object) bool {
 	return slices.Contains(ListAnnotation(o, ArgoPrefix+"compare-options"), "IgnoreExtraneous")
 }
+
+// KeepPolicy returns the mark with which an object tells Helm or Flux never to delete it, or "".
+func KeepPolicy(o *Object) string {
+	const helmPolicy, fluxPrune = "helm.sh/resource-policy", "kustomize.toolkit.fluxcd.io/prune"
+	is := func(value, want string) bool { return strings.EqualFold(strings.TrimSpace(value), want) }
+	switch {
+	case is(Annotation(o, helmPolicy), "keep"):
+		return helmPolicy + ": keep"
+	case is(Annotation(o, fluxPrune), "disabled") || is(o.GetLabels()[fluxPrune], "disabled"):
+		return fluxPrune + ": disabled"
+	}
+	return ""
+}

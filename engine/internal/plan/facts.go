@@ -101,6 +101,8 @@ type Extra struct {
 	Last bool
 	// Prune is the object's own sync option of that name.
 	Prune api.Guard
+	// KeepPolicy is its mark, if any, that tells Helm or Flux never to delete it.
+	KeepPolicy string
 	// Unavailable is set if it could not be read, or is already being deleted.
 	Unavailable bool
 	// Forbidden is why the project does not let the application touch it.

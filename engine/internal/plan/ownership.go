@@ -78,9 +78,9 @@ type Deletion struct {
 	WantedAgain bool
 	// Own holds the object's own sync options, and Application those of the application.
 	Own, Application api.SyncOptions
-	// HelmKeep is set if it has Helm's resource policy "keep".
-	HelmKeep bool
-	Consent  Consent
+	// KeepPolicy is its mark, if any, that tells Helm or Flux never to delete it.
+	KeepPolicy string
+	Consent    Consent
 	// Removal is set when the application itself is going, and Moved when it has gone to another target.
 	Removal, Moved bool
 	Rollback       bool
@@ -88,7 +88,10 @@ type Deletion struct {
 
 // KeepReasonAtDeletion checks every guard again. It says why the object must stay after all, or returns "".
 func KeepReasonAtDeletion(d Deletion) string {
-	pruneGuard := guardReason(d.Key, d.Own.Prune, d.Application.Prune, d.Consent)
+	pruneGuard := cmp.Or(
+		guardReason(d.Key, d.Own.Prune, d.Application.Prune, d.Consent),
+		keepPolicyReason(d.KeepPolicy, d.Own.Prune, d.Consent),
+	)
 	switch {
 	case !d.Owned:
 		return "kept, since it is no longer the object that reckon made"
@@ -112,8 +115,8 @@ func keepOnRemoval(d Deletion) string {
 		return "kept, since it has the sync option Delete=" + string(guard)
 	case guard == api.Confirm && d.Consent < Asked:
 		return "kept, since it has the sync option Delete=confirm; delete it with 'reckon app remove --cascade --force'"
-	case d.HelmKeep:
-		return "kept, since it has helm.sh/resource-policy: keep"
+	case d.KeepPolicy != "":
+		return "kept, since it has " + d.KeepPolicy
 	case isProtected(d.Key) && d.Own.Prune != api.Allow:
 		return "kept, since its kind is protected; delete it with kubectl if it is not needed"
 	}

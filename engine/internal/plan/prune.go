@@ -102,7 +102,8 @@ func KeepReason(f Facts, e Extra, consent Consent) string {
 		return "kept, since " + e.Forbidden
 	}
 	guarded := guardReason(e.Key, e.Prune, f.Policy.Options.Prune, consent)
-	if reason := cmp.Or(e.Claim.KeepReason(consent), guarded); reason != "" {
+	marked := keepPolicyReason(e.KeepPolicy, e.Prune, consent)
+	if reason := cmp.Or(e.Claim.KeepReason(consent), guarded, marked); reason != "" {
 		return reason
 	}
 	if consent == Unattended && slices.Contains(f.State.Retained, e.Key) {
@@ -134,6 +135,15 @@ func guardReason(key model.ResourceKey, own, application api.Guard, consent Cons
 		return "kept until 'reckon sync --prune' confirms it"
 	}
 	return ""
+}
+
+// keepPolicyReason says why another tool's mark forbids an object's prune, or returns "".
+// Like a protected kind, it yields only to force and to the object's own Prune=true.
+func keepPolicyReason(policy string, own api.Guard, consent Consent) string {
+	if policy == "" || own == api.Allow || consent == Forced {
+		return ""
+	}
+	return "kept, since it has " + policy + "; delete it with 'reckon sync --prune --force', or mark it Prune=true"
 }
 
 // MayRecreate reports whether an object may be deleted in order to be made again.

@@ -113,6 +113,25 @@ func TestKeep(t *testing.T) {
 	}
 }
 
+func TestAnotherToolsKeepPolicyYieldsOnlyToForceOrPruneTrue(t *testing.T) {
+	tests := map[string]struct {
+		own     api.Guard
+		consent Consent
+		kept    bool
+	}{
+		"automation":           {"", Unattended, true},
+		"sync --prune":         {"", Asked, true},
+		"sync --prune --force": {"", Forced, false},
+		"Prune=true":           {api.Allow, Unattended, false},
+	}
+	for name, tt := range tests {
+		extra := Extra{Key: old.Key, Prune: tt.own, KeepPolicy: "keep"}
+		check.Equal(t, name+", in the plan", KeepReason(factsOf(), extra, tt.consent) != "", tt.kept)
+		deletion := Deletion{Owned: true, Own: api.SyncOptions{Prune: tt.own}, KeepPolicy: "keep", Consent: tt.consent}
+		check.Equal(t, name+", at the deletion", KeepReasonAtDeletion(deletion) != "", tt.kept)
+	}
+}
+
 func TestWhoNeedsProofAndWhatWaitsForIt(t *testing.T) {
 	contested := Object{Key: key("ConfigMap", "contested"), Contested: true}
 	guarded := Extra{Key: old.Key, Prune: "false"}
@@ -188,7 +207,7 @@ func TestKeepAtDeletion(t *testing.T) {
 		"and yields to one": {
 			Deletion{Application: confirm, Removal: true, Consent: Asked}, false,
 		},
-		"Helm's keep outlives its application": {Deletion{HelmKeep: true, Removal: true}, true},
+		"Helm's keep outlives its application": {Deletion{KeepPolicy: "keep", Removal: true}, true},
 		"so does a protected kind, even by force": {
 			Deletion{Key: key("Namespace", "x"), Removal: true, Consent: Forced}, true,
 		},

@@ -196,6 +196,7 @@ func (f factBuilder) extra(it *live.Item) plan.Extra {
 	}
 	if it.Live != nil {
 		e.Wave, e.Prune = it.Live.Wave, api.Guard(it.Live.PruneOption)
+		e.KeepPolicy = it.Live.KeepPolicy
 		e.Last = it.Live.PruneLast || f.config.App.Sync.Options.PruneLast
 	}
 	return e

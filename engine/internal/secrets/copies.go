@@ -67,12 +67,12 @@ func (f copyFinder) mayBeFormerSecret(l leaf) bool {
 	return f.isConfigMap && isEntry && slices.ContainsFunc(Words(l.text()), isUnusual)
 }
 
-// writtenByHand returns the fields that a manager other than reckon or a controller owns, in the form of Fields.
+// writtenByHand returns the fields that a person or a script owns, in the form of Fields.
 // A dry run keeps such an owner for each value that it does not change, so equal values are masked alike.
 func writtenByHand(o *manifest.Object) map[string]bool {
 	paths := map[string]bool{}
 	for _, entry := range o.GetManagedFields() {
-		if entry.Manager == manifest.Manager || manifest.IsController(entry.Manager) {
+		if !manifest.IsManualManager(entry.Manager) {
 			continue
 		}
 		for field := range manifest.FieldSet(entry).Leaves().All() {

@@ -8,32 +8,28 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/live"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
+// prunesHeld is the message of each prune in a sync whose check has found an apply that is bound to fail.
+const prunesHeld = "not pruned, since another object cannot be applied"
+
 // preflight looks for applies that are bound to fail, since a prune must not go before
 // one. A sync in several stages does not begin at all with one, and false is returned.
 func (s *Sync) preflight(ctx context.Context, waves []plan.Wave) bool {
-	prunes := slices.ContainsFunc(s.steps, func(st *step) bool { return st.Action == model.Prune })
-	if !s.isStaged(waves) && !prunes {
+	if !s.isStaged(waves) && !s.prunes() {
 		return true
 	}
 	for _, st := range s.steps {
-		if st.Action == model.Prune || st.Action == model.Adopt {
-			continue
-		}
-		err := s.dryRun(ctx, st.item)
-		if err == nil {
-			continue
-		}
-		switch plan.OutlookOf(s.failedTrial(st, err, waves)) {
-		case plan.MayPass:
-		case plan.PassesAfterPrunes:
+		switch action, err := s.checkStep(ctx, st, waves); action {
+		case plan.Proceed:
+		case plan.WaitForPrunes:
 			s.clashing = true
-		case plan.WillFail:
+		case plan.HoldPrunes:
 			s.applyWillFail = true
-		case plan.MustNotBegin:
+		case plan.Abort:
 			st.Result, st.Message = model.Refused, model.Clip(err.Error())
 			return false
 		}
@@ -41,39 +37,79 @@ func (s *Sync) preflight(ctx context.Context, waves []plan.Wave) bool {
 	return true
 }
 
+// DryRun says what Run would do, by the same check that Run begins with. It writes nothing, here or in the cluster.
+func (s *Sync) DryRun(ctx context.Context) Result {
+	if refusal := s.job.Decision.Refusal; refusal != "" {
+		return s.conclude(errors.New(refusal))
+	}
+	waves := plan.Waves(s.job.Decision.Steps, s.job.Decision.Watch)
+	for _, st := range s.steps {
+		st.Result = model.Planned
+		switch action, err := s.checkStep(ctx, st, waves); {
+		case action == plan.HoldPrunes || action == plan.Abort:
+			st.Result, st.Message = model.Refused, model.Clip(err.Error())
+		case err != nil:
+			st.Message = model.Clip("it depends on an earlier step; for now the server says: " + err.Error())
+		}
+	}
+	if s.failed() {
+		for _, st := range s.steps {
+			if st.Action == model.Prune {
+				st.Result, st.Message = model.Skipped, prunesHeld
+			}
+		}
+	}
+	return s.conclude(nil)
+}
+
+// checkStep dry-runs a step. It returns the error of that, if any, and what the sync is to do about it.
+func (s *Sync) checkStep(ctx context.Context, st *step, waves []plan.Wave) (plan.PreflightAction, error) {
+	if st.Action == model.Prune || st.Action == model.Adopt {
+		return plan.Proceed, nil
+	}
+	err := s.dryRun(ctx, st)
+	if err == nil {
+		return plan.Proceed, nil
+	}
+	failure := s.describeRejection(st, err)
+	failure.Staged = s.isStaged(waves)
+	failure.InLaterWave = len(waves) > 0 && !slices.Contains(slices.Concat(waves[0].Tiers...), st.position)
+	failure.Prunes = s.prunes()
+	failure.CreatesNamespace = s.createsNamespace(st.Namespace)
+	return plan.PreflightActionFor(failure), err
+}
+
 // isStaged reports whether the sync waits for something between two of its writes.
 func (s *Sync) isStaged(waves []plan.Wave) bool { return len(waves) > 1 || s.job.Hooks.Any() }
 
-func (s *Sync) failedTrial(st *step, err error, waves []plan.Wave) plan.FailedTrial {
-	trial := plan.FailedTrial{
-		Key: st.item.Key, Staged: s.isStaged(waves),
-		InLaterWave: len(waves) > 0 && !slices.Contains(slices.Concat(waves[0].Tiers...), st.position),
-		Redefined:   s.redefines(st),
+func (s *Sync) prunes() bool {
+	return slices.ContainsFunc(s.steps, func(st *step) bool { return st.Action == model.Prune })
+}
+
+func (s *Sync) createsNamespace(name string) bool {
+	app := s.client.Config.App
+	return app.Namespace == name && app.Sync.Options.CreateNamespace ||
+		slices.ContainsFunc(s.steps, func(st *step) bool { return st.Kind == "Namespace" && st.Name == name })
+}
+
+// describeRejection says whether the error of a step is a rejection, and whether another step may lift it.
+func (s *Sync) describeRejection(st *step, err error) plan.DryRunFailure {
+	rejection, rejected := errors.AsType[*cluster.Rejection](err)
+	if !rejected {
+		return plan.DryRunFailure{Key: st.item.Key}
 	}
-	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected {
-		trial.Rejected, trial.Transient, trial.Malformed = true, rejection.Transient, rejection.Malformed()
-		trial.Clashes, trial.LacksNamespace = rejection.Clashes(), rejection.LacksNamespace()
-		trial.AdmissionChanges = s.changesAdmission(st, rejection.Transient)
+	failure := plan.DryRunFailure{
+		Key: st.item.Key, Rejected: true, Transient: rejection.Transient, Malformed: rejection.Malformed(),
+		Clashes: rejection.Clashes(), LacksNamespace: rejection.LacksNamespace(), FromWebhook: rejection.FromWebhook(),
+		Redefined: slices.Contains(s.definitions, model.ResourceKey{Group: st.Group, Kind: st.Kind}),
 	}
-	return trial
+	failure.AdmissionChanges = plan.ChangesAdmission(s.job.Decision.Steps, st.Step, failure)
+	return failure
 }
 
-// redefines reports whether the sync writes the CustomResourceDefinition of a step's object.
-func (s *Sync) redefines(st *step) bool {
-	kind := model.ResourceKey{Group: st.item.Key.Group, Kind: st.item.Key.Kind}
-	return slices.Contains(s.definitions, kind)
-}
-
-// changesAdmission reports whether another step may change what the server admits.
-func (s *Sync) changesAdmission(st *step, forbidden bool) bool {
-	return slices.ContainsFunc(s.job.Decision.Steps, func(other model.Step) bool {
-		isOther := other.ResourceKey != st.ResourceKey && other.Action != model.Adopt
-		return isOther && plan.GovernsAdmission(other.ResourceKey, forbidden)
-	})
-}
-
-// dryRun returns the error that applying an object would meet.
-func (s *Sync) dryRun(ctx context.Context, it live.Item) error {
+// dryRun returns the error that a step's write would meet now.
+func (s *Sync) dryRun(ctx context.Context, st *step) error {
+	it := &st.item
 	want, err := s.job.Comparison.Reader.Read(it.Object)
 	switch {
 	case err != nil:
@@ -84,52 +120,52 @@ func (s *Sync) dryRun(ctx context.Context, it live.Item) error {
 		return fmt.Errorf(format, it.NotServed())
 	case !it.Served() || it.Exists() && it.Verdict().Rejection == "":
 		return nil
-	case it.Hook != nil:
-		// An earlier run's object is about to be deleted, so it must not be the judge.
-		it.Key.Name = cluster.TrialName
-		want.SetName(it.Key.Name)
 	}
 
 	current, err := s.client.Get(ctx, it.Ref())
 	if err != nil {
 		return err
 	}
-	if err := s.client.Prepare(ctx, it.Ref(), want, current); err != nil {
-		return err
+	if it.Hook != nil {
+		err = s.dryRunHook(ctx, it, want, current)
+	} else {
+		err = s.dryRunObject(ctx, st, want, current)
 	}
-	_, err = s.client.DryRun(ctx, it.Ref(), want)
 	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected {
-		if remedy, err := s.remedyFor(ctx, &it, want, rejection); err != nil || remedy != plan.NoRemedy {
-			return err
-		}
 		rejection.Reason = live.Redact(rejection, want, current)
 	}
 	return err
 }
 
-// DryRun says what Run would do. It writes nothing, here or in the cluster.
-func (s *Sync) DryRun(ctx context.Context) Result {
-	if refusal := s.job.Decision.Refusal; refusal != "" {
-		return s.conclude(errors.New(refusal))
+func (s *Sync) dryRunObject(ctx context.Context, st *step, want, current *manifest.Object) error {
+	if err := s.client.Prepare(ctx, st.item.Ref(), want, current); err != nil {
+		return err
 	}
-	for _, st := range s.steps {
-		st.Result = model.Planned
-		if st.Action == model.Prune {
-			continue
-		}
-		err := s.dryRun(ctx, st.item)
-		rejection, rejected := errors.AsType[*cluster.Rejection](err)
-		namespaceComes := rejected && rejection.LacksNamespace() && s.createsNamespace(st.Namespace)
-		schemaComes := rejected && s.redefines(st)
-		if err != nil && !namespaceComes && !schemaComes {
-			st.Result, st.Message = model.Refused, model.Clip(err.Error())
+	_, applyErr := s.client.DryRun(ctx, st.item.Ref(), want)
+	if rejection, rejected := errors.AsType[*cluster.Rejection](applyErr); rejected {
+		if remedy, err := s.remedyFor(ctx, st, want, rejection); err != nil || remedy != plan.NoRemedy {
+			return err
 		}
 	}
-	return s.conclude(nil)
+	return applyErr
 }
 
-func (s *Sync) createsNamespace(name string) bool {
-	app := s.client.Config.App
-	return app.Namespace == name && app.Sync.Options.CreateNamespace ||
-		slices.ContainsFunc(s.steps, func(st *step) bool { return st.Kind == "Namespace" && st.Name == name })
+// dryRunHook uses the hook's own name, since some kinds, such as a CustomResourceDefinition, can have no other.
+func (s *Sync) dryRunHook(ctx context.Context, it *live.Item, want, earlier *manifest.Object) error {
+	want.SetName(it.Key.Name)
+	if err := s.client.Prepare(ctx, it.Ref(), want, nil); err != nil {
+		return err
+	}
+	_, err := s.client.DryRun(ctx, it.Ref(), want)
+	rejection, rejected := errors.AsType[*cluster.Rejection](err)
+	if !rejected || rejection.Malformed() || earlier == nil || live.IsInternal(it.Ref()) {
+		return err
+	}
+
+	// An earlier run's object is about to be deleted, so it must not be the judge, and it may hold the quota.
+	err = s.client.Conn.CheckCreatable(ctx, it.Ref(), want, earlier)
+	if rejection, rejected := errors.AsType[*cluster.Rejection](err); rejected && rejection.Clashes() {
+		return nil
+	}
+	return err
 }

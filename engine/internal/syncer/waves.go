@@ -108,7 +108,7 @@ func (s *Sync) runStep(ctx context.Context, st *step) {
 		case st.Action != model.Prune:
 			return s.apply(ctx, st)
 		case s.applyWillFail:
-			skipped = "not pruned, since another object cannot be applied"
+			skipped = prunesHeld
 		default:
 			skipped, err = s.prune(ctx, st)
 		}
@@ -127,8 +127,9 @@ func (s *Sync) runStep(ctx context.Context, st *step) {
 		// A hook is done only once it has ended.
 		st.Result = model.Done
 	}
-	if err != nil || st.Action == model.Prune {
-		// The next comparison starts from what was seen before the sync.
+	if err != nil || st.Action == model.Prune && (skipped == "" || s.applyWillFail) {
+		// The next comparison starts from what was seen before the sync. An object that a
+		// guard has kept is the exception: the next plan must see that guard, or it would prune again.
 		st.item.Live = nil
 	}
 	s.report(st)

@@ -41,7 +41,7 @@ func (s *Sync) apply(ctx context.Context, st *step) error {
 	}
 
 	began := time.Now()
-	written, err := s.writeOnceRulesHold(ctx, st, want)
+	written, err := s.writeRetryingAfterSchemaChange(ctx, st, want)
 	if err != nil {
 		return s.withoutSecrets(ctx, it, want, err)
 	}
@@ -90,13 +90,16 @@ func (s *Sync) awaitKind(ctx context.Context, it *live.Item, mayComeLate bool) e
 	return nil
 }
 
-// writeOnceRulesHold gives the server a moment to act on a schema or a policy that this sync has just changed.
-func (s *Sync) writeOnceRulesHold(ctx context.Context, st *step, want *manifest.Object) (*manifest.Object, error) {
+// writeRetryingAfterSchemaChange gives the server a moment to act on a schema or
+// an admission policy that this sync has just changed.
+func (s *Sync) writeRetryingAfterSchemaChange(
+	ctx context.Context, st *step, want *manifest.Object,
+) (*manifest.Object, error) {
 	deadline := time.Now().Add(rulesWait)
 	for attempt := 1; ; attempt++ {
 		written, err := s.write(ctx, st, want)
-		_, rejected := errors.AsType[*cluster.Rejection](err)
-		if !rejected || time.Now().After(deadline) || !s.redefines(st) && !s.changesAdmission(st, false) {
+		failure := s.describeRejection(st, err)
+		if mayLift := failure.Redefined || failure.AdmissionChanges; !mayLift || time.Now().After(deadline) {
 			return written, err
 		}
 		if err := backoff.Sleep(ctx, quickPoll.After(attempt)); err != nil {
@@ -117,7 +120,7 @@ func (s *Sync) write(ctx context.Context, st *step, want *manifest.Object) (*man
 		return written, applyErr
 	}
 
-	remedy, err := s.remedyFor(ctx, it, want, rejection)
+	remedy, err := s.remedyFor(ctx, st, want, rejection)
 	switch {
 	case err != nil:
 		return nil, err
@@ -132,21 +135,35 @@ func (s *Sync) write(ctx context.Context, st *step, want *manifest.Object) (*man
 	return nil, applyErr
 }
 
-// remedyFor asks the server what would get an object past a rejection. It changes nothing.
+// remedyFor asks the server what would get an object past a rejection, and changes nothing in the cluster.
+// If Force=true cannot help, it adds the reason to the rejection.
 func (s *Sync) remedyFor(
-	ctx context.Context, it *live.Item, want *manifest.Object, rejection *cluster.Rejection,
+	ctx context.Context, st *step, want *manifest.Object, rejection *cluster.Rejection,
 ) (plan.Remedy, error) {
-	current, err := s.client.Get(ctx, it.Ref())
+	ref := st.item.Ref()
+	current, err := s.client.Get(ctx, ref)
 	if err != nil || current == nil {
 		return plan.NoRemedy, err
 	}
-	facts := plan.Rejected{
-		Key: it.Key, Transient: rejection.Transient,
-		Force: s.client.Options(want).Force, Prune: ownOptions(want).Prune,
-		Creatable: func() bool { return s.client.Conn.Creatable(ctx, it.Ref(), want) },
+	diagnosis, err := s.client.Diagnose(ctx, ref, want, current, s.newTakeover(st, want), rejection)
+	if err != nil {
+		return plan.NoRemedy, err
 	}
-	facts.Replaceable, err = s.client.CanClear(ctx, it.Ref(), want, current, rejection)
-	return plan.RemedyFor(facts), err
+
+	var createErr error
+	remedy := plan.RemedyFor(plan.RejectionFacts{
+		Key: ref.Key, Transient: rejection.Transient, Clearable: diagnosis.Clearable, Immutable: diagnosis.Immutable,
+		Force: s.client.Options(want).Force, Prune: ownOptions(want).Prune,
+		Creatable: func() bool {
+			createErr = s.client.Conn.CheckCreatable(ctx, ref, want, current)
+			return createErr == nil
+		},
+	})
+	if createErr != nil && createErr.Error() != rejection.Reason {
+		const format = "it was not deleted, since it might not be created again (%s): %s"
+		rejection.Reason = fmt.Sprintf(format, createErr, rejection.Reason)
+	}
+	return remedy, nil
 }
 
 // clearAndApply removes as little as will do: first what the server has derived
@@ -154,44 +171,48 @@ func (s *Sync) remedyFor(
 func (s *Sync) clearAndApply(
 	ctx context.Context, st *step, want *manifest.Object, rejection *cluster.Rejection,
 ) (*manifest.Object, error) {
-	takeover := s.client.Takeover(st.item.Key, want, st.entry.UID == "")
-	takeover.Rejected, takeover.OneVersion = rejection.Fields, true
-	for {
-		if err := s.client.TakeOver(ctx, st.item.Ref(), want, takeover, true); err != nil {
+	attempt := func(takeover compare.Takeover) (*manifest.Object, error) {
+		if err := s.client.ClearFields(ctx, st.item.Ref(), want, takeover, rejection); err != nil {
 			return nil, err
 		}
-		written, err := s.applyRespecting(ctx, &st.item, want)
-		again, rejected := errors.AsType[*cluster.Rejection](err)
-		if !rejected || again.Transient || takeover.Everything {
-			return written, err
-		}
-		takeover.Everything = true
+		return s.applyRespecting(ctx, &st.item, want)
 	}
+
+	takeover := s.newTakeover(st, want)
+	written, err := attempt(takeover)
+	if !live.IsInvalid(err) {
+		return written, err
+	}
+	takeover.AllManualFields = true
+	return attempt(takeover)
+}
+
+func (s *Sync) newTakeover(st *step, want *manifest.Object) compare.Takeover {
+	takeover := s.client.NewTakeover(st.item.Ref(), want, st.entry.UID == "")
+	takeover.AllManualFields = s.client.Options(want).Replace
+	return takeover
 }
 
 // takeOverFields makes reckon the only owner of the fields that the apply is to remove, or later ones may have to.
 func (s *Sync) takeOverFields(ctx context.Context, st *step, want *manifest.Object) error {
 	it := &st.item
-	if absent := it.Live != nil && !it.Exists(); absent || live.IsInternal(it.Ref()) {
+	if it.Absent() || live.IsInternal(it.Ref()) {
 		return nil
 	}
-	takeover := s.client.Takeover(st.item.Key, want, st.entry.UID == "")
-	takeover.Everything = s.client.Options(want).Replace
-	leavesFields := it.Exists() && it.Verdict().NeedsTakeover
-	if !takeover.Adopting && !takeover.Everything && !leavesFields {
+	takeover := s.newTakeover(st, want)
+	// If the comparison met an error or a rejection, then nothing is known of what the apply would leave.
+	mayLeaveFields := it.Live == nil || it.Verdict().NeedsTakeover || it.Verdict().Rejection != ""
+	if !takeover.Adopting && !takeover.AllManualFields && !mayLeaveFields {
 		return nil
 	}
-	// If the dry run was rejected, then nothing is known of what the apply would leave.
-	withDerived := leavesFields || it.Exists() && it.Verdict().Rejection != ""
-	return s.client.TakeOver(ctx, it.Ref(), want, takeover, withDerived)
+	return s.client.ClaimFields(ctx, it.Ref(), want, takeover, mayLeaveFields)
 }
 
-// applyRespecting keeps the live values of ignored fields and placeholders, and starts again if
+// applyRespecting keeps the live values that are not git's to set, and starts again if
 // they move in between. It leaves want as it was last applied.
 func (s *Sync) applyRespecting(ctx context.Context, it *live.Item, want *manifest.Object) (*manifest.Object, error) {
 	const attempts = 8
-	needsLiveValues := len(s.client.IgnoredFields(it.Ref())) > 0 || it.Exists() && compare.HasPlaceholder(want.Object)
-	if !needsLiveValues {
+	if !s.client.NeedsLiveObject(it, want) {
 		return s.prepareAndApply(ctx, it, want, nil)
 	}
 	for attempt := 1; ; attempt++ {
@@ -246,22 +267,24 @@ func (s *Sync) deleteNow(ctx context.Context, ref cluster.Ref) error {
 func (s *Sync) prune(ctx context.Context, st *step) (kept string, err error) {
 	d := s.job.Decision
 	removal := api.Removal{Commit: d.Revision.Commit, Confirmed: d.Consent > plan.Unattended}
+	began := time.Now()
 	err = s.client.Delete(ctx, st.item.Ref(), removal, func(current *manifest.Object) bool {
-		now := s.client.Summarize(current, time.Time{}, nil).Observed
+		now := s.client.Summarize(current, began, st.item.Live)
 		takingOver := slices.Contains(s.job.Inventory.TakingOver, st.ResourceKey)
 		kept = plan.KeepReasonAtDeletion(plan.Deletion{
 			Key:         st.ResourceKey,
-			Owned:       plan.Owns(s.app(), st.entry, now, takingOver),
+			Owned:       plan.Owns(s.app(), st.entry, now.Observed, takingOver),
 			Claim:       s.owner.ClaimOn(st.ResourceKey),
 			WantedAgain: s.owner.Wants(st.ResourceKey),
 			Rollback:    d.Trigger == model.Rollback,
 			Own:         ownOptions(current),
 			Application: s.client.Config.App.Sync.Options,
-			HelmKeep:    manifest.Annotation(current, "helm.sh/resource-policy") == "keep",
+			KeepPolicy:  now.KeepPolicy,
 			Consent:     d.Consent,
 			Removal:     d.Removal,
 			Moved:       s.job.FormerTarget,
 		})
+		st.item.Live = now
 		return kept != ""
 	})
 	return kept, err
