@@ -59,6 +59,10 @@ func appCommand() *cli.Command {
 			Flags: []cli.Flag{
 				&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"},
 				&cli.BoolFlag{Name: "force", Usage: "with --cascade, delete those marked Delete=confirm too"},
+				&cli.StringFlag{
+					Name:  "transfer-to",
+					Usage: "give its objects to another tool's field `MANAGER`, such as helm or kubectl",
+				},
 				timeoutFlag(engine.DefaultTimeout),
 			},
 		},
@@ -117,6 +121,11 @@ func removeApp(ctx context.Context, c *call) error {
 		Cascade: c.Bool("cascade"),
 		Force:   c.Bool("force"),
 		Timeout: c.Duration("timeout"),
+
+		TransferTo: c.String("transfer-to"),
+	}
+	if err := request.Check(); err != nil {
+		return err
 	}
 	defined, problems, err := engine.Validate(c.options.ConfigDir)
 	if err != nil {
@@ -149,8 +158,13 @@ func finishRemoval(ctx context.Context, c *call, request engine.Remove) error {
 	switch {
 	case err != nil && request.Cascade && request.Defined:
 		return fmt.Errorf("%w; its objects are still there, so run this command again", err)
+	case err != nil && request.TransferTo != "" && request.Defined:
+		return fmt.Errorf("%w; reckon still owns some of its objects, so run this command again", err)
 	case err != nil:
 		return err
+	case request.TransferTo != "":
+		c.out.Line("Its objects now belong to %s, and its history stays.", request.TransferTo)
+		return nil
 	case sync == nil && request.Cascade:
 		return nil
 	case sync == nil:

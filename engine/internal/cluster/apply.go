@@ -96,6 +96,30 @@ func (c *Conn) EditManagedFields(
 	})
 }
 
+// Unmark takes reckon's marks off an object, if it exists, and gives it the managedFields that edit makes of
+// its live state. It leaves the object alone if edit says so.
+func (c *Conn) Unmark(
+	ctx context.Context, ref Ref,
+	edit func(live *manifest.Object) (entries []metav1.ManagedFieldsEntry, leave bool, err error),
+) error {
+	return c.updateExisting(ctx, ref, func(live *manifest.Object) error {
+		entries, leave, err := edit(live)
+		if err != nil || leave {
+			return err
+		}
+		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
+			"resourceVersion": live.GetResourceVersion(),
+			"managedFields":   entries,
+			"labels":          map[string]any{manifest.InstanceLabel: nil},
+			"annotations":     map[string]any{manifest.AppAnnotation: nil, manifest.UntrackedAnnotation: nil},
+		}})
+		if err != nil {
+			return err
+		}
+		return c.PatchAs(ctx, ref, manifest.Manager, patch)
+	})
+}
+
 // Mark puts this installation's marks for an application on an object.
 func (c *Conn) Mark(o *manifest.Object, app string) {
 	manifest.SetMetadata(o, "labels", manifest.InstanceLabel, c.instance)

@@ -6,8 +6,12 @@ package control
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"regexp"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -65,9 +69,28 @@ type Remove struct {
 	App     string `json:"app"`
 	Cascade bool   `json:"cascade"`
 	Force   bool   `json:"force"`
+	// TransferTo, if set, is the field manager that gets the application's objects.
+	TransferTo string `json:"transferTo,omitempty"`
 	// Defined is set if a file defined the application until this command, so it need not have a history.
 	Defined bool          `json:"defined"`
 	Timeout time.Duration `json:"timeoutNanos"`
+}
+
+// managerName matches the names of field managers that the API server accepts, less those with unusual characters.
+var managerName = regexp.MustCompile(`^[[:graph:]][[:print:]]{0,127}$`)
+
+// Check says what is wrong with a request, before anything has been removed.
+func (r Remove) Check() error {
+	switch {
+	case r.TransferTo == "":
+		return nil
+	case r.Cascade:
+		return errors.New("--cascade deletes the objects, and --transfer-to keeps them; give only one of the two")
+	case r.TransferTo == manifest.Manager || !managerName.MatchString(r.TransferTo):
+		const format = "--transfer-to: %q is not another tool's field manager; try helm, kubectl or argocd-controller"
+		return fmt.Errorf(format, r.TransferTo)
+	}
+	return nil
 }
 
 // Accept binds a target to the cluster that its kubeconfig now leads to.

@@ -93,8 +93,9 @@ func RemoveApp(dir, name string) (string, error) {
 		return "", err
 	}
 	if count > 1 {
-		return "", fmt.Errorf("%s defines other objects too; take out the document at line %d by hand, "+
-			"and then, to delete the application's objects, run 'reckon app remove %s --cascade'", file, line, name)
+		const format = "%s defines other objects too, so nothing was removed; " +
+			"take the definition of %s, at line %d, out of it by hand, and then run this command again"
+		return "", fmt.Errorf(format, file, name, line)
 	}
 
 	if err := os.Remove(file); err != nil {

@@ -63,7 +63,15 @@ func TestAddAppRefuses(t *testing.T) {
 func TestAFileWithOtherObjectsIsNotRemoved(t *testing.T) {
 	dir := configFolder(t, "both.yaml", application("shop")+application("till"))
 	_, err := RemoveApp(dir, "till")
-	check.Fails(t, err, "defines other objects too", "line 7")
+	check.Fails(t, err, "defines other objects too", "till, at line 7", "run this command again")
+	check.Lacks(t, err.Error(), "--cascade")
+}
+
+func TestAnApplicationInAListIsFoundByItsOwnLine(t *testing.T) {
+	const item = "- {apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: %s}}\n"
+	list := "apiVersion: v1\nkind: List\nitems:\n" + fmt.Sprintf(item, "shop") + fmt.Sprintf(item, "till")
+	_, err := RemoveApp(configFolder(t, "list.yaml", list), "till")
+	check.Fails(t, err, "till, at line 5")
 }
 
 func TestAddRepoChecksItsFlagsBeforeItConnects(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/children"
+	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/reconciler"
@@ -17,7 +18,7 @@ import (
 )
 
 // Remove takes note that an application or a set has left the configuration.
-// With Cascade it deletes the objects, and returns that sync.
+// With Cascade it deletes the objects, and returns that sync. With TransferTo it gives them to another tool.
 func (m *Manager) Remove(ctx context.Context, r control.Remove) (*model.Sync, error) {
 	if err := m.Reload(ctx); err != nil {
 		return nil, err
@@ -40,12 +41,18 @@ func (m *Manager) Remove(ctx context.Context, r control.Remove) (*model.Sync, er
 		return nil, fmt.Errorf("%s is still defined (%s); remove it there", r.App, set.Config().File)
 	case !isApp && !isSet && !r.Defined:
 		return nil, config.NoSuchApp(m.options.ConfigDir, r.App, known)
-	case !isApp && !isSet, !r.Cascade:
+	case !isApp && !isSet, !r.Cascade && r.TransferTo == "":
 		return nil, nil
 	}
 
 	ctx, cancel := withTimeout(ctx, r.Timeout)
 	defer cancel()
+	switch {
+	case r.TransferTo != "" && isSet:
+		return nil, m.transferSet(ctx, setName, r.TransferTo)
+	case r.TransferTo != "":
+		return nil, m.transferApp(ctx, r.App, r.TransferTo)
+	}
 	var sync model.Sync
 	err = m.runToCompletion(ctx, func() (err error) {
 		if isSet {
@@ -73,10 +80,11 @@ func (m *Manager) forgetChild(ctx context.Context, name string) error {
 	return errors.Join(m.children.Store.Delete(child.ID), m.Reload(ctx))
 }
 
-func (m *Manager) cascadeApp(ctx context.Context, name string, confirmed bool) (model.Sync, error) {
+// lastPlacement returns a configuration for an application that no longer has one, and the target where it last ran.
+func (m *Manager) lastPlacement(ctx context.Context, name string) (*api.AppConfig, *cluster.Target, error) {
 	placements, err := m.store.Placements(ctx)
 	if err != nil {
-		return model.Sync{}, err
+		return nil, nil, err
 	}
 	target := m.targets.Home()
 	for _, p := range placements {
@@ -84,7 +92,33 @@ func (m *Manager) cascadeApp(ctx context.Context, name string, confirmed bool) (
 			target = m.targets.Cluster(p.Target)
 		}
 	}
-	config := &api.AppConfig{App: api.NewApp(name), Settings: m.current.Load().settings}
+	return &api.AppConfig{App: api.NewApp(name), Settings: m.current.Load().settings}, target, nil
+}
+
+func (m *Manager) transferApp(ctx context.Context, name, fieldManager string) error {
+	config, target, err := m.lastPlacement(ctx, name)
+	if err != nil {
+		return err
+	}
+	return reconciler.Transfer(ctx, m.reconcilerDependencies(), config, target, fieldManager)
+}
+
+// transferSet transfers the objects of each child of a set that has left conf.d.
+func (m *Manager) transferSet(ctx context.Context, name, fieldManager string) (err error) {
+	for _, id := range children.IDs(m.children.Store.Of(api.SetPrefix + name)) {
+		problem := m.transferApp(ctx, id, fieldManager)
+		if neverRan := errors.Is(problem, store.ErrNotFound); !neverRan {
+			err = errors.Join(err, problem)
+		}
+	}
+	return err
+}
+
+func (m *Manager) cascadeApp(ctx context.Context, name string, confirmed bool) (model.Sync, error) {
+	config, target, err := m.lastPlacement(ctx, name)
+	if err != nil {
+		return model.Sync{}, err
+	}
 	return reconciler.Cascade(ctx, m.reconcilerDependencies(), config, target, confirmed)
 }
 
