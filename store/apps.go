@@ -73,7 +73,11 @@ func (s *Store) saveAppWith(name string, change model.AppChange, write func(t *t
 		if err != nil {
 			return err
 		}
-		// This goes first, since it may add a comparison, whose sequence number the drift and the edits take.
+		// What is deployed holds from the next comparison on, and that may be the one that write adds.
+		if err := t.recordDeployments(app, change); err != nil {
+			return err
+		}
+		// This goes before the rest, since the drift and the edits take the sequence number of its comparison.
 		if err := write(t, app); err != nil {
 			return err
 		}
@@ -101,11 +105,6 @@ func (t *tx) saveAppState(app int64, change model.AppChange) error {
 			return err
 		}
 		if err := t.recordDrifts(app, key, observed); err != nil {
-			return err
-		}
-	}
-	for _, deployment := range change.Deployed {
-		if err := t.recordDeployment(app, deployment); err != nil {
 			return err
 		}
 	}

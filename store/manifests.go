@@ -32,6 +32,18 @@ func (s *session) manifestsAt(app, seq int64) ([]storedManifest, error) {
 		})
 }
 
+func (t *tx) recordDeployments(app int64, change model.AppChange) error {
+	if change.FormerTarget {
+		return nil
+	}
+	for _, deployment := range change.Deployed {
+		if err := t.recordDeployment(app, deployment); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // recordDeployment stores the manifests that differ from the stored ones. They hold from the next comparison on.
 func (t *tx) recordDeployment(app int64, d model.Deployment) error {
 	last, err := t.lastCheck()

@@ -83,7 +83,7 @@ func testEachCauseIsFoundAndRemembered(s *podSite) {
 			"config", withPodField("config", "volumes: [{name: v, configMap: {name: settings}}]", volume),
 			"FailedMount", `configmap "settings" not found`,
 		},
-		{"admission", withPodField("admission", "serviceAccountName: nobody"), "FailedCreate", "serviceaccount"},
+		{"admission", withPodField("admission", "priorityClassName: none"), "FailedCreate", "no PriorityClass"},
 		{
 			"quota", strings.Replace(withPodField("quota", "activeDeadlineSeconds: 600\n      restartPolicy: Never"),
 				"apps/v1\nkind: Deployment\nmetadata: {name: quota}\nspec:\n  selector: {matchLabels: {app: quota}}",

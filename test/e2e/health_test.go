@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,17 +57,16 @@ func TestAnUpgradeJudgesUnchangedCustomResourcesAgain(t *testing.T) {
 	s.run("wait plant")
 	s.edit("/apis/"+group+"/v1/namespaces/"+s.ns+"/valves/inlet/status", "status: {phase: Failed}")
 	check.Equal(t, "the health before", rows[model.Status](s, "refresh")[0].Health, model.Healthy)
+	// The valve is read at each poll anyway, in search of its cause. So the ConfigMap tells who is judged again.
 	objectsRead := func(from int) []string {
-		return slices.DeleteFunc(s.requests(from, nil), func(request string) bool {
-			return !strings.Contains(request, "/valves/") && !strings.Contains(request, "/configmaps/")
-		})
+		return s.requests(from, func(r lab.Request) bool { return strings.Contains(r.String(), "/configmaps/") })
 	}
 
 	s.binary = current
 	from := s.requestCount()
 	check.Equal(t, "the health after", rows[model.Status](s, "refresh")[0].Health, model.Degraded)
 	check.Equal(t, "writes, dry runs included", s.requests(from, lab.Request.Writes), nil)
-	check.Equal(t, "objects read", len(objectsRead(from)), 2)
+	check.Equal(t, "objects read", len(objectsRead(from)), 1)
 
 	from = s.requestCount()
 	s.run("refresh")

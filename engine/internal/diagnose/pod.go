@@ -99,19 +99,36 @@ func (e evidence) setUpSymptoms(pod corev1.Pod) []Symptom {
 	if conditionOf(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionTrue {
 		return nil
 	}
-	event := e.lastWarning(pod.UID, func(event corev1.Event) bool {
-		// The kubelet follows the warning that names a missing volume with one that only says that it has timed out.
-		return event.Reason != "FailedScheduling" && !strings.HasPrefix(event.Message, "Unable to attach or mount")
-	})
+	event := e.lastWarning(pod.UID, holdsPodUp)
 	if event == nil {
 		return nil
 	}
 	return []Symptom{symptomOf(event.Reason, event.Message)}
 }
 
+// noPullSecret is the reason of the warning that names the image pull Secrets that do not exist.
+const noPullSecret = "FailedToRetrieveImagePullSecret"
+
+// holdsPodUp reports whether a warning says why a pod that has a node does not get to start its containers.
+func holdsPodUp(event corev1.Event) bool {
+	switch event.Reason {
+	case "FailedScheduling", "DNSConfigForming", "MissingClusterDNS", noPullSecret:
+		// The first is from before the pod had a node. The others come for pods that run well, too.
+		return false
+	}
+	// A container's trouble shows in its status a moment later, and in better words.
+	isOfContainer := event.InvolvedObject.FieldPath != ""
+	// The kubelet follows the warning that names a missing volume with one that only says that it has timed out.
+	return !isOfContainer && !strings.HasPrefix(event.Message, "Unable to attach or mount")
+}
+
 func (e evidence) containerSymptoms(pod corev1.Pod, status corev1.ContainerStatus) (found []Symptom) {
 	if s, failed := waitingSymptom(pod, status); failed {
 		found = append(found, s)
+		event := e.lastWarning(pod.UID, func(event corev1.Event) bool { return event.Reason == noPullSecret })
+		if event != nil && s.Reason == model.ReasonImagePull {
+			found = append(found, symptomOf(event.Reason, event.Message))
+		}
 	} else if s, failed := exitSymptom(pod, status); failed {
 		found = append(found, s)
 	}

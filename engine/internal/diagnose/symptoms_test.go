@@ -34,8 +34,12 @@ func running(container string) string {
 }
 
 func warning(about, reason, message string) string {
-	const format = `{involvedObject: {uid: %s, fieldPath: "spec.containers{main}"}, reason: %s, message: %q}`
-	return fmt.Sprintf(format, about, reason, message)
+	return fmt.Sprintf(`{involvedObject: {uid: %s}, reason: %s, message: %q}`, about, reason, message)
+}
+
+func containerWarning(reason, message string) string {
+	const format = `{involvedObject: {uid: pod, fieldPath: "spec.containers{main}"}, reason: %s, message: %q}`
+	return fmt.Sprintf(format, reason, message)
 }
 
 func unschedulable(message string) string {
@@ -58,6 +62,18 @@ func TestWhatEvidenceShows(t *testing.T) {
 			pods: []string{running("state: {waiting: {reason: ErrImagePull, message: not found}}")},
 			want: "ImagePullBackOff: cannot pull till:2: not found",
 		},
+		"and the pull Secret that is missing": {
+			pods:     []string{running("state: {waiting: {reason: ErrImagePull, message: denied}}")},
+			warnings: []string{warning("pod", noPullSecret, "no regcred")},
+			want:     "ImagePullBackOff: cannot pull till:2: denied\nFailedToRetrieveImagePullSecret: no regcred",
+		},
+		"not the warnings that hold no pod up, nor one that its status is about to show": {
+			pods: []string{"{phase: Pending}"},
+			warnings: []string{
+				warning("pod", "DNSConfigForming", "too many nameservers"), warning("pod", noPullSecret, "no regcred"),
+				containerWarning("Failed", "Error: ErrImagePull"),
+			},
+		},
 		"a crash, without the container's own message": {
 			pods: []string{running("state: {waiting: {reason: CrashLoopBackOff}}, " +
 				"lastState: {terminated: {exitCode: 3, message: its log}}")},
@@ -77,17 +93,17 @@ func TestWhatEvidenceShows(t *testing.T) {
 		},
 		"a probe": {
 			pods:     []string{running("state: {running: {}}")},
-			warnings: []string{warning("pod", "Unhealthy", "Readiness probe failed: statuscode: 503")},
+			warnings: []string{containerWarning("Unhealthy", "Readiness probe failed: statuscode: 503")},
 			want:     "Unhealthy: the readiness probe of the container main fails: statuscode: 503",
 		},
 		"one that runs a command, without its output": {
 			pods:     []string{running("state: {running: {}}")},
-			warnings: []string{warning("pod", "Unhealthy", "Liveness probe failed: password hunter22")},
+			warnings: []string{containerWarning("Unhealthy", "Liveness probe failed: password hunter22")},
 			want:     "Unhealthy: the liveness probe of the container main fails",
 		},
 		"not one that has passed since": {
 			pods:     []string{running("ready: true, state: {running: {}}")},
-			warnings: []string{warning("pod", "Unhealthy", "Readiness probe failed: refused")},
+			warnings: []string{containerWarning("Unhealthy", "Readiness probe failed: refused")},
 		},
 		"no node that fits, though a claim waits for the pod": {
 			pods: []string{unschedulable("1 Insufficient cpu. preemption: none")},
