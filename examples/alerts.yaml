@@ -23,7 +23,10 @@ groups:
     annotations:
       summary: "{{ $labels.app }} on {{ $labels.instance }} has not been compared with git for {{ $value | humanizeDuration }}"
   - alert: ReckonNeedsAnOperator
-    expr: reckon_app_condition{type=~"PruneHeld|TargetChanged|InvalidSpecError|SyncError|DeletionError|HealBackoff"} == 1
+    expr: >-
+      reckon_app_condition{
+        type=~"PruneHeld|TargetChanged|InvalidSpecError|SyncError|SyncStuck|DeletionError|HealBackoff|RolledBack|RollbackHeld"
+      } == 1
     for: 15m
     annotations:
       summary: "{{ $labels.app }} on {{ $labels.instance }} has the condition {{ $labels.type }}"

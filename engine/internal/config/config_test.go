@@ -39,6 +39,10 @@ func TestAMistakeHasItsPlaceCauseAndRemedy(t *testing.T) {
 			"name: shop", "name: shop\n  annotations: {reckon/git-schedule: often}",
 			`a.yaml:5: metadata.annotations.reckon/git-schedule: "often" is not a cron`,
 		},
+		{
+			"name: shop", "name: shop\n  annotations: {reckon/auto-rollback: soon}",
+			`a.yaml:5: metadata.annotations.reckon/auto-rollback: "soon" is not a deadline`,
+		},
 		{"{name: in-cluster}", "{}", `a.yaml:9: spec.destination: names no cluster; add 'name: in-cluster'`},
 		{
 			"spec:", "spec:\n  syncPolicy: {automated: {prune: maybe}}",
@@ -155,10 +159,21 @@ func TestSettings(t *testing.T) {
 	check.Equal(t, "schedules", fmt.Sprint(s.Schedules), "{@every 5m0s @every 30s @every 10m0s}")
 }
 
+func TestTheDeadlineOfARollback(t *testing.T) {
+	tests := map[string]time.Duration{"10m": 10 * time.Minute, "1d": 24 * time.Hour, `""`: 0, "off": 0, `"Off"`: 0, "": 0}
+	for written, want := range tests {
+		s, problems := parseSettings("reckon.yaml", []byte("autoRollback: "+written))
+		check.Equal(t, "the problems of "+written, problems, nil)
+		check.Equal(t, written, time.Duration(s.AutoRollback), want)
+	}
+}
+
 func TestMistakesInTheSettings(t *testing.T) {
 	tests := map[string]string{
 		"shedules: {}":                   `1: shedules: unknown key; did you mean "schedules"?`,
 		"history: {keep: forever}":       `history.keep: "forever" is not a length of time`,
+		"autoRollback: true":             `autoRollback: "true" is not a deadline`,
+		"autoRollback: 600":              `write one of a second or more, such as 10m`,
 		"history: {maxSize: big}":        "write it like 256Mi",
 		"passthrough: [canary]":          `did you mean "Canary"?`,
 		"watch: true\n---\nwatch: false": "3: a second document",
