@@ -36,6 +36,11 @@ var expiredOperations = `
 	WHERE id < ` + firstAbove("operations", "after") + ` AND phase <> 1 AND id IS NOT (
 		SELECT id FROM operations WHERE app = o.app AND after <= ?1 AND whole ORDER BY after DESC, id DESC LIMIT 1)`
 
+// oldRuns selects the runs that are left and may refer to a note or a revision from before ?1. Each application's
+// oldest is among them, however new, because a run that was carried into a new epoch shares its forerunner's.
+const oldRuns = `FROM runs WHERE id IN (
+	SELECT id FROM runs WHERE id <= ?1 UNION ALL SELECT (SELECT min(id) FROM runs WHERE app = apps.id) FROM apps)`
+
 // expiryStatements delete all that had ended by the sequence number ?1, and then the rows that nothing refers to.
 var expiryStatements = []string{
 	`UPDATE node SET dropped = ?1`,
@@ -73,12 +78,12 @@ var expiryStatements = []string{
 		AND NOT EXISTS (SELECT 1 FROM drifts WHERE resource = resources.id)
 		AND NOT EXISTS (SELECT 1 FROM manifests WHERE resource = resources.id)
 		AND NOT EXISTS (SELECT 1 FROM edits WHERE resource = resources.id)`,
-	`DELETE FROM notes WHERE used <= ?1 AND id NOT IN (SELECT note FROM runs WHERE id <= ?1)`,
+	`DELETE FROM notes WHERE used <= ?1 AND id NOT IN (SELECT note ` + oldRuns + `)`,
 
 	// A later row can share only a revision that was among the last few as it was written.
 	`DELETE FROM revisions WHERE id < ` + firstAbove("revisions", "after + 1") + ` - ` + sharedRows + ` AND id NOT IN (
-		SELECT coalesce(revision, 0) FROM runs WHERE id <= ?1
-		UNION SELECT coalesce(last_good, 0) FROM runs WHERE id <= ?1
+		SELECT coalesce(revision, 0) ` + oldRuns + `
+		UNION SELECT coalesce(last_good, 0) ` + oldRuns + `
 		UNION SELECT coalesce(revision, 0) FROM operations WHERE id < ` + firstAbove("operations", "after") + `)`,
 	`DELETE FROM epochs WHERE id < ` + firstAbove("epochs", "first") + ` - 1
 		AND NOT EXISTS (SELECT 1 FROM copies WHERE epoch = epochs.id)

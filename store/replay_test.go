@@ -54,6 +54,9 @@ func play(t *rapid.T, f *fixture) *replay {
 		if c.Reconciled {
 			s.ReconciledAt = now()
 		}
+		if s.Good() {
+			s.LastHealthy = &model.LastHealthy{Revision: s.Revision, At: now()}
+		}
 		current[c.App] = s
 		r.lines = append(r.lines, replayed{at: now(), period: len(r.ran) - 1, status: s})
 	}
@@ -81,7 +84,7 @@ func play(t *rapid.T, f *fixture) *replay {
 			finding := drawFinding(t, c)
 			check.OK(t, f.Record(finding))
 			s := model.Status{Name: app, Outcome: finding.Outcome, ReconciledAt: current[app].ReconciledAt}
-			s.Revisions = []string{s.Revision}
+			s.Revisions, s.LastHealthy = []string{s.Revision}, current[app].LastHealthy
 			for _, resource := range finding.Resources {
 				s.Resources = append(s.Resources, s.Mask(resource))
 			}
@@ -139,6 +142,12 @@ func (r *replay) compare(f *fixture, folded, dropped bool) {
 			if folded && got.ObservedAt <= want.ObservedAt {
 				got.ObservedAt, got.ReconciledAt = want.ObservedAt, want.ReconciledAt
 			}
+			if dropped && got.LastHealthy == nil {
+				want.LastHealthy = nil
+			}
+			if folded && got.LastHealthy != nil && want.LastHealthy != nil && got.LastHealthy.At <= want.LastHealthy.At {
+				got.LastHealthy.At = want.LastHealthy.At
+			}
 			check.Equal(f, fmt.Sprint(app, " at ", at), got, want)
 		}
 	}
@@ -193,7 +202,14 @@ func TestAtEqualsAReplayBeforeAndAfterFolding(t *testing.T) {
 
 		before := check.Must(f.Statuses(f.ctx, ""))(rt)
 		check.OK(rt, f.ApplyRetention(f.ctx, Retention{Keep: age("keep"), MaxSize: 1 << 30}))
-		check.Equal(rt, "the state now", check.Must(f.Statuses(f.ctx, ""))(rt), before)
+		after := check.Must(f.Statuses(f.ctx, ""))(rt)
+		for i := range after {
+			// The last healthy revision is a piece of history, and goes with it.
+			if after[i].LastHealthy == nil {
+				before[i].LastHealthy = nil
+			}
+		}
+		check.Equal(rt, "the state now", after, before)
 		r.compare(f, true, true)
 	})
 }

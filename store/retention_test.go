@@ -41,6 +41,17 @@ func TestRule11AJumpOfTheClockExpiresNothing(t *testing.T) {
 	check.Equal(t, "rows", rows, []string{"shop b Synced x1", "shop a Synced x1", "shop a Synced x1"})
 }
 
+func TestAnOutcomeOutlastsItsFirstRunAcrossAJumpOfTheClock(t *testing.T) {
+	f := newFixture(t, "shop")
+	f.find(latest("shop"), model.Synced, "a")
+	f.pass(day)
+	f.wall = f.wall.Add(year)
+	f.repeat(recent("shop"))
+	check.OK(t, f.ApplyRetention(f.ctx, Retention{Keep: time.Hour, MaxSize: 1 << 30}))
+	check.Equal(t, "rows", f.lines(HistoryFilter{All: true}), []string{"shop a Synced x1"})
+	check.Equal(t, "faults", check.Must(f.Check(f.ctx))(t), nil)
+}
+
 func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 	f := newFixture(t)
 	node := generate(f, 4, 3*day, 3*day)

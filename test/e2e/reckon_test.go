@@ -118,7 +118,7 @@ func (s *site) await(app, what string, holds func(model.Status) bool) (status mo
 	s.Helper()
 	s.until(app+" "+what, func() (bool, string) {
 		status = s.status(app)
-		return holds(status), fmt.Sprintf("%+v", status)
+		return holds(status), string(check.Must(json.Marshal(status))(s))
 	})
 	return status
 }

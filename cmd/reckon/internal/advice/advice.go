@@ -93,8 +93,10 @@ func (a *advisor) forCondition(kind model.ConditionType) {
 		a.add("reckon refresh APP", "tries again now")
 	case model.TargetChanged:
 		a.add("reckon targets accept "+a.Target, "accepts the new cluster, if that is the right one")
-	case model.SyncSuspended, model.Pinned:
+	case model.SyncSuspended:
 		a.add("reckon resume APP", "lets automation go on")
+	case model.Pinned:
+		a.add("reckon resume APP", "applies the newest revision again, so commit the fix first")
 	case model.AutoRolledBack:
 		a.add("reckon diff APP", "shows what the revision that was rolled back changes; a fix in git is applied by itself")
 		a.add("reckon sync APP", "tries the same revision again")
