@@ -48,7 +48,7 @@ ALTER TABLE steps ADD COLUMN detail BLOB;
 ALTER TABLE operations ADD COLUMN images BLOB;
 
 -- Set when a run read Healthy only because its containers had not crashed yet.
-ALTER TABLE runs ADD COLUMN relapsed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN revoked INTEGER NOT NULL DEFAULT 0;
 
 DROP VIEW syncs;
 CREATE VIEW syncs AS

@@ -32,7 +32,8 @@ func (t *tx) recordCauses(app, run int64, causes []model.Cause) error {
 			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 			ON CONFLICT DO UPDATE SET until = NULL, ended_at = NULL`,
 			append(keyArgs(app, c.ResourceKey),
-				c.ID, c.Fingerprint, c.Hook, c.Pod, c.Container, c.Reason, c.Message, c.ExitCode, c.FirstSeenAt, run)...)
+				c.ID, c.Fingerprint, c.Hook, c.Pod, c.Container, c.Reason, c.Message, c.ExitCode,
+				c.FirstSeenAt, run)...)
 		if err != nil {
 			return err
 		}

@@ -83,7 +83,7 @@ func TestTheLastHealthyRevisionIsOneThatRan(t *testing.T) {
 
 	f.syncTo("2")
 	f.see("2", model.Healthy, nil)
-	relapse := f.see("2", model.Progressing, func(finding *model.Finding) { finding.Relapsed = true })
-	check.Equal(t, "after health that did not last", lastHealthy(relapse), want)
+	revoked := f.see("2", model.Progressing, func(finding *model.Finding) { finding.HealthRevoked = true })
+	check.Equal(t, "after health that did not last", lastHealthy(revoked), want)
 	check.Equal(t, "since when it is unwell", check.Must(f.Explain(f.ctx, "shop", 0))(t).Since, before)
 }

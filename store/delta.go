@@ -31,7 +31,8 @@ func makeDelta(base, text []byte) ([]byte, error) {
 	for start+end < shortest && base[len(base)-1-end] == text[len(text)-1-end] {
 		end++
 	}
-	delta := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(start)), uint64(end)) //nolint:gosec // Both count up.
+	//nolint:gosec // Neither number is negative.
+	delta := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(start)), uint64(end))
 
 	middle := text[start : len(text)-end]
 	if len(middle) < longMiddle {

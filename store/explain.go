@@ -65,8 +65,8 @@ func explanationOf(status model.Status) model.Explanation {
 	}
 	for _, r := range status.Resources {
 		// An error of the whole application makes every resource Unknown, which says nothing about any one.
-		isUnwell := r.Health != model.Healthy || r.Difference != model.NoDifference
-		if isUnwell && !status.Unobserved {
+		isAmiss := r.Health != model.Healthy || r.Difference != model.NoDifference
+		if isAmiss && !status.Unobserved {
 			e.Resources = append(e.Resources, r)
 		}
 	}
@@ -81,7 +81,7 @@ func (q *explainQuery) since(now model.Outcome) (at model.Time, err error) {
 	if slices.ContainsFunc(now.Conditions, func(c model.Condition) bool { return c.Type == model.Gap }) {
 		return 0, nil
 	}
-	isGood := `(sync = 0 AND health = 0 AND NOT ` + q.column(causesSchema, `relapsed`, `0`) + `)`
+	isGood := `(sync = 0 AND health = 0 AND NOT ` + q.column(causesSchema, `revoked`, `0`) + `)`
 	err = q.scan(`
 		SELECT coalesce((
 			SELECT started_at FROM runs WHERE app = ?1 AND id <= ?2 AND id > coalesce((
@@ -143,7 +143,9 @@ func (q *explainQuery) addLastChange(e *model.Explanation) error {
 	}
 	for _, step := range sync.Resources {
 		if step.Changed() {
-			change := model.ObjectChange{ResourceKey: step.ResourceKey, Action: step.Action, Fields: orEmpty(step.Fields)}
+			change := model.ObjectChange{
+				ResourceKey: step.ResourceKey, Action: step.Action, Fields: orEmpty(step.Fields),
+			}
 			e.Changes = append(e.Changes, change)
 		}
 	}

@@ -20,7 +20,7 @@ func (s *session) lastHealthy(app, run int64) (*model.LastHealthy, error) {
 	err := s.scan(`
 		SELECT v.sha, (SELECT observed_at FROM _runs WHERE id = r.id)
 		FROM runs r CROSS JOIN revisions v ON v.id = `+runningRevision+`
-		WHERE r.app = ? AND r.id <= ? AND r.health = 0 AND NOT `+s.column(causesSchema, `r.relapsed`, `0`)+`
+		WHERE r.app = ? AND r.id <= ? AND r.health = 0 AND NOT `+s.column(causesSchema, `r.revoked`, `0`)+`
 		ORDER BY r.id DESC LIMIT 1`, args{app, run}, &last.Revision, &last.At)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
@@ -28,10 +28,10 @@ func (s *session) lastHealthy(app, run int64) (*model.LastHealthy, error) {
 	return &last, err
 }
 
-// discountHealth keeps the runs since an application's last full sync out of lastHealthy.
-func (t *tx) discountHealth(app int64) error {
+// revokeHealth keeps the runs since an application's last full sync out of lastHealthy.
+func (t *tx) revokeHealth(app int64) error {
 	return t.exec(`
-		UPDATE runs SET relapsed = 1
+		UPDATE runs SET revoked = 1
 		WHERE app = ?1 AND health = 0 AND id > (
 			SELECT after FROM operations WHERE app = ?1 AND whole ORDER BY after DESC, id DESC LIMIT 1)`, app)
 }

@@ -60,7 +60,8 @@ func (t *tx) recordDeployment(app int64, d model.Deployment) error {
 	for _, m := range stored {
 		before[m.key] = m
 		if text, listed := d.Objects[m.key]; text == nil && (listed || d.Whole) {
-			if err := t.exec(`INSERT OR REPLACE INTO manifests VALUES (?, ?, 0, NULL, NULL)`, m.resource, since); err != nil {
+			err := t.exec(`INSERT OR REPLACE INTO manifests VALUES (?, ?, 0, NULL, NULL)`, m.resource, since)
+			if err != nil {
 				return err
 			}
 		}

@@ -50,8 +50,8 @@ func (t *tx) recordObserved(app, run int64, f model.Finding) error {
 	if err := t.recordCauses(app, run, f.Causes); err != nil {
 		return err
 	}
-	if f.Relapsed {
-		if err := t.discountHealth(app); err != nil {
+	if f.HealthRevoked {
+		if err := t.revokeHealth(app); err != nil {
 			return err
 		}
 	}

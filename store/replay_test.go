@@ -145,7 +145,8 @@ func (r *replay) compare(f *fixture, folded, dropped bool) {
 			if dropped && got.LastHealthy == nil {
 				want.LastHealthy = nil
 			}
-			if folded && got.LastHealthy != nil && want.LastHealthy != nil && got.LastHealthy.At <= want.LastHealthy.At {
+			bothKnown := got.LastHealthy != nil && want.LastHealthy != nil
+			if folded && bothKnown && got.LastHealthy.At <= want.LastHealthy.At {
 				got.LastHealthy.At = want.LastHealthy.At
 			}
 			check.Equal(f, fmt.Sprint(app, " at ", at), got, want)

@@ -83,7 +83,7 @@ func TestSchema1IsMigratedWhole(t *testing.T) {
 	for _, name := range []string{"drifts", "drift"} {
 		want[name] = check.Must(old.Query(f.ctx, `SELECT *, 1 AS count FROM `+name))(t)
 	}
-	added := map[string]string{"steps": "NULL AS detail", "operations": "NULL AS images", "runs": "0 AS relapsed"}
+	added := map[string]string{"steps": "NULL AS detail", "operations": "NULL AS images", "runs": "0 AS revoked"}
 	for name, column := range added {
 		want[name] = check.Must(old.Query(f.ctx, `SELECT *, `+column+` FROM `+name))(t)
 	}

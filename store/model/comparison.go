@@ -76,9 +76,9 @@ type Finding struct {
 	// Causes are all that hold now, and Images all that the live objects name.
 	Causes []Cause
 	Images []string
-	// Relapsed is set when the health that the last full sync seemed to bring has turned out to be none.
-	Relapsed  bool
-	AppChange AppChange
+	// HealthRevoked is set when the health that the last full sync seemed to bring has turned out to be none.
+	HealthRevoked bool
+	AppChange     AppChange
 	// Receivers are to be told that the state has changed from Previous.
 	Receivers []string
 	Previous  *Summary

@@ -61,7 +61,7 @@ type AppState struct {
 	Healthy []Rendered `json:"healthy,omitempty"`
 	// Trial follows the applied revision until it has been Healthy. It is zero after a rollback.
 	Trial Trial `json:"trial,omitzero"`
-	// Rejected is the render that an automatic rollback has undone, for as long as the source still gives it.
+	// Rejected is the render that an automatic rollback has undone, until another is applied.
 	Rejected Rejected `json:"rejected,omitzero"`
 	// ManifestsRecorded is set once the history has all manifests of an applied revision.
 	ManifestsRecorded bool `json:"manifestsRecorded,omitempty"`
@@ -89,6 +89,11 @@ type AppState struct {
 
 // RolledBack reports whether a rollback, by hand or automatic, keeps the application from the target revision.
 func (s AppState) RolledBack() bool { return s.Pinned || s.Rejected.ID != "" }
+
+// TargetIsRejected reports whether the target revision is the one that an automatic rollback has undone.
+func (s AppState) TargetIsRejected() bool {
+	return s.Rejected.ID != "" && s.Rejected.ID == s.TargetRevision.ID
+}
 
 // Trial is how a new revision has fared so far.
 type Trial struct {

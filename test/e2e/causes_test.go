@@ -92,7 +92,8 @@ func testEachCauseIsFoundAndRemembered(s *podSite) {
 		},
 	}
 	s.create("resourcequotas",
-		`{apiVersion: v1, kind: ResourceQuota, metadata: {name: jobs}, spec: {hard: {pods: "0"}, scopes: [Terminating]}}`)
+		`{apiVersion: v1, kind: ResourceQuota, metadata: {name: jobs},
+		spec: {hard: {pods: "0"}, scopes: [Terminating]}}`)
 	s.untilHas("resourcequotas/jobs", "status.hard.pods", "0")
 	var manifests []string
 	for _, e := range expected {
@@ -145,7 +146,8 @@ func testAFailedHooksLogIsKeptWithoutItsSecrets(s *podSite) {
 		manifest := job("migrate-", image, argo+"hook: PreSync", argo+"hook-delete-policy: HookFailed")
 		return strings.Replace(manifest, "name: main,", env, 1)
 	}
-	s.commit("shop/hook.yaml", hook(s.loadImage("migrate:1", script, nil)), "shop/key.yaml", secret("key", "Yr8wJ3nQd5Tb"))
+	s.commit("shop/hook.yaml", hook(s.loadImage("migrate:1", script, nil)),
+		"shop/key.yaml", secret("key", "Yr8wJ3nQd5Tb"))
 	s.app("shop", observeOnly)
 	s.exits(1, "sync shop")
 	s.exits(1, "sync shop")
@@ -153,7 +155,8 @@ func testAFailedHooksLogIsKeptWithoutItsSecrets(s *podSite) {
 
 	causes := s.explain("shop").Causes
 	check.Equal(s, "the causes", len(causes), 1)
-	check.Equal(s, "the reason", fmt.Sprint(causes[0].Hook, " ", causes[0].Reason, " ", *causes[0].ExitCode), "true Error 3")
+	check.Equal(s, "whether it is a hook's", causes[0].Hook, true)
+	check.Equal(s, "the reason", fmt.Sprint(causes[0].Reason, " ", *causes[0].ExitCode), "Error 3")
 	check.Contains(s, causes[0].Log, "\n100\nlogging in with (secret) and (secret)\nno such table\n")
 	check.Equal(s, "the lines", strings.Count(causes[0].Log, "\n"), 50)
 	check.Lacks(s, s.outsidePrivate()+s.run("report --out -")+s.run("status -o json"), "no such table", "Zq7xK9pLm2Wv")

@@ -73,7 +73,8 @@ func TestRenderAtShowsASyncThatIsHalfWay(t *testing.T) {
 	s.awaitMessageOf("shop", model.SyncWaiting)
 
 	check.Contains(t, s.run("render shop --at now"), "slow:2", "value: first")
-	check.Contains(t, s.run("explain shop"), "SyncWaiting: ", "(auto, Running)", "/later differs from git in data.value")
+	check.Contains(t, s.run("explain shop"), "SyncWaiting: ", "(auto, Running)",
+		"/later differs from git in data.value")
 }
 
 func TestAnUpgradedNodeKnowsWhatIsDeployed(t *testing.T) {

@@ -115,7 +115,8 @@ func TestAResumeTriesARejectedRevisionAgain(t *testing.T) {
 	s.configure("reckon.yaml", polling)
 	s.startHealthy("reckon/auto-rollback: 3s")
 	// The sync waits for the till, so its PostSync hook never runs and is no obstacle.
-	s.commit("shop/till.yaml", deployment("till", "broken:2"), "shop/hook.yaml", job("smoke", "smoke:1", argo+"hook: PostSync"))
+	s.commit("shop/till.yaml", deployment("till", "broken:2"),
+		"shop/hook.yaml", job("smoke", "smoke:1", argo+"hook: PostSync"))
 	s.awaitMessageOf("shop", model.AutoRolledBack)
 	s.untilHas("deployments/till", image, "till:1")
 	s.delete("deployments/till")
@@ -176,7 +177,7 @@ func TestARollbackWithNoIDGoesToTheLastHealthyRevision(t *testing.T) {
 		s.untilHas("deployments/till", image, version)
 	}
 	s.awaitCause("shop", "till", model.ReasonCrashLoop)
-	check.Contains(t, s.run("explain shop"), "reckon rollback shop  # goes back to "+good[:7])
+	check.Contains(t, s.run("explain shop"), "Last healthy:  "+good[:7], "reckon rollback shop")
 
 	check.Equal(t, "the revision", rows[model.Sync](s, "rollback shop")[0].Revision, good)
 	s.has("deployments/till", image, "till:1")

@@ -160,7 +160,7 @@ func TestSettings(t *testing.T) {
 }
 
 func TestTheDeadlineOfARollback(t *testing.T) {
-	tests := map[string]time.Duration{"10m": 10 * time.Minute, "1d": 24 * time.Hour, `""`: 0, "off": 0, `"Off"`: 0, "": 0}
+	tests := map[string]time.Duration{"1h": time.Hour, "1d": 24 * time.Hour, `""`: 0, "off": 0, `"Off"`: 0, "": 0}
 	for written, want := range tests {
 		s, problems := parseSettings("reckon.yaml", []byte("autoRollback: "+written))
 		check.Equal(t, "the problems of "+written, problems, nil)

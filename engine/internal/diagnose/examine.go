@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -40,6 +41,8 @@ type Subject struct {
 	GenerateName string
 	// Degraded is what its health says if it is Degraded. That is its cause if there is no deeper one.
 	Degraded *string
+	// ReadsHealthy is set for one that is examined only because it has been crashing.
+	ReadsHealthy bool
 }
 
 // name is the same for every run of a hook.
@@ -76,7 +79,10 @@ func (e Examiner) Examine(ctx context.Context, subjects []Subject) (reports []Re
 	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
 	defer cancel()
 
-	x := &examination{Examiner: e, warnings: map[string][]corev1.Event{}, owners: map[types.UID][]metav1.OwnerReference{}}
+	x := &examination{
+		Examiner: e, warnings: map[string][]corev1.Event{}, pods: map[string][]corev1.Pod{},
+		owners: map[types.UID][]metav1.OwnerReference{},
+	}
 	for _, subject := range subjects {
 		symptoms, err := x.symptoms(ctx, subject)
 		if err != nil {
@@ -92,7 +98,8 @@ func (e Examiner) Examine(ctx context.Context, subjects []Subject) (reports []Re
 // examination holds what the subjects of one call of Examine share.
 type examination struct {
 	Examiner
-	// warnings is by namespace, and owners by the UID of the owned object.
+	// pods and warnings are by namespace, and owners by the UID of the owned object.
+	pods     map[string][]corev1.Pod
 	warnings map[string][]corev1.Event
 	owners   map[types.UID][]metav1.OwnerReference
 }
@@ -113,7 +120,7 @@ func (x *examination) symptoms(ctx context.Context, subject Subject) ([]Symptom,
 	}
 	for i := range found {
 		found[i] = x.identify(subject, found[i])
-		if err := x.complete(ctx, &found[i], e); err != nil {
+		if err := x.maskAndReadLog(ctx, &found[i], e); err != nil {
 			return nil, err
 		}
 	}
@@ -132,7 +139,7 @@ func (x *examination) identify(subject Subject, s Symptom) Symptom {
 }
 
 func (x *examination) gather(ctx context.Context, subject Subject, object *manifest.Object) (e evidence, err error) {
-	e.object = object
+	e.object, e.now = object, time.Now()
 	// The events of an object that has no namespace go to the default one.
 	namespace := cmp.Or(subject.Key.Namespace, metav1.NamespaceDefault)
 	if _, listed := x.warnings[namespace]; !listed {
@@ -169,12 +176,15 @@ func (x *examination) podsOf(ctx context.Context, subject Subject, object *manif
 		return x.Conn.Pods(ctx, key.Namespace, selector)
 	}
 
-	all, err := x.Conn.Pods(ctx, key.Namespace, "")
-	if err != nil {
-		return nil, err
+	if _, listed := x.pods[key.Namespace]; !listed {
+		all, err := x.Conn.Pods(ctx, key.Namespace, "")
+		if err != nil {
+			return nil, err
+		}
+		x.pods[key.Namespace] = all
 	}
 	var own []corev1.Pod
-	for _, pod := range all {
+	for _, pod := range x.pods[key.Namespace] {
 		owned, err := x.isOwnedBy(ctx, object.GetUID(), pod.Namespace, pod.OwnerReferences, longestOwnerChain)
 		if err != nil {
 			return nil, err
@@ -234,7 +244,8 @@ func (x *examination) ownersOf(
 	named.SetGroupVersionKind(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
 	named.SetName(owner.Name)
 	object, err := x.Conn.Find(ctx, named, namespace)
-	if err != nil {
+	// An owner that reckon may not read most likely belongs to something else in the namespace.
+	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
 	x.owners[owner.UID] = nil
@@ -262,7 +273,8 @@ func (x *examination) unboundClaims(ctx context.Context, all []corev1.Pod) (map[
 				// The scheduler's message names a claim that does not exist.
 				continue
 			}
-			if phase, _, _ := unstructured.NestedString(claim.Object, "status", "phase"); phase != string(corev1.ClaimBound) {
+			phase, _, _ := unstructured.NestedString(claim.Object, "status", "phase")
+			if phase != string(corev1.ClaimBound) {
 				unbound[name] = claim.GetUID()
 			}
 		}

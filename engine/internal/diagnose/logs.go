@@ -26,11 +26,11 @@ const (
 	logTimeout = 3 * time.Second
 )
 
-// complete masks the message of a new symptom, and reads the log of one that is due to have it read.
-func (x *examination) complete(ctx context.Context, s *Symptom, e evidence) error {
+// maskAndReadLog masks the message of a new symptom, and reads the log of one that is due to have it read.
+func (x *examination) maskAndReadLog(ctx context.Context, s *Symptom, e evidence) error {
 	known, isKnown := x.Known[s.Fingerprint]
-	wantsLog := x.KeepLogs && s.logRef.Pod != "" && (!isKnown || known.wantsLog(s.Restarts))
-	if isKnown && !wantsLog || !isKnown && s.Running {
+	wantsLog := x.KeepLogs && s.logRef.Pod != "" && (!isKnown || known.wantsLog(s.run()))
+	if isKnown && !wantsLog || !isKnown && s.isOver() {
 		// The tracker keeps the message that it has, and ignores a crash that was over before it was seen.
 		s.Message = ""
 		return nil
@@ -63,7 +63,7 @@ func (x *examination) readLog(ctx context.Context, s *Symptom) string {
 		return "(the log could not be read: " + err.Error() + ")\n"
 	}
 	if s.output != "" {
-		return string(log) + "(the probe printed: " + strings.TrimSpace(s.output) + ")\n"
+		return string(log) + "(the command printed: " + strings.TrimSpace(s.output) + ")\n"
 	}
 	return string(log)
 }

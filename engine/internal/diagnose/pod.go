@@ -117,9 +117,8 @@ func holdsPodUp(event corev1.Event) bool {
 		return false
 	}
 	// A container's trouble shows in its status a moment later, and in better words.
-	isOfContainer := event.InvolvedObject.FieldPath != ""
 	// The kubelet follows the warning that names a missing volume with one that only says that it has timed out.
-	return !isOfContainer && !strings.HasPrefix(event.Message, "Unable to attach or mount")
+	return isOfWholeObject(event) && !strings.HasPrefix(event.Message, "Unable to attach or mount")
 }
 
 func (e evidence) containerSymptoms(pod corev1.Pod, status corev1.ContainerStatus) (found []Symptom) {
@@ -130,6 +129,7 @@ func (e evidence) containerSymptoms(pod corev1.Pod, status corev1.ContainerStatu
 			found = append(found, symptomOf(event.Reason, event.Message))
 		}
 	} else if s, failed := exitSymptom(pod, status); failed {
+		s.JustStarted = s.Running && e.now.Sub(status.State.Running.StartedAt.Time).Abs() < SteadyAfter
 		found = append(found, s)
 	}
 	if s, failed := e.probeSymptom(pod, status); failed {
@@ -156,6 +156,12 @@ func waitingSymptom(pod corev1.Pod, status corev1.ContainerStatus) (Symptom, boo
 			// How it has ended says more.
 			return Symptom{}, false
 		}
+	case "PostStartHookError":
+		// The kubelet's message may quote what the hook's command has printed, and that is like a log.
+		s := symptomOf(waiting.Reason, "the postStart hook of the container "+status.Name+" has failed")
+		s.logRef = cluster.LogRef{Namespace: pod.Namespace, Pod: pod.Name, Container: status.Name}
+		s.output = waiting.Message
+		return s, true
 	case "ErrImagePull", model.ReasonImagePull:
 		// The kubelet goes back and forth between the two reasons.
 		image := containerOf(pod, status.Name).Image
@@ -229,8 +235,9 @@ func (e evidence) probeSymptom(pod corev1.Pod, status corev1.ContainerStatus) (S
 	running := status.State.Running != nil
 	event := e.lastWarning(pod.UID, func(event corev1.Event) bool {
 		// The readiness probe of a container that is down fails as a matter of course.
-		return event.Reason == model.ReasonProbe && strings.HasSuffix(event.InvolvedObject.FieldPath, "{"+status.Name+"}") &&
-			(running || !strings.HasPrefix(event.Message, "Readiness"))
+		isTelling := running || !strings.HasPrefix(event.Message, "Readiness")
+		isOfContainer := strings.HasSuffix(event.InvolvedObject.FieldPath, "{"+status.Name+"}")
+		return event.Reason == model.ReasonProbe && isOfContainer && isTelling
 	})
 	if event == nil || status.Ready {
 		return Symptom{}, false

@@ -27,9 +27,11 @@ const mostSymptoms = 5
 // Symptom is one sighting of a cause.
 type Symptom struct {
 	model.Cause
-	// Restarts counts those of the container. Running is set if it runs again after the crash that the symptom is about.
+	// Restarts counts those of the container.
 	Restarts int32
-	Running  bool
+	// Running is set if the container runs again after the crash that the symptom is about.
+	// JustStarted is set if it has been doing so for less than SteadyAfter.
+	Running, JustStarted bool
 	// Log is nil unless one has just been read. Its secret values are masked.
 	Log *string
 	// LogFailed is set if Log only says why there is none.
@@ -37,13 +39,25 @@ type Symptom struct {
 
 	// detail tells apart two troubles of one container that have the same reason. It is the same in each repeat.
 	detail string
-	// logRef has no Pod if the trouble has no log. output is what a probe's command has printed.
+	// logRef has no Pod if the trouble has no log. output is what the command of a probe or a hook has printed.
 	logRef cluster.LogRef
 	output string
 }
 
+// containerRun identifies one run of a container.
+type containerRun struct {
+	pod      string
+	restarts int32
+}
+
+func (s Symptom) run() containerRun { return containerRun{pod: s.Pod, restarts: s.Restarts} }
+
+// isOver reports whether the symptom is a crash from which the container has recovered.
+func (s Symptom) isOver() bool { return s.Running && !s.JustStarted }
+
 // evidence is what has been read about one object.
 type evidence struct {
+	now    time.Time
 	object *manifest.Object
 	pods   []corev1.Pod
 	// claims holds the volume claims that are not bound, by name.
@@ -67,7 +81,7 @@ func (e evidence) symptoms() []Symptom {
 	}
 	// While a pod is starting, a warning about its owner is most likely from before.
 	if len(found) == 0 && !slices.ContainsFunc(pods, isStarting) {
-		if event := e.lastWarning(e.object.GetUID(), anyEvent); event != nil {
+		if event := e.lastWarning(e.object.GetUID(), isOfWholeObject); event != nil {
 			found = append(found, symptomOf(event.Reason, event.Message))
 		}
 	}
@@ -120,7 +134,9 @@ func (e evidence) replicaFailure() string {
 // currentPods returns the pods that can explain the object's health, newest first.
 func (e evidence) currentPods() []corev1.Pod {
 	pods := slices.DeleteFunc(slices.Clone(e.pods), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	slices.SortStableFunc(pods, func(a, b corev1.Pod) int {
+		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
+	})
 
 	// A pod that was evicted stays for weeks beside the one that has replaced it.
 	isReplaced := func(pod corev1.Pod) bool { return isLongLived(pod) && hasEnded(pod) }
@@ -128,9 +144,9 @@ func (e evidence) currentPods() []corev1.Pod {
 		pods = living
 	}
 	// So do the pods of a CronJob's earlier runs.
-	if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded }); i >= 0 &&
-		e.object.GetKind() == "CronJob" {
-		pods = pods[:i]
+	lastSuccess := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded })
+	if lastSuccess >= 0 && e.object.GetKind() == "CronJob" {
+		pods = pods[:lastSuccess]
 	}
 	return pods
 }
@@ -146,6 +162,9 @@ func (e evidence) unboundClaim(name string, uid types.UID) Symptom {
 }
 
 func anyEvent(corev1.Event) bool { return true }
+
+// isOfWholeObject leaves out the events of a pod's containers. Those may quote what a command has printed.
+func isOfWholeObject(event corev1.Event) bool { return event.InvolvedObject.FieldPath == "" }
 
 // lastWarning returns the newest warning about an object that passes a test, or nil.
 func (e evidence) lastWarning(about types.UID, test func(corev1.Event) bool) (last *corev1.Event) {

@@ -101,7 +101,11 @@ func TestWhatEvidenceShows(t *testing.T) {
 			warnings: []string{containerWarning("Unhealthy", "Liveness probe failed: password hunter22")},
 			want:     "Unhealthy: the liveness probe of the container main fails",
 		},
-		"not one that has passed since": {
+		"a postStart hook, without its output": {
+			pods: []string{running("state: {waiting: {reason: PostStartHookError, message: password hunter22}}")},
+			want: "PostStartHookError: the postStart hook of the container main has failed",
+		},
+		"not a probe that has passed since": {
 			pods:     []string{running("ready: true, state: {running: {}}")},
 			warnings: []string{containerWarning("Unhealthy", "Readiness probe failed: refused")},
 		},
@@ -116,7 +120,7 @@ func TestWhatEvidenceShows(t *testing.T) {
 		},
 		"a volume that cannot be mounted": {
 			pods:     []string{"{phase: Pending}"},
-			warnings: []string{warning("pod", "FailedMount", "no secret"), warning("pod", "FailedScheduling", "earlier")},
+			warnings: []string{warning("pod", "FailedMount", "no secret"), warning("pod", "FailedScheduling", "old")},
 			want:     "FailedMount: no secret",
 		},
 		"one trouble in two pods, once": {
@@ -151,7 +155,8 @@ func TestWhatEvidenceShows(t *testing.T) {
 
 func TestRepeatsOfAMessageAreOneTrouble(t *testing.T) {
 	refusal := func(pod, used string) string {
-		return symptomOf("FailedCreate", `pods "till-`+pod+`" is forbidden: exceeded quota, used: pods=`+used).identity()
+		message := `pods "till-` + pod + `" is forbidden: exceeded quota, used: pods=` + used
+		return symptomOf("FailedCreate", message).identity()
 	}
 	check.Equal(t, "for another pod", refusal("x7k2p", "1"), refusal("9vbnm", "12"))
 	missing := func(name string) string { return symptomOf("FailedMount", `secret "`+name+`" not found`).identity() }
@@ -178,4 +183,13 @@ func TestTheSecretsThatAPodUses(t *testing.T) {
 		containers: [{env: [{name: A, value: x}, {name: B, valueFrom: {secretKeyRef: {name: b, key: k}}}]}],
 		volumes: [{secret: {secretName: c}}, {projected: {sources: [{secret: {name: d}}, {configMap: {name: e}}]}}]}`)
 	check.Equal(t, "the names", secretsOf(used), []string{"a", "b", "c", "d"})
+}
+
+func TestAProbesOutputIsNoCauseOfItsPod(t *testing.T) {
+	e := evidence{
+		object:   &manifest.Object{Object: decode[map[string]any](t, "{kind: Pod, metadata: {uid: pod}}")},
+		pods:     []corev1.Pod{pod(t, `{phase: Running, conditions: [{type: Ready, status: "True"}]}`)},
+		warnings: []corev1.Event{decode[corev1.Event](t, containerWarning("Unhealthy", "probe failed: hunter22"))},
+	}
+	check.Equal(t, "the symptoms", len(e.symptoms()), 0)
 }

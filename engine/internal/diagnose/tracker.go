@@ -38,9 +38,9 @@ type record struct {
 	runningSince time.Time
 	// log is when its log was last read, or tried.
 	log struct {
-		at       time.Time
-		restarts int32
-		failed   bool
+		at     time.Time
+		run    containerRun
+		failed bool
 	}
 }
 
@@ -59,13 +59,13 @@ func NewTracker(open []model.Cause) Tracker {
 type Known map[string]knownCause
 
 type knownCause struct {
-	// A log is due at once, or once the container's restarts are no longer those at which it was last read.
+	// A log is due at once, or once the container's run is no longer the one whose log was last read.
 	logDue, logDueAfterRestart bool
-	restarts                   int32
+	run                        containerRun
 }
 
-func (k knownCause) wantsLog(restarts int32) bool {
-	return k.logDue || k.logDueAfterRestart && restarts != k.restarts
+func (k knownCause) wantsLog(run containerRun) bool {
+	return k.logDue || k.logDueAfterRestart && run != k.run
 }
 
 // Known returns a copy of what an Examiner needs to know.
@@ -80,7 +80,7 @@ func (t *Tracker) Known(now time.Time) Known {
 		known[r.Fingerprint] = knownCause{
 			logDue:             r.log.at.IsZero() || r.log.failed && age >= logRetry,
 			logDueAfterRestart: age >= logInterval,
-			restarts:           r.log.restarts,
+			run:                r.log.run,
 		}
 	}
 	return known
@@ -129,10 +129,12 @@ type Log struct{ CauseID, Text string }
 // Update takes in a report, and returns the logs that are to be kept.
 func (t *Tracker) Update(report Report, now time.Time) (logs []Log) {
 	isOfSubject := func(r *record) bool { return r.isOpen() && r.subject == report.Subject.name() }
-	// What is known of a trouble says more than a read that has failed, or than a Job whose pods have been deleted.
-	saysLess := report.Failed || len(report.Symptoms) == 0 && report.Subject.Hook ||
-		report.Subject.Degraded != nil && !slices.ContainsFunc(report.Symptoms, hasPod) && report.Subject.Key.Kind == "Job"
-	if saysLess && slices.ContainsFunc(t.records, isOfSubject) {
+	if report.saysLittle() && slices.ContainsFunc(t.records, isOfSubject) {
+		for _, r := range t.records {
+			if isOfSubject(r) && r.IsCrash() {
+				r.followWorkload(report.Subject.ReadsHealthy, now)
+			}
+		}
 		return nil
 	}
 
@@ -154,7 +156,7 @@ func (t *Tracker) Update(report Report, now time.Time) (logs []Log) {
 		if !s.LogFailed || r.log.at.IsZero() && r.FirstSeenAt == model.TimeOf(now) {
 			logs = append(logs, Log{CauseID: r.ID, Text: *s.Log})
 		}
-		r.log.at, r.log.restarts, r.log.failed = now, s.Restarts, s.LogFailed
+		r.log.at, r.log.run, r.log.failed = now, s.run(), s.LogFailed
 	}
 
 	for _, r := range t.records {
@@ -165,16 +167,37 @@ func (t *Tracker) Update(report Report, now time.Time) (logs []Log) {
 	return logs
 }
 
-func hasPod(s Symptom) bool { return s.Pod != "" }
+// saysLittle reports whether a report is to leave alone what is known of a trouble. That is so after a read
+// that has failed, and for a hook or a failed Job whose pods have been deleted.
+func (r Report) saysLittle() bool {
+	hasPods := slices.ContainsFunc(r.Symptoms, func(s Symptom) bool { return s.Pod != "" })
+	isFailedJob := r.Subject.Degraded != nil && r.Subject.Key.Kind == "Job"
+	return r.Failed || r.Subject.Hook && len(r.Symptoms) == 0 || isFailedJob && !hasPods
+}
+
+// followWorkload goes by the workload's health while its pods cannot be read, so that a crash can still end.
+func (r *record) followWorkload(readsHealthy bool, now time.Time) {
+	switch {
+	case !readsHealthy:
+		r.runningSince = time.Time{}
+	case r.runningSince.IsZero():
+		r.runningSince = now
+	case now.Sub(r.runningSince) >= SteadyAfter:
+		r.endedAt = now
+	}
+}
 
 // recordFor returns the record that a symptom continues or begins. It returns nil for a crash that is over.
 func (t *Tracker) recordFor(s Symptom, now time.Time) *record {
 	i := slices.IndexFunc(t.records, func(r *record) bool { return r.Fingerprint == s.Fingerprint })
 	if i < 0 {
-		if s.Running {
+		if s.isOver() {
 			return nil
 		}
 		r := &record{Cause: s.Cause, restarts: s.Restarts}
+		if s.Running {
+			r.runningSince = now
+		}
 		r.ID, r.FirstSeenAt = rand.Text(), model.TimeOf(now)
 		t.records = append(t.records, r)
 		return r

@@ -28,7 +28,7 @@ func TestAMonthOfCrashesIsOneCauseWithFewLogs(t *testing.T) {
 	for now := start; now.Before(start.AddDate(0, 1, 0)); now = now.Add(5 * time.Minute) {
 		restarts++
 		report := crash(till, restarts, false)
-		if known, isKnown := tracker.Known(now)["crash"]; !isKnown || known.wantsLog(restarts) {
+		if known, isKnown := tracker.Known(now)["crash"]; !isKnown || known.wantsLog(report.Symptoms[0].run()) {
 			report.Symptoms[0].Log = new("bye")
 		}
 		logs += len(tracker.Update(report, now))
@@ -89,4 +89,27 @@ func TestAFailedJobKeepsTheCauseOfItsDeletedPods(t *testing.T) {
 	hook.Key.Name = "migrate-2"
 	tracker.EndOf(hook, start)
 	check.Equal(t, "after a run that succeeds", tracker.Causes(), nil)
+}
+
+func TestACrashIsSeenThoughItsContainerHasJustStartedAgain(t *testing.T) {
+	var tracker Tracker
+	report := crash(till, 1, true)
+	report.Symptoms[0].JustStarted = true
+	tracker.Update(report, start)
+	check.Equal(t, "whether it is crashing", tracker.IsCrashing(till.Key), true)
+	tracker.Update(crash(till, 1, true), start.Add(SteadyAfter))
+	check.Equal(t, "once it has stayed up", tracker.Causes(), nil)
+}
+
+func TestACrashEndsThoughItsPodsCannotBeRead(t *testing.T) {
+	var tracker Tracker
+	tracker.Update(crash(till, 1, false), start)
+	failed := Report{Subject: till, Failed: true}
+	tracker.Update(failed, start.Add(time.Hour))
+	check.Equal(t, "while the workload is down", tracker.IsCrashing(till.Key), true)
+
+	failed.Subject.ReadsHealthy = true
+	tracker.Update(failed, start.Add(2*time.Hour))
+	tracker.Update(failed, start.Add(2*time.Hour+SteadyAfter))
+	check.Equal(t, "once it has stayed up", tracker.Causes(), nil)
 }

@@ -165,7 +165,7 @@ func (c condition) sign(summary condition) Result {
 		return noSign
 	case c.failed():
 		return degraded("%s", c)
-	case c.isWorking() && !(c.is("progressing") && summary.isReady()):
+	case c.isWorking() && (!c.is("progressing") || !summary.isReady()):
 		return progressing("%s", c)
 	case !c.isPositive():
 		return noSign

@@ -235,3 +235,12 @@ func Redact(err error, objects ...*manifest.Object) string {
 	}
 	return model.Clip(secrets.Redact(err.Error(), values))
 }
+
+// ChangesBetween lists the fields in which two states of a live object differ, with secret values masked.
+func (c Client) ChangesBetween(before, after *manifest.Object) []model.FieldChange {
+	// A place that is secret on either side is masked on both.
+	before, after = before.DeepCopy(), after.DeepCopy()
+	secrets.Conceal(before, secrets.FieldsOf(after)...)
+	secrets.Conceal(after, secrets.FieldsOf(before)...)
+	return model.ChangesOf(compare.Fields(compare.Content(after, c.Key.Mask), compare.Content(before, c.Key.Mask)))
+}

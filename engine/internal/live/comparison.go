@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -138,3 +139,18 @@ func (c *Comparison) IsOfCanary(it *Item) bool {
 
 // ChildID is the id of an object that reckon keeps itself.
 func (c *Comparison) ChildID(it *Item) string { return api.ChildID(it.Key, c.Client.target) }
+
+// SecretValues returns the secret values in the render.
+func (c *Comparison) SecretValues() (values []string, err error) {
+	for _, it := range slices.Concat(c.Wanted, c.Hooks) {
+		if !it.HasSecrets {
+			continue
+		}
+		o, err := c.Reader.Read(it.Object)
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, secrets.Values(o)...)
+	}
+	return values, nil
+}

@@ -163,7 +163,9 @@ func (m *Manager) Sync(ctx context.Context, r control.Sync) (sync model.Sync, er
 }
 
 func requestOf(r control.Sync) plan.Request {
-	req := plan.Request{DryRun: r.DryRun, Only: r.Resources, RollbackTo: r.RollbackTo, RollbackToHealthy: r.RollbackToHealthy}
+	req := plan.Request{
+		DryRun: r.DryRun, Only: r.Resources, RollbackTo: r.RollbackTo, RollbackToHealthy: r.RollbackToHealthy,
+	}
 	switch {
 	case r.Prune && r.Force:
 		req.Consent = plan.Forced

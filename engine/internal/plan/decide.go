@@ -62,7 +62,7 @@ func Hold(f Facts) (reason string, wake time.Duration) {
 func (f Facts) mayFollowTarget() bool {
 	moved := f.State.TargetRevision.ID != f.State.AppliedRevision.ID
 	switch {
-	case !f.Loaded || f.State.LoadError != "" || f.State.RolledBack():
+	case !f.Loaded || f.State.LoadError != "" || f.State.Pinned || f.State.TargetIsRejected():
 		return false
 	case f.Staged && f.Granted:
 		return !f.CanaryHoldsRevisions

@@ -13,11 +13,11 @@ var (
 	added         = Extra{Key: key("ConfigMap", "added"), Weight: 1}
 )
 
-// onTrial has applied a revision that created one object and is unwell, after one that was Healthy.
+// onTrial has applied a revision that created one object and is unhealthy, after one that was Healthy.
 func onTrial(f *Facts) {
 	f.State.Healthy = []model.Rendered{healthyRender}
 	f.State.Trial = model.Trial{Render: "a", Created: []model.ResourceKey{added.Key}}
-	f.Trial = TrialFacts{Deadline: 10 * time.Minute, Wellness: Unwell, Trouble: "it crashes", SteadyAfter: time.Minute}
+	f.Trial = TrialFacts{Deadline: 10 * time.Minute, Health: RevisionUnhealthy, SteadyAfter: time.Minute}
 }
 
 func overdue(f *Facts) {
@@ -38,13 +38,17 @@ func noDeadline(f *Facts)      { f.Trial.Deadline = 0 }
 func ranHooks(f *Facts)        { f.State.Trial.RanHooks = true }
 func hooksAllowed(f *Facts)    { f.Trial.AfterHooks = true }
 func hooksCutOff(f *Facts)     { f.State.HooksRunning = true }
-func well(f *Facts)            { f.Trial.Wellness, f.Trial.AllHealthy = Well, true }
-func crashing(f *Facts)        { f.Trial.Wellness = Crashing }
-func outOfSight(f *Facts)      { f.Trial.Wellness = Undecided }
+func well(f *Facts)            { f.Trial.Health, f.Trial.AllHealthy = RevisionHealthy, true }
+func crashing(f *Facts)        { f.Trial.Health = RevisionBroken }
+func outOfSight(f *Facts)      { f.Trial.Health = RevisionUnseen }
 func canaryChanged(f *Facts)   { f.Trial.Fallback.Objects[0].OfCanary = true }
 func canaryAdded(f *Facts)     { f.Trial.Fallback.Extras[0].OfCanary = true }
 func fallbackUnread(f *Facts)  { f.Trial.Fallback.Incomplete = true }
-func watchedASecond(f *Facts)  { f.Trial.Watched = time.Second }
+func watchedASecond(f *Facts)  { f.Trial.SinceLast = time.Second }
+func appliedUnread(f *Facts)   { f.Applied.Incomplete = true }
+func fixed(f *Facts)           { f.State.TargetRevision.ID = "fix" }
+func unreported(f *Facts)      { f.Trial.Health, f.Trial.AllHealthy = RevisionUnreported, true }
+func reverted(f *Facts)        { f.State.Healthy = append(f.State.Healthy, f.State.AppliedRevision) }
 func appliedHasExtra(f *Facts) { f.Applied.Extras = []Extra{added} }
 
 func TestWhenToRollBack(t *testing.T) {
@@ -61,6 +65,8 @@ func TestWhenToRollBack(t *testing.T) {
 		{"not after hooks", factsOf(overdue, ranHooks), ""},
 		{"unless that is allowed", factsOf(overdue, ranHooks, hooksAllowed), rollback},
 		{"nor before a sync that was cut off has resumed", factsOf(overdue, unfinished, hooksCutOff), "auto"},
+		{"nor if that one is not to be resumed", factsOf(overdue, manual, unfinished, hooksCutOff), ""},
+		{"not a revert to the last Healthy revision", factsOf(overdue, reverted), ""},
 		{"not a canary's target", factsOf(overdue, canaryChanged), ""},
 		{"nor a new canary", factsOf(overdue, canaryAdded), ""},
 		{"not from a partial read", factsOf(overdue, fallbackUnread), ""},
@@ -75,6 +81,8 @@ func TestWhenToRollBack(t *testing.T) {
 			"a rollback that was cut off is finished",
 			factsOf(has(edited), withHook, appliedHasExtra, rolledBack, unfinished), rollback,
 		},
+		{"but not from a partial read", factsOf(appliedHasExtra, rolledBack, unfinished, appliedUnread), ""},
+		{"a fix needs no resume", factsOf(rolledBack, fixed), "auto update:edited"},
 	})
 }
 
@@ -83,6 +91,7 @@ func TestWhyARollbackIsHeld(t *testing.T) {
 	check.Equal(t, "before the deadline", RollbackHeld(factsOf(onTrial, ranHooks)), "")
 	check.Contains(t, RollbackHeld(factsOf(overdue, ranHooks)), "hooks")
 	check.Contains(t, RollbackHeld(factsOf(overdue, canaryChanged)), "canary")
+	check.Contains(t, RollbackHeld(factsOf(overdue, fallbackUnread)), "cannot be read")
 }
 
 func TestWhichTimeCountsAgainstTheDeadline(t *testing.T) {
@@ -90,7 +99,7 @@ func TestWhichTimeCountsAgainstTheDeadline(t *testing.T) {
 		facts  Facts
 		counts bool
 	}{
-		"that in which it is unwell":     {factsOf(onTrial), true},
+		"that in which it is unhealthy":  {factsOf(onTrial), true},
 		"or is not applied in full":      {factsOf(onTrial, well, unfinished), true},
 		"not with the cluster unseen":    {factsOf(onTrial, outOfSight), false},
 		"nor while it is suspended":      {factsOf(onTrial, suspendedFor(0)), false},
@@ -103,6 +112,46 @@ func TestWhichTimeCountsAgainstTheDeadline(t *testing.T) {
 	}
 }
 
+func TestWhatObjectsSayOfTheirRevision(t *testing.T) {
+	var (
+		healthy  = ObjectHealth{Health: model.Healthy}
+		starting = ObjectHealth{Health: model.Progressing}
+		unread   = ObjectHealth{Unread: true}
+	)
+	tests := map[string]struct {
+		objects    []ObjectHealth
+		want       RevisionHealth
+		allHealthy bool
+	}{
+		"all are Healthy": {[]ObjectHealth{healthy}, RevisionHealthy, true},
+		"one is paused":   {[]ObjectHealth{{Health: model.Suspended}}, RevisionHealthy, true},
+		"one is ignored":  {[]ObjectHealth{{Health: model.Degraded, Ignored: true}}, RevisionHealthy, true},
+		"one is absent":   {[]ObjectHealth{{Health: model.Missing}}, RevisionHealthy, false},
+		"a child fails":   {[]ObjectHealth{{Health: model.Degraded, HasOwnRollback: true}}, RevisionHealthy, false},
+		"one has no status": {
+			[]ObjectHealth{{Health: model.Progressing, Unreported: true}}, RevisionUnreported, true,
+		},
+		"one is starting":     {[]ObjectHealth{healthy, starting}, RevisionUnhealthy, false},
+		"one crashes":         {[]ObjectHealth{{Health: model.Progressing, Crashing: true}}, RevisionBroken, false},
+		"one is Degraded":     {[]ObjectHealth{{Health: model.Degraded}}, RevisionBroken, false},
+		"an edit broke one":   {[]ObjectHealth{{Health: model.Degraded, Drifted: true}}, RevisionUnhealthy, false},
+		"one cannot be read":  {[]ObjectHealth{healthy, unread}, RevisionUnseen, false},
+		"and another is down": {[]ObjectHealth{starting, unread}, RevisionUnhealthy, false},
+	}
+	for name, tt := range tests {
+		health, allHealthy := JudgeRevision(tt.objects)
+		check.Equal(t, name, health, tt.want)
+		check.Equal(t, name+": whether all is Healthy", allHealthy, tt.allHealthy)
+	}
+}
+
+func TestATrialWaitsAWhileForAStatus(t *testing.T) {
+	f := factsOf(onTrial, unreported, watchedASecond)
+	check.Equal(t, "whether it is open at first", UpdateState(f).Trial.Open(), true)
+	f.State.Trial.Waited = statusGrace - time.Second
+	check.Equal(t, "whether it is open in the end", UpdateState(f).Trial.Open(), false)
+}
+
 func TestHealthThatDoesNotLastIsTakenBack(t *testing.T) {
 	passed := UpdateState(factsOf(onTrial, well))
 	check.Equal(t, "whether the trial is open", passed.Trial.Open(), false)
@@ -113,22 +162,26 @@ func TestHealthThatDoesNotLastIsTakenBack(t *testing.T) {
 		f.State, f.Now = passed, now.Add(d)
 		return UpdateState(f)
 	}
-	relapsed := after(time.Second, crashing)
-	check.Equal(t, "after a crash at once", relapsed.Trial.Open(), true)
-	check.Equal(t, "the Healthy renders then", relapsed.Healthy, []model.Rendered{healthyRender})
+	revoked := after(time.Second, crashing)
+	check.Equal(t, "after a crash at once", revoked.Trial.Open(), true)
+	check.Equal(t, "the Healthy renders then", revoked.Healthy, []model.Rendered{healthyRender})
 	check.Equal(t, "after a crash much later", after(time.Hour, crashing).Trial.Open(), false)
 	check.Equal(t, "after another trouble at once", after(time.Second, onTrial).Trial.Open(), false)
 }
 
 func TestATrialRemembersTheRevisionsThatWereNeverHealthy(t *testing.T) {
 	state := AfterHookStarted(factsOf(onTrial).State)
-	next := Decision{
-		Trigger: model.Auto, FullSync: true, Revision: model.Rendered{ID: "b"}, Steps: Steps([]Object{deleted}, nil, nil),
-	}
+	next := Decision{Trigger: model.Auto, FullSync: true, Revision: model.Rendered{ID: "b"}}
+	next.Steps = Steps([]Object{deleted}, nil, nil)
 	want := model.Trial{Render: "b", RanHooks: true, Created: []model.ResourceKey{added.Key, deleted.Key}}
-	check.Equal(t, "after an unwell one", BeginSync(state, next, 0).Trial, want)
+	check.Equal(t, "after an unhealthy one", BeginSync(state, next, 0).Trial, want)
 
 	state.Trial.PassedAt = model.TimeOf(now)
+	check.Equal(t, "after one that passed beside a failing child", BeginSync(state, next, 0).Trial, want)
+	cutOff := factsOf(onTrial, hooksCutOff).State
+	check.Equal(t, "after one whose hooks were cut off", BeginSync(cutOff, next, 0).Trial, want)
+
+	state.Healthy = append(state.Healthy, state.AppliedRevision)
 	want = model.Trial{Render: "b", Created: []model.ResourceKey{deleted.Key}}
 	check.Equal(t, "after a Healthy one", BeginSync(state, next, 0).Trial, want)
 }
@@ -147,8 +200,16 @@ func TestWhatEndsARejection(t *testing.T) {
 	}
 	for name, tt := range tests {
 		state := model.AppState{TargetRevision: bad, Rejected: model.Rejected{Rendered: bad}}
-		check.Equal(t, name, AfterLoad(state, tt.loaded, nil, tt.rotated).RolledBack(), tt.stays)
+		state = AfterLoad(state, tt.loaded, nil, tt.rotated)
+		check.Equal(t, name, AfterLoad(state, tt.loaded, nil, false).TargetIsRejected(), tt.stays)
+		check.Equal(t, "whether the rollback is still known", state.RolledBack(), true)
 	}
+	state := model.AppState{
+		AppliedRevision: healthyRender,
+		TargetRevision:  bad,
+		Rejected:        model.Rejected{Rendered: bad},
+	}
+	check.Equal(t, "after a revert in git", AfterLoad(state, healthyRender, nil, false).RolledBack(), false)
 }
 
 func TestSpan(t *testing.T) {

@@ -44,7 +44,7 @@ func AfterRestore(state model.AppState, lastRender string, now time.Time) model.
 // take an object away, so if they are unchanged those objects are retained.
 // rotated is set if the render differs only in the values of secrets.
 func AfterLoad(state model.AppState, loaded model.Rendered, dropped []model.ResourceKey, rotated bool) model.AppState {
-	state.Rejected = stillRejected(state.Rejected, loaded, rotated)
+	state.Rejected = stillRejected(state, loaded, rotated)
 	if loaded.SameSource(state.TargetRevision) {
 		all := slices.Concat(state.Retained, dropped)
 		slices.SortFunc(all, model.ResourceKey.Compare)

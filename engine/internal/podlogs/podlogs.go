@@ -42,6 +42,9 @@ type file struct {
 // Add keeps a log that has been read at some time.
 func (f Folder) Add(causeID, text string, at model.Time) error {
 	stored, err := f.read(causeID)
+	if _, isOfDisk := errors.AsType[*fs.PathError](err); isOfDisk && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if err != nil {
 		// The file is absent or damaged, and this log is the best that there is.
 		stored = file{First: text}

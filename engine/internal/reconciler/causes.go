@@ -28,8 +28,8 @@ type causeState struct {
 	dueAt time.Time
 }
 
-// examination is the part of an observation that looks for causes.
-type examination struct {
+// causeSearch is the part of an observation that looks for causes.
+type causeSearch struct {
 	examiner diagnose.Examiner
 	// due is set if all suspects are to be examined.
 	due bool
@@ -41,9 +41,9 @@ type examination struct {
 	reports  []diagnose.Report
 }
 
-func (r *Reconciler) newExamination(req *request) examination {
+func (r *Reconciler) newCauseSearch(req *request) causeSearch {
 	c := &r.causes
-	e := examination{examiner: r.examiner(), due: req.Fresh || !c.dueAt.IsZero() && !time.Now().Before(c.dueAt)}
+	e := causeSearch{examiner: r.examiner(), due: req.Fresh || !c.dueAt.IsZero() && !time.Now().Before(c.dueAt)}
 	for _, cause := range c.tracker.Causes() {
 		if cause.IsCrash() {
 			e.crashing = append(e.crashing, cause.ResourceKey)
@@ -55,7 +55,7 @@ func (r *Reconciler) newExamination(req *request) examination {
 	return e
 }
 
-// examiner returns one that still lacks what a comparison has to give it.
+// examiner returns an Examiner with no connection and no secret values. withComparisons adds those.
 func (r *Reconciler) examiner() diagnose.Examiner {
 	return diagnose.Examiner{
 		Key: r.deps.Pipeline.Key, Render: r.memory.state.AppliedRevision.ID,
@@ -82,22 +82,22 @@ func withComparisons(examiner diagnose.Examiner, comparisons ...*live.Comparison
 	return examiner
 }
 
-// isUnwell reports whether an object's health calls for a cause.
-func isUnwell(it *live.Item) bool {
+// needsCause reports whether an object's health calls for a cause.
+func needsCause(it *live.Item) bool {
 	return it.Exists() && !it.Live.IgnoreHealth && it.Live.Health != model.Healthy && it.Live.Health != model.Suspended
 }
 
 // make runs in the observation's job. It makes no request if all is Healthy. applied may be nil.
-func (e *examination) make(ctx context.Context, target, applied *live.Comparison, askedAt time.Time) {
+func (e *causeSearch) make(ctx context.Context, target, applied *live.Comparison, askedAt time.Time) {
 	var subjects []diagnose.Subject
 	for _, it := range target.Items() {
 		crashing := it.Exists() && slices.Contains(e.crashing, it.Key)
-		if !isUnwell(it) && !crashing || live.IsInternal(it.Ref()) || it.Live.Unstarted || it.Live.Deleting {
+		if !needsCause(it) && !crashing || live.IsInternal(it.Ref()) || it.Live.Unstarted || it.Live.Deleting {
 			continue
 		}
 		e.suspects = append(e.suspects, it.Key.String()+it.Live.Content)
 
-		subject := diagnose.Subject{Ref: it.Ref()}
+		subject := diagnose.Subject{Ref: it.Ref(), ReadsHealthy: it.Live.Health == model.Healthy}
 		if it.Live.Health == model.Degraded {
 			subject.Degraded = &it.Live.Message
 		}
@@ -124,7 +124,7 @@ func (r *Reconciler) updateCauses(o *observation) {
 		return
 	}
 	c, now := &r.causes, time.Now()
-	for _, report := range o.examination.reports {
+	for _, report := range o.causeSearch.reports {
 		r.noteReport(report)
 	}
 
@@ -134,24 +134,24 @@ func (r *Reconciler) updateCauses(o *observation) {
 			return state.Complete && state.Failure.Count == 0 && r.syncs.idle()
 		}
 		return !slices.ContainsFunc(target.Items(), func(it *live.Item) bool {
-			mayGoOn := it.Err != nil || isUnwell(it) || it.Exists() && !it.Live.Deleting && cause.IsCrash()
+			mayGoOn := it.Err != nil || needsCause(it) || it.Exists() && !it.Live.Deleting && cause.IsCrash()
 			return it.Key == cause.ResourceKey && mayGoOn
 		})
 	})
-	c.scheduleExamination(o.examination, now)
+	c.scheduleExamination(o.causeSearch, now)
 	if !c.dueAt.IsZero() {
 		r.wakeIn(max(c.dueAt.Sub(now), time.Millisecond))
 	}
 }
 
-func (c *causeState) scheduleExamination(last examination, now time.Time) {
+func (c *causeState) scheduleExamination(last causeSearch, now time.Time) {
 	switch {
 	case !slices.Equal(c.suspects, last.suspects):
 		c.suspects, c.count = last.suspects, 0
 	case last.due:
 		c.count++
 	case c.dueAt.IsZero():
-		// Only a container that runs again calls for one before the next poll.
+		// No examination is planned, but one is needed if a crashed container has started again.
 	default:
 		return
 	}
@@ -174,16 +174,4 @@ func (r *Reconciler) noteReport(report diagnose.Report) {
 			r.log.Warn("a container's log is not kept", "object", report.Subject.Key.String(), "error", err)
 		}
 	}
-}
-
-// crashMessage is the same whether or not the container happens to be up, so that a crash loop is one row of history.
-const crashMessage = "a container keeps crashing"
-
-// healthOf returns an existing object's health and its message, allowing for what its pods have shown.
-func healthOf(it *live.Item, tracker *diagnose.Tracker) (model.Health, string) {
-	health := it.Live.Health
-	if (health == model.Healthy || health == model.Progressing) && tracker.IsCrashing(it.Key) {
-		return model.Progressing, crashMessage
-	}
-	return health, it.Live.Message
 }

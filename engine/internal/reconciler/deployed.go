@@ -61,12 +61,13 @@ func (m *memory) noteWritten(s *runningSync) error {
 	return nil
 }
 
-// catchUpOnManifests records the applied revision's if no sync has, as after an upgrade from a release that kept none.
+// catchUpOnManifests records the manifests of the applied revision if no sync has recorded them.
+// That is so after an upgrade from a release that kept none.
 func (r *Reconciler) catchUpOnManifests(s *decisionInput) {
 	state := r.memory.state
 	if state.ManifestsRecorded || !state.Complete || s.applied == nil || r.config.Removal != nil {
 		return
 	}
-	// A render that cannot be read is made again by the next load, which reports the loss. This is then tried again.
-	_ = r.memory.noteDeployed(s.applied.live)
+	// After a failure, the next comparison tries again.
+	r.history.manifestTrouble.Report(r.loop.jobContext, r.memory.noteDeployed(s.applied.live))
 }

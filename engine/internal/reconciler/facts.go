@@ -20,8 +20,6 @@ type decisionInput struct {
 	builder     factBuilder
 	// These are nil where there is no such comparison.
 	target, applied, fallback *syncInput
-	// relapsed is set if the applied revision has just turned out not to be Healthy after all.
-	relapsed bool
 }
 
 // syncInput is one comparison in the two forms that a sync rests on: the
@@ -76,7 +74,7 @@ func (r *Reconciler) gatherFacts(o *observation) *decisionInput {
 	}
 
 	f.Trial = r.trialFacts(s)
-	s.relapsed = plan.HasRelapsed(*f)
+	r.history.healthRevoked = r.history.healthRevoked || plan.RevokesHealth(*f)
 	f.State = plan.UpdateState(*f)
 	r.memory.state = f.State
 	r.followTrial(*f)

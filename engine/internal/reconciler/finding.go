@@ -50,7 +50,7 @@ func (d describer) finding() model.Finding {
 	if d.input.target != nil {
 		f.Resources, o.Sync = d.resources()
 		o.Health, o.Unobserved = d.health(), false
-		f.Causes, f.Images, f.Relapsed = d.causes.Causes(), d.images(), d.input.relapsed
+		f.Causes, f.Images = d.causes.Causes(), d.images()
 	}
 	compared := o.Sync
 
@@ -157,4 +157,16 @@ func (d describer) images() (images []string) {
 	}
 	slices.Sort(images)
 	return slices.Compact(images)
+}
+
+// crashMessage is the same whether or not the container happens to be up, so that a crash loop is one row of history.
+const crashMessage = "a container keeps crashing"
+
+// healthOf returns an existing object's health and its message, allowing for what its pods have shown.
+func healthOf(it *live.Item, tracker *diagnose.Tracker) (model.Health, string) {
+	health := it.Live.Health
+	if (health == model.Healthy || health == model.Progressing) && tracker.IsCrashing(it.Key) {
+		return model.Progressing, crashMessage
+	}
+	return health, it.Live.Message
 }

@@ -46,7 +46,7 @@ type observation struct {
 	// applied revision is another and matters, and rollback for the render that an operator wants back.
 	// fallback is for the render that an automatic rollback would go to.
 	target, applied, rollback, fallback renderComparison
-	examination                         examination
+	causeSearch                         causeSearch
 	// onTrial is set if the time in which the cluster can be seen is being counted.
 	onTrial bool
 	// pinned is set when drift is what departs from the applied revision.
@@ -128,7 +128,7 @@ func (r *Reconciler) hasSomethingToCompare() bool {
 
 func (r *Reconciler) newObservation(req *request) *observation {
 	o := &observation{request: req, pinned: r.memory.state.RolledBack() && r.config.Removal == nil}
-	o.examination = r.newExamination(req)
+	o.causeSearch = r.newCauseSearch(req)
 	o.onTrial = plan.OnTrial(r.memory.state, r.config.RollbackDeadline())
 	if r.config.Removal != nil {
 		req.Fresh = true
@@ -187,7 +187,8 @@ func (r *Reconciler) chooseRenders(o *observation) {
 // automates reports whether the reconciler may start a sync that nobody has asked for.
 func (r *Reconciler) automates() bool {
 	config := r.config
-	return r.loop.mode >= OneShot && (config.App.Sync.Automated || config.Removal != nil || config.RollbackDeadline() > 0)
+	maySync := config.App.Sync.Automated || config.Removal != nil || config.RollbackDeadline() > 0
+	return r.loop.mode >= OneShot && maySync
 }
 
 // since says how old a shared list may be for a request.
@@ -239,7 +240,7 @@ func (o *observation) make(ctx context.Context, observer live.Observer) error {
 	}
 	o.known, o.drifts = seen.Known, seen.Drifts
 	if o.target.result != nil {
-		o.examination.make(ctx, o.target.result, o.applied.result, o.request.At)
+		o.causeSearch.make(ctx, o.target.result, o.applied.result, o.request.At)
 	}
 
 	if len(o.drifts) > 0 && o.live.MaySync && !o.request.Fresh {

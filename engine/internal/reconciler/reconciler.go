@@ -134,6 +134,7 @@ func Start(ctx context.Context, deps Dependencies, config *api.AppConfig, target
 	r.loader = deps.Pipeline.NewLoader(name, r.target)
 	r.loop.jobContext, r.loop.cancelJobs = context.WithCancelCause(context.WithoutCancel(ctx))
 	r.loop.trouble = logonce.New(r.log, slog.LevelError, "comparison failed")
+	r.history.manifestTrouble = logonce.New(r.log, slog.LevelWarn, manifestsNotKept)
 	r.syncs.progressed = make(chan struct{})
 	r.cleanups.pending = pendingCleanups
 	r.causes.tracker = diagnose.NewTracker(openCauses)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/live"
+	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
@@ -22,11 +23,16 @@ type historyState struct {
 	reconciledAt model.Time
 	// repeats counts the writes that told only of new values in a drift that was on record.
 	repeats plan.Streak
+	// healthRevoked is set until the history has been told that the applied revision was not Healthy after all.
+	healthRevoked bool
+	// manifestTrouble logs why the manifests of the applied revision cannot be recorded.
+	manifestTrouble *logonce.Logger
 }
 
 // record stores a comparison, together with all that has changed in memory.
 func (r *Reconciler) record(s *decisionInput, d plan.Decision) error {
 	finding := r.describer(s, d).finding()
+	finding.HealthRevoked = r.history.healthRevoked
 	released := r.forgetGone(s)
 
 	r.catchUpOnManifests(s)
@@ -88,7 +94,7 @@ func (r *Reconciler) recorded(finding model.Finding) {
 	if finding.Reconciled {
 		r.history.reconciledAt = model.TimeOf(time.Now())
 	}
-	r.history.last = &finding
+	r.history.last, r.history.healthRevoked = &finding, false
 }
 
 // forgetGone drops the objects that are no longer of interest from the
@@ -123,7 +129,8 @@ func sameFinding(last *model.Finding, now model.Finding, sameFields func(a, b []
 		return false
 	}
 	sameCause := func(a, b model.Cause) bool { return a.ID == b.ID }
-	if !slices.EqualFunc(last.Causes, now.Causes, sameCause) || !slices.Equal(last.Images, now.Images) || now.Relapsed {
+	sameCauses := slices.EqualFunc(last.Causes, now.Causes, sameCause)
+	if !sameCauses || !slices.Equal(last.Images, now.Images) || now.HealthRevoked {
 		return false
 	}
 	return slices.EqualFunc(last.Resources, now.Resources, func(a, b model.Resource) bool {

@@ -19,13 +19,13 @@ func (r *Reconciler) trialFacts(s *decisionInput) plan.TrialFacts {
 		Deadline: r.config.RollbackDeadline(), AfterHooks: r.config.App.RollBackAfterHooks,
 		SteadyAfter: diagnose.SteadyAfter,
 	}
-	if s.applied == nil || s.applied.facts.Incomplete || r.config.Removal != nil {
+	if s.applied == nil || r.config.Removal != nil {
 		return t
 	}
 	r.judgeApplied(s.applied, &t)
 	if !r.countingSince.IsZero() {
 		// After a longer time reckon itself must have been stopped, as on a machine that was put to sleep.
-		t.Watched = min(time.Since(r.countingSince), 2*plan.TrialStep(t.Deadline))
+		t.SinceLast = min(time.Since(r.countingSince), 2*plan.TrialStep(t.Deadline))
 	}
 
 	switch fallback := s.observation.fallback; {
@@ -46,28 +46,23 @@ func (r *Reconciler) trialFacts(s *decisionInput) plan.TrialFacts {
 
 // judgeApplied fills in the facts that come from the health of the applied revision's objects.
 func (r *Reconciler) judgeApplied(applied *syncInput, t *plan.TrialFacts) {
-	t.Wellness, t.AllHealthy = plan.Well, true
+	objects := make([]plan.ObjectHealth, len(applied.live.Wanted))
 	for i, it := range applied.live.Wanted {
 		if !it.Exists() {
-			t.AllHealthy = false
+			objects[i] = plan.ObjectHealth{Health: model.Missing, Unread: it.Err != nil}
 			continue
 		}
 		health, message := healthOf(it, &r.causes.tracker)
-		// An object that is paused, or that no controller reports on, says nothing against the revision.
-		if it.Live.IgnoreHealth || it.Live.HealthMayLast || health == model.Healthy || health == model.Suspended {
-			continue
+		objects[i] = plan.ObjectHealth{
+			Health: health, Unreported: it.Live.HealthMayLast, Ignored: it.Live.IgnoreHealth,
+			Crashing: r.causes.tracker.IsCrashing(it.Key), Drifted: applied.facts.Objects[i].Differs,
+			HasOwnRollback: health != model.Healthy && (live.IsInternal(it.Ref()) || applied.live.IsOfCanary(it)),
 		}
-		t.AllHealthy = false
-		if live.IsInternal(it.Ref()) || applied.live.IsOfCanary(it) {
-			continue
+		if t.Trouble == "" && objects[i].Verdict() >= plan.RevisionUnhealthy {
+			t.Trouble = strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", it.Key, health, message), ": ")
 		}
-
-		t.Wellness = max(t.Wellness, plan.Unwell)
-		if r.causes.tracker.IsCrashing(it.Key) && !applied.facts.Objects[i].Differs {
-			t.Wellness = plan.Crashing
-		}
-		t.Trouble = cmp.Or(t.Trouble, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", it.Key, health, message), ": "))
 	}
+	t.Health, t.AllHealthy = plan.JudgeRevision(objects)
 
 	causes := r.causes.tracker.Causes()
 	explains := func(c model.Cause) bool { return c.Reason != model.ReasonUnexamined }

@@ -8,7 +8,9 @@ import (
 )
 
 // expectChanges is called before a step's write. It returns what tells, from the written object, which fields changed.
-func (s *Sync) expectChanges(ctx context.Context, st *step) (func(written *manifest.Object) []model.FieldChange, error) {
+func (s *Sync) expectChanges(
+	ctx context.Context, st *step,
+) (func(written *manifest.Object) []model.FieldChange, error) {
 	it := &st.item
 	if st.Action != model.Update {
 		return func(*manifest.Object) []model.FieldChange { return nil }, nil

@@ -56,7 +56,7 @@ func (a *advisor) forPresent() {
 		a.forCondition(c.Type)
 	}
 	if a.mayRollBack() {
-		a.add("reckon rollback APP", "goes back to "+model.ShortSHA(a.LastHealthy.Revision)+", which was Healthy")
+		a.add("reckon rollback APP", "goes back to the last revision that was Healthy")
 	}
 	for _, cause := range a.Causes {
 		if !cause.RolledBack {
@@ -70,9 +70,9 @@ func (a *advisor) forPresent() {
 
 // mayRollBack reports whether another revision was Healthy before the one that was applied last.
 func (a *advisor) mayRollBack() bool {
-	isUnwell := a.Health == model.Progressing || a.Health == model.Degraded
+	isDown := a.Health == model.Progressing || a.Health == model.Degraded
 	hasCause := slices.ContainsFunc(a.Causes, func(c model.ExplainedCause) bool { return !c.RolledBack })
-	if !isUnwell || !hasCause || a.LastHealthy == nil || a.LastChange == nil {
+	if !isDown || !hasCause || a.LastHealthy == nil || a.LastChange == nil {
 		return false
 	}
 	// If it was Healthy after its last change, then that change is not what is wrong.
@@ -98,7 +98,7 @@ func (a *advisor) forCondition(kind model.ConditionType) {
 	case model.Pinned:
 		a.add("reckon resume APP", "applies the newest revision again, so commit the fix first")
 	case model.AutoRolledBack:
-		a.add("reckon diff APP", "shows what the revision that was rolled back changes; a fix in git is applied by itself")
+		a.add("reckon diff APP", "shows what the rejected revision changes; a fix in git is applied by itself")
 		a.add("reckon sync APP", "tries the same revision again")
 	case model.RollbackHeld:
 		a.add("reckon rollback APP", "goes back all the same")
@@ -115,12 +115,12 @@ func (a *advisor) forCondition(kind model.ConditionType) {
 }
 
 func (a *advisor) forCause(cause model.Cause) {
-	switch {
-	case cause.Reason == model.ReasonUnschedulable:
+	switch cause.Reason {
+	case model.ReasonUnschedulable:
 		a.add("kubectl describe nodes", "shows each node's taints, labels and free resources")
-	case cause.Reason == model.ReasonUnboundClaim:
+	case model.ReasonUnboundClaim:
 		a.add("kubectl describe pvc -n "+cause.Namespace, "shows what each volume claim waits for")
-	case cause.Reason == model.ReasonUnexamined:
+	case model.ReasonUnexamined:
 		a.add("kubectl auth can-i list events -n "+cause.Namespace, "checks a permission that reckon needs")
 	default:
 		a.describe(cause.ResourceKey)

@@ -43,12 +43,15 @@ func TestWhatToTry(t *testing.T) {
 		"it broke long after a change": {[]given{crashes(30)}, []string{describe}},
 		"it differs from git":          {[]given{edited}, []string{"reckon diff shop", "reckon sync shop"}},
 		"its definition has a mistake": {[]given{condition(model.InvalidSpecError)}, []string{"reckon validate"}},
-		"a child is unwell":            {[]given{has(model.Resource{ResourceKey: child})}, []string{"reckon explain signs"}},
+		"a child is failing": {
+			[]given{has(model.Resource{ResourceKey: child})}, []string{"reckon explain signs"},
+		},
 		"it differs but is pinned": {
 			[]given{condition(model.Pinned), edited}, []string{"reckon resume shop", "reckon diff shop"},
 		},
 		"a name must be kept from a shell": {
-			[]given{has(model.Resource{ResourceKey: odd})}, []string{`kubectl describe clusterrole 'a; echo '\''b'\'''`},
+			[]given{has(model.Resource{ResourceKey: odd})},
+			[]string{`kubectl describe clusterrole 'a; echo '\''b'\'''`},
 		},
 	}
 	for name, tt := range tests {

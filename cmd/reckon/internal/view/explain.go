@@ -55,7 +55,7 @@ func (p *Printer) headline(e model.Explanation) {
 		verb, since = "was", "It had not been Synced and Healthy since"
 	}
 	if e.Good() {
-		since = strings.Replace(since, "not been Synced and Healthy", "been so", 1)
+		since = strings.Replace(since, "not been", "been", 1)
 	}
 	sync, health := string(e.Sync), string(e.Health)
 	p.printf("%s %s %s and %s.", e.Name, verb, p.paint(colours[sync], sync), p.paint(colours[health], health))
@@ -95,12 +95,12 @@ func (p *Printer) andMore(n int, noun string) {
 
 func describeResource(r model.Resource) string {
 	var parts []string
-	switch {
-	case r.Difference == model.Absent:
+	switch r.Difference {
+	case model.Absent:
 		parts = append(parts, "is in git, but not in the cluster")
-	case r.Difference == model.Extra:
+	case model.Extra:
 		parts = append(parts, "is in the cluster, but not in git")
-	case r.Difference == model.Changed:
+	case model.Changed:
 		parts = append(parts, withDetail("differs from git", " in ", paths(r.Fields)))
 	}
 	if r.Health != model.Healthy && r.Difference != model.Absent {
@@ -132,7 +132,8 @@ func (p *Printer) lastChange(e model.Explanation) {
 	if change == nil {
 		return
 	}
-	p.heading("Last change, sync %d (%s, %s) at %s", change.SyncID, change.Trigger, change.Phase, p.When(change.StartedAt))
+	const title = "Last change, sync %d (%s, %s) at %s"
+	p.heading(title, change.SyncID, change.Trigger, change.Phase, p.When(change.StartedAt))
 	for _, commit := range change.Commits {
 		p.Line("  %s", withDetail(withDetail(p.revision(commit.SHA), " by ", commit.Author), ": ", commit.Subject))
 	}
@@ -164,5 +165,5 @@ func (p *Printer) lastHealthy(last *model.LastHealthy) string {
 	if last == nil {
 		return ""
 	}
-	return p.revision(last.Revision) + ", last seen so at " + p.When(last.At)
+	return p.revision(last.Revision) + ", Healthy at " + p.When(last.At)
 }
