@@ -14,7 +14,7 @@ demo: build
 	rm -rf .demo
 	go run ./test/demo bin/reckon .demo
 
-BENCH ?= 50 500 pods history soak
+BENCH ?= 50 500 pods history soak images
 
 bench: build
 	go run ./test/bench bin/reckon $(BENCH)

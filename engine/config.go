@@ -2,7 +2,9 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"time"
@@ -24,19 +26,30 @@ type (
 
 // Validate checks the configuration, and lists its applications and sets. It reads no
 // repository and no cluster.
-func Validate(configDir string) ([]string, Problems, error) {
+func Validate(options Options) ([]string, Problems, error) {
+	configDir := options.ConfigDir
 	if _, err := os.Stat(configDir); err != nil {
 		const remedy = "name its folder with --config, or begin one with 'reckon app add'"
 		return nil, nil, fmt.Errorf("read the configuration: %w; %s", err, remedy)
 	}
 
 	_, problems := config.LoadSettings(configDir)
-	objects := config.Load(configDir, nil)
+	objects := config.LoadWithDropped(configDir, droppedFile(options))
 	names := objects.Names()
 	for _, set := range objects.Sets {
 		names = append(names, set.ID())
 	}
 	return names, slices.Concat(problems, objects.Problems), nil
+}
+
+// droppedFile returns the file with the Applications of a dropped bundle, or "" if this user may not look into the
+// state folder. Anyone may check conf.d without it.
+func droppedFile(options Options) string {
+	file := StateDir(options.StateDir).DroppedApps()
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrPermission) {
+		return ""
+	}
+	return file
 }
 
 // AddApp writes an Application into conf.d, and returns the file.

@@ -21,6 +21,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/disk"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -62,24 +63,41 @@ func (d *doctor) judge(check string, err error, message string) {
 		d.add(check, Passed, message, "")
 		return
 	}
-	text, _, _ := strings.Cut(err.Error(), "\n")
+	d.addWithRemedy(check, Failed, err.Error())
+}
+
+// addWithRemedy takes a message that ends in its remedy.
+func (d *doctor) addWithRemedy(check string, verdict Verdict, message string) {
+	text, _, _ := strings.Cut(message, "\n")
 	if i := strings.LastIndex(text, "; "); i >= 0 {
-		d.add(check, Failed, text[:i], text[i+2:])
+		d.add(check, verdict, text[:i], text[i+2:])
 	} else {
-		d.add(check, Failed, text, "correct that, and run 'reckon doctor' again")
+		d.add(check, verdict, text, "correct that, and run 'reckon doctor' again")
 	}
 }
 
-// Doctor checks the node as the service sees it. It changes nothing.
+// Doctor checks the node as the service sees it, and so makes a root process the service's user. It changes nothing.
 func Doctor(ctx context.Context, options Options) ([]Finding, error) {
+	// Any mistake in the settings is reported below.
+	settings, _ := config.LoadSettings(options.ConfigDir)
+	asRoot := &doctor{options: options}
+	asRoot.checkRuntime(settings)
+	if err := StateDir(options.StateDir).BecomeOwner(); err != nil {
+		return nil, err
+	}
+
 	d := &doctor{options: options}
+	// The service's user may be able to read less of them.
 	settings, problems := config.LoadSettings(options.ConfigDir)
 	err := withSettings(options, settings, thisNode, func(p *preview) error {
 		d.preview = p
 		d.checkConfiguration(problems)
 		d.checkService(ctx)
 		d.checkDisk()
+		d.checkStorage()
 		d.checkDatabase(ctx)
+		d.checkRegistry(ctx)
+		d.findings = append(d.findings, asRoot.findings...)
 		d.checkTargets(ctx)
 		d.checkClock(ctx)
 		err := d.checkRepositories(ctx)
@@ -134,19 +152,19 @@ func (d *doctor) checkDisk() {
 	)
 	// The state folder may not exist yet.
 	dir := d.options.StateDir
-	var disk unix.Statfs_t
-	for unix.Statfs(dir, &disk) != nil && dir != "/" {
+	var system unix.Statfs_t
+	for unix.Statfs(dir, &system) != nil && dir != "/" {
 		dir = filepath.Dir(dir)
 	}
 
-	free, _ := store.FreeSpace(dir)
+	free, _ := disk.Free(dir)
 	message := fmt.Sprintf("%d MiB are free in %s", free>>20, dir)
 	switch err := unix.Access(dir, unix.W_OK); {
 	case err != nil:
 		message = fmt.Sprintf("%s cannot be written: %v", dir, err)
 		d.add("disk", Failed, message, "run this with sudo, or check the folder's owner and its mount")
-	case free < leastSpace || disk.Files > 0 && disk.Ffree < leastInodes:
-		d.add("disk", Failed, fmt.Sprintf("%s, and %d inodes", message, disk.Ffree), remedy)
+	case free < leastSpace || system.Files > 0 && system.Ffree < leastInodes:
+		d.add("disk", Failed, fmt.Sprintf("%s, and %d inodes", message, system.Ffree), remedy)
 	case free < lowSpace:
 		d.add("disk", Warned, message, remedy)
 	default:

@@ -73,7 +73,11 @@ func withSettings(options Options, settings api.Settings, view viewpoint, use fu
 	}
 	defer os.RemoveAll(scratch)
 
-	objects := config.Load(options.ConfigDir, nil)
+	var dropped string
+	if view == thisNode {
+		dropped = droppedFile(options)
+	}
+	objects := config.LoadWithDropped(options.ConfigDir, dropped)
 	p := &preview{
 		scratch: scratch, objects: objects, settings: config.Complete(settings, objects),
 		targets: map[string]*cluster.Target{},
@@ -90,6 +94,8 @@ func withSettings(options Options, settings api.Settings, view viewpoint, use fu
 	sources.Configure(objects.Credentials, settings)
 	if view == thisNode {
 		sources.ReadAlsoFrom(StateDir(options.StateDir).Private(""))
+	} else {
+		sources.UseDockerLogins()
 	}
 	p.pipeline = &desired.Pipeline{
 		Git: inputs.Mirrors(sources), Sources: sources, Renderer: render.New(options.Version, render.DefaultLimits),

@@ -3,10 +3,8 @@ package store
 import (
 	"errors"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
-	"syscall"
 )
 
 // rename moves a file, and returns once the new name is on disk.
@@ -29,18 +27,6 @@ func DiskUse(path string) (size int64) {
 		}
 	}
 	return size
-}
-
-// FreeSpace returns the bytes that can still be written in a folder, and whether its disk is read-only.
-// If the system cannot tell, it reports no limit, so that the write is tried and gives the real error.
-func FreeSpace(dir string) (free int64, readOnly bool) {
-	const readOnlyFlag = 1
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(dir, &disk); err != nil {
-		return math.MaxInt64, false
-	}
-	free = int64(disk.Bavail) * int64(disk.Bsize) //nolint:gosec,unconvert // The types differ between processors.
-	return free, disk.Flags&readOnlyFlag != 0
 }
 
 // exists tells a missing file from one that cannot be examined.

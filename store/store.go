@@ -16,6 +16,8 @@ import (
 	"fmt"
 	"os"
 	"sync"
+
+	"github.com/reckon-cd/reckon/store/disk"
 )
 
 // FileName is the database's name in the state folder.
@@ -28,7 +30,7 @@ type Store struct {
 	instance          string
 	inventoryVersions inventoryVersions
 	queued, suspect   chan struct{}
-	// freeSpace is FreeSpace, except in tests.
+	// freeSpace is disk.Free, except in tests.
 	freeSpace func(dir string) (free int64, readOnly bool)
 }
 
@@ -44,7 +46,7 @@ func Open(ctx context.Context, path string, clock Clock) (*Store, error) {
 	}
 	db.SetMaxOpenConns(1)
 
-	s := &Store{queued: make(chan struct{}, 1), suspect: make(chan struct{}), freeSpace: FreeSpace}
+	s := &Store{queued: make(chan struct{}, 1), suspect: make(chan struct{}), freeSpace: disk.Free}
 	if err := s.start(ctx, db, path, clock); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, withRemedy(err)), db.Close())
 	}

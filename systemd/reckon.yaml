@@ -25,6 +25,18 @@
 
 # Signed *.bundle files here, or up to two folders below, are imported by themselves.
 #dropFolder: /media
+# With true, such a bundle may also bring and change Applications.
+#dropFolderApps: false
+
+# Serve the images that bundles bring. Then run 'reckon registry configure'.
+#registry: {listen: "127.0.0.1:5050"}
+
+# For 'reckon bundle create --images': images that no manifest shows, and globs of those that come another way.
+#images: {extra: [], skip: []}
+
+# Fetch git, charts and images from the site's own servers. The longest prefix wins.
+#mirrors:
+#- {from: "https://github.com/", to: "https://git.site.example/"}
 
 # Serve /metrics and /healthz.
 #metrics: {listen: "127.0.0.1:9464"}

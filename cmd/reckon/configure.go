@@ -129,7 +129,7 @@ func removeApp(ctx context.Context, c *call) error {
 	if err := request.Check(); err != nil {
 		return err
 	}
-	defined, problems, err := engine.Validate(c.options.ConfigDir)
+	defined, problems, err := engine.Validate(c.options)
 	if err != nil {
 		return err
 	}
@@ -197,7 +197,7 @@ func addRepo(ctx context.Context, c *call) error {
 }
 
 func validate(_ context.Context, c *call) error {
-	defined, problems, err := engine.Validate(c.options.ConfigDir)
+	defined, problems, err := engine.Validate(c.options)
 	if err != nil {
 		return err
 	}

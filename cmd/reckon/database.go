@@ -9,9 +9,9 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
 	"github.com/reckon-cd/reckon/engine"
 	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/disk"
 )
 
 func databaseCommand() *cli.Command {
@@ -65,7 +65,7 @@ func backup(ctx context.Context, c *call) error {
 		return err
 	}
 	c.stderr.end()
-	c.out.Line("Wrote %s (%s)", file, view.Bytes(store.DiskUse(file)))
+	c.out.Line("Wrote %s (%s)", file, disk.Size(store.DiskUse(file)))
 	return nil
 }
 
@@ -117,6 +117,6 @@ func compact(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	c.out.Line("%s went from %s to %s", c.state().Database(), view.Bytes(sizes.Before), view.Bytes(sizes.After))
+	c.out.Line("%s went from %s to %s", c.state().Database(), disk.Size(sizes.Before), disk.Size(sizes.After))
 	return nil
 }

@@ -107,6 +107,9 @@ func status(ctx context.Context, c *call, db *store.Reader) error {
 			return err
 		}
 		c.out.SetConditions(sets)
+		if err := c.noteRefusedBundle(ctx, db, statuses); err != nil {
+			return err
+		}
 	}
 
 	if c.Bool("strict") {
@@ -115,6 +118,18 @@ func status(ctx context.Context, c *call, db *store.Reader) error {
 	}
 	// With no application, --check fails, since nothing has been shown to be Synced.
 	return answer(!c.Bool("check") || len(statuses) > 0 && allSynced(statuses))
+}
+
+// noteRefusedBundle is for a node that waits for its first bundle, and so has no application to show a condition.
+func (c *call) noteRefusedBundle(ctx context.Context, db *store.Reader, statuses []model.Status) error {
+	if len(statuses) > 0 {
+		return nil
+	}
+	last, err := db.Notices(ctx, model.Period{}, 1)
+	if len(last) > 0 && last[0].Type == model.BundleRefused {
+		c.note("%s: %s", model.BundleNotImported, last[0].Message)
+	}
+	return err
 }
 
 func diff(ctx context.Context, c *call, db *store.Reader) error {

@@ -37,6 +37,8 @@ func nodeCommands() []*cli.Command {
 		},
 		{Name: "doctor", Usage: "check the node, and say how to mend it", Action: action(doctor)},
 		bundleCommand(),
+		imagesCommand(),
+		registryCommand(),
 		databaseCommand(),
 		{Name: "share-kubeconfig", Hidden: true, Action: action(shareKubeconfig)},
 		{Name: "manual", Hidden: true, Action: action(manual)},
@@ -65,9 +67,6 @@ func shareKubeconfig(_ context.Context, c *call) error {
 }
 
 func doctor(ctx context.Context, c *call) error {
-	if err := c.state().BecomeOwner(); err != nil {
-		return err
-	}
 	findings, err := engine.Doctor(c.showProgress(ctx), c.options)
 	c.stderr.end()
 	if err != nil {

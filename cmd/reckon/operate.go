@@ -37,6 +37,9 @@ func operateCommands() []*cli.Command {
 			Flags: append(syncFlags(), &cli.StringSliceFlag{
 				Name:  "resource",
 				Usage: "sync only this `KIND/NAME`, and run no hooks; it may be repeated",
+			}, &cli.BoolFlag{
+				Name:  "without-images",
+				Usage: "apply a revision that waits under ImagesMissing",
 			}),
 		},
 		{
@@ -141,6 +144,8 @@ func (c *call) syncRequest() (engine.Sync, error) {
 		Force:   c.Bool("force"),
 		DryRun:  c.Bool("dry-run"),
 		Timeout: c.Duration("timeout"),
+
+		WithoutImages: c.Bool("without-images"),
 	}
 	if r.Force && !r.Prune {
 		return r, errors.New("--force only widens --prune; give both, or neither")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine"
 	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/disk"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -76,7 +77,7 @@ func (c *call) withHistory(ctx context.Context, body readingCommand) error {
 
 func (c *call) unknownApp(name string, recorded []string) error {
 	// The configuration only improves the message, and a reader may have no access to it.
-	defined, _, _ := engine.Validate(c.options.ConfigDir)
+	defined, _, _ := engine.Validate(c.options)
 	if slices.Contains(defined, name) && !c.IsSet("db") {
 		return fmt.Errorf("%s has not been compared yet; start 'reckon daemon', or run 'reckon refresh %[1]s'", name)
 	}
@@ -124,7 +125,7 @@ func (c *call) noteIfStopped(rows int) {
 	if c.IsSet("db") {
 		return
 	}
-	if free, readOnly := store.FreeSpace(c.options.StateDir); readOnly || free < minFreeSpace {
+	if free, readOnly := disk.Free(c.options.StateDir); readOnly || free < minFreeSpace {
 		c.note("The disk of %s is full or read-only. "+
 			"Nothing is recorded or synced meanwhile, so this may be old.", c.state())
 	}

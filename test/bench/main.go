@@ -44,6 +44,7 @@ var scenarios = map[string]func(*bench){
 	"pods":    (*bench).pods,
 	"history": (*bench).history,
 	"soak":    (*bench).soak,
+	"images":  (*bench).images,
 }
 
 func main() {

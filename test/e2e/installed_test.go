@@ -185,6 +185,7 @@ func TestInstalledAsTheWalkThroughSays(t *testing.T) {
 	s := newSite(t)
 	bundler, m := s.bundler(), s.boot()
 	m.startK3s()
+	m.sh(`printf '[Service]\nType=oneshot\nExecStart=/bin/true\n' >/etc/systemd/system/k3s.service`)
 	m.sh(`printf '#!/bin/sh\nexec "$@"\n' >/usr/local/bin/sudo; chmod +x /usr/local/bin/sudo; mkdir -p /media/stick`)
 	s.ok(os.Symlink(filepath.Join(m.root, "media/stick"), bundler.path("stick")))
 	bundler.runProgram("cp", releaseFile("reckon-linux-amd64"), "reckon")
@@ -194,11 +195,11 @@ func TestInstalledAsTheWalkThroughSays(t *testing.T) {
 		"https://git.example.com/site.git", s.repoURL(),
 		"--namespace shop", "--namespace "+s.ns,
 	)
-	check.Equal(t, "blocks of commands", len(blocks), 6)
+	check.Equal(t, "blocks of commands", len(blocks), 5)
 
 	// Each block that runs off the node follows a commit whose value is the block's number.
-	valueAfterBlock := map[int]string{1: "0", 3: "2", 5: "5"}
-	for i, onNode := range []bool{false, true, false, true, true, false} {
+	valueAfterBlock := map[int]string{1: "0", 3: "2", 4: "4"}
+	for i, onNode := range []bool{false, true, false, true, false} {
 		script := ours.Replace(blocks[i][1])
 		if onNode {
 			t.Log(m.sh(script))

@@ -1,16 +1,11 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/opencontainers/go-digest"
 
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
@@ -26,7 +21,7 @@ func TestWithRealPods(t *testing.T) {
 		"each cause is found and remembered": testEachCauseIsFoundAndRemembered,
 		"a failed hook's log is kept":        testAFailedHooksLogIsKeptWithoutItsSecrets,
 		"a bad release rolls itself back":    testABadReleaseRollsItselfBackAcrossARestart,
-		"the node pulls from a mirror":       testTheNodePullsFromAMirror,
+		"an image on the node is enough":     testAnImageThatTheNodeHasIsNotWaitedFor,
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) { test(newPodSite(t, node)) })
@@ -166,33 +161,4 @@ func testACanaryIsJudgedByItsAnswers(s *podSite) {
 	s.untilHas("deployments/web", "status.replicas", "")
 
 	check.Equal(s, "what customers got", customers.seen(), []string{"version 1", "version 2"})
-}
-
-func testTheNodePullsFromAMirror(s *podSite) {
-	registry := s.ns + ".lab.invalid"
-	built := check.Must(lab.BuildImage(registry+"/greet:1", []string{"echo", "pulled"}, nil))(s)
-	mirror := s.serve(registryOf(built))
-	hosts := fmt.Sprintf("[host.%q]\ncapabilities = ['pull', 'resolve']\n", mirror.URL)
-	s.ok(lab.Files{registry + "/hosts.toml": hosts}.Write(s.node.HostsDir))
-
-	s.create("jobs", job("greet", built.Name))
-	check.Equal(s, "the log", s.podLog(s.awaitPod("greet", "status.phase", "Succeeded")), "pulled\n")
-
-	images := func() string { return check.Must(s.node.Ctr(s.Context(), "images", "list", "--quiet"))(s) }
-	check.Contains(s, images(), built.Name)
-	check.Must(s.node.Ctr(s.Context(), "images", "remove", built.Name))(s)
-	check.Lacks(s, images(), built.Name)
-}
-
-// registryOf serves one image, whatever name and tag are asked for.
-func registryOf(built *lab.Image) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		wanted := digest.Digest(path.Base(r.URL.Path))
-		if strings.Contains(r.URL.Path, "/manifests/") {
-			wanted = built.Manifest.Digest
-			w.Header().Set("Content-Type", built.Manifest.MediaType)
-		}
-		w.Header().Set("Docker-Content-Digest", wanted.String())
-		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(built.Blobs[wanted]))
-	}
 }

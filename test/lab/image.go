@@ -15,9 +15,9 @@ import (
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// Image is an OCI image for this machine's architecture.
+// Image is an OCI image.
 type Image struct {
-	Name string
+	Name, Architecture string
 	// Manifest has the media type, digest and size of the image's manifest.
 	Manifest oci.Descriptor
 	// Blobs holds the manifest, the configuration and the layers.
@@ -29,12 +29,17 @@ type Image struct {
 //
 // containerd does not complete the name of an imported image, so give it in full, as in "lab.invalid/till:1".
 func BuildImage(name string, command []string, files Files) (*Image, error) {
-	image := &Image{Name: name, Blobs: map[digest.Digest][]byte{}}
+	return BuildImageFor(runtime.GOARCH, name, command, files)
+}
+
+// BuildImageFor is BuildImage for an image that claims to be of an architecture. Its programs are this machine's.
+func BuildImageFor(architecture, name string, command []string, files Files) (*Image, error) {
+	image := &Image{Name: name, Architecture: architecture, Blobs: map[digest.Digest][]byte{}}
 	layers, err := image.addLayers(files)
 	if err != nil {
 		return nil, err
 	}
-	config, err := image.addJSON(oci.MediaTypeImageConfig, imageConfig(name, command, layers))
+	config, err := image.addJSON(oci.MediaTypeImageConfig, image.config(command, layers))
 	if err != nil {
 		return nil, err
 	}
@@ -48,15 +53,15 @@ func BuildImage(name string, command []string, files Files) (*Image, error) {
 	return image, err
 }
 
-func imageConfig(name string, command []string, layers []oci.Descriptor) oci.Image {
+func (i *Image) config(command []string, layers []oci.Descriptor) oci.Image {
 	config := oci.Image{
-		Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH},
+		Platform: oci.Platform{OS: "linux", Architecture: i.Architecture},
 		RootFS:   oci.RootFS{Type: "layers"},
 		Config: oci.ImageConfig{
 			Cmd: command,
 			Env: []string{"PATH=/bin"},
 			// The kubelet takes two images with the same configuration for one, so the name is part of it.
-			Labels: map[string]string{oci.AnnotationTitle: name},
+			Labels: map[string]string{oci.AnnotationTitle: i.Name},
 		},
 	}
 	// The layers are not compressed, so the digest of each is also that of its content.

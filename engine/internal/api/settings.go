@@ -13,21 +13,25 @@ import (
 
 // Settings holds what applies to the whole node. The JSON names are the keys of reckon.yaml.
 type Settings struct {
-	Kubeconfig    string          `json:"kubeconfig"`
-	Schedules     Schedules       `json:"schedules"`
-	Watch         bool            `json:"watch"`
-	Offline       bool            `json:"offline"`
-	History       History         `json:"history"`
-	AutoRollback  Deadline        `json:"autoRollback"`
-	Metrics       MetricsSettings `json:"metrics"`
-	Trust         Trust           `json:"trust"`
-	DropFolder    string          `json:"dropFolder"`
-	Notifications []Webhook       `json:"notifications"`
-	Passthrough   []string        `json:"passthrough"`
-	AllowHosts    []string        `json:"allowHosts"`
-	Canary        CanarySettings  `json:"canary"`
-	Secrets       Secrets         `json:"secrets"`
-	Plugins       PluginSettings  `json:"plugins"`
+	Kubeconfig     string           `json:"kubeconfig"`
+	Schedules      Schedules        `json:"schedules"`
+	Watch          bool             `json:"watch"`
+	Offline        bool             `json:"offline"`
+	History        History          `json:"history"`
+	AutoRollback   Deadline         `json:"autoRollback"`
+	Metrics        MetricsSettings  `json:"metrics"`
+	Trust          Trust            `json:"trust"`
+	DropFolder     string           `json:"dropFolder"`
+	DropFolderApps bool             `json:"dropFolderApps"`
+	Mirrors        Mirrors          `json:"mirrors"`
+	Registry       RegistrySettings `json:"registry"`
+	Images         ImageSettings    `json:"images"`
+	Notifications  []Webhook        `json:"notifications"`
+	Passthrough    []string         `json:"passthrough"`
+	AllowHosts     []string         `json:"allowHosts"`
+	Canary         CanarySettings   `json:"canary"`
+	Secrets        Secrets          `json:"secrets"`
+	Plugins        PluginSettings   `json:"plugins"`
 
 	// IgnoreIndexDigests lists the chart repositories whose archives need not match the digests in their index.
 	IgnoreIndexDigests []RepoURL `json:"ignoreIndexDigests"`
@@ -64,6 +68,21 @@ type History struct {
 type MetricsSettings struct {
 	Listen string `json:"listen"`
 }
+
+// RegistrySettings says where the node serves the images that bundles have brought.
+type RegistrySettings struct {
+	Listen string `json:"listen"`
+}
+
+// ImageSettings corrects the list of images that the manifests give.
+type ImageSettings struct {
+	// Extra lists images that no manifest shows, and Skip globs of those that reach the node another way.
+	Extra []string `json:"extra"`
+	Skip  []string `json:"skip"`
+}
+
+// WaitsForImages reports whether the node's own registry is the only one that its cluster can pull from.
+func (s Settings) WaitsForImages() bool { return s.Offline && s.Registry.Listen != "" }
 
 // CanarySettings holds the defaults of canaries.
 type CanarySettings struct {

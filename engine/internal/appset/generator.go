@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -17,6 +18,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -29,6 +31,9 @@ type Generator struct {
 	pipeline *desired.Pipeline
 	// home is where a plugin's settings may be.
 	home *cluster.Target
+	// reads is complete only once a generation has succeeded.
+	reads        source.Reads
+	hasSucceeded atomic.Bool
 
 	// turn guards the rest.
 	turn  schedule.Lock
@@ -67,9 +72,13 @@ func (g *Generator) Generate(ctx context.Context, config *Config, req schedule.R
 
 	if g.outdated(ctx, config, req) {
 		progress.Report(ctx, "generating %s", config.Name())
-		now := g.run(ctx, config, req.At)
+		now := g.run(g.reads.Begin(ctx), config, req.At)
 		if ctx.Err() != nil {
 			return Generation{Err: context.Cause(ctx)}
+		}
+		if now.Err == nil {
+			g.reads.Settle()
+			g.hasSucceeded.Store(true)
 		}
 		now.version = g.last.version
 		if !sameResult(g.last, now) {

@@ -197,6 +197,11 @@ func (s *Set) reconcileUntilDone(
 	}
 }
 
+// Reads lists the git mirrors that the generators read. known is false until they have succeeded in this process.
+func (s *Set) Reads() (paths []string, known bool) {
+	return s.generator.reads.All(), s.generator.hasSucceeded.Load() || s.Config().Removal != nil
+}
+
 // generate runs the generators, unless the set is being removed.
 func (s *Set) generate(ctx context.Context, req schedule.Request) (*Config, Generation) {
 	def := s.definition.Load()

@@ -1,4 +1,4 @@
-// Package bundle reads and writes the file that carries sources across an air gap.
+// Package bundle reads and writes the file that carries sources and images across an air gap.
 //
 // A bundle is a tar file: manifest.json, manifest.sum, manifest.sig if it is
 // signed, and then each part under blobs/, named by its SHA-256. The manifest
@@ -6,14 +6,22 @@
 package bundle
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Format is the version that this release writes, and the newest that it reads.
-const Format = 1
+// The versions of the format. A bundle gets the oldest that can hold it, so that older nodes read what they can.
+const (
+	// sourcesFormat has sources and configuration.
+	sourcesFormat = 1
+	// imagesFormat adds container images, which a node of the first release would silently leave out.
+	imagesFormat = 2
+	newestFormat = imagesFormat
+)
 
 const (
 	manifestName  = "manifest.json"
@@ -27,9 +35,10 @@ const (
 
 // Manifest says what a bundle holds.
 type Manifest struct {
-	Format       int          `json:"format"`
-	CreatedAt    model.Time   `json:"createdAt"`
-	Applications []string     `json:"applications"`
+	Format       int        `json:"format"`
+	CreatedAt    model.Time `json:"createdAt"`
+	Applications []string   `json:"applications"`
+	// Images lists those that the applications name, as they are written, whether or not they are carried.
 	Images       []string     `json:"images"`
 	Repositories []Repository `json:"repositories"`
 	Charts       []Chart      `json:"charts"`
@@ -39,6 +48,43 @@ type Manifest struct {
 	Config string `json:"config"`
 	// Parts holds the size of each part by its digest. A part that an earlier bundle carried is left out.
 	Parts map[string]int64 `json:"parts"`
+
+	// The first release does not know the rest, and ignores it in a bundle of format 1.
+
+	// Follows is the bundle that this one leaves out the content of.
+	Follows Predecessor `json:"follows,omitzero"`
+	// PieceSize is the size of each file but the last, if the bundle is split.
+	PieceSize int64 `json:"pieceSize,omitempty"`
+	// Carried holds the images that the node has once it has imported the bundle.
+	Carried []Image `json:"carried,omitempty"`
+	// Platforms lists those that images were asked for, by this bundle or by the one that it follows.
+	Platforms []string `json:"platforms,omitempty"`
+	// EarlierContent is the image content of the bundle that this one follows, if this one carries no images.
+	// It lets the next bundle leave that out too.
+	EarlierContent map[string]int64 `json:"earlierContent,omitempty"`
+	// SkippedImages holds the globs of the images that reach the node another way.
+	SkippedImages []string `json:"skippedImages,omitempty"`
+}
+
+// Predecessor is an earlier bundle.
+type Predecessor struct {
+	// ID is the digest of its manifest, and Name the name that its file had.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// Lacks returns the error for a node that does not have something which the bundle leaves out.
+func (m Manifest) Lacks(what string) error {
+	const format = "this node lacks %s, which the bundle builds on; import %s first, or make a bundle without --since"
+	return fmt.Errorf(format, what, cmp.Or(m.Follows.Name, "the earlier bundle"))
+}
+
+// leastFormat is the oldest format that can hold the bundle.
+func (m Manifest) leastFormat() int {
+	if len(m.Carried) > 0 {
+		return imagesFormat
+	}
+	return sourcesFormat
 }
 
 // Repository holds some commits of one git repository, with all their files.
@@ -82,5 +128,8 @@ func (m Manifest) digests() []string {
 	if m.Config != "" {
 		all = append(all, m.Config)
 	}
-	return all
+	for _, image := range m.Carried {
+		all = append(all, image.digests()...)
+	}
+	return slices.AppendSeq(all, maps.Keys(m.EarlierContent))
 }

@@ -3,6 +3,7 @@ package bundle
 import (
 	"archive/tar"
 	"bytes"
+	"io"
 	"strings"
 	"testing"
 
@@ -17,15 +18,17 @@ func smallBundle(t testing.TB) (Manifest, []byte) {
 	check.OK(t, err)
 
 	m := Manifest{
-		Format:       Format,
+		Format:       sourcesFormat,
 		Applications: []string{"shop"},
 		Charts:       []Chart{{Name: "door", Digest: digest}},
 		Parts:        map[string]int64{digest: size},
 	}
 	var file bytes.Buffer
-	check.OK(t, Write(&file, m, parts, func([]byte) ([]byte, error) { return []byte("a signature"), nil }))
+	check.OK(t, Write(&file, m, parts.Path, func([]byte) ([]byte, error) { return []byte("a signature"), nil }))
 	return m, file.Bytes()
 }
+
+func everyPart(string) bool { return true }
 
 // handMade returns a bundle with any text as its manifest, a valid checksum, and one more entry.
 func handMade(t *testing.T, manifest, entry string) []byte {
@@ -47,7 +50,7 @@ func TestABundleGivesWhatWasWritten(t *testing.T) {
 	check.Equal(t, "the manifest", r.Manifest, want)
 
 	into := folder(t)
-	check.OK(t, r.Extract(into))
+	check.OK(t, r.Extract(into, everyPart, io.Discard))
 	checkHasParts(t, want, into)
 
 	r = check.Must(Open(bytes.NewReader(file)))(t)
@@ -65,8 +68,9 @@ func TestADamagedBundleIsRefused(t *testing.T) {
 		"no end marker":          {good[:len(good)-1024], "it is truncated"},
 		"a changed manifest":     {edited("shop", "till"), "its manifest does not match its checksum"},
 		"a changed part":         {edited("a chart", "a cheat"), "does not match its checksum"},
-		"a newer format":         {handMade(t, `{"format": 2, "parts": []}`, "a"), "upgrade reckon first"},
+		"a newer format":         {handMade(t, `{"format": 3, "parts": []}`, "a"), "upgrade reckon first"},
 		"a path for a digest":    {handMade(t, `{"config": "../a"}`, "a"), "its manifest is malformed"},
+		"a path for a layer":     {handMade(t, `{"carried": [{"digest": "../a"}]}`, "a"), "its manifest is malformed"},
 		"an entry that escapes":  {handMade(t, `{}`, "../a"), "a path that escapes"},
 		"an entry that is extra": {handMade(t, `{}`, "a"), "its manifest does not list"},
 	}
@@ -74,7 +78,7 @@ func TestADamagedBundleIsRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, err := Open(bytes.NewReader(tt.file))
 			if err == nil {
-				err = r.Extract(folder(t))
+				err = r.Extract(folder(t), everyPart, io.Discard)
 			}
 			check.Fails(t, err, tt.want)
 		})

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/sha1"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,7 +34,7 @@ func folder(t *testing.T) Parts {
 func checkExtract(t *testing.T, r *Reader) {
 	t.Helper()
 	into := folder(t)
-	if err := r.Extract(into); err == nil {
+	if err := r.Extract(into, everyPart, io.Discard); err == nil {
 		checkHasParts(t, r.Manifest, into)
 	}
 }

@@ -18,6 +18,13 @@ import (
 // ErrNotBundle means that a file is not one of reckon's bundles.
 var ErrNotBundle = errors.New("it is not a bundle; make one with 'reckon bundle create' or 'git bundle create'")
 
+const (
+	// blockSize is the size of a header in a tar file, and what the size of each entry is rounded up to.
+	blockSize = 512
+	// A whole tar file ends with endMarkerSize zero bytes. The tar package reports io.EOF even if they are missing.
+	endMarkerSize = 2 * blockSize
+)
+
 var errTruncated = errors.New("it is truncated; copy it again")
 
 func altered(what string) error {
@@ -89,9 +96,9 @@ func parseManifest(text []byte) (Manifest, error) {
 	var m Manifest
 	err := json.Unmarshal(text, &m)
 	// The format is checked first, because a newer manifest may not decode.
-	if m.Format > Format {
+	if m.Format > newestFormat {
 		const format = "it is from a newer release (format %d, this one reads %d); upgrade reckon first"
-		return Manifest{}, fmt.Errorf(format, m.Format, Format)
+		return Manifest{}, fmt.Errorf(format, m.Format, newestFormat)
 	}
 	// Digests become file names, so any other text could name a path outside the folder of parts.
 	invalid := func(digest string) bool { return !validDigest.MatchString(digest) }
@@ -115,9 +122,6 @@ func (r *Reader) readIfNext(name string) ([]byte, error) {
 
 // advance moves to the next entry.
 func (r *Reader) advance() error {
-	// A whole tar file ends with this many zero bytes. The tar package reports io.EOF even if they are missing.
-	const endMarkerSize = 1024
-
 	before := r.source.count
 	entry, err := r.archive.Next()
 	r.entry = entry
@@ -139,27 +143,48 @@ func (r *Reader) Signer(keys trust.Keys) (string, error) {
 	return keys.Verify(trust.Bundle, r.manifestText, r.signature)
 }
 
-// Extract checks every part, and puts it in a folder.
-func (r *Reader) Extract(into Parts) error {
+// leastSize is the size of the whole bundle, less what a tar file needs extra for an entry of 8 GiB or more.
+// It must be called before any part is read.
+func (r *Reader) leastSize() int64 {
+	padded := func(size int64) int64 { return (size + blockSize - 1) / blockSize * blockSize }
+	if r.entry == nil {
+		return r.source.count
+	}
+	// The header of the first part has been read already.
+	total := r.source.count - blockSize + endMarkerSize
+	for _, size := range r.Parts {
+		total += blockSize + padded(size)
+	}
+	return total
+}
+
+// Extract checks every part, and puts those that are wanted in a folder. It copies what it reads to meter.
+func (r *Reader) Extract(into Parts, wanted func(digest string) bool, meter io.Writer) error {
 	missing := maps.Clone(r.Parts)
 	for r.entry != nil {
 		name := r.entry.Name
-		wanted := strings.TrimPrefix(name, blobPrefix)
-		if size, listed := missing[wanted]; !listed || size != r.entry.Size {
+		expected := strings.TrimPrefix(name, blobPrefix)
+		if size, listed := missing[expected]; !listed || size != r.entry.Size {
 			return altered(fmt.Sprintf("its manifest does not list %q", name))
 		}
 
-		digest, _, err := into.addFrom(r.archive)
+		var digest string
+		var err error
+		if content := io.TeeReader(r.archive, meter); wanted(expected) {
+			digest, _, err = into.addFrom(content)
+		} else {
+			digest, err = digestOf(content)
+		}
 		switch {
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return errTruncated
 		case err != nil:
 			return err
-		case digest != wanted:
+		case digest != expected:
 			return altered(name + " does not match its checksum")
 		}
 
-		delete(missing, wanted)
+		delete(missing, expected)
 		if err := r.advance(); err != nil {
 			return err
 		}

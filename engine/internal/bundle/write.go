@@ -2,7 +2,9 @@ package bundle
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"maps"
@@ -13,19 +15,29 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/trust"
 )
 
-// Write writes a bundle. If sign is nil, the bundle is not signed.
-func Write(out io.Writer, m Manifest, parts Parts, sign trust.Signer) error {
-	w := writer{archive: tar.NewWriter(out), modTime: m.CreatedAt.Std().Truncate(time.Second)}
-	m.Format = Format
+// Write writes a bundle. pathOf returns the file of a part. If sign is nil, the bundle is not signed.
+func Write(out io.Writer, m Manifest, pathOf func(digest string) string, sign trust.Signer) error {
+	buffered := bufio.NewWriterSize(out, bufferSize)
+	w := writer{archive: tar.NewWriter(buffered), modTime: m.CreatedAt.Std().Truncate(time.Second)}
+	m.Format = m.leastFormat()
 	if err := w.addManifest(m, sign); err != nil {
 		return err
 	}
-	for _, digest := range slices.Sorted(maps.Keys(m.Parts)) {
-		if err := w.addFile(blobPrefix+digest, m.Parts[digest], parts.Path(digest)); err != nil {
+	for _, digest := range m.partsInOrder() {
+		if err := w.addFile(blobPrefix+digest, m.Parts[digest], pathOf(digest)); err != nil {
 			return err
 		}
 	}
-	return w.archive.Close()
+	return cmp.Or(w.archive.Close(), buffered.Flush())
+}
+
+// partsInOrder puts the configuration first, so that it can be looked at without reading the images.
+func (m Manifest) partsInOrder() []string {
+	digests := slices.Sorted(maps.Keys(m.Parts))
+	if i := slices.Index(digests, m.Config); i >= 0 {
+		digests = slices.Insert(slices.Delete(digests, i, i+1), 0, m.Config)
+	}
+	return digests
 }
 
 type writer struct {

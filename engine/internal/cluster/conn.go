@@ -61,6 +61,7 @@ type Conn struct {
 	cancel   context.CancelFunc
 
 	ready        schedule.Shared[time.Time]
+	images       schedule.Shared[Images]
 	capabilities schedule.Shared[model.Capabilities]
 	// cached needs no lock, since only refreshCapabilities uses it and those calls never overlap.
 	cached cachedCapabilities

@@ -30,6 +30,8 @@ type Objects struct {
 	Problems api.Problems
 	// Good holds each file as it last parsed. Pass it to the next Load.
 	Good Files
+	// DroppedFile, if set, is where the objects of a dropped bundle may be; see bundled.go.
+	DroppedFile string
 	// allGood is set if Good is exactly what was in the folder.
 	allGood bool
 }
@@ -66,35 +68,35 @@ func (o *Objects) Names() []string {
 // Load reads the conf.d of a configuration folder. good holds each file as it last parsed, and may be nil.
 func Load(dir string, good Files) *Objects { return (&Objects{Good: good}).Reload(dir) }
 
+// LoadWithDropped is Load for a node that may have the objects of a dropped bundle in a file.
+func LoadWithDropped(dir, droppedFile string) *Objects {
+	return (&Objects{DroppedFile: droppedFile}).Reload(dir)
+}
+
 // Reload reads conf.d again. It returns o itself if nothing has changed.
 func (o *Objects) Reload(dir string) *Objects {
 	files, failures := readFolder(Folder(dir), o.Good)
-	if len(failures) == 0 && o.isCurrent(files) {
+	dropped, droppedFailures := o.readDroppedFile()
+	if len(dropped)+len(droppedFailures) > 0 {
+		delete(files, BundleFile(dir))
+	}
+	if len(failures)+len(droppedFailures) == 0 && o.isCurrent(files, dropped) {
 		return o
 	}
+
 	l := newLoader()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		problem := l.addFile(name, files[name])
-		switch {
-		case problem == nil:
-			l.objects.Good[name] = files[name]
-		case problem.Severity == api.Warning && o.Good[name] == nil:
-			// An empty file is only worth a warning if it never defined anything.
-			l.report(*problem)
-		default:
-			problem.Severity = api.Error
-			failures = append(failures, *problem)
-		}
-	}
-	for _, failure := range failures {
-		l.addLastGood(failure, o.Good)
-	}
-	l.objects.allGood = len(failures) == 0 && len(files) == len(l.objects.Good)
+	l.objects.DroppedFile = o.DroppedFile
+	allRead := l.addFiles(files, failures, o.Good)
+	// It comes after the last good versions too, so that a slip in the node's own file does not hand an object to it.
+	allRead = l.addFiles(dropped, droppedFailures, o.Good) && allRead
+	l.objects.allGood = allRead && len(files)+len(dropped) == len(l.objects.Good)
 	return l.finish()
 }
 
 // isCurrent reports whether loading some files would give the same objects again.
-func (o *Objects) isCurrent(files Files) bool {
+func (o *Objects) isCurrent(own, dropped Files) bool {
+	files := maps.Clone(own)
+	maps.Copy(files, dropped)
 	return o.allGood && maps.EqualFunc(files, o.Good, bytes.Equal) && !slices.ContainsFunc(o.Targets, serverChanged)
 }
 

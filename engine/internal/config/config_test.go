@@ -170,13 +170,20 @@ func TestTheDeadlineOfARollback(t *testing.T) {
 
 func TestMistakesInTheSettings(t *testing.T) {
 	tests := map[string]string{
-		"shedules: {}":                   `1: shedules: unknown key; did you mean "schedules"?`,
-		"history: {keep: forever}":       `history.keep: "forever" is not a length of time`,
-		"autoRollback: true":             `autoRollback: "true" is not a deadline`,
-		"autoRollback: 600":              `write one of a second or more, such as 10m`,
-		"history: {maxSize: big}":        "write it like 256Mi",
-		"passthrough: [canary]":          `did you mean "Canary"?`,
-		"watch: true\n---\nwatch: false": "3: a second document",
+		"shedules: {}":                      `1: shedules: unknown key; did you mean "schedules"?`,
+		"history: {keep: forever}":          `history.keep: "forever" is not a length of time`,
+		"autoRollback: true":                `autoRollback: "true" is not a deadline`,
+		"autoRollback: 600":                 `write one of a second or more, such as 10m`,
+		"history: {maxSize: big}":           "write it like 256Mi",
+		"passthrough: [canary]":             `did you mean "Canary"?`,
+		`registry: {listen: ":5050"}`:       "is not on loopback",
+		"registry: {listen: localhost}":     "is not an address with a port",
+		"images: {extra: [Till]}":           "images.extra[0]: \"Till\" is not the name of an image",
+		"images: {skip: ['[']}":             "is not a glob",
+		"mirrors: [{from: docker.io/}]":     "mirrors[0].to: is not the start of an address",
+		"mirrors: [{from: docker.io/*}]":    "has no wildcard",
+		"mirrors: [{to: 'https://a:b@c/'}]": "has a login in it",
+		"watch: true\n---\nwatch: false":    "3: a second document",
 	}
 	for text, want := range tests {
 		_, problems := parseSettings("reckon.yaml", []byte(text))

@@ -18,6 +18,8 @@ type loader struct {
 	objects *Objects
 	// defined holds the first definition of each name, so that a second can be refused.
 	defined map[objectID]definition
+	// seen holds every object so far, of whatever kind, so that those of a dropped bundle can give way.
+	seen map[objectID]bool
 	// stale is set while the last good version of a file is read in its place. It says what is wrong with the file.
 	stale *api.Problem
 	// singleFile is set if other files, which are not read, may define what this one names.
@@ -39,6 +41,7 @@ func newLoader() *loader {
 	return &loader{
 		objects: &Objects{Good: Files{}, Projects: api.Projects{}, NodeConfig: argocd.NewNodeConfig()},
 		defined: map[objectID]definition{},
+		seen:    map[objectID]bool{},
 	}
 }
 
@@ -49,10 +52,36 @@ func (l *loader) report(problems ...api.Problem) {
 	}
 }
 
+// addFiles adds the objects of some files, and then the last good version of each file that has failed, to be read or
+// here. It reports whether none has.
+func (l *loader) addFiles(files Files, failures api.Problems, good Files) bool {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		problem := l.addFile(name, files[name])
+		switch {
+		case problem == nil:
+			l.objects.Good[name] = files[name]
+		case problem.Severity == api.Warning && good[name] == nil:
+			// An empty file is only worth a warning if it never defined anything.
+			l.report(*problem)
+		default:
+			problem.Severity = api.Error
+			failures = append(failures, *problem)
+		}
+	}
+	for _, failure := range failures {
+		l.addLastGood(failure, good)
+	}
+	return len(failures) == 0
+}
+
 // addFile adds a file's objects, or says why it defines none.
 func (l *loader) addFile(name string, data []byte) *api.Problem {
 	docs, problem := documents(name, data)
 	for _, doc := range docs {
+		if name == l.objects.DroppedFile && l.seen[idOf(doc)] {
+			continue
+		}
+		l.seen[idOf(doc)] = true
 		d := decode.NewFor(name, doc)
 		l.addObject(d, doc)
 		l.report(d.Problems...)

@@ -28,11 +28,10 @@ func (o *Objects) WritePortable(w io.Writer) error {
 			if !isPortable(doc) {
 				continue
 			}
-			text, err := yaml.Marshal(portableCopy(doc.Node))
+			text, err := portableText(doc)
 			if err != nil {
 				return err
 			}
-			text = credentialsInURL.ReplaceAll(text, []byte("$1://"))
 			if _, err := fmt.Fprintf(w, "---\n%s", text); err != nil {
 				return err
 			}
@@ -41,9 +40,14 @@ func (o *Objects) WritePortable(w io.Writer) error {
 	return nil
 }
 
-// FirstNotPortable returns the kind and name of the first object in a file that WritePortable would leave out. It
+func portableText(doc decode.Document) ([]byte, error) {
+	text, err := yaml.Marshal(portableCopy(doc.Node))
+	return credentialsInURL.ReplaceAll(text, []byte("$1://")), err
+}
+
+// firstNotPortable returns the kind and name of the first object in a file that WritePortable would leave out. It
 // returns "" if there is none. A file that does not parse defines nothing, and so has none.
-func FirstNotPortable(name string, data []byte) string {
+func firstNotPortable(name string, data []byte) string {
 	docs, _ := documents(name, data)
 	for _, doc := range docs {
 		if !isPortable(doc) {

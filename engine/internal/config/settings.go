@@ -86,6 +86,7 @@ func parseSettings(file string, data []byte) (api.Settings, api.Problems) {
 	checkHistory(d, settings.History)
 	readTrust(d, &settings)
 	checkMetrics(d, settings.Metrics)
+	checkAirgap(d, settings)
 	checkNotifications(d, settings.Notifications)
 	checkVault(d, settings.Secrets.Vault)
 	if settings.Plugins.Timeout == 0 {

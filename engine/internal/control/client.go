@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/store/model"
@@ -49,7 +50,29 @@ func (c *Client) Suspend(ctx context.Context, r Suspend) ([]model.Status, error)
 
 // Import implements Operator.
 func (c *Client) Import(ctx context.Context, r Import) (Imported, error) {
-	return post[Imported](ctx, c, routeImport, r)
+	if r.Content == nil {
+		return post[Imported](ctx, c, routeImport, r)
+	}
+	content := &faultNoter{Reader: r.Content}
+	imported, err := postWith[Imported](ctx, c, routeUpload, r, content)
+	if fault := content.fault.Load(); err != nil && fault != nil {
+		return imported, fmt.Errorf("%s was not imported: %w; check the file and its disk", r.Name, *fault)
+	}
+	return imported, err
+}
+
+// faultNoter remembers why an upload could not be read. To the daemon that looks like a lost connection.
+type faultNoter struct {
+	io.Reader
+	fault atomic.Pointer[error]
+}
+
+func (f *faultNoter) Read(p []byte) (int, error) {
+	n, err := f.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		f.fault.Store(&err)
+	}
+	return n, err
 }
 
 // Canary implements Operator.
@@ -83,12 +106,21 @@ func (c *Client) Compact(ctx context.Context, r Compact) (Compacted, error) {
 }
 
 func post[Result any](ctx context.Context, c *Client, path string, request any) (Result, error) {
+	return postWith[Result](ctx, c, path, request, nil)
+}
+
+// postWith sends an upload after the request, unless that is nil.
+func postWith[Result any](ctx context.Context, c *Client, path string, request any, upload io.Reader) (Result, error) {
 	var zero Result
-	body, err := json.Marshal(request)
+	text, err := json.Marshal(request)
 	if err != nil {
 		return zero, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://reckon"+path, bytes.NewReader(body))
+	var body io.Reader = bytes.NewReader(append(text, '\n'))
+	if upload != nil {
+		body = io.MultiReader(body, upload)
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://reckon"+path, body)
 	if err != nil {
 		return zero, err
 	}

@@ -2,12 +2,14 @@
 //
 // Each route takes a JSON request by POST. The response is a stream of JSON
 // lines: any number with "progress", then one with "result" or "error".
+// In an upload, the request is followed by a newline and the bytes of the bundle.
 package control
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"time"
 
@@ -46,8 +48,10 @@ type Sync struct {
 	// RollbackTo, if set, is the sync whose render is applied instead.
 	RollbackTo int64 `json:"rollbackTo"`
 	// RollbackToHealthy applies the last render that was Healthy before the present one.
-	RollbackToHealthy bool          `json:"rollbackToHealthy"`
-	Timeout           time.Duration `json:"timeoutNanos"`
+	RollbackToHealthy bool `json:"rollbackToHealthy"`
+	// WithoutImages applies a revision that waits under ImagesMissing.
+	WithoutImages bool          `json:"withoutImages,omitempty"`
+	Timeout       time.Duration `json:"timeoutNanos"`
 }
 
 // Suspend stops an application's automation for a time, or indefinitely if For is zero.
@@ -118,13 +122,16 @@ type Import struct {
 	Name  string `json:"name"`
 	Repo  string `json:"repo"`
 	Force bool   `json:"force"`
+	// Content, if set, is read in place of Path. The service may be able to read neither a stick nor a user's home.
+	Content io.Reader `json:"-"`
 }
 
 // Imported says what an import changed. Config is the bundle's part of conf.d.
 type Imported struct {
-	Changes []string `json:"changes"`
-	Signer  string   `json:"signer"`
-	Config  []byte   `json:"config"`
+	Changes  []string `json:"changes"`
+	Warnings []string `json:"warnings,omitempty"`
+	Signer   string   `json:"signer"`
+	Config   []byte   `json:"config"`
 }
 
 // Compact applies the retention now, and writes the database afresh.
@@ -140,6 +147,7 @@ const (
 	routeSuspend = "/v1/suspend"
 	routeCanary  = "/v1/canaries"
 	routeImport  = "/v1/bundle/import"
+	routeUpload  = "/v1/bundle/upload"
 	routeCompact = "/v1/db/compact"
 	routeRefresh = "/v1/refresh"
 	routeSync    = "/v1/sync"

@@ -1,10 +1,12 @@
 package control
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -18,8 +20,10 @@ import (
 const (
 	readHeaderTimeout = 10 * time.Second
 	// shutdownGrace is how long a stopping server waits for the requests in flight.
-	shutdownGrace  = 5 * time.Second
-	maxRequestSize = 1 << 20
+	shutdownGrace    = 5 * time.Second
+	maxRequestSize   = 1 << 20
+	uploadBufferSize = 64 << 10
+	responseType     = "application/x-ndjson"
 )
 
 // Serve answers on the socket until stop is called. Requests in flight are cancelled when ctx ends.
@@ -50,6 +54,7 @@ func routes(operator Operator) *http.ServeMux {
 	route(mux, routeSync, operator.Sync)
 	route(mux, routeSuspend, operator.Suspend)
 	route(mux, routeImport, operator.Import)
+	mux.Handle("POST "+routeUpload, uploadHandler(operator.Import))
 	route(mux, routeCanary, operator.Canary)
 	route(mux, routeWait, operator.Wait)
 	route(mux, routeRemove, operator.Remove)
@@ -84,15 +89,49 @@ func route[Request, Result any](mux *http.ServeMux, path string, handle handler[
 	mux.Handle("POST "+path, handle)
 }
 
-// ServeHTTP streams the progress of one call, and then its result.
 func (h handler[Request, Result]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "application/x-ndjson")
 	var request Request
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize)).Decode(&request); err != nil {
-		w.WriteHeader(http.StatusBadRequest)
-		send(w, line[Result]{Error: "read the request: " + err.Error()})
+		refuse(w, err)
 		return
 	}
+	h.answer(w, r, request)
+}
+
+// uploadHandler imports the bundle that follows the request.
+type uploadHandler handler[Import, Imported]
+
+func (h uploadHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var request Import
+	body := bufio.NewReaderSize(r.Body, uploadBufferSize)
+	text, err := body.ReadSlice('\n')
+	if err == nil {
+		err = json.Unmarshal(text, &request)
+	}
+	if err == nil {
+		// Progress goes out while the bundle is still coming in.
+		err = http.NewResponseController(w).EnableFullDuplex()
+	}
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+
+	request.Content = body
+	handler[Import, Imported](h).answer(w, r, request)
+	// A client whose upload is cut off may lose the answer. It hangs up itself once it has read that.
+	_, _ = io.Copy(io.Discard, body)
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	w.Header().Set("Content-Type", responseType)
+	w.WriteHeader(http.StatusBadRequest)
+	send(w, line[struct{}]{Error: "read the request: " + err.Error()})
+}
+
+// answer streams the progress of one call, and then its result.
+func (h handler[Request, Result]) answer(w http.ResponseWriter, r *http.Request, request Request) {
+	w.Header().Set("Content-Type", responseType)
 
 	// Progress is dropped while the client is slow to read it, so that the work never waits.
 	reports := make(chan string, 1)

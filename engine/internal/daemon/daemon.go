@@ -1,5 +1,5 @@
 // Package daemon is what only the long-running service has around its manager: the socket,
-// the watch on the configuration, monitoring, retention, backups and the drop folder.
+// the watch on the configuration, monitoring, retention, backups, the drop folder and the registry of images.
 package daemon
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/footprint"
+	"github.com/reckon-cd/reckon/engine/internal/images"
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/manager"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
@@ -28,10 +29,20 @@ var errDamaged = errors.New("the database may be damaged")
 // so it waits for a disk that is full or read-only, and starts again after damage.
 func Run(ctx context.Context, options manager.Options, hangups <-chan os.Signal) error {
 	trouble := logonce.New(options.Log, slog.LevelError, "waiting to open the state folder again")
+	registry := &registryServer{store: images.Store(statedir.Dir(options.StateDir).Images())}
+	defer registry.stop()
+	if settings, problems := config.LoadSettings(options.ConfigDir); problems.Err() == nil {
+		// This is tried again, and any failure reported, once the manager is open.
+		_ = registry.listen(ctx, settings.Registry.Listen)
+	}
+
 	for {
 		m, err := manager.Open(ctx, options)
 		if err == nil {
-			d := &daemon{manager: m, options: options, log: options.Log}
+			d := &daemon{
+				manager: m, options: options, log: options.Log,
+				registry: registry, registryTrouble: logonce.New(options.Log, slog.LevelError, "registry"),
+			}
 			err = errors.Join(d.serve(ctx, hangups), m.Close(ctx))
 			if ctx.Err() != nil {
 				return err
@@ -53,6 +64,11 @@ type daemon struct {
 	manager *manager.Manager
 	options manager.Options
 	log     *slog.Logger
+
+	registry        *registryServer
+	registryTrouble *logonce.Logger
+	// refusals says why each bundle that is in the drop folder was not imported. Only watchDropFolder uses it.
+	refusals []string
 }
 
 func (d *daemon) serve(ctx context.Context, hangups <-chan os.Signal) error {
@@ -64,6 +80,8 @@ func (d *daemon) serve(ctx context.Context, hangups <-chan os.Signal) error {
 		return err
 	}
 	d.announce()
+	d.registry.sources.Store(d.manager.Pipeline().Sources)
+	d.serveImages(ctx)
 	d.manager.Run()
 
 	stopServing, err := control.Serve(ctx, statedir.Dir(d.options.StateDir).Socket(), d.manager)
@@ -76,7 +94,8 @@ func (d *daemon) serve(ctx context.Context, hangups <-chan os.Signal) error {
 	defer tasks.Wait()
 	defer cancel()
 	for _, task := range []func(context.Context){
-		d.keepRetention, d.manager.KeepBackups, d.publish, d.supervise, d.freeMemory, d.watchDropFolder,
+		d.keepRetention, d.manager.KeepBackups, d.manager.KeepCollecting,
+		d.publish, d.supervise, d.freeMemory, d.watchDropFolder, d.keepServingImages,
 	} {
 		tasks.Go(func() { task(ctx) })
 	}

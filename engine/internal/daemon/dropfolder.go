@@ -16,6 +16,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/disk"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -32,6 +33,8 @@ type droppedFile struct {
 // watchDropFolder imports each signed bundle that appears there.
 func (d *daemon) watchDropFolder(ctx context.Context) {
 	var last, tried []droppedFile
+	// triedAfter is the bundle that was the last to be imported when the files were tried.
+	triedAfter := d.manager.LastImport()
 	// retryAbove is the free space above which what did not fit is tried again.
 	retryAbove := int64(math.MaxInt64)
 	for {
@@ -45,6 +48,9 @@ func (d *daemon) watchDropFolder(ctx context.Context) {
 			return
 		case <-replaced:
 			tried = nil
+			if next, _ := d.manager.Settings(); next.DropFolder != settings.DropFolder {
+				d.manager.SetConditions(model.BundleNotImported)
+			}
 			continue
 		case <-tick:
 		}
@@ -53,12 +59,15 @@ func (d *daemon) watchDropFolder(ctx context.Context) {
 		// A file that is still being copied has changed since the last look.
 		complete := slices.Equal(files, last)
 		last = files
-		free, readOnly := store.FreeSpace(d.options.StateDir)
-		if complete && (!slices.Equal(files, tried) || !readOnly && free > retryAbove) {
+		free, readOnly := disk.Free(d.options.StateDir)
+		// A bundle that has been imported by hand may be the one that a refused bundle builds on.
+		isNew := !slices.Equal(files, tried) || d.manager.LastImport() != triedAfter
+		if complete && (isNew || !readOnly && free > retryAbove) {
 			tried, retryAbove = files, math.MaxInt64
 			if hadRoom := d.importDropped(ctx, files); !hadRoom {
 				retryAbove = free + 1<<20
 			}
+			triedAfter = d.manager.LastImport()
 		}
 	}
 }
@@ -70,52 +79,97 @@ func findDropped(dir string) (files []droppedFile) {
 		for _, name := range names {
 			path := filepath.Join(dir, name)
 			info, err := os.Stat(path)
-			if err != nil || !info.Mode().IsRegular() || strings.HasPrefix(info.Name(), ".") {
-				continue
+			if err == nil && info.Mode().IsRegular() && !strings.HasPrefix(info.Name(), ".") {
+				files = append(files, describeDropped(path))
 			}
-			files = append(files, droppedFile{
-				path: path, size: info.Size(), modified: info.ModTime().UnixNano(),
-				readable: unix.Access(path, unix.R_OK) == nil,
-			})
 		}
 	}
 	return files
 }
 
-// importDropped takes the bundles in, oldest first, since one may build on another.
-func (d *daemon) importDropped(ctx context.Context, files []droppedFile) (hadRoom bool) {
-	var paths []string
-	created := map[string]model.Time{}
-	for _, file := range files {
-		paths = append(paths, file.path)
-		created[file.path] = createdAt(file.path)
+func describeDropped(path string) droppedFile {
+	file := droppedFile{path: path, readable: true}
+	for _, piece := range bundle.Pieces(path) {
+		// The import says why a piece cannot be examined.
+		if info, err := os.Stat(piece); err == nil {
+			file.size += info.Size()
+			file.modified = max(file.modified, info.ModTime().UnixNano())
+		}
+		file.readable = file.readable && unix.Access(piece, unix.R_OK) == nil
 	}
-	slices.SortStableFunc(paths, func(a, b string) int { return cmp.Compare(created[a], created[b]) })
+	return file
+}
+
+// importDropped takes the bundles in. Each one that is refused is a condition until its file changes or goes.
+func (d *daemon) importDropped(ctx context.Context, files []droppedFile) (hadRoom bool) {
+	var headers []droppedHeader
+	for _, file := range files {
+		headers = append(headers, readHeader(file.path))
+	}
 
 	hadRoom = true
-	for _, path := range paths {
-		if err := d.manager.ImportDropped(ctx, path); err != nil {
-			message := fmt.Sprintf("%s was not imported: %v", path, err)
+	var refusals []string
+	for _, path := range importOrder(headers) {
+		err := d.manager.ImportDropped(ctx, path)
+		if ctx.Err() != nil {
+			return true
+		}
+		if err == nil {
+			continue
+		}
+		message := model.Clip(fmt.Sprintf("%s was not imported: %v", path, err))
+		refusals = append(refusals, message)
+		hadRoom = hadRoom && !store.Unwritable(err)
+		if !slices.Contains(d.refusals, message) {
 			d.log.Warn(message)
 			// The log has it even if the history cannot.
 			_ = d.manager.Store().AddNotice(model.Notice{Type: model.BundleRefused, Message: message})
-			hadRoom = hadRoom && !store.Unwritable(err)
 		}
 	}
+	d.refusals = refusals
+	d.manager.SetConditions(model.BundleNotImported, refusals...)
 	d.manager.PollAll()
 	return hadRoom
 }
 
-// createdAt is zero for a bundle that cannot be read. Its import will say why.
-func createdAt(path string) model.Time {
-	file, err := os.Open(path)
+// droppedHeader is what a bundle says of its place among the others. Nothing of it has been verified.
+type droppedHeader struct {
+	path, id, follows string
+	createdAt         model.Time
+}
+
+// readHeader gives only the path of a bundle that cannot be read. Its import will say why.
+func readHeader(path string) droppedHeader {
+	file, err := bundle.OpenFile(path)
 	if err != nil {
-		return 0
+		return droppedHeader{path: path}
 	}
 	defer file.Close()
-	b, err := bundle.Open(file)
+	b, err := bundle.Open(file.Peek())
 	if err != nil {
-		return 0
+		return droppedHeader{path: path}
 	}
-	return b.CreatedAt
+	return droppedHeader{path: path, id: b.ID, follows: b.Follows.ID, createdAt: b.CreatedAt}
+}
+
+// importOrder puts the oldest bundle first, and each after the one that it follows, whatever their clocks said.
+func importOrder(headers []droppedHeader) (paths []string) {
+	slices.SortStableFunc(headers, func(a, b droppedHeader) int { return cmp.Compare(a.createdAt, b.createdAt) })
+	var add func(droppedHeader)
+	add = func(h droppedHeader) {
+		if slices.Contains(paths, h.path) {
+			return
+		}
+		// An id is the digest of a text that holds the id before it, so the chain has no loop.
+		for _, earlier := range headers {
+			if h.follows != "" && earlier.id == h.follows {
+				add(earlier)
+			}
+		}
+		paths = append(paths, h.path)
+	}
+	for _, h := range headers {
+		add(h)
+	}
+	return paths
 }

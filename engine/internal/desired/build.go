@@ -105,7 +105,7 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 	made := lastRender{
 		Namespace: cached.Namespace, Recipe: key,
 		Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins, HasLookup: !job.WithoutLookup,
-		MadeOnce: output.MadeOnce,
+		MadeOnce: output.MadeOnce, Reads: l.reads.Settle(),
 	}
 	made.Raw, err = l.cache.put(cached)
 	return made, cached, err

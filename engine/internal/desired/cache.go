@@ -48,6 +48,8 @@ type lastRender struct {
 	MadeOnce render.MadeOnce
 	// Edits lead to it from the last render that was compared.
 	Edits []model.Edit
+	// Reads lists the git mirrors and charts that it was made from.
+	Reads []string
 }
 
 const lastFile = "last"
@@ -89,16 +91,8 @@ func (c *cache) sweep(keep ...string) error {
 	if c.dir == "" {
 		return nil
 	}
-	entries, err := os.ReadDir(c.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, entry := range entries {
-		if name := entry.Name(); name != lastFile && !slices.Contains(keep, name) {
-			err = errors.Join(err, os.Remove(filepath.Join(c.dir, name)))
-		}
-	}
-	return err
+	isKept := func(name string) bool { return name == lastFile || slices.Contains(keep, name) }
+	return durable.RemoveExcept(c.dir, isKept)
 }
 
 // compressors are shared, since each is over a megabyte.
@@ -145,4 +139,22 @@ func read[T cachedRender | lastRender](c *cache, name string) (T, error) {
 		return zero, err
 	}
 	return value, nil
+}
+
+// Forget removes the cached renders of an application that is not managed, but for some.
+func (p *Pipeline) Forget(app string, keep ...string) error {
+	dir := filepath.Join(p.CacheDir, app)
+	if len(keep) == 0 {
+		return os.RemoveAll(dir)
+	}
+	return durable.RemoveExcept(dir, func(name string) bool { return slices.Contains(keep, name) })
+}
+
+// Cached names the applications that have renders in the cache.
+func (p *Pipeline) Cached() (apps []string, err error) {
+	entries, err := os.ReadDir(p.CacheDir)
+	for _, entry := range entries {
+		apps = append(apps, entry.Name())
+	}
+	return apps, err
 }

@@ -9,6 +9,7 @@ package desired
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -72,6 +73,9 @@ type Loader struct {
 	// lost is set when a cached render could not be read back, so that the next load makes it again.
 	lost       atomic.Bool
 	hasSecrets atomic.Bool
+	// hasLoaded is set once a load has succeeded in this process.
+	hasLoaded atomic.Bool
+	reads     source.Reads
 
 	// turn is held for the length of a load, and guards the rest.
 	turn  schedule.Lock
@@ -146,6 +150,24 @@ func (l *Loader) Last() model.Rendered {
 	return model.Rendered{ID: last.ID, Source: last.Recipe.SourceDigest()}
 }
 
+// Reads lists the git mirrors and charts that the last render was made from, and those that have been read since.
+// known is false if the list may lack some.
+func (l *Loader) Reads() (paths []string, known bool) {
+	last, err := l.cache.last()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, false
+	}
+	// An earlier release did not note them. A load finds the mirrors again, but not the charts that a chart depends on.
+	unnoted := last.Raw != "" && len(last.Reads) == 0
+	return append(l.reads.All(), last.Reads...), !unnoted || l.hasLoaded.Load() && !last.Recipe.ReadsCharts()
+}
+
+// RendersInUse lists the renders that the application runs, is about to run, or could be rolled back to.
+func (l *Loader) RendersInUse() []string {
+	ids := slices.Compact(slices.Sorted(slices.Values(l.inUse.Load().Renders)))
+	return slices.DeleteFunc(ids, func(id string) bool { return id == "" })
+}
+
 // Open returns the index of a cached render.
 func (l *Loader) Open(id string) (*Manifests, error) {
 	cached, err := l.read(id)
@@ -180,11 +202,14 @@ func (l *Loader) Load(ctx context.Context, config *api.AppConfig, req schedule.R
 	defer l.turn.Unlock()
 
 	err := panics.Call(func() error {
-		result = l.load(ctx, config, req)
+		result = l.load(l.reads.Begin(ctx), config, req)
 		return nil
 	})
 	if err != nil {
 		result = Result{Err: err}
+	}
+	if result.Err == nil {
+		l.hasLoaded.Store(true)
 	}
 	l.loads++
 	result.Sequence = l.loads

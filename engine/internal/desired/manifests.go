@@ -108,6 +108,24 @@ func (r Reader) Read(o Object) (*manifest.Object, error) {
 	return Parse(data)
 }
 
+// Images lists those that the render is certain to run, and those that it only mentions. They may hold secret values.
+func (r Reader) Images() (certain, mentioned []string, err error) {
+	all, err := r.All()
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, data := range all {
+		o, err := Parse(data)
+		if err != nil {
+			return nil, nil, err
+		}
+		certain = append(certain, manifest.Images(o)...)
+		mentioned = append(mentioned, manifest.MentionedImages(o)...)
+	}
+	slices.Sort(certain)
+	return slices.Compact(certain), mentioned, nil
+}
+
 var definitionKind = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 
 func index(id string, cached cachedRender, key *secrets.Key) (*Manifests, error) {

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 )
 
 // WriteFile replaces the file at path, and returns once that is on disk. The
@@ -87,6 +89,43 @@ func SyncDir(path string) error {
 func unwrapPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
+	}
+	return err
+}
+
+// streamingStep is how many bytes of a large file are handed to the disk at once.
+const streamingStep = 8 << 20
+
+// Streaming returns a writer for a large file that is going to be synced. The disk gets the bytes while more are being
+// written, so that the sync has little left to wait for.
+func Streaming(file *os.File) io.Writer { return &streamingWriter{file: file} }
+
+type streamingWriter struct {
+	file    *os.File
+	pending int
+}
+
+func (w *streamingWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	w.pending += n
+	if w.pending >= streamingStep {
+		w.pending = 0
+		// This only starts the write of the whole file's dirty pages. Any error comes back from the sync.
+		_ = unix.SyncFileRange(int(w.file.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+	}
+	return n, err
+}
+
+// RemoveExcept removes every file and folder in dir whose name is not to be kept. dir need not exist.
+func RemoveExcept(dir string, keep func(name string) bool) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if !keep(entry.Name()) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+		}
 	}
 	return err
 }

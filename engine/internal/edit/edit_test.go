@@ -106,7 +106,7 @@ func TestPlanAdoption(t *testing.T) {
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			dir := configFolder(t, tt.file, tt.content)
-			adoption, err := PlanAdoption(dir, []byte(application("shop")), tt.requested)
+			adoption, err := PlanAdoption(dir, "", []byte(application("shop")), tt.requested)
 			switch {
 			case err != nil:
 				check.Fails(t, err, tt.want)
@@ -131,10 +131,10 @@ func TestABundleBringsOnlyWhatCreateWouldPack(t *testing.T) {
 		"{kind: ConfigMap, metadata: {name: argocd-tls-certs-cm}}": "it defines the ConfigMap",
 	}
 	for object, want := range tests {
-		_, err := PlanAdoption(t.TempDir(), []byte(application("shop")+"---\n"+object), true)
+		_, err := PlanAdoption(t.TempDir(), "", []byte(application("shop")+"---\n"+object), true)
 		check.Fails(t, err, want)
 	}
 
-	_, err := PlanAdoption(t.TempDir(), []byte("{kind: ConfigMap, metadata: {name: argocd-cm}}"), true)
+	_, err := PlanAdoption(t.TempDir(), "", []byte("{kind: ConfigMap, metadata: {name: argocd-cm}}"), true)
 	check.OK(t, err)
 }

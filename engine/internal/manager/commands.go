@@ -165,6 +165,7 @@ func (m *Manager) Sync(ctx context.Context, r control.Sync) (sync model.Sync, er
 func requestOf(r control.Sync) plan.Request {
 	req := plan.Request{
 		DryRun: r.DryRun, Only: r.Resources, RollbackTo: r.RollbackTo, RollbackToHealthy: r.RollbackToHealthy,
+		WithoutImages: r.WithoutImages,
 	}
 	switch {
 	case r.Prune && r.Force:

@@ -12,7 +12,6 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
-	"github.com/reckon-cd/reckon/engine/internal/podlogs"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
@@ -107,17 +106,11 @@ func (m *Manager) ApplyRetention(ctx context.Context) error {
 	err := m.store.ApplyRetention(ctx, store.Retention{
 		Detail: time.Duration(h.Detail), Keep: time.Duration(h.Keep), MaxSize: int64(h.MaxSize),
 	})
-	if !h.Logs {
-		return errors.Join(err, m.logs().RemoveAll())
-	}
-	return errors.Join(err, m.logs().Sweep(func(id string) (bool, error) { return m.store.HasCause(ctx, id) }))
+	// A log lasts as long as its cause's record.
+	return errors.Join(err, m.collectLogs(ctx))
 }
 
-func (m *Manager) logs() podlogs.Folder {
-	return podlogs.Folder{Dir: m.dir.Logs(), Key: m.pipeline.Key}
-}
-
-// Compact applies the retention now, and writes the database afresh.
+// Compact applies the retention and collects now, and writes the database afresh.
 func (m *Manager) Compact(ctx context.Context, _ control.Compact) (control.Compacted, error) {
 	sizes := control.Compacted{Before: store.DiskUse(m.dir.Database())}
 	if err := m.Reload(ctx); err != nil {
@@ -127,6 +120,7 @@ func (m *Manager) Compact(ctx context.Context, _ control.Compact) (control.Compa
 	if err := m.ApplyRetention(ctx); err != nil && !errors.Is(err, store.ErrTooLarge) {
 		return sizes, err
 	}
+	m.collectForOperator(ctx)
 	progress.Report(ctx, "writing the database afresh")
 	err := m.store.Compact()
 	sizes.After = store.DiskUse(m.dir.Database())

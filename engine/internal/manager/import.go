@@ -9,11 +9,13 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
+	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/control"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/source"
@@ -39,23 +41,54 @@ func (m *Manager) Import(ctx context.Context, r control.Import) (control.Importe
 	if err != nil {
 		return result, fmt.Errorf("%s was not imported: %w", r.Name, err)
 	}
-	if m.isDaemon() {
-		_, err = m.Refresh(ctx, control.Refresh{})
+	// The bundle is now the last one, so what an earlier one left out is no longer a condition.
+	if err := m.Reload(ctx); err != nil || !m.isDaemon() {
+		return result, err
 	}
+	_, err = m.Refresh(ctx, control.Refresh{})
 	return result, err
 }
 
 // ImportDropped takes in a bundle from the drop folder, unless it has been imported before.
+// The caller is to poll the applications once it has imported all that it has.
 func (m *Manager) ImportDropped(ctx context.Context, path string) error {
 	_, err := m.importFile(ctx, importRequest{Import: control.Import{Path: path, Name: path}, dropped: true})
 	if errors.Is(err, errAlreadyImported) {
 		return nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+
+	// A reload that fails is tried again, and the bundle has been imported all the same.
+	if err := m.Reload(ctx); err != nil {
+		m.log.Error("reload failed", "error", err)
+	}
+	for _, c := range m.conditions.all() {
+		if c.Type == model.ApplicationsLeftOut {
+			// A node with no application has no status to show it in.
+			m.log.Warn(c.Message)
+			return m.store.AddNotice(model.Notice{Type: model.BundleRefused, Message: c.Message})
+		}
+	}
+	return nil
+}
+
+// LastImport returns the id of the bundle that was imported last, or "" if that is not known.
+func (m *Manager) LastImport() string {
+	receipts, err := m.pipeline.Sources.Receipts()
+	if err != nil || len(receipts) == 0 {
+		return ""
+	}
+	return receipts[len(receipts)-1].ID
 }
 
 // importFile verifies a bundle whole before anything of it counts.
 func (m *Manager) importFile(ctx context.Context, r importRequest) (result control.Imported, err error) {
+	if err := m.diskTurn.LockContext(ctx); err != nil {
+		return result, err
+	}
+	defer m.diskTurn.Unlock()
 	stage, err := os.MkdirTemp(m.dir.Scratch(), "import-")
 	if err != nil {
 		return result, err
@@ -63,25 +96,51 @@ func (m *Manager) importFile(ctx context.Context, r importRequest) (result contr
 	defer os.RemoveAll(stage)
 
 	progress.Report(ctx, "checking %s", r.Name)
-	delivery := source.ImportRequest{Files: bundle.Parts(stage), Force: r.Force}
-	if result.Signer, err = m.unpack(r, &delivery); err != nil {
+	delivery := source.ImportRequest{
+		Files: bundle.Parts(stage), Name: filepath.Base(r.Name), Dropped: r.dropped, Force: r.Force,
+	}
+	if result.Signer, err = m.unpack(ctx, r, &delivery); err != nil {
 		return result, err
 	}
-	if delivery.Config != "" {
-		if result.Config, err = os.ReadFile(delivery.Files.Path(delivery.Config)); err != nil {
-			return result, err
-		}
+	if result.Config, err = m.readConfigPart(delivery); err != nil {
+		return result, err
 	}
+	if result.Changes, err = m.commitImport(delivery); err != nil {
+		return result, err
+	}
+	result.Warnings = m.imageWarnings(delivery.Manifest)
 
+	message := describeImport(r, result)
+	m.log.Info(message)
+	err = m.store.AddNotice(model.Notice{Type: model.BundleImported, Message: message})
+	m.collectLocked(ctx)
+	return result, err
+}
+
+// readConfigPart returns the objects for conf.d that a bundle has, if any.
+func (m *Manager) readConfigPart(delivery source.ImportRequest) ([]byte, error) {
+	if delivery.Config == "" {
+		return nil, nil
+	}
+	objects, err := os.ReadFile(delivery.Files.Path(delivery.Config))
+	if err != nil {
+		return nil, err
+	}
+	return objects, config.CheckBundled(m.options.ConfigDir, objects)
+}
+
+// commitImport makes the images count just before the sources, so that no revision is ever there without its images.
+func (m *Manager) commitImport(delivery source.ImportRequest) (changes []string, err error) {
 	for _, app := range m.current.Load().allApps() {
 		delivery.Current = append(delivery.Current, app.Positions()...)
 	}
-	if result.Changes, err = m.pipeline.Sources.Import(delivery); err != nil {
-		return result, err
+	var imageChanges []string
+	delivery.BeforeCommit = func() (err error) {
+		imageChanges, err = m.images.Add(delivery.Manifest, delivery.Files)
+		return err
 	}
-	message := describeImport(r, result)
-	m.log.Info(message)
-	return result, m.store.AddNotice(model.Notice{Type: model.BundleImported, Message: message})
+	changes, err = m.pipeline.Sources.Import(delivery)
+	return append(changes, imageChanges...), err
 }
 
 func describeImport(r importRequest, result control.Imported) string {
@@ -92,32 +151,42 @@ func describeImport(r importRequest, result control.Imported) string {
 	if r.Force {
 		message += ", by force"
 	}
-	return message + ": " + cmp.Or(strings.Join(result.Changes, ", "), "nothing new")
+	return message + ": " + cmp.Or(strings.Join(slices.Concat(result.Changes, result.Warnings), ", "), "nothing new")
 }
 
 // unpack fills a delivery in from reckon's bundle or git's own, and names who has signed it.
-func (m *Manager) unpack(r importRequest, delivery *source.ImportRequest) (signer string, err error) {
-	file, err := os.Open(r.Path)
-	if err != nil {
-		return "", err
+func (m *Manager) unpack(
+	ctx context.Context, r importRequest, delivery *source.ImportRequest,
+) (signer string, err error) {
+	if r.Content == nil {
+		file, err := bundle.OpenFile(r.Path)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		// One that has been imported is not looked at again, even if some of its pieces have gone since.
+		if b, err := bundle.Open(file.Peek()); err == nil && r.dropped && m.pipeline.Sources.Imported(b.ID) {
+			return "", errAlreadyImported
+		}
+		if err := file.CheckWhole(); err != nil {
+			return "", err
+		}
+		r.Content = file.Content()
 	}
-	defer file.Close()
-	in := bufio.NewReader(file)
+
+	in := bufio.NewReader(r.Content)
 	if bundle.IsGit(in) {
 		return "", m.unpackGitBundle(in, r, delivery)
 	}
-	return m.unpackBundle(in, r, delivery)
+	return m.unpackBundle(ctx, in, r, delivery)
 }
 
 func (m *Manager) unpackBundle(
-	in io.Reader, r importRequest, delivery *source.ImportRequest,
+	ctx context.Context, in io.Reader, r importRequest, delivery *source.ImportRequest,
 ) (signer string, err error) {
 	b, err := bundle.Open(in)
 	if err != nil {
 		return "", err
-	}
-	if r.dropped && m.pipeline.Sources.Imported(b.ID) {
-		return "", errAlreadyImported
 	}
 	if keys := m.current.Load().settings.Trust.ForBundles(); len(keys) > 0 || r.dropped {
 		if signer, err = b.Signer(keys); err != nil {
@@ -125,7 +194,7 @@ func (m *Manager) unpackBundle(
 		}
 	}
 	delivery.Manifest, delivery.ID = b.Manifest, b.ID
-	return signer, b.Extract(delivery.Files)
+	return signer, m.extract(ctx, b, r, delivery.Files)
 }
 
 func (m *Manager) unpackGitBundle(in *bufio.Reader, r importRequest, delivery *source.ImportRequest) error {

@@ -19,6 +19,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/claims"
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
+	"github.com/reckon-cd/reckon/engine/internal/images"
 	"github.com/reckon-cd/reckon/engine/internal/inputs"
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
@@ -65,13 +66,15 @@ type Manager struct {
 	lock     io.Closer
 	openedAt time.Time
 
-	store    *store.Store
-	pipeline *desired.Pipeline
-	claims   *claims.Registry
-	children children.Tree
-	targets  *targets.Registry
-	metrics  *monitor.Metrics
-	activity schedule.Activity
+	store      *store.Store
+	pipeline   *desired.Pipeline
+	claims     *claims.Registry
+	children   children.Tree
+	targets    *targets.Registry
+	images     images.Store
+	metrics    *monitor.Metrics
+	conditions nodeConditions
+	activity   schedule.Activity
 
 	// lifetime ends with Close, and with it the goroutines in background.
 	lifetime    context.Context //nolint:containedctx // It is the manager's lifetime, not a call's.
@@ -83,6 +86,15 @@ type Manager struct {
 	// and backupDue while the backup lacks what an operator has done.
 	statusChanged, backupDue chan struct{}
 	backupTrouble            *logonce.Logger
+
+	// diskTurn is held by an import or by the collector, so that neither takes away what the other builds on.
+	// It is taken before reloading.
+	diskTurn schedule.Lock
+	// collectDue is signalled when something on disk may no longer be needed.
+	collectDue     chan struct{}
+	collectTrouble *logonce.Logger
+	// departedAt is when an application last left conf.d with no word from an operator, or nil.
+	departedAt atomic.Pointer[time.Time]
 
 	// current is what runs now. ticker is nil before Run, and oneShot unless a command is being seen through.
 	current atomic.Pointer[running]
@@ -110,7 +122,10 @@ func Open(ctx context.Context, options Options) (*Manager, error) {
 		claims: claims.NewRegistry(), metrics: monitor.NewMetrics(), reloading: schedule.NewLock(),
 		statusChanged: make(chan struct{}, 1), backupDue: make(chan struct{}, 1),
 		backupTrouble: logonce.New(options.Log, slog.LevelWarn, "automatic backup"),
+		diskTurn:      schedule.NewLock(), collectDue: make(chan struct{}, 1),
+		collectTrouble: logonce.New(options.Log, slog.LevelWarn, "the collector"),
 	}
+	m.images = images.Store(m.dir.Images())
 	m.reloads = schedule.NewQueue(&m.activity)
 	m.current.Store(&running{settings: settings, settingsReplaced: make(chan struct{})})
 
@@ -173,6 +188,7 @@ func (m *Manager) reportDamage(all []children.Damage) {
 
 func (m *Manager) newPipeline(key *secrets.Key) *desired.Pipeline {
 	sources := source.New(m.dir.Private(""), source.DefaultDeadlines)
+	sources.OnChartStored(m.collectSoon)
 	p := &desired.Pipeline{
 		Git: inputs.Mirrors(sources), Sources: sources, Renderer: render.New(m.options.Version, render.DefaultLimits),
 		Plugins: plugin.NewHost(m.dir.Scratch()), Secrets: resolve.New(m.targets.Home()),

@@ -130,10 +130,11 @@ func (m *Manager) readConfig() (api.Settings, *config.Objects) {
 	if _, err := os.Stat(dir); err != nil || problems.Err() != nil {
 		settings = before.settings
 	}
+	dropped, droppedErr := m.adoptDropped(settings)
 	objects := before.objects
 	if objects == nil {
 		m.stored.files = m.readGoodFiles()
-		objects = &config.Objects{Good: m.stored.files}
+		objects = &config.Objects{Good: m.stored.files, DroppedFile: m.dir.DroppedApps()}
 	}
 	objects = objects.Reload(dir)
 	settings = config.Complete(settings, objects)
@@ -149,6 +150,7 @@ func (m *Manager) readConfig() (api.Settings, *config.Objects) {
 	if m.current.Load().settingsReplaced != before.settingsReplaced {
 		close(before.settingsReplaced)
 	}
+	m.reportLeftOut(dropped, droppedErr)
 	return settings, objects
 }
 
@@ -158,6 +160,7 @@ func sameAccess(before *running, settings api.Settings, objects *config.Objects)
 		reflect.DeepEqual(objects.Credentials, before.objects.Credentials) &&
 		reflect.DeepEqual(settings.Trust, before.settings.Trust) &&
 		slices.Equal(settings.IgnoreIndexDigests, before.settings.IgnoreIndexDigests) &&
+		slices.Equal(settings.Mirrors, before.settings.Mirrors) &&
 		settings.Offline == before.settings.Offline
 }
 

@@ -20,6 +20,14 @@ import (
 // Remove takes note that an application or a set has left the configuration.
 // With Cascade it deletes the objects, and returns that sync. With TransferTo it gives them to another tool.
 func (m *Manager) Remove(ctx context.Context, r control.Remove) (*model.Sync, error) {
+	sync, err := m.remove(ctx, r)
+	if err == nil {
+		m.collectForOperator(ctx)
+	}
+	return sync, err
+}
+
+func (m *Manager) remove(ctx context.Context, r control.Remove) (*model.Sync, error) {
 	if err := m.Reload(ctx); err != nil {
 		return nil, err
 	}

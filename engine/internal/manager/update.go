@@ -24,8 +24,9 @@ import (
 func (m *Manager) reconcilerDependencies() reconciler.Dependencies {
 	return reconciler.Dependencies{
 		Store: m.store, Pipeline: m.pipeline, Claims: m.claims, Children: m.children, Targets: m.targets,
-		Metrics: m.metrics, Activity: &m.activity, Log: m.log, Logs: m.logs(),
-		Preview: m.preview, RefreshChildren: m.refreshDescendants, BackUpSoon: m.backUpSoon,
+		Metrics: m.metrics, Activity: &m.activity, Log: m.log, Logs: m.logs(), Images: m.images,
+		NodeConditions: m.conditions.all,
+		Preview:        m.preview, RefreshChildren: m.refreshDescendants, BackUpSoon: m.backUpSoon,
 		StatusChanged: func() { schedule.Signal(m.statusChanged) },
 	}
 }
@@ -97,6 +98,10 @@ func (m *Manager) stopApps(
 		app.Forget()
 		delete(apps, name)
 		m.log.Info("no longer managed", "app", name)
+		if app.Config().Removal == nil {
+			m.departedAt.Store(new(time.Now()))
+		}
+		m.collectSoon()
 	}
 	return moved, err
 }

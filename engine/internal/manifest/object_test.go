@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -97,17 +96,5 @@ func TestIsController(t *testing.T) {
 	}
 	for manager, want := range tests {
 		check.Equal(t, manager, IsController(manager), want)
-	}
-}
-
-func TestImages(t *testing.T) {
-	tests := map[string][]string{
-		"spec: {template: {spec: {initContainers: [{image: a}], containers: [{image: b}]}}}": {"a", "b"},
-		"spec: {image: a, volumes: [{image: {reference: b}}]}":                               {"a", "b"},
-		"data: {image: a}":                      nil,
-		"{kind: Application, spec: {image: a}}": nil,
-	}
-	for text, want := range tests {
-		check.Equal(t, text, slices.Sorted(slices.Values(Images(parse(t, text)))), want)
 	}
 }

@@ -64,6 +64,8 @@ func (f Facts) mayFollowTarget() bool {
 	switch {
 	case !f.Loaded || f.State.LoadError != "" || f.State.Pinned || f.State.TargetIsRejected():
 		return false
+	case len(f.MissingImages) > 0:
+		return !moved
 	case f.Staged && f.Granted:
 		return !f.CanaryHoldsRevisions
 	case f.Staged || f.CanaryHoldsRevisions:

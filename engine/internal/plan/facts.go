@@ -37,6 +37,8 @@ type Facts struct {
 	Staged, Granted bool
 	// These are set while a canary promotes a version, and while one hands its workload back.
 	CanaryHoldsRevisions, CanaryHoldsHeals bool
+	// MissingImages lists the images of the target revision that its pods could not get.
+	MissingImages []string
 
 	// Running is the sync in progress, if any. Healing is set while a heal runs beside one.
 	Running *Running

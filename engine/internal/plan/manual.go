@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
@@ -24,6 +25,8 @@ type Request struct {
 	RollbackTo int64
 	// RollbackToHealthy asks for the last render that was Healthy before the applied one.
 	RollbackToHealthy bool
+	// WithoutImages applies the target revision even if some of its images are missing.
+	WithoutImages bool
 }
 
 // IsRollback reports whether the request is for an earlier render than the target revision.
@@ -83,6 +86,10 @@ func Manual(f Facts, r Request) (Decision, error) {
 	}
 	if f.State.Pinned && !r.DryRun {
 		return Decision{}, ErrPinned
+	}
+	if len(f.MissingImages) > 0 && !r.WithoutImages && !r.DryRun {
+		const format = "its pods could not get %s; import a bundle made with --images, or add --without-images"
+		return Decision{}, fmt.Errorf(format, strings.Join(f.MissingImages, ", "))
 	}
 
 	var prunes []Extra

@@ -4,6 +4,10 @@ package progress
 import (
 	"context"
 	"fmt"
+	"sync"
+	"time"
+
+	"github.com/reckon-cd/reckon/store/disk"
 )
 
 type key struct{}
@@ -19,4 +23,35 @@ func Report(ctx context.Context, format string, values ...any) {
 	if show, ok := ctx.Value(key{}).(func(string)); ok {
 		show(fmt.Sprintf(format, values...))
 	}
+}
+
+// meterInterval is the least time between two reports of a Meter.
+const meterInterval = 100 * time.Millisecond
+
+// Meter reports how much of a long copy is done. It is safe for concurrent use.
+type Meter struct {
+	ctx   context.Context //nolint:containedctx // Write has no parameter for it.
+	label string
+	total int64
+
+	mu         sync.Mutex
+	done       int64
+	reportedAt time.Time
+}
+
+// NewMeter returns a meter for a copy of total bytes.
+func NewMeter(ctx context.Context, label string, total int64) *Meter {
+	return &Meter{ctx: ctx, label: label, total: total}
+}
+
+// Write counts the bytes. It fails once the context has ended, and so stops a copy that writes to it.
+func (m *Meter) Write(p []byte) (int, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.done += int64(len(p))
+	if time.Since(m.reportedAt) >= meterInterval {
+		m.reportedAt = time.Now()
+		Report(m.ctx, "%s: %s of %s", m.label, disk.Size(min(m.done, m.total)), disk.Size(m.total))
+	}
+	return len(p), context.Cause(m.ctx)
 }

@@ -53,6 +53,7 @@ func (d describer) otherConditions(compared model.SyncStatus, health model.Healt
 		d.addWaits(&c, compared)
 	} else {
 		d.addHolds(&c, compared)
+		d.addMissingImages(&c)
 		d.addRollback(&c)
 		d.addWaits(&c, compared)
 		d.addFailures(&c, compared)
@@ -60,7 +61,7 @@ func (d describer) otherConditions(compared model.SyncStatus, health model.Healt
 		d.addWarnings(&c)
 	}
 	d.addPlacement(&c, health)
-	return c
+	return append(c, d.nodeConditions...)
 }
 
 // addHolds says what keeps automation back.

@@ -58,6 +58,7 @@ func (r *Reconciler) gatherFacts(o *observation) *decisionInput {
 			s.target = s.builder.build(c, syncHooksOf(c, state, state.TargetRevision))
 		}
 		f.Target = s.target.facts
+		f.MissingImages = o.imageCheck.missing
 		f.CanaryHoldsRevisions, f.CanaryHoldsHeals = r.canaryHolds(c)
 		f.RefusalRecorded = r.syncs.refused == refusal{render: c.Render, why: f.Target.Refusal}
 	}

@@ -14,14 +14,15 @@ import (
 
 // describer puts a comparison into words, for the history and for 'reckon status'. It changes nothing.
 type describer struct {
-	name, target string
-	config       *api.AppConfig
-	input        *decisionInput
-	decision     plan.Decision
-	syncs        *syncState
-	cleanups     *cleanupState
-	board        *children.Board
-	causes       *diagnose.Tracker
+	name, target   string
+	config         *api.AppConfig
+	input          *decisionInput
+	decision       plan.Decision
+	syncs          *syncState
+	cleanups       *cleanupState
+	board          *children.Board
+	causes         *diagnose.Tracker
+	nodeConditions []model.Condition
 	// proof may be nil.
 	proof *proof
 	// cleanupWaits says why a cleanup must wait, if the application has some health.
@@ -32,7 +33,7 @@ func (r *Reconciler) describer(s *decisionInput, d plan.Decision) describer {
 	return describer{
 		name: r.name, target: r.target.Name(), config: r.config, input: s, decision: d,
 		syncs: &r.syncs, cleanups: &r.cleanups, board: r.deps.Children.Board, proof: r.proof,
-		causes: &r.causes.tracker, cleanupWaits: r.cleanupWaits,
+		causes: &r.causes.tracker, cleanupWaits: r.cleanupWaits, nodeConditions: r.deps.NodeConditions(),
 	}
 }
 

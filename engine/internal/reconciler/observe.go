@@ -47,6 +47,7 @@ type observation struct {
 	// fallback is for the render that an automatic rollback would go to.
 	target, applied, rollback, fallback renderComparison
 	causeSearch                         causeSearch
+	imageCheck                          imageCheck
 	// onTrial is set if the time in which the cluster can be seen is being counted.
 	onTrial bool
 	// pinned is set when drift is what departs from the applied revision.
@@ -129,6 +130,7 @@ func (r *Reconciler) hasSomethingToCompare() bool {
 func (r *Reconciler) newObservation(req *request) *observation {
 	o := &observation{request: req, pinned: r.memory.state.RolledBack() && r.config.Removal == nil}
 	o.causeSearch = r.newCauseSearch(req)
+	o.imageCheck = r.newImageCheck()
 	o.onTrial = plan.OnTrial(r.memory.state, r.config.RollbackDeadline())
 	if r.config.Removal != nil {
 		req.Fresh = true
@@ -241,6 +243,9 @@ func (o *observation) make(ctx context.Context, observer live.Observer) error {
 	o.known, o.drifts = seen.Known, seen.Drifts
 	if o.target.result != nil {
 		o.causeSearch.make(ctx, o.target.result, o.applied.result, o.request.At)
+		if err := o.imageCheck.make(ctx, o.live, o.target.manifests); err != nil {
+			return err
+		}
 	}
 
 	if len(o.drifts) > 0 && o.live.MaySync && !o.request.Fresh {

@@ -19,6 +19,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
 	"github.com/reckon-cd/reckon/engine/internal/diagnose"
+	"github.com/reckon-cd/reckon/engine/internal/images"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
@@ -42,6 +43,7 @@ type Dependencies struct {
 	Targets  *targets.Registry
 	Metrics  *monitor.Metrics
 	Logs     podlogs.Folder
+	Images   images.Store
 	Activity *schedule.Activity
 	Log      *slog.Logger
 
@@ -53,6 +55,8 @@ type Dependencies struct {
 	BackUpSoon func()
 	// StatusChanged is called when a comparison has found something new. It must not block.
 	StatusChanged func()
+	// NodeConditions returns those that concern the whole node.
+	NodeConditions func() []model.Condition
 }
 
 func (d Dependencies) observer() live.Observer {

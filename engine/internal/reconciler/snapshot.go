@@ -14,8 +14,10 @@ type snapshot struct {
 	// commit is that of the target revision, and loadFailed is set if a later load has failed.
 	commit     model.Commit
 	loadFailed bool
-	mode       Mode
-	syncing    bool
+	// appliedCommit is that of the applied revision.
+	appliedCommit model.Commit
+	mode          Mode
+	syncing       bool
 	// observingSince is zero unless an observation is running.
 	observingSince time.Time
 	hasCleanups    bool
@@ -28,7 +30,7 @@ func (r *Reconciler) publish() {
 	next := &snapshot{
 		commit: state.TargetRevision.Commit, loadFailed: state.TargetRevision.ID == "" || state.LoadError != "",
 		mode: r.loop.mode, syncing: !r.syncs.idle(), hasCleanups: len(r.cleanups.pending) > 0,
-		replaced: make(chan struct{}),
+		appliedCommit: state.AppliedRevision.Commit, replaced: make(chan struct{}),
 	}
 	if r.history.last != nil {
 		next.outcome = &r.history.last.Outcome
@@ -58,12 +60,22 @@ func (r *Reconciler) HasCleanups() bool { return r.published.Load().hasCleanups 
 // HasSecrets reports whether the last render read any.
 func (r *Reconciler) HasSecrets() bool { return r.loader.HasSecrets() }
 
-// Positions says where each git source was last read.
-func (r *Reconciler) Positions() (positions []source.Position) {
-	revisions := r.published.Load().commit.Revisions()
+// Reads lists the git mirrors and charts that the application reads. known is false if it cannot tell yet.
+func (r *Reconciler) Reads() (paths []string, known bool) { return r.loader.Reads() }
+
+// Positions says where each source was last read.
+func (r *Reconciler) Positions() []source.Position { return r.positionsAt(r.published.Load().commit) }
+
+// AppliedPositions says where each source was in the applied revision.
+func (r *Reconciler) AppliedPositions() []source.Position {
+	return r.positionsAt(r.published.Load().appliedCommit)
+}
+
+func (r *Reconciler) positionsAt(commit model.Commit) (positions []source.Position) {
+	revisions := commit.Revisions()
 	for i, src := range r.Config().App.Sources {
-		if i < len(revisions) && src.Chart == "" {
-			positions = append(positions, source.Position{Source: src, Commit: revisions[i]})
+		if i < len(revisions) {
+			positions = append(positions, source.Position{Source: src, Revision: revisions[i]})
 		}
 	}
 	return positions

@@ -65,6 +65,11 @@ func (k CacheKey) SourceDigest() string {
 	return digest(strings.Join(lines, "\n"))
 }
 
+// ReadsCharts reports whether the render fetched a chart that is none of its sources.
+func (k CacheKey) ReadsCharts() bool {
+	return slices.ContainsFunc(k.Inputs, func(in Input) bool { return in.Op == opChart })
+}
+
 // Reads is the paths that one source reads: its whole folder, and whatever else its last render consulted.
 type Reads []Input
 

@@ -28,7 +28,7 @@ func newOfflineNode(t *testing.T) *fixture {
 
 // deliver packs what read reads. The folder's name has brackets, which must not be taken for a pattern.
 func (f *fixture) deliver(earlier bundle.Manifest, read func()) ImportRequest {
-	f.Collect()
+	f.RecordUsage()
 	read()
 
 	parts := bundle.Parts(filepath.Join(f.TempDir(), "site[1]"))

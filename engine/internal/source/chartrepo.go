@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -41,12 +42,18 @@ type chartRepo struct {
 	conditions http.Header
 }
 
-func (s *Sources) newChartRepoLocked(from origin, client *http.Client) *chartRepo {
-	isThis := func(u api.RepoURL) bool { return u.Identity() == from.url.Identity() }
-	indexName := from.url.Identity()
-	if from.url.Address() != from.url.String() {
+func (s *Sources) indexFile(u api.RepoURL) string {
+	name := u.Identity()
+	if u.Address() != u.String() {
 		// Another query or escape may get another index.
-		indexName = from.url.Address()
+		name = u.Address()
+	}
+	return hashedPath(filepath.Join(s.dir, "indexes"), name)
+}
+
+func (s *Sources) newChartRepoLocked(address api.RepoURL, from origin, client *http.Client) *chartRepo {
+	isThis := func(u api.RepoURL) bool {
+		return u.Identity() == address.Identity() || u.Identity() == from.url.Identity()
 	}
 	return &chartRepo{
 		origin:       from,
@@ -54,7 +61,7 @@ func (s *Sources) newChartRepoLocked(from origin, client *http.Client) *chartRep
 		client:       client,
 		deadlines:    s.deadlines,
 		ignoreDigest: slices.ContainsFunc(s.ignoredDigests, isThis),
-		indexFile:    hashedPath(filepath.Join(s.dir, "indexes"), indexName),
+		indexFile:    s.indexFile(address),
 	}
 }
 
@@ -127,11 +134,33 @@ func (r *chartRepo) resolve(reference string) (*url.URL, error) {
 	return address, nil
 }
 
-func (r *chartRepo) download(ctx context.Context, address *url.URL, sendLogin bool) (data []byte, err error) {
+func (r *chartRepo) download(ctx context.Context, address *url.URL, sendLogin bool) ([]byte, error) {
 	var access api.Access
 	if sendLogin {
 		access = r.access
 	}
+	// An index that was copied to a mirror may still have the addresses of the original.
+	if mirror, from := r.sources.redirectFile(address); from.isMirror && !r.url.SameServer(api.FromURL(address)) {
+		return r.downloadFromMirror(ctx, mirror, from)
+	}
+	return r.get(ctx, r.client, address, access)
+}
+
+func (r *chartRepo) downloadFromMirror(ctx context.Context, address *url.URL, from origin) ([]byte, error) {
+	if r.url.SameServer(from.url) {
+		return r.get(ctx, r.client, address, r.access)
+	}
+	transport, err := newHTTPClient(from.url, from.access, &atomic.Int64{})
+	if err != nil {
+		return nil, err
+	}
+	defer transport.close()
+	return r.get(ctx, &http.Client{Transport: transport}, address, from.access)
+}
+
+func (r *chartRepo) get(
+	ctx context.Context, client *http.Client, address *url.URL, access api.Access,
+) (data []byte, err error) {
 	header := http.Header{
 		"User-Agent": {helmUserAgent},
 		// GitHub's API describes a release's file in JSON, unless it is asked for the file itself.
@@ -140,7 +169,7 @@ func (r *chartRepo) download(ctx context.Context, address *url.URL, sendLogin bo
 		"Accept-Encoding": {"identity"},
 	}
 	err = r.deadlines.run(ctx, r.deadlines.Fetch, func(ctx context.Context) (err error) {
-		data, err = download(ctx, r.client, address.String(), access, header)
+		data, err = download(ctx, client, address.String(), access, header)
 		return err
 	})
 	return data, err
@@ -192,7 +221,8 @@ func (r *chartRepo) entries(ctx context.Context, name string, asked time.Time) (
 // refreshIndex makes sure that the server has been asked for its index since a time.
 func (r *chartRepo) refreshIndex(ctx context.Context, asked time.Time) error {
 	_, _, err := r.refreshed.Get(ctx, schedule.After(asked), func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, r.deadlines.run(ctx, r.deadlines.Fetch, r.fetchIndex)
+		fetch := func() error { return r.deadlines.run(ctx, r.deadlines.Fetch, r.fetchIndex) }
+		return struct{}{}, r.sources.fullDisk.try(r.indexFile, "", fetch)
 	})
 	return err
 }

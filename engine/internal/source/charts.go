@@ -75,6 +75,7 @@ func (s *Sources) ResolveChart(
 func (s *Sources) resolveChart(
 	ctx context.Context, c Chart, wanted string, asked time.Time, allowStored bool,
 ) (string, error) {
+	s.noteRead(ctx, s.indexFile(c.Repo))
 	stored, err := s.storedVersions(c)
 	if err != nil {
 		return "", err
@@ -159,6 +160,7 @@ func downloadedVersions(root string, c Chart) ([]string, error) {
 
 // ReadChart returns the archive of a version that ResolveChart gave, and keeps it on this node.
 func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
+	s.noteRead(ctx, chartFile(s.dir, c, version))
 	data, err := s.readChart(ctx, c, version, asked)
 	if err != nil {
 		return nil, err
@@ -186,11 +188,20 @@ func (s *Sources) readChart(ctx context.Context, c Chart, version string, asked 
 		}
 	}
 
-	data, err := s.downloadChart(ctx, c, version, asked)
+	var data []byte
+	err = s.fullDisk.try(chartDir(s.dir, c), version, func() (err error) {
+		if data, err = s.downloadChart(ctx, c, version, asked); err != nil {
+			return err
+		}
+		return storeChart(s.dir, c, version, data)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("fetch %s: %w", c, err)
 	}
-	return data, storeChart(s.dir, c, version, data)
+	if s.onChartStored != nil {
+		s.onChartStored()
+	}
+	return data, nil
 }
 
 func (s *Sources) downloadChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
@@ -243,25 +254,30 @@ func (s *Sources) chartOrigin(c Chart) origin {
 
 // withChartServer calls a chart server, and explains its failure.
 func (s *Sources) withChartServer(ctx context.Context, from origin, use func(chartServer) error) error {
-	server, err := s.chartServer(from)
+	fetchedFrom := s.redirect(from)
+	server, err := s.chartServer(from.url, fetchedFrom)
 	if err != nil {
-		return explain(err, from)
+		return explain(err, fetchedFrom)
 	}
 
-	progress.Report(ctx, "asking %s", from.url)
+	progress.Report(ctx, "asking %s", fetchedFrom.url)
 	if err := use(server); err != nil {
-		return explain(err, from)
+		return explain(err, fetchedFrom)
 	}
 	return nil
 }
 
-func (s *Sources) chartServer(from origin) (chartServer, error) {
+// chartServer returns the server that has an address, and that is reached at an origin.
+func (s *Sources) chartServer(address api.RepoURL, from origin) (chartServer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.offline {
 		return nil, errOffline
 	}
-	key := remoteKey{address: from.url.Address(), access: from.access}
+	if from.url.Local() || from.url.Scheme == "ssh" {
+		return nil, explainedf("only git can be read from there; give charts an https:// mirror in reckon.yaml")
+	}
+	key := remoteKey{address: address.Address(), access: from.access}
 	if server := s.chartServers[key]; server != nil {
 		return server, nil
 	}
@@ -276,7 +292,7 @@ func (s *Sources) chartServer(from origin) (chartServer, error) {
 	if from.url.Scheme == "oci" {
 		s.chartServers[key] = newRegistry(from, client, s.deadlines)
 	} else {
-		s.chartServers[key] = s.newChartRepoLocked(from, client)
+		s.chartServers[key] = s.newChartRepoLocked(address, from, client)
 	}
 	return s.chartServers[key], nil
 }

@@ -28,7 +28,8 @@ func (s *Sources) Download(ctx context.Context, address *url.URL, allowed func(*
 	// The query may hold a token, so messages leave it out, and bundles know the address only by its digest.
 	u := api.FromURL(address)
 	key := bundle.Digest([]byte(address.String()))
-	from := origin{url: u, access: api.Access{CA: s.originOf(u).access.CA}}
+	address, from := s.redirectFile(address)
+	from.access = api.Access{CA: s.originOf(from.url).access.CA}
 	notFound := fmt.Errorf("fetch %s: %w", u, fs.ErrNotExist)
 
 	data, fetchErr := s.fetchFile(ctx, from, address, allowed)

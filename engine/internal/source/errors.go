@@ -15,6 +15,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/store/disk"
 )
 
 // ErrRefused means that a remote did not accept the credentials.
@@ -25,6 +26,8 @@ var errOffline = explainedf("offline is set in reckon.yaml, and no bundle has br
 
 // explainedError is an error that already names its remedy.
 type explainedError struct{ error }
+
+func (e explainedError) Unwrap() error { return e.error }
 
 func explainedf(format string, values ...any) error {
 	return explainedError{error: fmt.Errorf(format, values...)}
@@ -59,10 +62,18 @@ func explain(err error, from origin) error {
 	if unexpected, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
 		err = unexpected.Err
 	}
-	if !isExplained(err) && isAuthFailure(err) {
-		return fmt.Errorf("%w; %s", ErrRefused, credentialsHint(from))
+	switch {
+	case disk.IsFull(err) || errors.Is(err, errDiskFull):
+		return errDiskFull
+	case !isExplained(err) && isAuthFailure(err):
+		err = fmt.Errorf("%w; %s", ErrRefused, credentialsHint(from))
+	default:
+		err = errors.New(secrets.Redact(describeFailure(err, from), from.access.Secrets()))
 	}
-	return errors.New(secrets.Redact(describeFailure(err, from), from.access.Secrets()))
+	if from.isMirror {
+		return fmt.Errorf("its mirror %s: %w", from.url, err)
+	}
+	return err
 }
 
 func describeFailure(err error, from origin) string {

@@ -81,5 +81,9 @@ func (r *importedRepo) discard(damaged *objects) (bool, error) {
 	if damaged == r.imports.objectsOf(r.url) {
 		return false, r.imports.errDamaged()
 	}
+	if damaged.imported {
+		// The packs have been replaced since, so they get another chance.
+		return true, nil
+	}
 	return r.upstream.discard(damaged)
 }

@@ -21,20 +21,26 @@ const maxRememberedBundles = 100
 // ImportRequest is a bundle whose parts have been checked.
 type ImportRequest struct {
 	bundle.Manifest
-	ID    string
-	Files bundle.Parts
+	ID string
+	// Name is what its file is called, and Dropped is set if that is in the drop folder.
+	Name    string
+	Dropped bool
+	Files   bundle.Parts
 	// Plain is set for git's own bundle. Its pack may be thin, and its refs are not peeled.
 	Plain bool
 	// Force lets refs go backwards.
 	Force bool
 	// Current is where each source of this node's applications stands.
 	Current []Position
+	// BeforeCommit, if set, is called once the sources have been accepted, and before they count.
+	// If it fails, they never do.
+	BeforeCommit func() error
 }
 
-// Position is the commit at which a source was last read.
+// Position is the commit, or the version of a chart, that a source is at.
 type Position struct {
-	Source api.SourceRef
-	Commit string
+	Source   api.SourceRef
+	Revision string
 }
 
 // Import makes a delivery the newest that is known, and says what it has changed.
@@ -47,7 +53,7 @@ func (s *Sources) Import(d ImportRequest) (changes []string, err error) {
 		return nil, err
 	}
 
-	p := &importPlan{sources: s, delivery: d, old: old, next: old.cloneWith(d.ID), moves: map[string]string{}}
+	p := &importPlan{sources: s, delivery: d, old: old, next: old.cloneWith(receiptFor(d)), moves: map[string]string{}}
 	for i, repo := range d.Repositories {
 		if err := p.addRepository(repo, d.Files.Path(fmt.Sprint("repository-", i))); err != nil {
 			return nil, err
@@ -60,17 +66,25 @@ func (s *Sources) Import(d ImportRequest) (changes []string, err error) {
 	if err := moveFiles(p.moves); err != nil {
 		return nil, err
 	}
+	if d.BeforeCommit != nil {
+		if err := d.BeforeCommit(); err != nil {
+			return nil, err
+		}
+	}
 	return p.changes, s.imports.write(p.next)
 }
 
 // cloneWith returns a copy of the ledger that may be changed, and that lists one more bundle.
-func (l *ledger) cloneWith(bundleID string) *ledger {
+func (l *ledger) cloneWith(added Receipt) *ledger {
 	remembered := l.Bundles[max(0, len(l.Bundles)-maxRememberedBundles):]
+	isSame := func(r Receipt) bool { return r.ID == added.ID }
 	next := &ledger{
-		Repositories: map[string]ledgerRepo{},
-		Charts:       slices.Clone(l.Charts),
-		Downloads:    map[string]string{},
-		Bundles:      append(slices.Clone(remembered), bundleID),
+		Repositories:     map[string]ledgerRepo{},
+		Charts:           slices.Clone(l.Charts),
+		Downloads:        map[string]string{},
+		Bundles:          append(slices.Clone(remembered), added.ID),
+		Receipts:         append(slices.DeleteFunc(slices.Clone(l.Receipts), isSame), added),
+		PredatesReceipts: l.PredatesReceipts || len(l.Bundles) > 0 && len(l.Receipts) == 0,
 	}
 	maps.Copy(next.Repositories, l.Repositories)
 	maps.Copy(next.Downloads, l.Downloads)
@@ -92,7 +106,8 @@ func (p *importPlan) addRepository(repo bundle.Repository, stagingDir string) er
 	if err != nil {
 		return err
 	}
-	before := p.old.Repositories[u.Identity()].Refs
+	last, wasImported := p.old.Repositories[u.Identity()]
+	before := last.Refs
 	keptDir := p.sources.imports.repoDir(u)
 
 	storage, err := stageObjects(repo, p.delivery, stagingDir, keptDir, p.sources.mirrorDir(u))
@@ -100,7 +115,10 @@ func (p *importPlan) addRepository(repo bundle.Repository, stagingDir string) er
 		return fmt.Errorf("%s: %w", u, err)
 	}
 	keys, _ := p.sources.trustedKeys()
-	update := refUpdate{repo: repo, url: u, delivery: p.delivery, storage: storage, keys: keys, before: before}
+	update := refUpdate{
+		repo: repo, url: u, delivery: p.delivery, storage: storage, keys: keys, before: before,
+		remoteIsAhead: !wasImported || last.Outdated,
+	}
 	after, err := update.refsAfter()
 	if err != nil {
 		return fmt.Errorf("%s: %w", u, err)
@@ -108,22 +126,25 @@ func (p *importPlan) addRepository(repo bundle.Repository, stagingDir string) er
 
 	p.next.Repositories[u.Identity()] = ledgerRepo{Refs: after}
 	p.changes = append(p.changes, describeRefChanges(u, before, after)...)
-	return p.addPacks(stagingDir, keptDir)
+	moves, err := packMoves(stagingDir, keptDir)
+	maps.Copy(p.moves, moves)
+	return err
 }
 
-func (p *importPlan) addPacks(stagingDir, keptDir string) error {
-	const packDir = "objects/pack"
-	entries, err := os.ReadDir(filepath.Join(stagingDir, packDir))
+// packMoves maps each pack and index of one git folder to its place in another.
+func packMoves(fromDir, toDir string) (map[string]string, error) {
+	entries, err := os.ReadDir(filepath.Join(fromDir, packDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return nil, err
 	}
 
+	moves := map[string]string{}
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, "pack-") {
-			p.moves[filepath.Join(stagingDir, packDir, name)] = filepath.Join(keptDir, packDir, name)
+			moves[filepath.Join(fromDir, packDir, name)] = filepath.Join(toDir, packDir, name)
 		}
 	}
-	return nil
+	return moves, nil
 }
 
 // addChartsAndDownloads reports every file that is missing, not only the first.
@@ -142,6 +163,9 @@ func (p *importPlan) addChartsAndDownloads() error {
 		errs = append(errs, p.addBlob(digest, "a file from a URL"))
 		p.next.Downloads[key] = digest
 	}
+	if p.delivery.Config != "" {
+		errs = append(errs, p.addBlob(p.delivery.Config, "its Applications"))
+	}
 	return errors.Join(errs...)
 }
 
@@ -155,14 +179,9 @@ func (p *importPlan) addBlob(digest, what string) error {
 
 	_, err := os.Stat(kept)
 	if errors.Is(err, fs.ErrNotExist) {
-		return missingPrerequisite(what)
+		return p.delivery.Lacks(what)
 	}
 	return err
-}
-
-func missingPrerequisite(what string) error {
-	const format = "this node lacks %s, which the bundle builds on; import the earlier bundle first, or make a full one"
-	return fmt.Errorf(format, what)
 }
 
 // moveFiles moves files durably. By the order of their names, a pack's

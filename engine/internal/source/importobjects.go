@@ -48,7 +48,7 @@ func stageObjects(
 	}
 	for _, commit := range repo.Requires {
 		if _, err := object.GetCommit(s, plumbing.NewHash(commit)); err != nil {
-			return s, missingPrerequisite("the commit " + commit)
+			return s, d.Lacks("the commit " + commit)
 		}
 	}
 
@@ -59,7 +59,7 @@ func stageObjects(
 		}
 	}
 
-	unpacked, err := s.unpackedObjects(repo)
+	unpacked, err := s.unpackedObjects(repo, d)
 	if err != nil || len(unpacked) == 0 {
 		return s, err
 	}
@@ -88,7 +88,7 @@ func (s importStorage) addPack(name string, thin bool) error {
 
 // unpackedObjects checks that the repository's commits and refs have all their files. It returns the
 // objects that are only in memory or only in the git mirror, which is disposable.
-func (s importStorage) unpackedObjects(repo bundle.Repository) ([]plumbing.Hash, error) {
+func (s importStorage) unpackedObjects(repo bundle.Repository, d ImportRequest) ([]plumbing.Hash, error) {
 	starts := slices.Clone(repo.Commits)
 	for _, ref := range repo.Refs {
 		starts = append(starts, ref.Object)
@@ -96,7 +96,7 @@ func (s importStorage) unpackedObjects(repo bundle.Repository) ([]plumbing.Hash,
 	walk := newObjectWalk(s)
 	for _, start := range starts {
 		if err := walk.add(plumbing.NewHash(start)); err != nil {
-			return nil, missingPrerequisite("some files of " + start)
+			return nil, d.Lacks("some files of " + start)
 		}
 	}
 

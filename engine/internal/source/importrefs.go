@@ -25,6 +25,8 @@ type refUpdate struct {
 	storage  storer.EncodedObjectStorer
 	keys     trust.Keys
 	before   map[string]bundle.Ref
+	// remoteIsAhead is set if the remote may have taken the applications further than the last import did.
+	remoteIsAhead bool
 }
 
 // refsAfter returns the refs after the import, and refuses one that would go backwards.
@@ -71,11 +73,11 @@ func (u refUpdate) followedRefs(incoming map[string]bundle.Ref) []followedRef {
 	all := bundleRefs(incoming)
 	var followed []followedRef
 	for _, at := range u.delivery.Current {
-		if at.Source.RepoURL.Identity() != u.url.Identity() {
+		if at.Source.Chart != "" || at.Source.RepoURL.Identity() != u.url.Identity() {
 			continue
 		}
 		if name, _, err := all.pick(at.Source.TargetRevision, at.Source.TagPrefix); err == nil {
-			followed = append(followed, followedRef{name: name, current: at.Commit})
+			followed = append(followed, followedRef{name: name, current: at.Revision})
 		}
 	}
 	return followed
@@ -112,26 +114,27 @@ func (u refUpdate) checkSigned(name string, ref bundle.Ref) error {
 	return checkSignature(u.keys, name, signed)
 }
 
-// checkAllForward compares each incoming ref with the last import, and with the applications that follow it.
-// An application may have got further than the last import while the remote could be reached.
+// checkAllForward compares each incoming ref with the furthest that the node has got on it. That is the last import,
+// which the applications may not have read yet, unless the remote has answered since.
 func (u refUpdate) checkAllForward(incoming map[string]bundle.Ref) error {
-	for _, name := range slices.Sorted(maps.Keys(u.before)) {
-		ref, isIncoming := incoming[name]
-		if !isIncoming {
-			continue
-		}
-		if err := u.checkForward(name, u.before[name].Commit, ref.Commit); err != nil {
-			return err
+	reached := map[string][]string{}
+	if u.remoteIsAhead {
+		for _, f := range u.followedRefs(incoming) {
+			// The tags of a range need not descend from each other.
+			if !strings.HasPrefix(f.name, refTags) {
+				reached[f.name] = append(reached[f.name], f.current)
+			}
 		}
 	}
 
-	for _, f := range u.followedRefs(incoming) {
-		// The tags of a range need not descend from each other.
-		if strings.HasPrefix(f.name, refTags) {
-			continue
+	for _, name := range slices.Sorted(maps.Keys(incoming)) {
+		if last, wasImported := u.before[name]; wasImported && len(reached[name]) == 0 {
+			reached[name] = []string{last.Commit}
 		}
-		if err := u.checkForward(f.name, f.current, incoming[f.name].Commit); err != nil {
-			return err
+		for _, commit := range reached[name] {
+			if err := u.checkForward(name, commit, incoming[name].Commit); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -151,7 +154,7 @@ func (u refUpdate) descendsFrom(commit, ancestor string) bool {
 	switch {
 	case commit == ancestor || slices.Contains(listed, ancestor):
 		return true
-	case u.delivery.Plain && slices.Contains(ancestors(u.storage, commit, nil, math.MaxInt), ancestor):
+	case slices.Contains(ancestors(u.storage, commit, nil, math.MaxInt), ancestor):
 		return true
 	case len(listed) >= maxAncestors:
 		// A list that was cut short cannot tell, so the commits' own times must.

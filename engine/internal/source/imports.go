@@ -19,7 +19,7 @@ import (
 )
 
 // ledger says what has been imported. Replacing its file is the one step that makes an
-// import count: all other files are only added, under names that derive from their content.
+// import count: all other files are added before that, under names that derive from their content.
 type ledger struct {
 	// Repositories is keyed by the identity of the URL.
 	Repositories map[string]ledgerRepo `json:"repositories"`
@@ -28,6 +28,10 @@ type ledger struct {
 	Downloads map[string]string `json:"downloads"`
 	// Bundles holds the ids of the latest bundles.
 	Bundles []string `json:"bundles"`
+	// Receipts describes the bundles that are kept, in the order of their import.
+	Receipts []Receipt `json:"receipts,omitempty"`
+	// PredatesReceipts is set while some of what is here may have come with a bundle that has no receipt.
+	PredatesReceipts bool `json:"predatesReceipts,omitempty"`
 }
 
 type ledgerRepo struct {
@@ -100,6 +104,13 @@ func (im *imports) write(l *ledger) error {
 	return nil
 }
 
+// forgetObjects makes readers see what has changed on disk.
+func (im *imports) forgetObjects() {
+	im.mu.Lock()
+	defer im.mu.Unlock()
+	im.objects = nil
+}
+
 func (im *imports) objectsOf(u api.RepoURL) *objects {
 	im.mu.Lock()
 	defer im.mu.Unlock()
@@ -109,7 +120,7 @@ func (im *imports) objectsOf(u api.RepoURL) *objects {
 	}
 	identity := u.Identity()
 	if im.objects[identity] == nil {
-		im.objects[identity] = &objects{storage: newStorage(osfs.New(im.repoDir(u)), 0)}
+		im.objects[identity] = &objects{storage: newStorage(osfs.New(im.repoDir(u)), 0), imported: true}
 	}
 	return im.objects[identity]
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/storer"
 
 	"github.com/reckon-cd/reckon/engine/internal/progress"
+	"github.com/reckon-cd/reckon/store/disk"
 )
 
 const (
@@ -28,7 +29,8 @@ const (
 	// mirrorOpenPacks is how many pack files a mirror keeps open between reads.
 	mirrorOpenPacks = 2
 	// progressStep is how many bytes of a fetch pass between two reports of its progress.
-	progressStep = 256 << 10
+	progressStep  = 256 << 10
+	damagedSuffix = ".damaged"
 )
 
 // mirror is a folder of fetched git objects. It outlives a change of credentials.
@@ -40,7 +42,7 @@ type mirror struct {
 	used   sync.Map
 	sweeps atomic.Int64
 
-	// mu lets one fetch run at a time. It must be held for every method but objects and markUsed.
+	// mu lets one fetch run at a time. It must be held for every method but objects, markUsed and empty.
 	mu   sync.Mutex
 	tips tips
 }
@@ -80,12 +82,24 @@ func (m *mirror) setAside() error {
 	m.tips = tips{}
 	defer m.reopen()
 
-	aside := m.dir + ".damaged"
+	aside := m.dir + damagedSuffix
 	err := errors.Join(os.RemoveAll(aside), os.Rename(m.dir, aside))
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("set the damaged mirror aside: %w", err)
 	}
 	return nil
+}
+
+// empty removes all that has been fetched, unless a fetch is running and so someone wants it after all.
+func (m *mirror) empty() error {
+	if !m.mu.TryLock() {
+		return nil
+	}
+	defer m.mu.Unlock()
+	m.tips = tips{}
+	m.used.Clear()
+	defer m.reopen()
+	return os.RemoveAll(m.dir)
 }
 
 // loadTips and saveTips ignore errors, because a lost or torn list only makes the next fetch larger.
@@ -170,11 +184,16 @@ func (m *mirror) storeSpooled(thin bool) error {
 	}
 
 	defer m.reopen()
-	storage := newStorage(osfs.New(m.dir), 0)
+	storage := &undoableStorage{Storage: newStorage(osfs.New(m.dir), 0)}
 	if thin {
-		return storeThinPack(storage, file)
+		err = storeThinPack(storage, file)
+	} else {
+		err = packfile.WritePackfileToObjectStorage(storage, file)
 	}
-	return packfile.WritePackfileToObjectStorage(storage, file)
+	if disk.IsFull(err) {
+		storage.undo()
+	}
+	return err
 }
 
 // storeThinPack stores a pack's objects one by one. A thin pack refers to objects outside it, so it cannot be kept.

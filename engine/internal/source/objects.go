@@ -39,6 +39,9 @@ type treeEntries = map[string]object.TreeEntry
 // objects reads one git folder's objects, and is safe for concurrent use.
 // go-git's storage does not notice new packs, so a new one is made after each change.
 type objects struct {
+	// imported is set for those that bundles have brought.
+	imported bool
+
 	mu      sync.Mutex
 	storage *filesystem.Storage
 	// trees caches the folders last read, since all of a repository's applications pass through the same ones.

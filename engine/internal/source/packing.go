@@ -32,7 +32,7 @@ type packer struct {
 	manifest bundle.Manifest
 }
 
-// Pack describes all that has been read since Collect, and adds to parts what an earlier bundle, if any, lacks.
+// Pack describes all that has been read since RecordUsage, and adds to parts what an earlier bundle, if any, lacks.
 func (s *Sources) Pack(ctx context.Context, earlier bundle.Manifest, parts bundle.Parts) (bundle.Manifest, error) {
 	p := &packer{
 		sources:  s,

@@ -63,8 +63,16 @@ func newRegistry(from origin, client *http.Client, deadlines Deadlines) *registr
 	return r
 }
 
-// call runs use on a chart's repository. A registry on this node may speak plain HTTP without a setting.
+// call runs use on a chart's repository.
 func (r *registry) call(ctx context.Context, name string, use func(context.Context, *oras.Repository) error) error {
+	return translateRegistryError(r.callRepository(ctx, name, use), "chart "+name, "such version of "+name)
+}
+
+// callRepository runs use on a repository below the registry's address.
+// A registry on this node may speak plain HTTP without a setting.
+func (r *registry) callRepository(
+	ctx context.Context, name string, use func(context.Context, *oras.Repository) error,
+) error {
 	reference := orasregistry.Reference{
 		Registry:   r.url.WrittenHost(),
 		Repository: strings.Trim(r.url.Path+"/"+name, "/"),
@@ -79,9 +87,11 @@ func (r *registry) call(ctx context.Context, name string, use func(context.Conte
 	err := attempt(plainHTTP)
 	if speaksNoTLS(err) && !plainHTTP && r.isLoopback() {
 		err = attempt(true)
-		r.plainHTTP.Store(err == nil)
+		if err == nil {
+			r.plainHTTP.Store(true)
+		}
 	}
-	return translateRegistryError(err, name)
+	return err
 }
 
 // speaksNoTLS reports whether a server answered the TLS hello with something else. Not every plain server answers it
@@ -96,16 +106,17 @@ func (r *registry) isLoopback() bool {
 }
 
 // translateRegistryError turns the registry client's errors into those that explain knows.
-func translateRegistryError(err error, chart string) error {
+// repository and version are what to call the two things that may not exist.
+func translateRegistryError(err error, repository, version string) error {
 	response, hasResponse := errors.AsType[*errcode.ErrorResponse](err)
 	switch {
 	case speaksNoTLS(err):
 		return explainedf("the registry does not speak TLS; " +
 			"to allow plain HTTP, set insecureOCIForceHttp in its Secret")
 	case hasResponse:
-		return statusError(response.StatusCode, "chart "+chart)
+		return statusError(response.StatusCode, repository)
 	case errors.Is(err, errdef.ErrNotFound):
-		return statusError(http.StatusNotFound, "such version of "+chart)
+		return statusError(http.StatusNotFound, version)
 	case errors.Is(err, auth.ErrBasicCredentialNotFound):
 		return transport.ErrAuthenticationRequired
 	default:

@@ -72,5 +72,5 @@ func TestARegistryMayAnswerATLSHelloWithAnything(t *testing.T) {
 
 	// A registry that is not on loopback needs the setting.
 	refusal := fmt.Errorf("get a manifest: %w", tls.RecordHeaderError{})
-	check.Fails(t, translateRegistryError(refusal, "db"), "insecureOCIForceHttp")
+	check.Fails(t, translateRegistryError(refusal, "chart db", "such version of db"), "insecureOCIForceHttp")
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/store/disk"
 )
 
 // errUnusablePack means that a pack arrived whole, but the mirror could not take it.
@@ -28,6 +28,7 @@ type remoteRepo struct {
 	deadlines Deadlines
 	offline   bool
 	mirror    *mirror
+	fullDisk  *fullDisk
 	client    gitClient
 	// clientErr is why there is no client, as when its SSH key is missing.
 	clientErr error
@@ -251,6 +252,10 @@ func (r *remoteRepo) fetch(ctx context.Context, l *listing, spec fetchSpec) erro
 	if r.oversizedErr != nil && r.oversized == spec.wants[0] {
 		return r.oversizedErr
 	}
+	return r.fullDisk.try(r.mirror.dir, spec.wants[0].String(), func() error { return r.fetchAndStore(ctx, l, spec) })
+}
+
+func (r *remoteRepo) fetchAndStore(ctx context.Context, l *listing, spec fetchSpec) error {
 	req, err := spec.request(l.offered)
 	if err != nil {
 		return err
@@ -275,9 +280,9 @@ func (r *remoteRepo) fetch(ctx context.Context, l *listing, spec fetchSpec) erro
 		r.oversized = spec.wants[0]
 		r.oversizedErr = err
 		return err
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EROFS):
+	case disk.IsFull(err):
 		// The mirror is not at fault, so it must not be set aside.
-		return errors.New("the state folder's disk is full or read-only; make room there")
+		return errDiskFull
 	default:
 		return fmt.Errorf("%w: %w; check the link and the state folder's disk", errUnusablePack, err)
 	}

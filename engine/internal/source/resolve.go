@@ -25,6 +25,7 @@ type Query struct {
 // signed as the node demands. A full SHA means itself, and needs no network.
 func (s *Sources) Resolve(ctx context.Context, q Query) (string, error) {
 	from := s.originOf(q.RepoURL)
+	s.noteRead(ctx, s.mirrorDir(q.RepoURL))
 	ref, found, err := s.resolveVerified(ctx, from, q)
 	if err != nil {
 		return "", fmt.Errorf("fetch %s: %w", q.RepoURL, err)

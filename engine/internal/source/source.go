@@ -42,10 +42,17 @@ type Sources struct {
 	deadlines   Deadlines
 	imports     *imports
 	usage       *usage
+	fullDisk    *fullDisk
+	// dockerLogins is set if images may be pulled with the logins of Docker's configuration.
+	dockerLogins bool
+	// onChartStored, if set, is called when a chart has been downloaded. It must not block.
+	onChartStored func()
 
 	mu          sync.Mutex
 	credentials api.Credentials
 	offline     bool
+	// siteMirrors says where things are fetched from. The git mirrors on this node's disk are in mirrors.
+	siteMirrors api.Mirrors
 	keys        trust.Keys
 	// ignoredDigests lists the chart repositories whose index is not trusted to have the right digests.
 	ignoredDigests []api.RepoURL
@@ -56,10 +63,11 @@ type Sources struct {
 	// locals is keyed by path, and mirrors by the identity of the URL.
 	locals  map[string]*localRepo
 	mirrors map[string]*mirror
-	// remotes, chartServers and their closers are dropped when the credentials change.
-	remotes      map[remoteKey]*remoteRepo
-	chartServers map[remoteKey]chartServer
-	closers      []func()
+	// These clients and their closers are dropped when the credentials change.
+	remotes         map[remoteKey]*remoteRepo
+	chartServers    map[remoteKey]chartServer
+	imageRegistries map[remoteKey]*registry
+	closers         []func()
 }
 
 // remoteKey tells apart two spellings of one repository, since a server may know only one of them.
@@ -72,20 +80,24 @@ type remoteKey struct {
 type origin struct {
 	url    api.RepoURL
 	access api.Access
+	// isMirror is set if url is the site's mirror of the address that was asked for.
+	isMirror bool
 }
 
 // New returns sources that keep their git mirrors and charts under dir.
 func New(dir string, deadlines Deadlines) *Sources {
 	return &Sources{
-		dir:          dir,
-		deadlines:    deadlines,
-		imports:      &imports{dir: filepath.Join(dir, "imports")},
-		verified:     &sync.Map{},
-		received:     map[string]*atomic.Int64{},
-		locals:       map[string]*localRepo{},
-		mirrors:      map[string]*mirror{},
-		remotes:      map[remoteKey]*remoteRepo{},
-		chartServers: map[remoteKey]chartServer{},
+		dir:             dir,
+		deadlines:       deadlines,
+		imports:         &imports{dir: filepath.Join(dir, "imports")},
+		verified:        &sync.Map{},
+		received:        map[string]*atomic.Int64{},
+		locals:          map[string]*localRepo{},
+		mirrors:         map[string]*mirror{},
+		remotes:         map[remoteKey]*remoteRepo{},
+		chartServers:    map[remoteKey]chartServer{},
+		imageRegistries: map[remoteKey]*registry{},
+		fullDisk:        &fullDisk{dir: dir, failures: map[string]diskFailure{}},
 	}
 }
 
@@ -96,6 +108,9 @@ func (s *Sources) ReadAlsoFrom(dir string) {
 	s.imports = &imports{dir: filepath.Join(dir, "imports"), readOnly: true}
 }
 
+// OnChartStored has a function called whenever a chart has been downloaded. Call it before any other method.
+func (s *Sources) OnChartStored(call func()) { s.onChartStored = call }
+
 // Configure replaces the credentials, and the settings that say what may be dialled and must be signed.
 func (s *Sources) Configure(credentials api.Credentials, settings api.Settings) {
 	s.Close()
@@ -104,6 +119,7 @@ func (s *Sources) Configure(credentials api.Credentials, settings api.Settings) 
 	defer s.mu.Unlock()
 	s.credentials = credentials
 	s.offline = settings.Offline
+	s.siteMirrors = settings.Mirrors
 	s.ignoredDigests = settings.IgnoreIndexDigests
 	s.keys = settings.Trust.ForCommits()
 	s.verified = &sync.Map{}
@@ -120,6 +136,7 @@ func (s *Sources) Close() {
 	s.closers = nil
 	clear(s.remotes)
 	clear(s.chartServers)
+	clear(s.imageRegistries)
 }
 
 // Named returns the repository whose Secret has a name.
@@ -166,6 +183,9 @@ func (s *Sources) upstream(from origin) repository {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
+	original := from.url
+	key := remoteKey{address: original.Address(), access: from.access}
+	from = s.redirectLocked(from)
 	if from.url.Local() {
 		path := from.url.Path
 		if s.locals[path] == nil {
@@ -174,17 +194,17 @@ func (s *Sources) upstream(from origin) repository {
 		return s.locals[path]
 	}
 
-	key := remoteKey{address: from.url.Address(), access: from.access}
 	if s.remotes[key] == nil {
-		s.remotes[key] = s.newRemoteLocked(from)
+		s.remotes[key] = s.newRemoteLocked(original, from)
 	}
 	return s.remotes[key]
 }
 
-func (s *Sources) newRemoteLocked(from origin) *remoteRepo {
-	identity := from.url.Identity()
+// newRemoteLocked returns the repository that has an address, and that is fetched from an origin.
+func (s *Sources) newRemoteLocked(address api.RepoURL, from origin) *remoteRepo {
+	identity := address.Identity()
 	if s.mirrors[identity] == nil {
-		s.mirrors[identity] = openMirror(s.mirrorDir(from.url))
+		s.mirrors[identity] = openMirror(s.mirrorDir(address))
 	}
 
 	client, err := newGitClient(from.url, from.access, s.counterLocked(from.url))
@@ -195,6 +215,7 @@ func (s *Sources) newRemoteLocked(from origin) *remoteRepo {
 		origin:    from,
 		deadlines: s.deadlines,
 		offline:   s.offline,
+		fullDisk:  s.fullDisk,
 		mirror:    s.mirrors[identity],
 		client:    client,
 		clientErr: err,

@@ -23,8 +23,8 @@ type usedRepo struct {
 	commits []string
 }
 
-// Collect makes the sources record all that is read, for Pack. Call it before anything is read.
-func (s *Sources) Collect() {
+// RecordUsage makes the sources record all that is read, for Pack. Call it before anything is read.
+func (s *Sources) RecordUsage() {
 	s.usage = &usage{
 		repos:     map[string]*usedRepo{},
 		charts:    map[bundle.Chart][]byte{},

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -95,5 +96,19 @@ func (w *objectWalk) addEntries(tree *object.Tree) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// addIfWhole is like add, but adds nothing if one of the objects is absent.
+func (w *objectWalk) addIfWhole(hash plumbing.Hash) error {
+	before := len(w.found)
+	err := w.add(hash)
+	if !errors.Is(err, plumbing.ErrObjectNotFound) {
+		return err
+	}
+	for _, added := range w.found[before:] {
+		delete(w.seen, added)
+	}
+	w.found = w.found[:before]
 	return nil
 }

@@ -2,9 +2,6 @@
 package statedir
 
 import (
-	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -44,27 +41,20 @@ func (d Dir) Scratch() string { return d.Private("scratch") }
 // KubeconfigRequest is the path of the file by which the service asks root for a copy of the kubeconfig.
 func (d Dir) KubeconfigRequest() string { return filepath.Join(string(d), "kubeconfig.wanted") }
 
-// Receive copies a file into the scratch folder, where the daemon can read it, and returns the copy's path.
-func (d Dir) Receive(from io.Reader) (string, error) {
-	if err := d.makeFolders(); err != nil {
-		return "", fmt.Errorf("open the state folder: %w; use sudo, or choose another with --state", err)
-	}
-	file, err := os.CreateTemp(d.Scratch(), "received-")
-	if err != nil {
-		return "", fmt.Errorf("%w; use sudo", err)
-	}
+// Images is the folder of the images that bundles have brought.
+func (d Dir) Images() string { return d.Private("images") }
 
-	_, err = io.Copy(file, from)
-	if err := errors.Join(err, file.Close()); err != nil {
-		err = fmt.Errorf("copy it to the state folder: %w; check the file, and the free space", err)
-		return "", errors.Join(err, os.Remove(file.Name()))
-	}
-	return file.Name(), nil
-}
+// DroppedApps is the path of the Applications that a bundle in the drop folder has brought.
+// Like conf.d, it is not private, since 'reckon render' and 'reckon validate' read it.
+func (d Dir) DroppedApps() string { return filepath.Join(string(d), "bundle.yaml") }
+
+// HostsDirNote is the path of the file that says which folder 'reckon registry configure --hosts-dir' was given.
+func (d Dir) HostsDirNote() string { return filepath.Join(string(d), "registry-hosts-dir") }
 
 // temporaryFiles match the files that a crash can leave half written.
 var temporaryFiles = []string{
 	"private/.reckon-backup-*",
+	".tmp-*",
 	"private/.tmp-*",
 	"private/*/.tmp-*",
 	"private/*/*/.tmp-*",

@@ -1,12 +1,9 @@
 package statedir
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
-	"testing/iotest"
 	"time"
 
 	"github.com/reckon-cd/reckon/test/check"
@@ -39,14 +36,4 @@ func TestSweep(t *testing.T) {
 			check.Equal(t, "whether the file is kept", err == nil, tt.kept)
 		})
 	}
-}
-
-func TestReceiveKeepsOnlyAWholeCopy(t *testing.T) {
-	d := Dir(t.TempDir())
-	_, err := d.Receive(iotest.ErrReader(errors.New("the stick was pulled")))
-	check.Fails(t, err, "the stick was pulled")
-	check.Equal(t, "files left behind", len(check.Must(os.ReadDir(d.Scratch()))(t)), 0)
-
-	path := check.Must(d.Receive(strings.NewReader("bundle")))(t)
-	check.Equal(t, "the copy", string(check.Must(os.ReadFile(path))(t)), "bundle")
 }

@@ -109,6 +109,13 @@ func (a *advisor) forCondition(kind model.ConditionType) {
 		a.add("reckon status", "shows how the applications that it waits for are doing")
 	case model.SyncError, model.SyncStuck, model.SyncWaiting, model.DeletionError:
 		a.add("reckon syncs APP", "lists the attempts; --id shows one, object by object")
+	case model.ImagesMissing:
+		a.add("sudo reckon images", "lists the images that bundles have brought")
+		a.add("reckon sync APP --without-images", "applies the revision all the same")
+	case model.RegistryDown:
+		a.add("sudo reckon doctor", "checks the registry and the container runtime")
+	case model.BundleNotImported, model.ApplicationsLeftOut:
+		a.add("reckon events", "lists the bundles that were imported or refused")
 	case model.HealBackoff:
 		a.add("reckon drift APP --diff", "shows who keeps changing what")
 	}

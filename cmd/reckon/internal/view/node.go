@@ -2,7 +2,6 @@ package view
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 )
 
@@ -30,14 +29,6 @@ func plainList[Row any](p *Printer, texts []string, row func(string) Row) {
 		rows[i] = row(text)
 	}
 	Data(p, rows)
-}
-
-// Bytes shows a size.
-func Bytes(n int64) string {
-	if n < 1<<20 {
-		return fmt.Sprintf("%d KiB", n>>10)
-	}
-	return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
 }
 
 // Images lists container images. For people that is one to a line, so that it can be piped.
