@@ -202,7 +202,8 @@ func (j *bundleJob) packSources(ctx context.Context, p *preview, configDir strin
 
 	m.Config, m.Parts[digest] = digest, size
 	m.Applications = names
-	m.Images, m.SkippedImages = slices.Sorted(maps.Keys(wanted)), p.settings.Images.Skip
+	m.Images = slices.Sorted(maps.Keys(wanted))
+	m.ExtraImages, m.SkippedImages = p.settings.Images.Extra, p.settings.Images.Skip
 	m.Follows, m.PieceSize = j.follows, j.pieceSize
 	m.EarlierContent, m.Platforms = j.earlier.ImageContent(), j.earlier.Platforms
 	m.CreatedAt = model.TimeOf(time.Now())

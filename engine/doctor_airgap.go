@@ -64,8 +64,8 @@ func (d *doctor) checkRegistry(ctx context.Context) {
 		return
 	}
 	for _, image := range catalog.Images {
-		if !store.IsComplete(image) {
-			d.add(check, Failed, "some layers of "+image.Name+" have been lost", "import a full bundle that has it")
+		if !store.LooksIntact(image) {
+			d.add(check, Failed, image.Name+" has lost or damaged layers", "import a full bundle that has it")
 		}
 	}
 

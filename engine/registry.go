@@ -23,7 +23,9 @@ func HeldImages(options Options) (held []model.HeldImage, bytes int64, err error
 		return nil, 0, err
 	}
 	for _, image := range catalog.Images {
-		held = append(held, image.Summary())
+		summary := image.Summary()
+		summary.Incomplete = !store.IsComplete(image)
+		held = append(held, summary)
 	}
 	bytes, err = disk.Used(string(store.Content()))
 	return held, bytes, err

@@ -47,7 +47,7 @@ CREATE TABLE manifests (
 ALTER TABLE steps ADD COLUMN detail BLOB;
 ALTER TABLE operations ADD COLUMN images BLOB;
 
--- Set when a run read Healthy only because its containers had not crashed yet.
+-- Set when a run's health is no credit to a revision: its containers had not crashed yet, or no revision ran as written.
 ALTER TABLE runs ADD COLUMN revoked INTEGER NOT NULL DEFAULT 0;
 
 DROP VIEW syncs;

@@ -86,4 +86,9 @@ func TestTheLastHealthyRevisionIsOneThatRan(t *testing.T) {
 	revoked := f.see("2", model.Progressing, func(finding *model.Finding) { finding.HealthRevoked = true })
 	check.Equal(t, "after health that did not last", lastHealthy(revoked), want)
 	check.Equal(t, "since when it is unwell", check.Must(f.Explain(f.ctx, "shop", 0))(t).Since, before)
+
+	repaired := f.see("2", model.Healthy, func(finding *model.Finding) {
+		finding.Outcome.Sync, finding.NoRevisionRuns = model.OutOfSync, true
+	})
+	check.Equal(t, "after a repair by hand", lastHealthy(repaired), want)
 }

@@ -107,7 +107,7 @@ func (q *explainQuery) addRolledBackCauses(e *model.Explanation) error {
 	}
 	then, _, err := q.statusAt(q.app, seq)
 	for _, cause := range then.Causes {
-		if !slices.ContainsFunc(e.Causes, func(c model.ExplainedCause) bool { return c.ID == cause.ID }) {
+		if !slices.ContainsFunc(e.Causes, func(c model.ExplainedCause) bool { return c.String() == cause.String() }) {
 			e.Causes = append(e.Causes, model.ExplainedCause{Cause: cause, RolledBack: true})
 		}
 	}

@@ -116,10 +116,10 @@ func (t *tx) beginRun(app int64, f model.Finding) (int64, error) {
 		return 0, err
 	}
 	return id, t.exec(`
-		INSERT INTO runs (id, app, revision, sync, health, last_good, last_good_sync, note, started_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		INSERT INTO runs (id, app, revision, sync, health, last_good, last_good_sync, note, started_at, revoked)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		id, app, nullable(revision), code(model.SyncStatuses, o.Sync), code(model.Healths, o.Health),
-		nullable(lastGood), lastGoodSync, note, t.now)
+		nullable(lastGood), lastGoodSync, note, t.now, f.NoRevisionRuns)
 }
 
 // carryRun continues a run's outcome in a new epoch.
@@ -129,8 +129,8 @@ func (t *tx) carryRun(app, run int64) (int64, error) {
 		return 0, err
 	}
 	return id, t.exec(`
-		INSERT INTO runs (id, app, revision, sync, health, last_good, last_good_sync, note, started_at)
-		SELECT ?, app, revision, sync, health, last_good, last_good_sync, note, ? FROM runs WHERE id = ?`,
+		INSERT INTO runs (id, app, revision, sync, health, last_good, last_good_sync, note, started_at, revoked)
+		SELECT ?, app, revision, sync, health, last_good, last_good_sync, note, ?, revoked FROM runs WHERE id = ?`,
 		id, t.now, run)
 }
 

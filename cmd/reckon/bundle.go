@@ -54,7 +54,7 @@ func bundleCommand() *cli.Command {
 				ArgsUsage: "FILE",
 				Usage:     "show what a bundle holds, and which one it follows",
 				Action:    action(inspectBundle),
-				Flags:     []cli.Flag{&cli.BoolFlag{Name: "verify", Usage: "also check every part against its checksum"}},
+				Flags:     []cli.Flag{&cli.BoolFlag{Name: "verify", Usage: "also read every part, and check it"}},
 			},
 			{
 				Name:      "images",

@@ -118,5 +118,8 @@ func compact(ctx context.Context, c *call) error {
 		return err
 	}
 	c.out.Line("%s went from %s to %s", c.state().Database(), disk.Size(sizes.Before), disk.Size(sizes.After))
+	if sizes.Uncollected != "" {
+		c.note("warning: %s", sizes.Uncollected)
+	}
 	return nil
 }

@@ -126,8 +126,8 @@ func (c *call) noteRefusedBundle(ctx context.Context, db *store.Reader, statuses
 		return nil
 	}
 	last, err := db.Notices(ctx, model.Period{}, 1)
-	if len(last) > 0 && last[0].Type == model.BundleRefused {
-		c.note("%s: %s", model.BundleNotImported, last[0].Message)
+	if len(last) > 0 && (last[0].Type == model.ImportRefused || last[0].Type == model.ImportLeftOut) {
+		c.note("No application is defined, since %s.", last[0].Message)
 	}
 	return err
 }

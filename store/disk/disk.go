@@ -22,6 +22,18 @@ func Free(dir string) (free int64, readOnly bool) {
 	return free, disk.Flags&readOnlyFlag != 0
 }
 
+// NoticeableRoom is by how much the free space must have grown for a write that did not fit to be worth another try.
+const NoticeableRoom = 1 << 20
+
+// Writable is like Free, but gives zero for a disk that is read-only.
+func Writable(dir string) int64 {
+	free, readOnly := Free(dir)
+	if readOnly {
+		return 0
+	}
+	return free
+}
+
 // IsFull reports whether an error means that a disk is full or read-only.
 func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS)

@@ -50,6 +50,8 @@ type HeldImage struct {
 	Bytes        int64    `json:"bytes"`
 	Applications []string `json:"applications"`
 	Platforms    []string `json:"platforms"`
+	// Incomplete is set if the node has lost some of its files.
+	Incomplete bool `json:"incomplete"`
 }
 
 // BundledImage is an image that a bundle's applications need. It has only its name if the bundle does not bring it.

@@ -35,6 +35,8 @@ const (
 	ReasonConfig        = "CreateContainerConfigError"
 	ReasonMount         = "FailedMount"
 	ReasonRefused       = "FailedCreate"
+	ReasonStuckPod      = "StuckPod"
+	ReasonInitializing  = "Initializing"
 	// ReasonUnexamined means that the pods or events could not be read.
 	ReasonUnexamined = "Unexamined"
 )

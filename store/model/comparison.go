@@ -78,7 +78,10 @@ type Finding struct {
 	Images []string
 	// HealthRevoked is set when the health that the last full sync seemed to bring has turned out to be none.
 	HealthRevoked bool
-	AppChange     AppChange
+	// NoRevisionRuns is set while the cluster matches neither the target nor the applied revision, as after a
+	// repair by hand or a sync that failed half way. Its health then says nothing of either.
+	NoRevisionRuns bool
+	AppChange      AppChange
 	// Receivers are to be told that the state has changed from Previous.
 	Receivers []string
 	Previous  *Summary

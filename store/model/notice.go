@@ -11,7 +11,8 @@ type NoticeType string
 // The types. A refused bundle is recorded only if it came through the drop folder.
 const (
 	BundleImported NoticeType = "import"
-	BundleRefused  NoticeType = "import-refused"
+	ImportRefused  NoticeType = "import-refused"
+	ImportLeftOut  NoticeType = "import-left-out"
 	CacheDamaged   NoticeType = "damage"
 	Recovered      NoticeType = "recovery"
 	SetChanged     NoticeType = "appset"

@@ -106,6 +106,8 @@ type Trial struct {
 	// RanHooks and Created say what the syncs since the last Healthy revision have done.
 	RanHooks bool          `json:"ranHooks,omitempty"`
 	Created  []ResourceKey `json:"created,omitempty"`
+	// Excused lists the objects that were unwell already, and that those syncs have not changed.
+	Excused []ResourceKey `json:"excused,omitempty"`
 }
 
 // Open reports whether a revision has yet to become Healthy.

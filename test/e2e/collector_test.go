@@ -129,3 +129,27 @@ func TestACommitThatDoesNotFitIsNotDownloadedAtEachPoll(t *testing.T) {
 	s.ok(syscall.Mount("", s.path("state"), "", syscall.MS_REMOUNT, "size=64m"))
 	s.awaitGood("shop", second)
 }
+
+func TestTheCollectorSparesABaseThatCameInGitsOwnBundle(t *testing.T) {
+	s := newSite(t)
+	base := check.Must(lab.NewRepo(t.Context(), s.path("git/base")))(t)
+	baseURL := s.git.URL + "/base"
+	importBase := func(value, revisions string) {
+		files := lab.Files{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": configMap("a", value)}
+		check.Must(base.Commit(t.Context(), "Write "+value, files))(t)
+		check.Must(base.Git(t.Context(), "tag", "v"+value))(t)
+		check.Must(base.Git(t.Context(), "bundle", "create", "-q", s.path("base"), revisions))(t)
+		s.run("bundle import base --force --repo", baseURL)
+	}
+	s.configure("reckon.yaml", offline)
+	s.commit("shop/kustomization.yaml", fmt.Sprintf("resources: ['%s?ref=v1']", baseURL+".git"))
+	s.define("shop", fmt.Sprintf("source: {repoURL: %q, path: shop}", s.path("git/repo")), "syncPolicy: "+automated)
+	importBase("1", "--all")
+	s.run("daemon --once")
+
+	for _, value := range []string{"2", "3", "4", "5"} {
+		importBase(value, "main~..main")
+	}
+	s.run("refresh --hard")
+	check.Equal(t, "the error", s.status("shop").Error, "")
+}

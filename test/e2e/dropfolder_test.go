@@ -94,7 +94,7 @@ func TestARefusedBundleIsAConditionUntilItIsMended(t *testing.T) {
 	s.awaitNoCondition("shop")
 
 	s.drop("stick", third)
-	message := s.awaitMessageOf("shop", model.BundleNotImported)
+	message := s.awaitMessageOf("shop", model.BundleRefused)
 	check.Contains(t, message, "third.bundle.002 is missing", "copy all pieces")
 	check.Contains(t, s.run("status"), "shop: BundleRefused: ")
 	s.write("media/stick/third.bundle.002", s.read(third+".002"))
@@ -102,7 +102,7 @@ func TestARefusedBundleIsAConditionUntilItIsMended(t *testing.T) {
 	s.awaitNoCondition("shop")
 
 	s.drop("unsigned", s.office.bundle("unsigned.bundle"))
-	check.Contains(t, s.awaitMessageOf("shop", model.BundleNotImported), "it is not signed")
+	check.Contains(t, s.awaitMessageOf("shop", model.BundleRefused), "it is not signed")
 	s.ok(os.RemoveAll(s.path("media/unsigned")))
 	s.awaitNoCondition("shop")
 }
@@ -140,12 +140,13 @@ func TestADroppedBundleChangesApplicationsOrSaysThatItHasNot(t *testing.T) {
 	s.awaitGood("shop", revision)
 	check.Equal(t, "conf.d", string(s.read(s.path("config/conf.d/bundle.yaml"))), written)
 	check.Contains(t, s.run("render door"), "1.2.0")
+	check.Contains(t, s.run("events -o wide"), "changes the Application door, adds the Application shop")
 
 	// Neither a restart nor an old stick takes the node back.
 	d.stop()
 	s.start()
 	s.drop("c", forgotten)
-	check.Contains(t, s.awaitMessageOf("door", model.BundleNotImported), "it is older than 1.2.0.bundle")
+	check.Contains(t, s.awaitMessageOf("door", model.BundleRefused), "it is older than 1.2.0.bundle")
 	s.has("configmaps/door-door", "data.value", "1.2.0")
 	s.ok(os.RemoveAll(s.path("media/c")))
 

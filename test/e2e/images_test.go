@@ -353,10 +353,12 @@ func TestARevisionWaitsForItsImagesWhileTheOldOneHeals(t *testing.T) {
 	}
 	old, first := release("1")
 	o.app("shop", automated)
-	s.configure("reckon.yaml", serving(s.freeAddress()))
+	s.configure("reckon.yaml", offline)
 	s.start()
 	full := o.bundle("first", "--images")
 	s.run("bundle import", full)
+	check.Contains(t, s.awaitMessageOf("shop", model.RegistryOff), "registry.listen")
+	s.configure("reckon.yaml", serving(s.freeAddress()))
 	s.awaitGood("shop", first)
 
 	name, second := release("2")

@@ -21,6 +21,8 @@ func TestWithRealPods(t *testing.T) {
 		"each cause is found and remembered": testEachCauseIsFoundAndRemembered,
 		"a failed hook's log is kept":        testAFailedHooksLogIsKeptWithoutItsSecrets,
 		"a bad release rolls itself back":    testABadReleaseRollsItselfBackAcrossARestart,
+		"a StatefulSet is rolled back":       testARollbackReplacesTheStuckPodOfAStatefulSet,
+		"a quiet restart is noticed":         testAReleaseThatRestartsUnseenIsRolledBack,
 		"an image on the node is enough":     testAnImageThatTheNodeHasIsNotWaitedFor,
 	}
 	for name, test := range tests {

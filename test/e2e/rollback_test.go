@@ -198,3 +198,43 @@ func TestARollbackSparesAnObjectThatTheBadRevisionTookOver(t *testing.T) {
 	s.awaitPolls("shop", 3)
 	s.present("configmaps/moves")
 }
+
+func TestARollbackUndoesARename(t *testing.T) {
+	s := newSite(t)
+	s.startHealthy("reckon/auto-rollback: 3s")
+	s.commitAndRefresh("shop/till.yaml", deployment("till-v2", "broken:2"))
+	s.awaitMessageOf("shop", model.AutoRolledBack)
+	s.untilHas("deployments/till", image, "till:1")
+	s.until("the new one has gone", func() (bool, string) { return s.live("deployments/till-v2") == nil, "" })
+}
+
+// startOnPods runs the daemon, with a short deadline and no polls, until a workload is Healthy.
+func (s *podSite) startOnPods(workload func(image string) string) (good string) {
+	good = s.loadImage("till:1", "trap exit TERM; sleep 1d & wait", nil)
+	revision := s.commit("shop/till.yaml", workload(good))
+	s.configure("reckon.yaml", "autoRollback: 8s\n"+noPolling)
+	s.app("shop", automated)
+	s.start()
+	s.awaitGood("shop", revision)
+	return good
+}
+
+func testARollbackReplacesTheStuckPodOfAStatefulSet(s *podSite) {
+	statefulSet := func(image string) string {
+		return strings.Replace(podDeployment("till", image), "Deployment", "StatefulSet", 1)
+	}
+	good := s.startOnPods(statefulSet)
+	s.commitAndRefresh("shop/till.yaml", statefulSet(s.imageName("typo:2")))
+	s.awaitMessageOf("shop", model.AutoRolledBack)
+	s.await("shop", "is Healthy again", func(st model.Status) bool { return st.Health == model.Healthy })
+	s.has("pods/till-0", "spec.containers.0.image", good)
+	check.Contains(s, s.syncs("shop")[2].Resources[0].Message, "deleted its pod till-0")
+}
+
+func testAReleaseThatRestartsUnseenIsRolledBack(s *podSite) {
+	good := s.startOnPods(func(image string) string { return podDeployment("till", image) })
+	// Its first restart comes with no pause, so the Deployment may read Healthy throughout.
+	const probe = "livenessProbe: {tcpSocket: {port: 80}, initialDelaySeconds: 12, periodSeconds: 1}"
+	s.commitAndRefresh("shop/till.yaml", podDeployment("till", good, probe))
+	check.Contains(s, s.awaitMessageOf("shop", model.AutoRolledBack), "liveness probe")
+}

@@ -31,9 +31,9 @@ type Generator struct {
 	pipeline *desired.Pipeline
 	// home is where a plugin's settings may be.
 	home *cluster.Target
-	// reads is complete only once a generation has succeeded.
-	reads        source.Reads
-	hasSucceeded atomic.Bool
+	// reads says nothing until hasRun is set.
+	reads  source.ReadLog
+	hasRun atomic.Bool
 
 	// turn guards the rest.
 	turn  schedule.Lock
@@ -77,9 +77,9 @@ func (g *Generator) Generate(ctx context.Context, config *Config, req schedule.R
 			return Generation{Err: context.Cause(ctx)}
 		}
 		if now.Err == nil {
-			g.reads.Settle()
-			g.hasSucceeded.Store(true)
+			g.reads.Settle(nil, nil)
 		}
+		g.hasRun.Store(true)
 		now.version = g.last.version
 		if !sameResult(g.last, now) {
 			now.version++

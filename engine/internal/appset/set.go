@@ -20,6 +20,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/desired"
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -197,9 +198,9 @@ func (s *Set) reconcileUntilDone(
 	}
 }
 
-// Reads lists the git mirrors that the generators read. known is false until they have succeeded in this process.
-func (s *Set) Reads() (paths []string, known bool) {
-	return s.generator.reads.All(), s.generator.hasSucceeded.Load() || s.Config().Removal != nil
+// Reads lists what the generators read. known is false until they have run in this process.
+func (s *Set) Reads() (reads []source.Read, known bool) {
+	return s.generator.reads.All(), s.generator.hasRun.Load() || s.Config().Removal != nil
 }
 
 // generate runs the generators, unless the set is being removed.

@@ -62,6 +62,8 @@ type Manifest struct {
 	// EarlierContent is the image content of the bundle that this one follows, if this one carries no images.
 	// It lets the next bundle leave that out too.
 	EarlierContent map[string]int64 `json:"earlierContent,omitempty"`
+	// ExtraImages lists those of Images that no manifest shows.
+	ExtraImages []string `json:"extraImages,omitempty"`
 	// SkippedImages holds the globs of the images that reach the node another way.
 	SkippedImages []string `json:"skippedImages,omitempty"`
 }
@@ -71,10 +73,27 @@ type Predecessor struct {
 	// ID is the digest of its manifest, and Name the name that its file had.
 	ID   string `json:"id"`
 	Name string `json:"name"`
+	// WasImported is set by a node that has imported it, and may since have collected its content.
+	WasImported bool `json:"-"`
+}
+
+// Revisions lists the commits, and the versions of charts, that the applications are at in the bundle.
+func (m Manifest) Revisions() (all []string) {
+	for _, repo := range m.Repositories {
+		all = append(all, repo.Commits...)
+	}
+	for _, c := range m.Charts {
+		all = append(all, c.Version)
+	}
+	return all
 }
 
 // Lacks returns the error for a node that does not have something which the bundle leaves out.
 func (m Manifest) Lacks(what string) error {
+	if m.Follows.WasImported {
+		const format = "this node no longer has %s, which came with %s; make a bundle since the last one, or a full one"
+		return fmt.Errorf(format, what, m.Follows.Name)
+	}
 	const format = "this node lacks %s, which the bundle builds on; import %s first, or make a bundle without --since"
 	return fmt.Errorf(format, what, cmp.Or(m.Follows.Name, "the earlier bundle"))
 }

@@ -141,6 +141,8 @@ type Compact struct{}
 type Compacted struct {
 	Before int64 `json:"before"`
 	After  int64 `json:"after"`
+	// Uncollected is why the rest of the state folder may still hold what is not needed.
+	Uncollected string `json:"uncollected,omitempty"`
 }
 
 const (

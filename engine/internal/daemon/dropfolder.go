@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,13 +29,27 @@ type droppedFile struct {
 	readable       bool
 }
 
+// dropAttempt is the state of things when the files in the drop folder were last tried.
+type dropAttempt struct {
+	files []droppedFile
+	// lastImport is the id of the bundle that was then the last to be imported.
+	lastImport string
+	// lackedRoom is set if a bundle did not fit, with free bytes on the disk.
+	lackedRoom bool
+	free       int64
+}
+
+// mayEndOtherwise reports whether another attempt is worth making. A bundle that
+// has been imported by hand may be the one that a refused bundle builds on.
+func (before dropAttempt) mayEndOtherwise(now dropAttempt) bool {
+	hasMoreRoom := before.lackedRoom && now.free-before.free >= disk.NoticeableRoom
+	return !slices.Equal(now.files, before.files) || now.lastImport != before.lastImport || hasMoreRoom
+}
+
 // watchDropFolder imports each signed bundle that appears there.
 func (d *daemon) watchDropFolder(ctx context.Context) {
-	var last, tried []droppedFile
-	// triedAfter is the bundle that was the last to be imported when the files were tried.
-	triedAfter := d.manager.LastImport()
-	// retryAbove is the free space above which what did not fit is tried again.
-	retryAbove := int64(math.MaxInt64)
+	var lastSeen []droppedFile
+	tried := dropAttempt{lastImport: d.manager.LastImport()}
 	for {
 		settings, replaced := d.manager.Settings()
 		var tick <-chan time.Time
@@ -47,34 +60,35 @@ func (d *daemon) watchDropFolder(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-replaced:
-			tried = nil
+			// Another key may be trusted now.
+			tried.files = nil
 			if next, _ := d.manager.Settings(); next.DropFolder != settings.DropFolder {
-				d.manager.SetConditions(model.BundleNotImported)
+				d.manager.SetConditions(model.BundleRefused)
 			}
 			continue
 		case <-tick:
 		}
 
-		files := findDropped(settings.DropFolder)
+		now := dropAttempt{
+			files: findDropped(settings.DropFolder), lastImport: d.manager.LastImport(),
+			free: disk.Writable(d.options.StateDir),
+		}
 		// A file that is still being copied has changed since the last look.
-		complete := slices.Equal(files, last)
-		last = files
-		free, readOnly := disk.Free(d.options.StateDir)
-		// A bundle that has been imported by hand may be the one that a refused bundle builds on.
-		isNew := !slices.Equal(files, tried) || d.manager.LastImport() != triedAfter
-		if complete && (isNew || !readOnly && free > retryAbove) {
-			tried, retryAbove = files, math.MaxInt64
-			if hadRoom := d.importDropped(ctx, files); !hadRoom {
-				retryAbove = free + 1<<20
-			}
-			triedAfter = d.manager.LastImport()
+		isComplete := slices.Equal(now.files, lastSeen)
+		lastSeen = now.files
+		if isComplete && (tried.mayEndOtherwise(now) || len(now.files) == 0 && len(d.refusals) > 0) {
+			now.lackedRoom = !d.importDropped(ctx, now.files)
+			now.lastImport = d.manager.LastImport()
+			tried = now
 		}
 	}
 }
 
 // findDropped lists the bundles down to two folders below dir, where a stick may be mounted.
 func findDropped(dir string) (files []droppedFile) {
-	for _, pattern := range []string{"*.bundle", "*/*.bundle", "*/*/*.bundle"} {
+	// A stick that has been through Windows may have its names in capitals.
+	const name = "*.[bB][uU][nN][dD][lL][eE]"
+	for _, pattern := range []string{name, "*/" + name, "*/*/" + name} {
 		names, _ := fs.Glob(os.DirFS(dir), pattern) // It fails only for a malformed pattern.
 		for _, name := range names {
 			path := filepath.Join(dir, name)
@@ -123,11 +137,11 @@ func (d *daemon) importDropped(ctx context.Context, files []droppedFile) (hadRoo
 		if !slices.Contains(d.refusals, message) {
 			d.log.Warn(message)
 			// The log has it even if the history cannot.
-			_ = d.manager.Store().AddNotice(model.Notice{Type: model.BundleRefused, Message: message})
+			_ = d.manager.Store().AddNotice(model.Notice{Type: model.ImportRefused, Message: message})
 		}
 	}
 	d.refusals = refusals
-	d.manager.SetConditions(model.BundleNotImported, refusals...)
+	d.manager.SetConditions(model.BundleRefused, refusals...)
 	d.manager.PollAll()
 	return hadRoom
 }

@@ -80,7 +80,7 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 	if b.lastStands(hard) {
 		cached, err := l.cache.get(b.last.Raw)
 		if err == nil {
-			return b.last, cached, nil
+			return b.reuseLast(), cached, nil
 		}
 		b.damage = err
 	}
@@ -105,10 +105,21 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 	made := lastRender{
 		Namespace: cached.Namespace, Recipe: key,
 		Manifests: output.Manifests, Random: output.Random, Plugins: output.Plugins, HasLookup: !job.WithoutLookup,
-		MadeOnce: output.MadeOnce, Reads: l.reads.Settle(),
+		MadeOnce: output.MadeOnce, Reads: l.reads.Settle(b.inputs.Revisions(), nil),
 	}
 	made.Raw, err = l.cache.put(cached)
 	return made, cached, err
+}
+
+// reuseLast returns the last render, with what it reads at the present revisions.
+func (b *build) reuseLast() lastRender {
+	reused := b.last
+	if len(reused.Reads) == 0 {
+		// An earlier release did not note them, and checking the key has read only the repositories.
+		reused.Recipe.FetchAgain(b.inputs)
+	}
+	reused.Reads = b.loader.reads.Settle(b.inputs.Revisions(), reused.Reads)
+	return reused
 }
 
 // previous returns the last render, or nothing if there is none. A render that is lost is reported as damage.

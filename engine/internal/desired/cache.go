@@ -15,6 +15,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -48,8 +49,8 @@ type lastRender struct {
 	MadeOnce render.MadeOnce
 	// Edits lead to it from the last render that was compared.
 	Edits []model.Edit
-	// Reads lists the git mirrors and charts that it was made from.
-	Reads []string
+	// Reads lists the repositories, commits, charts and downloads that it was made from.
+	Reads []source.Read
 }
 
 const lastFile = "last"

@@ -73,9 +73,7 @@ type Loader struct {
 	// lost is set when a cached render could not be read back, so that the next load makes it again.
 	lost       atomic.Bool
 	hasSecrets atomic.Bool
-	// hasLoaded is set once a load has succeeded in this process.
-	hasLoaded atomic.Bool
-	reads     source.Reads
+	reads      source.ReadLog
 
 	// turn is held for the length of a load, and guards the rest.
 	turn  schedule.Lock
@@ -150,22 +148,45 @@ func (l *Loader) Last() model.Rendered {
 	return model.Rendered{ID: last.ID, Source: last.Recipe.SourceDigest()}
 }
 
-// Reads lists the git mirrors and charts that the last render was made from, and those that have been read since.
-// known is false if the list may lack some.
-func (l *Loader) Reads() (paths []string, known bool) {
+// Reads lists what the last render was made from, and what has been read since. known is false if the record of
+// that render is damaged, or is from a release that did not note this. The next load that succeeds mends both.
+func (l *Loader) Reads() (reads []source.Read, hasRendered, known bool) {
 	last, err := l.cache.last()
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, false
+	if errors.Is(err, fs.ErrNotExist) {
+		return l.reads.All(), false, true
 	}
-	// An earlier release did not note them. A load finds the mirrors again, but not the charts that a chart depends on.
-	unnoted := last.Raw != "" && len(last.Reads) == 0
-	return append(l.reads.All(), last.Reads...), !unnoted || l.hasLoaded.Load() && !last.Recipe.ReadsCharts()
+	return append(l.reads.All(), last.Reads...), true, len(last.Reads) > 0
 }
 
-// RendersInUse lists the renders that the application runs, is about to run, or could be rolled back to.
-func (l *Loader) RendersInUse() []string {
+// rendersInUse lists the renders that the application runs, is about to run, or could be rolled back to.
+func (l *Loader) rendersInUse() []string {
 	ids := slices.Compact(slices.Sorted(slices.Values(l.inUse.Load().Renders)))
 	return slices.DeleteFunc(ids, func(id string) bool { return id == "" })
+}
+
+// SecretValuesInUse returns the secret values of all renders in use. A pod may still have those of an earlier one.
+func (l *Loader) SecretValuesInUse() (all []string, err error) {
+	err = l.EachInUse(func(r Reader) error {
+		values, err := r.SecretValues()
+		all = append(all, values...)
+		return err
+	})
+	slices.Sort(all)
+	return slices.Compact(all), err
+}
+
+// EachInUse visits the renders in use, but for those that have been lost.
+func (l *Loader) EachInUse(visit func(Reader) error) error {
+	for _, id := range l.rendersInUse() {
+		cached, err := l.cache.get(id)
+		if err == nil {
+			err = visit(Reader{read: func() (cachedRender, error) { return cached, nil }})
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }
 
 // Open returns the index of a cached render.
@@ -207,9 +228,6 @@ func (l *Loader) Load(ctx context.Context, config *api.AppConfig, req schedule.R
 	})
 	if err != nil {
 		result = Result{Err: err}
-	}
-	if result.Err == nil {
-		l.hasLoaded.Store(true)
 	}
 	l.loads++
 	result.Sequence = l.loads

@@ -110,20 +110,33 @@ func (r Reader) Read(o Object) (*manifest.Object, error) {
 
 // Images lists those that the render is certain to run, and those that it only mentions. They may hold secret values.
 func (r Reader) Images() (certain, mentioned []string, err error) {
+	err = r.each(func(o *manifest.Object) {
+		certain = append(certain, manifest.Images(o)...)
+		mentioned = append(mentioned, manifest.MentionedImages(o)...)
+	})
+	slices.Sort(certain)
+	return slices.Compact(certain), mentioned, err
+}
+
+// SecretValues returns the secret values in the render.
+func (r Reader) SecretValues() (values []string, err error) {
+	err = r.each(func(o *manifest.Object) { values = append(values, secrets.Values(o)...) })
+	return values, err
+}
+
+func (r Reader) each(visit func(*manifest.Object)) error {
 	all, err := r.All()
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	for _, data := range all {
 		o, err := Parse(data)
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
-		certain = append(certain, manifest.Images(o)...)
-		mentioned = append(mentioned, manifest.MentionedImages(o)...)
+		visit(o)
 	}
-	slices.Sort(certain)
-	return slices.Compact(certain), mentioned, nil
+	return nil
 }
 
 var definitionKind = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -50,6 +51,8 @@ func claimsOf(pod corev1.Pod) (names []string) {
 func (e evidence) podSymptoms(pod corev1.Pod) (found []Symptom) {
 	switch {
 	case pod.Status.Phase == corev1.PodSucceeded:
+	case conditionOf(pod, corev1.PodScheduled).Reason == corev1.PodReasonSchedulingGated:
+		found = []Symptom{symptomOf(corev1.PodReasonSchedulingGated, "its scheduling gates have not been removed")}
 	case isUnschedulable(pod):
 		found = e.schedulingSymptoms(pod)
 	case pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "":
@@ -60,7 +63,7 @@ func (e evidence) podSymptoms(pod corev1.Pod) (found []Symptom) {
 			found = append(found, e.containerSymptoms(pod, status)...)
 		}
 		if len(found) == 0 && pod.Status.Phase == corev1.PodPending {
-			found = e.setUpSymptoms(pod)
+			found = slices.Concat(e.setUpSymptoms(pod), e.initSymptoms(pod))
 		}
 	}
 
@@ -106,6 +109,24 @@ func (e evidence) setUpSymptoms(pod corev1.Pod) []Symptom {
 	return []Symptom{symptomOf(event.Reason, event.Message)}
 }
 
+// longInit is how long an init container must have run to be named as what a pod waits for.
+const longInit = 20 * time.Second
+
+// initSymptoms is for an init container that does not end, as when it waits for a database. Its log says what for.
+func (e evidence) initSymptoms(pod corev1.Pod) []Symptom {
+	for _, status := range pod.Status.InitContainerStatuses {
+		isSidecar := containerOf(pod, status.Name).RestartPolicy != nil
+		running := status.State.Running
+		if running != nil && !isSidecar && e.now.Sub(running.StartedAt.Time) > longInit {
+			s := symptomOf(model.ReasonInitializing, "the init container "+status.Name+" has not ended yet")
+			s.Container = status.Name
+			s.logRef = cluster.LogRef{Namespace: pod.Namespace, Pod: pod.Name, Container: status.Name}
+			return []Symptom{s}
+		}
+	}
+	return nil
+}
+
 // noPullSecret is the reason of the warning that names the image pull Secrets that do not exist.
 const noPullSecret = "FailedToRetrieveImagePullSecret"
 
@@ -130,6 +151,7 @@ func (e evidence) containerSymptoms(pod corev1.Pod, status corev1.ContainerStatu
 		}
 	} else if s, failed := exitSymptom(pod, status); failed {
 		s.JustStarted = s.Running && e.now.Sub(status.State.Running.StartedAt.Time).Abs() < SteadyAfter
+		s.Message += e.whyKilled(pod, status)
 		found = append(found, s)
 	}
 	if s, failed := e.probeSymptom(pod, status); failed {
@@ -140,6 +162,32 @@ func (e evidence) containerSymptoms(pod corev1.Pod, status corev1.ContainerStatu
 		found[i].Container = status.Name
 	}
 	return found
+}
+
+// whyKilled completes the message of an exit that the kubelet has brought about, or returns "".
+// The exit code alone would blame the program.
+func (e evidence) whyKilled(pod corev1.Pod, status corev1.ContainerStatus) string {
+	end := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+	failed := func(event corev1.Event) string {
+		probe, _, _ := strings.Cut(event.Message, " probe failed")
+		switch {
+		case !isOfContainer(event, status.Name) || timeOf(event).Before(end.StartedAt.Time):
+			return ""
+		case event.Reason == "FailedPostStartHook":
+			return "postStart hook"
+		case event.Reason == model.ReasonProbe && (probe == "Liveness" || probe == "Startup"):
+			return strings.ToLower(probe) + " probe"
+		}
+		return ""
+	}
+	if event := e.lastWarning(pod.UID, func(event corev1.Event) bool { return failed(event) != "" }); event != nil {
+		return ", after its " + failed(*event) + " had failed"
+	}
+	return ""
+}
+
+func isOfContainer(event corev1.Event, name string) bool {
+	return strings.HasSuffix(event.InvolvedObject.FieldPath, "{"+name+"}")
 }
 
 // waitingSymptom is for a container that cannot be started.
@@ -236,8 +284,7 @@ func (e evidence) probeSymptom(pod corev1.Pod, status corev1.ContainerStatus) (S
 	event := e.lastWarning(pod.UID, func(event corev1.Event) bool {
 		// The readiness probe of a container that is down fails as a matter of course.
 		isTelling := running || !strings.HasPrefix(event.Message, "Readiness")
-		isOfContainer := strings.HasSuffix(event.InvolvedObject.FieldPath, "{"+status.Name+"}")
-		return event.Reason == model.ReasonProbe && isOfContainer && isTelling
+		return event.Reason == model.ReasonProbe && isOfContainer(event, status.Name) && isTelling
 	})
 	if event == nil || status.Ready {
 		return Symptom{}, false

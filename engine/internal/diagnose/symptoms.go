@@ -75,6 +75,7 @@ func (e evidence) symptoms() []Symptom {
 		found = append(found, symptomOf(model.ReasonRefused, message))
 	}
 
+	found = append(found, e.stuckSymptoms()...)
 	pods := e.currentPods()
 	for _, pod := range pods {
 		found = append(found, e.podSymptoms(pod)...)

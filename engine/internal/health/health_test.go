@@ -57,7 +57,9 @@ var ruleTests = map[string][]struct {
 	},
 	"apps/v1 DaemonSet": {
 		{model.Progressing, `status: {desiredNumberScheduled: 1, updatedNumberScheduled: 1}`},
-		{model.Healthy, `spec: {updateStrategy: {type: OnDelete}}, status: {desiredNumberScheduled: 1}`},
+		{model.Progressing, `spec: {updateStrategy: {type: OnDelete}}, status: {desiredNumberScheduled: 1}`},
+		{model.Healthy, `spec: {updateStrategy: {type: OnDelete}},
+				status: {desiredNumberScheduled: 1, numberAvailable: 1}`},
 	},
 	"apps/v1 ReplicaSet": {
 		{model.Degraded, conditions(`{type: ReplicaFailure, status: "True"}`)},
@@ -75,6 +77,7 @@ var ruleTests = map[string][]struct {
 	"batch/v1 CronJob": {
 		{model.Degraded, `status: {lastSuccessfulTime: "2026-01-01T00:00:00Z",
 				lastScheduleTime: "2026-01-02T00:00:00Z"}`},
+		{model.Degraded, `status: {lastScheduleTime: "2026-01-02T00:00:00Z"}`},
 		{model.Healthy, `status: {}`},
 	},
 	"v1 Service": {

@@ -57,9 +57,7 @@ func daemonSet(o fields) Result {
 	switch {
 	case o.statusIsStale():
 		return updating
-	case updatesOnDelete(o):
-		return healthy
-	case o.statusCount("updatedNumberScheduled") < wanted:
+	case o.statusCount("updatedNumberScheduled") < wanted && !updatesOnDelete(o):
 		return updating
 	case o.statusCount("numberAvailable") < wanted:
 		return unavailable
@@ -145,7 +143,7 @@ func cronJob(o fields) Result {
 		return healthy
 	case o.get("status") == nil:
 		return waitingForController
-	case len(o.list("status", "active")) == 0 && succeeded != "" && succeeded < scheduled:
+	case len(o.list("status", "active")) == 0 && succeeded < scheduled:
 		return degraded("its last job did not succeed")
 	}
 	return healthy

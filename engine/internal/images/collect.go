@@ -8,41 +8,54 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 )
 
+// Needs says which images must stay.
+type Needs struct {
+	// OfBundles is the content that the next bundle may build on.
+	OfBundles map[string]int64
+	// Revisions lists the commits and versions of charts that are in those bundles, run, or could be rolled back to.
+	Revisions []string
+	// InUse lists the images that run, or that a rollback could bring back.
+	// It is called only if an image may have to go, and if it fails, none does.
+	InUse func() ([]string, error)
+}
+
 // Collect removes the images that nothing needs, and the content that no image has.
-//
-// ofBundles is the content that the next bundle may build on. inUse lists the images that run, or that a rollback
-// could bring back. It is called only if an image may have to go, and if it fails, none does.
-func (s Store) Collect(ofBundles map[string]int64, inUse func() ([]string, error)) error {
+func (s Store) Collect(needs Needs) error {
 	c, err := s.Catalog()
 	if err != nil {
 		return err
 	}
+	entriesBefore := len(c.Images) + len(c.Extra)
+	isPast := func(revision string, _ []string) bool { return !slices.Contains(needs.Revisions, revision) }
+	maps.DeleteFunc(c.Extra, isPast)
 	isOfBundle := func(image bundle.Image) bool {
-		_, listed := ofBundles[image.Digest]
+		_, listed := needs.OfBundles[image.Digest]
 		return listed
 	}
 
 	if slices.ContainsFunc(c.Images, func(image bundle.Image) bool { return !isOfBundle(image) }) {
-		written, err := inUse()
+		inUse, err := needs.InUse()
 		if err != nil {
 			return err
 		}
-		names := parseAll(written)
-		before := len(c.Images)
+		for _, extra := range c.Extra {
+			inUse = append(inUse, extra...)
+		}
+		names := parseAll(inUse)
 		c.Images = slices.DeleteFunc(c.Images, func(image bundle.Image) bool {
 			isIt := func(name Name) bool { return answersTo(image, name) }
 			return !isOfBundle(image) && !slices.ContainsFunc(names, isIt)
 		})
-		if len(c.Images) < before {
-			// The catalog goes first, so that it never lists an image whose content has gone.
-			if err := s.writeCatalog(c); err != nil {
-				return err
-			}
+	}
+	if len(c.Images)+len(c.Extra) < entriesBefore {
+		// The catalog goes first, so that it never lists an image whose content has gone.
+		if err := s.writeCatalog(c); err != nil {
+			return err
 		}
 	}
 
 	keep := map[string]int64{}
-	maps.Copy(keep, ofBundles)
+	maps.Copy(keep, needs.OfBundles)
 	for _, image := range c.Images {
 		maps.Copy(keep, image.Content)
 	}

@@ -143,11 +143,13 @@ func TestAnImageIsLackingUnlessItCanBeServedHere(t *testing.T) {
 	check.OK(t, os.Remove(s.Content().Path(torn.Digest)))
 	foreign := held
 	foreign.Name, foreign.Platforms = "docker.io/library/foreign:1", []string{"windows/amd64"}
-	check.Must(s.Add(bundle.Manifest{Carried: []bundle.Image{foreign}, SkippedImages: []string{"office"}}, ""))(t)
+	shop := bundle.Manifest{Applications: []string{"shop"}, SkippedImages: []string{"office"}}
+	check.Must(s.Add(shop, ""))(t)
+	check.Must(s.Add(bundle.Manifest{Applications: []string{"till"}, Carried: []bundle.Image{foreign}}, ""))(t)
 
 	pinned := "held@" + FullDigest(held.Digest)
 	needed := []string{"held:1", pinned, "held:2", "torn:1", "foreign:1", "office:1", "node:1"}
-	lacking := check.Must(s.Lacking(needed, []string{"node"}))(t)
+	lacking := check.Must(s.Lacking("shop", needed, []string{"node"}))(t)
 	check.Equal(t, "lacking", lacking, []string{"held:2", "torn:1", "foreign:1"})
 	onNodes := []string{"docker.io/library/torn:1"}
 	check.Equal(t, "not on a node", Without(lacking, onNodes), []string{"held:2", "foreign:1"})
@@ -163,13 +165,23 @@ func TestCollectSparesWhatIsInUseOrInABundle(t *testing.T) {
 		return []int{len(check.Must(s.Catalog())(t).Images), len(check.Must(os.ReadDir(string(s.Content())))(t))}
 	}
 
-	err := s.Collect(newest.Content, func() ([]string, error) { return nil, errors.New("the cluster is away") })
-	check.Fails(t, err, "the cluster is away")
-	check.Equal(t, "images and files after a failure", counts(), []int{4, 7})
+	add(t, s, "docker.io/library/extra:1", "extra", "shared")
+	ofCommit := []bundle.Repository{{Commits: []string{"abc"}}}
+	check.Must(s.Add(bundle.Manifest{Repositories: ofCommit, ExtraImages: []string{"extra:1"}}, ""))(t)
+
+	needs := Needs{OfBundles: newest.Content, Revisions: []string{"abc"}}
+	needs.InUse = func() ([]string, error) { return nil, errors.New("the cluster is away") }
+	check.Fails(t, s.Collect(needs), "the cluster is away")
+	check.Equal(t, "images and files after a failure", counts(), []int{5, 8})
 
 	inUse := []string{"tagged:1", "pinned@" + FullDigest(pinned.Digest), "Not an image"}
-	check.OK(t, s.Collect(newest.Content, func() ([]string, error) { return inUse, nil }))
-	check.Equal(t, "images and files", counts(), []int{3, 5})
+	needs.InUse = func() ([]string, error) { return inUse, nil }
+	check.OK(t, s.Collect(needs))
+	check.Equal(t, "images and files", counts(), []int{4, 6})
+
+	needs.Revisions = nil
+	check.OK(t, s.Collect(needs))
+	check.Equal(t, "once no rollback leads to the extra image's commit", counts(), []int{3, 5})
 }
 
 func TestADownloadGoesOnWhereItStopped(t *testing.T) {

@@ -7,13 +7,13 @@ import (
 )
 
 // Lacking returns those of some images that the node's registry cannot serve on this platform. It leaves out those
-// that come another way, by skip or by the last bundle's word, and any text that is no name of an image.
-func (s Store) Lacking(written, skip []string) ([]string, error) {
+// that come another way, as skip or the application's last bundle says, and any text that is no name of an image.
+func (s Store) Lacking(app string, written, skip []string) ([]string, error) {
 	c, err := s.Catalog()
 	if err != nil {
 		return written, err
 	}
-	skip = slices.Concat(skip, c.Skipped)
+	skip = slices.Concat(skip, c.Skipped[app])
 	return slices.DeleteFunc(slices.Clone(written), func(text string) bool {
 		name, err := ParseName(text)
 		if err != nil || Skipped(skip, text) {

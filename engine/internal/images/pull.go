@@ -58,7 +58,8 @@ func Resolve(ctx context.Context, registries Registries, wanted Wanted, platform
 		return nil, err
 	}
 	if err := errors.Join(append(errs, failures...)...); err != nil {
-		return nil, fmt.Errorf("%w\nto leave an image out, add it to images.skip in reckon.yaml", err)
+		const format = "%w\nto leave an image out, add it to images.skip in reckon.yaml, or take it out of images.extra"
+		return nil, fmt.Errorf(format, err)
 	}
 	return p, nil
 }

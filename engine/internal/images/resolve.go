@@ -81,6 +81,9 @@ func resolve(ctx context.Context, registries Registries, name Name, platforms []
 		const format = "it is built only for %s; name the nodes' platform with --platform"
 		return resolved{}, fmt.Errorf(format, strings.Join(r.offered, ", "))
 	}
+	if len(r.found.Content) == len(r.found.manifests) {
+		return resolved{}, unusable("its index lists nothing to run")
+	}
 	return r.found, nil
 }
 
@@ -110,7 +113,8 @@ func (r *resolver) addManifest(ctx context.Context, reference string, platform *
 
 	var parsed manifestOrIndex
 	if err := json.Unmarshal(text, &parsed); err != nil {
-		return "", unusable("its manifest is malformed (%v)", err)
+		const message = "the answer is not a manifest; check that no proxy or login page is in the way"
+		return "", unusableError{errors.New(message)}
 	}
 	switch described.MediaType {
 	case ocispec.MediaTypeImageIndex, dockerIndexType:
@@ -163,8 +167,8 @@ func (r *resolver) addIndex(ctx context.Context, index manifestOrIndex) error {
 
 func (r *resolver) addImage(ctx context.Context, image manifestOrIndex, platform *ocispec.Platform) error {
 	for _, blob := range append(image.Layers, image.Config) {
-		// A layer with addresses of its own may not be copied, and the registry need not have it.
-		if len(blob.URLs) > 0 {
+		// The licence of Windows' own layers forbids copying them, and the registry need not have them.
+		if strings.Contains(blob.MediaType, ".foreign.") || strings.Contains(blob.MediaType, ".nondistributable.") {
 			continue
 		}
 		if _, err := r.addContent(blob); err != nil {

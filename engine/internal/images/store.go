@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -25,8 +26,11 @@ type Store string
 type Catalog struct {
 	// Images is sorted by name.
 	Images []bundle.Image `json:"images"`
-	// Skipped holds the last bundle's globs of the images that reach the node another way.
-	Skipped []string `json:"skipped"`
+	// Skipped holds, for each application, its last bundle's globs of the images that reach the node another way.
+	Skipped map[string][]string `json:"skipped"`
+	// Extra holds, for each commit or version of a chart, the extra images of the last bundle that had it.
+	// No render names those, so only this tells that a rollback needs them.
+	Extra map[string][]string `json:"extra"`
 }
 
 func (s Store) catalogFile() string { return filepath.Join(string(s), "catalog.json") }
@@ -36,7 +40,7 @@ func (s Store) Content() bundle.Parts { return bundle.Parts(filepath.Join(string
 
 // Catalog reads what the store holds now.
 func (s Store) Catalog() (Catalog, error) {
-	var c Catalog
+	c := Catalog{Skipped: map[string][]string{}, Extra: map[string][]string{}}
 	data, err := os.ReadFile(s.catalogFile())
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -89,14 +93,25 @@ func (s Store) IsComplete(image bundle.Image) bool {
 	return true
 }
 
-// MovedTag returns the first of some images whose tag leads to another digest now, or "".
-func (c Catalog) MovedTag(incoming []bundle.Image) string {
-	for _, image := range incoming {
-		if i, held := c.position(image.Name); held && c.Images[i].Digest != image.Digest {
-			return image.Name
+// LooksIntact is IsComplete, and also checks the image's small files against their digests.
+// Reading the large layers too could take an hour on an SD card.
+func (s Store) LooksIntact(image bundle.Image) bool {
+	for digest, size := range image.Content {
+		if size <= maxManifestSize && !s.Content().HasIntact(digest, io.Discard) {
+			return false
 		}
 	}
-	return ""
+	return s.IsComplete(image)
+}
+
+// MovedTags names those of some images whose tags lead to another digest now.
+func (c Catalog) MovedTags(incoming []bundle.Image) (names []string) {
+	for _, image := range incoming {
+		if i, held := c.position(image.Name); held && c.Images[i].Digest != image.Digest {
+			names = append(names, image.Name)
+		}
+	}
+	return names
 }
 
 func (c Catalog) position(name string) (i int, held bool) {
@@ -108,14 +123,16 @@ func (c Catalog) position(name string) (i int, held bool) {
 // Add takes in a bundle's images, and says what has changed. Their content must be in the store, or else in staged.
 func (s Store) Add(m bundle.Manifest, staged bundle.Parts) (changes []string, err error) {
 	c, err := s.Catalog()
-	if err != nil || len(m.Carried) == 0 && slices.Equal(c.Skipped, m.SkippedImages) {
+	isUnused := len(c.Images)+len(c.Skipped)+len(m.Carried)+len(m.SkippedImages) == 0
+	if err != nil || isUnused {
 		return nil, err
 	}
 	if err := s.moveIn(m.ImageContent(), staged); err != nil {
 		return nil, err
 	}
 
-	c.Skipped = m.SkippedImages
+	setAll(c.Skipped, m.Applications, m.SkippedImages)
+	setAll(c.Extra, m.Revisions(), m.ExtraImages)
 	for _, image := range m.Carried {
 		i, held := c.position(image.Name)
 		if held && c.Images[i].Digest == image.Digest {
@@ -131,6 +148,19 @@ func (s Store) Add(m bundle.Manifest, staged bundle.Parts) (changes []string, er
 	}
 	return changes, s.writeCatalog(c)
 }
+
+// setAll gives some keys the same list, or removes them if that is empty.
+func setAll(lists map[string][]string, keys, list []string) {
+	for _, key := range keys {
+		lists[key] = list
+		if len(list) == 0 {
+			delete(lists, key)
+		}
+	}
+}
+
+// Restore takes back an Add, given the catalog from before it. The content stays for the collector.
+func (s Store) Restore(before Catalog) error { return s.writeCatalog(before) }
 
 func (s Store) moveIn(content map[string]int64, staged bundle.Parts) error {
 	if err := durable.MkdirAll(string(s.Content()), 0o700); err != nil {

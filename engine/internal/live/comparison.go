@@ -10,7 +10,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
-	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -141,16 +140,4 @@ func (c *Comparison) IsOfCanary(it *Item) bool {
 func (c *Comparison) ChildID(it *Item) string { return api.ChildID(it.Key, c.Client.target) }
 
 // SecretValues returns the secret values in the render.
-func (c *Comparison) SecretValues() (values []string, err error) {
-	for _, it := range slices.Concat(c.Wanted, c.Hooks) {
-		if !it.HasSecrets {
-			continue
-		}
-		o, err := c.Reader.Read(it.Object)
-		if err != nil {
-			return nil, err
-		}
-		values = append(values, secrets.Values(o)...)
-	}
-	return values, nil
-}
+func (c *Comparison) SecretValues() ([]string, error) { return c.Reader.SecretValues() }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/backoff"
+	"github.com/reckon-cd/reckon/engine/internal/images"
 	"github.com/reckon-cd/reckon/engine/internal/podlogs"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -27,6 +28,8 @@ import (
 const (
 	// collectInterval is the longest time between two collections in a daemon.
 	collectInterval = time.Hour
+	// collectRetry is the time until the next one after one that has failed or held back.
+	collectRetry = 5 * time.Minute
 	// collectDelay lets the loads that follow a start or a change say what they need.
 	collectDelay = 5 * time.Second
 	// returnGrace is how long nothing is collected after an application has left conf.d without 'reckon app remove'.
@@ -40,34 +43,38 @@ func (m *Manager) collectSoon() { schedule.Signal(m.collectDue) }
 // KeepCollecting collects after the start, after each change that may have left something over, and every so often.
 func (m *Manager) KeepCollecting(ctx context.Context) {
 	for backoff.Sleep(ctx, collectDelay) == nil {
-		m.collect(ctx)
+		pause := collectInterval
+		if m.collect(ctx) != nil {
+			pause = collectRetry
+		}
 		select {
 		case <-ctx.Done():
 		case <-m.collectDue:
-		case <-time.After(collectInterval):
+		case <-time.After(pause):
 		}
 	}
 }
 
-// collectForOperator is for a command that asks for room, or says that an application is gone for good.
-func (m *Manager) collectForOperator(ctx context.Context) {
-	m.departedAt.Store(nil)
-	m.collect(ctx)
-}
+// errHeldBack starts the reason for which the collector could not tell what is needed.
+var errHeldBack = errors.New("the collector has held back")
 
-// collect logs its failure, since that spoils nothing for the caller.
-func (m *Manager) collect(ctx context.Context) {
-	if m.diskTurn.LockContext(ctx) != nil {
-		return
+// collect logs its error. A caller may ignore it, since it spoils nothing else.
+func (m *Manager) collect(ctx context.Context) error {
+	if err := m.diskTurn.LockContext(ctx); err != nil {
+		return err
 	}
 	defer m.diskTurn.Unlock()
-	m.collectLocked(ctx)
+	err := m.collectLocked(ctx)
+	m.reportCollection(ctx, err)
+	return err
 }
 
-// collectLocked needs diskTurn to be held.
-func (m *Manager) collectLocked(ctx context.Context) {
-	progress.Report(ctx, "removing what is no longer needed")
-	m.collectTrouble.Report(ctx, m.collectForApplications(ctx))
+func (m *Manager) reportCollection(ctx context.Context, err error) {
+	if errors.Is(err, errHeldBack) {
+		m.log.Debug(err.Error())
+		return
+	}
+	m.collectTrouble.Report(ctx, err)
 }
 
 func (m *Manager) logs() podlogs.Folder {
@@ -82,58 +89,70 @@ func (m *Manager) collectLogs(ctx context.Context) error {
 	return m.logs().Sweep(func(id string) (bool, error) { return m.store.HasCause(ctx, id) })
 }
 
-func (m *Manager) collectForApplications(ctx context.Context) error {
-	// No application may start between being found absent and losing its renders.
-	m.reloading.Lock()
-	now := m.current.Load()
-	if !m.knowsAllApplications(now) {
-		m.reloading.Unlock()
-		return nil
+// collectLocked needs diskTurn to be held.
+func (m *Manager) collectLocked(ctx context.Context) error {
+	progress.Report(ctx, "removing what is no longer needed")
+	now, leftRunning, err := m.collectRenders(ctx)
+	if err != nil {
+		return err
 	}
-	leftRunning, rendersErr := m.collectRenders(ctx, now)
-	m.reloading.Unlock()
-
 	needs, err := m.needsOf(ctx, now)
 	if err != nil {
-		return errors.Join(rendersErr, err)
+		return err
 	}
-	errs := []error{rendersErr, m.pipeline.Sources.CollectImports(needs)}
-	if reads, known := readsOf(now); known {
-		needs.Reads = reads
-		errs = append(errs, m.pipeline.Sources.CollectFetched(needs))
-	}
-	if rendersErr == nil {
-		errs = append(errs, m.collectImages(ctx, now, leftRunning))
-	}
-	return errors.Join(errs...)
+	return errors.Join(
+		m.pipeline.Sources.CollectImports(needs),
+		m.pipeline.Sources.CollectFetched(needs),
+		m.collectImages(ctx, now, leftRunning),
+	)
 }
 
-// knowsAllApplications is false while the configuration may be hiding one. reloading must be held.
-func (m *Manager) knowsAllApplications(now *running) bool {
-	if departed := m.departedAt.Load(); departed != nil && time.Since(*departed) < returnGrace {
-		return false
+// checkAllAreKnown says why the configuration may be hiding an application. reloading must be held.
+func (m *Manager) checkAllAreKnown(now *running) error {
+	for name, at := range m.departures {
+		if now.apps[name] == nil && time.Since(at) < returnGrace {
+			return fmt.Errorf("%w, since %s has only just left conf.d, and may come back", errHeldBack, name)
+		}
 	}
+	clear(m.departures)
 	// A command that was given the wrong --config finds no folder there.
-	_, err := os.Stat(m.options.ConfigDir)
-	return err == nil && m.failedReloads == 0 && now.problems.Err() == nil
+	if _, err := os.Stat(m.options.ConfigDir); err != nil || m.failedReloads > 0 || now.problems.Err() != nil {
+		return fmt.Errorf("%w, since the configuration cannot be read in full; see 'reckon validate'", errHeldBack)
+	}
+	return nil
 }
 
-// collectRenders removes those of the applications that are no longer managed. It returns the images of the ones
-// whose objects are still in the cluster.
-func (m *Manager) collectRenders(ctx context.Context, now *running) (leftRunning []string, err error) {
+// giveUpOn ends the wait for the return of the applications that pass a test.
+func (m *Manager) giveUpOn(isGone func(name string) bool) {
+	m.reloading.Lock()
+	defer m.reloading.Unlock()
+	maps.DeleteFunc(m.departures, func(name string, _ time.Time) bool { return isGone(name) })
+}
+
+// collectRenders removes those of the applications that are no longer managed. It returns what runs, and the images
+// of the unmanaged applications whose objects are still in the cluster.
+func (m *Manager) collectRenders(ctx context.Context) (now *running, leftRunning []string, err error) {
+	// No application may start between being found absent and losing its renders.
+	m.reloading.Lock()
+	defer m.reloading.Unlock()
+	now = m.current.Load()
+	if err := m.checkAllAreKnown(now); err != nil {
+		return nil, nil, err
+	}
+
 	cached, err := m.pipeline.Cached()
 	for _, name := range cached {
 		if now.apps[name] == nil {
-			images, problem := m.forgetRenders(ctx, name)
-			leftRunning, err = append(leftRunning, images...), errors.Join(err, problem)
+			named, problem := m.forgetRenders(ctx, name)
+			leftRunning, err = append(leftRunning, named...), errors.Join(err, problem)
 		}
 	}
-	return leftRunning, err
+	return now, leftRunning, err
 }
 
 // forgetRenders keeps an unmanaged application's applied render while its objects are in the cluster and that render
 // is of use: for the hooks of a later 'app remove --cascade', or to tell which held images its pods need.
-func (m *Manager) forgetRenders(ctx context.Context, name string) (images []string, err error) {
+func (m *Manager) forgetRenders(ctx context.Context, name string) (named []string, err error) {
 	remembered, err := m.store.LoadApp(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, m.pipeline.Forget(name)
@@ -161,45 +180,43 @@ func (m *Manager) forgetRenders(ctx context.Context, name string) (images []stri
 	if err != nil {
 		return nil, err
 	}
-	images = slices.Concat(certain, mentioned)
-	holdsImages, err := m.images.HoldsAny(images)
+	named = slices.Concat(certain, mentioned)
+	holdsImages, err := m.images.HoldsAny(named)
 	if err != nil {
 		return nil, err
 	}
 	if holdsImages || applied.HasHookIn(syncer.RemovalStages) {
-		return images, m.pipeline.Forget(name, applied.ID)
+		return named, m.pipeline.Forget(name, applied.ID)
 	}
 	return nil, m.pipeline.Forget(name)
 }
 
-func (m *Manager) needsOf(ctx context.Context, now *running) (needs source.Needs, err error) {
-	known, err := m.store.Names(ctx)
-	needs.Removed = slices.DeleteFunc(known, func(name string) bool { return now.apps[name] != nil })
-	needs.Applications = now.appNames()
+func (m *Manager) needsOf(ctx context.Context, now *running) (source.Needs, error) {
+	const unknown = "%w until the daemon has loaded %s, and so knows what that reads"
+	needs := source.Needs{Since: time.Now(), Applications: now.appNames()}
 	for _, app := range now.apps {
+		reads, hasRendered, known := app.Reads()
+		if !known {
+			return needs, fmt.Errorf(unknown, errHeldBack, app.Name())
+		}
+		if !hasRendered {
+			needs.Unrendered = append(needs.Unrendered, app.Name())
+		}
+		needs.Reads = append(needs.Reads, reads...)
 		needs.Sources = append(needs.Sources, app.Config().App.Sources...)
 		needs.Positions = slices.Concat(needs.Positions, app.Positions(), app.AppliedPositions())
 	}
-	return needs, err
-}
-
-// readsOf lists the git mirrors and charts that are read. known is false if an application or a set cannot say yet.
-func readsOf(now *running) (all []string, known bool) {
-	for _, app := range now.apps {
-		reads, known := app.Reads()
-		if !known {
-			return nil, false
-		}
-		all = append(all, reads...)
-	}
-	for _, set := range now.sets {
+	for name, set := range now.sets {
 		reads, known := set.Reads()
 		if !known {
-			return nil, false
+			return needs, fmt.Errorf(unknown, errHeldBack, name)
 		}
-		all = append(all, reads...)
+		needs.Reads = append(needs.Reads, reads...)
 	}
-	return all, true
+
+	recorded, err := m.store.Names(ctx)
+	needs.Removed = slices.DeleteFunc(recorded, func(name string) bool { return now.apps[name] != nil })
+	return needs, err
 }
 
 func (m *Manager) collectImages(ctx context.Context, now *running, leftRunning []string) error {
@@ -207,25 +224,33 @@ func (m *Manager) collectImages(ctx context.Context, now *running, leftRunning [
 	if err != nil || len(receipts) == 0 {
 		return err
 	}
-	ofBundles := map[string]int64{}
-	for _, r := range receipts {
-		maps.Copy(ofBundles, r.Manifest.ImageContent())
+	needs := images.Needs{
+		OfBundles: map[string]int64{},
+		InUse:     func() ([]string, error) { return m.imagesInUse(ctx, now, leftRunning) },
 	}
+	for _, r := range receipts {
+		maps.Copy(needs.OfBundles, r.ImageContent)
+		needs.Revisions = append(needs.Revisions, r.Manifest.Revisions()...)
+	}
+	for _, app := range now.apps {
+		needs.Revisions = append(needs.Revisions, app.KeptRevisions()...)
+	}
+	return m.images.Collect(needs)
+}
 
-	return m.images.Collect(ofBundles, func() ([]string, error) {
-		inUse, err := m.imagesOfPods(ctx)
+func (m *Manager) imagesInUse(ctx context.Context, now *running, leftRunning []string) ([]string, error) {
+	inUse, err := m.imagesOfPods(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("no image is removed until it is known which ones run: %w", err)
+	}
+	for _, app := range now.apps {
+		kept, err := app.KeptImages()
 		if err != nil {
-			return nil, fmt.Errorf("no image is removed until it is known which ones run: %w", err)
+			return nil, fmt.Errorf("no image is removed until it is known which ones %s needs: %w", app.Name(), err)
 		}
-		for _, app := range now.apps {
-			images, err := app.KeptImages()
-			if err != nil {
-				return nil, fmt.Errorf("no image is removed until it is known which ones %s needs: %w", app.Name(), err)
-			}
-			inUse = append(inUse, images...)
-		}
-		return slices.Concat(inUse, leftRunning, now.settings.Images.Extra), nil
-	})
+		inUse = append(inUse, kept...)
+	}
+	return slices.Concat(inUse, leftRunning, now.settings.Images.Extra), nil
 }
 
 func (m *Manager) imagesOfPods(ctx context.Context) ([]string, error) {

@@ -120,7 +120,10 @@ func (m *Manager) Compact(ctx context.Context, _ control.Compact) (control.Compa
 	if err := m.ApplyRetention(ctx); err != nil && !errors.Is(err, store.ErrTooLarge) {
 		return sizes, err
 	}
-	m.collectForOperator(ctx)
+	m.giveUpOn(func(string) bool { return true })
+	if err := m.collect(ctx); err != nil {
+		sizes.Uncollected = err.Error()
+	}
 	progress.Report(ctx, "writing the database afresh")
 	err := m.store.Compact()
 	sizes.After = store.DiskUse(m.dir.Database())

@@ -58,7 +58,37 @@ func (m *Manager) adoptDropped(settings api.Settings) (*droppedApps, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) || bytes.Equal(written, wanted) {
 		return dropped, err
 	}
-	return dropped, durable.WriteFile(m.dir.DroppedApps(), wanted, 0o640)
+	if err := durable.WriteFile(m.dir.DroppedApps(), wanted, 0o640); err != nil {
+		return dropped, err
+	}
+	m.noteAdoption(dropped)
+	return dropped, nil
+}
+
+// noteAdoption tells the history what a bundle is about to do to the configuration in force.
+func (m *Manager) noteAdoption(dropped *droppedApps) {
+	before := m.current.Load().objects
+	if before == nil {
+		return
+	}
+	// The reload that follows reports any error.
+	differences, _ := before.Differences(m.options.ConfigDir, dropped.objects)
+	var changes []string
+	for _, d := range differences {
+		if !m.isNodesOwn(d) {
+			changes = append(changes, d.String())
+		}
+	}
+	if len(changes) > 0 {
+		message := model.Clip(dropped.Name + " " + strings.Join(changes, ", "))
+		m.log.Info(message)
+		m.noteImport(model.BundleImported, message)
+	}
+}
+
+// isNodesOwn reports whether someone has defined the object on the node, so that no bundle may change it.
+func (m *Manager) isNodesOwn(d config.Difference) bool {
+	return d.File != "" && d.File != config.BundleFile(m.options.ConfigDir) && d.File != m.dir.DroppedApps()
 }
 
 // reportLeftOut sets the condition that says what of a dropped bundle's objects is not in force.
@@ -85,8 +115,7 @@ func (m *Manager) describeLeftOut(bundleName string, differences []config.Differ
 	var named, ownFiles []string
 	for _, d := range differences[:min(len(differences), mostNamed)] {
 		named = append(named, d.String())
-		isOwn := d.File != "" && d.File != config.BundleFile(m.options.ConfigDir) && d.File != m.dir.DroppedApps()
-		if isOwn && !slices.Contains(ownFiles, d.File) {
+		if m.isNodesOwn(d) && !slices.Contains(ownFiles, d.File) {
 			ownFiles = append(ownFiles, d.File)
 		}
 	}

@@ -68,10 +68,17 @@ func (m *Manager) ImportDropped(ctx context.Context, path string) error {
 		if c.Type == model.ApplicationsLeftOut {
 			// A node with no application has no status to show it in.
 			m.log.Warn(c.Message)
-			return m.store.AddNotice(model.Notice{Type: model.BundleRefused, Message: c.Message})
+			m.noteImport(model.ImportLeftOut, c.Message)
 		}
 	}
 	return nil
+}
+
+// noteImport returns no error, since the import counts even if the history cannot take it.
+func (m *Manager) noteImport(kind model.NoticeType, message string) {
+	if err := m.store.AddNotice(model.Notice{Type: kind, Message: message}); err != nil {
+		m.log.Error("the import is not in the history", "error", err)
+	}
 }
 
 // LastImport returns the id of the bundle that was imported last, or "" if that is not known.
@@ -100,21 +107,20 @@ func (m *Manager) importFile(ctx context.Context, r importRequest) (result contr
 		Files: bundle.Parts(stage), Name: filepath.Base(r.Name), Dropped: r.dropped, Force: r.Force,
 	}
 	if result.Signer, err = m.unpack(ctx, r, &delivery); err != nil {
-		return result, err
+		return result, m.explainIfSuperseded(delivery, err)
 	}
 	if result.Config, err = m.readConfigPart(delivery); err != nil {
 		return result, err
 	}
-	if result.Changes, err = m.commitImport(delivery); err != nil {
-		return result, err
+	if result.Changes, result.Warnings, err = m.commitImport(delivery); err != nil {
+		return result, m.explainIfSuperseded(delivery, err)
 	}
-	result.Warnings = m.imageWarnings(delivery.Manifest)
 
 	message := describeImport(r, result)
 	m.log.Info(message)
-	err = m.store.AddNotice(model.Notice{Type: model.BundleImported, Message: message})
-	m.collectLocked(ctx)
-	return result, err
+	m.noteImport(model.BundleImported, message)
+	m.reportCollection(ctx, m.collectLocked(ctx))
+	return result, nil
 }
 
 // readConfigPart returns the objects for conf.d that a bundle has, if any.
@@ -130,17 +136,27 @@ func (m *Manager) readConfigPart(delivery source.ImportRequest) ([]byte, error) 
 }
 
 // commitImport makes the images count just before the sources, so that no revision is ever there without its images.
-func (m *Manager) commitImport(delivery source.ImportRequest) (changes []string, err error) {
+// After a power cut between the two, the bundle does not count as imported, and the next attempt finishes it.
+func (m *Manager) commitImport(delivery source.ImportRequest) (changes, warnings []string, err error) {
 	for _, app := range m.current.Load().allApps() {
 		delivery.Current = append(delivery.Current, app.Positions()...)
 	}
+	if delivery.Plain {
+		changes, err = m.pipeline.Sources.Import(delivery)
+		return changes, nil, err
+	}
+
+	before, err := m.images.Catalog()
+	if err != nil {
+		return nil, nil, err
+	}
 	var imageChanges []string
-	delivery.BeforeCommit = func() (err error) {
+	delivery.BeforeCommit = func() (undo func() error, err error) {
 		imageChanges, err = m.images.Add(delivery.Manifest, delivery.Files)
-		return err
+		return func() error { return m.images.Restore(before) }, err
 	}
 	changes, err = m.pipeline.Sources.Import(delivery)
-	return append(changes, imageChanges...), err
+	return append(changes, imageChanges...), m.imageWarnings(delivery.Manifest, before), err
 }
 
 func describeImport(r importRequest, result control.Imported) string {
@@ -193,6 +209,7 @@ func (m *Manager) unpackBundle(
 			return "", fmt.Errorf("it %w; sign it with a key that trust in reckon.yaml lists", err)
 		}
 	}
+	b.Follows.WasImported = m.pipeline.Sources.Imported(b.Follows.ID)
 	delivery.Manifest, delivery.ID = b.Manifest, b.ID
 	return signer, m.extract(ctx, b, r, delivery.Files)
 }

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
 	"github.com/reckon-cd/reckon/engine/internal/images"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/store/disk"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // mostSpareRoom is what a large import leaves free, so that the database can go on being written.
@@ -67,13 +69,26 @@ func (m *Manager) checkNotOlder(b *bundle.Reader, r importRequest) error {
 	}
 
 	const format = "it is older than %s, and %s would go backwards; if that is meant, import with --force"
-	if tag := catalog.MovedTag(b.Carried); tag != "" {
-		return fmt.Errorf(format, newer.Name, "the image "+tag)
+	if moved := catalog.MovedTags(b.Carried); len(moved) > 0 {
+		return fmt.Errorf(format, newer.Name, "the image "+moved[0])
 	}
 	if r.dropped && m.current.Load().settings.DropFolderApps && b.Config != newer.Manifest.Config {
 		return fmt.Errorf(format, newer.Name, "the Applications")
 	}
 	return nil
+}
+
+// explainIfSuperseded replaces the refusal of an old bundle that was left on a stick.
+// The remedy for what it lacks, or for going backwards, would only do harm to a node that is up to date.
+func (m *Manager) explainIfSuperseded(delivery source.ImportRequest, refusal error) error {
+	// If the receipts cannot be read, then that is the refusal.
+	receipts, _ := m.pipeline.Sources.Receipts()
+	newer, found := newerThan(delivery.Manifest, receipts)
+	if !found || !delivery.Dropped {
+		return refusal
+	}
+	const format = "it is older than %s, and the node would go backwards; remove it from the drop folder"
+	return fmt.Errorf(format, newer.Name)
 }
 
 // newerThan returns the last bundle for any of the same applications, if it was made after this one.
@@ -108,11 +123,28 @@ func (m *Manager) partsToStage(ctx context.Context, b bundle.Manifest) map[strin
 	return wanted
 }
 
-// imageWarnings says why the images that a bundle has brought may be of no use to this node.
-func (m *Manager) imageWarnings(b bundle.Manifest) []string {
+// imageWarnings says why the images that a bundle has brought may not do what is expected of them.
+func (m *Manager) imageWarnings(b bundle.Manifest, before images.Catalog) []string {
 	warnings := images.ThisPlatform().CannotRun(b.Carried)
+	for _, name := range before.MovedTags(b.Carried) {
+		const format = "the tag of %s has moved, so no rollback brings the old image back; use a new tag each time"
+		warnings = append(warnings, fmt.Sprintf(format, name))
+	}
 	if len(b.Carried) > 0 && m.current.Load().settings.Registry.Listen == "" {
 		warnings = append(warnings, "its images are not served until registry.listen is set in reckon.yaml")
 	}
 	return warnings
+}
+
+// reportUnserved sets the condition for a node that is cut off, and whose pods cannot get the images that it holds.
+func (m *Manager) reportUnserved(settings api.Settings) {
+	var messages []string
+	if settings.Offline && settings.Registry.Listen == "" {
+		// The next import, and the doctor, say why a catalog cannot be read.
+		if catalog, _ := m.images.Catalog(); len(catalog.Images) > 0 {
+			messages = []string{"bundles have brought images, and no pod can pull them; " +
+				"set registry.listen in reckon.yaml, and run 'reckon registry configure'"}
+		}
+	}
+	m.SetConditions(model.RegistryOff, messages...)
 }

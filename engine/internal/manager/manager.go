@@ -93,8 +93,6 @@ type Manager struct {
 	// collectDue is signalled when something on disk may no longer be needed.
 	collectDue     chan struct{}
 	collectTrouble *logonce.Logger
-	// departedAt is when an application last left conf.d with no word from an operator, or nil.
-	departedAt atomic.Pointer[time.Time]
 
 	// current is what runs now. ticker is nil before Run, and oneShot unless a command is being seen through.
 	current atomic.Pointer[running]
@@ -105,6 +103,8 @@ type Manager struct {
 	reloading schedule.Lock
 	upsyncs   *upsync.Registry
 	stored    storedConfig
+	// departures holds when each application left conf.d, until the collector no longer waits for its return.
+	departures map[string]time.Time
 	// failedReloads counts those that have failed in a row, and retry makes the next. It may be nil.
 	failedReloads int
 	retry         *time.Timer
@@ -122,7 +122,7 @@ func Open(ctx context.Context, options Options) (*Manager, error) {
 		claims: claims.NewRegistry(), metrics: monitor.NewMetrics(), reloading: schedule.NewLock(),
 		statusChanged: make(chan struct{}, 1), backupDue: make(chan struct{}, 1),
 		backupTrouble: logonce.New(options.Log, slog.LevelWarn, "automatic backup"),
-		diskTurn:      schedule.NewLock(), collectDue: make(chan struct{}, 1),
+		diskTurn:      schedule.NewLock(), collectDue: make(chan struct{}, 1), departures: map[string]time.Time{},
 		collectTrouble: logonce.New(options.Log, slog.LevelWarn, "the collector"),
 	}
 	m.images = images.Store(m.dir.Images())

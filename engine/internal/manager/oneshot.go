@@ -207,7 +207,7 @@ func (m *Manager) Once(ctx context.Context, timeout time.Duration) (report Repor
 	if err := m.ApplyRetention(ctx); err != nil {
 		m.log.Warn("retention", "error", err)
 	}
-	m.collect(ctx)
+	_ = m.collect(ctx)
 	m.backUp(ctx, false)
 
 	if report.Statuses, err = m.statuses(ctx, ""); err != nil {

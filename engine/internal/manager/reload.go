@@ -151,6 +151,7 @@ func (m *Manager) readConfig() (api.Settings, *config.Objects) {
 		close(before.settingsReplaced)
 	}
 	m.reportLeftOut(dropped, droppedErr)
+	m.reportUnserved(settings)
 	return settings, objects
 }
 

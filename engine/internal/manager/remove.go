@@ -22,7 +22,8 @@ import (
 func (m *Manager) Remove(ctx context.Context, r control.Remove) (*model.Sync, error) {
 	sync, err := m.remove(ctx, r)
 	if err == nil {
-		m.collectForOperator(ctx)
+		m.giveUpOn(func(name string) bool { return name == r.App })
+		_ = m.collect(ctx)
 	}
 	return sync, err
 }

@@ -99,7 +99,7 @@ func (m *Manager) stopApps(
 		delete(apps, name)
 		m.log.Info("no longer managed", "app", name)
 		if app.Config().Removal == nil {
-			m.departedAt.Store(new(time.Now()))
+			m.departures[name] = time.Now()
 		}
 		m.collectSoon()
 	}

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Images lists the container images that an object is certain to run, wherever its kind keeps its pods.
@@ -23,9 +24,8 @@ func MentionedImages(o *Object) (images []string) {
 		return nil
 	}
 	walkForImages(o, func(field textField) {
-		label, value := field.labelAndValue()
-		if !field.isImage() && looksLikeImage(label, value, field.isArgumentOrVariable()) {
-			images = append(images, value)
+		if !field.isImage() {
+			images = append(images, field.mentions()...)
 		}
 	})
 	return images
@@ -41,8 +41,9 @@ type textField struct {
 }
 
 func walkForImages(o *Object, visit func(textField)) {
-	// In these kinds a field called image is a Helm value or part of a schema.
-	if strings.HasPrefix(o.GetKind(), "Application") || o.GetKind() == "CustomResourceDefinition" {
+	// In these kinds a field called image is a Helm value, part of a schema, or a repository to scan.
+	kind := o.GetKind()
+	if strings.HasPrefix(kind, "Application") || kind == "CustomResourceDefinition" || kind == "ImageRepository" {
 		return
 	}
 	if hook := HookOf(o); hook != nil && len(hook.Stages) == 0 {
@@ -76,24 +77,53 @@ func walkTexts(value any, at textField, visit func(textField)) {
 	}
 }
 
+// imageParents are the fields, besides lists of containers, whose "image" is certain to be one.
+var imageParents = []string{"container", "steps", "sidecars", "containerDisk"}
+
 func (f textField) isImage() bool {
-	// Istio's webhook replaces the image "auto" with that of its proxy.
-	if f.value == "" || f.value == "auto" {
+	// Istio's webhook replaces the image "auto" with its proxy. A policy has patterns, and a workflow has templates.
+	if f.value == "" || f.value == "auto" || strings.ContainsAny(f.value, "*?!|{$") {
 		return false
 	}
 	switch f.key {
-	case "image":
+	case "image", "imageName":
+		if f.parentKey == "spec" {
+			// Other kinds use the same words for the image of a machine, or for one part of a name.
+			return strings.ContainsAny(f.value, "/:")
+		}
 		inContainerList := strings.HasSuffix(strings.ToLower(f.parentKey), "containers")
-		return inContainerList || f.parentKey == "container" || f.parentKey == "spec"
-	case "imageName":
-		// This is the form of CloudNativePG's Cluster.
-		return f.parentKey == "spec"
+		return f.key == "image" && (inContainerList || slices.Contains(imageParents, f.parentKey))
 	case "reference":
 		// This is the form of an image volume.
 		return f.parentKey == "image"
 	}
 	return false
 }
+
+// embeddedImage matches a container's image in a manifest that is kept as text.
+var embeddedImage = regexp.MustCompile(`(?m)^[ -]*image: *["']?([\w][\w./:@-]*)["']? *$`)
+
+// mentions lists the images that a text passes on. A variable may have several, as in "3.9=kafka:3.9 4.0=kafka:4.0".
+func (f textField) mentions() (images []string) {
+	if f.parentKey == "data" && strings.Contains(f.value, "kind: Pod\n") {
+		// This is how a ConfigMap gives a provisioner its helper pod.
+		for _, match := range embeddedImage.FindAllStringSubmatch(f.value, -1) {
+			images = append(images, match[1])
+		}
+		return images
+	}
+
+	label, value := f.labelAndValue()
+	words := []string{value}
+	if f.isArgumentOrVariable() && isCalledImage(label) {
+		words = strings.FieldsFunc(value, func(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == '=' })
+	}
+	return slices.DeleteFunc(words, func(word string) bool {
+		return !looksLikeImage(label, word, f.isArgumentOrVariable())
+	})
+}
+
+func isCalledImage(label string) bool { return strings.Contains(strings.ToLower(label), "image") }
 
 func (f textField) isArgument() bool { return f.key == "args" || f.key == "command" }
 
@@ -129,7 +159,7 @@ var (
 
 // looksLikeImage accepts a text that its label calls an image. With anyLabel it also accepts one that names a registry.
 func looksLikeImage(label, value string, anyLabel bool) bool {
-	calledImage := strings.Contains(strings.ToLower(label), "image")
+	calledImage := isCalledImage(label)
 	if !calledImage && !anyLabel || !versionedImage.MatchString(value) || hostAndPort.MatchString(value) {
 		return false
 	}

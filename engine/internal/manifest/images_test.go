@@ -11,13 +11,16 @@ import (
 func TestImages(t *testing.T) {
 	tests := map[string][]string{
 		"spec: {template: {spec: {initContainers: [{image: a}], containers: [{image: b}]}}}": {"a", "b"},
-		"spec: {image: a, volumes: [{image: {reference: b}}]}":                               {"a", "b"},
-		"{kind: Cluster, spec: {imageName: a}}":                                              {"a"},
+		"spec: {image: a/a, volumes: [{image: {reference: b}}]}":                             {"a/a", "b"},
+		"{kind: Cluster, spec: {imageName: 'a:1'}}":                                          {"a:1"},
+		"{kind: Machine, spec: {imageName: ubuntu-24.04}}":                                   nil,
+		"{kind: Task, spec: {steps: [{image: a}, {image: $(params.image)}]}}":                {"a"},
+		"spec: {pattern: {spec: {containers: [{image: '!*:latest'}]}}}":                      nil,
 		"spec: {containers: [{name: istio-proxy, image: auto}]}":                             nil,
-		"data: {image: a}":                      nil,
-		"{kind: Application, spec: {image: a}}": nil,
-		"{metadata: {annotations: {helm.sh/hook: test-success}}, spec: {image: a}}":        nil,
-		"{metadata: {annotations: {helm.sh/hook: 'test,post-install'}}, spec: {image: a}}": {"a"},
+		"data: {image: a}":                        nil,
+		"{kind: Application, spec: {image: a/a}}": nil,
+		"{metadata: {annotations: {helm.sh/hook: test-success}}, spec: {image: a/a}}":        nil,
+		"{metadata: {annotations: {helm.sh/hook: 'test,post-install'}}, spec: {image: a/a}}": {"a/a"},
 	}
 	for text, want := range tests {
 		check.Equal(t, text, slices.Sorted(slices.Values(Images(parse(t, text)))), want)
@@ -33,6 +36,9 @@ func TestMentionedImages(t *testing.T) {
 		"env: [{name: AGENT, value: 'localhost:5000/agent:2'}]":    "localhost:5000/agent:2",
 		"images: [{major: 17, image: 'ghcr.io/acme/postgres:17'}]": "ghcr.io/acme/postgres:17",
 		"sidecarImage: 'envoyproxy/envoy:v1.31'":                   "envoyproxy/envoy:v1.31",
+
+		`env: [{name: KAFKA_IMAGES, value: "3.9=a/kafka:3.9\n4.0=a/kafka:4.0\n"}]`: "a/kafka:3.9 a/kafka:4.0",
+		`data: {helper: "kind: Pod\nspec:\n  containers:\n  - image: busybox\n"}`:  "busybox",
 
 		"image: 'nginx:1'": "",
 		"args: [--image-pull-policy=Always, --base-image=quay.io/acme/base]":     "",

@@ -65,7 +65,7 @@ func (f Facts) mayFollowTarget() bool {
 	case !f.Loaded || f.State.LoadError != "" || f.State.Pinned || f.State.TargetIsRejected():
 		return false
 	case len(f.MissingImages) > 0:
-		return !moved
+		return false
 	case f.Staged && f.Granted:
 		return !f.CanaryHoldsRevisions
 	case f.Staged || f.CanaryHoldsRevisions:
@@ -159,6 +159,7 @@ func syncWhole(f Facts, revision model.Rendered, c *Comparison, reason string) D
 	d := Decision{
 		Trigger: model.Auto, Reason: reason, Revision: revision, FullSync: true, Consent: f.approval(),
 		Steps: Steps(c.Objects, prunes, nil), Watch: watched(f, c.Objects, true),
+		UnwellBefore: unwellAndUnchanged(c),
 	}
 	changes := slices.ContainsFunc(d.Steps, func(s model.Step) bool { return s.Action != model.Adopt })
 	if changes || f.State.HooksPending {

@@ -87,6 +87,8 @@ type Object struct {
 	Contested bool
 	// OfCanary is set for a Canary and its target. Only the comparison for an automatic rollback has it.
 	OfCanary bool
+	// Unwell is set if it is there, and is Progressing or Degraded.
+	Unwell bool
 	// Pending is set while the running sync has work left on it.
 	Pending bool
 	// HealIn is how long it must be left alone, because its drift keeps coming back.
@@ -142,6 +144,8 @@ type Decision struct {
 	RunsHooks bool
 	// Pin stops automation at the revision. Removal is set when the application itself is going.
 	Pin, Removal bool
+	// UnwellBefore lists the objects that are not Healthy already, and that a whole sync leaves as they are.
+	UnwellBefore []model.ResourceKey
 	// Reject is the render that an automatic rollback undoes.
 	Reject model.Rejected
 	// Refusal is why the sync fails before it begins. It is started only to be recorded.

@@ -144,7 +144,7 @@ func byHand(f Facts, r Request, d Decision, c *Comparison, prunes []Extra) (Deci
 	if len(r.Only) == 0 {
 		d.FullSync, d.RunsHooks = true, true
 		d.Steps = Steps(c.Objects, prunes, c.Hooks)
-		d.Watch = watched(f, c.Objects, true)
+		d.Watch, d.UnwellBefore = watched(f, c.Objects, true), unwellAndUnchanged(c)
 		return d, nil
 	}
 	picked, err := pick(c, r.Only)

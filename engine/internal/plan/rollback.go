@@ -25,6 +25,8 @@ func RollbackHeld(f Facts) string {
 	switch {
 	case (f.State.Trial.RanHooks || mayHaveRunHooks) && !f.Trial.AfterHooks:
 		return "its hooks have run, and may have migrated data"
+	case slices.ContainsFunc(fallback.Objects, isJobToRunAgain) && !f.Trial.AfterHooks:
+		return "that would run an old Job again, which may be a migration"
 	case slices.ContainsFunc(fallback.Objects, changesCanary):
 		return "that would change a canary or its target"
 	case slices.ContainsFunc(fallback.Extras, func(e Extra) bool { return e.OfCanary }):
@@ -33,6 +35,11 @@ func RollbackHeld(f Facts) string {
 		return "one of the objects cannot be read"
 	}
 	return cmp.Or(f.Trial.FallbackError, fallback.Refusal)
+}
+
+// isJobToRunAgain reports whether an object is a Job that a newer revision has pruned or replaced.
+func isJobToRunAgain(o Object) bool {
+	return o.Key.Group == "batch" && o.Key.Kind == "Job" && (o.Absent && !o.Owned || o.Differs)
 }
 
 // decideRollback starts an automatic rollback, or sees one through. decided is false if it has nothing to do.

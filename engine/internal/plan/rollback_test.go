@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -51,6 +52,11 @@ func unreported(f *Facts)      { f.Trial.Health, f.Trial.AllHealthy = RevisionUn
 func reverted(f *Facts)        { f.State.Healthy = append(f.State.Healthy, f.State.AppliedRevision) }
 func appliedHasExtra(f *Facts) { f.Applied.Extras = []Extra{added} }
 
+func jobPruned(f *Facts) {
+	job := Object{Key: model.ResourceKey{Group: "batch", Kind: "Job", Name: "migrate-1"}, Absent: true}
+	f.Trial.Fallback.Objects = append(f.Trial.Fallback.Objects, job)
+}
+
 func TestWhenToRollBack(t *testing.T) {
 	const rollback = "auto-rollback prune:added update:edited"
 	checkRules(t, []rule{
@@ -67,6 +73,7 @@ func TestWhenToRollBack(t *testing.T) {
 		{"nor before a sync that was cut off has resumed", factsOf(overdue, unfinished, hooksCutOff), "auto"},
 		{"nor if that one is not to be resumed", factsOf(overdue, manual, unfinished, hooksCutOff), ""},
 		{"not a revert to the last Healthy revision", factsOf(overdue, reverted), ""},
+		{"not if an old Job would run again", factsOf(overdue, jobPruned), ""},
 		{"not a canary's target", factsOf(overdue, canaryChanged), ""},
 		{"nor a new canary", factsOf(overdue, canaryAdded), ""},
 		{"not from a partial read", factsOf(overdue, fallbackUnread), ""},
@@ -123,11 +130,13 @@ func TestWhatObjectsSayOfTheirRevision(t *testing.T) {
 		want       RevisionHealth
 		allHealthy bool
 	}{
-		"all are Healthy": {[]ObjectHealth{healthy}, RevisionHealthy, true},
-		"one is paused":   {[]ObjectHealth{{Health: model.Suspended}}, RevisionHealthy, true},
-		"one is ignored":  {[]ObjectHealth{{Health: model.Degraded, Ignored: true}}, RevisionHealthy, true},
-		"one is absent":   {[]ObjectHealth{{Health: model.Missing}}, RevisionHealthy, false},
-		"a child fails":   {[]ObjectHealth{{Health: model.Degraded, HasOwnRollback: true}}, RevisionHealthy, false},
+		"all are Healthy":    {[]ObjectHealth{healthy}, RevisionHealthy, true},
+		"one is paused":      {[]ObjectHealth{{Health: model.Suspended}}, RevisionHealthy, false},
+		"an edit mended one": {[]ObjectHealth{{Health: model.Healthy, Drifted: true}}, RevisionHealthy, false},
+		"one was ill before": {[]ObjectHealth{{Health: model.Degraded, Excused: true}}, RevisionHealthy, false},
+		"one is ignored":     {[]ObjectHealth{{Health: model.Degraded, Ignored: true}}, RevisionHealthy, true},
+		"one is absent":      {[]ObjectHealth{{Health: model.Missing}}, RevisionHealthy, false},
+		"a child fails":      {[]ObjectHealth{{Health: model.Degraded, HasOwnRollback: true}}, RevisionHealthy, false},
 		"one has no status": {
 			[]ObjectHealth{{Health: model.Progressing, Unreported: true}}, RevisionUnreported, true,
 		},
@@ -184,6 +193,33 @@ func TestATrialRemembersTheRevisionsThatWereNeverHealthy(t *testing.T) {
 	state.Healthy = append(state.Healthy, state.AppliedRevision)
 	want = model.Trial{Render: "b", Created: []model.ResourceKey{deleted.Key}}
 	check.Equal(t, "after a Healthy one", BeginSync(state, next, 0).Trial, want)
+}
+
+func TestARevisionOnProbationGetsCheckups(t *testing.T) {
+	passed := UpdateState(factsOf(onTrial, well))
+	var checkups []time.Duration
+	var last time.Time
+	for at := now; ; last = at {
+		wait, _ := NextCheckup(passed, time.Minute, last, at)
+		at = at.Add(wait)
+		if _, onProbation := NextCheckup(passed, time.Minute, last, at); !onProbation {
+			break
+		}
+		checkups = append(checkups, at.Sub(now))
+	}
+	check.Equal(t, "the checkups", fmt.Sprint(checkups), "[20s 40s 1m0s 1m20s 1m40s]")
+	_, onProbation := NextCheckup(passed, 0, time.Time{}, now)
+	check.Equal(t, "with automatic rollback off", onProbation, false)
+}
+
+func TestARevisionIsNotBlamedForWhatWasUnwellBefore(t *testing.T) {
+	backup, till := fine, edited
+	backup.Unwell, till.Unwell = true, true
+	f := factsOf(onTrial, newRevision)
+	f.Target.Objects = []Object{backup, till}
+	check.Equal(t, "during another trial", len(BeginSync(f.State, Decide(f), 0).Trial.Excused), 0)
+	f.State.Trial.PassedAt = model.TimeOf(now)
+	check.Equal(t, "after one", BeginSync(f.State, Decide(f), 0).Trial.Excused, []model.ResourceKey{backup.Key})
 }
 
 func TestWhatEndsARejection(t *testing.T) {

@@ -19,6 +19,10 @@ const (
 	// longestTrialStep is the most time between two comparisons of a revision on trial.
 	// It is also the most that a restart can take from the time that has been counted.
 	longestTrialStep = 10 * time.Second
+	// With automatic rollback, a revision that has passed is on probation for a while. A container with no readiness
+	// probe restarts without its workload showing it, so the pods get a checkup every checkupInterval.
+	probation       = 2 * time.Minute
+	checkupInterval = 20 * time.Second
 )
 
 // RevisionHealth is how the cluster is doing with the applied revision.
@@ -49,6 +53,8 @@ type ObjectHealth struct {
 	Ignored bool
 	// HasOwnRollback is set for a child application, a canary and a canary's target.
 	HasOwnRollback bool
+	// Excused is set if it was unwell before the revision came, and the revision has not changed it.
+	Excused bool
 }
 
 // Verdict is how the object alone would have its revision doing.
@@ -56,7 +62,7 @@ func (o ObjectHealth) Verdict() RevisionHealth {
 	switch {
 	case o.Unread:
 		return RevisionUnseen
-	case o.isInOrder() || o.HasOwnRollback || o.Health == model.Missing:
+	case o.Ignored || o.isWell() || o.HasOwnRollback || o.Excused || o.Health == model.Missing:
 		// An absent object is the business of a sync or a heal.
 		return RevisionHealthy
 	case o.Unreported:
@@ -67,8 +73,12 @@ func (o ObjectHealth) Verdict() RevisionHealth {
 	return RevisionUnhealthy
 }
 
-func (o ObjectHealth) isInOrder() bool {
-	return o.Ignored || o.Health == model.Healthy || o.Health == model.Suspended
+func (o ObjectHealth) isWell() bool { return o.Health == model.Healthy || o.Health == model.Suspended }
+
+// vouches reports whether the object gives no reason against going back to its revision. One that is paused,
+// or has been changed by hand, may never have run what the revision says.
+func (o ObjectHealth) vouches() bool {
+	return o.Ignored || !o.Drifted && (o.Health == model.Healthy || o.Unreported)
 }
 
 // JudgeRevision sums up the objects. allHealthy is set if nothing is amiss, even with the canaries and children.
@@ -76,7 +86,7 @@ func JudgeRevision(objects []ObjectHealth) (health RevisionHealth, allHealthy bo
 	health, allHealthy = RevisionHealthy, true
 	for _, o := range objects {
 		health = max(health, o.Verdict())
-		allHealthy = allHealthy && (o.isInOrder() || o.Unreported)
+		allHealthy = allHealthy && o.vouches()
 	}
 	// One object that fails is enough to know, but a pass needs all of them.
 	if health < RevisionUnhealthy && slices.ContainsFunc(objects, func(o ObjectHealth) bool { return o.Unread }) {
@@ -134,6 +144,7 @@ func beginTrial(state model.AppState, d Decision) model.AppState {
 	}
 
 	state.Rejected = model.Rejected{}
+	excused := stillExcused(state.Trial, d)
 	switch trial := state.Trial; {
 	case trial.Open() && trial.Render == d.Revision.ID:
 		// This is another attempt.
@@ -151,12 +162,31 @@ func beginTrial(state model.AppState, d Decision) model.AppState {
 		// A first install is never rolled back, so what it creates need not be remembered.
 		return state
 	}
+	state.Trial.Excused = excused
 	for _, step := range d.Steps {
 		if step.Action == model.Create && !slices.Contains(state.Trial.Created, step.ResourceKey) {
 			state.Trial.Created = append(slices.Clip(state.Trial.Created), step.ResourceKey)
 		}
 	}
 	return state
+}
+
+// stillExcused lists the objects whose trouble a new revision is not to blame for. While the trial before is open,
+// that one's revision may have caused it, so only the objects that it had excused stay so.
+func stillExcused(before model.Trial, d Decision) []model.ResourceKey {
+	return slices.DeleteFunc(slices.Clone(d.UnwellBefore), func(key model.ResourceKey) bool {
+		return before.Open() && !slices.Contains(before.Excused, key)
+	})
+}
+
+// unwellAndUnchanged lists the objects that are not Healthy, and that a sync has nothing to change in.
+func unwellAndUnchanged(c *Comparison) (keys []model.ResourceKey) {
+	for _, o := range c.Objects {
+		if o.Unwell && !o.drifted() && !o.Unknown {
+			keys = append(keys, o.Key)
+		}
+	}
+	return keys
 }
 
 // AfterHookStarted notes that a hook has run, which may have changed data that a rollback cannot change back.
@@ -170,7 +200,23 @@ func AfterHookStarted(state model.AppState) model.AppState {
 func RevokesHealth(f Facts) bool {
 	passedAt := f.State.Trial.PassedAt
 	age := model.TimeOf(f.Now).Sub(passedAt)
-	return f.Trial.Health == RevisionBroken && passedAt != 0 && age >= 0 && age < f.Trial.SteadyAfter
+	limit := f.Trial.SteadyAfter
+	if f.Trial.Deadline > 0 {
+		limit = probation
+	}
+	return f.Trial.Health == RevisionBroken && passedAt != 0 && age >= 0 && age < limit
+}
+
+// NextCheckup says how long it is until the pods of a revision on probation are to be looked at again.
+func NextCheckup(
+	state model.AppState, deadline time.Duration, last, now time.Time,
+) (wait time.Duration, onProbation bool) {
+	passedAt := state.Trial.PassedAt.Std()
+	age := now.Sub(passedAt)
+	if deadline == 0 || state.Trial.PassedAt == 0 || LastHealthy(state).ID == "" || age < 0 || age >= probation {
+		return 0, false
+	}
+	return checkupInterval - min(age, now.Sub(last)), true
 }
 
 // settleTrial brings the trial, and the list of Healthy renders, up to date with a comparison.
@@ -239,4 +285,9 @@ func TrialWake(f Facts) time.Duration {
 		return time.Millisecond
 	}
 	return 0
+}
+
+// DepartsFromApplied reports whether the cluster is known not to have the objects of the applied revision.
+func DepartsFromApplied(f Facts) bool {
+	return f.Applied != nil && slices.ContainsFunc(f.Applied.Objects, Object.drifted)
 }

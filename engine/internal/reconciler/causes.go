@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/backoff"
 	"github.com/reckon-cd/reckon/engine/internal/diagnose"
 	"github.com/reckon-cd/reckon/engine/internal/live"
+	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -26,6 +27,8 @@ type causeState struct {
 	// count is the number of examinations since those changed, and dueAt is when the next is due, or zero.
 	count int
 	dueAt time.Time
+	// checkedAt is when the workloads of a revision on probation were last examined.
+	checkedAt time.Time
 }
 
 // causeSearch is the part of an observation that looks for causes.
@@ -33,6 +36,8 @@ type causeSearch struct {
 	examiner diagnose.Examiner
 	// due is set if all suspects are to be examined.
 	due bool
+	// checkup is set if all workloads are to be examined, because their revision is on probation.
+	checkup bool
 	// crashing holds the objects that must be examined even if they read Healthy.
 	crashing []model.ResourceKey
 	hooks    []diagnose.Subject
@@ -44,6 +49,8 @@ type causeSearch struct {
 func (r *Reconciler) newCauseSearch(req *request) causeSearch {
 	c := &r.causes
 	e := causeSearch{examiner: r.examiner(), due: req.Fresh || !c.dueAt.IsZero() && !time.Now().Before(c.dueAt)}
+	wait, onProbation := r.nextCheckup()
+	e.checkup = onProbation && wait <= 0
 	for _, cause := range c.tracker.Causes() {
 		if cause.IsCrash() {
 			e.crashing = append(e.crashing, cause.ResourceKey)
@@ -55,18 +62,26 @@ func (r *Reconciler) newCauseSearch(req *request) causeSearch {
 	return e
 }
 
-// examiner returns an Examiner with no connection and no secret values. withComparisons adds those.
+func (r *Reconciler) nextCheckup() (wait time.Duration, onProbation bool) {
+	return plan.NextCheckup(r.memory.state, r.config.RollbackDeadline(), r.causes.checkedAt, time.Now())
+}
+
+// examiner returns an Examiner that withComparisons must complete.
 func (r *Reconciler) examiner() diagnose.Examiner {
 	return diagnose.Examiner{
 		Key: r.deps.Pipeline.Key, Render: r.memory.state.AppliedRevision.ID,
 		Known: r.causes.tracker.Known(time.Now()), KeepLogs: r.config.Settings.History.Logs,
+		Secrets: r.loader.SecretValuesInUse,
 	}
 }
 
-// withComparisons gives an examiner the connection of the first comparison, and the secret values of all.
+// withComparisons gives an examiner the connection of the first comparison, and adds the secret values of all.
 func withComparisons(examiner diagnose.Examiner, comparisons ...*live.Comparison) diagnose.Examiner {
 	examiner.Conn = comparisons[0].Client.Conn
-	examiner.Secrets = sync.OnceValues(func() (all []string, err error) {
+	ofEarlierRenders := examiner.Secrets
+	examiner.Secrets = sync.OnceValues(func() ([]string, error) {
+		// An old render that is damaged must not keep every cause from being found.
+		all, _ := ofEarlierRenders()
 		for _, c := range comparisons {
 			if c == nil {
 				continue
@@ -87,12 +102,18 @@ func needsCause(it *live.Item) bool {
 	return it.Exists() && !it.Live.IgnoreHealth && it.Live.Health != model.Healthy && it.Live.Health != model.Suspended
 }
 
-// make runs in the observation's job. It makes no request if all is Healthy. applied may be nil.
+// make runs in the observation's job. It makes no request if all is Healthy, but for a checkup. applied may be nil.
 func (e *causeSearch) make(ctx context.Context, target, applied *live.Comparison, askedAt time.Time) {
 	var subjects []diagnose.Subject
 	for _, it := range target.Items() {
 		crashing := it.Exists() && slices.Contains(e.crashing, it.Key)
-		if !needsCause(it) && !crashing || live.IsInternal(it.Ref()) || it.Live.Unstarted || it.Live.Deleting {
+		if !it.Exists() || live.IsInternal(it.Ref()) || it.Live.Unstarted || it.Live.Deleting {
+			continue
+		}
+		if !needsCause(it) && !crashing {
+			if e.checkup && it.Key.Group == "apps" && !it.Live.IgnoreHealth {
+				subjects = append(subjects, diagnose.Subject{Ref: it.Ref(), ReadsHealthy: true})
+			}
 			continue
 		}
 		e.suspects = append(e.suspects, it.Key.String()+it.Live.Content)
@@ -119,11 +140,14 @@ func (e *causeSearch) make(ctx context.Context, target, applied *live.Comparison
 
 // updateCauses takes in what an observation has found out.
 func (r *Reconciler) updateCauses(o *observation) {
+	c, now := &r.causes, time.Now()
+	if o.causeSearch.checkup {
+		c.checkedAt = now
+	}
 	target := o.target.result
 	if target == nil {
 		return
 	}
-	c, now := &r.causes, time.Now()
 	for _, report := range o.causeSearch.reports {
 		r.noteReport(report)
 	}

@@ -63,7 +63,8 @@ func (r *Reconciler) gatherFacts(o *observation) *decisionInput {
 		f.RefusalRecorded = r.syncs.refused == refusal{render: c.Render, why: f.Target.Refusal}
 	}
 	if c := o.applied.result; c != nil {
-		s.applied = s.builder.build(c, syncHooksOf(c, state, state.AppliedRevision))
+		// Of an applied revision that is not the target, only an unfinished rollback deletes anything.
+		s.applied = s.builder.forRollback().build(c, syncHooksOf(c, state, state.AppliedRevision))
 	} else if state.AppliedRevision.ID == state.TargetRevision.ID {
 		s.applied = s.target
 	}
@@ -136,6 +137,13 @@ func (c otherClaims) on(key model.ResourceKey) plan.Claim {
 	return c.registry.ClaimOn(c.self, key).Stronger(c.evidence.ClaimOn(key))
 }
 
+// forRollback leaves the evidence out. That has the application's own claim at its
+// newest commit, which wants the very objects that a rollback is to delete.
+func (c otherClaims) forRollback() otherClaims {
+	c.evidence = nil
+	return c
+}
+
 // factBuilder turns a comparison into the facts that plan decides from.
 type factBuilder struct {
 	config    *api.AppConfig
@@ -151,6 +159,11 @@ func (r *Reconciler) factBuilder() factBuilder {
 		config: r.config, inventory: r.memory.known.Inventory, claims: r.otherClaims(),
 		pending: r.syncs.pending(), heals: r.syncs.heals,
 	}
+}
+
+func (f factBuilder) forRollback() factBuilder {
+	f.claims = f.claims.forRollback()
+	return f
 }
 
 func (f factBuilder) build(c *live.Comparison, hooks syncer.Hooks) *syncInput {
@@ -190,6 +203,7 @@ func (f factBuilder) object(it *live.Item) plan.Object {
 	}
 	if it.Exists() {
 		o.Differs = !it.Verdict().Matches()
+		o.Unwell = it.Live.Health == model.Degraded || it.Live.Health == model.Progressing
 		o.Adopted = entry.UID == it.Live.UID && it.Live.MarkedFor == f.config.App.Name && !entry.Hook
 	}
 	return o

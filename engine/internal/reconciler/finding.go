@@ -54,6 +54,7 @@ func (d describer) finding() model.Finding {
 		f.Causes, f.Images = d.causes.Causes(), d.images()
 	}
 	compared := o.Sync
+	f.NoRevisionRuns = compared == model.OutOfSync && plan.DepartsFromApplied(d.input.facts)
 
 	errorConditions := d.errorConditions()
 	if len(errorConditions) > 0 {

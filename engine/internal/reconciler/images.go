@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -44,7 +43,7 @@ func (c *imageCheck) make(ctx context.Context, req live.Request, target *desired
 	if err != nil || len(needed) == 0 {
 		return err
 	}
-	c.missing, c.err = c.store.Lacking(needed, req.Config.Settings.Images.Skip)
+	c.missing, c.err = c.store.Lacking(req.Config.App.Name, needed, req.Config.Settings.Images.Skip)
 	if len(c.missing) == 0 {
 		return nil
 	}
@@ -81,22 +80,15 @@ func (d describer) addMissingImages(c *conditions) {
 		strings.Join(named, ", "), model.AndMore(len(check.missing)-len(named)), holders, images.ThisPlatform())
 }
 
+// KeptRevisions lists the commits and versions of charts of the same renders as KeptImages.
+func (r *Reconciler) KeptRevisions() []string { return *r.keptRevisions.Load() }
+
 // KeptImages lists the images of every render that the application runs, is about to run, or could be rolled back to.
 func (r *Reconciler) KeptImages() (all []string, err error) {
-	for _, id := range r.loader.RendersInUse() {
-		m, err := r.loader.Open(id)
-		if errors.Is(err, fs.ErrNotExist) {
-			// Nothing can be rolled back to a render that has been lost.
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		certain, mentioned, err := m.Reader().Images()
-		if err != nil {
-			return nil, err
-		}
+	err = r.loader.EachInUse(func(render desired.Reader) error {
+		certain, mentioned, err := render.Images()
 		all = slices.Concat(all, certain, mentioned)
-	}
-	return all, nil
+		return err
+	})
+	return all, err
 }

@@ -127,22 +127,24 @@ func (r *Reconciler) dropped(next *desired.Manifests) (keys []model.ResourceKey)
 // protectRenders keeps the loader from sweeping a render that the state, in memory or on disk, points at.
 func (r *Reconciler) protectRenders() {
 	stored := r.memory.stored
+	var ids, revisions []string
+	for _, render := range slices.Concat(rendersOf(stored), rendersOf(r.memory.state)) {
+		ids, revisions = append(ids, render.ID), append(revisions, render.Commit.Revisions()...)
+	}
+	r.keptRevisions.Store(new(slices.Compact(slices.Sorted(slices.Values(revisions)))))
 	r.loader.SetInUse(desired.InUse{
 		Target:  stored.TargetRevision,
 		Applied: stored.Complete && stored.TargetRevision.ID == stored.AppliedRevision.ID,
-		Renders: slices.Concat(rendersOf(stored), rendersOf(r.memory.state)),
+		Renders: ids,
 	})
 }
 
-func rendersOf(state model.AppState) []string {
-	ids := []string{state.TargetRevision.ID, state.AppliedRevision.ID}
+func rendersOf(state model.AppState) []model.Rendered {
+	renders := []model.Rendered{state.TargetRevision, state.AppliedRevision}
 	for _, synced := range state.Synced {
-		ids = append(ids, synced.ID)
+		renders = append(renders, synced.Rendered)
 	}
-	for _, healthy := range state.Healthy {
-		ids = append(ids, healthy.ID)
-	}
-	return ids
+	return append(renders, state.Healthy...)
 }
 
 // manifests returns the index of a cached render.

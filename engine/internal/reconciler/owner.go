@@ -23,7 +23,12 @@ type syncOwner struct {
 
 func (o syncOwner) Config() *api.AppConfig { return o.reconciler.Config() }
 
-func (o syncOwner) ClaimOn(key model.ResourceKey) plan.Claim { return o.claims.on(key) }
+func (o syncOwner) ClaimOn(key model.ResourceKey) plan.Claim {
+	if o.sync.decision.Trigger.IsRollback() {
+		return o.claims.forRollback().on(key)
+	}
+	return o.claims.on(key)
+}
 
 func (o syncOwner) Wants(key model.ResourceKey) bool {
 	return o.claims.registry.Wants(o.reconciler.name, o.claims.self, key)

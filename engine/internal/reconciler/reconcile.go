@@ -62,6 +62,7 @@ func (r *Reconciler) act(s *decisionInput, d plan.Decision) error {
 	r.wakeIn(s.facts.Proof.Grace)
 	r.wakeIn(r.syncs.stuckIn())
 	r.wakeIn(plan.TrialWake(s.facts))
+	r.wakeForCheckup()
 	if d.Supersede != "" {
 		r.syncs.main.sync.Supersede(d.Supersede)
 	}

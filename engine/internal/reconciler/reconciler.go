@@ -92,6 +92,8 @@ type Reconciler struct {
 	// newest is the definition that Configure was last given, and published is what other goroutines may see.
 	newest    atomic.Pointer[definition]
 	published atomic.Pointer[snapshot]
+	// keptRevisions lists those of the sources in every render that is kept.
+	keptRevisions atomic.Pointer[[]string]
 
 	// The rest belongs to the goroutine.
 	definition

@@ -133,6 +133,9 @@ func sameFinding(last *model.Finding, now model.Finding, sameFields func(a, b []
 	if !sameCauses || !slices.Equal(last.Images, now.Images) || now.HealthRevoked {
 		return false
 	}
+	if last.NoRevisionRuns != now.NoRevisionRuns {
+		return false
+	}
 	return slices.EqualFunc(last.Resources, now.Resources, func(a, b model.Resource) bool {
 		sameState := a.Sync == b.Sync && a.Health == b.Health && a.Message == b.Message && a.Difference == b.Difference
 		return a.ResourceKey == b.ResourceKey && sameState && sameFields(a.Fields, b.Fields)

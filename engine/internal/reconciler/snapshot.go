@@ -60,8 +60,8 @@ func (r *Reconciler) HasCleanups() bool { return r.published.Load().hasCleanups 
 // HasSecrets reports whether the last render read any.
 func (r *Reconciler) HasSecrets() bool { return r.loader.HasSecrets() }
 
-// Reads lists the git mirrors and charts that the application reads. known is false if it cannot tell yet.
-func (r *Reconciler) Reads() (paths []string, known bool) { return r.loader.Reads() }
+// Reads lists what the application reads besides its sources; see desired.Loader.
+func (r *Reconciler) Reads() (reads []source.Read, hasRendered, known bool) { return r.loader.Reads() }
 
 // Positions says where each source was last read.
 func (r *Reconciler) Positions() []source.Position { return r.positionsAt(r.published.Load().commit) }

@@ -117,7 +117,7 @@ func (r *Reconciler) planRollback(o *syncRequest, s *decisionInput) (plan.Decisi
 		return plan.Decision{}, nil, s.observation.target.err
 	}
 
-	input := s.builder.build(compared.result, syncHooksOf(compared.result, s.facts.State, o.revision))
+	input := s.builder.forRollback().build(compared.result, syncHooksOf(compared.result, s.facts.State, o.revision))
 	if err := compared.result.Err(); err != nil && input.facts.Refusal == "" {
 		return plan.Decision{}, nil, err
 	}

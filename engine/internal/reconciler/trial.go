@@ -32,7 +32,8 @@ func (r *Reconciler) trialFacts(s *decisionInput) plan.TrialFacts {
 	case fallback.err != nil:
 		t.FallbackError = "the last Healthy revision cannot be compared: " + model.Clip(fallback.err.Error())
 	case fallback.result != nil:
-		s.fallback = s.builder.build(fallback.result, syncHooksOf(fallback.result, r.memory.state, model.Rendered{}))
+		hooks := syncHooksOf(fallback.result, r.memory.state, model.Rendered{})
+		s.fallback = s.builder.forRollback().build(fallback.result, hooks)
 		t.Fallback = s.fallback.facts
 		for i, it := range fallback.result.Wanted {
 			t.Fallback.Objects[i].OfCanary = fallback.result.IsOfCanary(it)
@@ -57,6 +58,7 @@ func (r *Reconciler) judgeApplied(applied *syncInput, t *plan.TrialFacts) {
 			Health: health, Unreported: it.Live.HealthMayLast, Ignored: it.Live.IgnoreHealth,
 			Crashing: r.causes.tracker.IsCrashing(it.Key), Drifted: applied.facts.Objects[i].Differs,
 			HasOwnRollback: health != model.Healthy && (live.IsInternal(it.Ref()) || applied.live.IsOfCanary(it)),
+			Excused:        slices.Contains(r.memory.state.Trial.Excused, it.Key),
 		}
 		if t.Trouble == "" && objects[i].Verdict() >= plan.RevisionUnhealthy {
 			t.Trouble = strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", it.Key, health, message), ": ")
@@ -65,7 +67,9 @@ func (r *Reconciler) judgeApplied(applied *syncInput, t *plan.TrialFacts) {
 	t.Health, t.AllHealthy = plan.JudgeRevision(objects)
 
 	causes := r.causes.tracker.Causes()
-	explains := func(c model.Cause) bool { return c.Reason != model.ReasonUnexamined }
+	explains := func(c model.Cause) bool {
+		return c.Reason != model.ReasonUnexamined && !slices.Contains(r.memory.state.Trial.Excused, c.ResourceKey)
+	}
 	if i := slices.IndexFunc(causes, explains); i >= 0 {
 		t.Trouble = causes[i].String()
 	}
@@ -84,17 +88,44 @@ func (r *Reconciler) followTrial(f plan.Facts) {
 func (d describer) addRollback(c *conditions) {
 	f := d.input.facts
 	if rejected := f.State.Rejected; rejected.ID != "" {
-		const format = "revision %s %s, so reckon went back to %s; commit a fix, or try it again with 'reckon %s %s'"
-		command := "resume"
-		if !f.Policy.Automated {
-			command = "sync"
-		}
-		c.add(model.AutoRolledBack, format,
-			short(rejected.Rendered), rejected.Why, short(f.State.AppliedRevision), command, d.name)
+		const format = "revision %s %s, so reckon %s; %s"
+		c.add(model.AutoRolledBack, format, short(rejected.Rendered), rejected.Why, d.wayBack(), d.wayForward())
 	}
 	if reason := plan.RollbackHeld(f); reason != "" {
 		const format = "revision %s was not Healthy within %s, and is not rolled back, since %s; " +
 			"commit a fix, or run 'reckon rollback %s'"
 		c.add(model.RollbackHeld, format, short(f.State.AppliedRevision), plan.Span(f.Trial.Deadline), reason, d.name)
+	}
+}
+
+func (r *Reconciler) wakeForCheckup() {
+	if wait, onProbation := r.nextCheckup(); onProbation && r.loop.mode == Continuous {
+		r.wakeIn(max(wait, time.Millisecond))
+	}
+}
+
+// wayBack says what an automatic rollback has done.
+func (d describer) wayBack() string {
+	state := d.input.facts.State
+	to := short(state.AppliedRevision)
+	if to == short(state.Rejected.Rendered) {
+		// It was the Application or a secret that changed, and not the commit.
+		to = "its earlier render"
+	}
+	if !state.Complete && state.Failure.Count > 0 {
+		return "is trying to go back to " + to
+	}
+	return "went back to " + to
+}
+
+// wayForward says what to do after an automatic rollback.
+func (d describer) wayForward() string {
+	switch f := d.input.facts; {
+	case f.Policy.Automated:
+		return fmt.Sprintf("commit a fix, or try it again with 'reckon resume %s'", d.name)
+	case f.State.TargetIsRejected():
+		return fmt.Sprintf("commit a fix, and apply that with 'reckon sync %s'", d.name)
+	default:
+		return fmt.Sprintf("apply the newer revision %s with 'reckon sync %s'", short(f.State.TargetRevision), d.name)
 	}
 }

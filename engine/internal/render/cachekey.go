@@ -65,9 +65,17 @@ func (k CacheKey) SourceDigest() string {
 	return digest(strings.Join(lines, "\n"))
 }
 
-// ReadsCharts reports whether the render fetched a chart that is none of its sources.
-func (k CacheKey) ReadsCharts() bool {
-	return slices.ContainsFunc(k.Inputs, func(in Input) bool { return in.Op == opChart })
+// FetchAgain asks for the charts and downloads that the render did, so that the inputs know that they are in use.
+// It ignores errors, since what cannot be had need not be kept.
+func (k CacheKey) FetchAgain(inputs Inputs) {
+	for _, in := range k.Inputs {
+		switch in.Op {
+		case opChart:
+			_, _ = inputs.Chart(in.Place.Source, in.Place.URL, in.Path, in.Place.Ref)
+		case opDownload:
+			_, _ = inputs.Download(in.Place.Source, in.Path)
+		}
+	}
 }
 
 // Reads is the paths that one source reads: its whole folder, and whatever else its last render consulted.

@@ -78,6 +78,8 @@ func escapedForms(value string) []string {
 		withoutQuotes(string(asJSON)),
 		url.QueryEscape(value),
 		url.PathEscape(value),
+		// JavaScript and Python escape as much as a query does, but write a space as a path does.
+		strings.ReplaceAll(url.QueryEscape(value), "+", "%20"),
 		strings.ReplaceAll(value, "'", "''"),
 	}
 	for line := range strings.Lines(value) {

@@ -42,15 +42,6 @@ type chartRepo struct {
 	conditions http.Header
 }
 
-func (s *Sources) indexFile(u api.RepoURL) string {
-	name := u.Identity()
-	if u.Address() != u.String() {
-		// Another query or escape may get another index.
-		name = u.Address()
-	}
-	return hashedPath(filepath.Join(s.dir, "indexes"), name)
-}
-
 func (s *Sources) newChartRepoLocked(address api.RepoURL, from origin, client *http.Client) *chartRepo {
 	isThis := func(u api.RepoURL) bool {
 		return u.Identity() == address.Identity() || u.Identity() == from.url.Identity()
@@ -61,7 +52,7 @@ func (s *Sources) newChartRepoLocked(address api.RepoURL, from origin, client *h
 		client:       client,
 		deadlines:    s.deadlines,
 		ignoreDigest: slices.ContainsFunc(s.ignoredDigests, isThis),
-		indexFile:    s.indexFile(address),
+		indexFile:    filepath.Join(s.dir, string(indexRead(address))),
 	}
 }
 
@@ -99,7 +90,8 @@ func (r *chartRepo) archive(ctx context.Context, c Chart, version string, asked 
 		return nil, explainedf(format, version)
 	}
 	// Like Helm, this sends the repository's login to no other server unless it is told to.
-	sendLogin := c.PassCredentials || r.url.SameServer(api.FromURL(address))
+	// That was said of the original's login, and not of a mirror's.
+	sendLogin := c.PassCredentials && !r.isMirror || r.url.SameServer(api.FromURL(address))
 
 	var data []byte
 	var manifestDigest string

@@ -51,12 +51,10 @@ type chartServer interface {
 }
 
 // chartDir is where a chart's versions are kept. They may be the node's only copies.
-func chartDir(root string, c Chart) string {
-	return hashedPath(filepath.Join(root, "charts"), c.Repo.Identity()+"/"+c.Name)
-}
+func chartDir(root string, c Chart) string { return filepath.Dir(chartFile(root, c, "")) }
 
 func chartFile(root string, c Chart, version string) string {
-	return filepath.Join(chartDir(root, c), url.PathEscape(version)+chartExtension)
+	return filepath.Join(root, string(chartRead(c.Repo.Identity(), c.Name, version)))
 }
 
 // ResolveChart returns the version that a version or a range means at present. A version that is
@@ -75,7 +73,7 @@ func (s *Sources) ResolveChart(
 func (s *Sources) resolveChart(
 	ctx context.Context, c Chart, wanted string, asked time.Time, allowStored bool,
 ) (string, error) {
-	s.noteRead(ctx, s.indexFile(c.Repo))
+	noteReads(ctx, indexRead(c.Repo))
 	stored, err := s.storedVersions(c)
 	if err != nil {
 		return "", err
@@ -160,7 +158,7 @@ func downloadedVersions(root string, c Chart) ([]string, error) {
 
 // ReadChart returns the archive of a version that ResolveChart gave, and keeps it on this node.
 func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
-	s.noteRead(ctx, chartFile(s.dir, c, version))
+	noteReads(ctx, chartRead(c.Repo.Identity(), c.Name, version))
 	data, err := s.readChart(ctx, c, version, asked)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,19 +75,23 @@ func TestCollectingImportsSparesAPinnedCommitAndDropsOldTags(t *testing.T) {
 	node.fails(address, commits[2], "no bundle has brought this")
 }
 
-func TestWhatTheFirstReleaseImportedStaysWhileASourceMayRestOnIt(t *testing.T) {
+func TestWhatTheFirstReleaseImportedStaysWhileAnApplicationMayRestOnIt(t *testing.T) {
 	node, server := importFiles(t)
 	old := *check.Must(node.imports.read())(t)
 	old.Receipts = nil
 	check.OK(t, node.imports.write(&old))
-	chart := server.chart(t)
-	src := api.SourceRef{RepoURL: chart.Repo, Chart: chart.Name}
-	needs := Needs{Positions: []Position{{Source: src, Revision: "1.0.0"}}}
+	needs := Needs{Unrendered: []string{"shop"}}
 
 	check.OK(t, node.CollectImports(Needs{}))
 	check.Must(node.Import(ImportRequest{ID: "new"}))(t)
 	check.OK(t, node.CollectImports(needs))
-	check.Equal(t, "the file", check.Must(node.download(server.URL+"/values.yaml"))(t), "a: b")
+
+	// Once the application has rendered, it is known what that reads.
+	var log ReadLog
+	address := check.Must(url.Parse(server.URL + "/values.yaml"))(t)
+	check.Must(node.Download(log.Begin(t.Context()), address, nil))(t)
+	check.OK(t, node.CollectImports(Needs{Reads: log.All()}))
+	check.Equal(t, "the file", check.Must(node.download(address.String()))(t), "a: b")
 
 	check.OK(t, node.CollectImports(Needs{}))
 	check.Equal(t, "files", len(check.Must(os.ReadDir(filepath.Join(node.dir, "imports", "blobs")))(t)), 0)

@@ -31,12 +31,13 @@ func (s *Sources) CollectImports(needs Needs) error {
 	im.writeMu.Lock()
 	defer im.writeMu.Unlock()
 	old, err := im.read()
-	if err != nil || old.lacksReceiptsFor(needs.Positions) {
+	if err != nil || old.lacksReceiptsFor(needs.Unrendered) {
 		return err
 	}
 
 	// The ledger goes first, so that it never lists what has gone.
-	next := old.keeping(neededReceipts(old.Receipts, needs), needs.Positions)
+	reads := needs.allReads()
+	next := old.keeping(neededReceipts(old.Receipts, needs), reads)
 	if !reflect.DeepEqual(next, old) {
 		if err := im.write(next); err != nil {
 			return err
@@ -47,44 +48,42 @@ func (s *Sources) CollectImports(needs Needs) error {
 	err = durable.RemoveExcept(string(im.blobs()), func(name string) bool { return slices.Contains(files, name) })
 	for identity := range next.Repositories {
 		dirs = append(dirs, filepath.Base(hashedPath(im.dir, identity)))
-		err = errors.Join(err, im.repackIfGrown(next, identity, needs.Positions))
+		err = errors.Join(err, im.repackIfGrown(next, identity, reads))
 	}
 	return errors.Join(err, durable.RemoveExcept(im.dir, func(name string) bool { return slices.Contains(dirs, name) }))
 }
 
-// lacksReceiptsFor reports whether a source may rest on a bundle that the first release imported. That one
-// kept no receipts, so nobody knows which submodules, bases and charts came with it.
-func (l *ledger) lacksReceiptsFor(positions []Position) bool {
-	if len(l.Receipts) == 0 {
-		return true
+// lacksReceiptsFor reports whether an application that has never rendered may rest on a bundle that the first release
+// imported. That release kept no receipts, so nothing tells what the application is going to read.
+func (l *ledger) lacksReceiptsFor(unrendered []string) bool {
+	hasNoReceipt := func(app string) bool {
+		isFor := func(r Receipt) bool { return slices.Contains(r.Manifest.Applications, app) }
+		return !slices.ContainsFunc(l.Receipts, isFor)
 	}
-	return l.PredatesReceipts && slices.ContainsFunc(positions, func(at Position) bool {
-		repo, isImported := l.Repositories[at.Source.RepoURL.Identity()]
-		mayRestOnImport := isImported && !repo.Outdated || slices.ContainsFunc(l.Charts, at.isChart)
-		return mayRestOnImport && !slices.ContainsFunc(l.Receipts, func(r Receipt) bool { return r.holds(at) })
-	})
+	return len(l.Receipts) == 0 || l.PredatesReceipts && slices.ContainsFunc(unrendered, hasNoReceipt)
 }
 
-// keeping returns a ledger that lists only what some receipts do, and what some sources are at.
-func (l *ledger) keeping(receipts []Receipt, positions []Position) *ledger {
+// keeping returns a ledger that lists only what some receipts do, and what has been read.
+// So it no longer has anything that predates receipts.
+func (l *ledger) keeping(receipts []Receipt, reads map[Read]bool) *ledger {
 	next := &ledger{
 		Repositories: map[string]ledgerRepo{}, Downloads: map[string]string{}, Bundles: l.Bundles, Receipts: receipts,
 	}
 	for _, c := range l.Charts {
 		hasIt := func(r Receipt) bool { return slices.Contains(r.Manifest.Charts, c) }
-		inReceipt := slices.ContainsFunc(receipts, hasIt)
-		if inReceipt || slices.ContainsFunc(positions, func(at Position) bool { return at.isChart(c) }) {
+		if reads[chartRead(c.Repo, c.Name, c.Version)] || slices.ContainsFunc(receipts, hasIt) {
 			next.Charts = append(next.Charts, c)
 		}
 	}
 	for key, digest := range l.Downloads {
-		if slices.ContainsFunc(receipts, func(r Receipt) bool { return r.Manifest.Downloads[key] != "" }) {
+		hasIt := func(r Receipt) bool { return r.Manifest.Downloads[key] != "" }
+		if reads[downloadRead(key)] || slices.ContainsFunc(receipts, hasIt) {
 			next.Downloads[key] = digest
 		}
 	}
 
 	for identity, repo := range l.Repositories {
-		wanted := next.wantedCommits(identity, positions)
+		wanted := next.wantedCommits(identity, reads)
 		if len(wanted) == 0 {
 			continue
 		}
@@ -99,14 +98,14 @@ func (l *ledger) keeping(receipts []Receipt, positions []Position) *ledger {
 	return next
 }
 
-// wantedCommits lists the commits and tags of a repository that the receipts name, or that some sources are at.
-func (l *ledger) wantedCommits(identity string, positions []Position) (wanted []string) {
+// wantedCommits lists the commits and tags of a repository that the receipts name, or that have been read.
+func (l *ledger) wantedCommits(identity string, reads map[Read]bool) (wanted []string) {
 	l.eachDelivery(identity, func(r Receipt, repo bundle.Repository) {
 		wanted = slices.Concat(wanted, r.tips(repo), repo.Requires)
 	})
-	for _, at := range positions {
-		if at.Source.Chart == "" && at.Source.RepoURL.Identity() == identity {
-			wanted = append(wanted, at.Revision)
+	for r := range reads {
+		if of, commit, isCommit := r.commit(); isCommit && of == identity {
+			wanted = append(wanted, commit)
 		}
 	}
 	return wanted
@@ -138,7 +137,7 @@ func (l *ledger) files() []string {
 
 // repackIfGrown replaces a repository's packs by one that has only what is needed. To spare the disk, it waits until
 // the smaller packs together have half the size of the largest.
-func (im *imports) repackIfGrown(l *ledger, identity string, positions []Position) error {
+func (im *imports) repackIfGrown(l *ledger, identity string, reads map[Read]bool) error {
 	dir := hashedPath(im.dir, identity)
 	packs, err := fs.Glob(os.DirFS(dir), packDir+"/pack-*.pack")
 	if err != nil {
@@ -157,7 +156,7 @@ func (im *imports) repackIfGrown(l *ledger, identity string, positions []Positio
 	}
 
 	storage := newStorage(osfs.New(dir), 0)
-	needed, err := l.neededObjects(storage, identity, positions)
+	needed, err := l.neededObjects(storage, identity, reads)
 	if err != nil {
 		return fmt.Errorf("%w: %w", err, im.errDamaged())
 	}
@@ -166,7 +165,7 @@ func (im *imports) repackIfGrown(l *ledger, identity string, positions []Positio
 
 // neededObjects lists the objects of the refs and the wanted commits, and those of the commits that came between.
 func (l *ledger) neededObjects(
-	storage storer.EncodedObjectStorer, identity string, positions []Position,
+	storage storer.EncodedObjectStorer, identity string, reads map[Read]bool,
 ) ([]plumbing.Hash, error) {
 	walk := newObjectWalk(storage)
 	for _, ref := range l.Repositories[identity].Refs {
@@ -175,7 +174,7 @@ func (l *ledger) neededObjects(
 		}
 	}
 
-	starts := l.wantedCommits(identity, positions)
+	starts := l.wantedCommits(identity, reads)
 	l.eachDelivery(identity, func(r Receipt, repo bundle.Repository) {
 		for _, ref := range repo.Refs {
 			if r.Plain {

@@ -28,6 +28,7 @@ func (s *Sources) Download(ctx context.Context, address *url.URL, allowed func(*
 	// The query may hold a token, so messages leave it out, and bundles know the address only by its digest.
 	u := api.FromURL(address)
 	key := bundle.Digest([]byte(address.String()))
+	noteReads(ctx, downloadRead(key))
 	address, from := s.redirectFile(address)
 	from.access = api.Access{CA: s.originOf(from.url).access.CA}
 	notFound := fmt.Errorf("fetch %s: %w", u, fs.ErrNotExist)

@@ -22,9 +22,6 @@ var errDiskFull = errors.New("the state folder's disk is full or read-only; make
 // fullDiskRetries paces the downloads of something that has not fitted. On a metered link each one costs money.
 var fullDiskRetries = backoff.Policy{First: 10 * time.Minute, Longest: 12 * time.Hour}
 
-// roomGained is by how much the free space must have grown for a download to be tried again before its time.
-const roomGained = 1 << 20
-
 // fullDisk remembers the downloads that have not fitted on the disk. It is safe for concurrent use.
 type fullDisk struct {
 	// dir is any folder on that disk.
@@ -52,7 +49,7 @@ func (f *fullDisk) try(place, what string, download func() error) error {
 	if last.what != what {
 		last = diskFailure{what: what}
 	}
-	if time.Now().Before(last.retryAt) && f.room()-last.room < roomGained {
+	if time.Now().Before(last.retryAt) && disk.Writable(f.dir)-last.room < disk.NoticeableRoom {
 		return errDiskFull
 	}
 
@@ -65,17 +62,9 @@ func (f *fullDisk) try(place, what string, download func() error) error {
 	}
 	last.count++
 	last.retryAt = time.Now().Add(fullDiskRetries.After(last.count))
-	last.room = max(last.room, f.room())
+	last.room = max(last.room, disk.Writable(f.dir))
 	f.failures[place] = last
 	return errDiskFull
-}
-
-func (f *fullDisk) room() int64 {
-	free, readOnly := disk.Free(f.dir)
-	if readOnly {
-		return 0
-	}
-	return free
 }
 
 // undoableStorage notes the loose objects that it adds, so that a pack which fits only in part can be taken out again.

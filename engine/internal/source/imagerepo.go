@@ -14,6 +14,7 @@ import (
 	oras "oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
+	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/store/disk"
@@ -34,7 +35,7 @@ func (s *Sources) WithImageRepository(
 	from := s.imageOrigin(name)
 	server, err := s.imageRegistry(from)
 	if err == nil {
-		err = translateImageError(server.callRepository(ctx, "", use), from)
+		err = s.translateImageError(ctx, server.callRepository(ctx, "", use), from)
 	}
 	if err == nil || disk.IsFull(err) {
 		// The disk is the caller's, and need not be the state folder's.
@@ -101,7 +102,11 @@ func (s *Sources) imageRegistry(from origin) (*registry, error) {
 	server := newRegistry(from, &http.Client{Transport: transport}, s.deadlines)
 	server.client.Header = http.Header{"User-Agent": {"reckon"}}
 	if hasLogin := from.access.Password != "" || from.access.BearerToken != ""; s.dockerLogins && !hasLogin {
-		server.client.Credential = dockerLogin
+		server.client.Credential = func(ctx context.Context, host string) (auth.Credential, error) {
+			// A public image needs no login. If the registry refuses, translateImageError reports the error.
+			login, _ := dockerLogin(ctx, host)
+			return login, nil
+		}
 	}
 	s.imageRegistries[key] = server
 	return server, nil
@@ -125,10 +130,19 @@ func dockerLogin(ctx context.Context, host string) (auth.Credential, error) {
 
 // translateImageError words the refusals of a registry for an image. Many registries answer a request for an image
 // that does not exist as they do one without a login.
-func translateImageError(err error, from origin) error {
+func (s *Sources) translateImageError(ctx context.Context, err error, from origin) error {
+	refusal, isRefusal := errors.AsType[*errcode.ErrorResponse](err)
+	if isRefusal && refusal.StatusCode == http.StatusTooManyRequests {
+		return explainedf("the registry's limit on pulls is reached; wait, or run 'docker login %s'", from.url.Host)
+	}
 	err = translateRegistryError(err, "such image", "such image or tag")
 	if err == nil || !errors.Is(err, transport.ErrAuthenticationRequired) {
 		return err
+	}
+	if s.dockerLogins && from.access.From == "" {
+		if _, err := dockerLogin(ctx, from.url.Host); err != nil {
+			return err
+		}
 	}
 	remedy := fmt.Sprintf("run 'docker login %s', or 'reckon repo add oci://%[1]s'", from.url.Host)
 	if from.access.From != "" {

@@ -33,8 +33,8 @@ type ImportRequest struct {
 	// Current is where each source of this node's applications stands.
 	Current []Position
 	// BeforeCommit, if set, is called once the sources have been accepted, and before they count.
-	// If it fails, they never do.
-	BeforeCommit func() error
+	// If it fails, they never do. If they then cannot be made to count, its undo is called.
+	BeforeCommit func() (undo func() error, err error)
 }
 
 // Position is the commit, or the version of a chart, that a source is at.
@@ -66,12 +66,16 @@ func (s *Sources) Import(d ImportRequest) (changes []string, err error) {
 	if err := moveFiles(p.moves); err != nil {
 		return nil, err
 	}
+	undo := func() error { return nil }
 	if d.BeforeCommit != nil {
-		if err := d.BeforeCommit(); err != nil {
+		if undo, err = d.BeforeCommit(); err != nil {
 			return nil, err
 		}
 	}
-	return p.changes, s.imports.write(p.next)
+	if err := s.imports.write(p.next); err != nil {
+		return nil, errors.Join(err, undo())
+	}
+	return p.changes, nil
 }
 
 // cloneWith returns a copy of the ledger that may be changed, and that lists one more bundle.

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -15,19 +16,21 @@ type Receipt struct {
 	// Plain is set for git's own bundle, and Dropped for one that came through the drop folder.
 	Plain   bool `json:"plain,omitempty"`
 	Dropped bool `json:"dropped,omitempty"`
-	// Manifest lacks what only the import needed. EarlierContent holds all its image content.
-	Manifest bundle.Manifest `json:"manifest"`
+	// Manifest lacks what only the import needed. In place of its images there is ImageContent.
+	Manifest     bundle.Manifest  `json:"manifest"`
+	ImageContent map[string]int64 `json:"imageContent,omitempty"`
 }
 
 func receiptFor(d ImportRequest) Receipt {
 	m := d.Manifest
-	m.EarlierContent = m.ImageContent()
-	m.Parts, m.Images, m.Carried = nil, nil, nil
+	m.Parts, m.Images, m.Carried, m.EarlierContent = nil, nil, nil, nil
 	m.Repositories = slices.Clone(m.Repositories)
 	for i := range m.Repositories {
 		m.Repositories[i].Ancestors = nil
 	}
-	return Receipt{ID: d.ID, Name: d.Name, Plain: d.Plain, Dropped: d.Dropped, Manifest: m}
+	return Receipt{
+		ID: d.ID, Name: d.Name, Plain: d.Plain, Dropped: d.Dropped, Manifest: m, ImageContent: d.ImageContent(),
+	}
 }
 
 // holds reports whether the bundle brought the commit or the chart that a source is at.
@@ -67,42 +70,60 @@ func identityOf(repo bundle.Repository) string {
 // Its definition may be about to be written.
 const awaitedFor = 5
 
-// neededReceipts returns those of some receipts, oldest first, whose bundles the node still needs:
-//
-//   - The newest bundle, and the newest for each application, since a site may get bundles from several offices.
-//   - The newest of git's own bundles for each repository, since those name no applications.
-//   - The bundle that one of these follows, since an office may make every update since the same one.
-//   - The newest that holds what a source is at, since its application may not have moved on.
+// neededReceipts returns those of some receipts, oldest first, whose bundles the node still needs.
 func neededReceipts(all []Receipt, needs Needs) []Receipt {
 	needed := map[string]bool{}
-	served := map[string]bool{}
-	positions := slices.Clone(needs.Positions)
-	for i, r := range slices.Backward(all) {
-		age := len(all) - 1 - i
-		isNewest := age == 0
-		for _, subject := range r.subjects() {
-			awaited := age < awaitedFor && !slices.Contains(needs.Removed, subject)
-			isWanted := r.Plain || awaited || slices.Contains(needs.Applications, subject)
-			isNewest = isNewest || isWanted && !served[subject]
-			served[subject] = true
-		}
-		if isNewest {
-			needed[r.ID], needed[r.Manifest.Follows.ID] = true, true
-		}
-		if slices.ContainsFunc(positions, r.holds) {
-			needed[r.ID] = true
-			positions = slices.DeleteFunc(positions, r.holds)
+	for _, r := range slices.Concat(all[len(all)-1:], lastForEachApplication(all, needs), lastGitBundles(all)) {
+		// An office may make every update since the same bundle.
+		needed[r.ID], needed[r.Manifest.Follows.ID] = true, true
+	}
+	// An application may not have moved on with the bundles.
+	for _, at := range needs.Positions {
+		if i := lastIndex(all, func(r Receipt) bool { return r.holds(at) }); i >= 0 {
+			needed[all[i].ID] = true
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(r Receipt) bool { return !needed[r.ID] })
 }
 
-// subjects lists what a bundle is an update of: its applications or, for git's own, its repository.
-func (r Receipt) subjects() []string {
-	if r.Plain {
-		return []string{identityOf(r.Manifest.Repositories[0])}
+// lastForEachApplication is for a site that gets bundles from several offices.
+func lastForEachApplication(all []Receipt, needs Needs) (last []Receipt) {
+	apps := slices.Clone(needs.Applications)
+	for _, r := range all[max(0, len(all)-awaitedFor):] {
+		for _, app := range r.Manifest.Applications {
+			if !slices.Contains(needs.Removed, app) && !slices.Contains(apps, app) {
+				apps = append(apps, app)
+			}
+		}
 	}
-	return r.Manifest.Applications
+	for _, app := range apps {
+		if i := lastIndex(all, func(r Receipt) bool { return slices.Contains(r.Manifest.Applications, app) }); i >= 0 {
+			last = append(last, all[i])
+		}
+	}
+	return last
+}
+
+// lastGitBundles returns the last of git's own bundles for each repository. Such a bundle
+// does not say which applications it is for, so it is kept until the next one for its repository comes.
+func lastGitBundles(all []Receipt) []Receipt {
+	last := map[string]Receipt{}
+	for _, r := range all {
+		if r.Plain {
+			last[identityOf(r.Manifest.Repositories[0])] = r
+		}
+	}
+	return slices.Collect(maps.Values(last))
+}
+
+// lastIndex returns the position of the last receipt that passes a test, or -1.
+func lastIndex(all []Receipt, test func(Receipt) bool) int {
+	for i, r := range slices.Backward(all) {
+		if test(r) {
+			return i
+		}
+	}
+	return -1
 }
 
 // Receipts lists those of the bundles that are kept, in the order of their import.

@@ -25,7 +25,7 @@ type Query struct {
 // signed as the node demands. A full SHA means itself, and needs no network.
 func (s *Sources) Resolve(ctx context.Context, q Query) (string, error) {
 	from := s.originOf(q.RepoURL)
-	s.noteRead(ctx, s.mirrorDir(q.RepoURL))
+	noteReads(ctx, mirrorRead(q.RepoURL))
 	ref, found, err := s.resolveVerified(ctx, from, q)
 	if err != nil {
 		return "", fmt.Errorf("fetch %s: %w", q.RepoURL, err)
@@ -34,6 +34,7 @@ func (s *Sources) Resolve(ctx context.Context, q Query) (string, error) {
 	if remote, ok := s.upstream(from).(*remoteRepo); ok {
 		remote.mirror.markUsed(q.TagPrefix+"\x00"+q.TargetRevision, found)
 	}
+	noteReads(ctx, commitRead(q.RepoURL.Identity(), found.commit.String()))
 	s.usage.addCommit(from, found.commit)
 	if ref != "" {
 		s.usage.addRef(from, ref, found)

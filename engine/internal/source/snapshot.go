@@ -94,7 +94,7 @@ func (s *Sources) Open(ctx context.Context, u api.RepoURL, commit string, asked 
 }
 
 func (s *Snapshot) addMount(ctx context.Context, dir string, from origin, hash plumbing.Hash, asked time.Time) error {
-	s.sources.noteRead(ctx, s.sources.mirrorDir(from.url))
+	noteReads(ctx, mirrorRead(from.url), commitRead(from.url.Identity(), hash.String()))
 	repo, err := s.sources.repository(from, false)
 	if err != nil {
 		return err

@@ -231,7 +231,7 @@ func (s *Sources) counterLocked(u api.RepoURL) *atomic.Int64 {
 }
 
 func (s *Sources) mirrorDir(u api.RepoURL) string {
-	return hashedPath(filepath.Join(s.dir, "mirrors"), u.Identity())
+	return filepath.Join(s.dir, string(mirrorRead(u)))
 }
 
 // hashedPath returns a path below root with a name that is safe for any identity.

@@ -58,7 +58,7 @@ func (s *Sync) apply(ctx context.Context, st *step) error {
 	if it.Defines.Kind != "" {
 		s.definesKinds.Store(true)
 	}
-	return nil
+	return s.replaceStuckPods(ctx, st)
 }
 
 // withoutSecrets rewords the error of a write, which may quote the desired or the live object.

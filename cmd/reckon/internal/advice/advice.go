@@ -98,8 +98,7 @@ func (a *advisor) forCondition(kind model.ConditionType) {
 	case model.Pinned:
 		a.add("reckon resume APP", "applies the newest revision again, so commit the fix first")
 	case model.AutoRolledBack:
-		a.add("reckon diff APP", "shows what the rejected revision changes; a fix in git is applied by itself")
-		a.add("reckon sync APP", "tries the same revision again")
+		a.add("reckon diff APP", "shows what the newest revision would change")
 	case model.RollbackHeld:
 		a.add("reckon rollback APP", "goes back all the same")
 	case model.PruneHeld:
@@ -112,9 +111,9 @@ func (a *advisor) forCondition(kind model.ConditionType) {
 	case model.ImagesMissing:
 		a.add("sudo reckon images", "lists the images that bundles have brought")
 		a.add("reckon sync APP --without-images", "applies the revision all the same")
-	case model.RegistryDown:
+	case model.RegistryDown, model.RegistryOff:
 		a.add("sudo reckon doctor", "checks the registry and the container runtime")
-	case model.BundleNotImported, model.ApplicationsLeftOut:
+	case model.BundleRefused, model.ApplicationsLeftOut:
 		a.add("reckon events", "lists the bundles that were imported or refused")
 	case model.HealBackoff:
 		a.add("reckon drift APP --diff", "shows who keeps changing what")
@@ -134,9 +133,14 @@ func (a *advisor) forCause(cause model.Cause) {
 	}
 }
 
+// holds are the conditions under which a plain sync would be refused, or would undo what was done on purpose.
+var holds = []model.ConditionType{
+	model.Pinned, model.SyncSuspended, model.SyncWindow, model.AutoRolledBack, model.ImagesMissing,
+}
+
 func (a *advisor) forResource(r model.Resource) {
 	held := slices.ContainsFunc(a.Conditions, func(c model.Condition) bool {
-		return slices.Contains([]model.ConditionType{model.Pinned, model.SyncSuspended, model.SyncWindow}, c.Type)
+		return slices.Contains(holds, c.Type)
 	})
 	switch {
 	case r.Difference != model.NoDifference:

@@ -31,6 +31,7 @@ func (p *Printer) HeldImages(images []model.HeldImage) {
 		{"SIZE", always, func(i row) string { return disk.Size(i.Bytes) }},
 		{"PLATFORMS", ifWide, func(i row) string { return strings.Join(i.Platforms, ",") }},
 		{"APPLICATIONS", always, func(i row) string { return cmp.Or(p.names(i.Applications), "-") }},
+		{"NOTE", ifUsed, func(i row) string { return textIf(i.Incomplete, "has lost layers; import it again") }},
 	})
 }
 

@@ -46,8 +46,7 @@ type Edit struct {
 
 // ForDir plans for a containerd whose config_path is dir. address is the registry's host and port.
 func ForDir(dir, address string) (Plan, error) {
-	edits, err := editHostsDir(dir, endpoint(address))
-	return Plan{Runtime: "containerd", Edits: edits}, err
+	return planHostsDir("containerd", dir, endpoint(address))
 }
 
 func endpoint(address string) string { return "http://" + address }
@@ -56,15 +55,15 @@ func endpoint(address string) string { return "http://" + address }
 func ForNode(root, address string) (Plan, error) {
 	n := node{root: root, endpoint: endpoint(address)}
 	switch {
-	case n.has("/var/lib/rancher/k3s", "/etc/rancher/k3s"):
+	// A distribution that has been uninstalled may have left its folder in /etc.
+	case n.has("/var/lib/rancher/k3s"), n.has("/etc/rancher/k3s") && !n.has("/var/lib/rancher/rke2"):
 		return n.planRancher("k3s", "k3s", "systemctl restart k3s")
 	case n.has("/var/lib/rancher/rke2", "/etc/rancher/rke2"):
 		return n.planRancher("RKE2", "rke2", "systemctl restart rke2-server")
 	case n.has("/var/lib/k0s", "/etc/k0s"):
 		return n.planK0s()
 	case n.has("/var/snap/microk8s/current"):
-		edits, err := editHostsDir(n.path("/var/snap/microk8s/current/args/certs.d"), n.endpoint)
-		return Plan{Runtime: "MicroK8s", Edits: edits}, err
+		return planHostsDir("MicroK8s", n.path("/var/snap/microk8s/current/args/certs.d"), n.endpoint)
 	case n.has("/etc/containerd"):
 		return n.planContainerd()
 	}

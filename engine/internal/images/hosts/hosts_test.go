@@ -86,6 +86,25 @@ func TestEachDistributionGetsItsFilesAndKeepsTheUsers(t *testing.T) {
 			},
 			after: lab.Files{"a/_default/hosts.toml": "server = 'https://site'\n" + ownHost},
 		},
+		"containerd with an import, and a file saved on Windows": {
+			before: lab.Files{
+				"etc/containerd/config.toml":   "imports = ['conf.d/*.toml']",
+				"etc/containerd/conf.d/a.toml": "[plugins.'io.containerd.grpc.v1.cri'.registry]\nconfig_path = '/a'",
+				"a/_default/hosts.toml":        "\uFEFF[host.'b']\r\n",
+			},
+			after: lab.Files{"a/_default/hosts.toml": ownHost + "[host.'b']\r\n"},
+		},
+		"a registry with only a certificate": {
+			before:  lab.Files{microk8sDir + "hub.site/ca.crt": "x"},
+			warning: "hub.site has no hosts.toml",
+		},
+		"RKE2 after k3s, with its file elsewhere": {
+			before: lab.Files{
+				"etc/rancher/k3s/k3s.yaml": "x", "var/lib/rancher/rke2/bin": "x",
+				"etc/rancher/rke2/config.yaml": "private-registry: /opt/r.yaml",
+			},
+			after: lab.Files{"opt/r.yaml": "mirrors:\n  '*':\n    endpoint:\n      " + ownEndpoint + "\n"},
+		},
 		"containerd 1 as it is installed": {
 			before:  lab.Files{"etc/containerd/config.toml": "version = 2"},
 			after:   lab.Files{"etc/containerd/certs.d/_default/hosts.toml": ownHost},
@@ -113,10 +132,13 @@ func TestEachDistributionGetsItsFilesAndKeepsTheUsers(t *testing.T) {
 
 func TestAFileThatCannotBeUnderstoodIsLeftAlone(t *testing.T) {
 	tests := map[string]lab.Files{
-		"registries.yaml: yaml: line":                         {k3sFile: "mirrors: {\n"},
-		"mirrors.docker.io: line 1 should have a list":        {k3sFile: "mirrors: {docker.io: {endpoint: https://a}}"},
-		"hosts.toml: toml: line 1":                            {microk8sDir + "a/hosts.toml": "[host"},
-		"name containerd's config_path with 'reckon registry": {"etc/hostname": "a"},
+		"registries.yaml: yaml": {k3sFile: "mirrors: {\n"},
+		"line 1: cannot":        {k3sFile: "mirrors: {docker.io: {endpoint: https://a}}"},
+		"merges other keys in":  {k3sFile: "mirrors: {a: &a {endpoint: [b]}, c: {<<: *a}}"},
+		"a second document":     {k3sFile: "mirrors: {}\n---\nconfigs: {}"},
+		"not as its first host": {microk8sDir + "a/hosts.toml": "[host.a]\n[host.'http://127.0.0.1:5050']"},
+		"hosts.toml: toml":      {microk8sDir + "a/hosts.toml": "[host"},
+		"--hosts-dir DIR":       {"etc/hostname": "a"},
 	}
 	for want, files := range tests {
 		root := t.TempDir()

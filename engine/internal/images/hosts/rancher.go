@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,23 +15,30 @@ import (
 
 // planRancher is for k3s and RKE2. At each start they generate the files hosts.toml from their registries.yaml.
 func (n node) planRancher(name, folder, restart string) (Plan, error) {
-	file := n.path("/etc/rancher/" + folder + "/registries.yaml")
+	file, err := n.findRegistriesFile("/etc/rancher/" + folder)
+	if err != nil {
+		return Plan{}, err
+	}
 	old, err := readIfPresent(file)
 	if err != nil {
 		return Plan{}, err
 	}
-	r := registries{endpoint: n.endpoint}
-	edited, err := r.edit(old)
-	if err != nil {
+	var current registriesFile
+	if err := yaml.Unmarshal(old, &current); err != nil {
 		return Plan{}, fmt.Errorf("%s: %w; correct that file", file, err)
 	}
 
 	plan := Plan{Runtime: name, Restart: restart}
-	for _, registry := range r.rewritten {
+	for _, registry := range current.rewritten() {
 		const format = "%s renames the images of %s, which reckon holds under their real names; take out that rewrite"
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf(format, file, registry))
 	}
-	if r.changed {
+	if !current.triesFirst(n.endpoint) {
+		edited, err := withEndpoint(old, n.endpoint)
+		if err != nil {
+			const format = `%s: %w; put %s first among the endpoints of "*" and of every other mirror yourself`
+			return Plan{}, fmt.Errorf(format, file, err, n.endpoint)
+		}
 		plan.Edits = []Edit{{File: file, Content: edited, Mode: 0o600}}
 		return plan, nil
 	}
@@ -43,19 +52,56 @@ func (n node) planRancher(name, folder, restart string) (Plan, error) {
 	return plan, err
 }
 
-// registries edits a registries.yaml as a tree, which keeps its comments.
-type registries struct {
-	endpoint string
-	changed  bool
-	// rewritten lists the registries whose images the runtime asks every mirror for under other names.
-	rewritten []string
+// findRegistriesFile returns the usual file in a distribution's folder, unless its config.yaml names another.
+func (n node) findRegistriesFile(dir string) (string, error) {
+	configFile := n.path(dir + "/config.yaml")
+	text, err := readIfPresent(configFile)
+	if err != nil {
+		return "", err
+	}
+	var config struct {
+		PrivateRegistry string `yaml:"private-registry"`
+	}
+	if err := yaml.Unmarshal(text, &config); err != nil {
+		return "", fmt.Errorf("%s: %w; correct that file", configFile, err)
+	}
+	return n.path(cmp.Or(config.PrivateRegistry, dir+"/registries.yaml")), nil
 }
 
-// edit puts the endpoint first for "*", and for each registry that is listed and so does not fall under that.
-func (r *registries) edit(text []byte) ([]byte, error) {
+// registriesFile is what a registries.yaml says of mirrors.
+type registriesFile struct {
+	Mirrors map[string]struct {
+		Endpoint []string          `yaml:"endpoint"`
+		Rewrite  map[string]string `yaml:"rewrite"`
+	} `yaml:"mirrors"`
+}
+
+// triesFirst reports whether an endpoint is the first for "*", and for each registry that does not fall under that.
+func (f registriesFile) triesFirst(endpoint string) bool {
+	for _, mirror := range f.Mirrors {
+		if len(mirror.Endpoint) == 0 || mirror.Endpoint[0] != endpoint {
+			return false
+		}
+	}
+	_, hasDefault := f.Mirrors["*"]
+	return hasDefault
+}
+
+// rewritten lists the registries whose images the runtime asks every mirror for under other names.
+func (f registriesFile) rewritten() []string {
+	keepsNames := func(registry string) bool { return len(f.Mirrors[registry].Rewrite) == 0 }
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.Mirrors)), keepsNames)
+}
+
+// withEndpoint makes triesFirst true of a registries.yaml. It edits that as a tree, which keeps its comments.
+func withEndpoint(text []byte, endpoint string) ([]byte, error) {
 	var document yaml.Node
-	if err := yaml.Unmarshal(text, &document); err != nil {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
+	}
+	if err := decoder.Decode(&yaml.Node{}); !errors.Is(err, io.EOF) {
+		return nil, errors.New("it has a second document, which an edit would lose")
 	}
 	var comments []byte
 	if len(document.Content) == 0 {
@@ -71,7 +117,7 @@ func (r *registries) edit(text []byte) ([]byte, error) {
 		return nil, err
 	}
 	for pair := range slices.Chunk(mirrors.Content, 2) {
-		if err := r.editMirror(pair[0].Value, pair[1]); err != nil {
+		if err := putFirst(pair[1], endpoint); err != nil {
 			return nil, fmt.Errorf("mirrors.%s: %w", pair[0].Value, err)
 		}
 	}
@@ -83,24 +129,16 @@ func (r *registries) edit(text []byte) ([]byte, error) {
 	return edited.Bytes(), err
 }
 
-func (r *registries) editMirror(registry string, mirror *yaml.Node) error {
+func putFirst(mirror *yaml.Node, endpoint string) error {
 	endpoints, err := child(mirror, "endpoint", yaml.SequenceNode)
 	if err != nil {
 		return err
 	}
-	if valueOf(mirror, "rewrite") != nil {
-		r.rewritten = append(r.rewritten, registry)
-	}
-	if len(endpoints.Content) > 0 && endpoints.Content[0].Value == r.endpoint {
-		return nil
-	}
-
 	others := slices.DeleteFunc(endpoints.Content, func(entry *yaml.Node) bool {
-		return entry.Value == r.endpoint || strings.Contains(entry.LineComment, mark)
+		return entry.Value == endpoint || strings.Contains(entry.LineComment, mark)
 	})
-	own := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: r.endpoint, LineComment: mark}
+	own := &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: endpoint, LineComment: mark}
 	endpoints.Content, endpoints.Style = slices.Insert(others, 0, own), 0
-	r.changed = true
 	return nil
 }
 
@@ -121,6 +159,9 @@ func child(mapping *yaml.Node, key string, kind yaml.Kind) (*yaml.Node, error) {
 	mapping = dealias(mapping)
 	if err := expect(mapping, yaml.MappingNode); err != nil {
 		return nil, err
+	}
+	if valueOf(mapping, "<<") != nil {
+		return nil, fmt.Errorf("line %d merges other keys in with <<, which an edit would hide", mapping.Line)
 	}
 	// The comment that marks reckon's entry has no place within braces.
 	mapping.Style = 0
