@@ -31,7 +31,6 @@ func makeDelta(base, text []byte) ([]byte, error) {
 	for start+end < shortest && base[len(base)-1-end] == text[len(text)-1-end] {
 		end++
 	}
-	//nolint:gosec // Neither number is negative.
 	delta := binary.AppendUvarint(binary.AppendUvarint(nil, uint64(start)), uint64(end))
 
 	middle := text[start : len(text)-end]

@@ -55,7 +55,7 @@ func Run(ctx context.Context, options manager.Options, hangups <-chan os.Signal)
 		trouble.Report(ctx, err)
 		monitor.Waiting(err)
 		if backoff.Sleep(ctx, backoff.Jitter(time.Second)) != nil {
-			return nil //nolint:nilerr // It has been told to stop.
+			return nil // It has been told to stop.
 		}
 	}
 }
