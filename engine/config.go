@@ -33,8 +33,8 @@ func Validate(options Options) ([]string, Problems, error) {
 		return nil, nil, fmt.Errorf("read the configuration: %w; %s", err, remedy)
 	}
 
-	_, problems := config.LoadSettings(configDir)
-	objects := config.LoadWithDropped(configDir, droppedFile(options))
+	settings, problems := config.LoadSettings(configDir)
+	objects := (&config.Objects{DroppedFile: droppedFile(options)}).ForSite(settings.Site).Reload(configDir)
 	names := objects.Names()
 	for _, set := range objects.Sets {
 		names = append(names, set.ID())

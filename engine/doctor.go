@@ -97,6 +97,7 @@ func Doctor(ctx context.Context, options Options) ([]Finding, error) {
 		d.checkStorage()
 		d.checkDatabase(ctx)
 		d.checkRegistry(ctx)
+		d.checkHub()
 		d.findings = append(d.findings, asRoot.findings...)
 		d.checkTargets(ctx)
 		d.checkClock(ctx)

@@ -35,9 +35,6 @@ func AddLogs(dir StateDir, causes []model.ExplainedCause, at model.Time) error {
 	return err
 }
 
-// overdueAfter is how many polls of the cluster an application may miss before its status counts as old.
-const overdueAfter = 3
-
 // IsOverdue reports whether an application that was observed at one time should have been again by another.
 // clusterSchedule is the one that the history has for it. If that is "", the node's setting is used.
 func IsOverdue(configDir, clusterSchedule string, observedAt, now time.Time) (bool, error) {
@@ -49,7 +46,5 @@ func IsOverdue(configDir, clusterSchedule string, observedAt, now time.Time) (bo
 	if err != nil {
 		return false, err
 	}
-	// A time in the future is from before the clock was set back, and says nothing of how long ago it was.
-	inFuture := observedAt.After(polls.AfterRuns(now, 1))
-	return inFuture || now.After(polls.AfterRuns(observedAt, overdueAfter)), nil
+	return polls.IsOverdue(observedAt, now), nil
 }

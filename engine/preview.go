@@ -77,7 +77,7 @@ func withSettings(options Options, settings api.Settings, view viewpoint, use fu
 	if view == thisNode {
 		dropped = droppedFile(options)
 	}
-	objects := config.LoadWithDropped(options.ConfigDir, dropped)
+	objects := (&config.Objects{DroppedFile: dropped}).ForSite(settings.Site).Reload(options.ConfigDir)
 	p := &preview{
 		scratch: scratch, objects: objects, settings: config.Complete(settings, objects),
 		targets: map[string]*cluster.Target{},

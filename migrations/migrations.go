@@ -13,4 +13,4 @@ import "embed"
 var Files embed.FS
 
 // Latest is the number of the last step.
-const Latest = 3
+const Latest = 4

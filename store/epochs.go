@@ -153,5 +153,7 @@ func (t *tx) beginEpoch(stepped bool) error {
 	if err != nil {
 		return err
 	}
-	return t.exec(`INSERT INTO epochs (first, started_at, stepped) VALUES (?, ?, ?)`, last+1, t.now, stepped)
+	return t.exec(`
+		INSERT INTO epochs (first, started_at, stepped, token, position)
+		VALUES (?, ?, ?, lower(hex(randomblob(8))), (SELECT position FROM _head))`, last+1, t.now, stepped)
 }

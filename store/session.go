@@ -32,6 +32,7 @@ func newSession(conn *sql.Conn) *session {
 const (
 	driftCountSchema = 2
 	causesSchema     = 3
+	positionsSchema  = 4
 )
 
 // column returns the SQL for a column that came with some schema, or what stands for it in an older one.

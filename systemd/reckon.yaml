@@ -38,6 +38,12 @@
 #mirrors:
 #- {from: "https://github.com/", to: "https://git.site.example/"}
 
+# Who this node is in a fleet. The name is the host's unless set.
+#site: {name: harbour-12, labels: {ring: "1"}}
+
+# Report to a hub. With a token and no url, 'reckon export' writes the reports to a file.
+#hub: {url: "https://hub.example.com:8443", tokenFile: hub-token, schedule: "@every 1m"}
+
 # Serve /metrics and /healthz.
 #metrics: {listen: "127.0.0.1:9464"}
 

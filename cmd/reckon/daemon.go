@@ -21,11 +21,7 @@ func daemonCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "once", Usage: "compare, run the syncs that this calls for, compare again, and exit"},
 			timeoutFlag(engine.DefaultTimeout),
-			&cli.StringFlag{
-				Name:  "log-level",
-				Usage: "the least `LEVEL` logged: debug, info, warn or error",
-				Value: "info",
-			},
+			logLevelFlag(),
 		},
 		Action: action(daemon),
 	}
@@ -50,6 +46,14 @@ func daemon(ctx context.Context, c *call) error {
 		return runOnce(ctx, c)
 	}
 	return engine.Daemon(ctx, c.options, hangups)
+}
+
+func logLevelFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name:  "log-level",
+		Usage: "the least `LEVEL` logged: debug, info, warn or error",
+		Value: "info",
+	}
 }
 
 func (c *call) logLevel() (level slog.Level, err error) {

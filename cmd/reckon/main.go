@@ -70,6 +70,7 @@ func root() *cli.Command {
 			inCategory("Look", mirrorCommands()...),
 			inCategory("Operate", operateCommands()...),
 			inCategory("Look after the node", nodeCommands()...),
+			inCategory("Fleet", hubCommand(), exportCommand()),
 		),
 		EnableShellCompletion: true,
 		Writer:                os.Stdout,

@@ -127,13 +127,16 @@ func blame(ctx context.Context, c *call, db *store.Reader) error {
 	return nil
 }
 
-func query(ctx context.Context, c *call, db *store.Reader) error {
+func query(ctx context.Context, c *call, db *store.Reader) error { return c.runQuery(ctx, db.Query) }
+
+// runQuery passes the command's argument to a database, and shows the result.
+func (c *call) runQuery(ctx context.Context, ask func(context.Context, string) (store.Table, error)) error {
 	timeout := c.Duration("timeout")
 	tooSlow := fmt.Errorf("the query was stopped after %s; narrow it, or allow longer with --timeout", timeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, tooSlow)
 	defer cancel()
 
-	table, err := db.Query(ctx, c.Args().First())
+	table, err := ask(ctx, c.Args().First())
 	if err != nil {
 		return err
 	}

@@ -28,9 +28,11 @@ const (
 	Overtaken Resolution = "superseded"
 	// Dropped means that the object left git, or that its application left the configuration.
 	Dropped Resolution = "dropped"
+	// Unreported exists only in a hub. It means that a restore has made the site forget the record.
+	Unreported Resolution = "unreported"
 )
 
-// Resolutions lists every resolution. The database stores positions in it.
+// Resolutions lists those of a node. The database stores positions in it.
 var Resolutions = []Resolution{Healed, Overwritten, Reverted, Accepted, Overtaken, Dropped}
 
 // Deviation is what one manager did to one object out of band.

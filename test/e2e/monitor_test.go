@@ -65,8 +65,13 @@ func (s *site) background(program string, arguments ...string) {
 func (s *site) prometheus(target string, rules ...string) string {
 	const config = "{global: {scrape_interval: 200ms, evaluation_interval: 1s}, rule_files: [%s],\n" +
 		"  scrape_configs: [{job_name: reckon, static_configs: [{targets: [%q]}]}]}"
+	return s.prometheusWith(fmt.Sprintf(config, strings.Join(rules, ", "), target))
+}
+
+// prometheusWith starts a real Prometheus with a configuration, and returns its URL.
+func (s *site) prometheusWith(config string) string {
 	address := s.freeAddress()
-	s.write("prometheus.yaml", fmt.Appendf(nil, config, strings.Join(rules, ", "), target))
+	s.write("prometheus.yaml", []byte(config))
 
 	program := check.Must(lab.Prometheus.Find(s.Context()))(s)["prometheus"]
 	s.background(program, "--config.file=prometheus.yaml", "--web.listen-address="+address)

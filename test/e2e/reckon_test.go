@@ -180,11 +180,17 @@ func (s *site) start(arguments ...string) *daemon {
 // launch is start without the wait.
 func (s *site) launch(arguments ...string) *daemon {
 	s.Helper()
+	return s.launchCommand(append([]string{"daemon"}, arguments...)...)
+}
+
+// launchCommand runs any command in the background until the test ends.
+func (s *site) launchCommand(arguments ...string) *daemon {
+	s.Helper()
 	log := check.Must(os.CreateTemp(s.dir, "daemon-*.log"))(s)
 	defer log.Close()
 	d := &daemon{
 		site:    s,
-		process: s.command(append([]string{"daemon"}, arguments...)...),
+		process: s.command(arguments...),
 		logFile: log.Name(),
 		ended:   make(chan struct{}),
 	}

@@ -32,6 +32,8 @@ type Settings struct {
 	Canary         CanarySettings   `json:"canary"`
 	Secrets        Secrets          `json:"secrets"`
 	Plugins        PluginSettings   `json:"plugins"`
+	Site           SiteSettings     `json:"site"`
+	Hub            HubSettings      `json:"hub"`
 
 	// IgnoreIndexDigests lists the chart repositories whose archives need not match the digests in their index.
 	IgnoreIndexDigests []RepoURL `json:"ignoreIndexDigests"`

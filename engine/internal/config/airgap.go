@@ -2,7 +2,6 @@ package config
 
 import (
 	"net"
-	"net/netip"
 	"strconv"
 
 	"github.com/distribution/reference"
@@ -29,12 +28,10 @@ func checkRegistry(d *decode.Decoder, listen string) {
 	const remedy = `write it like "127.0.0.1:5050"`
 	host, port, err := net.SplitHostPort(listen)
 	number, portErr := strconv.ParseUint(port, 10, 16)
-	// A host that is no address gives the zero one, which is not loopback.
-	address, _ := netip.ParseAddr(host)
 	switch {
 	case err != nil || portErr != nil || number == 0:
 		d.Errorf("registry.listen", "%q is not an address with a port; %s", listen, remedy)
-	case host != "localhost" && !address.IsLoopback():
+	case !api.IsLoopback(host):
 		d.Errorf("registry.listen", "%q is not on loopback, and the registry asks for no login; %s", listen, remedy)
 	}
 }

@@ -34,6 +34,8 @@ type Objects struct {
 	DroppedFile string
 	// allGood is set if Good is exactly what was in the folder.
 	allGood bool
+	// siteLabels are those that the default target has from reckon.yaml.
+	siteLabels map[string]string
 }
 
 // App returns the application that has a name, or nil.
@@ -73,6 +75,14 @@ func LoadWithDropped(dir, droppedFile string) *Objects {
 	return (&Objects{DroppedFile: droppedFile}).Reload(dir)
 }
 
+// ForSite returns the Objects to call Reload on, so that the default target gets a site's labels.
+func (o *Objects) ForSite(site api.SiteSettings) *Objects {
+	if maps.Equal(o.siteLabels, site.Labels) {
+		return o
+	}
+	return &Objects{Good: o.Good, DroppedFile: o.DroppedFile, siteLabels: site.Labels}
+}
+
 // Reload reads conf.d again. It returns o itself if nothing has changed.
 func (o *Objects) Reload(dir string) *Objects {
 	files, failures := readFolder(Folder(dir), o.Good)
@@ -85,7 +95,7 @@ func (o *Objects) Reload(dir string) *Objects {
 	}
 
 	l := newLoader()
-	l.objects.DroppedFile = o.DroppedFile
+	l.objects.DroppedFile, l.objects.siteLabels = o.DroppedFile, o.siteLabels
 	allRead := l.addFiles(files, failures, o.Good)
 	// It comes after the last good versions too, so that a slip in the node's own file does not hand an object to it.
 	allRead = l.addFiles(dropped, droppedFailures, o.Good) && allRead

@@ -219,6 +219,7 @@ func refuseDuplicate(d *decode.Decoder, kind, name string, first definition) {
 func (l *loader) finish() *Objects {
 	o := l.objects
 	o.Targets = api.NewTargets(o.Targets...)
+	o.labelDefaultTarget()
 	slices.SortFunc(o.Apps, func(a, b *api.App) int { return cmp.Compare(a.Name, b.Name) })
 	if !l.singleFile {
 		l.checkReferences()

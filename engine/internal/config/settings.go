@@ -38,6 +38,7 @@ func DefaultSettings() api.Settings {
 			Cluster: schedule.Every(30 * time.Second),
 			Secrets: schedule.Every(10 * time.Minute),
 		},
+		Hub:     api.HubSettings{Schedule: schedule.Every(time.Minute)},
 		Watch:   true,
 		History: api.History{Detail: 7 * day, Keep: 400 * day, MaxSize: 256 << 20, Logs: true},
 		Plugins: api.PluginSettings{
@@ -87,6 +88,7 @@ func parseSettings(file string, data []byte) (api.Settings, api.Problems) {
 	readTrust(d, &settings)
 	checkMetrics(d, settings.Metrics)
 	checkAirgap(d, settings)
+	checkSite(d, &settings)
 	checkNotifications(d, settings.Notifications)
 	checkVault(d, settings.Secrets.Vault)
 	if settings.Plugins.Timeout == 0 {
@@ -97,7 +99,10 @@ func parseSettings(file string, data []byte) (api.Settings, api.Problems) {
 
 // resolvePaths makes the relative paths in the settings count from the configuration folder.
 func resolvePaths(d *decode.Decoder, s *api.Settings) {
-	paths := []*string{&s.Kubeconfig, &s.DropFolder, &s.Secrets.Vault.TokenFile, &s.Secrets.AgeKeyFile}
+	paths := []*string{
+		&s.Kubeconfig, &s.DropFolder, &s.Secrets.Vault.TokenFile, &s.Secrets.AgeKeyFile,
+		&s.Hub.TokenFile, &s.Hub.CAFile,
+	}
 	for i := range s.Notifications {
 		paths = append(paths, &s.Notifications[i].TokenFile)
 	}

@@ -1,5 +1,6 @@
 // Package daemon is what only the long-running service has around its manager: the socket,
-// the watch on the configuration, monitoring, retention, backups, the drop folder and the registry of images.
+// the watch on the configuration, monitoring, retention, backups, the drop folder, the registry of images,
+// and the reports to a hub.
 package daemon
 
 import (
@@ -95,7 +96,7 @@ func (d *daemon) serve(ctx context.Context, hangups <-chan os.Signal) error {
 	defer cancel()
 	for _, task := range []func(context.Context){
 		d.keepRetention, d.manager.KeepBackups, d.manager.KeepCollecting,
-		d.publish, d.supervise, d.freeMemory, d.watchDropFolder, d.keepServingImages,
+		d.publish, d.supervise, d.freeMemory, d.watchDropFolder, d.keepServingImages, d.reportToHub,
 	} {
 		tasks.Go(func() { task(ctx) })
 	}

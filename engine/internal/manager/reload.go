@@ -136,7 +136,7 @@ func (m *Manager) readConfig() (api.Settings, *config.Objects) {
 		m.stored.files = m.readGoodFiles()
 		objects = &config.Objects{Good: m.stored.files, DroppedFile: m.dir.DroppedApps()}
 	}
-	objects = objects.Reload(dir)
+	objects = objects.ForSite(settings.Site).Reload(dir)
 	settings = config.Complete(settings, objects)
 
 	problems = slices.Concat(problems, objects.Problems)

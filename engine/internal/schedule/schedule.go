@@ -145,3 +145,13 @@ func (s Schedule) AfterRuns(since time.Time, runs int) time.Time {
 	}
 	return since
 }
+
+// overdueAfter is how many runs may be missed before what the last one found counts as old.
+const overdueAfter = 3
+
+// IsOverdue reports whether the schedule has missed several runs since its last.
+func (s Schedule) IsOverdue(last, now time.Time) bool {
+	// A time in the future is from before the clock was set back, and says nothing of how long ago it was.
+	inFuture := last.After(s.AfterRuns(now, 1))
+	return inFuture || now.After(s.AfterRuns(last, overdueAfter))
+}

@@ -12,7 +12,6 @@ import (
 
 // Drifts lists out-of-band changes. With whole set, each has all its fields under it.
 func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
-	type row = model.Drift
 	if whole && p.ForPeople() {
 		for i, d := range drifts {
 			if i > 0 {
@@ -23,7 +22,12 @@ func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
 		}
 		return
 	}
-	list(p, drifts, slices.Concat([]column[row]{
+	list(p, drifts, p.driftColumns())
+}
+
+func (p *Printer) driftColumns() []column[model.Drift] {
+	type row = model.Drift
+	return slices.Concat([]column[row]{
 		{"ID", ifWide, func(d row) string { return number(d.ID) }},
 		{"DETECTED", always, func(d row) string { return p.When(d.DetectedAt) }},
 		{"APP", always, func(d row) string { return d.App }},
@@ -34,7 +38,7 @@ func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
 		{"COUNT", always, func(d row) string { return number(d.Count) }},
 		{"ENDED", always, ending},
 		{"FIELDS", always, func(d row) string { return p.fieldSummary(d.Fields) }},
-	}))
+	})
 }
 
 // describeDrift says in sentences who did what to an object, how often, and how that ended.

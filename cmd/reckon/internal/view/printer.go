@@ -106,6 +106,7 @@ var colours = map[string]colour{
 	string(model.Running):     yellow,
 	string(model.Interrupted): yellow,
 	string(model.Missing):     yellow,
+	stale:                     yellow,
 
 	string(model.SyncUnknown): red,
 	string(model.Degraded):    red,

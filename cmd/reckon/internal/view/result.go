@@ -56,6 +56,9 @@ func cellText(cell any) string {
 	if cell == nil {
 		return ""
 	}
+	if document, ok := cell.(json.RawMessage); ok {
+		return string(document)
+	}
 	return fmt.Sprint(cell)
 }
 

@@ -9,9 +9,11 @@ import (
 )
 
 // Syncs lists syncs, one to a line.
-func (p *Printer) Syncs(syncs []model.Sync) {
+func (p *Printer) Syncs(syncs []model.Sync) { list(p, syncs, p.syncColumns()) }
+
+func (p *Printer) syncColumns() []column[model.Sync] {
 	type row = model.Sync
-	list(p, syncs, []column[row]{
+	return []column[row]{
 		{"ID", always, func(s row) string { return number(s.ID) }},
 		{"STARTED", always, func(s row) string { return p.When(s.StartedAt) }},
 		{"APP", always, func(s row) string { return s.App }},
@@ -21,7 +23,7 @@ func (p *Printer) Syncs(syncs []model.Sync) {
 		{"TOOK", always, took},
 		{"CHANGES", always, changes},
 		{"MESSAGE", ifUsed, func(s row) string { return p.shorten(s.Message) }},
-	})
+	}
 }
 
 func took(s model.Sync) string {

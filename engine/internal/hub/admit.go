@@ -1,0 +1,137 @@
+package hub
+
+import (
+	"fmt"
+	"slices"
+
+	hubstore "github.com/reckon-cd/reckon/store/hub"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// This file holds the hub's decisions. They are pure.
+
+// Refusal is the error for a report that the hub will not take from this sender. Its message has the remedy.
+type Refusal struct {
+	Message string
+	// Concerns names the site whose operator should hear of it, if any.
+	Concerns string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+const newKeyRemedy = "give it a site.name of its own and delete private/site.key in its state folder"
+
+var (
+	errNotEnrolled = &Refusal{Message: "this site is not enrolled, and has shown no token; " +
+		"put one from 'reckon hub token create' in the file that hub.tokenFile names"}
+	errRevoked = &Refusal{Message: "this site has been revoked; " +
+		"to enrol it again, delete private/site.key in its state folder"}
+)
+
+// checkToken refuses a token that cannot enrol a site. The zero Token stands for one that the hub does not know.
+func checkToken(token model.Token) error {
+	const remedy = "; make one with 'reckon hub token create', and put it in the file that hub.tokenFile names"
+	switch {
+	case token.ID == "":
+		return &Refusal{Message: "the site's token is not one of this hub's" + remedy}
+	case token.RevokedAt != 0:
+		return &Refusal{Message: "the token " + token.ID + " has been revoked" + remedy}
+	case token.Use != model.EnrolToken:
+		return &Refusal{Message: "the token " + token.ID + " only reads" + remedy}
+	}
+	return nil
+}
+
+func nameTaken(name string) error {
+	const format = "a second node has tried to enrol as %s; give it a site.name of its own, " +
+		"or if it replaces the first, run 'reckon hub sites revoke %[1]s'"
+	return &Refusal{Message: fmt.Sprintf(format, name), Concerns: name}
+}
+
+// checkName refuses a key that reports under another name than it enrolled with.
+func checkName(site hubstore.Site, name string) error {
+	if name == site.Name {
+		return nil
+	}
+	const format = "a node that calls itself %s has the key of %s; if it is a clone of that disk, %s, " +
+		"and if it was only renamed, set site.name to %[2]s"
+	return &Refusal{Message: fmt.Sprintf(format, name, site.Name, newKeyRemedy), Concerns: site.Name}
+}
+
+// forkOf returns a Fork unless a history goes on from the head that the hub last heard of.
+func forkOf(lineage model.Lineage, head, formerHead model.Cursor) *Fork {
+	if head.Epoch == "" || lineage.Contains(head) {
+		return nil
+	}
+	return &Fork{Returned: lineage.Contains(formerHead)}
+}
+
+// checkFork tells a restore from a clone. Both go on from an earlier state with the same key, but after a restore
+// the line that the hub knows falls silent. So a fork is accepted once the site is stale.
+// A site that reports by file is silent for days anyway, so its clone shows only when the two lines take turns.
+func checkFork(site hubstore.Site, fork *Fork) error {
+	if fork == nil || site.Stale || site.ByFile && !fork.Returned {
+		return nil
+	}
+	const format = "a second history has turned up under the name %s; if that node is a clone of its disk, %s. " +
+		"If it was restored from a backup, it is accepted once the site has gone stale"
+	return &Refusal{Message: fmt.Sprintf(format, site.Name, newKeyRemedy), Concerns: site.Name}
+}
+
+// problemAfterFork is what the site's operator is told once a fork has been accepted.
+func problemAfterFork(fork Fork) string {
+	if !fork.Returned {
+		return ""
+	}
+	return "two nodes seem to take turns under this name; on the clone, " + newKeyRemedy
+}
+
+// afterFork returns a site's progress once it goes on from an earlier state, and has reached a head since.
+func afterFork(p hubstore.Progress, head model.Cursor) hubstore.Progress {
+	p.Generation++
+	p.FormerHead = p.Head
+	p.Reached = min(p.Reached, head.Position)
+	return p
+}
+
+// isLate reports whether a file is no newer than what the hub has heard. held lists the hub's cursors.
+func isLate(p hubstore.Progress, held []model.Cursor, lineage model.Lineage, writtenAt model.Time) bool {
+	head := lineage.Head()
+	switch {
+	case p.Head.Epoch == "":
+		return false
+	case head.Epoch == p.Head.Epoch:
+		return head.Position <= p.Head.Position
+	case lineage.Contains(p.Head):
+		return false
+	case model.Lineage(held).Contains(head):
+		return true
+	}
+	// The file and the hub are on two sides of a restore, and only the site's clock can say which came last.
+	return writtenAt <= p.SentAt
+}
+
+// newRecords returns those of a batch's records that lie beyond a position, and are of a kind that this release knows.
+func newRecords(batch model.Batch, held int64) []model.Record {
+	return slices.DeleteFunc(slices.Clone(batch.Records), func(r model.Record) bool {
+		return r.Position <= held || r.Header().Kind == ""
+	})
+}
+
+// abandon ends a record of which the site will say no more, because a restore has made it forget that record.
+func abandon(r model.Record, at model.Time) {
+	header := r.Header()
+	if !header.Open {
+		return
+	}
+	at = max(at, header.BeganAt, 1)
+	switch header.Kind {
+	case model.KindSync:
+		r.Sync.Phase, r.Sync.FinishedAt = model.Interrupted, at
+		r.Sync.Message = "the site has not reported how this sync ended"
+	case model.KindDrift:
+		r.Drift.Resolution, r.Drift.ResolvedAt = model.Unreported, at
+	case model.KindCause:
+		r.Cause.EndedAt = at
+	}
+}
