@@ -19,6 +19,7 @@ BENCH ?= 50 500 pods history soak images
 bench: build
 	go run ./test/bench bin/reckon $(BENCH)
 	go test ./store -run none -bench Year -benchtime 10x -timeout 1h
+	go test ./engine/internal/hub -run none -bench Fleet -benchtime 1x -timeout 1h
 
 # The end-to-end tests mostly wait, so more of them run at once than there are cores.
 # The time limit leaves room for building the control plane from source, once.

@@ -48,16 +48,21 @@ func (f *fixture) hasSchema1History(r *Reader) {
 	check.Equal(f, "events of the object", len(check.Must(r.Blame(f.ctx, greeting, 0))(f)), 8)
 }
 
-// dump returns the rows of every table and view, except the two to which opening and migrating add a row.
+// dump returns the rows of every table and view, except those to which opening and migrating add a row.
+// It leaves out the positions, which TestTheHistoryOfSchema1ReachesAHub covers.
 func (f *fixture) dump(r *Reader) map[string]Table {
 	f.Helper()
 	names := check.Must(r.Query(f.ctx, `
 		SELECT name FROM sqlite_schema
-		WHERE type IN ('table', 'view') AND name NOT IN ('epochs', 'goose_db_version', 'sqlite_sequence')`))(f)
+		WHERE type IN ('table', 'view')
+			AND name NOT IN ('epochs', 'goose_db_version', 'sqlite_sequence', '_head')`))(f)
 	tables := map[string]Table{}
 	for _, row := range names.Rows {
 		name := fmt.Sprint(row[0])
-		tables[name] = check.Must(r.Query(f.ctx, `SELECT * FROM `+name))(f)
+		columns := check.Must(r.Query(f.ctx, `
+			SELECT group_concat('"' || name || '"') FROM pragma_table_xinfo('`+name+`')
+			WHERE name NOT IN ('position', 'lost') OR pk > 0`))(f)
+		tables[name] = check.Must(r.Query(f.ctx, fmt.Sprint(`SELECT `, columns.Rows[0][0], ` FROM `, name)))(f)
 	}
 	return tables
 }
@@ -108,6 +113,28 @@ func TestSchema1IsMigratedWhole(t *testing.T) {
 	kept := check.Must(OpenReader(f.ctx, f.path+".schema-1"))(t)
 	defer kept.Close()
 	f.hasSchema1History(kept)
+}
+
+func TestTheHistoryOfSchema1ReachesAHub(t *testing.T) {
+	f := unpackSchema1(t, "state/reckon.db")
+	old := check.Must(OpenReader(f.ctx, f.path))(t)
+	_, err := old.Lineage(f.ctx)
+	check.Fails(t, err, "start 'reckon daemon' once")
+	check.OK(t, old.Close())
+
+	f.open()
+	defer func() { check.OK(t, f.Close()) }()
+	counts := map[model.RecordKind]int{}
+	// With one record to a batch, two that shared a position would lose one.
+	oneAtATime := func(r *model.Record) bool {
+		counts[r.Header().Kind]++
+		return true
+	}
+	for batch := (model.Batch{More: true}); batch.More; {
+		batch = check.Must(f.Feed(f.ctx, batch.Through.Head(), oneAtATime))(t)
+	}
+	check.Equal(t, "syncs and drift", []int{counts[model.KindSync], counts[model.KindDrift]}, []int{5, 1})
+	check.Equal(t, "whether there are outcomes", counts[model.KindOutcome] > 0, true)
 }
 
 func TestABackupOfSchema1IsRestored(t *testing.T) {

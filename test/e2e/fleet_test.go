@@ -15,42 +15,42 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// office is where a hub and its database run. Its site has no daemon, and only runs the hub's commands.
-type office struct {
+// hubHost is where a hub and its database run. Its site has no daemon, and only runs the hub's commands.
+type hubHost struct {
 	*site
 	postgres       *lab.Postgres
 	address, token string
 	server         *daemon
 }
 
-func newOffice(t *testing.T) *office {
-	o := &office{site: newSite(t)}
-	o.postgres = check.Must(lab.StartPostgres(t.Context(), false))(t)
-	t.Cleanup(o.postgres.Close)
-	o.env = append(o.env, "RECKON_HUB_DATABASE="+check.Must(o.postgres.NewDatabase(t.Context()))(t))
+func newHubHost(t *testing.T) *hubHost {
+	h := &hubHost{site: newSite(t)}
+	h.postgres = check.Must(lab.StartPostgres(t.Context(), false))(t)
+	t.Cleanup(h.postgres.Close)
+	h.env = append(h.env, "RECKON_HUB_DATABASE="+check.Must(h.postgres.NewDatabase(t.Context()))(t))
 
 	cert, key, err := lab.NewCertificate()
-	o.ok(err)
-	o.write("hub.crt", []byte(cert))
-	o.write("hub.key", []byte(key))
-	o.address = o.freeAddress()
-	o.serveHub()
-	o.token = o.run("hub token create")
-	return o
+	h.ok(err)
+	h.write("hub.crt", []byte(cert))
+	h.write("hub.key", []byte(key))
+	h.address = h.freeAddress()
+	h.serveHub()
+	h.token = h.run("hub token create")
+	return h
 }
 
-func (o *office) serveHub() {
-	o.server = o.launchCommand("hub", "serve", "--listen", o.address, "--tls-cert", "hub.crt", "--tls-key", "hub.key")
+func (h *hubHost) serveHub() {
+	h.server = h.launchCommand("hub", "serve", "--listen", h.address, "--tls-cert", "hub.crt", "--tls-key", "hub.key")
 }
 
 // newMember returns a site that polls every second. With a link it reports as often, and without one by file.
-func (o *office) newMember(ring string, hasLink bool) *site {
-	s := siteOn(o.T, o.cluster)
+func (h *hubHost) newMember(ring string, hasLink bool) *site {
+	s := siteOn(h.T, h.cluster)
 	hub := "tokenFile: hub-token"
 	if hasLink {
-		hub += fmt.Sprintf(`, url: "https://%s", caFile: %q, schedule: "@every 1s"`, o.address, o.path("hub.crt"))
+		hub += fmt.Sprintf(`, url: "https://%s", caFile: %q, schedule: "@every 1s"`, h.address, h.path("hub.crt"))
 	}
-	s.configure("hub-token", o.token)
+	s.configure("hub-token", h.token)
 	s.configure("reckon.yaml", fmt.Sprintf(`
 schedules: {git: "@every 1s", cluster: "@every 1s"}
 site: {name: %s, labels: {ring: %s}}
@@ -59,15 +59,15 @@ hub: {%s}`, s.ns, ring, hub))
 }
 
 // awaitSame waits until the hub lists exactly the syncs and the drift that a site does.
-func (o *office) awaitSame(s *site) {
-	o.Helper()
-	o.until("the hub has the history of "+s.ns, func() (bool, string) {
+func (h *hubHost) awaitSame(s *site) {
+	h.Helper()
+	h.until("the hub has the history of "+s.ns, func() (bool, string) {
 		var syncs []model.Sync
-		for _, row := range rows[model.SiteSync](o.site, "hub syncs --site "+s.ns) {
+		for _, row := range rows[model.SiteSync](h.site, "hub syncs --site "+s.ns) {
 			syncs = append(syncs, row.Sync)
 		}
 		var drifts []model.Drift
-		for _, row := range rows[model.SiteDrift](o.site, "hub drift --site "+s.ns) {
+		for _, row := range rows[model.SiteDrift](h.site, "hub drift --site "+s.ns) {
 			drifts = append(drifts, row.Drift)
 		}
 		got := fmt.Sprintf("%+v\n%+v", syncs, drifts)
@@ -76,16 +76,16 @@ func (o *office) awaitSame(s *site) {
 	})
 }
 
-func (o *office) awaitSites(n int) {
-	o.Helper()
-	o.until("the sites have enrolled", func() (bool, string) {
-		return len(rows[model.Site](o.site, "hub sites")) == n, o.server.log()
+func (h *hubHost) awaitSites(n int) {
+	h.Helper()
+	h.until("the sites have enrolled", func() (bool, string) {
+		return len(rows[model.Site](h.site, "hub sites")) == n, h.server.log()
 	})
 }
 
 func TestTheHubHasEachRecordOnceThoughEverySideIsKilled(t *testing.T) {
-	o := newOffice(t)
-	members := []*site{o.newMember("1", true), o.newMember("1", true), o.newMember("2", false)}
+	h := newHubHost(t)
+	members := []*site{h.newMember("1", true), h.newMember("1", true), h.newMember("2", false)}
 	byFile := members[2]
 	var daemons []*daemon
 	for _, s := range members {
@@ -105,11 +105,11 @@ func TestTheHubHasEachRecordOnceThoughEverySideIsKilled(t *testing.T) {
 		time.Sleep(time.Duration(random.IntN(1500)) * time.Millisecond)
 		switch victim := random.IntN(len(members)); round % 4 {
 		case 0:
-			o.server.kill()
-			o.serveHub()
+			h.server.kill()
+			h.serveHub()
 		case 1:
-			o.postgres.Crash()
-			o.ok(o.postgres.Start(t.Context()))
+			h.postgres.Crash()
+			h.ok(h.postgres.Start(t.Context()))
 		default:
 			daemons[victim].kill()
 			daemons[victim] = members[victim].start()
@@ -125,86 +125,86 @@ func TestTheHubHasEachRecordOnceThoughEverySideIsKilled(t *testing.T) {
 	byFile.run("export --out last.export")
 	files = append(files, byFile.path("last.export"), files[3])
 	random.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
-	o.run("hub import", files...)
+	h.run("hub import", files...)
 
-	o.awaitSites(len(members))
+	h.awaitSites(len(members))
 	for _, s := range members {
-		o.awaitSame(s)
+		h.awaitSame(s)
 	}
-	check.Lacks(t, o.run("hub sites"), "Gap", "Refused")
+	check.Lacks(t, h.run("hub sites"), "Gap", "Refused")
 }
 
 func TestARolloutGoesRingByRingAndASilentSiteIsNeverGreen(t *testing.T) {
-	o := newOffice(t)
-	first, second, silent := o.newMember("1", true), o.newMember("2", true), o.newMember("2", true)
+	h := newHubHost(t)
+	first, second, silent := h.newMember("1", true), h.newMember("2", true), h.newMember("2", true)
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: till}, stringData: {password: %s}}"
-	old := o.commit("shop/a.yaml", configMap("a", "1"), "shop/secret.yaml", fmt.Sprintf(secret, "hunter22"))
+	old := h.commit("shop/a.yaml", configMap("a", "1"), "shop/secret.yaml", fmt.Sprintf(secret, "hunter22"))
 	follow := func(s *site, revision string) {
 		const source = "source: {repoURL: %q, path: shop, targetRevision: %q}"
-		s.define("shop", fmt.Sprintf(source, o.repoURL(), revision), "syncPolicy: "+automated)
+		s.define("shop", fmt.Sprintf(source, h.repoURL(), revision), "syncPolicy: "+automated)
 	}
 	var last *daemon
 	for _, s := range []*site{first, second, silent} {
 		follow(s, old)
 		last = s.start()
 	}
-	o.awaitSites(3)
-	o.run("hub wait shop --timeout 1m --revision " + old)
+	h.awaitSites(3)
+	h.run("hub wait shop --timeout 1m --revision " + old)
 	check.Equal(t, "the target's labels", rows[model.Target](first, "targets")[0].Labels, map[string]string{"ring": "1"})
 	check.Contains(t, first.runToEnd(first.command("doctor")).stdout, "the last report of "+first.ns+" has arrived")
 
 	last.kill()
-	o.until("the silent site is stale", func() (bool, string) {
-		table := o.run("hub status shop --site " + silent.ns)
+	h.until("the silent site is stale", func() (bool, string) {
+		table := h.run("hub status shop --site " + silent.ns)
 		return regexp.MustCompile(`Stale +Stale .* ago +Synced, Healthy`).MatchString(table), table
 	})
-	check.Contains(t, o.exits(1, "hub wait shop --timeout 1s --revision "+old).stdout, silent.ns+" is stale")
+	check.Contains(t, h.exits(1, "hub wait shop --timeout 1s --revision "+old).stdout, silent.ns+" is stale")
 
-	release := o.commit("shop/a.yaml", configMap("a", "2"), "shop/secret.yaml", fmt.Sprintf(secret, "hunter33"))
+	release := h.commit("shop/a.yaml", configMap("a", "2"), "shop/secret.yaml", fmt.Sprintf(secret, "hunter33"))
 	follow(first, release)
-	o.run("hub wait shop -l ring=1 --timeout 1m --revision " + release[:7])
-	lacking := o.run("hub status shop --without-revision " + release)
+	h.run("hub wait shop -l ring=1 --timeout 1m --revision " + release[:7])
+	lacking := h.run("hub status shop --without-revision " + release)
 	check.Contains(t, lacking, second.ns+" ", silent.ns+" ")
-	o.exits(1, "hub wait shop -l ring=2 --min 50% --timeout 1s --revision "+release)
+	h.exits(1, "hub wait shop -l ring=2 --min 50% --timeout 1s --revision "+release)
 	follow(second, release)
-	o.run("hub wait shop -l ring=2 --min 50% --timeout 1m --revision " + release)
-	check.Contains(t, o.exits(1, "hub wait shop -l ring=3 --timeout 1s --revision "+release).stderr, "No site is selected")
+	h.run("hub wait shop -l ring=2 --min 50% --timeout 1m --revision " + release)
+	check.Contains(t, h.exits(1, "hub wait shop -l ring=3 --timeout 1s --revision "+release).stderr, "No site is selected")
 
 	first.edit("secrets/till", "stringData: {password: hunter44}")
-	o.awaitSame(first)
-	stored := o.run("hub query", "select body::text from reckon_hub.records")
+	h.awaitSame(first)
+	stored := h.run("hub query", "select body::text from reckon_hub.records")
 	check.Contains(t, stored, "data.password")
 	check.Lacks(t, stored, "hunter", "aHVudGVy")
 
 	for _, listing := range []string{"sites", "status", "syncs", "drift", "token list", "settings"} {
 		for _, format := range []string{"table", "wide", "json", "yaml", "csv"} {
-			check.Contains(t, o.run("hub "+listing+" -o "+format), "\n")
+			check.Contains(t, h.run("hub "+listing+" -o "+format), "\n")
 		}
 	}
-	check.Contains(t, o.run("hub status -o csv"), "site,stale,lastReportAt,name,")
-	check.Contains(t, o.exits(2, "hub syncs --site "+first.ns+"x").stderr, "did you mean")
-	o.checkTheManualsQueries()
-	o.checkAlerts()
+	check.Contains(t, h.run("hub status -o csv"), "site,stale,lastReportAt,name,")
+	check.Contains(t, h.exits(2, "hub syncs --site "+first.ns+"x").stderr, "did you mean")
+	h.checkTheManualsQueries()
+	h.checkAlerts()
 }
 
-func (o *office) checkTheManualsQueries() {
-	page := string(o.read(filepath.Join(lab.Root(), "docs/hub.md")))
+func (h *hubHost) checkTheManualsQueries() {
+	page := string(h.read(filepath.Join(lab.Root(), "docs/hub.md")))
 	queries := regexp.MustCompile("(?s)```sql\n(SELECT.*?)```").FindAllStringSubmatch(page, -1)
-	check.Equal(o, "the page has queries", len(queries) > 0, true)
+	check.Equal(h, "the page has queries", len(queries) > 0, true)
 	for _, query := range queries {
-		o.run("hub query", query[1])
+		h.run("hub query", query[1])
 	}
 }
 
 // checkAlerts has a real Prometheus scrape the hub, and waits for the alert on a stale site.
-func (o *office) checkAlerts() {
+func (h *hubHost) checkAlerts() {
 	const config = `{global: {scrape_interval: 1s, evaluation_interval: 1s}, rule_files: [%q], scrape_configs: [{
 		job_name: reckon-hub, scheme: https, tls_config: {ca_file: hub.crt}, authorization: {credentials: %s},
 		static_configs: [{targets: [%q]}]}]}`
 	rules := filepath.Join(lab.Root(), "examples/hub-alerts.yaml")
-	token := strings.TrimSpace(o.run("hub token create --read"))
-	prometheus := o.prometheusWith(fmt.Sprintf(config, rules, token, o.address))
-	o.untilServes(prometheus+"/api/v1/alerts", "ReckonSiteStale")
+	token := strings.TrimSpace(h.run("hub token create --read"))
+	prometheus := h.prometheusWith(fmt.Sprintf(config, rules, token, h.address))
+	h.untilServes(prometheus+"/api/v1/alerts", "ReckonSiteStale")
 }
 
 func TestAHubThatNeverAnswersDelaysNothing(t *testing.T) {
