@@ -157,7 +157,8 @@ func (s *session) record(entry feedEntry) (record model.Record, found bool, err 
 func (s *session) outcomeChange(id int64) (*model.OutcomeChange, error) {
 	var app int64
 	var newImages bool
-	err := s.scan(`SELECT app, EXISTS (SELECT 1 FROM images WHERE app = runs.app AND since = ?1) FROM runs WHERE id = ?1`,
+	err := s.scan(`
+		SELECT app, EXISTS (SELECT 1 FROM images WHERE app = runs.app AND since = ?1) FROM runs WHERE id = ?1`,
 		args{id}, &app, &newImages)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,8 @@ import (
 
 // SaveProfile stores what a site says of itself.
 func (t Tx) SaveProfile(ctx context.Context, site Site, profile model.SiteProfile) error {
-	_, err := t.tx.Exec(ctx, `UPDATE reckon_hub.sites SET labels = coalesce($2, '{}'::jsonb), version = $3 WHERE id = $1`,
+	_, err := t.tx.Exec(ctx, `
+		UPDATE reckon_hub.sites SET labels = coalesce($2, '{}'::jsonb), version = $3 WHERE id = $1`,
 		site.ID, profile.Labels, profile.Version)
 	return err
 }
@@ -54,7 +55,8 @@ func (db *DB) Statuses(ctx context.Context, f Filter) ([]model.SiteStatus, error
 		observedAt, reconciledAt model.Time
 	}
 	rows, err := collect(ctx, db.pool, func(r *row) []any {
-		return append(fromSiteColumns(&r.FromSite), &r.AppSummary, timeColumn{&r.observedAt}, timeColumn{&r.reconciledAt})
+		return append(fromSiteColumns(&r.FromSite),
+			&r.AppSummary, timeColumn{&r.observedAt}, timeColumn{&r.reconciledAt})
 	}, `
 		SELECT site, stale, last_report_at, body, observed_at, reconciled_at FROM reckon_hub.judged_applications
 		WHERE ($1 = '' OR name = $1) AND ($2::text[] IS NULL OR site IN (SELECT unnest($2)))

@@ -150,7 +150,8 @@ func TestARolloutGoesRingByRingAndASilentSiteIsNeverGreen(t *testing.T) {
 	}
 	h.awaitSites(3)
 	h.run("hub wait shop --timeout 1m --revision " + old)
-	check.Equal(t, "the target's labels", rows[model.Target](first, "targets")[0].Labels, map[string]string{"ring": "1"})
+	check.Equal(t, "the target's labels",
+		rows[model.Target](first, "targets")[0].Labels, map[string]string{"ring": "1"})
 	check.Contains(t, first.runToEnd(first.command("doctor")).stdout, "the last report of "+first.ns+" has arrived")
 
 	last.kill()
@@ -168,7 +169,8 @@ func TestARolloutGoesRingByRingAndASilentSiteIsNeverGreen(t *testing.T) {
 	h.exits(1, "hub wait shop -l ring=2 --min 50% --timeout 1s --revision "+release)
 	follow(second, release)
 	h.run("hub wait shop -l ring=2 --min 50% --timeout 1m --revision " + release)
-	check.Contains(t, h.exits(1, "hub wait shop -l ring=3 --timeout 1s --revision "+release).stderr, "No site is selected")
+	mistyped := h.exits(1, "hub wait shop -l ring=3 --timeout 1s --revision "+release)
+	check.Contains(t, mistyped.stderr, "No site is selected")
 
 	first.edit("secrets/till", "stringData: {password: hunter44}")
 	h.awaitSame(first)

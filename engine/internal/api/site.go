@@ -29,7 +29,7 @@ type HubSettings struct {
 	PlainHTTP bool `json:"plainHTTP"`
 }
 
-// CheckLabel says what is wrong with a site's label. It follows the rules of Kubernetes, so that a selector can name it.
+// CheckLabel says what is wrong with a site's label. It has the rules of Kubernetes, so that a selector can name it.
 func CheckLabel(key, value string) error {
 	const remedy = "use up to 63 letters, digits, '-', '_' and '.'"
 	if len(validation.IsQualifiedName(key)) > 0 {

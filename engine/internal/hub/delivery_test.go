@@ -148,7 +148,8 @@ func TestWhatRetentionTookBeforeItWasSentIsAGap(t *testing.T) {
 	expire := func() {
 		n.pass(48 * time.Hour)
 		n.poll("shop")
-		check.OK(t, n.db.ApplyRetention(t.Context(), store.Retention{Detail: time.Hour, Keep: time.Hour, MaxSize: 1 << 30}))
+		retention := store.Retention{Detail: time.Hour, Keep: time.Hour, MaxSize: 1 << 30}
+		check.OK(t, n.db.ApplyRetention(t.Context(), retention))
 	}
 	n.deploy("a")
 	n.deploy("b")
@@ -226,7 +227,8 @@ func TestAHugeSyncIsShortenedAndBlocksNothing(t *testing.T) {
 	n.finishSync(huge)
 	n.deploy("b")
 	n.report()
-	check.Equal(t, "the syncs", h.query(`select revision, shortened, jsonb_array_length(resources) from syncs order by id`),
+	check.Equal(t, "the syncs",
+		h.query(`select revision, shortened, jsonb_array_length(resources) from syncs order by id`),
 		[]string{"[a true 1]", "[b false 1]"})
 }
 
@@ -264,6 +266,7 @@ func TestADamagedFileChangesNothing(t *testing.T) {
 	flipped[len(file)-10] ^= 1
 	n.deploy("b")
 	other := n.export()
+	otherEnd := other[bytes.LastIndex(other, []byte(frameMark))-4:]
 
 	for name, tt := range map[string]struct {
 		file []byte
@@ -274,7 +277,7 @@ func TestADamagedFileChangesNothing(t *testing.T) {
 		"cut inside a frame":      {file[:len(file)-1], "cut short"},
 		"cut between frames":      {file[:second], "cut short"},
 		"one bit changed":         {flipped, "altered or damaged"},
-		"the end of another file": {slices.Concat(file[:second], other[bytes.LastIndex(other, []byte(frameMark))-4:]), "damaged"},
+		"the end of another file": {slices.Concat(file[:second], otherEnd), "damaged"},
 	} {
 		_, err := Import(t.Context(), h.db, bytes.NewReader(tt.file))
 		check.Fails(t, err, tt.want)

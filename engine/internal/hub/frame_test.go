@@ -26,6 +26,7 @@ func TestWhatIsNoReportIsRefused(t *testing.T) {
 	h := newTestHub(t)
 	altered := signedText(`{"site": "a"}`)
 	altered[len(altered)-1] ^= 1
+	tinyValues := strings.Repeat("{},", 100000)
 	tests := map[string]struct {
 		frame []byte
 		want  string
@@ -34,7 +35,7 @@ func TestWhatIsNoReportIsRefused(t *testing.T) {
 		"over the limit":     {make([]byte, maxFrameSize+1), "over the limit of 1 MiB"},
 		"altered":            {altered, "signature"},
 		"a gzip bomb":        {signedText(strings.Repeat(" ", 20<<20)), "over the limit"},
-		"many tiny values":   {signedText(`{"status": {"changed": [` + strings.Repeat("{},", 100000) + `{}]}}`), "over the limit"},
+		"many tiny values":   {signedText(`{"status": {"changed": [` + tinyValues + `{}]}}`), "over the limit"},
 		"a bad name":         {signedText(`{"site": "A B"}`), "not a valid name"},
 		"an unknown health":  {signedText(`{"site": "a", "status": {"changed": [{"name": "x"}]}}`), "health"},
 		"fresh for ever":     {signedText(`{"site": "a", "due": [2000000000]}`), "schedule"},

@@ -119,7 +119,7 @@ func LoadKey(file string) (ed25519.PrivateKey, error) {
 		return nil, fmt.Errorf("load the site's key: %w", err)
 	}
 	if len(seed) != ed25519.SeedSize {
-		const format = "the site's key %s is damaged; delete it, and revoke the site on the hub so that it can enrol again"
+		const format = "the site's key %s is damaged; delete it, and revoke the site on the hub so that it enrols again"
 		return nil, fmt.Errorf(format, file)
 	}
 	return ed25519.NewKeyFromSeed(seed), nil

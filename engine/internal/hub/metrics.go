@@ -20,7 +20,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 // A site has a series only while something is wrong with it, so that a large fleet in good order makes few.
 var (
 	sitesDesc       = describe("sites", "Sites, by whether they are fresh or stale.", "state")
-	appsDesc        = describe("application_sites", "Sites at which an application is ok, failing or stale.", "app", "state")
+	appsDesc        = describe("application_sites", "Sites where it is ok, failing or stale.", "app", "state")
 	siteStaleDesc   = describe("site_stale", "1 for each site that is stale.", "site")
 	siteFailingDesc = describe("site_failing_applications", "Applications not in order at a fresh site.", "site")
 	siteProblemDesc = describe("site_refused", "1 for each site in whose name a report was lately refused.", "site")

@@ -45,7 +45,8 @@ func ParseMinimum(text string) (Minimum, error) {
 	if !isShare && countErr == nil && count > 0 {
 		return Minimum{count: count}, nil
 	}
-	return Minimum{}, fmt.Errorf("%q is neither a share of the sites nor a number of them; write it like 90%% or 12", text)
+	const format = "%q is neither a share of the sites nor a number of them; write it like 90%% or 12"
+	return Minimum{}, fmt.Errorf(format, text)
 }
 
 // of returns how many of some sites are needed. That is never none, so that a mistyped selector promotes nothing.

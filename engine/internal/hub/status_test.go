@@ -22,9 +22,13 @@ func TestASilentSiteGoesStale(t *testing.T) {
 		fresh, stale time.Duration
 	}{
 		"after three missed reports": {fresh: 150 * time.Second, stale: 185 * time.Second},
-		"or as many as are set":      {settings: model.HubSettings{MissedReports: 10}, fresh: 9 * time.Minute, stale: 11 * time.Minute},
-		"after a week by file":       {byFile: true, fresh: 6 * day, stale: 7*day + time.Second},
-		"or as long as is set":       {byFile: true, settings: model.HubSettings{FileStaleSeconds: 3600}, stale: 61 * time.Minute},
+		"or as many as are set": {
+			settings: model.HubSettings{MissedReports: 10}, fresh: 9 * time.Minute, stale: 11 * time.Minute,
+		},
+		"after a week by file": {byFile: true, fresh: 6 * day, stale: 7*day + time.Second},
+		"or as long as is set": {
+			byFile: true, settings: model.HubSettings{FileStaleSeconds: 3600}, stale: 61 * time.Minute,
+		},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
