@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
@@ -40,11 +41,13 @@ func Export(ctx context.Context, options Options, db *store.Reader, file string)
 	}
 
 	id := hub.Identity{Name: settings.Site.Name}
-	if id.Token, err = hub.ReadToken(settings.Hub.TokenFile); err != nil {
+	dir := StateDir(options.StateDir)
+	id.Token, err = hub.ReadToken(settings.Hub.TokenFile)
+	// A site that has its key has shown its token before, and may have deleted that since.
+	if _, keyErr := os.Stat(dir.SiteKey()); err != nil && (keyErr != nil || !errors.Is(err, os.ErrNotExist)) {
 		return summary, err
 	}
 	// Root stays root for the file, and must not leave a key that the service cannot read.
-	dir := StateDir(options.StateDir)
 	err = dir.AsOwner(func() (err error) {
 		id.Key, err = hub.LoadKey(dir.SiteKey())
 		return err
@@ -56,7 +59,7 @@ func Export(ctx context.Context, options Options, db *store.Reader, file string)
 		return summary, err
 	}
 
-	history := hub.NodeHistory{Reader: db, Settings: settings, Version: options.Version}
+	history := hub.NodeHistory{Reader: db, Settings: settings, Version: options.Version, Now: time.Now}
 	err = durable.Write(file, 0o644, func(out io.Writer) (err error) {
 		summary, err = hub.Export(ctx, out, history, id)
 		return err
@@ -102,15 +105,17 @@ func (d *doctor) checkHub() {
 	settings := d.preview.settings
 	if settings.Hub.URL == "" {
 		if settings.Hub.TokenFile != "" {
-			_, err := hub.ReadToken(settings.Hub.TokenFile)
-			d.judge("hub", err, settings.Site.Name+" reports by 'reckon export'")
+			d.add("hub", Skipped, settings.Site.Name+" reports by 'reckon export'", "")
 		}
 		return
 	}
-	trouble, err := hub.LastTrouble(StateDir(d.options.StateDir))
+	dir := StateDir(d.options.StateDir)
+	trouble, err := hub.LastError(dir)
 	switch {
+	case !dir.Held():
+		d.add("hub", Warned, "nothing is reported while the daemon is stopped", "start the daemon")
 	case errors.Is(err, hub.ErrNoReport):
-		d.add("hub", Warned, err.Error(), "start the daemon")
+		d.add("hub", Warned, err.Error(), "wait for the first to end, and run 'reckon doctor' again")
 	case err == nil && trouble != "":
 		d.addWithRemedy("hub", Warned, trouble)
 	default:

@@ -9,24 +9,26 @@ ALTER TABLE cause_records ADD COLUMN position INTEGER;
 
 -- The last position that was handed out, and the highest of a record that retention has deleted.
 ALTER TABLE node ADD COLUMN position INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE node ADD COLUMN lost INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE node ADD COLUMN deleted_through INTEGER NOT NULL DEFAULT 0;
 
--- A restored database uses positions a second time. It does so in new epochs, so a random token tells the two apart.
+-- A restored database uses positions a second time. It does so in new epochs, so a random uid tells the two apart.
 -- The position is the newest as the epoch began.
-ALTER TABLE epochs ADD COLUMN token TEXT;
+ALTER TABLE epochs ADD COLUMN uid TEXT;
 ALTER TABLE epochs ADD COLUMN position INTEGER;
 
 -- Rows that exist already and share a sequence number are kept apart by their ids, and the three tables interleave.
+-- The added number stays below 2^20. Two rows would get one position, and a hub might miss one of them, only if
+-- 100,000 were made between two comparisons.
 UPDATE operations SET position = (after << 20) + id % 100000 * 3 + 1;
 UPDATE drifts SET position = (since << 20) + id % 100000 * 3 + 2;
 UPDATE cause_records SET position = (since << 20) + id % 100000 * 3 + 3;
-UPDATE epochs SET token = lower(hex(randomblob(8))), position = (first - 1) << 20;
+UPDATE epochs SET uid = lower(hex(randomblob(8))), position = (first - 1) << 20;
 
 CREATE INDEX operations_by_position ON operations (position);
 CREATE INDEX drifts_by_position ON drifts (position);
 CREATE INDEX cause_records_by_position ON cause_records (position);
 
-UPDATE node SET lost = dropped << 20, position = max(
+UPDATE node SET deleted_through = dropped << 20, position = max(
     coalesce((SELECT max(position) FROM operations), 0),
     coalesce((SELECT max(position) FROM drifts), 0),
     coalesce((SELECT max(position) FROM cause_records), 0));
@@ -67,16 +69,16 @@ CREATE TRIGGER cause_changed AFTER UPDATE OF until ON cause_records BEGIN
 END;
 
 CREATE TRIGGER run_deleted AFTER DELETE ON runs BEGIN
-    UPDATE node SET lost = max(lost, old.id << 20);
+    UPDATE node SET deleted_through = max(deleted_through, old.id << 20);
 END;
 CREATE TRIGGER operation_deleted AFTER DELETE ON operations BEGIN
-    UPDATE node SET lost = max(lost, old.position);
+    UPDATE node SET deleted_through = max(deleted_through, old.position);
 END;
 CREATE TRIGGER drift_deleted AFTER DELETE ON drifts BEGIN
-    UPDATE node SET lost = max(lost, old.position);
+    UPDATE node SET deleted_through = max(deleted_through, old.position);
 END;
 CREATE TRIGGER cause_deleted AFTER DELETE ON cause_records BEGIN
-    UPDATE node SET lost = max(lost, old.position);
+    UPDATE node SET deleted_through = max(deleted_through, old.position);
 END;
 -- +goose StatementEnd
 

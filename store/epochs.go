@@ -154,6 +154,6 @@ func (t *tx) beginEpoch(stepped bool) error {
 		return err
 	}
 	return t.exec(`
-		INSERT INTO epochs (first, started_at, stepped, token, position)
+		INSERT INTO epochs (first, started_at, stepped, uid, position)
 		VALUES (?, ?, ?, lower(hex(randomblob(8))), (SELECT position FROM _head))`, last+1, t.now, stepped)
 }

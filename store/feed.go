@@ -29,9 +29,9 @@ func (s *session) lineage() (model.Lineage, error) {
 		return nil, errNoPositions
 	}
 	return collect(s, `
-		SELECT token, coalesce(lead(position) OVER (ORDER BY id), (SELECT position FROM _head))
+		SELECT uid, started_at, coalesce(lead(position) OVER (ORDER BY id), (SELECT position FROM _head))
 		FROM epochs ORDER BY id`, nil,
-		func(c *model.Cursor) []any { return []any{&c.Epoch, &c.Position} })
+		func(c *model.Cursor) []any { return []any{&c.Epoch, &c.EpochBegan, &c.Position} })
 }
 
 // Feed returns the records that were made or changed after a cursor, oldest change first. It passes each to take,
@@ -55,7 +55,7 @@ func (r *Reader) Feed(
 			return batch, err
 		}
 		if finished {
-			if reached, err = s.lastChange(lineage, reached); err != nil {
+			if reached, err = s.endOfBatch(lineage, reached); err != nil {
 				return batch, err
 			}
 		} else {
@@ -71,14 +71,15 @@ func (r *Reader) Feed(
 	})
 }
 
-// lastChange returns the position at which a batch ends when it has every record of some epochs. That leaves out the
-// quiet comparisons at the end, so that a cursor stands still while nothing happens.
-func (s *session) lastChange(lineage model.Lineage, lastRecord int64) (position int64, err error) {
+// endOfBatch returns the position at which a batch ends when it has every record of some epochs. That is the latest
+// of its last record, the start of its last epoch, and what retention has deleted within those epochs.
+// It leaves out the quiet comparisons after that, so that a cursor stands still while nothing happens.
+func (s *session) endOfBatch(lineage model.Lineage, lastRecord int64) (int64, error) {
 	head := lineage.Head()
-	err = s.scan(`
-		SELECT max(?1, (SELECT position FROM epochs WHERE token = ?2), min(lost, ?3)) FROM node`,
-		args{lastRecord, head.Epoch, head.Position}, &position)
-	return position, err
+	var epochStart, deletedThrough int64
+	err := s.scan(`SELECT (SELECT position FROM epochs WHERE uid = ?), deleted_through FROM node`,
+		args{head.Epoch}, &epochStart, &deletedThrough)
+	return max(lastRecord, epochStart, min(deletedThrough, head.Position)), err
 }
 
 // feedEntry says where to find a record.
@@ -191,10 +192,10 @@ func (s *session) causeRecord(id int64) (*model.CauseRecord, error) {
 func (s *session) lossBetween(after, through int64) (*model.Loss, error) {
 	var loss model.Loss
 	err := s.scan(`
-		SELECT lost, coalesce(
-			(SELECT started_at FROM runs WHERE id > lost >> 20 ORDER BY id LIMIT 1),
+		SELECT deleted_through, coalesce(
+			(SELECT started_at FROM runs WHERE id > deleted_through >> 20 ORDER BY id LIMIT 1),
 			(SELECT max(observed_at) FROM heads), 0)
-		FROM node WHERE lost > ? AND lost <= ?`, args{after, through}, &loss.Position, &loss.Until)
+		FROM node WHERE deleted_through > ? AND deleted_through <= ?`, args{after, through}, &loss.Position, &loss.Until)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
 	}

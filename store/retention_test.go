@@ -70,7 +70,7 @@ func TestTheCapFoldsFirstDropsLastAndSparesTheInventory(t *testing.T) {
 	state := check.Must(f.LoadApp(f.ctx, node.apps[0].name))(t)
 	rows, syncs := tidy(1 << 30)
 	fewerRows, sameSyncs := tidy(850 << 10)
-	_, fewerSyncs := tidy(470 << 10)
+	_, fewerSyncs := tidy(500 << 10)
 	if fewerRows >= rows || sameSyncs != syncs || fewerSyncs >= syncs || fewerSyncs == 0 {
 		const format = "rows went from %d to %d, and syncs from %d to %d and %d"
 		t.Fatalf(format, rows, fewerRows, syncs, sameSyncs, fewerSyncs)

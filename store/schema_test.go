@@ -61,7 +61,7 @@ func (f *fixture) dump(r *Reader) map[string]Table {
 		name := fmt.Sprint(row[0])
 		columns := check.Must(r.Query(f.ctx, `
 			SELECT group_concat('"' || name || '"') FROM pragma_table_xinfo('`+name+`')
-			WHERE name NOT IN ('position', 'lost') OR pk > 0`))(f)
+			WHERE name NOT IN ('position', 'deleted_through') OR pk > 0`))(f)
 		tables[name] = check.Must(r.Query(f.ctx, fmt.Sprint(`SELECT `, columns.Rows[0][0], ` FROM `, name)))(f)
 	}
 	return tables

@@ -237,6 +237,10 @@ func (c *call) seconds(flag string) (int64, error) {
 
 // importExports goes on after a file that fails, since one stick may hold the files of many sites.
 func importExports(ctx context.Context, c *call, db *hubstore.DB) error {
+	settings, err := db.Settings(ctx)
+	if err != nil {
+		return err
+	}
 	var failures []error
 	for _, file := range c.Args().Slice() {
 		summary, err := engine.ImportExport(ctx, db, file)
@@ -249,6 +253,10 @@ func importExports(ctx context.Context, c *call, db *hubstore.DB) error {
 		default:
 			c.out.Line("Imported %s: %s. By the site's clock it was written at %s.",
 				file, describeExport(summary), c.out.When(summary.WrittenAt))
+			if age := c.out.Now.Sub(summary.WrittenAt.Std()); age.Seconds() > float64(settings.FileStaleSeconds) {
+				c.note("warning: %s now counts as fresh, but either that state is %s old or the site's clock is wrong",
+					summary.Site, view.Span(age))
+			}
 		}
 	}
 	return errors.Join(failures...)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -161,36 +160,6 @@ func revokeSite(ctx context.Context, c *call, db *hubstore.DB) error {
 	}
 	c.out.Line("Revoked %s. Its history stays, and a node with a new key may enrol under that name.", name)
 	c.note("If the node is in the wrong hands, revoke the token on it too, with 'reckon hub token revoke'.")
-	return nil
-}
-
-func hubStatus(ctx context.Context, c *call, db *hubstore.DB) error {
-	filter, err := c.hubFilter(ctx, db)
-	if err != nil {
-		return err
-	}
-	statuses, err := db.Statuses(ctx, filter)
-	if err != nil {
-		return err
-	}
-	if len(statuses) == 0 && filter.App != "" {
-		known, err := db.AppNames(ctx)
-		if err != nil {
-			return err
-		}
-		if !slices.Contains(known, filter.App) {
-			c.note("No site has reported an application called %q; %s", filter.App, engine.Hint(filter.App, known))
-		}
-	}
-
-	revision, image, failing := c.String("without-revision"), c.String("image"), c.Bool("failing")
-	statuses = slices.DeleteFunc(statuses, func(s model.SiteStatus) bool {
-		hasImage := slices.ContainsFunc(s.Images, func(name string) bool { return strings.Contains(name, image) })
-		return revision != "" && !s.Stale && engine.RunsRevision(s.AppSummary, revision) ||
-			image != "" && !hasImage ||
-			failing && !s.Stale && s.Good()
-	})
-	c.out.SiteStatuses(statuses, image)
 	return nil
 }
 

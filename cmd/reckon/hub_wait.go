@@ -20,8 +20,8 @@ const (
 	rolloutPoll = time.Second
 	// rolloutReadTimeout bounds one look at the fleet. A look that has begun may outlast --timeout by this much.
 	rolloutReadTimeout = 30 * time.Second
-	// maxLaggardsShown is how many of the sites that are waited for a table names.
-	maxLaggardsShown = 20
+	// maxPendingShown is how many of the sites that are waited for a table names.
+	maxPendingShown = 20
 )
 
 func hubWaitCommand() *cli.Command {
@@ -97,16 +97,16 @@ func (c *call) printRollout(r engine.Rollout) {
 		view.Data(c.out, []engine.Rollout{r})
 		return
 	}
-	c.out.Line("%s runs %s and is Healthy at %d of %s; it takes %d.",
+	c.out.Line("%s runs %s and is Healthy at %d of %s, and %d must.",
 		r.App, model.ShortSHA(r.Revision), r.Ready, view.Count(r.Sites, "site"), r.Needed)
 	if r.Sites == 0 {
 		c.note("No site is selected; 'reckon hub sites' shows their labels.")
 	}
-	for i, laggard := range r.Waiting {
-		if i == maxLaggardsShown && c.out.Format != view.Wide {
+	for i, pending := range r.Waiting {
+		if i == maxPendingShown && c.out.Format != view.Wide {
 			c.out.Line("There are %d more; -o wide names all.", len(r.Waiting)-i)
 			break
 		}
-		c.out.Line("%s %s", laggard.Site, laggard.Why)
+		c.out.Line("%s %s", pending.Site, pending.Why)
 	}
 }

@@ -36,6 +36,8 @@ CREATE TABLE reckon_hub.sites (
     last_report_at timestamptz,
     due            integer[],
     catching_up    boolean NOT NULL DEFAULT false,
+    -- Set while the site's applications are being replaced piece by piece.
+    incomplete     boolean NOT NULL DEFAULT false,
     -- By the site's clock: the oldest of these times among its applications that are keeping up.
     observed_at    timestamptz,
     reconciled_at  timestamptz,
@@ -100,34 +102,34 @@ CREATE TABLE reckon_hub.gaps (
 );
 
 -- This is the one place that says when a site is stale. Two seconds allow for a report that is on its way.
-CREATE VIEW reckon_hub.judged_sites AS
+CREATE VIEW reckon_hub.sites_with_staleness AS
 SELECT s.*, s.key IS NULL AS revoked, s.last_report_at IS NOT NULL AND s.due IS NULL AS by_file,
-       s.key IS NULL OR s.last_report_at IS NULL OR now() > s.last_report_at
+       s.key IS NULL OR s.incomplete OR s.last_report_at IS NULL OR now() > s.last_report_at
            + coalesce((s.due[c.missed_reports] + 2) * interval '1 second', c.file_stale_after) AS stale
 FROM reckon_hub.sites s, reckon_hub.settings c;
 
 -- A quiet report moves only the site's two times, which hold for each application that was keeping up.
-CREATE VIEW reckon_hub.judged_applications AS
+CREATE VIEW reckon_hub.applications_with_staleness AS
 SELECT s.id AS site_id, s.name AS site, s.labels, s.stale OR a.overdue AS stale, s.last_report_at,
        a.name, a.sync, a.health, a.body,
        CASE WHEN a.overdue THEN a.observed_at ELSE greatest(a.observed_at, s.observed_at) END AS observed_at,
        CASE WHEN a.overdue OR a.reconciled_at IS NULL OR a.body ->> 'error' <> '' THEN a.reconciled_at
             ELSE greatest(a.reconciled_at, s.reconciled_at) END AS reconciled_at
 FROM reckon_hub.applications a
-JOIN reckon_hub.judged_sites s ON s.id = a.site
+JOIN reckon_hub.sites_with_staleness s ON s.id = a.site
 WHERE NOT s.revoked;
 
-CREATE VIEW reckon_hub.judged_records AS
+CREATE VIEW reckon_hub.records_with_staleness AS
 SELECT s.id AS site_id, s.name AS site, s.labels, s.stale, s.last_report_at,
        r.kind, r.id, r.generation, r.arrival, r.app, r.open, r.began_at, r.ended_at,
        r.body, r.body -> r.kind AS detail
 FROM reckon_hub.records r
-JOIN reckon_hub.judged_sites s ON s.id = r.site;
+JOIN reckon_hub.sites_with_staleness s ON s.id = r.site;
 
 CREATE VIEW sites AS
 SELECT name, labels, version, last_report_at, stale, by_file, catching_up,
        CASE WHEN problem_at > now() - interval '1 day' THEN nullif(problem, '') END AS problem
-FROM reckon_hub.judged_sites
+FROM reckon_hub.sites_with_staleness
 WHERE NOT revoked;
 
 CREATE VIEW applications AS
@@ -140,25 +142,25 @@ SELECT site, labels, stale, last_report_at, name, body ->> 'target' AS target, s
        body -> 'lastGood' ->> 'sync' AS last_good_sync,
        nullif(body ->> 'error', '') AS error,
        body -> 'conditions' AS conditions
-FROM reckon_hub.judged_applications;
+FROM reckon_hub.applications_with_staleness;
 
 CREATE VIEW images AS
 SELECT site, labels, stale, name AS app, image
-FROM reckon_hub.judged_applications, jsonb_array_elements_text(nullif(body -> 'images', 'null')) AS image;
+FROM reckon_hub.applications_with_staleness, jsonb_array_elements_text(nullif(body -> 'images', 'null')) AS image;
 
 CREATE VIEW outcomes AS
 SELECT site, labels, stale, generation, id, app, began_at AS at,
        detail ->> 'sync' AS sync, detail ->> 'health' AS health,
        nullif(detail ->> 'revision', '') AS revision, nullif(detail ->> 'error', '') AS error,
        detail -> 'conditions' AS conditions, detail -> 'images' AS images
-FROM reckon_hub.judged_records WHERE kind = 'outcome';
+FROM reckon_hub.records_with_staleness WHERE kind = 'outcome';
 
 CREATE VIEW syncs AS
 SELECT site, labels, stale, generation, id, app, detail ->> 'trigger' AS trigger,
        nullif(detail ->> 'revision', '') AS revision, detail ->> 'phase' AS phase,
        began_at AS started_at, ended_at AS finished_at, nullif(detail ->> 'message', '') AS message,
        detail -> 'resources' AS resources, body ? 'shortened' AS shortened
-FROM reckon_hub.judged_records WHERE kind = 'sync';
+FROM reckon_hub.records_with_staleness WHERE kind = 'sync';
 
 CREATE VIEW drift AS
 SELECT site, labels, stale, generation, id, app, detail ->> 'group' AS "group", detail ->> 'kind' AS kind,
@@ -166,14 +168,14 @@ SELECT site, labels, stale, generation, id, app, detail ->> 'group' AS "group", 
        detail ->> 'manager' AS manager, began_at AS detected_at, ended_at AS resolved_at,
        nullif(detail ->> 'resolution', '') AS resolution, (detail ->> 'count')::bigint AS count,
        detail -> 'fields' AS fields, body ? 'shortened' AS shortened
-FROM reckon_hub.judged_records WHERE kind = 'drift';
+FROM reckon_hub.records_with_staleness WHERE kind = 'drift';
 
 CREATE VIEW causes AS
 SELECT site, labels, stale, generation, id, app, detail ->> 'group' AS "group", detail ->> 'kind' AS kind,
        detail ->> 'namespace' AS namespace, detail ->> 'name' AS name, detail ->> 'container' AS container,
        detail ->> 'reason' AS reason, detail ->> 'message' AS message, (detail ->> 'exitCode')::bigint AS exit_code,
        began_at AS first_seen_at, ended_at
-FROM reckon_hub.judged_records WHERE kind = 'cause';
+FROM reckon_hub.records_with_staleness WHERE kind = 'cause';
 
 CREATE VIEW gaps AS
 SELECT s.name AS site, g.since, g.until

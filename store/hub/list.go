@@ -93,17 +93,21 @@ type listedRecord struct {
 	generation int
 }
 
-// records lists the records that reached the hub last. No site's clock has a say in their order.
+// records lists the newest records of one site, or those of several that reached the hub last.
 func (db *DB) records(ctx context.Context, kind model.RecordKind, f Filter) ([]listedRecord, error) {
 	limit := pgtype.Int8{Int64: int64(f.Limit), Valid: f.Limit > 0}
+	order := `arrival DESC`
+	if len(f.Sites) == 1 {
+		order = `generation DESC, id DESC, began_at DESC`
+	}
 	records, err := collect(ctx, db.pool, func(r *listedRecord) []any {
 		return append(fromSiteColumns(&r.from), &r.generation, &r.Record)
 	}, `
-		SELECT site, stale, last_report_at, generation, body FROM reckon_hub.judged_records
+		SELECT site, stale, last_report_at, generation, body FROM reckon_hub.records_with_staleness
 		WHERE kind = $1 AND ($2 = '' OR app = $2) AND ($3::text[] IS NULL OR site IN (SELECT unnest($3)))
 			AND ($4::timestamptz IS NULL OR open OR ended_at >= $4) AND ($5::timestamptz IS NULL OR began_at <= $5)
 			AND (open OR NOT $6)
-		ORDER BY arrival DESC LIMIT $7`,
+		ORDER BY `+order+` LIMIT $7`,
 		planEachTime, kind, f.App, f.Sites, timestamp(f.Since), timestamp(f.Until), f.Open, limit)
 	orderWithinSites(records)
 	return records, err
@@ -118,7 +122,9 @@ func orderWithinSites(records []listedRecord) {
 	}
 	for _, own := range bySite {
 		slices.SortStableFunc(own, func(a, b listedRecord) int {
-			return cmp.Or(cmp.Compare(b.generation, a.generation), cmp.Compare(b.Header().ID, a.Header().ID))
+			first, second := a.Header(), b.Header()
+			return cmp.Or(cmp.Compare(b.generation, a.generation), cmp.Compare(second.ID, first.ID),
+				cmp.Compare(second.BeganAt, first.BeganAt))
 		})
 	}
 	for i, r := range records {

@@ -23,7 +23,7 @@ var expiryStatements = []string{
 		WHERE rank > 1000 LIMIT 5000)`,
 }
 
-// ApplyRetention deletes the records that ended longer ago than the settings allow.
+// ApplyRetention deletes the records that have ended, and reached the hub longer ago than the settings allow.
 func (db *DB) ApplyRetention(ctx context.Context) error {
 	for _, statement := range expiryStatements {
 		for more := true; more; {

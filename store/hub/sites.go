@@ -31,8 +31,7 @@ type Progress struct {
 	// FormerHead is what Head was before the last time.
 	Generation int          `json:"generation,omitempty"`
 	FormerHead model.Cursor `json:"formerHead,omitzero"`
-	// Reached is the highest position that has been received, and CaughtUpAt the site's time when the hub last had all.
-	Reached    int64      `json:"reached"`
+	// CaughtUpAt is the site's time when the hub last had all of its history. A gap begins there.
 	CaughtUpAt model.Time `json:"caughtUpAt"`
 }
 
@@ -50,7 +49,7 @@ func (t Tx) LockSite(ctx context.Context, key []byte) (Site, error) {
 	// The view is read in a statement of its own, so that it shows what was committed during a wait for the lock.
 	var batch pgx.Batch
 	batch.Queue(`SELECT FROM reckon_hub.sites WHERE key = $1 FOR NO KEY UPDATE`, key)
-	batch.Queue(`SELECT id, name, stale, by_file, progress FROM reckon_hub.judged_sites WHERE key = $1`, key).
+	batch.Queue(`SELECT id, name, stale, by_file, progress FROM reckon_hub.sites_with_staleness WHERE key = $1`, key).
 		QueryRow(func(row pgx.Row) error {
 			err := row.Scan(&site.ID, &site.Name, &site.Stale, &site.ByFile, &site.Progress)
 			if errors.Is(err, pgx.ErrNoRows) {
@@ -101,9 +100,16 @@ type Contact struct {
 func (t Tx) SaveContact(ctx context.Context, site Site, c Contact) error {
 	_, err := t.tx.Exec(ctx, `
 		UPDATE reckon_hub.sites
-		SET progress = $2, last_report_at = now(), due = $3, observed_at = $4, reconciled_at = $5, catching_up = $6
+		SET progress = $2, last_report_at = now(), due = $3, observed_at = $4, reconciled_at = $5, catching_up = $6,
+			incomplete = false
 		WHERE id = $1`,
 		site.ID, site.Progress, c.Due, timestamp(c.ObservedAt), timestamp(c.ReconciledAt), c.CatchingUp)
+	return err
+}
+
+// MarkStale makes a site stale until its next complete report, and keeps the time of its last.
+func (t Tx) MarkStale(ctx context.Context, site Site) error {
+	_, err := t.tx.Exec(ctx, `UPDATE reckon_hub.sites SET incomplete = true WHERE id = $1`, site.ID)
 	return err
 }
 

@@ -58,7 +58,7 @@ func (db *DB) Statuses(ctx context.Context, f Filter) ([]model.SiteStatus, error
 		return append(fromSiteColumns(&r.FromSite),
 			&r.AppSummary, timeColumn{&r.observedAt}, timeColumn{&r.reconciledAt})
 	}, `
-		SELECT site, stale, last_report_at, body, observed_at, reconciled_at FROM reckon_hub.judged_applications
+		SELECT site, stale, last_report_at, body, observed_at, reconciled_at FROM reckon_hub.applications_with_staleness
 		WHERE ($1 = '' OR name = $1) AND ($2::text[] IS NULL OR site IN (SELECT unnest($2)))
 		ORDER BY site COLLATE "C", name COLLATE "C"`, planEachTime, f.App, f.Sites)
 

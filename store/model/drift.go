@@ -28,7 +28,7 @@ const (
 	Overtaken Resolution = "superseded"
 	// Dropped means that the object left git, or that its application left the configuration.
 	Dropped Resolution = "dropped"
-	// Unreported exists only in a hub. It means that a restore has made the site forget the record.
+	// Unreported exists only in a hub. It means that the site lost the record before it had sent its end.
 	Unreported Resolution = "unreported"
 )
 

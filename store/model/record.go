@@ -3,10 +3,12 @@ package model
 import "slices"
 
 // Cursor is a place in one node's history. A position alone would not do, since a node that is restored from a
-// backup uses its positions a second time. It does so in a new epoch, and each epoch has a random token.
+// backup uses its positions a second time. It does so in a new epoch, and each epoch has a random name.
 type Cursor struct {
 	Epoch    string `json:"epoch"`
 	Position int64  `json:"position"`
+	// EpochBegan is by the node's clock. It is zero in the cursors that a hub has stored for its records.
+	EpochBegan Time `json:"epochBegan,omitempty"`
 }
 
 // Lineage holds the end of each epoch of one database, oldest first.
@@ -31,7 +33,8 @@ func (l Lineage) Shared(cursors []Cursor) Cursor {
 	for _, end := range slices.Backward(l) {
 		for _, c := range cursors {
 			if c.Epoch == end.Epoch {
-				return Cursor{Epoch: c.Epoch, Position: min(c.Position, end.Position)}
+				end.Position = min(end.Position, c.Position)
+				return end
 			}
 		}
 	}

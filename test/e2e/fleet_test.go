@@ -178,11 +178,15 @@ func TestARolloutGoesRingByRingAndASilentSiteIsNeverGreen(t *testing.T) {
 	check.Contains(t, stored, "data.password")
 	check.Lacks(t, stored, "hunter", "aHVudGVy")
 
-	for _, listing := range []string{"sites", "status", "syncs", "drift", "token list", "settings"} {
+	for listing, want := range map[string]string{
+		"sites": "ring", "status": release[:7], "syncs": "self-heal", "drift": "kubectl-edit", "token list": "enrol",
+	} {
 		for _, format := range []string{"table", "wide", "json", "yaml", "csv"} {
-			check.Contains(t, h.run("hub "+listing+" -o "+format), "\n")
+			check.Contains(t, h.run("hub "+listing+" -o "+format), want)
 		}
 	}
+	check.Contains(t, h.run("hub settings --keep 30d"), "30d", "7d")
+	check.Contains(t, h.run("hub status absent --without-revision "+release), first.ns, "NotReported")
 	check.Contains(t, h.run("hub status -o csv"), "site,stale,lastReportAt,name,")
 	check.Contains(t, h.exits(2, "hub syncs --site "+first.ns+"x").stderr, "did you mean")
 	h.checkTheManualsQueries()

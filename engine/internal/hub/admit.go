@@ -63,14 +63,14 @@ func forkOf(lineage model.Lineage, head, formerHead model.Cursor) *Fork {
 	if head.Epoch == "" || lineage.Contains(head) {
 		return nil
 	}
-	return &Fork{Returned: lineage.Contains(formerHead)}
+	return &Fork{TwoNodes: lineage.Contains(formerHead)}
 }
 
 // checkFork tells a restore from a clone. Both go on from an earlier state with the same key, but after a restore
-// the line that the hub knows falls silent. So a fork is accepted once the site is stale.
-// A site that reports by file is silent for days anyway, so its clone shows only when the two lines take turns.
-func checkFork(site hubstore.Site, fork *Fork) error {
-	if fork == nil || site.Stale || site.ByFile && !fork.Returned {
+// the history that the hub knows falls silent. So a fork is accepted once the site is stale.
+// A site that reports by file is silent for days anyway, so its fork is accepted unless there are signs of two nodes.
+func checkFork(site hubstore.Site, fork Fork) error {
+	if site.Stale || site.ByFile && !fork.TwoNodes {
 		return nil
 	}
 	const format = "a second history has turned up under the name %s; if that node is a clone of its disk, %s. " +
@@ -80,18 +80,20 @@ func checkFork(site hubstore.Site, fork *Fork) error {
 
 // problemAfterFork is what the site's operator is told once a fork has been accepted.
 func problemAfterFork(fork Fork) string {
-	if !fork.Returned {
+	if !fork.TwoNodes {
 		return ""
 	}
 	return "two nodes seem to take turns under this name; on the clone, " + newKeyRemedy
 }
 
-// afterFork returns a site's progress once it goes on from an earlier state, and has reached a head since.
-func afterFork(p hubstore.Progress, head model.Cursor) hubstore.Progress {
-	p.Generation++
-	p.FormerHead = p.Head
-	p.Reached = min(p.Reached, head.Position)
-	return p
+// ranSideBySide reports whether a file and the hub's last report came from two epochs that were running at once.
+// One node cannot do that, unless its clock was set back.
+func ranSideBySide(p hubstore.Progress, lineage model.Lineage, writtenAt model.Time) bool {
+	head := lineage.Head()
+	if p.Head.Epoch == "" || head.Epoch == p.Head.Epoch || lineage.Contains(p.Head) {
+		return false
+	}
+	return head.EpochBegan < p.SentAt && p.Head.EpochBegan < writtenAt
 }
 
 // isLate reports whether a file is no newer than what the hub has heard. held lists the hub's cursors.
@@ -118,8 +120,8 @@ func newRecords(batch model.Batch, held int64) []model.Record {
 	})
 }
 
-// abandon ends a record of which the site will say no more, because a restore has made it forget that record.
-func abandon(r model.Record, at model.Time) {
+// closeAsUnreported ends a record of which the site will say no more, since a restore or its retention has taken it.
+func closeAsUnreported(r *model.Record, at model.Time) {
 	header := r.Header()
 	if !header.Open {
 		return

@@ -46,7 +46,8 @@ func commitOf(release int64) string { return fmt.Sprintf("%040x", release+1) }
 
 func (s *simulatedSite) Status(context.Context) (Status, error) {
 	status := Status{Profile: model.SiteProfile{Labels: map[string]string{"ring": "1"}, Version: "bench"}}
-	now := model.TimeOf(time.Now())
+	status.At = time.Now()
+	now := model.TimeOf(status.At)
 	for i := range appsPerSite {
 		name, revision := fmt.Sprint("app-", i), commitOf(0)
 		if i == 0 {
@@ -208,8 +209,11 @@ func BenchmarkFleet(b *testing.B) {
 	const released = `select count(*) from applications where name = 'app-0' and ok and revision = '%s'`
 	for all := fmt.Sprintln("count\n", len(f.sites)); ; time.Sleep(3 * time.Second) {
 		got := f.run("query", "--timeout", "5m", fmt.Sprintf(released, commitOf(1)))
-		if slices.Equal(strings.Fields(got), strings.Fields(all)) || time.Since(began) > 10*time.Minute {
+		if slices.Equal(strings.Fields(got), strings.Fields(all)) {
 			break
+		}
+		if time.Since(began) > 10*time.Minute {
+			b.Fatalf("gave up waiting for every site's status: %s", got)
 		}
 	}
 	b.ReportMetric(time.Since(began).Seconds(), "s/morning-status")

@@ -26,6 +26,9 @@ const (
 	maxReplySize = 16 << 10
 )
 
+var errUntrusted = errors.New("the hub's certificate is signed by an unknown authority; " +
+	"name that authority's certificate in hub.caFile")
+
 // Client posts reports to a hub. It trusts the hub with nothing: it follows no redirect, and bounds each reply.
 type Client struct {
 	url       string
@@ -117,7 +120,7 @@ func describeNetworkError(err error) error {
 	case errors.Is(err, netfault.ErrToldToWait):
 		return errors.New(cause.Text)
 	case cause.Untrusted:
-		cause.Remedy = "name that authority's certificate in hub.caFile"
+		return errUntrusted
 	case cause.Remedy == "":
 		cause.Remedy = "check hub.url and the link"
 	}

@@ -2,6 +2,8 @@ package hub
 
 import (
 	"bytes"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -9,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
 )
@@ -139,43 +140,60 @@ func TestAFileFromBeforeARestoreOnlyAddsWhatTheSiteForgot(t *testing.T) {
 
 	check.Equal(t, "late", h.mustImport(before).Late, true)
 	check.Equal(t, "the revision", h.statuses()[0].Revision, "c")
-	check.Equal(t, "the syncs", h.query(`select revision from syncs order by 1`), []string{"[a]", "[b]", "[c]"})
+	check.Equal(t, "the syncs", revisionsOf(h.syncs("harbour")), []string{"c Succeeded", "b Succeeded", "a Succeeded"})
 }
 
 func TestWhatRetentionTookBeforeItWasSentIsAGap(t *testing.T) {
 	h := newTestHub(t)
 	n := h.newNode("harbour")
-	expire := func() {
-		n.pass(48 * time.Hour)
-		n.poll("shop")
-		retention := store.Retention{Detail: time.Hour, Keep: time.Hour, MaxSize: 1 << 30}
-		check.OK(t, n.db.ApplyRetention(t.Context(), retention))
-	}
 	n.deploy("a")
 	n.deploy("b")
 	// This run is no change of outcome, and so is not sent. Its deletion is no gap either.
 	n.record(finding("shop", "b", model.Healthy))
 	n.record(finding("shop", "b", model.Healthy))
+	n.drift(2)
 	n.report()
-	expire()
+	n.expire()
 	n.report()
 	check.Equal(t, "the node's syncs", revisionsOf(n.syncs()), []string{"b Succeeded"})
 	check.Equal(t, "gaps when all had been sent", h.site("harbour").Gaps, nil)
 
+	n.drift(0)
 	n.deploy("c")
 	n.deploy("d")
 	oldestKept := model.TimeOf(n.wall)
-	expire()
+	n.expire()
 	n.deploy("e")
 	n.report()
 	n.restart()
 	n.report()
 	check.Equal(t, "the syncs", revisionsOf(h.syncs("harbour")),
 		[]string{"e Succeeded", "d Succeeded", "b Succeeded", "a Succeeded"})
+	check.Equal(t, "the drift whose end was deleted", h.query(`select resolution from drift`), []string{"[unreported]"})
 	gaps := h.site("harbour").Gaps
 	if len(gaps) != 1 || gaps[0].Since == 0 || gaps[0].Until != oldestKept {
 		t.Fatalf("the gaps are %+v; want one up to the deployment of d", gaps)
 	}
+}
+
+func TestAGapAfterARestoreIsNotHiddenByWhatTheSiteSentBefore(t *testing.T) {
+	h := newTestHub(t)
+	n := h.newNode("harbour")
+	n.deploy("a")
+	backup := n.backUp()
+	for i := range 10 {
+		n.deploy(fmt.Sprint("before-", i))
+	}
+	n.report()
+
+	n.restore(backup)
+	for _, revision := range []string{"b", "c", "d"} {
+		n.deploy(revision)
+	}
+	n.expire()
+	h.pass(time.Hour)
+	n.report()
+	check.Equal(t, "the gaps", len(h.site("harbour").Gaps), 1)
 }
 
 func TestABacklogGoesInBoundedPiecesAfterTheStatus(t *testing.T) {
@@ -253,7 +271,10 @@ func TestAnOlderOrRepeatedFileChangesNothing(t *testing.T) {
 		check.Equal(t, "the revision", h.statuses()[0].Revision, "c")
 		check.Equal(t, "stale", h.site("harbour").Stale, true)
 	}
-	check.Lacks(t, fmt.Sprint(check.Must(check.Must(newFileReader(bytes.NewReader(newer)))(t).next())(t)), h.token)
+	first := check.Must(check.Must(newFileReader(bytes.NewReader(newer)))(t).next())(t)
+	text := string(check.Must(json.Marshal(first.Report))(t))
+	check.Contains(t, text, "enrolment")
+	check.Lacks(t, text, h.token, base64.StdEncoding.EncodeToString([]byte(h.token)))
 }
 
 func TestADamagedFileChangesNothing(t *testing.T) {

@@ -2,12 +2,12 @@ package hub
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	hubstore "github.com/reckon-cd/reckon/store/hub"
 	"github.com/reckon-cd/reckon/store/model"
@@ -15,7 +15,7 @@ import (
 
 // An exported file is fileMark and then frames, each after its length in four bytes. They hold the site's status and
 // all the history that it has, so no file depends on another, and one that is lost on the way does no harm.
-// Each report's Ticket is a checksum of the frame before it, so that frames cannot be dropped or swapped.
+// Each report has a checksum of the frame before it, so that frames cannot be dropped or swapped.
 // The last report is the only one that is not Behind.
 
 const fileMark = "reckon export 1\n"
@@ -44,65 +44,81 @@ func (s *FileSummary) count(report Report) {
 }
 
 // Export writes a site's status and history.
-func Export(ctx context.Context, out io.Writer, history History, id Identity) (summary FileSummary, err error) {
-	report, err := firstReportOfFile(ctx, history, id)
-	if err != nil {
-		return summary, err
-	}
-	status, err := history.Status(ctx)
-	if err != nil {
-		return summary, err
-	}
-	if _, err := io.WriteString(out, fileMark); err != nil {
-		return summary, err
-	}
-
-	var sent sentStatus
-	var cursor model.Cursor
-	for report.Behind {
-		report.Status, sent = sent.updateTo(status)
-		if report.File == nil && !report.Status.Partial {
-			batch, err := nextBatch(ctx, history, cursor)
-			if err != nil {
-				return summary, err
-			}
-			report.Batch, report.Behind, cursor = &batch, batch.More, batch.Through.Head()
-		}
-		frame, err := seal(report, id.Key)
-		if err != nil {
-			return summary, err
-		}
-		length := binary.BigEndian.AppendUint32(nil, uint32(len(frame))) //nolint:gosec // A frame is under a megabyte.
-		if _, err := out.Write(append(length, frame...)); err != nil {
-			return summary, err
-		}
-		summary.count(report)
-		report.Ticket, report.File, report.Enrolment = checksum(frame), nil, nil
-	}
-	return summary, nil
-}
-
-func firstReportOfFile(ctx context.Context, history History, id Identity) (Report, error) {
-	lineage, err := history.Lineage(ctx)
-	if err != nil {
-		return Report{}, err
+func Export(ctx context.Context, out io.Writer, history History, id Identity) (FileSummary, error) {
+	status, statusErr := history.Status(ctx)
+	lineage, lineageErr := history.Lineage(ctx)
+	open, openErr := listOpen(ctx, history)
+	if err := cmp.Or(lineageErr, statusErr, openErr); err != nil {
+		return FileSummary{}, err
 	}
 	if len(lineage) == 0 {
-		return Report{}, errors.New("nothing has been recorded yet; start 'reckon daemon' first")
+		return FileSummary{}, errors.New("nothing has been recorded yet; start 'reckon daemon' first")
 	}
-	open, err := listOpen(ctx, history)
-	return Report{
-		Site: id.Name, Enrolment: id.enrolment(), Head: lineage.Head(), SentAt: model.TimeOf(time.Now()), Behind: true,
-		File: &FileHeader{Lineage: lineage[max(len(lineage)-maxListed, 0):], Open: open},
-	}, err
+	if _, err := io.WriteString(out, fileMark); err != nil {
+		return FileSummary{}, err
+	}
+	file := &fileWriter{out: out, id: id, head: lineage.Head(), writtenAt: model.TimeOf(status.At)}
+
+	// The status goes first, and its first piece says who the site is.
+	report := Report{Enrolment: id.enrolment(), Lineage: lineage[max(len(lineage)-maxListed, 0):], Open: open}
+	var sent sentStatus
+	for more := true; more; report = (Report{}) {
+		report.Status, sent = sent.updateTo(status)
+		report.Behind, more = true, report.Status.Partial
+		if err := file.write(report); err != nil {
+			return file.summary, err
+		}
+	}
+
+	unchanged, _ := sent.updateTo(status)
+	err := file.writeHistory(ctx, history, unchanged)
+	return file.summary, err
+}
+
+// fileWriter writes the reports of a file.
+type fileWriter struct {
+	out       io.Writer
+	id        Identity
+	head      model.Cursor
+	writtenAt model.Time
+
+	previousChecksum string
+	summary          FileSummary
+}
+
+func (w *fileWriter) writeHistory(ctx context.Context, history History, status StatusUpdate) (err error) {
+	for batch := (model.Batch{More: true}); batch.More; {
+		if batch, err = nextBatch(ctx, history, batch.Through.Head()); err != nil {
+			return err
+		}
+		if err := w.write(Report{Status: status, Batch: &batch, Behind: batch.More}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *fileWriter) write(report Report) error {
+	report.Site, report.Head, report.SentAt = w.id.Name, w.head, w.writtenAt
+	report.PreviousChecksum = w.previousChecksum
+	frame, err := seal(report, w.id.Key)
+	if err != nil {
+		return err
+	}
+	w.previousChecksum = checksum(frame)
+	w.summary.count(report)
+
+	length := binary.BigEndian.AppendUint32(nil, uint32(len(frame))) //nolint:gosec // A frame is under a megabyte.
+	_, err = w.out.Write(append(length, frame...))
+	return err
 }
 
 // fileReader reads the reports of a file, and checks that they belong together.
 type fileReader struct {
 	in *bufio.Reader
-	// previous is the last report, and link the checksum of its frame. Both are zero at the start.
-	previous signedReport
-	link     string
+	// These are of the last report, and zero at the start.
+	previous         signedReport
+	previousChecksum string
 }
 
 func newFileReader(in io.Reader) (*fileReader, error) {
@@ -141,14 +157,15 @@ func (r *fileReader) next() (signedReport, error) {
 		return report, fmt.Errorf("%w; copy it again, or export another", err)
 	}
 
-	fits := report.Ticket == r.link && report.key.Equal(r.previous.key) && report.Site == r.previous.Site
-	if r.link == "" {
-		fits = report.File != nil && len(report.File.Lineage) > 0 && report.Head.Epoch != ""
+	sameSite := report.key.Equal(r.previous.key) && report.Site == r.previous.Site
+	fits := sameSite && report.PreviousChecksum == r.previousChecksum
+	if r.previousChecksum == "" {
+		fits = len(report.Lineage) > 0 && report.Head.Epoch != ""
 	}
 	if !fits || report.Due != nil {
 		return report, errTorn
 	}
-	r.previous, r.link = report, checksum(frame)
+	r.previous, r.previousChecksum = report, checksum(frame)
 	return report, nil
 }
 
@@ -171,7 +188,7 @@ func Import(ctx context.Context, db *hubstore.DB, in io.Reader) (summary FileSum
 		summary.Late = late
 		for {
 			if late {
-				err = fillIn(ctx, tx, site, report.Report)
+				err = addMissingRecords(ctx, tx, site, report.Report)
 			} else {
 				err = saveReport(ctx, tx, &site, report.Report)
 			}
@@ -192,29 +209,39 @@ func admitFile(ctx context.Context, tx hubstore.Tx, first signedReport) (site hu
 	if site, err = identify(ctx, tx, first); err != nil {
 		return site, false, err
 	}
-	lineage := first.File.Lineage
-	held, err := tx.CursorsOf(ctx, site, lineage)
-	if err != nil || isLate(site.Progress, held, lineage, first.SentAt) {
-		return site, true, err
+	progress := site.Progress
+	twoNodes := ranSideBySide(progress, first.Lineage, first.SentAt)
+	if twoNodes {
+		// This comes before the question of lateness, since a clone's records must not be added either.
+		if err := checkFork(site, Fork{TwoNodes: true}); err != nil {
+			return site, false, err
+		}
+	}
+	held, err := tx.CursorsOf(ctx, site, first.Lineage)
+	if err != nil {
+		return site, false, err
+	}
+	if isLate(progress, held, first.Lineage, first.SentAt) {
+		return site, true, nil
 	}
 
-	first.Fork = forkOf(lineage, site.Progress.Head, site.Progress.FormerHead)
-	if first.Fork != nil {
-		first.Fork.Open = first.File.Open
+	first.Fork = forkOf(first.Lineage, progress.Head, progress.FormerHead)
+	if twoNodes {
+		first.Fork.TwoNodes = true
 	}
 	err = acceptFork(ctx, tx, &site, first.Report)
 	return site, false, err
 }
 
-// fillIn takes from a late file only the records that the hub lacks, such as those that a restore has made the site
+// addMissingRecords takes from a late file only the records that the hub lacks, such as those that a restore has made the site
 // forget. The file cannot say that one is still open. If it is, the site's next report says so.
-func fillIn(ctx context.Context, tx hubstore.Tx, site hubstore.Site, report Report) error {
+func addMissingRecords(ctx context.Context, tx hubstore.Tx, site hubstore.Site, report Report) error {
 	if report.Batch == nil {
 		return nil
 	}
 	records := newRecords(*report.Batch, 0)
-	for _, record := range records {
-		abandon(record, report.SentAt)
+	for i := range records {
+		closeAsUnreported(&records[i], report.SentAt)
 	}
 	return tx.AddMissingRecords(ctx, site, records)
 }

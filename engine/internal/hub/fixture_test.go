@@ -172,6 +172,8 @@ func (h *testHub) newNode(name string) *testNode {
 
 func (n *testNode) clock() (time.Time, time.Duration) { return n.wall, n.steady }
 
+func (n *testNode) now() time.Time { return n.wall }
+
 func (n *testNode) pass(d time.Duration) {
 	n.wall = n.wall.Add(d)
 	n.steady += d
@@ -212,7 +214,7 @@ func (n *testNode) clone() *testNode {
 }
 
 func (n *testNode) history() History {
-	return NodeHistory{Reader: n.db.Reader, Settings: n.settings, Version: "test"}
+	return NodeHistory{Reader: n.db.Reader, Settings: n.settings, Version: "test", Now: n.now}
 }
 
 func (n *testNode) tryReport() error {
@@ -252,6 +254,13 @@ func (n *testNode) poll(app string) {
 	n.pass(time.Second)
 	check.OK(n, n.db.Repeat(model.Check{App: app, Level: model.Latest, Reconciled: true}))
 	check.OK(n, n.db.Flush())
+}
+
+// expire lets two days pass, and applies a retention of an hour.
+func (n *testNode) expire() {
+	n.pass(48 * time.Hour)
+	n.poll("shop")
+	check.OK(n, n.db.ApplyRetention(n.Context(), store.Retention{Detail: time.Hour, Keep: time.Hour, MaxSize: 1 << 30}))
 }
 
 func (n *testNode) beginSync(revision string) *model.Sync {

@@ -85,8 +85,8 @@ func FuzzReport(f *testing.F) {
 		}
 		if report.Batch != nil {
 			for _, record := range newRecords(*report.Batch, 0) {
-				abandon(record, report.SentAt)
-				check.Equal(t, "open after it is abandoned", record.Header().Open, false)
+				closeAsUnreported(&record, report.SentAt)
+				check.Equal(t, "open after it is closed", record.Header().Open, false)
 			}
 		}
 		encoded := string(check.Must(json.Marshal(report))(t))

@@ -1,6 +1,8 @@
 package hub
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,7 +42,7 @@ type handler struct {
 	metrics *metrics
 
 	heldBytes *semaphore.Weighted
-	turns     *turns
+	slots     *workerSlots
 	rate      rateLimit
 
 	troubleMu sync.Mutex
@@ -51,7 +53,7 @@ type handler struct {
 func NewHandler(db *hubstore.DB, version string, log *slog.Logger) http.Handler {
 	h := &handler{
 		db: db, log: log, metrics: newMetrics(db, version),
-		heldBytes: semaphore.NewWeighted(maxHeldBytes), turns: newTurns(),
+		heldBytes: semaphore.NewWeighted(maxHeldBytes), slots: newWorkerSlots(),
 		trouble: logonce.New(log, slog.LevelError, "reports cannot be stored"),
 	}
 	mux := http.NewServeMux()
@@ -80,30 +82,30 @@ func (h *handler) handleReport(w http.ResponseWriter, r *http.Request) {
 
 // takeReport returns the reply to a request, or the error that the site is told.
 func (h *handler) takeReport(r *http.Request) (reply Reply, status int, err error) {
-	size := r.ContentLength
-	switch {
-	case size > maxFrameSize:
+	if r.ContentLength > maxFrameSize {
 		return reply, http.StatusRequestEntityTooLarge, unacceptable(errTooLarge)
-	case size < 0:
+	}
+	// The upload comes before the wait for a slot, so that a slow link holds up no other site.
+	frame, err := io.ReadAll(io.LimitReader(r.Body, smallFrameSize))
+	if err == nil && len(frame) == smallFrameSize {
 		// A proxy may pass the body on without its length.
-		size = maxFrameSize
+		size := cmp.Or(max(r.ContentLength, 0), maxFrameSize)
+		if !h.heldBytes.TryAcquire(size) {
+			return reply, http.StatusServiceUnavailable, errBusy
+		}
+		defer h.heldBytes.Release(size)
+		frame, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(frame), r.Body), maxFrameSize+1))
 	}
-	if !h.heldBytes.TryAcquire(size) {
-		return reply, http.StatusServiceUnavailable, errBusy
-	}
-	defer h.heldBytes.Release(size)
 
-	// The upload comes before the turn, so that a slow link holds up no other site.
-	frame, err := io.ReadAll(io.LimitReader(r.Body, maxFrameSize+1))
 	switch {
 	case err != nil:
 		return reply, http.StatusBadRequest, errors.New("the report did not arrive whole")
 	case len(frame) > maxFrameSize:
 		return reply, http.StatusRequestEntityTooLarge, unacceptable(errTooLarge)
-	case !h.turns.take(r.Context()):
+	case !h.slots.take(r.Context()):
 		return reply, http.StatusServiceUnavailable, errBusy
 	}
-	defer h.turns.release()
+	defer h.slots.release()
 	return h.storeReport(r.Context(), frame)
 }
 
@@ -135,7 +137,7 @@ func (h *handler) storeReport(ctx context.Context, frame []byte) (reply Reply, s
 		// The cause may name the database's host and user, which are none of a site's business.
 		return reply, http.StatusServiceUnavailable, errDatabase
 	}
-	reply.Busy = h.turns.crowded()
+	reply.Busy = h.slots.crowded()
 	return reply, http.StatusOK, nil
 }
 

@@ -27,6 +27,7 @@ type NodeHistory struct {
 	*store.Reader
 	Settings api.Settings
 	Version  string
+	Now      func() time.Time
 }
 
 // Status returns the state of the node's applications.
@@ -40,8 +41,8 @@ func (h NodeHistory) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 
-	status := Status{Profile: model.SiteProfile{Labels: h.Settings.Site.Labels, Version: h.Version}}
-	now := time.Now()
+	now := h.Now()
+	status := Status{At: now, Profile: model.SiteProfile{Labels: h.Settings.Site.Labels, Version: h.Version}}
 	for _, s := range statuses {
 		polls := h.Settings.Schedules.Cluster
 		if own := schedules[s.Name]; own != "" {

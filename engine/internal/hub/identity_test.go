@@ -107,21 +107,40 @@ func TestACloneIsRefusedWhileTheOriginalReports(t *testing.T) {
 	clone.hubHasTheSame()
 }
 
-func TestClonesThatReportByFileAreNoticedWhenTheyTakeTurns(t *testing.T) {
+func TestAClonesFileIsRefusedWhicheverWasWrittenFirst(t *testing.T) {
+	for name, cloneExportsAfter := range map[string]time.Duration{"earlier": time.Minute, "later": 2 * time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			h := newTestHub(t)
+			original := h.newNode("harbour")
+			original.deploy("a")
+			clone := original.clone()
+			original.pass(time.Hour)
+			original.deploy("b")
+			h.mustImport(original.export())
+
+			clone.pass(cloneExportsAfter)
+			clone.deploy("cloned")
+			_, err := Import(t.Context(), h.db, bytes.NewReader(clone.export()))
+			check.Fails(t, err, "clone")
+			original.hubHasTheSame()
+		})
+	}
+}
+
+func TestACloneThatWasTakenForARestoreIsNoticedWhenTheOriginalIsBack(t *testing.T) {
 	h := newTestHub(t)
 	original := h.newNode("harbour")
 	original.deploy("a")
 	clone := original.clone()
 	original.deploy("b")
-	h.mustImport(original.export())
-	clone.deploy("c")
-	// Files are told apart by the millisecond in which they were written.
-	time.Sleep(2 * time.Millisecond)
-	h.mustImport(clone.export())
+	original.report()
+	h.pass(time.Hour)
+	clone.report()
+	check.Fails(t, original.tryReport(), "clone")
 
-	original.deploy("d")
-	_, err := Import(t.Context(), h.db, bytes.NewReader(original.export()))
-	check.Fails(t, err, "clone")
+	h.pass(time.Hour)
+	original.report()
+	check.Contains(t, h.site("harbour").Problem, "take turns")
 }
 
 func TestAReportThatIsPlayedAgainDoesNotMakeASiteFresh(t *testing.T) {

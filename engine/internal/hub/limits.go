@@ -12,8 +12,9 @@ import (
 // These bound a server's memory, however many sites call at once.
 const (
 	maxConnections = 1000
-	// maxHeldBytes bounds the frames that are being uploaded or are waiting for their turn.
-	maxHeldBytes = 32 << 20
+	// Each connection may hold a small frame. maxHeldBytes bounds the larger ones, from their upload on.
+	smallFrameSize = 8 << 10
+	maxHeldBytes   = 32 << 20
 	// maxWorking is how many reports are decoded and stored at once, and longestWait how long one waits for that.
 	maxWorking  = 6
 	longestWait = 20 * time.Second
@@ -21,27 +22,27 @@ const (
 	maxReportsAMinute = 600
 )
 
-// turns lets a few reports work at once, in the order in which they came.
-type turns struct {
+// workerSlots lets a few reports work at once, in the order in which they came.
+type workerSlots struct {
 	working *semaphore.Weighted
 	waiting atomic.Int32
 }
 
-func newTurns() *turns { return &turns{working: semaphore.NewWeighted(maxWorking)} }
+func newWorkerSlots() *workerSlots { return &workerSlots{working: semaphore.NewWeighted(maxWorking)} }
 
-// take waits for a turn, and reports whether it got one. If so, the caller must call release.
-func (t *turns) take(ctx context.Context) bool {
+// take waits for a slot, and reports whether it got one. If so, the caller must call release.
+func (s *workerSlots) take(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
-	t.waiting.Add(1)
-	defer t.waiting.Add(-1)
-	return t.working.Acquire(ctx, 1) == nil
+	s.waiting.Add(1)
+	defer s.waiting.Add(-1)
+	return s.working.Acquire(ctx, 1) == nil
 }
 
-func (t *turns) release() { t.working.Release(1) }
+func (s *workerSlots) release() { s.working.Release(1) }
 
 // crowded reports whether so many are waiting that backlogs should give way to other sites' status.
-func (t *turns) crowded() bool { return t.waiting.Load() > maxWorking }
+func (s *workerSlots) crowded() bool { return s.waiting.Load() > maxWorking }
 
 // rateLimit counts each key's reports. It forgets all counts once a minute, so it stays small.
 type rateLimit struct {

@@ -120,21 +120,20 @@ func offerResume(ctx context.Context, tx hubstore.Tx, site hubstore.Site) (Reply
 
 // acceptFork lets a site go on from an earlier state, if the report says that it does, or refuses that.
 func acceptFork(ctx context.Context, tx hubstore.Tx, site *hubstore.Site, report Report) error {
-	if err := checkFork(*site, report.Fork); err != nil || report.Fork == nil {
+	if report.Fork == nil {
+		return nil
+	}
+	if err := checkFork(*site, *report.Fork); err != nil {
 		return err
 	}
-	if report.Fork.Open != nil {
-		if err := abandonForgotten(ctx, tx, *site, report.Fork.Open); err != nil {
-			return err
-		}
-	}
-	site.Progress = afterFork(site.Progress, report.Head)
+	site.Progress.Generation++
+	site.Progress.FormerHead = site.Progress.Head
 	return tx.SetProblem(ctx, site.Name, problemAfterFork(*report.Fork))
 }
 
-// abandonForgotten ends the records that are open in the hub, and are not among those open at the site.
+// closeForgotten ends the records that are open in the hub, and are not among those open at the site.
 // If the site has only ended one, its next batch puts the true end in place.
-func abandonForgotten(ctx context.Context, tx hubstore.Tx, site hubstore.Site, stillOpen []model.RecordKey) error {
+func closeForgotten(ctx context.Context, tx hubstore.Tx, site hubstore.Site, stillOpen []model.RecordKey) error {
 	open, err := tx.OpenRecordKeys(ctx, site)
 	if err != nil {
 		return err
@@ -147,7 +146,7 @@ func abandonForgotten(ctx context.Context, tx hubstore.Tx, site hubstore.Site, s
 		if err != nil {
 			return err
 		}
-		abandon(record, site.Progress.SentAt)
+		closeAsUnreported(&record, site.Progress.SentAt)
 		if err := tx.SaveRecords(ctx, site, []model.Record{record}); err != nil {
 			return err
 		}
@@ -160,8 +159,13 @@ func saveReport(ctx context.Context, tx hubstore.Tx, site *hubstore.Site, report
 	if err := saveStatus(ctx, tx, site, report.Status); err != nil {
 		return err
 	}
+	if report.Open != nil {
+		if err := closeForgotten(ctx, tx, *site, report.Open); err != nil {
+			return err
+		}
+	}
 	if report.Batch != nil {
-		if err := saveBatch(ctx, tx, site, *report.Batch); err != nil {
+		if err := saveBatch(ctx, tx, *site, *report.Batch); err != nil {
 			return err
 		}
 	}
@@ -196,8 +200,17 @@ func saveStatus(ctx context.Context, tx hubstore.Tx, site *hubstore.Site, status
 			return err
 		}
 	}
-	if err := tx.RemoveApplications(ctx, *site, status.Removed); err != nil || len(status.Changed) == 0 {
+	if status.Replace && status.Partial {
+		// A failing application may be among those that have yet to come.
+		if err := tx.MarkStale(ctx, *site); err != nil {
+			return err
+		}
+	}
+	if err := tx.RemoveApplications(ctx, *site, status.Removed); err != nil {
 		return err
+	}
+	if len(status.Changed) == 0 {
+		return nil
 	}
 
 	total, err := tx.SaveApplications(ctx, *site, status.Changed)
@@ -208,20 +221,19 @@ func saveStatus(ctx context.Context, tx hubstore.Tx, site *hubstore.Site, status
 	return err
 }
 
-func saveBatch(ctx context.Context, tx hubstore.Tx, site *hubstore.Site, batch model.Batch) error {
-	cursors, err := tx.CursorsOf(ctx, *site, batch.Through)
+func saveBatch(ctx context.Context, tx hubstore.Tx, site hubstore.Site, batch model.Batch) error {
+	cursors, err := tx.CursorsOf(ctx, site, batch.Through)
 	if err != nil {
 		return err
 	}
 	held := batch.Through.Shared(cursors).Position
-	if err := tx.SaveRecords(ctx, *site, newRecords(batch, held)); err != nil {
+	if err := tx.SaveRecords(ctx, site, newRecords(batch, held)); err != nil {
 		return err
 	}
-	if batch.Loss != nil && batch.Loss.Position > max(held, site.Progress.Reached) {
-		if err := tx.AddGap(ctx, *site, site.Progress.CaughtUpAt, *batch.Loss); err != nil {
+	if batch.Loss != nil && batch.Loss.Position > held {
+		if err := tx.AddGap(ctx, site, site.Progress.CaughtUpAt, *batch.Loss); err != nil {
 			return err
 		}
 	}
-	site.Progress.Reached = max(site.Progress.Reached, batch.Through.Head().Position)
-	return tx.AdvanceCursors(ctx, *site, batch.Through)
+	return tx.AdvanceCursors(ctx, site, batch.Through)
 }

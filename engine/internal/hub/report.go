@@ -5,6 +5,7 @@
 //
 // A site keeps no note of what it has sent. The hub's database says where to go on, so neither a lost reply nor a
 // restore of either side can make the two disagree. A reply says nothing else that a site acts on.
+// "From a site to the hub" in docs/design.md goes through one exchange, and explains the words.
 package hub
 
 import (
@@ -47,29 +48,27 @@ type Report struct {
 	// Due holds the seconds to each of the site's next reports.
 	Due  []int32 `json:"due,omitempty"`
 	Fork *Fork   `json:"fork,omitempty"`
+	// Open lists all records that the site has not ended, so that the hub can end those that a restore or the site's
+	// retention has taken away. It is nil if neither has happened, or if there are too many to list.
+	Open []model.RecordKey `json:"open,omitzero"`
 
 	Status StatusUpdate `json:"status,omitzero"`
 	Batch  *model.Batch `json:"batch,omitempty"`
 	// Behind is set if the site has more history to send.
 	Behind bool `json:"behind,omitempty"`
 
-	// File is set in the first report of a file.
-	File *FileHeader `json:"file,omitempty"`
+	// Lineage is set in the first report of a file. With it the hub works out what a site with a link would ask.
+	Lineage model.Lineage `json:"lineage,omitempty"`
+	// PreviousChecksum is set in the other reports of a file. It is that of the frame before.
+	PreviousChecksum string `json:"previousChecksum,omitempty"`
 }
 
 // Fork says that a site's history does not go on from its last report.
 // The site has been restored from a backup, or is a copy of another node.
 type Fork struct {
-	// Returned is set if the history goes on from a line that the hub has left once before.
-	Returned bool `json:"returned,omitempty"`
-	// Open lists all records that the site has not ended. It is nil if there are too many to list.
-	Open []model.RecordKey `json:"open"`
-}
-
-// FileHeader lets a hub work out what a site with a link would have found out by asking.
-type FileHeader struct {
-	Lineage model.Lineage     `json:"lineage"`
-	Open    []model.RecordKey `json:"open"`
+	// TwoNodes is set if a restore cannot explain it: the two histories were being written at the same time,
+	// or the site is back at one that the hub had seen it leave.
+	TwoNodes bool `json:"twoNodes,omitempty"`
 }
 
 // StatusUpdate says what has changed in a site's status since its last report.

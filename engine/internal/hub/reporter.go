@@ -46,7 +46,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		trouble.Report(ctx, errors.Join(err, r.noteTrouble(err)))
+		trouble.Report(ctx, errors.Join(err, r.saveLastError(err)))
 
 		now := time.Now()
 		pause := r.Settings.Hub.Schedule.AfterRuns(now, 1).Sub(now)
@@ -77,9 +77,12 @@ func (r *Reporter) report(ctx context.Context) (complete bool, err error) {
 	var tokenErr error
 	id.Token, tokenErr = ReadToken(r.Settings.Hub.TokenFile)
 
-	if complete, err = r.sender.Send(ctx, id); err != nil {
-		// The next attempt reads hub.caFile again.
+	complete, err = r.sender.Send(ctx, id)
+	if errors.Is(err, errUntrusted) {
+		// The next attempt reads hub.caFile again. Otherwise the client stays, with its TLS session and any pause.
 		r.client = nil
+	}
+	if err != nil {
 		return false, errors.Join(tokenErr, err)
 	}
 	return complete, nil
@@ -95,7 +98,7 @@ func (r *Reporter) open(ctx context.Context) (err error) {
 		if r.client, err = NewClient(r.Settings.Hub); err != nil {
 			return err
 		}
-		history := NodeHistory{Reader: r.db, Settings: r.Settings, Version: r.Version}
+		history := NodeHistory{Reader: r.db, Settings: r.Settings, Version: r.Version, Now: time.Now}
 		r.sender = &Sender{History: history, Hub: r.client, Schedule: r.Settings.Hub.Schedule, Pause: piecePause}
 	}
 	return nil
@@ -108,24 +111,24 @@ func (r *Reporter) close() {
 	}
 }
 
-// noteTrouble keeps the error of the last report in a file, for 'reckon doctor'. It writes only when that changes.
-func (r *Reporter) noteTrouble(trouble error) error {
+// saveLastError keeps the error of the last report in a file, for 'reckon doctor'. It writes only when that changes.
+func (r *Reporter) saveLastError(trouble error) error {
 	text := ""
 	if trouble != nil {
 		text = trouble.Error()
 	}
-	if before, err := LastTrouble(r.Dir); err == nil && before == text {
+	if before, err := LastError(r.Dir); err == nil && before == text {
 		return nil
 	}
-	return durable.WriteFile(r.Dir.HubTrouble(), []byte(text), 0o600)
+	return durable.WriteFile(r.Dir.HubError(), []byte(text), 0o600)
 }
 
 // ErrNoReport means that no daemon has tried to report yet.
 var ErrNoReport = errors.New("no report has been sent yet")
 
-// LastTrouble returns why the daemon's last report failed, or "" if it did not.
-func LastTrouble(dir statedir.Dir) (string, error) {
-	text, err := os.ReadFile(dir.HubTrouble())
+// LastError returns why the daemon's last report failed, or "" if it did not.
+func LastError(dir statedir.Dir) (string, error) {
+	text, err := os.ReadFile(dir.HubError())
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", ErrNoReport
 	}

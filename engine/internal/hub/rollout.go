@@ -62,14 +62,14 @@ type Rollout struct {
 	App      string `json:"app"`
 	Revision string `json:"revision"`
 	// Sites counts those selected, Ready those that run the revision and are Healthy, and Needed how many must.
-	Sites   int       `json:"sites"`
-	Ready   int       `json:"ready"`
-	Needed  int       `json:"needed"`
-	Waiting []Laggard `json:"waiting"`
+	Sites   int           `json:"sites"`
+	Ready   int           `json:"ready"`
+	Needed  int           `json:"needed"`
+	Waiting []PendingSite `json:"waiting"`
 }
 
-// Laggard is a site that does not count yet.
-type Laggard struct {
+// PendingSite is a site that does not count yet.
+type PendingSite struct {
 	Site string `json:"site"`
 	Why  string `json:"why"`
 }
@@ -84,10 +84,10 @@ func JudgeRollout(app, revision string, sites []string, statuses []model.SiteSta
 	for i := range statuses {
 		bySite[statuses[i].Site] = &statuses[i]
 	}
-	r := Rollout{App: app, Revision: revision, Sites: len(sites), Needed: minimum.of(len(sites)), Waiting: []Laggard{}}
+	r := Rollout{App: app, Revision: revision, Sites: len(sites), Needed: minimum.of(len(sites)), Waiting: []PendingSite{}}
 	for _, site := range sites {
 		if why := whyNotReady(bySite[site], revision); why != "" {
-			r.Waiting = append(r.Waiting, Laggard{Site: site, Why: why})
+			r.Waiting = append(r.Waiting, PendingSite{Site: site, Why: why})
 		}
 	}
 	r.Ready = r.Sites - len(r.Waiting)

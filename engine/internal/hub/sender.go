@@ -13,7 +13,7 @@ import (
 // maxResumes bounds how often one round follows a hub that keeps asking it to begin elsewhere.
 const maxResumes = 3
 
-var errRestless = errors.New("the hub keeps asking to begin again; see whether a copy of this node reports too")
+var errTooManyResumes = errors.New("the hub keeps asking to begin again; see whether a copy of this node reports too")
 
 // Poster delivers a sealed report. A Client is one.
 type Poster interface {
@@ -69,7 +69,7 @@ func (s *Sender) send(ctx context.Context, id Identity) (bool, error) {
 		if reply.Resume != nil || report.Ticket == "" {
 			resumes++
 			if resumes > maxResumes || reply.Resume == nil {
-				return false, errRestless
+				return false, errTooManyResumes
 			}
 			if err := s.resume(ctx, *reply.Resume); err != nil {
 				return false, err
@@ -110,10 +110,9 @@ func (s *Sender) compose(ctx context.Context, id Identity, statusOnly bool) (Rep
 		return Report{}, sentStatus{}, err
 	}
 
-	now := time.Now()
 	report := Report{
 		Site: id.Name, Ticket: s.ticket, Fork: s.fork,
-		Head: lineage.Head(), SentAt: model.TimeOf(now), Due: nextReports(s.Schedule, now),
+		Head: lineage.Head(), SentAt: model.TimeOf(status.At), Due: nextReports(s.Schedule, status.At),
 	}
 	var sent sentStatus
 	report.Status, sent = s.status.updateTo(status)
@@ -125,7 +124,10 @@ func (s *Sender) compose(ctx context.Context, id Identity, statusOnly bool) (Rep
 	default:
 		report.Batch, report.Behind = &batch, batch.More
 	}
-	return report, sent, nil
+	if s.fork != nil || report.Batch != nil && batch.Loss != nil {
+		report.Open, err = listOpen(ctx, s.History)
+	}
+	return report, sent, err
 }
 
 // resume makes the sender go on from what the hub has.
@@ -145,10 +147,7 @@ func (s *Sender) resume(ctx context.Context, hub Resume) error {
 		s.status = sentStatus{}
 	}
 	s.fork = forkOf(lineage, hub.Head, hub.FormerHead)
-	if s.fork != nil {
-		s.fork.Open, err = listOpen(ctx, s.History)
-	}
-	return err
+	return nil
 }
 
 // nextReports returns the seconds from now to each of a schedule's next runs.

@@ -68,7 +68,8 @@ func (s *Server) Run(ctx context.Context) error {
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	tasks.Go(func() { s.repeat(ctx, retentionInterval, "retention", func() error { return db.ApplyRetention(ctx) }) })
+	applyRetention := func() error { return db.ApplyRetention(ctx) }
+	tasks.Go(func() { s.repeat(ctx, retentionInterval, "old records could not be deleted", applyRetention) })
 	if s.CertFile != "" {
 		tasks.Go(func() { s.repeat(ctx, certificateReload, "the last certificate stays in use", s.loadCertificate) })
 	}

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Status is a site's state now.
+// Status is a site's state at one moment of its own clock.
 type Status struct {
+	At      time.Time
 	Profile model.SiteProfile
 	Apps    []model.AppSummary
 }
@@ -87,7 +89,7 @@ func (s sentStatus) updateTo(status Status) (StatusUpdate, sentStatus) {
 }
 
 // oldestTimes returns times by which every application that is keeping up had been observed and reconciled.
-// The view judged_applications applies them to the same applications.
+// The view applications_with_staleness applies them to the same applications.
 func oldestTimes(apps []model.AppSummary) (observed, reconciled model.Time) {
 	older := func(oldest, t model.Time) model.Time {
 		if oldest == 0 || t != 0 && t < oldest {

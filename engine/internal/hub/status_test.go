@@ -53,13 +53,12 @@ func TestASilentSiteGoesStale(t *testing.T) {
 func TestAnApplicationThatIsNoLongerComparedIsStaleAtASiteThatReports(t *testing.T) {
 	h := newTestHub(t)
 	n := h.newNode("harbour")
-	n.wall = n.wall.Add(-time.Hour)
 	n.deploy("a")
+	n.pass(time.Hour)
 	n.report()
 	check.Equal(t, "the site is stale", h.site("harbour").Stale, false)
 	check.Equal(t, "the application is stale", h.statuses()[0].Stale, true)
 
-	n.pass(time.Hour)
 	n.poll("shop")
 	n.report()
 	check.Equal(t, "the application is stale", h.statuses()[0].Stale, false)
@@ -89,6 +88,9 @@ func TestTheHubShowsTheNodesStatusThoughAQuietReportNamesNoApplication(t *testin
 func TestAStatusThatIsTooLargeGoesInPiecesAndCountsOnceItIsWhole(t *testing.T) {
 	h := newTestHub(t)
 	n := h.newNode("harbour")
+	n.report()
+	h.frames = nil
+	n.restart()
 	var names []string
 	for i := range 12 {
 		names = append(names, fmt.Sprint("app-", i))

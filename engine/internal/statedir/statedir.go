@@ -35,8 +35,8 @@ func (d Dir) Key() string { return d.Private("key") }
 // SiteKey is the path of the key with which the node signs its reports to a hub.
 func (d Dir) SiteKey() string { return d.Private("site.key") }
 
-// HubTrouble is the path of the file that says why the last report to the hub failed.
-func (d Dir) HubTrouble() string { return d.Private("hub-trouble") }
+// HubError is the path of the file that says why the last report to the hub failed.
+func (d Dir) HubError() string { return d.Private("hub-error") }
 
 // Logs is the folder of the logs of failed containers.
 func (d Dir) Logs() string { return d.Private("logs") }
