@@ -2,7 +2,7 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: bench build demo dist test test-install race torture fuzz lint check clean
+.PHONY: bench build demo demo-pages dist test test-install race torture fuzz lint check clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/reckon ./cmd/reckon
@@ -13,6 +13,9 @@ dist:
 demo: build
 	rm -rf .demo
 	go run ./test/demo bin/reckon .demo
+
+demo-pages: build
+	go run ./test/story/demo $(CURDIR)/bin/reckon
 
 BENCH ?= 50 500 pods history soak images
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type (
 	FileSummary = hub.FileSummary
 	Minimum     = hub.Minimum
 	Rollout     = hub.Rollout
+	PendingSite = hub.PendingSite
 )
 
 // MaxMissedReports is the most reports that a hub can let a site miss.
@@ -86,11 +88,27 @@ func CreateToken(ctx context.Context, db *hubstore.DB, use model.TokenUse, note 
 	return hub.CreateToken(ctx, db, use, note)
 }
 
+// MayReadHub reports whether a token lets its bearer read a hub's pages.
+func MayReadHub(ctx context.Context, db *hubstore.DB, token string) (bool, error) {
+	return hub.MayRead(ctx, db, token)
+}
+
+// SiteName returns the node's name, which is the host's unless the settings can be read and give another.
+func SiteName(configDir string) string {
+	// Whoever may only read the history has no access to the settings.
+	settings, _ := config.LoadSettings(configDir)
+	hostname, _ := os.Hostname()
+	return cmp.Or(settings.Site.Name, hostname)
+}
+
 // TokenID returns the id of a token, or an id as it is.
 func TokenID(tokenOrID string) string { return hub.TokenID(tokenOrID) }
 
 // RunsRevision reports whether a site's cluster was last known to match a revision.
 func RunsRevision(app model.AppSummary, revision string) bool { return hub.Runs(app, revision) }
+
+// CheckRevision refuses a text that no site can report as its revision.
+func CheckRevision(text string) error { return hub.CheckRevision(text) }
 
 // ParseMinimum reads a share of the sites such as 90%, or a number of them.
 func ParseMinimum(text string) (Minimum, error) { return hub.ParseMinimum(text) }

@@ -76,9 +76,18 @@ func compareEvents(a, b orderedEvent) int {
 }
 
 // Blame returns the last events of an object's life, under any application, oldest first.
-func (r *Reader) Blame(ctx context.Context, k model.ResourceKey, limit int) ([]model.Event, error) {
+// It leaves out what happened after a time, unless that is zero.
+func (r *Reader) Blame(ctx context.Context, k model.ResourceKey, at model.Time, limit int) ([]model.Event, error) {
 	return read(ctx, r, "the life of "+k.String(), func(s *session) ([]model.Event, error) {
-		all, err := s.objectEvents(k, limit)
+		q := blameQuery{session: s, at: endOfTime, seq: newest, limit: limit}
+		if at != 0 {
+			p, err := s.past(at)
+			if err != nil {
+				return nil, err
+			}
+			q.at, q.seq = at, p.seq
+		}
+		all, err := q.objectEvents(k)
 		if err != nil {
 			return nil, err
 		}
@@ -95,14 +104,22 @@ func (r *Reader) Blame(ctx context.Context, k model.ResourceKey, limit int) ([]m
 	})
 }
 
+// blameQuery asks for the last events up to a time, and the sequence number that had been reached by then.
+type blameQuery struct {
+	*session
+	at    model.Time
+	seq   int64
+	limit int
+}
+
 // objectEvents returns the last events of each type under each application that has had an object, in no order.
-func (s *session) objectEvents(k model.ResourceKey, limit int) ([]orderedEvent, error) {
+func (q blameQuery) objectEvents(k model.ResourceKey) ([]orderedEvent, error) {
 	type resource struct {
 		id  int64
 		app string
 	}
 	// An object with no namespace may have been given one by an edit, while the cluster was unreachable.
-	resources, err := collect(s, `
+	resources, err := collect(q.session, `
 		SELECT r.id, a.name FROM resources r JOIN apps a ON a.id = r.app
 		WHERE (r.name, r.kind, r.api_group) = (?, ?, ?) AND ? IN (r.namespace, '')`,
 		args{k.Name, k.Kind, k.Group, k.Namespace},
@@ -111,11 +128,11 @@ func (s *session) objectEvents(k model.ResourceKey, limit int) ([]orderedEvent, 
 		return nil, err
 	}
 
-	sources := []func(int64, int) ([]orderedEvent, error){s.editEvents, s.driftEvents, s.healthEvents, s.stepEvents}
+	sources := []func(int64) ([]orderedEvent, error){q.editEvents, q.driftEvents, q.healthEvents, q.stepEvents}
 	var all []orderedEvent
 	for _, r := range resources {
 		for _, source := range sources {
-			events, err := source(r.id, limit)
+			events, err := source(r.id)
 			if err != nil {
 				return nil, err
 			}
@@ -139,15 +156,15 @@ func decodedText[T ~string](list []T, dest *string) sql.Scanner {
 	return decoded(texts, dest)
 }
 
-func (s *session) editEvents(resource int64, limit int) ([]orderedEvent, error) {
-	return collect(s, `
+func (q blameQuery) editEvents(resource int64) ([]orderedEvent, error) {
+	return collect(q.session, `
 		SELECT e.since, e.position, e.at,
 			CASE WHEN e.kind = ? THEN 'secret' WHEN e.revision IS NULL THEN 'spec' ELSE 'commit' END,
 			e.kind, coalesce(v.sha, ''), coalesce(v.author, ''), coalesce(v.subject, '')
 		FROM edits e LEFT JOIN revisions v ON v.id = e.revision
-		WHERE e.resource = ?
+		WHERE e.resource = ? AND e.since <= ?
 		ORDER BY e.since DESC, e.position DESC LIMIT ?`,
-		args{code(model.EditKinds, model.Rotated), resource, sqlLimit(limit)},
+		args{code(model.EditKinds, model.Rotated), resource, q.seq, sqlLimit(q.limit)},
 		func(e *orderedEvent) []any {
 			return []any{
 				&e.seq, &e.within, &e.At, &e.Type,
@@ -156,14 +173,14 @@ func (s *session) editEvents(resource int64, limit int) ([]orderedEvent, error) 
 		})
 }
 
-func (s *session) stepEvents(resource int64, limit int) ([]orderedEvent, error) {
-	return collect(s, `
-		SELECT o.after, o.id, o.id, o.started_at, iif(s.action = ?, 'prune', 'sync'), s.action,
+func (q blameQuery) stepEvents(resource int64) ([]orderedEvent, error) {
+	return collect(q.session, `
+		SELECT o.after, o.id, o.id, o.started_at, iif(s.action = ?1, 'prune', 'sync'), s.action,
 			o.cause, s.result, coalesce(s.message, ''), coalesce(v.sha, '')
 		FROM steps s JOIN operations o ON o.id = s.operation LEFT JOIN revisions v ON v.id = o.revision
-		WHERE s.resource = ?
-		ORDER BY s.operation DESC LIMIT ?`,
-		args{code(model.Actions, model.Prune), resource, sqlLimit(limit)},
+		WHERE s.resource = ?2 AND (o.after < ?3 OR o.after = ?3 AND o.started_at <= ?4)
+		ORDER BY s.operation DESC LIMIT ?5`,
+		args{code(model.Actions, model.Prune), resource, q.seq, q.at, sqlLimit(q.limit)},
 		func(e *orderedEvent) []any {
 			return []any{
 				&e.seq, &e.within, &e.SyncID, &e.At, &e.Type, decodedText(model.Actions, &e.Action),
@@ -172,8 +189,9 @@ func (s *session) stepEvents(resource int64, limit int) ([]orderedEvent, error) 
 		})
 }
 
-func (s *session) driftEvents(resource int64, limit int) ([]orderedEvent, error) {
-	drifts, err := s.drifts(where{clauses: []string{`d.resource = ?`}, values: args{resource}}, limit)
+func (q blameQuery) driftEvents(resource int64) ([]orderedEvent, error) {
+	upToMoment := where{clauses: []string{`d.resource = ?`, `d.since <= ?`}, values: args{resource, q.seq}}
+	drifts, err := q.drifts(upToMoment, q.limit)
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +202,7 @@ func (s *session) driftEvents(resource int64, limit int) ([]orderedEvent, error)
 			Type:    model.DriftEvent,
 			Action:  string(d.Type),
 			Manager: d.Manager,
-			Result:  string(d.Resolution),
+			Result:  string(d.AsOf(q.at).Resolution),
 			Fields:  d.Fields,
 		}}
 	}
@@ -192,19 +210,19 @@ func (s *session) driftEvents(resource int64, limit int) ([]orderedEvent, error)
 }
 
 // healthEvents lists the states of a resource whose health differs from that of the state before.
-func (s *session) healthEvents(resource int64, limit int) ([]orderedEvent, error) {
+func (q blameQuery) healthEvents(resource int64) ([]orderedEvent, error) {
 	var events []orderedEvent
 	var stored detail
 	e := orderedEvent{Event: model.Event{Type: model.HealthEvent}}
-	err := s.each(`
+	err := q.each(`
 		SELECT s.since, r.started_at, s.health, iif(s.difference = 0, s.detail, NULL)
 		FROM states s JOIN runs r ON r.id = s.since
-		WHERE s.resource = ?1 AND s.sync IS NOT NULL AND s.health IS NOT (
+		WHERE s.resource = ?1 AND s.since <= ?3 AND s.sync IS NOT NULL AND s.health IS NOT (
 			SELECT iif(sync IS NULL, NULL, health) FROM states
 			WHERE resource = ?1 AND since < s.since
 			ORDER BY since DESC LIMIT 1)
 		ORDER BY s.since DESC LIMIT ?2`,
-		args{resource, sqlLimit(limit)},
+		args{resource, sqlLimit(q.limit), q.seq},
 		[]any{&e.seq, &e.At, decodedText(model.Healths, &e.Action), &stored},
 		func() error {
 			e.Message = stored.Message

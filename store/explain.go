@@ -12,11 +12,14 @@ import (
 // The logs of its causes, and the advice, are not in the database.
 func (r *Reader) Explain(ctx context.Context, name string, at model.Time) (model.Explanation, error) {
 	return read(ctx, r, "the history of "+name, func(s *session) (e model.Explanation, err error) {
-		q := &explainQuery{session: s, app: storedApp{name: name}, seq: newest, at: endOfTime}
-		if q.app.id, err = s.appID(name); err != nil {
+		q, err := s.newExplainQuery(at)
+		if err != nil {
 			return e, err
 		}
-		status, err := q.status(at)
+		if err := q.chooseApp(name); err != nil {
+			return e, err
+		}
+		status, err := q.status()
 		if err != nil {
 			return e, err
 		}
@@ -35,25 +38,59 @@ func (r *Reader) Explain(ctx context.Context, name string, at model.Time) (model
 	})
 }
 
+// StateSince returns Explanation.Since for each of some statuses, which are those of a time or, with zero, the last.
+func (r *Reader) StateSince(ctx context.Context, statuses []model.Status, at model.Time) ([]model.Time, error) {
+	return read(ctx, r, "when the states began", func(s *session) ([]model.Time, error) {
+		q, err := s.newExplainQuery(at)
+		if err != nil {
+			return nil, err
+		}
+		times := make([]model.Time, len(statuses))
+		for i, status := range statuses {
+			if err := q.chooseApp(status.Name); err != nil {
+				return nil, err
+			}
+			if times[i], err = q.since(status.Outcome); err != nil {
+				return nil, err
+			}
+		}
+		return times, nil
+	})
+}
+
 // explainQuery is one application at one moment.
 type explainQuery struct {
 	*session
 	app storedApp
 	seq int64
 	at  model.Time
+	// past is nil if the moment is the last that was recorded.
+	past *past
 }
 
-func (q *explainQuery) status(at model.Time) (model.Status, error) {
+func (s *session) newExplainQuery(at model.Time) (*explainQuery, error) {
 	if at == 0 {
-		status, _, err := q.statusAt(q.app, newest)
-		return status, err
+		return &explainQuery{session: s, seq: newest, at: endOfTime}, nil
 	}
-	p, err := q.past(at)
+	p, err := s.past(at)
 	if err != nil {
-		return model.Status{}, err
+		return nil, err
 	}
-	q.seq, q.at = p.seq, at
-	status, _, err := p.status(q.app)
+	return &explainQuery{session: s, seq: p.seq, at: at, past: p}, nil
+}
+
+func (q *explainQuery) chooseApp(name string) (err error) {
+	q.app.name = name
+	q.app.id, err = q.appID(name)
+	return err
+}
+
+func (q *explainQuery) status() (status model.Status, err error) {
+	if q.past == nil {
+		status, _, err = q.statusAt(q.app, newest)
+	} else {
+		status, _, err = q.past.status(q.app)
+	}
 	return status, err
 }
 
@@ -157,14 +194,33 @@ func (q *explainQuery) addLastChange(e *model.Explanation) error {
 	return err
 }
 
+// SyncCommits returns LastChange.Commits for each of some syncs.
+func (r *Reader) SyncCommits(ctx context.Context, syncs []model.Sync) ([][]model.Commit, error) {
+	return read(ctx, r, "the commits of syncs", func(s *session) (commits [][]model.Commit, err error) {
+		commits = make([][]model.Commit, len(syncs))
+		for i, sync := range syncs {
+			var after int64
+			// Retention may have deleted the sync since it was listed.
+			err := s.scan(`SELECT coalesce(max(after), 0) FROM operations WHERE id = ?`, args{sync.ID}, &after)
+			if err != nil {
+				return nil, err
+			}
+			if commits[i], err = s.commitsOf(sync, after); err != nil {
+				return nil, err
+			}
+		}
+		return commits, nil
+	})
+}
+
 // commitsOf returns the commits that edited a sync's objects since each was last written.
 // One poll may bring many commits, of which the newest need have nothing to do with the application.
-func (q *explainQuery) commitsOf(sync model.Sync, after int64) (commits []model.Commit, err error) {
+func (s *session) commitsOf(sync model.Sync, after int64) (commits []model.Commit, err error) {
 	const most = 5
 	columns := func(c *model.Commit) []any { return []any{&c.SHA, &c.Author, &c.Subject} }
 	done := code(model.Results, model.Done)
 	if sync.Trigger == model.Auto || sync.Trigger == model.Manual {
-		commits, err = collect(q.session, `
+		commits, err = collect(s, `
 			SELECT v.sha, v.author, v.subject
 			FROM steps s JOIN edits e ON e.resource = s.resource JOIN revisions v ON v.id = e.revision
 			WHERE s.operation = ?1 AND s.result = ?3 AND e.since <= ?2 AND e.since > coalesce((
@@ -178,7 +234,7 @@ func (q *explainQuery) commitsOf(sync model.Sync, after int64) (commits []model.
 	if err != nil || len(commits) > 0 {
 		return commits, err
 	}
-	return collect(q.session, `
+	return collect(s, `
 		SELECT v.sha, v.author, v.subject FROM operations o JOIN revisions v ON v.id = o.revision WHERE o.id = ?`,
 		args{sync.ID}, columns)
 }

@@ -154,13 +154,15 @@ func (s *session) record(entry feedEntry) (record model.Record, found bool, err 
 	return record, record.Header().Kind != "", err
 }
 
-// outcomeChange describes the start of a run. It returns nil if the run before had the same outcome and images.
+// outcomeChange describes the start of a run. It returns nil if the run only goes on with the outcome and the images
+// of the one before.
 func (s *session) outcomeChange(id int64) (*model.OutcomeChange, error) {
-	var app int64
+	var app, firstOfEpoch int64
 	var newImages bool
 	err := s.scan(`
-		SELECT app, EXISTS (SELECT 1 FROM images WHERE app = runs.app AND since = ?1) FROM runs WHERE id = ?1`,
-		args{id}, &app, &newImages)
+		SELECT app, EXISTS (SELECT 1 FROM images WHERE app = runs.app AND since = ?1),
+			coalesce((SELECT first FROM epochs WHERE first <= ?1 ORDER BY id DESC LIMIT 1), 0)
+		FROM runs WHERE id = ?1`, args{id}, &app, &newImages, &firstOfEpoch)
 	if err != nil {
 		return nil, err
 	}
@@ -168,11 +170,18 @@ func (s *session) outcomeChange(id int64) (*model.OutcomeChange, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(runs) == 2 && runs[0].sameOutcome(&runs[1]) && !runs[1].final && !newImages {
-		return nil, nil
-	}
 
 	change := &model.OutcomeChange{ID: id, App: runs[0].app, At: runs[0].startedAt}
+	switch {
+	case len(runs) == 1:
+		// It is the application's first, or retention has deleted the others.
+	case runs[1].final || runs[1].id < firstOfEpoch:
+		change.PreviousUntil = runs[1].observedAt
+	case runs[0].sameOutcome(&runs[1]) && !newImages:
+		return nil, nil
+	default:
+		change.PreviousUntil = change.At
+	}
 	if change.Outcome, err = runs[0].decodeOutcome(); err != nil {
 		return nil, err
 	}
@@ -195,7 +204,8 @@ func (s *session) lossBetween(after, through int64) (*model.Loss, error) {
 		SELECT deleted_through, coalesce(
 			(SELECT started_at FROM runs WHERE id > deleted_through >> 20 ORDER BY id LIMIT 1),
 			(SELECT max(observed_at) FROM heads), 0)
-		FROM node WHERE deleted_through > ? AND deleted_through <= ?`, args{after, through}, &loss.Position, &loss.Until)
+		FROM node WHERE deleted_through > ? AND deleted_through <= ?`,
+		args{after, through}, &loss.Position, &loss.Until)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil
 	}

@@ -45,7 +45,7 @@ func (f *fixture) hasSchema1History(r *Reader) {
 	explanation := check.Must(r.Explain(f.ctx, "shop", 0))(f)
 	check.Equal(f, "the last healthy revision", explanation.LastHealthy.Revision, explanation.Revision)
 	check.Equal(f, "the last change", explanation.LastChange.Trigger, model.SelfHeal)
-	check.Equal(f, "events of the object", len(check.Must(r.Blame(f.ctx, greeting, 0))(f)), 8)
+	check.Equal(f, "events of the object", len(check.Must(r.Blame(f.ctx, greeting, 0, 0))(f)), 8)
 }
 
 // dump returns the rows of every table and view, except those to which opening and migrating add a row.

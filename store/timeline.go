@@ -25,6 +25,13 @@ func (r *Reader) Recorded(ctx context.Context) (model.Period, error) {
 // Timelines returns the states over a period of the named application, or of
 // each that was managed in it. A timeline covers only the application's own life.
 func (r *Reader) Timelines(ctx context.Context, name string, period model.Period) ([]model.Timeline, error) {
+	return r.TimelinesOf(ctx, func(app string) bool { return name == "" || app == name }, period)
+}
+
+// TimelinesOf is Timelines for the applications whose names are wanted.
+func (r *Reader) TimelinesOf(
+	ctx context.Context, wanted func(app string) bool, period model.Period,
+) ([]model.Timeline, error) {
 	return read(ctx, r, "timelines", func(s *session) ([]model.Timeline, error) {
 		q, err := newTimelineQuery(s, period)
 		if err != nil {
@@ -37,7 +44,7 @@ func (r *Reader) Timelines(ctx context.Context, name string, period model.Period
 
 		timelines := []model.Timeline{}
 		for _, app := range apps {
-			if name != "" && app.name != name {
+			if !wanted(app.name) {
 				continue
 			}
 			timeline, err := q.timeline(app)

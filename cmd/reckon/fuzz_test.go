@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/timearg"
 	"github.com/reckon-cd/reckon/test/check"
 )
 
@@ -20,7 +21,7 @@ func FuzzParseTime(f *testing.F) {
 	}
 	now := time.Date(2026, 3, 14, 12, 0, 0, 0, time.FixedZone("site", 3600))
 	f.Fuzz(func(t *testing.T, text string) {
-		at, err := parseTime(text, now)
+		at, err := timearg.Parse(text, now)
 		switch {
 		case err != nil:
 			check.Fails(t, err, strconv.Quote(text), "RFC 3339")
@@ -29,7 +30,7 @@ func FuzzParseTime(f *testing.F) {
 		case !strings.Contains(text, "-") && at.Std().After(now):
 			t.Fatalf("the age %q is in the future: %s", text, at)
 		case at.Std().Year() >= 0 && at.Std().Year() <= 9999: // RFC 3339 has no other years.
-			check.Equal(t, "the time read back", check.Must(parseTime(at.String(), now))(t), at)
+			check.Equal(t, "the time read back", check.Must(timearg.Parse(at.String(), now))(t), at)
 		}
 	})
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"time"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/web"
 	"github.com/reckon-cd/reckon/engine"
 	hubstore "github.com/reckon-cd/reckon/store/hub"
 	"github.com/reckon-cd/reckon/store/model"
@@ -71,14 +73,19 @@ func withHub(body func(context.Context, *call, *hubstore.DB) error) cli.ActionFu
 			return err
 		}
 		c.out.Now = now.Local()
-		return body(ctx, c, db)
+		err = body(ctx, c, db)
+		if hubstore.Denied(err) {
+			return fmt.Errorf("%w; connect as the database's owner, or to read, give the role all three grants "+
+				"under \"SQL and Grafana\" in the manual's page on the hub", err)
+		}
+		return err
 	})
 }
 
 func hubServeCommand() *cli.Command {
 	return &cli.Command{
 		Name:   "serve",
-		Usage:  "take the sites' reports",
+		Usage:  "take the sites' reports, and serve the fleet's web pages",
 		Action: action(serveHub),
 		Flags: []cli.Flag{
 			&cli.StringFlag{
@@ -102,6 +109,7 @@ func hubServeCommand() *cli.Command {
 				Usage:   "serve without TLS on any address, as behind a load balancer that ends it",
 				Sources: cli.EnvVars("RECKON_HUB_PLAIN_HTTP"),
 			},
+			hostFlag("RECKON_HUB_HOST"),
 			logLevelFlag(),
 		},
 	}
@@ -118,6 +126,16 @@ func serveHub(ctx context.Context, c *call) error {
 		CertFile: c.String("tls-cert"), KeyFile: c.String("tls-key"), PlainHTTP: c.Bool("plain-http"),
 		Version: c.options.Version, Log: newLogger(os.Stderr, level),
 	}
+	server.Pages = func(db *hubstore.DB) http.Handler {
+		return web.FleetHandler(db, web.Access{
+			Accepts: func(ctx context.Context, token string) (bool, error) {
+				return engine.MayReadHub(ctx, db, token)
+			},
+			TokenHint:     "An operator of the hub makes one with 'reckon hub token create --read'.",
+			Hosts:         c.StringSlice("host"),
+			CertifiesHost: server.CertifiesHost,
+		}, server.Log)
+	}
 	return server.Run(ctx)
 }
 
@@ -131,7 +149,7 @@ func hubTokenCommand() *cli.Command {
 				Usage:  "print a new token that enrols sites",
 				Action: withHub(createToken),
 				Flags: []cli.Flag{
-					&cli.BoolFlag{Name: "read", Usage: "make one that only reads, as Prometheus needs"},
+					&cli.BoolFlag{Name: "read", Usage: "make one that only reads, for the pages and for Prometheus"},
 					&cli.StringFlag{Name: "note", Usage: "some `TEXT` that says what it is for"},
 				},
 			},

@@ -23,6 +23,8 @@ func siteFlags(more ...cli.Flag) []cli.Flag {
 			Aliases: []string{"l"},
 			Usage:   "only the sites whose labels fit this `SELECTOR`, such as ring=1",
 			Local:   true,
+			// A second one would silently take the place of the first.
+			OnlyOnce: true,
 		},
 		&cli.StringSliceFlag{Name: "site", Usage: "only the site with this `NAME`", Local: true},
 	}, more...)
@@ -82,7 +84,9 @@ func hubQuestionCommands() []*cli.Command {
 func (c *call) selectSites(ctx context.Context, db *hubstore.DB) ([]hubstore.SiteLabels, error) {
 	selector, err := labels.Parse(c.String("selector"))
 	if err != nil {
-		return nil, fmt.Errorf("--selector: %w; write it like ring=1 or 'region in (north,east)'", err)
+		// The parser's own message quotes a regular expression, and helps nobody.
+		const format = "--selector: %q is not a label selector; write it like ring=1 or 'region in (north,east)'"
+		return nil, fmt.Errorf(format, c.String("selector"))
 	}
 	all, err := db.SiteLabels(ctx)
 	if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +12,11 @@ import (
 )
 
 func hubStatus(ctx context.Context, c *call, db *hubstore.DB) error {
+	if c.IsSet("without-revision") {
+		if err := engine.CheckRevision(c.String("without-revision")); err != nil {
+			return fmt.Errorf("--without-revision: %w", err)
+		}
+	}
 	filter, err := c.hubFilter(ctx, db)
 	if err != nil {
 		return err
@@ -25,7 +31,9 @@ func hubStatus(ctx context.Context, c *call, db *hubstore.DB) error {
 			return err
 		}
 		if !slices.Contains(known, filter.App) {
-			c.note("No site has reported an application called %q; %s", filter.App, engine.Hint(filter.App, known))
+			// An empty list would read as "nothing fails".
+			const format = "no site has reported an application called %q; %s"
+			return fmt.Errorf(format, filter.App, engine.Hint(filter.App, known))
 		}
 	}
 

@@ -50,6 +50,9 @@ func hubWait(ctx context.Context, c *call, db *hubstore.DB) error {
 	if strings.TrimSpace(c.String("revision")) == "" || c.Args().First() == "" {
 		return errors.New("the application or --revision is empty; name both")
 	}
+	if err := engine.CheckRevision(strings.TrimSpace(c.String("revision"))); err != nil {
+		return fmt.Errorf("--revision: %w", err)
+	}
 	// The first look finds any mistake in the flags. After it, an outage of the database is waited out.
 	rollout, err := c.readRollout(ctx, db, minimum)
 	if err != nil {
@@ -97,8 +100,12 @@ func (c *call) printRollout(r engine.Rollout) {
 		view.Data(c.out, []engine.Rollout{r})
 		return
 	}
-	c.out.Line("%s runs %s and is Healthy at %d of %s, and %d must.",
-		r.App, model.ShortSHA(r.Revision), r.Ready, view.Count(r.Sites, "site"), r.Needed)
+	verdict := "Timed out"
+	if r.Done() {
+		verdict = "Done"
+	}
+	c.out.Line("%s: %s is ready with %s at %d of %s; %d needed.",
+		verdict, r.App, model.ShortSHA(r.Revision), r.Ready, view.Count(r.Sites, "site"), r.Needed)
 	if r.Sites == 0 {
 		c.note("No site is selected; 'reckon hub sites' shows their labels.")
 	}

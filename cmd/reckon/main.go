@@ -66,7 +66,7 @@ func root() *cli.Command {
 			inCategory("Configure", configureCommands()...),
 			inCategory("Look", lookCommands()...),
 			inCategory("Look", pastCommands()...),
-			inCategory("Look", appsetsCommand(), canariesCommand(), healthCommand()),
+			inCategory("Look", appsetsCommand(), canariesCommand(), healthCommand(), uiCommand()),
 			inCategory("Look", mirrorCommands()...),
 			inCategory("Operate", operateCommands()...),
 			inCategory("Look after the node", nodeCommands()...),

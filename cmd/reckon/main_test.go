@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/timearg"
 	"github.com/reckon-cd/reckon/engine"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
@@ -74,10 +75,10 @@ func TestParseTime(t *testing.T) {
 		"3d":                     "2026-03-11T11:00:00.000Z",
 		"1w2h ago":               "2026-03-07T09:00:00.000Z",
 	} {
-		check.Equal(t, text, check.Must(parseTime(text, now))(t).String(), want)
+		check.Equal(t, text, check.Must(timearg.Parse(text, now))(t).String(), want)
 	}
 	for _, text := range []string{"01/02/2026", "yesterday", "-3d", "2026-02-30", ""} {
-		_, err := parseTime(text, now)
+		_, err := timearg.Parse(text, now)
 		check.Fails(t, err, "RFC 3339", "a local date", "an age")
 	}
 }

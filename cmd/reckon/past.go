@@ -118,7 +118,7 @@ func blame(ctx context.Context, c *call, db *store.Reader) error {
 	if err != nil {
 		return err
 	}
-	events, err := db.Blame(ctx, key, c.limit())
+	events, err := db.Blame(ctx, key, 0, c.limit())
 	if err != nil {
 		return err
 	}

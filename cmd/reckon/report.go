@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/web"
 	"github.com/reckon-cd/reckon/store"
 )
 
@@ -16,7 +16,7 @@ func report(ctx context.Context, c *call, db *store.Reader) error {
 	if err != nil {
 		return err
 	}
-	page, err := c.out.Page(r)
+	page, err := r.HTML(c.out.Now)
 	if err != nil {
 		return err
 	}
@@ -33,9 +33,9 @@ func report(ctx context.Context, c *call, db *store.Reader) error {
 	return nil
 }
 
-func (c *call) readReport(ctx context.Context, db *store.Reader) (r view.Report, err error) {
+func (c *call) readReport(ctx context.Context, db *store.Reader) (r web.Report, err error) {
 	app := c.Args().First()
-	r = view.Report{Version: c.options.Version, Limit: c.Int("limit")}
+	r = web.Report{Version: c.options.Version, Limit: c.Int("limit")}
 	if !c.IsSet("db") {
 		// Without the node's name, the page only has a shorter title.
 		r.Node, _ = os.Hostname()
@@ -52,6 +52,9 @@ func (c *call) readReport(ctx context.Context, db *store.Reader) (r view.Report,
 	}
 	r.Syncs, err = db.Syncs(ctx, store.SyncFilter{App: app, Since: r.Since, Until: r.Until, Limit: r.Limit})
 	if err != nil {
+		return r, err
+	}
+	if r.Commits, err = db.SyncCommits(ctx, r.Syncs); err != nil {
 		return r, err
 	}
 	r.Drifts, err = db.Drifts(ctx, store.DriftFilter{App: app, Since: r.Since, Until: r.Until, Limit: r.Limit})

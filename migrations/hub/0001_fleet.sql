@@ -9,6 +9,8 @@ CREATE TABLE reckon_hub.settings (
     file_stale_after interval NOT NULL,
     keep             interval NOT NULL
 );
+-- A second row, as from a dump that is restored over these tables, would double every site in the views.
+CREATE UNIQUE INDEX ON reckon_hub.settings ((true));
 INSERT INTO reckon_hub.settings VALUES (3, '168 hours', '9600 hours');
 
 CREATE TABLE reckon_hub.tokens (
@@ -41,8 +43,12 @@ CREATE TABLE reckon_hub.sites (
     -- By the site's clock: the oldest of these times among its applications that are keeping up.
     observed_at    timestamptz,
     reconciled_at  timestamptz,
+    -- By the site's clock: the hub has all of its history up to here.
+    known_until    timestamptz,
     problem        text NOT NULL DEFAULT '',
-    problem_at     timestamptz
+    problem_at     timestamptz,
+    -- When a second node with the site's key was last heard from.
+    contested_at   timestamptz
 ) WITH (fillfactor = 50);
 
 CREATE TABLE reckon_hub.revoked_keys (key bytea PRIMARY KEY);
@@ -92,6 +98,26 @@ CREATE INDEX ON reckon_hub.records (kind, arrival);
 CREATE INDEX ON reckon_hub.records (updated_at);
 CREATE INDEX ON reckon_hub.records (site) WHERE open;
 
+-- Each outcome again, with the time in which it held by the site's clock, so that a past moment of the whole fleet
+-- can be read from an index. The range of an application's last outcome has no upper bound, and closed_at is NULL.
+CREATE TABLE reckon_hub.states (
+    site      bigint NOT NULL REFERENCES reckon_hub.sites,
+    app       text   NOT NULL,
+    -- With id, this is the key of the outcome's record.
+    began_at  timestamptz NOT NULL,
+    id        bigint NOT NULL,
+    during    tstzrange NOT NULL,
+    good      boolean NOT NULL,
+    -- The outcome's sync, health, revisions and lastGood.
+    outcome   jsonb  NOT NULL,
+    images    jsonb  NOT NULL,
+    closed_at timestamptz,
+    PRIMARY KEY (site, app, began_at, id)
+);
+CREATE INDEX ON reckon_hub.states USING gist (during) INCLUDE (site, app, good);
+CREATE INDEX ON reckon_hub.states (site, app) WHERE closed_at IS NULL;
+CREATE INDEX ON reckon_hub.states (closed_at) WHERE closed_at IS NOT NULL;
+
 CREATE TABLE reckon_hub.gaps (
     site     bigint NOT NULL REFERENCES reckon_hub.sites,
     position bigint NOT NULL,
@@ -102,11 +128,14 @@ CREATE TABLE reckon_hub.gaps (
 );
 
 -- This is the one place that says when a site is stale. Two seconds allow for a report that is on its way.
+-- While two nodes report with one key, the hub cannot tell which is the site, so it trusts the state of neither.
 CREATE VIEW reckon_hub.sites_with_staleness AS
-SELECT s.*, s.key IS NULL AS revoked, s.last_report_at IS NOT NULL AND s.due IS NULL AS by_file,
-       s.key IS NULL OR s.incomplete OR s.last_report_at IS NULL OR now() > s.last_report_at
-           + coalesce((s.due[c.missed_reports] + 2) * interval '1 second', c.file_stale_after) AS stale
-FROM reckon_hub.sites s, reckon_hub.settings c;
+SELECT s.*, s.key IS NULL AS revoked, s.last_report_at IS NOT NULL AND s.due IS NULL AS by_file, silent,
+       silent OR coalesce(now() < s.contested_at + coalesce(allowance, interval '1 day'), false) AS stale
+FROM reckon_hub.sites s, reckon_hub.settings c,
+     LATERAL (SELECT (s.due[c.missed_reports] + 2) * interval '1 second' AS allowance) allowed,
+     LATERAL (SELECT s.key IS NULL OR s.incomplete OR s.last_report_at IS NULL
+         OR now() > s.last_report_at + coalesce(allowance, c.file_stale_after) AS silent) heard;
 
 -- A quiet report moves only the site's two times, which hold for each application that was keeping up.
 CREATE VIEW reckon_hub.applications_with_staleness AS

@@ -106,8 +106,11 @@ func (db *DB) migrate(ctx context.Context) error {
 // Close ends all connections.
 func (db *DB) Close() { db.pool.Close() }
 
-// Ping returns an error if the database does not answer.
-func (db *DB) Ping(ctx context.Context) error { return db.pool.Ping(ctx) }
+// CheckWritable returns an error unless the database answers, has the hub's tables, and lets this user write them.
+func (db *DB) CheckWritable(ctx context.Context) error {
+	_, err := db.pool.Exec(ctx, `UPDATE reckon_hub.sites SET problem = problem WHERE false`)
+	return err
+}
 
 // Now reads the hub's clock.
 func (db *DB) Now(ctx context.Context) (now time.Time, err error) {
@@ -128,6 +131,12 @@ func Unreachable(err error) bool {
 	const cannotConnectNow = "57P03"
 	_, whileConnecting := errors.AsType[*pgconn.ConnectError](err)
 	return whileConnecting && (sqlState(err) == "" || sqlState(err) == cannotConnectNow)
+}
+
+// Denied reports whether an error means that the database's user lacks a grant.
+func Denied(err error) bool {
+	const insufficientPrivilege = "42501"
+	return sqlState(err) == insufficientPrivilege
 }
 
 // BadData reports whether PostgreSQL has refused the values of a statement, so that trying again cannot help.

@@ -15,6 +15,9 @@ var expiryStatements = []string{
 	`DELETE FROM reckon_hub.records WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM reckon_hub.records WHERE updated_at < ` + expired + ` AND NOT open
 		LIMIT 5000 FOR UPDATE SKIP LOCKED))`,
+	`DELETE FROM reckon_hub.states WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM reckon_hub.states WHERE closed_at < ` + expired + `
+		LIMIT 5000 FOR UPDATE SKIP LOCKED))`,
 	`DELETE FROM reckon_hub.gaps WHERE found_at < ` + expired,
 	`DELETE FROM reckon_hub.cursors WHERE (site, epoch) IN (
 		SELECT site, epoch FROM (

@@ -12,10 +12,11 @@ import (
 
 // Site is an enrolled site, as the receiver of a report needs it.
 type Site struct {
-	ID            int64
-	Name          string
-	Stale, ByFile bool
-	Progress      Progress
+	ID   int64
+	Name string
+	// Silent is set if it has missed its reports.
+	Silent, ByFile bool
+	Progress       Progress
 }
 
 // Progress is where the exchange with a site stands.
@@ -49,9 +50,9 @@ func (t Tx) LockSite(ctx context.Context, key []byte) (Site, error) {
 	// The view is read in a statement of its own, so that it shows what was committed during a wait for the lock.
 	var batch pgx.Batch
 	batch.Queue(`SELECT FROM reckon_hub.sites WHERE key = $1 FOR NO KEY UPDATE`, key)
-	batch.Queue(`SELECT id, name, stale, by_file, progress FROM reckon_hub.sites_with_staleness WHERE key = $1`, key).
+	batch.Queue(`SELECT id, name, silent, by_file, progress FROM reckon_hub.sites_with_staleness WHERE key = $1`, key).
 		QueryRow(func(row pgx.Row) error {
-			err := row.Scan(&site.ID, &site.Name, &site.Stale, &site.ByFile, &site.Progress)
+			err := row.Scan(&site.ID, &site.Name, &site.Silent, &site.ByFile, &site.Progress)
 			if errors.Is(err, pgx.ErrNoRows) {
 				// An error here would make pgx prepare both statements again.
 				return nil
@@ -77,7 +78,8 @@ func (t Tx) IsRevoked(ctx context.Context, key []byte) (revoked bool, err error)
 func (t Tx) Enrol(ctx context.Context, name string, key []byte, tokenID string) error {
 	_, err := t.tx.Exec(ctx, `
 		INSERT INTO reckon_hub.sites AS s (name, key, token) VALUES ($1, $2, $3)
-		ON CONFLICT (name) DO UPDATE SET key = $2, token = $3, last_report_at = NULL, problem = ''
+		ON CONFLICT (name) DO UPDATE SET key = $2, token = $3, last_report_at = NULL, problem = '',
+			contested_at = NULL
 		WHERE s.key IS NULL`, name, key, tokenID)
 	return err
 }
@@ -101,7 +103,9 @@ func (t Tx) SaveContact(ctx context.Context, site Site, c Contact) error {
 	_, err := t.tx.Exec(ctx, `
 		UPDATE reckon_hub.sites
 		SET progress = $2, last_report_at = now(), due = $3, observed_at = $4, reconciled_at = $5, catching_up = $6,
-			incomplete = false
+			incomplete = false,
+			known_until = CASE WHEN $6 THEN known_until
+				ELSE coalesce($4, (SELECT max(observed_at) FROM reckon_hub.applications WHERE site = $1)) END
 		WHERE id = $1`,
 		site.ID, site.Progress, c.Due, timestamp(c.ObservedAt), timestamp(c.ReconciledAt), c.CatchingUp)
 	return err
@@ -117,6 +121,13 @@ func (t Tx) MarkStale(ctx context.Context, site Site) error {
 func (t Tx) SetProblem(ctx context.Context, name, problem string) error {
 	_, err := t.tx.Exec(ctx, `UPDATE reckon_hub.sites SET problem = $2, problem_at = now() WHERE name = $1`,
 		name, problem)
+	return err
+}
+
+// SetContested notes that a second node has just reported with a site's key, or that no such node is known.
+func (t Tx) SetContested(ctx context.Context, name string, contested bool) error {
+	_, err := t.tx.Exec(ctx, `UPDATE reckon_hub.sites SET contested_at = CASE WHEN $2 THEN now() END WHERE name = $1`,
+		name, contested)
 	return err
 }
 

@@ -20,6 +20,12 @@ func (t Tx) ClearApplications(ctx context.Context, site Site) error {
 	return err
 }
 
+// HasApplications reports whether the hub holds the state of any of a site's applications.
+func (t Tx) HasApplications(ctx context.Context, site Site) (has bool, err error) {
+	err = t.tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM reckon_hub.applications WHERE site = $1)`, site.ID).Scan(&has)
+	return has, err
+}
+
 // RemoveApplications forgets some of a site's applications.
 func (t Tx) RemoveApplications(ctx context.Context, site Site, names []string) error {
 	if len(names) == 0 {

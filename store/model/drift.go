@@ -58,6 +58,14 @@ type Drift struct {
 	Count int64 `json:"count"`
 }
 
+// AsOf returns the record as it stood at a time after its detection. The zero time stands for now.
+func (d Drift) AsOf(at Time) Drift {
+	if at != 0 && d.ResolvedAt > at {
+		d.ResolvedAt, d.Resolution = 0, ""
+	}
+	return d
+}
+
 // DriftState is what tells one object's next out-of-band change from its earlier ones.
 type DriftState struct {
 	Open []Deviation `json:"open,omitempty"`

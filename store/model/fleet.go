@@ -25,6 +25,24 @@ type Site struct {
 	Gaps    []HistoryGap `json:"gaps"`
 }
 
+// SiteSummary is what a list of the whole fleet needs of a site, now or at a past time.
+type SiteSummary struct {
+	Name   string
+	Labels map[string]string
+	// Stale is set for a past time if the hub knows nothing of the site then.
+	Stale        bool
+	LastReportAt Time
+	Applications int
+	// Failing names the applications that are not Synced and Healthy, or that the site has stopped comparing.
+	Failing []string
+}
+
+// ImageUse counts the sites whose applications name an image. StaleSites are among Sites.
+type ImageUse struct {
+	Image             string
+	Sites, StaleSites int
+}
+
 // HistoryGap is a time, by a site's clock, whose records its retention deleted before the hub had them.
 // Since is zero if the hub has nothing older.
 type HistoryGap struct {

@@ -43,15 +43,15 @@ type Summary struct {
 func (o Outcome) Summary() Summary {
 	var alarms []string
 	for _, c := range o.Conditions {
-		if c.Type.needsOperator() && !slices.Contains(alarms, string(c.Type)) {
+		if c.Type.NeedsOperator() && !slices.Contains(alarms, string(c.Type)) {
 			alarms = append(alarms, string(c.Type))
 		}
 	}
 	return Summary{Sync: o.Sync, Health: o.Health, Alarms: strings.Join(alarms, ",")}
 }
 
-// needsOperator is false for warnings, and for the conditions that end by themselves.
-func (t ConditionType) needsOperator() bool {
+// NeedsOperator is false for warnings, and for the conditions that end by themselves.
+func (t ConditionType) NeedsOperator() bool {
 	return !strings.HasSuffix(string(t), "Warning") && t != SyncWaiting && t != Deleting
 }
 

@@ -70,13 +70,16 @@ type Record struct {
 	Shortened bool `json:"shortened,omitempty"`
 }
 
-// OutcomeChange is a comparison that found another outcome, or other images, than the one before it.
+// OutcomeChange is a comparison that found another outcome, or other images, than the one before it, or that is an
+// application's first after a time in which the node did not compare it.
 type OutcomeChange struct {
 	ID  int64  `json:"id"`
 	App string `json:"app"`
 	At  Time   `json:"at"`
 	Outcome
 	Images []string `json:"images"`
+	// PreviousUntil is how long the outcome before it is known to have held. It is zero if the node has none.
+	PreviousUntil Time `json:"previousUntil"`
 }
 
 // CauseRecord is a cause with its application and its end, which is zero while it holds.

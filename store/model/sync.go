@@ -1,6 +1,9 @@
 package model
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // Trigger says what started a sync.
 type Trigger string
@@ -144,4 +147,18 @@ func (s Sync) Count(action Action) (n int) {
 		}
 	}
 	return n
+}
+
+// AsOf returns the sync as it stood at a time after its start. The zero time stands for now.
+func (s Sync) AsOf(at Time) Sync {
+	if at == 0 || s.FinishedAt != 0 && s.FinishedAt <= at {
+		return s
+	}
+	s.Phase, s.FinishedAt, s.Message = Running, 0, ""
+	s.Resources = slices.Clone(s.Resources)
+	for i := range s.Resources {
+		// The history does not say when each step ended.
+		s.Resources[i].Result, s.Resources[i].Message = Pending, ""
+	}
+	return s
 }

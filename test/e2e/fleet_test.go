@@ -169,6 +169,9 @@ func TestARolloutGoesRingByRingAndASilentSiteIsNeverGreen(t *testing.T) {
 	h.exits(1, "hub wait shop -l ring=2 --min 50% --timeout 1s --revision "+release)
 	follow(second, release)
 	h.run("hub wait shop -l ring=2 --min 50% --timeout 1m --revision " + release)
+	h.exits(2, "hub wait shop -l ring=2 -l ring=1 --revision "+release)
+	check.Contains(t, h.exits(2, "hub wait shop --revision "+release[:6]).stderr, "seven digits")
+	check.Contains(t, h.exits(2, "hub status shpo --failing").stderr, `did you mean "shop"`)
 	mistyped := h.exits(1, "hub wait shop -l ring=3 --timeout 1s --revision "+release)
 	check.Contains(t, mistyped.stderr, "No site is selected")
 

@@ -3,15 +3,11 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -248,30 +244,23 @@ func (sc *scenario) readQueries() {
 }
 
 func (sc *scenario) readReport() {
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		sc.ok(fmt.Errorf("%w: %w", lab.ErrMissing, err))
-	}
 	sc.run("report --out report.html")
+	b := newBrowser(sc.T)
+	b.open("file://" + sc.path("report.html"))
+	b.awaitText("Deployment history", "Availability", "Connectivity", "not watched for", "Stop printing prices by Lab")
+	b.checkLayout("report")
+	console, requests := b.take()
+	check.Equal(sc, "the console", console, nil)
+	check.Equal(sc, "the requests", len(requests), 1)
 
-	var requests atomic.Int64
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		requests.Add(1)
-		http.ServeFile(w, r, sc.path("report.html"))
-	}))
-	defer server.Close()
-
-	browser := exec.CommandContext(sc.Context(), chromium,
-		"--headless", "--no-sandbox", "--user-data-dir="+sc.path("browser"), "--no-proxy-server",
-		"--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--enable-logging=stderr", "--dump-dom", server.URL+"/#app=signs")
-	page := sc.runToEnd(browser)
-
-	check.Contains(sc, page.stdout, "<title>Deployment history", `<tbody data-app="shop" hidden="">`,
-		`<tbody data-app="signs">`, "<del>\"&lt;img src=x", `<rect class="gap"`)
-	check.Lacks(sc, page.stdout, `<tbody data-app="shop">`, `<tbody data-app="signs" hidden`, "<img", "\x1b")
-	check.Lacks(sc, page.stderr, "Content Security Policy")
-	references := regexp.MustCompile(`(src|href)="[^"]*"|url\(|@import`).FindAllString(page.stdout, -1)
+	evaluate[string](b, `location.hash = "app=signs"`)
+	sc.until("only the chosen application is shown", func() (bool, string) {
+		return !strings.Contains(b.text(), "Stop printing prices"), b.text()
+	})
+	b.awaitText(`cluster "<img src=x`)
+	page := evaluate[string](b, "document.documentElement.outerHTML")
+	check.Contains(sc, page, `<rect class="gap"`)
+	check.Lacks(sc, page, "<img", "\x1b")
+	references := regexp.MustCompile(`(src|href)="[^"]*"|url\([^#]|@import`).FindAllString(page, -1)
 	check.Equal(sc, "what the page refers to", references, []string{`href="data:,"`})
-	check.Equal(sc, "requests", requests.Load(), 1)
 }

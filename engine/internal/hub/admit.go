@@ -15,6 +15,8 @@ type Refusal struct {
 	Message string
 	// Concerns names the site whose operator should hear of it, if any.
 	Concerns string
+	// Contests is set if the sender has that site's key and name, and so may be the true one.
+	Contests bool
 }
 
 func (r *Refusal) Error() string { return r.Message }
@@ -67,15 +69,21 @@ func forkOf(lineage model.Lineage, head, formerHead model.Cursor) *Fork {
 }
 
 // checkFork tells a restore from a clone. Both go on from an earlier state with the same key, but after a restore
-// the history that the hub knows falls silent. So a fork is accepted once the site is stale.
+// the history that the hub knows falls silent. So a fork is accepted once the site is silent.
 // A site that reports by file is silent for days anyway, so its fork is accepted unless there are signs of two nodes.
 func checkFork(site hubstore.Site, fork Fork) error {
-	if site.Stale || site.ByFile && !fork.TwoNodes {
+	if site.Silent || site.ByFile && !fork.TwoNodes {
 		return nil
 	}
-	const format = "a second history has turned up under the name %s; if that node is a clone of its disk, %s. " +
-		"If it was restored from a backup, it is accepted once the site has gone stale"
-	return &Refusal{Message: fmt.Sprintf(format, site.Name, newKeyRemedy), Concerns: site.Name}
+	ifRestored := "it is accepted once it has missed its reports"
+	if site.ByFile {
+		ifRestored = "set its clock right, restart it and export again"
+	}
+	const format = "two histories have turned up under the name %s, so it counts as stale. " +
+		"If a disk was cloned, find the copy, which need not be the node that is refused, and %s. " +
+		"If the site was restored from a backup, %s"
+	message := fmt.Sprintf(format, site.Name, newKeyRemedy, ifRestored)
+	return &Refusal{Message: message, Concerns: site.Name, Contests: true}
 }
 
 // problemAfterFork is what the site's operator is told once a fork has been accepted.

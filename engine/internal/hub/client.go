@@ -100,18 +100,31 @@ type errorReply struct {
 }
 
 func decodeReply(status int, body []byte) (reply Reply, err error) {
-	const notAHub = "the answer (HTTP %d) is not that of a reckon hub; check hub.url, and that the hub is running"
 	if status == http.StatusOK {
 		if json.Unmarshal(body, &reply) != nil || reply.Ticket == "" && reply.Resume == nil {
-			return reply, fmt.Errorf(notAHub, status)
+			return reply, notAHub(status)
 		}
 		return reply, nil
 	}
 	var failure errorReply
 	if json.Unmarshal(body, &failure) != nil || failure.Error == "" {
-		return reply, fmt.Errorf(notAHub, status)
+		return reply, notAHub(status)
 	}
 	return reply, errors.New("the hub says: " + model.Clip(failure.Error))
+}
+
+// notAHub describes an answer that has come from something in between, or from another server.
+func notAHub(status int) error {
+	remedy := "check hub.url, and that the hub is running"
+	switch {
+	case status == http.StatusRequestEntityTooLarge:
+		remedy = "let the proxy in front of the hub take requests of 1 MiB"
+	case status == http.StatusBadRequest:
+		remedy = "check hub.url, and that it begins with https:// if the hub serves TLS"
+	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
+		remedy = "a site follows no redirect, so give hub.url the address to which this one leads"
+	}
+	return fmt.Errorf("the answer (HTTP %d) is not that of a reckon hub; %s", status, remedy)
 }
 
 func describeNetworkError(err error) error {

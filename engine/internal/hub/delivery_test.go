@@ -42,7 +42,11 @@ func TestEveryKindOfRecordArrivesAndIsKeptUpToDate(t *testing.T) {
 	n.hubHasTheSame()
 	check.Equal(t, "ended causes", h.query(`select ended_at is not null from causes`), []string{"[true]"})
 	check.Equal(t, "outcomes", h.query(`select revision, health, images ->> 0 from outcomes order by id`),
-		[]string{"[a Healthy shop/till:a]", "[b Degraded shop/till:b]", "[b Healthy shop/till:b]"})
+		[]string{
+			"[a Healthy shop/till:a]", "[b Degraded shop/till:b]", "[b Healthy shop/till:b]",
+			// The first after a restart is sent though it is the same.
+			"[b Healthy shop/till:b]",
+		})
 	check.Equal(t, "images", h.query(`select site, app, image from images`), []string{"[harbour shop shop/till:b]"})
 }
 
@@ -298,6 +302,7 @@ func TestADamagedFileChangesNothing(t *testing.T) {
 		"cut inside a frame":      {file[:len(file)-1], "cut short"},
 		"cut between frames":      {file[:second], "cut short"},
 		"one bit changed":         {flipped, "altered or damaged"},
+		"two files in one":        {slices.Concat(file, other), "goes on after its end"},
 		"the end of another file": {slices.Concat(file[:second], otherEnd), "damaged"},
 	} {
 		_, err := Import(t.Context(), h.db, bytes.NewReader(tt.file))

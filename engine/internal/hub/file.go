@@ -165,6 +165,9 @@ func (r *fileReader) next() (signedReport, error) {
 	if !fits || report.Due != nil {
 		return report, errTorn
 	}
+	if _, err := r.in.Peek(1); err == nil && !report.Behind {
+		return report, errors.New("it goes on after its end; if several files were joined, import them one by one")
+	}
 	r.previous, r.previousChecksum = report, checksum(frame)
 	return report, nil
 }
@@ -233,8 +236,8 @@ func admitFile(ctx context.Context, tx hubstore.Tx, first signedReport) (site hu
 	return site, false, err
 }
 
-// addMissingRecords takes from a late file only the records that the hub lacks, such as those that a restore has made the site
-// forget. The file cannot say that one is still open. If it is, the site's next report says so.
+// addMissingRecords takes from a late file only the records that the hub lacks, such as those that a restore has
+// made the site forget. The file cannot say that one is still open. If it is, the site's next report says so.
 func addMissingRecords(ctx context.Context, tx hubstore.Tx, site hubstore.Site, report Report) error {
 	if report.Batch == nil {
 		return nil

@@ -69,7 +69,7 @@ func newTestHub(t *testing.T) *testHub {
 func (h *testHub) open(url string) {
 	h.url = url
 	h.db = check.Must(hubstore.Open(h.Context(), url))(h)
-	h.handler = NewHandler(h.db, "test", slog.New(slog.DiscardHandler))
+	h.handler = NewHandler(h.db, http.NotFoundHandler(), "test", slog.New(slog.DiscardHandler))
 }
 
 func (h *testHub) newToken(use model.TokenUse) (token, id string) {
@@ -88,7 +88,8 @@ func (h *testHub) restore(dump string) {
 // pass makes the hub's records and its last reports older.
 func (h *testHub) pass(d time.Duration) {
 	check.OK(h, lab.Exec(h.Context(), h.url, fmt.Sprintf(`
-		UPDATE reckon_hub.sites SET last_report_at = last_report_at - interval '%[1]f seconds';
+		UPDATE reckon_hub.sites SET last_report_at = last_report_at - interval '%[1]f seconds',
+			contested_at = contested_at - interval '%[1]f seconds';
 		UPDATE reckon_hub.records SET updated_at = updated_at - interval '%[1]f seconds'`, d.Seconds())))
 }
 

@@ -19,7 +19,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/backoff"
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	hubstore "github.com/reckon-cd/reckon/store/hub"
-	"github.com/reckon-cd/reckon/store/model"
 )
 
 const (
@@ -32,7 +31,7 @@ const (
 var (
 	errBusy     = errors.New("it is busy; the site will try again")
 	errTooOften = fmt.Errorf("a site may send %d reports a minute; report less often", maxReportsAMinute)
-	errDatabase = errors.New("its database does not answer; the site will try again")
+	errDatabase = errors.New("it cannot write to its database; the site will try again")
 )
 
 // handler answers a hub's requests. What it holds only protects this process, and may be lost at any time.
@@ -49,8 +48,8 @@ type handler struct {
 	trouble   *logonce.Logger
 }
 
-// NewHandler returns the HTTP interface of a hub.
-func NewHandler(db *hubstore.DB, version string, log *slog.Logger) http.Handler {
+// NewHandler returns the HTTP interface of a hub. pages gets all requests that are not for one of its own paths.
+func NewHandler(db *hubstore.DB, pages http.Handler, version string, log *slog.Logger) http.Handler {
 	h := &handler{
 		db: db, log: log, metrics: newMetrics(db, version),
 		heldBytes: semaphore.NewWeighted(maxHeldBytes), slots: newWorkerSlots(),
@@ -60,6 +59,7 @@ func NewHandler(db *hubstore.DB, version string, log *slog.Logger) http.Handler 
 	mux.HandleFunc("POST "+reportPath, h.handleReport)
 	mux.HandleFunc("GET /healthz", h.handleHealth)
 	mux.Handle("GET /metrics", h.forReaders(h.metrics.handler()))
+	mux.Handle("/", pages)
 	return mux
 }
 
@@ -146,8 +146,8 @@ func unacceptable(why error) error { return fmt.Errorf("the report cannot be tak
 func (h *handler) handleHealth(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), databaseTimeout)
 	defer cancel()
-	if h.db.Ping(ctx) != nil {
-		http.Error(w, "the database does not answer", http.StatusServiceUnavailable)
+	if h.db.CheckWritable(ctx) != nil {
+		http.Error(w, "the database does not answer, or cannot be written", http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, "ok")
@@ -157,18 +157,11 @@ func (h *handler) handleHealth(w http.ResponseWriter, r *http.Request) {
 // should learn of the others.
 func (h *handler) forReaders(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), databaseTimeout)
-		defer cancel()
-		bearer := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-		var token model.Token
-		err := h.db.Update(ctx, func(tx hubstore.Tx) (err error) {
-			token, err = tx.Token(ctx, tokenHash(publicKey(tokenKey(bearer))))
-			return err
-		})
+		mayRead, err := MayRead(r.Context(), h.db, strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 		switch {
-		case err != nil && !errors.Is(err, hubstore.ErrNotFound):
+		case err != nil:
 			http.Error(w, "the database does not answer", http.StatusServiceUnavailable)
-		case token.Use != model.ReadToken || token.RevokedAt != 0:
+		case !mayRead:
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			http.Error(w, "send a bearer token from 'reckon hub token create --read'", http.StatusUnauthorized)
 		default:

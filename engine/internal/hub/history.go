@@ -32,6 +32,8 @@ type NodeHistory struct {
 
 // Status returns the state of the node's applications.
 func (h NodeHistory) Status(ctx context.Context) (Status, error) {
+	// The time is read first, so that an application which the status lacks has no older record that is still to come.
+	now := h.Now()
 	statuses, err := h.Statuses(ctx, "")
 	if err != nil {
 		return Status{}, err
@@ -41,7 +43,6 @@ func (h NodeHistory) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 
-	now := h.Now()
 	status := Status{At: now, Profile: model.SiteProfile{Labels: h.Settings.Site.Labels, Version: h.Version}}
 	for _, s := range statuses {
 		polls := h.Settings.Schedules.Cluster

@@ -58,6 +58,21 @@ func CreateToken(ctx context.Context, db *hubstore.DB, use model.TokenUse, note 
 	return token, id, db.AddToken(ctx, hash, model.Token{ID: id, Use: use, Note: note})
 }
 
+// MayRead reports whether a token is one for reading, and has not been revoked.
+func MayRead(ctx context.Context, db *hubstore.DB, text string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	var token model.Token
+	err := db.Update(ctx, func(tx hubstore.Tx) (err error) {
+		token, err = tx.Token(ctx, tokenHash(publicKey(tokenKey(text))))
+		return err
+	})
+	if errors.Is(err, hubstore.ErrNotFound) {
+		return false, nil
+	}
+	return token.Use == model.ReadToken && token.RevokedAt == 0, err
+}
+
 // TokenID returns the id of a token. Any other text is returned as it is, since it may be an id already.
 func TokenID(text string) string {
 	if token := tokenPattern.FindString(text); token != "" {

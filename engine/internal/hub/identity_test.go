@@ -101,10 +101,15 @@ func TestACloneIsRefusedWhileTheOriginalReports(t *testing.T) {
 	}
 	original.hubHasTheSame()
 	check.Contains(t, h.site("harbour").Problem, "clone")
+	// The hub cannot know that it has sided with the original.
+	check.Equal(t, "stale while two nodes report", h.statuses()[0].Stale, true)
 
 	clone.id = Identity{Name: "second", Key: h.newNode("second").id.Key, Token: h.token}
 	clone.report()
 	clone.hubHasTheSame()
+	h.pass(4 * time.Minute)
+	original.report()
+	check.Equal(t, "stale after the remedy", h.site("harbour").Stale, false)
 }
 
 func TestAClonesFileIsRefusedWhicheverWasWrittenFirst(t *testing.T) {

@@ -57,6 +57,11 @@ func update(ctx context.Context, db *hubstore.DB, write func(hubstore.Tx) error)
 		return err
 	}
 	noteErr := db.Update(ctx, func(tx hubstore.Tx) error {
+		if refusal.Contests {
+			if err := tx.SetContested(ctx, refusal.Concerns, true); err != nil {
+				return err
+			}
+		}
 		return tx.SetProblem(ctx, refusal.Concerns, refusal.Message)
 	})
 	if noteErr != nil {
@@ -113,8 +118,16 @@ func newTicket() string { return rand.Text() }
 
 func offerResume(ctx context.Context, tx hubstore.Tx, site hubstore.Site) (Reply, error) {
 	cursors, err := tx.LatestCursors(ctx, site, offeredCursors)
+	if err != nil {
+		return Reply{}, err
+	}
 	p := site.Progress
-	resume := &Resume{Digest: p.Digest, Head: p.Head, FormerHead: p.FormerHead, Cursors: cursors}
+	resume := &Resume{Head: p.Head, FormerHead: p.FormerHead, Cursors: cursors}
+	// A restore that has failed half way may leave a site without the status that its digest stands for.
+	hasStatus, err := tx.HasApplications(ctx, site)
+	if hasStatus {
+		resume.Digest = p.Digest
+	}
 	return Reply{Ticket: p.Ticket, Resume: resume}, err
 }
 
@@ -128,6 +141,9 @@ func acceptFork(ctx context.Context, tx hubstore.Tx, site *hubstore.Site, report
 	}
 	site.Progress.Generation++
 	site.Progress.FormerHead = site.Progress.Head
+	if err := tx.SetContested(ctx, site.Name, report.Fork.TwoNodes); err != nil {
+		return err
+	}
 	return tx.SetProblem(ctx, site.Name, problemAfterFork(*report.Fork))
 }
 
@@ -175,6 +191,12 @@ func saveReport(ctx context.Context, tx hubstore.Tx, site *hubstore.Site, report
 	if report.Status.Partial {
 		// A site counts as heard from only once its whole status is current.
 		return tx.SaveProgress(ctx, *site)
+	}
+	isQuiet := report.Status.Digest == "" && report.Batch == nil
+	if !report.Behind && !isQuiet {
+		if err := tx.CloseStatesOfRemoved(ctx, *site, report.SentAt); err != nil {
+			return err
+		}
 	}
 	if !report.Behind {
 		site.Progress.CaughtUpAt = report.SentAt
@@ -227,7 +249,11 @@ func saveBatch(ctx context.Context, tx hubstore.Tx, site hubstore.Site, batch mo
 		return err
 	}
 	held := batch.Through.Shared(cursors).Position
-	if err := tx.SaveRecords(ctx, site, newRecords(batch, held)); err != nil {
+	records := newRecords(batch, held)
+	if err := tx.SaveRecords(ctx, site, records); err != nil {
+		return err
+	}
+	if err := tx.AddStates(ctx, site, records); err != nil {
 		return err
 	}
 	if batch.Loss != nil && batch.Loss.Position > held {

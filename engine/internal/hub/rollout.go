@@ -45,7 +45,7 @@ func ParseMinimum(text string) (Minimum, error) {
 	if !isShare && countErr == nil && count > 0 {
 		return Minimum{count: count}, nil
 	}
-	const format = "%q is neither a share of the sites nor a number of them; write it like 90%% or 12"
+	const format = "%q is not a share above 0%% and up to 100%%, or a number of sites from 1; write it like 90%% or 12"
 	return Minimum{}, fmt.Errorf(format, text)
 }
 
@@ -84,7 +84,8 @@ func JudgeRollout(app, revision string, sites []string, statuses []model.SiteSta
 	for i := range statuses {
 		bySite[statuses[i].Site] = &statuses[i]
 	}
-	r := Rollout{App: app, Revision: revision, Sites: len(sites), Needed: minimum.of(len(sites)), Waiting: []PendingSite{}}
+	r := Rollout{App: app, Revision: revision, Sites: len(sites), Needed: minimum.of(len(sites))}
+	r.Waiting = []PendingSite{}
 	for _, site := range sites {
 		if why := whyNotReady(bySite[site], revision); why != "" {
 			r.Waiting = append(r.Waiting, PendingSite{Site: site, Why: why})
@@ -101,11 +102,31 @@ func whyNotReady(status *model.SiteStatus, revision string) string {
 	case status.Stale:
 		return "is stale"
 	case !Runs(status.AppSummary, revision):
-		return fmt.Sprintf("is %s at %s", status.Sync, cmp.Or(model.ShortSHA(status.Revision), "no revision"))
+		return fmt.Sprintf("is %s at %s", status.Sync, cmp.Or(model.ShortSHA(status.Revision), "no revision")) +
+			whatHolds(status.Outcome)
 	case status.Health != model.Healthy && len(status.Causes) > 0:
 		return fmt.Sprintf("is %s: %s", status.Health, status.Causes[0])
 	case status.Health != model.Healthy:
 		return "is " + string(status.Health)
 	}
 	return ""
+}
+
+// whatHolds quotes the first condition that needs an operator, such as a rollback's pin.
+func whatHolds(o model.Outcome) string {
+	for _, c := range o.Conditions {
+		if c.Type.NeedsOperator() {
+			return "; " + string(c.Type) + ": " + c.Message
+		}
+	}
+	return ""
+}
+
+// CheckRevision refuses a text that no site can report as its revision, such as the name of a branch.
+func CheckRevision(text string) error {
+	if abbreviatedCommit.MatchString(strings.ToLower(text)) || strings.ContainsAny(text, ".:") {
+		return nil
+	}
+	const remedy = "give at least seven digits of a commit, as 'git rev-parse' prints it, or a chart's version"
+	return fmt.Errorf("%q is not a revision; %s", text, remedy)
 }

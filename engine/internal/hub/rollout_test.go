@@ -22,6 +22,12 @@ func TestWhichSitesCountTowardsARollout(t *testing.T) {
 		"nor one that has only fetched it": {
 			func(s *model.SiteStatus) { s.Sync = model.OutOfSync }, commit, "is OutOfSync at 0123456",
 		},
+		"nor one that was rolled back from it": {
+			func(s *model.SiteStatus) {
+				s.Sync, s.Conditions = model.OutOfSync, []model.Condition{{Type: model.Pinned, Message: "to 9876543"}}
+			},
+			commit, "is OutOfSync at 0123456; Pinned: to 9876543",
+		},
 		"nor one that lacks the application": {
 			func(s *model.SiteStatus) { s.Site = "other" }, commit, "has not reported this application",
 		},

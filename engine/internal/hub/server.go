@@ -42,6 +42,8 @@ type Server struct {
 	PlainHTTP bool
 	Version   string
 	Log       *slog.Logger
+	// Pages returns the web pages, once the database is open.
+	Pages func(*hubstore.DB) http.Handler
 
 	certificate atomic.Pointer[tls.Certificate]
 }
@@ -75,7 +77,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	s.Log.Info("started", "version", s.Version, "listen", listener.Addr().String(), "tls", s.CertFile != "")
 	monitor.NotifySystemd("READY=1")
-	return s.serve(ctx, listener, NewHandler(db, s.Version, s.Log))
+	return s.serve(ctx, listener, NewHandler(db, s.Pages(db), s.Version, s.Log))
 }
 
 func (s *Server) checkTransport() error {
@@ -102,6 +104,12 @@ func (s *Server) loadCertificate() error {
 	}
 	s.certificate.Store(&certificate)
 	return nil
+}
+
+// CertifiesHost reports whether the server has a certificate, and that is for a name.
+func (s *Server) CertifiesHost(name string) bool {
+	certificate := s.certificate.Load()
+	return certificate != nil && certificate.Leaf.VerifyHostname(name) == nil
 }
 
 // awaitDatabase waits for a database that is down, since both may be starting after the same power cut.

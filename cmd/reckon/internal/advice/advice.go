@@ -162,7 +162,7 @@ func (a *advisor) forResource(r model.Resource) {
 }
 
 func (a *advisor) describe(key model.ResourceKey) {
-	command := fmt.Sprintf("kubectl describe %s %s", strings.ToLower(key.Kind), quote(key.Name))
+	command := fmt.Sprintf("kubectl describe %s %s", strings.ToLower(key.Kind), Quote(key.Name))
 	if key.Namespace != "" {
 		command += " -n " + key.Namespace
 	}
@@ -170,8 +170,8 @@ func (a *advisor) describe(key model.ResourceKey) {
 	a.list = slices.Compact(a.list)
 }
 
-// quote makes a name from git safe to paste into a shell. Some kinds allow any character in a name.
-func quote(name string) string {
+// Quote makes a name from git safe to paste into a shell. Some kinds allow any character in a name.
+func Quote(name string) string {
 	isUnusual := func(r rune) bool { return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789.-", r) }
 	if !strings.ContainsFunc(name, isUnusual) {
 		return name

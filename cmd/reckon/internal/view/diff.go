@@ -35,35 +35,36 @@ func (p *Printer) Diff(resources []model.Resource) {
 func (p *Printer) fields(fields []model.FieldDiff) {
 	for _, f := range fields {
 		p.Line("  %s", f.Path)
-		for _, l := range diffLines(f) {
+		for _, l := range DiffLines(f) {
 			p.printf("    %s\n", p.paint(signColours[l.Sign], Clean(l.Sign+" "+l.Text)))
 		}
 	}
 }
 
-// diffLine is a line of a field's diff. Sign is "-" for live, "+" for desired, or " ".
-type diffLine struct{ Sign, Text string }
+// DiffLine is a line of a field's diff. Sign is "-" for live, "+" for desired, or " ".
+type DiffLine struct{ Sign, Text string }
 
 var signColours = map[string]colour{"-": red, "+": green}
 
-// diffLines shows a file held in a field line by line, and any other value whole.
-func diffLines(f model.FieldDiff) (lines []diffLine) {
+// DiffLines shows a file held in a field line by line, and any other value whole.
+func DiffLines(f model.FieldDiff) (lines []DiffLine) {
 	var live, desired string
 	bothText := json.Unmarshal(f.Live, &live) == nil && json.Unmarshal(f.Desired, &desired) == nil
 	if bothText && strings.Contains(live+desired, "\n") {
-		return unifiedDiff(live, desired)
+		return UnifiedDiff(live, desired)
 	}
 
 	if f.Live != nil {
-		lines = append(lines, diffLine{Sign: "-", Text: readable(f.Live)})
+		lines = append(lines, DiffLine{Sign: "-", Text: readable(f.Live)})
 	}
 	if f.Desired != nil {
-		lines = append(lines, diffLine{Sign: "+", Text: readable(f.Desired)})
+		lines = append(lines, DiffLine{Sign: "+", Text: readable(f.Desired)})
 	}
 	return lines
 }
 
-func unifiedDiff(live, desired string) (lines []diffLine) {
+// UnifiedDiff compares two texts line by line. The lines of the first get the sign "-".
+func UnifiedDiff(live, desired string) (lines []DiffLine) {
 	// A unified diff begins with the names of its two files.
 	const headerLines = 2
 	for i, line := range strings.Split(udiff.Unified("", "", live, desired), "\n") {
@@ -71,9 +72,9 @@ func unifiedDiff(live, desired string) (lines []diffLine) {
 		case i < headerLines || line == "":
 			continue
 		case line[0] == '@' || line[0] == '\\':
-			lines = append(lines, diffLine{Sign: " ", Text: line})
+			lines = append(lines, DiffLine{Sign: " ", Text: line})
 		default:
-			lines = append(lines, diffLine{Sign: line[:1], Text: line[1:]})
+			lines = append(lines, DiffLine{Sign: line[:1], Text: line[1:]})
 		}
 	}
 	return lines

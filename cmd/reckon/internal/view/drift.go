@@ -17,7 +17,7 @@ func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
 			if i > 0 {
 				p.Line("")
 			}
-			p.Line("%s %s: %s", p.When(d.DetectedAt), d.App, describeDrift(d))
+			p.Line("%s %s: %s", p.When(d.DetectedAt), d.App, DescribeDrift(d))
 			p.fields(d.Fields)
 		}
 		return
@@ -36,13 +36,13 @@ func (p *Printer) driftColumns() []column[model.Drift] {
 		{"MANAGER", always, func(d row) string { return d.Manager }},
 		{"CHANGED", ifWide, func(d row) string { return p.When(d.ChangedAt) }},
 		{"COUNT", always, func(d row) string { return number(d.Count) }},
-		{"ENDED", always, ending},
+		{"ENDED", always, Ending},
 		{"FIELDS", always, func(d row) string { return p.fieldSummary(d.Fields) }},
 	})
 }
 
-// describeDrift says in sentences who did what to an object, how often, and how that ended.
-func describeDrift(d model.Drift) string {
+// DescribeDrift says in sentences who did what to an object, how often, and how that ended.
+func DescribeDrift(d model.Drift) string {
 	action := string(d.Type)
 	if d.Type == model.DriftAdded {
 		action = "added " + Count(len(d.Fields), "field") + " to"
@@ -54,11 +54,11 @@ func describeDrift(d model.Drift) string {
 	if d.ResolvedAt == 0 {
 		return text + ". The change is still in effect."
 	}
-	return text + ". The change was " + ending(d) + "."
+	return text + ". The change was " + Ending(d) + "."
 }
 
-// ending says how and when a drift ended.
-func ending(d model.Drift) string {
+// Ending says how and when a drift ended.
+func Ending(d model.Drift) string {
 	if d.ResolvedAt == 0 {
 		return "open"
 	}
@@ -87,11 +87,12 @@ func (p *Printer) Blame(events []model.Event) {
 		{"EVENT", always, func(e row) string { return string(e.Type) }},
 		{"REVISION", always, func(e row) string { return p.revision(e.Revision) }},
 		{"BY", always, func(e row) string { return cmp.Or(e.Author, e.Manager, string(e.Trigger)) }},
-		{"WHAT", always, p.describeEvent},
+		{"WHAT", always, p.DescribeEvent},
 	})
 }
 
-func (p *Printer) describeEvent(e model.Event) string {
+// DescribeEvent says what happened to an object.
+func (p *Printer) DescribeEvent(e model.Event) string {
 	switch e.Type {
 	case model.CommitEvent:
 		return withDetail(e.Action, ": ", e.Subject)

@@ -74,7 +74,7 @@ func (p *Printer) problems(e model.Explanation) {
 	}
 	resources, more := firstOf(p, e.Resources, shownResources)
 	for _, r := range resources {
-		p.Line("%s %s", r.ResourceKey, describeResource(r))
+		p.Line("%s %s", r.ResourceKey, DescribeResource(r))
 	}
 	p.andMore(more, "object")
 }
@@ -93,7 +93,8 @@ func (p *Printer) andMore(n int, noun string) {
 	}
 }
 
-func describeResource(r model.Resource) string {
+// DescribeResource says what is amiss with a resource, in words that follow its name.
+func DescribeResource(r model.Resource) string {
 	var parts []string
 	switch r.Difference {
 	case model.Absent:

@@ -107,7 +107,7 @@ func TestDiffLines(t *testing.T) {
 	}
 	for name, tt := range tests {
 		var got []string
-		for _, line := range diffLines(tt.field) {
+		for _, line := range DiffLines(tt.field) {
 			got = append(got, line.Sign+line.Text)
 		}
 		check.Equal(t, name, got, tt.want)

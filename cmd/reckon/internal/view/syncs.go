@@ -20,13 +20,14 @@ func (p *Printer) syncColumns() []column[model.Sync] {
 		{"TRIGGER", always, func(s row) string { return string(s.Trigger) }},
 		{"REVISION", always, func(s row) string { return p.revision(s.Revision) }},
 		{"PHASE", always, func(s row) string { return string(s.Phase) }},
-		{"TOOK", always, took},
-		{"CHANGES", always, changes},
+		{"TOOK", always, Took},
+		{"CHANGES", always, Changes},
 		{"MESSAGE", ifUsed, func(s row) string { return p.shorten(s.Message) }},
 	}
 }
 
-func took(s model.Sync) string {
+// Took says how long a sync ran, if that is known.
+func Took(s model.Sync) string {
 	if s.FinishedAt == 0 || s.Phase == model.Interrupted {
 		return ""
 	}
@@ -41,7 +42,8 @@ var pastTense = map[model.Action]string{
 	model.RunHook: "ran",
 }
 
-func changes(s model.Sync) string {
+// Changes counts what a sync did, as in "2 updated, 1 pruned".
+func Changes(s model.Sync) string {
 	var parts []string
 	for _, action := range model.Actions {
 		if n := s.Count(action); n > 0 {
@@ -76,8 +78,8 @@ func (p *Printer) Sync(s model.Sync) {
 		"Revision", s.Revision,
 		"Phase", string(s.Phase),
 		"Started", p.When(s.StartedAt),
-		"Took", took(s),
-		"Changes", textIf(!dryRun, changes(s)),
+		"Took", Took(s),
+		"Changes", textIf(!dryRun, Changes(s)),
 		"Images", strings.Join(s.Images, ", "),
 		"Message", s.Message,
 	)

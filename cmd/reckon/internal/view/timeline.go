@@ -5,116 +5,34 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/chart"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 // maxUnderChart is how many canary runs, and how many events of targets, are listed under a chart.
 const maxUnderChart = 10
 
-// severity classifies a state for a chart.
-type severity int
-
-// The severities run from the least to the most urgent.
-const (
-	noRecord severity = iota
-	good
-	progressing
-	matchesLastGood
-	notRunning
-	outOfSync
-	differsFromLastGood
-	unknown
-	degraded
-	severityCount
-)
-
-// stateStyle is how a state is drawn. Class names its style in report.css.
+// stateStyle is how a state is drawn.
 type stateStyle struct {
-	Glyph, Class, Meaning string
-	colour                colour
+	Glyph, Meaning string
+	colour         colour
 }
 
-var stateStyles = [severityCount]stateStyle{
-	noRecord:            {Glyph: " ", Class: "none", Meaning: "no record"},
-	good:                {Glyph: "=", Class: "good", Meaning: "Synced and Healthy", colour: green},
-	progressing:         {Glyph: "~", Class: "busy", Meaning: "Progressing or Suspended", colour: yellow},
-	matchesLastGood:     {Glyph: "-", Class: "last-good", Meaning: "Unknown, matching last good", colour: yellow},
-	notRunning:          {Glyph: ".", Class: "gap", Meaning: "not running"},
-	outOfSync:           {Glyph: "o", Class: "out-of-sync", Meaning: "OutOfSync", colour: yellow},
-	differsFromLastGood: {Glyph: "x", Class: "not-last-good", Meaning: "Unknown, not matching last good", colour: red},
-	unknown:             {Glyph: "?", Class: "unknown", Meaning: "Unknown", colour: red},
-	degraded:            {Glyph: "!", Class: "bad", Meaning: "Degraded or Missing", colour: red},
+var stateStyles = [chart.SeverityCount]stateStyle{
+	chart.NoRecord:            {Glyph: " ", Meaning: "no record"},
+	chart.Good:                {Glyph: "=", Meaning: "Synced and Healthy", colour: green},
+	chart.Progressing:         {Glyph: "~", Meaning: "Progressing or Suspended", colour: yellow},
+	chart.MatchesLastGood:     {Glyph: "-", Meaning: "Unknown, matching last good", colour: yellow},
+	chart.NotRunning:          {Glyph: ".", Meaning: "not running"},
+	chart.OutOfSync:           {Glyph: "o", Meaning: "OutOfSync", colour: yellow},
+	chart.DiffersFromLastGood: {Glyph: "x", Meaning: "Unknown, not matching last good", colour: red},
+	chart.Unknown:             {Glyph: "?", Meaning: "Unknown", colour: red},
+	chart.Degraded:            {Glyph: "!", Meaning: "Degraded or Missing", colour: red},
 }
 
-func severityOf(s model.State) severity {
-	switch {
-	case s.Gap:
-		return notRunning
-	case s.Health == model.Degraded || s.Health == model.Missing:
-		return degraded
-	case s.Health == model.HealthUnknown:
-		return unknown
-	case s.Sync == model.OutOfSync:
-		return outOfSync
-	case s.LastGoodSync == model.OutOfSync:
-		return differsFromLastGood
-	case s.LastGoodSync == model.Synced:
-		return matchesLastGood
-	case s.Good():
-		return good
-	case s.Sync == model.Synced:
-		return progressing
-	}
-	return unknown
-}
-
-// cellOf returns part i of a period that is cut into equal cells. No cell is empty.
-func cellOf(period model.Period, cells, i int) model.Period {
-	edge := func(i int) model.Time {
-		return period.Since + (period.Until-period.Since)*model.Time(i)/model.Time(cells)
-	}
-	return model.Period{Since: edge(i), Until: max(edge(i+1), edge(i)+1)}
-}
-
-// bar cuts a period into cells, and returns the severity of each.
-func bar(spans []model.Span, period model.Period, cells int) []severity {
-	levels := make([]severity, cells)
-	for i := range levels {
-		cell := cellOf(period, cells, i)
-		for len(spans) > 0 && spans[0].Until <= cell.Since {
-			spans = spans[1:]
-		}
-		levels[i] = worstIn(cell, spans)
-	}
-	return levels
-}
-
-// worstIn returns the highest severity that lasted for a hundredth of a cell's recorded time. So a short outage
-// shows, and a routine sync does not.
-func worstIn(cell model.Period, spans []model.Span) severity {
-	var lasted [severityCount]time.Duration
-	var total time.Duration
-	for _, span := range spans {
-		if span.Since >= cell.Until {
-			break
-		}
-		length := span.Within(cell).Length()
-		lasted[severityOf(span.State)] += length
-		total += length
-	}
-
-	for level := severityCount - 1; level > noRecord; level-- {
-		if lasted[level] > 0 && lasted[level] >= total/100 {
-			return level
-		}
-	}
-	return noRecord
-}
-
-// percent rounds down, so that 100% means all of the time.
-func percent(share float64) string {
+// Percent rounds down, so that 100% means all of the time.
+func Percent(share float64) string {
 	return strconv.FormatFloat(math.Floor(share*1000)/10, 'f', 1, 64) + "%"
 }
 
@@ -144,10 +62,10 @@ func (p *Printer) Timelines(timelines []model.Timeline, period model.Period, wid
 	}
 	nameWidth = min(nameWidth, width/4)
 	cells := width - nameWidth - len(" []") - figuresWidth
-	p.Line("%s to %s, %s to a mark", since, until, Span(cellOf(period, cells, 0).Length()))
+	p.Line("%s to %s, %s to a mark", since, until, Span(chart.Cell(period, cells, 0).Length()))
 	p.printf("%s\n", p.paint(bold, fmt.Sprintf("%-*s  %6s  %s", width-figuresWidth, "APP", "GOOD", "OUTAGE")))
 
-	used := map[severity]bool{}
+	used := map[chart.Severity]bool{}
 	for _, t := range timelines {
 		name := Clean(t.Name)
 		if len(name) > nameWidth {
@@ -156,11 +74,11 @@ func (p *Printer) Timelines(timelines []model.Timeline, period model.Period, wid
 			name = ""
 		}
 		var marks strings.Builder
-		for _, level := range bar(t.Spans, period, cells) {
+		for _, level := range chart.Bar(t.Spans, period, cells) {
 			marks.WriteString(p.paint(stateStyles[level].colour, stateStyles[level].Glyph))
 			used[level] = true
 		}
-		p.printf("%-*s [%s]  %6s  %s\n", nameWidth, name, &marks, percent(t.GoodShare), longestOutage(t))
+		p.printf("%-*s [%s]  %6s  %s\n", nameWidth, name, &marks, Percent(t.GoodShare), longestOutage(t))
 	}
 
 	p.Line("")
@@ -170,14 +88,14 @@ func (p *Printer) Timelines(timelines []model.Timeline, period model.Period, wid
 }
 
 // legend explains the glyphs that a chart has used.
-func (p *Printer) legend(used map[severity]bool, width int) {
+func (p *Printer) legend(used map[chart.Severity]bool, width int) {
 	line := ""
-	for level := range severityCount {
+	for level := range chart.SeverityCount {
 		if !used[level] {
 			continue
 		}
 		style := stateStyles[level]
-		if level == noRecord {
+		if level == chart.NoRecord {
 			style.Glyph = "blank:"
 		}
 		entry := style.Glyph + " " + style.Meaning

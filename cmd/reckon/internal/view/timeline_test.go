@@ -41,9 +41,3 @@ blank: no record   = Synced and Healthy   - Unknown, matching last good
 GOOD: time Synced and Healthy. OUTAGE: longest otherwise.
 `)
 }
-
-func TestTheReportHasAStyleForEachSeverity(t *testing.T) {
-	for _, style := range stateStyles {
-		check.Contains(t, reportStyle, "\n."+style.Class+" { --state:")
-	}
-}

@@ -1,0 +1,206 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/chart"
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
+	hubstore "github.com/reckon-cd/reckon/store/hub"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// The grid shows a part of the fleet at a time, so its size does not depend on the fleet's.
+const (
+	sitesPerPage   = 50
+	maxColumns     = 24
+	maxFailingApps = 12
+)
+
+// siteClass is a value of the parameter "state".
+type siteClass string
+
+const (
+	failingSite siteClass = "failing"
+	staleSite   siteClass = "stale"
+	emptySite   siteClass = "empty"
+	wellSite    siteClass = "well"
+)
+
+// siteClasses is in the order of the grid.
+var siteClasses = []siteClass{failingSite, staleSite, emptySite, wellSite}
+
+func classOf(s model.SiteSummary) siteClass {
+	switch {
+	case s.Stale:
+		return staleSite
+	case len(s.Failing) > 0:
+		return failingSite
+	case s.Applications == 0:
+		return emptySite
+	}
+	return wellSite
+}
+
+type grid struct {
+	// Total counts the fleet's sites, and Selected those that the search and the selector leave.
+	Total, Selected int
+	Tiles           []tile
+	FailingApps     []menuItem
+	Columns         []string
+	// OmittedColumns counts the applications of these sites that there is no room for.
+	OmittedColumns int
+	Rows           []gridRow
+	Pager          pager
+	Legend         []look
+}
+
+// tile is a number that leads to what it counts.
+type tile struct {
+	menuItem
+	Class  string
+	Number int
+}
+
+type gridRow struct {
+	model.SiteSummary
+	Class     siteClass
+	LabelText string
+	// Cells has a zero entry where the site lacks the column's application.
+	Cells []gridCell
+}
+
+type gridCell struct {
+	look
+	Link, Words string
+}
+
+func gridPage(ctx context.Context, v *fleetVisit) error {
+	sites, total, err := v.selectedSites(ctx)
+	if err != nil {
+		return err
+	}
+	sites = slices.DeleteFunc(sites, func(s model.SiteSummary) bool { return !containsFold(v.param("q"), s.Name) })
+	page := grid{
+		Total: total, Selected: len(sites), Tiles: v.siteTiles(sites), FailingApps: v.failingApps(sites),
+		Legend: slices.Clone(legend()),
+	}
+	// A cell has no gap. What is not known of the present is stale.
+	page.Legend[slices.Index(page.Legend, looks[chart.NotRunning])] = staleLook
+
+	class, failingApp := siteClass(v.param("state")), v.param("failing")
+	sites = slices.DeleteFunc(sites, func(s model.SiteSummary) bool {
+		failsThere := !s.Stale && slices.Contains(s.Failing, failingApp)
+		return class != "" && classOf(s) != class || failingApp != "" && !failsThere
+	})
+	slices.SortStableFunc(sites, func(a, b model.SiteSummary) int {
+		return cmp.Compare(slices.Index(siteClasses, classOf(a)), slices.Index(siteClasses, classOf(b)))
+	})
+	sites, page.Pager = pageOf(v.visit, sites, sitesPerPage)
+
+	names := make([]string, len(sites))
+	for i, s := range sites {
+		names[i] = s.Name
+	}
+	states, err := v.db.States(ctx, v.At, hubstore.StateFilter{Sites: names})
+	if err != nil {
+		return err
+	}
+	page.Columns, page.OmittedColumns = columnsFor(states)
+	page.Rows = v.gridRows(sites, page.Columns, states)
+	return v.show("grid", "Sites", page)
+}
+
+func (v *fleetVisit) siteTiles(sites []model.SiteSummary) (tiles []tile) {
+	texts := map[siteClass]string{
+		failingSite: "failing", staleSite: v.tense("stale", "not known then"),
+		emptySite: "with no application", wellSite: "in order",
+	}
+	for _, class := range siteClasses {
+		number := countFunc(sites, func(s model.SiteSummary) bool { return classOf(s) == class })
+		if number == 0 && class == emptySite {
+			continue
+		}
+		item := menuItem{
+			Text: texts[class], Link: v.linkWith("state", string(class), "failing", ""),
+			Current: v.param("state") == string(class),
+		}
+		tiles = append(tiles, tile{menuItem: item, Class: string(class), Number: number})
+	}
+	return tiles
+}
+
+// failingApps leads to the sites at which each application fails, the commonest first. Stale sites do not count.
+func (v *fleetVisit) failingApps(sites []model.SiteSummary) (choices []menuItem) {
+	counts := map[string]int{}
+	for _, s := range sites {
+		for _, app := range s.Failing {
+			if !s.Stale {
+				counts[app]++
+			}
+		}
+	}
+	apps, _ := firstOf(byCount(counts), maxFailingApps)
+	for _, app := range apps {
+		choices = append(choices, menuItem{
+			Text: app + " at " + view.Count(counts[app], "site"), Link: v.linkWith("failing", app, "state", ""),
+			Current: v.param("failing") == app,
+		})
+	}
+	return choices
+}
+
+// byCount returns the keys of a map, from the highest count to the lowest.
+func byCount(counts map[string]int) []string {
+	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
+	})
+}
+
+// columnsFor picks the applications to show, by name. If there are too many, it keeps those that fail somewhere, and
+// then those that most sites have.
+func columnsFor(states []model.SiteStatus) (columns []string, omitted int) {
+	weights := map[string]int{}
+	for _, s := range states {
+		weights[s.Name]++
+		if !s.Good() {
+			weights[s.Name] += sitesPerPage
+		}
+	}
+	columns, omitted = firstOf(byCount(weights), maxColumns)
+	slices.Sort(columns)
+	return columns, omitted
+}
+
+func (v *fleetVisit) gridRows(sites []model.SiteSummary, columns []string, states []model.SiteStatus) []gridRow {
+	rows := make([]gridRow, len(sites))
+	cellsOf := map[string][]gridCell{}
+	for i, s := range sites {
+		rows[i] = gridRow{
+			SiteSummary: s, Class: classOf(s), LabelText: labelText(s.Labels), Cells: make([]gridCell, len(columns)),
+		}
+		cellsOf[s.Name] = rows[i].Cells
+	}
+	for _, s := range states {
+		column, shown := slices.BinarySearch(columns, s.Name)
+		if !shown {
+			continue
+		}
+		cell := gridCell{
+			look: looks[severityOf(s.Outcome)], Link: v.siteAppLink(s.Site, s.Name),
+			Words: string(s.Sync) + ", " + string(s.Health),
+		}
+		if s.Stale {
+			cell.look, cell.Words = staleLook, "Stale; last known "+cell.Words
+		}
+		cellsOf[s.Site][column] = cell
+	}
+	return rows
+}
+
+func labelText(set labels.Set) string { return strings.ReplaceAll(set.String(), ",", ", ") }

@@ -1,0 +1,112 @@
+package web
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+// refreshHeader marks a request by which an open page asks for its content again. See script.js.
+// The answer has it too, which tells that from the page of a proxy or a captive portal.
+const refreshHeader = "Reckon-Refresh"
+
+// buildTimeout bounds the wait for a turn and the reading of a page's data.
+const buildTimeout = 30 * time.Second
+
+// pageServer is what the servers of a node and of a fleet have in common.
+type pageServer struct {
+	owner string
+	log   *slog.Logger
+	// turns has room for as many pages as may be made at once.
+	turns chan struct{}
+}
+
+// serve makes a page with build, and sends it or the reason why there is none.
+func (s *pageServer) serve(w http.ResponseWriter, r *http.Request, build func(context.Context, *visit) error) {
+	v := newVisit(r, s.owner)
+	err := s.inTurn(r.Context(), func(ctx context.Context) error { return build(ctx, v) })
+	if to, moved := errors.AsType[redirect](err); moved {
+		http.Redirect(w, r, string(to), http.StatusSeeOther)
+		return
+	}
+	if r.Context().Err() != nil {
+		// The visitor has gone on.
+		return
+	}
+	if err == nil {
+		v.send(w, r, http.StatusOK)
+		return
+	}
+
+	fault, isVisitors := errors.AsType[pageError](err)
+	if !isVisitors {
+		s.log.Error("a page could not be made", "path", r.URL.Path, "error", err)
+		fault = pageError{
+			status:  http.StatusServiceUnavailable,
+			message: "The history cannot be read at the moment. The server's log has the cause.",
+		}
+	}
+	if err := v.show("error", http.StatusText(fault.status), fault.message); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	v.send(w, r, fault.status)
+}
+
+func (s *pageServer) inTurn(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
+	defer cancel()
+	select {
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+		return work(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// send puts the frame around the page's content. A page that is refreshing itself gets the content alone, and
+// nothing if that has not changed.
+func (v *visit) send(w http.ResponseWriter, r *http.Request, status int) {
+	top, topErr := v.render("top", v)
+	banner, bannerErr := v.render("banner", v)
+	bottom, bottomErr := v.render("bottom", v)
+	if err := errors.Join(topErr, bannerErr, bottomErr); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+
+	content := slices.Concat(banner, v.body)
+	if r.Header.Get(refreshHeader) == "" {
+		writeHTML(w, r, status, slices.Concat(top, content, bottom))
+		return
+	}
+	tag := `W/"` + digest(content) + `"`
+	w.Header().Set("ETag", tag)
+	w.Header().Set(refreshHeader, "1")
+	if status == http.StatusOK && r.Header.Get("If-None-Match") == tag {
+		w.WriteHeader(http.StatusNotModified)
+		return
+	}
+	writeHTML(w, r, status, content)
+}
+
+// writeHTML ignores the errors of writing, which only mean that the visitor has gone.
+func writeHTML(w http.ResponseWriter, r *http.Request, status int, page []byte) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		w.WriteHeader(status)
+		_, _ = w.Write(page)
+		return
+	}
+	w.Header().Set("Content-Encoding", "gzip")
+	w.WriteHeader(status)
+	compressed := gzip.NewWriter(w)
+	_, _ = compressed.Write(page)
+	_ = compressed.Close()
+}

@@ -1,0 +1,140 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// treeNode is a namespace, an object, or the pod in which a cause was seen. Only an object has a Sync and a Health.
+type treeNode struct {
+	Kind, Name, Link string
+	Sync             model.SyncStatus
+	Health           model.Health
+	Note             string
+	Children         []treeNode
+}
+
+type resourceTree struct {
+	Head  *appHead
+	Roots []treeNode
+}
+
+func resourcesPage(ctx context.Context, v *nodeVisit) error {
+	head, err := v.appHead(ctx)
+	if err != nil {
+		return err
+	}
+	var family children
+	if slices.ContainsFunc(head.Resources, model.Resource.IsChild) {
+		if family, err = v.readChildren(ctx); err != nil {
+			return err
+		}
+	}
+	return v.show("resources", head.title("Resources"), resourceTree{Head: head, Roots: v.tree(head.Status, family)})
+}
+
+// children is what a tree needs in order to go on beneath a child application or a set.
+type children struct {
+	statuses map[string]model.Status
+	sets     []model.AppSet
+}
+
+func (v *nodeVisit) readChildren(ctx context.Context) (c children, err error) {
+	statuses, err := v.statuses(ctx, "")
+	if err != nil {
+		return c, err
+	}
+	c.statuses = map[string]model.Status{}
+	for _, s := range statuses {
+		c.statuses[s.Name] = s
+	}
+	c.sets, err = v.db.AppSets(ctx)
+	return c, err
+}
+
+// tree groups an application's resources by namespace, with what is amiss first in each.
+func (v *nodeVisit) tree(app model.Status, c children) (roots []treeNode) {
+	resources := withFirst(app.Resources, isAmiss)
+	slices.SortStableFunc(resources, func(a, b model.Resource) int { return cmp.Compare(a.Namespace, b.Namespace) })
+
+	for i, r := range resources {
+		node := v.resourceNode(app, r)
+		if r.IsChild() {
+			node.Children = v.beneathChild(r.ResourceKey, c)
+		}
+		switch {
+		case r.Namespace == "":
+			roots = append(roots, node)
+		case i == 0 || resources[i-1].Namespace != r.Namespace:
+			roots = append(roots, treeNode{Kind: "In the namespace", Name: r.Namespace, Children: []treeNode{node}})
+		default:
+			group := &roots[len(roots)-1]
+			group.Children = append(group.Children, node)
+		}
+	}
+	return roots
+}
+
+func isCanary(key model.ResourceKey) bool { return key.Group == "flagger.app" && key.Kind == "Canary" }
+
+// resourceNode returns an object with its causes beneath it.
+func (v *nodeVisit) resourceNode(app model.Status, r model.Resource) treeNode {
+	node := treeNode{
+		Kind: r.Kind, Name: r.Name, Link: v.objectLink(r.ResourceKey), Sync: r.Sync, Health: r.Health, Note: r.Message,
+	}
+	if r.Difference != model.NoDifference {
+		node.Note = "It " + view.DescribeResource(r)
+	}
+	switch {
+	case isCanary(r.ResourceKey):
+		node.Link = v.link("canaries", app.Target, r.Namespace, r.Name)
+	case r.IsChild() && r.Kind == "Application":
+		node.Link = v.appLink(r.Name)
+	case r.IsChild():
+		node.Link = v.link("sets", r.Name)
+	}
+
+	for _, cause := range app.Causes {
+		if cause.ResourceKey != r.ResourceKey {
+			continue
+		}
+		beneath := treeNode{Kind: "Cause", Note: cause.Reason + ": " + cause.Message}
+		if cause.Pod != "" {
+			beneath.Kind, beneath.Name = "Pod", cause.Pod
+		}
+		node.Children = append(node.Children, beneath)
+	}
+	return node
+}
+
+// beneathChild returns the applications of a set, or what is amiss in a child application.
+// The rest is on the child's own page, since a parent may have hundreds.
+func (v *nodeVisit) beneathChild(key model.ResourceKey, c children) (nodes []treeNode) {
+	if key.Kind == "Application" {
+		child := c.statuses[key.Name]
+		for _, r := range child.Resources {
+			if isAmiss(r) && !child.Unobserved {
+				nodes = append(nodes, v.resourceNode(child, r))
+			}
+		}
+		return nodes
+	}
+
+	for _, set := range c.sets {
+		if set.Name != key.Name {
+			continue
+		}
+		for _, member := range set.Applications {
+			if s, existed := c.statuses[member.Name]; existed {
+				nodes = append(nodes, treeNode{
+					Kind: "Application", Name: s.Name, Link: v.appLink(s.Name), Sync: s.Sync, Health: s.Health,
+				})
+			}
+		}
+	}
+	return nodes
+}

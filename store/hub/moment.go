@@ -1,0 +1,155 @@
+package hub
+
+import (
+	"context"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// The queries of this file ask about one moment: a time by each site's own clock, or with zero the present.
+// Each begins with one of the two definitions of "moment" below, and has the time as its first value.
+
+// presentMoment has the states that the sites have last reported.
+const presentMoment = `
+	WITH moment AS NOT MATERIALIZED (
+		SELECT a.site, a.name AS app, a.observed_at AS since, s.stale OR a.overdue AS stale,
+		       NOT a.overdue AND a.sync = 'Synced' AND a.health = 'Healthy' AS good,
+		       a.body AS outcome, a.body -> 'images' AS images
+		FROM reckon_hub.applications a JOIN reckon_hub.sites_with_staleness s ON s.id = a.site
+		WHERE NOT s.revoked AND $1::timestamptz IS NULL) `
+
+// lastStateUntil is how far the last state of an application at the site s reaches. While the site is reporting and
+// comparing, that is up to the present by its own clock.
+const lastStateUntil = `
+	CASE WHEN s.stale OR s.by_file OR s.catching_up OR s.observed_at IS NULL THEN s.known_until
+	     ELSE (s.progress ->> 'sentAt')::timestamptz + (now() - s.last_report_at) END`
+
+// pastMoment has the states that are known to have held at the time. Where the hub knows none, it has no row.
+const pastMoment = `
+	WITH known AS MATERIALIZED (
+		SELECT s.id, $1 <= ` + lastStateUntil + ` AS reaches FROM reckon_hub.sites_with_staleness s),
+	moment AS NOT MATERIALIZED (
+		SELECT t.site, t.app, lower(t.during) AS since, false AS stale, t.good, t.outcome, t.images, t.id
+		FROM reckon_hub.states t JOIN known ON known.id = t.site
+		WHERE t.during @> $1::timestamptz AND (known.reaches OR NOT upper_inf(t.during))) `
+
+func momentAt(at model.Time) string {
+	if at == 0 {
+		return presentMoment
+	}
+	return pastMoment
+}
+
+// SiteSummaries sums up every site at a moment, by name.
+func (db *DB) SiteSummaries(ctx context.Context, at model.Time) ([]model.SiteSummary, error) {
+	return collect(ctx, db.pool, func(s *model.SiteSummary) []any {
+		return []any{&s.Name, &s.Labels, &s.Stale, timeColumn{&s.LastReportAt}, &s.Applications, &s.Failing}
+	}, momentAt(at)+`
+		SELECT s.name, s.labels, CASE WHEN $1 IS NULL THEN s.stale ELSE m.site IS NULL END, s.last_report_at,
+		       coalesce(m.total, 0), m.failing
+		FROM reckon_hub.sites_with_staleness s
+		LEFT JOIN (
+			SELECT site, count(*) AS total, array_agg(app) FILTER (WHERE NOT good) AS failing
+			FROM moment GROUP BY site) m ON m.site = s.id
+		WHERE NOT s.revoked OR m.site IS NOT NULL
+		ORDER BY s.name COLLATE "C"`, planEachTime, timestamp(at))
+}
+
+// StateFilter selects states. Zero values select all, but an empty slice of Sites selects none.
+type StateFilter struct {
+	Sites      []string
+	App, Image string
+	Limit      int
+}
+
+// States lists the states of applications at a moment, by site and name. It is much quicker than Statuses, and fills
+// in only Site, Stale, Name, Sync, Health, the revisions, LastGood, and as ObservedAt when the state began.
+func (db *DB) States(ctx context.Context, at model.Time, f StateFilter) ([]model.SiteStatus, error) {
+	return collect(ctx, db.pool, func(s *model.SiteStatus) []any {
+		return []any{
+			&s.Site, &s.Stale, &s.Name, timeColumn{&s.ObservedAt},
+			&s.Sync, &s.Health, &s.Revision, &s.Revisions, &s.LastGood,
+		}
+	}, momentAt(at)+`
+		SELECT DISTINCT ON (s.name COLLATE "C", m.app COLLATE "C") s.name, m.stale, m.app, m.since,
+		       m.outcome ->> 'sync', m.outcome ->> 'health', m.outcome ->> 'revision', m.outcome -> 'revisions',
+		       m.outcome -> 'lastGood'
+		FROM moment m JOIN reckon_hub.sites s ON s.id = m.site
+		WHERE ($2::text[] IS NULL OR s.name IN (SELECT unnest($2))) AND ($3 = '' OR m.app = $3)
+			AND ($4 = '' OR m.images ? $4)
+		-- A clock that was set back shows a time twice. The state that was not good then counts.
+		ORDER BY s.name COLLATE "C", m.app COLLATE "C", m.good LIMIT nullif($5, 0)`,
+		planEachTime, timestamp(at), f.Sites, f.App, f.Image, f.Limit)
+}
+
+// AppNamesAt lists the name of every application that some site has at a moment.
+func (db *DB) AppNamesAt(ctx context.Context, at model.Time) ([]string, error) {
+	return collect(ctx, db.pool, single[string], momentAt(at)+`
+		SELECT app FROM moment GROUP BY app ORDER BY app COLLATE "C"`, planEachTime, timestamp(at))
+}
+
+// ImageUses lists the first images at a moment whose names contain a text, by name.
+func (db *DB) ImageUses(ctx context.Context, at model.Time, text string, limit int) ([]model.ImageUse, error) {
+	// Most sites have the same lists, so each list is taken apart only once.
+	return collect(ctx, db.pool, func(u *model.ImageUse) []any { return []any{&u.Image, &u.Sites, &u.StaleSites} },
+		momentAt(at)+`
+		SELECT image, count(DISTINCT site), count(DISTINCT site) FILTER (WHERE stale)
+		FROM (SELECT images, stale, array_agg(site) AS sites FROM moment GROUP BY images, stale) lists,
+		     jsonb_array_elements_text(nullif(images, 'null')) AS image, unnest(sites) AS site
+		WHERE strpos(lower(image), lower($2)) > 0
+		GROUP BY image ORDER BY image COLLATE "C" LIMIT $3`, planEachTime, timestamp(at), text, limit)
+}
+
+// StatusesAt lists what one site's applications were at a past time, with their conditions, images and causes.
+func (db *DB) StatusesAt(ctx context.Context, site string, at model.Time) ([]model.SiteStatus, error) {
+	return collect(ctx, db.pool, func(s *model.SiteStatus) []any {
+		return []any{&s.Site, &s.Name, &s.Outcome, &s.Images, &s.Causes}
+	}, pastMoment+`
+		SELECT DISTINCT ON (m.app COLLATE "C") s.name, m.app, coalesce(r.body -> 'outcome', m.outcome), m.images,
+		       (SELECT coalesce(jsonb_agg(body -> 'cause' ORDER BY id), '[]') FROM reckon_hub.records
+		        WHERE site = m.site AND kind = 'cause' AND app = m.app AND began_at <= $1 AND (open OR ended_at > $1))
+		FROM moment m JOIN reckon_hub.sites s ON s.id = m.site
+		-- The record of a state that has lasted may have expired.
+		LEFT JOIN reckon_hub.records r ON (r.site, r.kind, r.id, r.began_at) = (m.site, 'outcome', m.id, m.since)
+		WHERE s.name = $2
+		ORDER BY m.app COLLATE "C", m.good`, planEachTime, timestamp(at), site)
+}
+
+// Timelines returns the states of a site's applications over a period, by name. Each timeline begins with the first
+// state that the hub has of the application. What the hub knows nothing of is a gap.
+func (db *DB) Timelines(ctx context.Context, site string, period model.Period) ([]model.Timeline, error) {
+	type row struct {
+		app   string
+		first model.Time
+		model.Span
+	}
+	rows, err := collect(ctx, db.pool, func(r *row) []any {
+		return []any{
+			&r.app, timeColumn{&r.first}, timeColumn{&r.Since}, timeColumn{&r.Until},
+			&r.Sync, &r.Health, &r.LastGoodSync,
+		}
+	}, `
+		SELECT t.app, (SELECT min(began_at) FROM reckon_hub.states WHERE site = t.site AND app = t.app), t.began_at,
+		       coalesce(upper(t.during), `+lastStateUntil+`, t.began_at),
+		       t.outcome ->> 'sync', t.outcome ->> 'health', coalesce(t.outcome -> 'lastGood' ->> 'sync', '')
+		FROM reckon_hub.states t JOIN reckon_hub.sites_with_staleness s ON s.id = t.site
+		WHERE s.name = $1 AND t.during && tstzrange($2, $3)
+		ORDER BY t.app COLLATE "C", t.began_at`, planEachTime, site, period.Since.Std(), period.Until.Std())
+
+	var timelines []model.Timeline
+	var spans []model.Span
+	reached := period.Since
+	for i, r := range rows {
+		// States overlap where the site's clock was set back.
+		r.Period = r.Within(model.Period{Since: reached, Until: period.Until})
+		if r.Length() > 0 {
+			spans, reached = append(spans, r.Span), r.Until
+		}
+		if i == len(rows)-1 || rows[i+1].app != r.app {
+			life := model.Period{Since: max(r.first, period.Since), Until: period.Until}
+			timelines = append(timelines, model.NewTimeline(r.app, life, spans))
+			spans, reached = nil, period.Since
+		}
+	}
+	return timelines, err
+}
