@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -182,5 +183,34 @@ func BenchmarkYear(b *testing.B) {
 			}
 			b.ReportMetric(float64(DiskUse(path))/(1<<20), "MiB")
 		})
+	}
+	benchmarkPages(b, binary, path)
+}
+
+// benchmarkPages times the node's pages, now and half a year back.
+func benchmarkPages(b *testing.B, binary, path string) {
+	ui := exec.CommandContext(b.Context(), binary, "ui", "--listen", "127.0.0.1:0", "--db", path)
+	stdout := check.Must(ui.StdoutPipe())(b)
+	check.OK(b, ui.Start())
+	b.Cleanup(func() { _ = ui.Wait() })
+	var address string
+	check.Must(fmt.Fscanln(stdout, &address))(b)
+	server, token, _ := strings.Cut(address, "/?token=")
+
+	now := model.TimeOf(time.Now())
+	for _, page := range []string{
+		"/?", "/?span=30d&", "/?span=365d&", "/apps/app-07?", "/apps/app-07?span=365d&", "/apps/app-07/resources?",
+		"/apps/app-07/syncs?", "/apps/app-07/drift?", "/apps/app-07/compare?", "/syncs?", "/drift?", "/compare?",
+		"/object?kind=ConfigMap&namespace=shop&name=app-07-object-0&",
+	} {
+		for name, query := range map[string]string{"now": "", "180d": "at=" + now.Add(-180*day).String()} {
+			b.Run("page "+strings.ReplaceAll(page, "/", " ")+name, func(b *testing.B) {
+				var size int64
+				for b.Loop() {
+					size = check.Must(lab.FetchPage(b.Context(), http.DefaultClient, server+page+query, token))(b)
+				}
+				b.ReportMetric(float64(size)/1000, "KB")
+			})
+		}
 	}
 }

@@ -19,10 +19,10 @@ const presentMoment = `
 		WHERE NOT s.revoked AND $1::timestamptz IS NULL) `
 
 // lastStateUntil is how far the last state of an application at the site s reaches. While the site is reporting and
-// comparing, that is up to the present by its own clock.
+// comparing, that is up to the present by its own clock, which may be a little behind the hub's.
 const lastStateUntil = `
 	CASE WHEN s.stale OR s.by_file OR s.catching_up OR s.observed_at IS NULL THEN s.known_until
-	     ELSE (s.progress ->> 'sentAt')::timestamptz + (now() - s.last_report_at) END`
+	     ELSE (s.progress ->> 'sentAt')::timestamptz + (now() - s.last_report_at) + interval '2 minutes' END`
 
 // pastMoment has the states that are known to have held at the time. Where the hub knows none, it has no row.
 const pastMoment = `

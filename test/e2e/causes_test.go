@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -160,6 +161,13 @@ func testAFailedHooksLogIsKeptWithoutItsSecrets(s *podSite) {
 	check.Contains(s, causes[0].Log, "\n100\nlogging in with (secret) and (secret)\nno such table\n")
 	check.Equal(s, "the lines", strings.Count(causes[0].Log, "\n"), 50)
 	check.Lacks(s, s.outsidePrivate()+s.run("report --out -")+s.run("status -o json"), "no such table", "Zq7xK9pLm2Wv")
+
+	check.Contains(s, s.webPage("/apps/shop"), "logging in with (secret) and (secret)")
+	member := *s.site
+	member.runAs = &syscall.Credential{Uid: 65534, Gid: 65534, Groups: []uint32{uint32(os.Getegid())}}
+	withoutLogs := member.webPage("/apps/shop")
+	check.Contains(s, withoutLogs, "exited with code 3", "The logs of containers are left out")
+	check.Lacks(s, withoutLogs, "no such table")
 
 	s.configure("reckon.yaml", "history: {logs: false}")
 	s.commit("shop/hook.yaml", hook(s.loadImage("migrate:2", "true", nil)))

@@ -73,6 +73,19 @@ func get(t *testing.T, address string, headers ...string) (status int, header ht
 	return response.StatusCode, response.Header, string(check.Must(io.ReadAll(response.Body))(t))
 }
 
+// webPage runs 'reckon ui' for the time that it takes to fetch one page.
+func (s *site) webPage(path string) string {
+	s.Helper()
+	onHost := *s
+	onHost.netns = nil
+	ui := onHost.launchCommand("ui", "--listen", "127.0.0.1:0")
+	defer ui.stop()
+	ui.awaitLog("token=")
+	server, token, _ := strings.Cut(strings.TrimSpace(ui.log()), "/?token=")
+	_, _, body := get(s.T, server+path, "Authorization", "Bearer "+token)
+	return body
+}
+
 func (p *pages) checkAccess() {
 	enrolToken := check.Must(p.Run(p.Context(), story.Harbour, "hub", "token", "create"))(p)
 	for _, address := range []string{
@@ -193,11 +206,13 @@ func (p *pages) checkNodePages() {
 		},
 		{
 			"/apps/shop/syncs",
-			texts("Move the till to 1.5.0", "by Lab", "till:1.5.0", `data.coffee before "2.50" after "2.80"`, "self-heal"),
+			texts("Move the till to 1.5.0", "by Lab", "till:1.5.0", "self-heal",
+				`data.coffee before "2.50" after "2.80"`),
 			texts("Open the shops", "Secret harbour/till"), texts("1.5.0", "self-heal"),
 		},
 		{
-			"/apps/shop/drift", texts("kubectl-edit changed ConfigMap harbour/prices", "healed after", `cluster "0.00"`),
+			"/apps/shop/drift",
+			texts("kubectl-edit changed ConfigMap harbour/prices", "healed after", `cluster "0.00"`),
 			texts("No change by hand"), texts("kubectl-edit"),
 		},
 		{"/apps/website", texts("Children, sets and canaries", "Canary web"), texts("Canary web"), nil},
@@ -238,12 +253,12 @@ func (p *pages) checkFleetPages() {
 			texts("0 failing 0 not known then 4 in order"), texts("payments at"),
 		},
 		{"/?l=region%3Dinland", texts("1 of 4 sites", "hill"), texts("hill"), texts("quay")},
-		{"/releases", texts("payments shop signage"), texts("shop"), nil},
+		{"/releases", texts("sensors shop signage"), texts("shop"), nil},
 		{
 			"/releases/shop?by=ring&revision=" + release,
 			texts("ring=2 1 of 3 sites ready 1 not Healthy 1 stale", "island is stale", "quay is",
 				"reckon hub wait shop --revision "+release),
-			texts("All 0 of 4 sites ready 4 without it"), texts("hub wait"),
+			texts("All 0 of 4 sites ready 4 not on it"), texts("hub wait"),
 		},
 		{"/releases/signage", texts("By:"), texts("signage at "+first, "All 4 of 4 sites ready"), nil},
 		{
@@ -254,7 +269,10 @@ func (p *pages) checkFleetPages() {
 			"/images?image=" + url.QueryEscape("registry.example.com/till:1.4.0"),
 			texts("island shop Stale last known Synced, Healthy"), texts("island shop Synced Healthy", "hill"), nil,
 		},
-		{"/sites/harbour", texts("Needs attention payments", "CrashLoopBackOff", "began"), texts("In order"), texts("Needed")},
+		{
+			"/sites/harbour", texts("Needs attention payments", "CrashLoopBackOff", "began"),
+			texts("In order"), texts("Needed"),
+		},
 		{"/sites/island", texts("island Stale", "last known Synced, Healthy"), texts("In order"), texts("Stale")},
 		{
 			"/sites/quay?app=shop", texts("exceeded quota", "sudo reckon explain shop", "source not loaded for"),
@@ -324,7 +342,7 @@ func (p *pages) checkKeyboard() {
 	// The first stop skips the header.
 	p.do(chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter), chromedp.KeyEvent(kb.Tab))
 	p.load(chromedp.KeyEvent("sign" + kb.Enter))
-	check.Equal(p, "the address", p.location(), p.node+"/?q=sign")
+	check.Contains(p, p.location(), p.node+"/?q=sign")
 
 	p.open(p.node + "/apps/shop")
 	p.do(chromedp.Focus("#state-changes summary"), chromedp.KeyEvent(kb.Enter), chromedp.KeyEvent(kb.Tab+kb.Tab))

@@ -3,7 +3,6 @@ package story
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/reckon-cd/reckon/store/model"
@@ -141,15 +140,9 @@ func (s *Story) releaseToSecondRing(ctx context.Context) error {
 	if err := s.Cluster.Create(ctx, quotas, "kubectl-create", quota); err != nil {
 		return err
 	}
-	// A quota holds only once its controller has seen it.
-	err := lab.Until(ctx, waitLimit, func() error {
-		seen, err := s.Cluster.Get(ctx, quotas+"/small")
-		if err == nil && seen.Text("status.used.pods") != "1" {
-			return errors.New("the quota has not counted the pod")
-		}
-		return err
-	})
-	if err != nil {
+	// The lab runs no controller for quotas, so this does its counting.
+	const counted = `{status: {hard: {pods: "1"}, used: {pods: "1"}}}`
+	if err := s.Cluster.Patch(ctx, quotas+"/small/status", "kube-controller-manager", counted); err != nil {
 		return err
 	}
 	if err := s.promote(ctx, "2", s.Release); err != nil {

@@ -29,7 +29,7 @@ var fleetSize = flag.Int("sites", 10000, "how many sites BenchmarkFleet simulate
 
 const (
 	appsPerSite = 20
-	// backlogPerSite is how many records each site has gathered during the outage.
+	// backlogPerSite is how many records each site has gathered during the outage: syncs and outcomes by turns.
 	backlogPerSite = 20
 )
 
@@ -56,7 +56,7 @@ func (s *simulatedSite) Status(context.Context) (Status, error) {
 		app := model.AppSummary{
 			Name: name, Outcome: finding(name, revision, model.Healthy).Outcome, SyncedRevision: revision,
 			ObservedAt: now, ReconciledAt: now, LastHealthy: &model.LastHealthy{Revision: revision, At: now},
-			Images: []string{"registry.example.com/shop/" + name + ":" + revision},
+			Images: []string{imageOf(name, revision)},
 		}
 		app.Revisions = []string{revision}
 		status.Apps = append(status.Apps, app)
@@ -72,14 +72,34 @@ func (s *simulatedSite) Feed(ctx context.Context, after model.Cursor, _ func(*mo
 	through, err := s.Lineage(ctx)
 	batch := model.Batch{Through: through}
 	for id := after.Position + 1; id <= s.records; id++ {
-		step := model.Step{ResourceKey: till, Stage: model.SyncStage, Action: model.Update, Result: model.Done}
-		batch.Records = append(batch.Records, model.Record{Position: id, Sync: &model.Sync{
-			ID: id, App: "app-0", Trigger: model.Auto, Revision: commitOf(id), Phase: model.Succeeded,
-			StartedAt: model.Time(1e12 + id), FinishedAt: model.Time(1e12 + id + 1), Resources: []model.Step{step},
-		}})
+		batch.Records = append(batch.Records, simulatedRecord(id))
 	}
 	return batch, err
 }
+
+// historyBegins is when the sites' first records were made. Each later one is a minute younger.
+var historyBegins = model.TimeOf(time.Now()).Add(-2 * time.Hour)
+
+// simulatedRecord returns first an outcome of each application, and then the backlog, which is all of app-0.
+func simulatedRecord(id int64) model.Record {
+	at := historyBegins.Add(time.Duration(id) * time.Minute)
+	app, revision := "app-0", commitOf(1)
+	if id <= appsPerSite {
+		app, revision = fmt.Sprint("app-", id-1), commitOf(0)
+	} else if id%2 == 1 {
+		step := model.Step{ResourceKey: till, Stage: model.SyncStage, Action: model.Update, Result: model.Done}
+		return model.Record{Position: id, Sync: &model.Sync{
+			ID: id, App: app, Trigger: model.Auto, Revision: revision, Phase: model.Succeeded,
+			StartedAt: at, FinishedAt: at + 1, Resources: []model.Step{step},
+		}}
+	}
+	return model.Record{Position: id, Outcome: &model.OutcomeChange{
+		ID: id, App: app, At: at, PreviousUntil: at, Outcome: finding(app, revision, model.Healthy).Outcome,
+		Images: []string{imageOf(app, revision)},
+	}}
+}
+
+func imageOf(app, revision string) string { return "registry.example.com/shop/" + app + ":" + revision }
 
 func (s *simulatedSite) OpenRecords(context.Context) ([]model.RecordKey, error) { return nil, nil }
 
@@ -87,6 +107,7 @@ func (s *simulatedSite) OpenRecords(context.Context) ([]model.RecordKey, error) 
 type fleet struct {
 	*testing.B
 	binary, database string
+	url              string
 	server           *exec.Cmd
 	sites            []*simulatedSite
 	retries          atomic.Int64
@@ -113,9 +134,10 @@ func startFleet(b *testing.B) *fleet {
 	b.Cleanup(func() { _ = f.server.Wait() })
 
 	settings := api.HubSettings{URL: "https://" + address, CAFile: filepath.Join(dir, "cert.pem")}
+	f.url = settings.URL
 	for i := range *fleetSize {
 		name := fmt.Sprint("site-", i)
-		site := &simulatedSite{id: Identity{Name: name, Key: tokenKey(name), Token: token}}
+		site := &simulatedSite{id: Identity{Name: name, Key: tokenKey(name), Token: token}, records: appsPerSite}
 		site.client = check.Must(NewClient(settings))(b)
 		site.sender = &Sender{History: site, Hub: site.client, Schedule: schedule.Every(time.Minute), Pause: piecePause}
 		f.sites = append(f.sites, site)
@@ -201,7 +223,7 @@ func BenchmarkFleet(b *testing.B) {
 
 	// All come back in the same instant, each with a new release and a backlog, and having to ask where to go on.
 	for _, site := range f.sites {
-		site.release, site.records, site.sender.ticket = 1, backlogPerSite, ""
+		site.release, site.records, site.sender.ticket = 1, appsPerSite+backlogPerSite, ""
 	}
 	began := time.Now()
 	morning := make(chan float64)
@@ -222,7 +244,45 @@ func BenchmarkFleet(b *testing.B) {
 	b.ReportMetric(f.peakRSS(), "MiB-peak")
 
 	syncs := strings.Fields(f.run("query", "select count(*) from syncs"))[1]
-	check.Equal(b, "the syncs", syncs, fmt.Sprint(len(f.sites)*backlogPerSite))
+	check.Equal(b, "the syncs", syncs, fmt.Sprint(len(f.sites)*backlogPerSite/2))
 	size := strings.Fields(f.run("query", "select pg_database_size(current_database()) >> 20 as size"))[1]
 	b.ReportMetric(check.Must(strconv.ParseFloat(size, 64))(b), "MiB-database")
+
+	f.timePages()
+	b.ReportMetric(f.peakRSS(), "MiB-with-pages")
+}
+
+// timePages reports the median of three loads of each page, now and an hour back, and of 'hub status APP'.
+// No site reports meanwhile, so these are figures of idle cores.
+func (f *fleet) timePages() {
+	// A database in use has been vacuumed by now. The sites must not go stale while the pages are timed.
+	check.OK(f, lab.Exec(f.Context(), f.database, "VACUUM ANALYZE"))
+	f.run("settings", "--missed-reports", "10")
+	f.ReportMetric(medianSeconds(func() { f.run("status", "app-0") }), "s/status-idle")
+
+	token := strings.TrimSpace(f.run("token", "create", "--read"))
+	var largest int64
+	for name, page := range map[string]string{
+		"grid": "/?", "releases": "/releases?", "release": "/releases/app-0?", "images": "/images?",
+		"image": "/images?image=" + imageOf("app-7", commitOf(0)) + "&", "site": "/sites/site-7?",
+	} {
+		for moment, query := range map[string]string{"now": "", "past": "at=" + historyBegins.Add(time.Hour).String()} {
+			f.ReportMetric(medianSeconds(func() {
+				size := check.Must(lab.FetchPage(f.Context(), f.sites[0].client.http, f.url+page+query, token))(f)
+				largest = max(largest, size)
+			}), "s/page-"+name+"-"+moment)
+		}
+	}
+	f.ReportMetric(float64(largest)/1000, "KB/largest-page")
+}
+
+func medianSeconds(work func()) float64 {
+	seconds := make([]float64, 3)
+	for i := range seconds {
+		began := time.Now()
+		work()
+		seconds[i] = time.Since(began).Seconds()
+	}
+	slices.Sort(seconds)
+	return seconds[1]
 }

@@ -90,6 +90,7 @@ func (h *testHub) pass(d time.Duration) {
 	check.OK(h, lab.Exec(h.Context(), h.url, fmt.Sprintf(`
 		UPDATE reckon_hub.sites SET last_report_at = last_report_at - interval '%[1]f seconds',
 			contested_at = contested_at - interval '%[1]f seconds';
+		UPDATE reckon_hub.states SET closed_at = closed_at - interval '%[1]f seconds';
 		UPDATE reckon_hub.records SET updated_at = updated_at - interval '%[1]f seconds'`, d.Seconds())))
 }
 

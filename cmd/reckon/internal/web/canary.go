@@ -47,8 +47,11 @@ func canaryPage(ctx context.Context, v *nodeVisit) error {
 		}
 		if (i == 0 || steps[i-1].Run != step.Run) && len(page.Runs) < maxListedRuns {
 			run := strconv.FormatInt(step.Run, 10)
-			page.Runs = append(page.Runs,
-				menuItem{Text: "Run " + run, Link: v.linkWith("run", run), Current: step.Run == shown})
+			item := menuItem{Text: "Run " + run, Link: v.linkWith("run", run), Current: step.Run == shown}
+			if step.Run == 0 {
+				item.Text = "Setting up"
+			}
+			page.Runs = append(page.Runs, item)
 		}
 	}
 	return v.show("canary", "Canary "+key.Name, page)

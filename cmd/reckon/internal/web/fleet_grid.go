@@ -162,19 +162,14 @@ func byCount(counts map[string]int) []string {
 	})
 }
 
-// columnsFor picks the applications to show, by name. If there are too many, it keeps those that fail somewhere, and
-// then those that most sites have.
+// columnsFor picks the applications to show: first those that fail somewhere, then those that most sites have.
 func columnsFor(states []model.SiteStatus) (columns []string, omitted int) {
-	weights := map[string]int{}
+	sites, fails := map[string]int{}, map[string]bool{}
 	for _, s := range states {
-		weights[s.Name]++
-		if !s.Good() {
-			weights[s.Name] += sitesPerPage
-		}
+		sites[s.Name]++
+		fails[s.Name] = fails[s.Name] || !s.Good()
 	}
-	columns, omitted = firstOf(byCount(weights), maxColumns)
-	slices.Sort(columns)
-	return columns, omitted
+	return firstOf(withFirst(byCount(sites), func(app string) bool { return fails[app] }), maxColumns)
 }
 
 func (v *fleetVisit) gridRows(sites []model.SiteSummary, columns []string, states []model.SiteStatus) []gridRow {
@@ -187,8 +182,8 @@ func (v *fleetVisit) gridRows(sites []model.SiteSummary, columns []string, state
 		cellsOf[s.Name] = rows[i].Cells
 	}
 	for _, s := range states {
-		column, shown := slices.BinarySearch(columns, s.Name)
-		if !shown {
+		column := slices.Index(columns, s.Name)
+		if column < 0 {
 			continue
 		}
 		cell := gridCell{

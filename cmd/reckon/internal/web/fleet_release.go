@@ -108,8 +108,9 @@ func releasePage(ctx context.Context, v *fleetVisit) error {
 	revisions, _ = firstOf(revisions, maxListedRevisions)
 	for _, revision := range revisions {
 		text := cmp.Or(model.ShortSHA(revision), "no revision") + " at " + view.Count(counts[revision], "site")
+		isShown := revision == page.Revision || model.ShortSHA(revision) == page.Revision
 		page.Revisions = append(page.Revisions,
-			menuItem{Text: text, Link: v.linkWith("revision", revision), Current: revision == page.Revision})
+			menuItem{Text: text, Link: v.linkWith("revision", revision), Current: isShown})
 	}
 	v.groupByLabel(&page, sites, states)
 	page.Waiting, page.Pager = pageOf(v.visit, v.waitingSites(page, sites, states), sitesPerPage)

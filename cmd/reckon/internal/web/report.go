@@ -76,7 +76,10 @@ func (r Report) HTML(now time.Time) ([]byte, error) {
 // appLines has a line for each application that was managed at some time of the period.
 func (r Report) appLines() (lines []appLine) {
 	for _, s := range r.Statuses {
-		lines = append(lines, appLine{Status: s})
+		// The last state that was recorded does not hold at the report's end if reckon had stopped by then.
+		spans := timelineOf(r.Timelines, s.Name).Spans
+		endsInGap := len(spans) == 0 || spans[len(spans)-1].Gap
+		lines = append(lines, appLine{Status: s, Stale: endsInGap && !s.Unobserved})
 	}
 	for _, t := range r.Timelines {
 		if !slices.ContainsFunc(r.Statuses, func(s model.Status) bool { return s.Name == t.Name }) {
