@@ -48,3 +48,18 @@ func IsOverdue(configDir, clusterSchedule string, observedAt, now time.Time) (bo
 	}
 	return polls.IsOverdue(observedAt, now), nil
 }
+
+// stallGrace keeps an application with a very short schedule from looking stalled during one slow comparison.
+const stallGrace = time.Minute
+
+// HasStalled reports whether a running daemon has ceased to compare an application. It is a store.StallTest.
+func HasStalled(clusterSchedule string, observedAt, now model.Time) (bool, error) {
+	if clusterSchedule == "" || observedAt == 0 || now.Sub(observedAt).Abs() < stallGrace {
+		return false, nil
+	}
+	polls, err := schedule.Parse(clusterSchedule)
+	if err != nil {
+		return false, err
+	}
+	return polls.IsOverdue(observedAt.Std(), now.Std()), nil
+}

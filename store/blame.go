@@ -173,14 +173,19 @@ func (q blameQuery) editEvents(resource int64) ([]orderedEvent, error) {
 		})
 }
 
+// stepEvents shows the steps of a sync that had not ended by the moment as pending, as Sync.AsOf does.
 func (q blameQuery) stepEvents(resource int64) ([]orderedEvent, error) {
 	return collect(q.session, `
 		SELECT o.after, o.id, o.id, o.started_at, iif(s.action = ?1, 'prune', 'sync'), s.action,
-			o.cause, s.result, coalesce(s.message, ''), coalesce(v.sha, '')
+			o.cause, iif(o.started_at + o.took > ?4, ?6, s.result),
+			iif(o.started_at + o.took > ?4, '', coalesce(s.message, '')), coalesce(v.sha, '')
 		FROM steps s JOIN operations o ON o.id = s.operation LEFT JOIN revisions v ON v.id = o.revision
 		WHERE s.resource = ?2 AND (o.after < ?3 OR o.after = ?3 AND o.started_at <= ?4)
 		ORDER BY s.operation DESC LIMIT ?5`,
-		args{code(model.Actions, model.Prune), resource, q.seq, q.at, sqlLimit(q.limit)},
+		args{
+			code(model.Actions, model.Prune), resource, q.seq, q.at, sqlLimit(q.limit),
+			code(model.Results, model.Pending),
+		},
 		func(e *orderedEvent) []any {
 			return []any{
 				&e.seq, &e.within, &e.SyncID, &e.At, &e.Type, decodedText(model.Actions, &e.Action),
@@ -197,13 +202,14 @@ func (q blameQuery) driftEvents(resource int64) ([]orderedEvent, error) {
 	}
 	events := make([]orderedEvent, len(drifts))
 	for i, d := range drifts {
+		then := d.AsOf(q.at)
 		events[i] = orderedEvent{seq: d.since, within: d.ID, Event: model.Event{
 			At:      d.DetectedAt,
 			Type:    model.DriftEvent,
 			Action:  string(d.Type),
 			Manager: d.Manager,
-			Result:  string(d.AsOf(q.at).Resolution),
-			Fields:  d.Fields,
+			Result:  string(then.Resolution),
+			Fields:  then.Fields,
 		}}
 	}
 	return events, nil

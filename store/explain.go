@@ -101,9 +101,7 @@ func explanationOf(status model.Status) model.Explanation {
 		Resources: []model.Resource{}, Causes: []model.ExplainedCause{}, Changes: []model.ObjectChange{},
 	}
 	for _, r := range status.Resources {
-		// An error of the whole application makes every resource Unknown, which says nothing about any one.
-		isAmiss := r.Health != model.Healthy || r.Difference != model.NoDifference
-		if isAmiss && !status.Unobserved {
+		if r.HasProblem() && !status.Unobserved {
 			e.Resources = append(e.Resources, r)
 		}
 	}
@@ -175,9 +173,6 @@ func (q *explainQuery) addLastChange(e *model.Explanation) error {
 	}
 
 	sync := found[0]
-	if sync.FinishedAt > q.at {
-		sync.Phase, sync.FinishedAt = model.Running, 0
-	}
 	for _, step := range sync.Resources {
 		if step.Changed() {
 			change := model.ObjectChange{
@@ -186,9 +181,10 @@ func (q *explainQuery) addLastChange(e *model.Explanation) error {
 			e.Changes = append(e.Changes, change)
 		}
 	}
+	then := sync.AsOf(q.at)
 	e.LastChange = &model.LastChange{
-		SyncID: id, Trigger: sync.Trigger, Phase: sync.Phase, Revision: sync.Revision,
-		StartedAt: sync.StartedAt, FinishedAt: sync.FinishedAt,
+		SyncID: id, Trigger: sync.Trigger, Phase: then.Phase, Revision: sync.Revision,
+		StartedAt: sync.StartedAt, FinishedAt: then.FinishedAt,
 	}
 	e.LastChange.Commits, err = q.commitsOf(sync, after)
 	return err

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/reckon-cd/reckon/store/model"
@@ -105,7 +106,36 @@ func (p *past) status(app storedApp) (status model.Status, managed bool, err err
 	case r.id < p.epoch.first:
 		return asGap(status, "reckon had not compared it since starting at "+p.epoch.startedAt.String()), true, nil
 	}
-	return status, true, nil
+
+	stalledAt, err := p.stalledAt(app, r.id)
+	if p.at > stalledAt {
+		status = asGap(status, "reckon had not compared it since "+stalledAt.String())
+	}
+	return status, true, err
+}
+
+// stalledAt returns the last comparison of a run that a running daemon has ceased to continue, or else endOfTime.
+func (s *session) stalledAt(app storedApp, run int64) (model.Time, error) {
+	if s.hasStalled == nil {
+		return endOfTime, nil
+	}
+	var schedule string
+	var observedAt model.Time
+	err := s.scan(`
+		SELECT a.state ->> 'clusterSchedule', h.observed_at FROM heads h JOIN apps a ON a.id = h.app
+		WHERE h.app = ? AND h.run = ? AND h.run >= `+firstOfOpenEpoch+` AND a.state ->> 'clusterSchedule' <> ''`,
+		args{app.id, run}, &schedule, &observedAt)
+	if errors.Is(err, ErrNotFound) {
+		return endOfTime, nil
+	}
+	if err != nil {
+		return endOfTime, err
+	}
+	stalled, err := s.hasStalled(schedule, observedAt, s.aliveAt)
+	if !stalled {
+		return endOfTime, err
+	}
+	return observedAt, nil
 }
 
 // asGap turns the last status before a gap into the status during the gap.

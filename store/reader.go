@@ -25,12 +25,18 @@ type Reader struct {
 	// damaged, if set, is called when a read finds damage.
 	damaged func()
 	// aliveAt is a time at which the process that writes the database was running.
-	aliveAt model.Time
+	aliveAt    model.Time
+	hasStalled StallTest
 }
 
-// Alive returns a reader for which the last epoch lasts until now. The database
-// alone cannot tell a running daemon from one that was killed.
-func (r *Reader) Alive(now model.Time) *Reader { return &Reader{db: r.db, idle: r.idle, aliveAt: now} }
+// StallTest reports whether an application on a cluster schedule should have been compared again by now.
+type StallTest func(schedule string, observedAt, now model.Time) (bool, error)
+
+// Alive returns a reader for which the last epoch lasts until now. The database alone cannot tell a running daemon
+// from one that was killed. Of an application that has stalled, nothing is known after its last comparison.
+func (r *Reader) Alive(now model.Time, hasStalled StallTest) *Reader {
+	return &Reader{db: r.db, idle: r.idle, aliveAt: now, hasStalled: hasStalled}
+}
 
 // OpenReader opens the database at path read-only. The error wraps
 // fs.ErrNotExist when nothing has been recorded there yet.
@@ -185,7 +191,7 @@ func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) 
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}
 
-	s.aliveAt = r.aliveAt
+	s.aliveAt, s.hasStalled = r.aliveAt, r.hasStalled
 	if err := s.exec(`BEGIN`); err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}

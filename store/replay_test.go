@@ -120,7 +120,7 @@ func drawFinding(t *rapid.T, c model.Check) model.Finding {
 
 // compare checks every moment around an event. The flags say what retention may have done.
 func (r *replay) compare(f *fixture, folded, dropped bool) {
-	db := f.Alive(model.TimeOf(f.wall))
+	db := f.Alive(model.TimeOf(f.wall), nil)
 	var moments []model.Time
 	for _, line := range r.lines {
 		moments = append(moments, line.at-1, line.at, line.at+500)
@@ -163,7 +163,7 @@ func (r *replay) compare(f *fixture, folded, dropped bool) {
 }
 
 func (r *replay) compareTimelines(f *fixture) {
-	db := f.Alive(model.TimeOf(f.wall))
+	db := f.Alive(model.TimeOf(f.wall), nil)
 	for _, line := range check.Must(db.Timelines(f.ctx, "", check.Must(db.Recorded(f.ctx))(f)))(f) {
 		for _, span := range line.Spans {
 			want := model.GapState

@@ -19,7 +19,9 @@ var errStop = errors.New("stop")
 type session struct {
 	conn     *sql.Conn
 	prepared map[string]*sql.Stmt
-	aliveAt  model.Time
+	// These two are those of the Reader. See Reader.Alive.
+	aliveAt    model.Time
+	hasStalled StallTest
 	// schema is the version of the database that the session sees.
 	schema int
 }

@@ -145,6 +145,14 @@ func (q *timelineQuery) spans(app storedApp) ([]model.Span, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(runs) > 0 {
+		last := &runs[len(runs)-1]
+		stalledAt, err := q.stalledAt(app, last.id)
+		if err != nil {
+			return nil, err
+		}
+		last.Until = min(last.Until, stalledAt)
+	}
 
 	var spans []model.Span
 	for i, r := range runs {

@@ -189,7 +189,10 @@ func BenchmarkYear(b *testing.B) {
 
 // benchmarkPages times the node's pages, now and half a year back.
 func benchmarkPages(b *testing.B, binary, path string) {
-	ui := exec.CommandContext(b.Context(), binary, "ui", "--listen", "127.0.0.1:0", "--db", path)
+	// The file stands in a state folder, since with --db every page would be one of the past.
+	state := b.TempDir()
+	check.OK(b, os.Symlink(path, filepath.Join(state, FileName)))
+	ui := exec.CommandContext(b.Context(), binary, "ui", "--listen", "127.0.0.1:0", "--state", state)
 	stdout := check.Must(ui.StdoutPipe())(b)
 	check.OK(b, ui.Start())
 	b.Cleanup(func() { _ = ui.Wait() })
@@ -199,7 +202,7 @@ func benchmarkPages(b *testing.B, binary, path string) {
 
 	now := model.TimeOf(time.Now())
 	for _, page := range []string{
-		"/?", "/?span=30d&", "/?span=365d&", "/apps/app-07?", "/apps/app-07?span=365d&", "/apps/app-07/resources?",
+		"/?", "/apps/app-07?", "/apps/app-07?span=365d&", "/apps/app-07/resources?",
 		"/apps/app-07/syncs?", "/apps/app-07/drift?", "/apps/app-07/compare?", "/syncs?", "/drift?", "/compare?",
 		"/object?kind=ConfigMap&namespace=shop&name=app-07-object-0&",
 	} {

@@ -114,7 +114,7 @@ func (c *call) openHistory(ctx context.Context) (*store.Reader, error) {
 	}
 
 	if c.state().Held() {
-		return db.Alive(model.TimeOf(c.out.Now)), nil
+		return db.Alive(model.TimeOf(c.out.Now), engine.HasStalled), nil
 	}
 	return db, nil
 }

@@ -94,7 +94,7 @@ func (c *call) webNode(ctx context.Context) (*web.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	node := &web.Node{ConfigDir: c.options.ConfigDir, State: c.state(), Backup: c.String("db"), Log: c.options.Log}
+	node := &web.Node{State: c.state(), Backup: c.String("db"), Log: c.options.Log}
 	node.Name = engine.SiteName(c.options.ConfigDir)
 	if node.Backup != "" {
 		node.Name = filepath.Base(node.Backup)

@@ -69,6 +69,8 @@ CREATE TABLE reckon_hub.applications (
     name          text   NOT NULL,
     sync          text   NOT NULL,
     health        text   NOT NULL,
+    -- See model.Category.
+    category      text   NOT NULL,
     overdue       boolean NOT NULL,
     observed_at   timestamptz,
     reconciled_at timestamptz,
@@ -76,6 +78,7 @@ CREATE TABLE reckon_hub.applications (
     PRIMARY KEY (site, name)
 );
 CREATE INDEX ON reckon_hub.applications (name);
+CREATE INDEX ON reckon_hub.applications (site, name) WHERE overdue;
 
 -- Changes of outcome, syncs, drift and causes. The primary key is what makes a record that comes twice count once.
 CREATE TABLE reckon_hub.records (
@@ -98,23 +101,25 @@ CREATE INDEX ON reckon_hub.records (kind, arrival);
 CREATE INDEX ON reckon_hub.records (updated_at);
 CREATE INDEX ON reckon_hub.records (site) WHERE open;
 
--- Each outcome again, with the time in which it held by the site's clock, so that a past moment of the whole fleet
--- can be read from an index. The range of an application's last outcome has no upper bound, and closed_at is NULL.
+-- Each outcome again, so that a past moment of the whole fleet can be read from an index. All times but closed_at are
+-- by the site's clock. An application's last outcome has no known_until, no closed_at, and no upper bound in during.
 CREATE TABLE reckon_hub.states (
-    site      bigint NOT NULL REFERENCES reckon_hub.sites,
-    app       text   NOT NULL,
+    site        bigint NOT NULL REFERENCES reckon_hub.sites,
+    app         text   NOT NULL,
     -- With id, this is the key of the outcome's record.
-    began_at  timestamptz NOT NULL,
-    id        bigint NOT NULL,
-    during    tstzrange NOT NULL,
-    good      boolean NOT NULL,
-    -- The outcome's sync, health, revisions and lastGood.
-    outcome   jsonb  NOT NULL,
-    images    jsonb  NOT NULL,
-    closed_at timestamptz,
+    began_at    timestamptz NOT NULL,
+    id          bigint NOT NULL,
+    -- The time in which this was the last known outcome. From known_until on, nobody saw whether it still held.
+    during      tstzrange NOT NULL,
+    known_until timestamptz,
+    category    text   NOT NULL,
+    -- The outcome's sync, health, revisions and lastGood, and the types of its conditions.
+    outcome     jsonb  NOT NULL,
+    images      jsonb  NOT NULL,
+    closed_at   timestamptz,
     PRIMARY KEY (site, app, began_at, id)
 );
-CREATE INDEX ON reckon_hub.states USING gist (during) INCLUDE (site, app, good);
+CREATE INDEX ON reckon_hub.states USING gist (during) INCLUDE (site, app, category, known_until);
 CREATE INDEX ON reckon_hub.states (site, app) WHERE closed_at IS NULL;
 CREATE INDEX ON reckon_hub.states (closed_at) WHERE closed_at IS NOT NULL;
 

@@ -37,15 +37,20 @@ func (t Tx) RemoveApplications(ctx context.Context, site Site, names []string) e
 
 // SaveApplications stores the states of some of a site's applications, and returns how many the site then has.
 func (t Tx) SaveApplications(ctx context.Context, site Site, apps []model.AppSummary) (total int, err error) {
+	categories := make([]string, len(apps))
+	for i, app := range apps {
+		categories[i] = string(app.Category())
+	}
 	_, err = t.tx.Exec(ctx, `
-		INSERT INTO reckon_hub.applications (site, name, sync, health, overdue, observed_at, reconciled_at, body)
-		SELECT $1, body ->> 'name', body ->> 'sync', body ->> 'health', (body ->> 'overdue')::boolean,
+		INSERT INTO reckon_hub.applications
+			(site, name, sync, health, category, overdue, observed_at, reconciled_at, body)
+		SELECT $1, body ->> 'name', body ->> 'sync', body ->> 'health', category, (body ->> 'overdue')::boolean,
 		       (body ->> 'observedAt')::timestamptz, (body ->> 'reconciledAt')::timestamptz, body
-		FROM jsonb_array_elements($2) AS body
+		FROM ROWS FROM (jsonb_array_elements($2), unnest($3::text[])) AS app (body, category)
 		ON CONFLICT (site, name) DO UPDATE SET
-			sync = excluded.sync, health = excluded.health, overdue = excluded.overdue,
+			sync = excluded.sync, health = excluded.health, category = excluded.category, overdue = excluded.overdue,
 			observed_at = excluded.observed_at, reconciled_at = excluded.reconciled_at, body = excluded.body`,
-		site.ID, apps)
+		site.ID, apps, categories)
 	if err != nil {
 		return 0, err
 	}

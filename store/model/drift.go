@@ -56,12 +56,18 @@ type Drift struct {
 	Resolution Resolution `json:"resolution"`
 	// Count is how many changes the record stands for. Fields and ChangedAt are those of the last.
 	Count int64 `json:"count"`
+	// ChangedLater is set by AsOf if the last change came after its time. Count and Fields are then left out,
+	// since the record does not keep the earlier ones.
+	ChangedLater bool `json:"-"`
 }
 
 // AsOf returns the record as it stood at a time after its detection. The zero time stands for now.
 func (d Drift) AsOf(at Time) Drift {
 	if at != 0 && d.ResolvedAt > at {
 		d.ResolvedAt, d.Resolution = 0, ""
+	}
+	if at != 0 && d.Count > 1 && d.ChangedAt > at {
+		d.ChangedLater, d.Count, d.Fields = true, 1, nil
 	}
 	return d
 }

@@ -32,9 +32,11 @@ type SiteSummary struct {
 	// Stale is set for a past time if the hub knows nothing of the site then.
 	Stale        bool
 	LastReportAt Time
-	Applications int
-	// Failing names the applications that are not Synced and Healthy, or that the site has stopped comparing.
-	Failing []string
+	// Applications counts all of them. Among those, StaleApps were not being compared, and UnknownApps have
+	// CategoryUnknown.
+	Applications, StaleApps, UnknownApps int
+	// NeedAttention names the applications that have CategoryAttention, and are not stale.
+	NeedAttention []string
 }
 
 // ImageUse counts the sites whose applications name an image. StaleSites are among Sites.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -146,7 +147,7 @@ func (p *pages) checkPages(server, name string, at model.Time, cases []pageCase)
 		evaluate[chromedp.Void](p.browser, `document.querySelectorAll("details").forEach((d) => (d.open = true))`)
 		p.awaitText(wanted...)
 		check.Lacks(p, evaluate[string](p.browser, "document.documentElement.outerHTML"),
-			story.Password, "V200dFE5eFJiN0xr", "ZgotmplZ", "%!")
+			append(secretTexts(), "ZgotmplZ", "%!")...)
 		p.checkLayout(picture)
 		console, requests := p.take()
 		check.Equal(p, "the console of "+address, console, nil)
@@ -169,6 +170,14 @@ func (p *pages) checkPages(server, name string, at model.Time, cases []pageCase)
 		check.Equal(p, "the links of "+c.path+" that leave the past",
 			evaluate[[]string](p.browser, linksToThePresent), []string{"Back to the latest"})
 	}
+}
+
+// secretTexts returns each value that the story's Secret has had, as text and as a manifest encodes it.
+func secretTexts() (all []string) {
+	for _, value := range []string{story.Password, story.RotatedPassword, story.TypedPassword} {
+		all = append(all, value, base64.StdEncoding.EncodeToString([]byte(value)))
+	}
+	return all
 }
 
 func texts(parts ...string) []string { return parts }
@@ -222,18 +231,21 @@ func (p *pages) checkNodePages() {
 			till, texts("Move the till to 1.5.0", "image: registry.example.com/till:1.5.0"),
 			texts("image: registry.example.com/till:1.4.0"), texts("1.5.0"),
 		},
-		{"/object?kind=Secret&namespace=harbour&name=till", texts("kind: Secret"), texts("kind: Secret"), nil},
+		{
+			"/object?kind=Secret&namespace=harbour&name=till", texts("kind: Secret", "Move the till", "kubectl-edit"),
+			texts("kind: Secret"), texts("Move the till", "kubectl-edit"),
+		},
 		{"/syncs", texts("Try the new card reader"), texts("Open the shops"), texts("card reader")},
 		{"/syncs/1", texts("Sync 1 of", "reckon rollback"), texts("Sync 1 of"), texts("reckon rollback")},
 		{"/drift", texts("kubectl-patch", "open", "kubectl-edit"), texts("No change by hand"), nil},
 		{"/events", texts("kiosks"), texts("kiosks"), nil},
 		{
-			"/compare?from=" + p.InOrder.String(), texts("payments see what changed", "till:1.4.0", "till:1.5.0"),
-			texts("8 applications had the same state"), nil,
+			"/compare?from=" + p.GitDown.String(), texts("payments see what changed", "gateway:2.1.0-broken"),
+			texts("till:1.4.0", "till:1.5.0", "ComparisonError"), texts("broken"),
 		},
 		{
-			"/apps/shop/compare?from=" + p.InOrder.String(),
-			texts(`before coffee: "2.50" after coffee: "2.80"`, "Syncs in between"), texts("the same at both"), nil,
+			"/apps/shop/compare?from=" + p.GitDown.String(), texts("the same at both"),
+			texts(`before coffee: "2.50" after coffee: "2.80"`, "Syncs in between"), texts("the same at both"),
 		},
 	})
 
@@ -249,8 +261,10 @@ func (p *pages) checkFleetPages() {
 	first, release := p.FirstCommit[:7], p.Release[:7]
 	p.checkPages(p.HubURL, "fleet", p.InOrder, []pageCase{
 		{
-			"/", texts("2 failing 1 stale 1 in order", "island Stale … …", "quay 1 failing", "payments at 1 site"),
-			texts("0 failing 0 not known then 4 in order"), texts("payments at"),
+			"/",
+			texts("2 need attention 1 stale 1 in order", "island Stale … …", "quay 1 not in order",
+				"payments at 1 site"),
+			texts("0 needed attention 0 not known then 4 in order"), texts("payments at"),
 		},
 		{"/?l=region%3Dinland", texts("1 of 4 sites", "hill"), texts("hill"), texts("quay")},
 		{"/releases", texts("sensors shop signage"), texts("shop"), nil},
@@ -258,7 +272,7 @@ func (p *pages) checkFleetPages() {
 			"/releases/shop?by=ring&revision=" + release,
 			texts("ring=2 1 of 3 sites ready 1 not Healthy 1 stale", "island is stale", "quay is",
 				"reckon hub wait shop --revision "+release),
-			texts("All 0 of 4 sites ready 4 not on it"), texts("hub wait"),
+			texts("All 0 of 4 sites ready 4 on another revision"), texts("hub wait"),
 		},
 		{"/releases/signage", texts("By:"), texts("signage at "+first, "All 4 of 4 sites ready"), nil},
 		{
@@ -280,13 +294,15 @@ func (p *pages) checkFleetPages() {
 		},
 		{"/sites/harbour/syncs", texts(`after "2.80"`), texts("Succeeded"), texts("2.80")},
 		{"/sites/harbour/drift", texts("kubectl-patch"), texts("No change by hand"), nil},
-		{"/sites/hill/compare?from=" + p.InOrder.String(), texts("till:1.5.0"), texts("had the same state"), nil},
+		{"/sites/hill/compare?from=" + p.GitDown.String(), texts("till:1.5.0"), texts("till:1.4.0"), texts("1.5.0")},
 	})
 
 	// A site that was switched off is not green in the past either.
 	p.open(withMoment(p.HubURL+"/", p.Stopped))
 	p.awaitText("2 not known then 2 in order", "harbour Not known", "island Not known")
 	p.checkLayout("fleet-stopped-past")
+	p.open(withMoment(p.HubURL+"/", p.GitDown))
+	p.awaitText("0 needed attention 0 not known then 4 could not compare")
 	p.open(withMoment(p.HubURL+"/sites/hill", p.GitDown))
 	p.awaitText("shop Unknown Healthy", "ComparisonError")
 }
@@ -359,6 +375,10 @@ func (p *pages) checkBackup() {
 	p.open(address)
 	p.awaitText("This is a copy of the history", "2 of 8 applications needed attention")
 	p.checkLayout("backup")
+	p.load(chromedp.Navigate(withMoment(p.location(), model.TimeOf(time.Now()))))
+	p.awaitText("This copy of the history ends at")
+	p.take()
+	p.open(address)
 	p.follow("payments")
 	p.awaitText("CrashLoopBackOff", "--db '"+backup+"'")
 	p.noConsoleError()
@@ -413,8 +433,14 @@ func (p *pages) checkRefresh() {
 
 	check.OK(p, p.StopDaemon(story.Harbour))
 	p.awaitText("The daemon is not running", "8 of 8 applications need attention", "Stale last known Synced, Healthy")
-	check.Equal(p, "green badges", evaluate[int](p.browser, `document.querySelectorAll(".badge.good").length`), 0)
 	p.checkLayout("node-stopped")
+	_, token, _ := strings.Cut(address, "token=")
+	server := strings.TrimSuffix(p.location(), "/")
+	for _, path := range []string{"/", "/apps/platform", "/apps/platform/resources", "/sets/kiosks"} {
+		_, _, body := get(p.T, server+path, "Authorization", "Bearer "+token)
+		check.Contains(p, body, "Stale")
+		check.Lacks(p, body, `good">Synced</span> <span class="badge good">Healthy</span></span>`)
+	}
 	check.OK(p, p.StartDaemon(p.Context(), story.Harbour))
 	p.awaitText("2 of 8 applications need attention")
 	check.Equal(p, "what was being typed", evaluate[string](p.browser, "document.activeElement.value"), "half a wo")
@@ -423,4 +449,9 @@ func (p *pages) checkRefresh() {
 	check.OK(p, stop())
 	p.awaitText("Lost the server. This page shows the state of")
 	p.checkLayout("lost")
+
+	p.open(p.HubURL)
+	p.awaitText("1 stale")
+	check.OK(p, p.StopDaemon(story.Hill))
+	p.awaitText("2 stale", "hill Stale")
 }

@@ -93,16 +93,24 @@ func (s *Story) open(ctx context.Context) (err error) {
 }
 
 func (s *Story) handEdit(ctx context.Context) error {
+	key := "/api/v1/namespaces/" + s.sites[Harbour].namespace + "/secrets/till"
+	if err := s.Cluster.Patch(ctx, key, "kubectl-edit", "{stringData: {key: "+TypedPassword+"}}"); err != nil {
+		return err
+	}
+	if err := s.awaitOutput(ctx, "healed", "drift", "shop"); err != nil {
+		return err
+	}
 	if err := s.Edit(ctx, Harbour, "kubectl-edit", "prices", `coffee: "0.00"`); err != nil {
 		return err
 	}
-	return s.awaitOutput(ctx, "healed", "drift", "shop")
+	return s.awaitOutput(ctx, "healed", "blame", "configmap/prices")
 }
 
 func (s *Story) releaseToFirstRing(ctx context.Context) (err error) {
 	s.Release, err = s.Commit(ctx, "Move the till to 1.5.0, and raise the price of coffee", lab.Files{
 		"shop/till.yaml":   deployment("till", "1.5.0"),
 		"shop/prices.yaml": configMap("prices", `coffee: "2.80", tea: "2.00"`),
+		"shop/key.yaml":    secret(RotatedPassword),
 		"website/web.yaml": deployment("web", "8") + "---\n" + service("web"),
 	})
 	if err != nil {

@@ -7,10 +7,16 @@ import (
 	"github.com/reckon-cd/reckon/test/lab"
 )
 
-// Password is the value of the shop's Secret.
-const Password = "Wm4tQ9xRb7Lk"
+// These are the values of the shop's Secret: the first, that of the release, and one that is set by hand.
+const (
+	Password        = "Wm4tQ9xRb7Lk"
+	RotatedPassword = "Hs2vN6cYe8Pd"
+	TypedPassword   = "Jq5zT3gUa1Fx"
+)
 
-const secret = "{apiVersion: v1, kind: Secret, metadata: {name: till}, stringData: {key: " + Password + "}}"
+func secret(value string) string {
+	return "{apiVersion: v1, kind: Secret, metadata: {name: till}, stringData: {key: " + value + "}}"
+}
 
 func deployment(name, version string) string {
 	return fmt.Sprintf(`apiVersion: apps/v1
@@ -58,7 +64,7 @@ func (s *Story) firstCommit() lab.Files {
 		"shop/till.yaml":    deployment("till", "1.4.0"),
 		"shop/service.yaml": service("till"),
 		"shop/prices.yaml":  configMap("prices", `coffee: "2.50", tea: "2.00"`),
-		"shop/key.yaml":     secret,
+		"shop/key.yaml":     secret(Password),
 		"signage/sign.yaml": configMap("sign", "text: Open from eight"),
 
 		"payments/gateway.yaml": deployment("gateway", "2.0.1"),

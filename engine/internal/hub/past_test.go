@@ -14,14 +14,19 @@ import (
 // stateAt sums up what the hub knows of the only site at a past time.
 func (h *testHub) stateAt(at model.Time) string {
 	h.Helper()
-	site := check.Must(h.db.SiteSummaries(h.Context(), at))(h)[0]
+	site := h.summaryAt(at)
 	states := check.Must(h.db.States(h.Context(), at, hubstore.StateFilter{}))(h)
-	check.Equal(h, "whether the site is not known", site.Stale, len(states) == 0)
-	if len(states) == 0 {
+	isKnown := len(states) > 0 && !states[0].Stale
+	check.Equal(h, "whether the site is not known", site.Stale, !isKnown)
+	if !isKnown {
 		return "not known"
 	}
-	check.Equal(h, "whether it fails", len(site.Failing) > 0, !states[0].Good())
+	check.Equal(h, "whether it needs attention", len(site.NeedAttention) > 0, !states[0].Good())
 	return fmt.Sprint(states[0].Revision, " ", states[0].Health)
+}
+
+func (h *testHub) summaryAt(at model.Time) model.SiteSummary {
+	return check.Must(h.db.SiteSummaries(h.Context(), at))(h)[0]
 }
 
 // hold lets the node's state last for two polls, and returns the time between them.
@@ -134,4 +139,69 @@ func TestOldStatesExpireAndTheLastStays(t *testing.T) {
 	check.Equal(t, "the old state", h.stateAt(old), "not known")
 	statuses := check.Must(h.db.StatusesAt(t.Context(), "harbour", last))(t)
 	check.Equal(t, "the images of the last", statuses[0].Images, []string{"shop/till:b"})
+}
+
+func TestAnApplicationThatIsNoLongerComparedIsStaleInThePastToo(t *testing.T) {
+	h := newTestHub(t)
+	n := h.newNode("harbour")
+	check.OK(t, n.db.SetManaged([]string{"shop", "signage"}))
+	n.record(finding("signage", "a", model.Healthy))
+	n.deploy("a")
+	compared := model.TimeOf(n.wall)
+	n.poll("signage")
+	lastPoll := model.TimeOf(n.wall)
+	n.pass(time.Hour)
+	stalled := n.hold()
+	n.report()
+
+	check.Equal(t, "the stale ones while both were compared", h.summaryAt(compared).StaleApps, 0)
+	for _, at := range []model.Time{stalled, 0} {
+		site := h.summaryAt(at)
+		check.Equal(t, "the stale ones", site.StaleApps, 1)
+		check.Equal(t, "those that need attention", site.NeedAttention, nil)
+	}
+	signage := check.Must(h.db.Timelines(t.Context(), "harbour", model.Period{Since: compared, Until: stalled}))(t)[1]
+	check.Equal(t, "the time up", signage.Uptime(stalled).Up, lastPoll.Sub(compared))
+}
+
+func TestASiteThatHasComparedOnlySomeSinceItsStartIsPartlyStale(t *testing.T) {
+	h := newTestHub(t)
+	n := h.newNode("harbour")
+	both := []string{"shop", "signage"}
+	check.OK(t, n.db.SetManaged(both))
+	n.record(finding("signage", "a", model.Degraded))
+	failedAt := model.TimeOf(n.wall)
+	n.deploy("a")
+	n.switchOff()
+	check.OK(t, n.db.SetManaged(both))
+	n.deploy("a")
+	between := n.hold()
+	n.record(finding("signage", "a", model.Degraded))
+	n.report()
+
+	site := h.summaryAt(between)
+	check.Equal(t, "the stale ones, and all", []int{site.StaleApps, site.Applications}, []int{1, 2})
+	since := check.Must(h.db.StateSince(t.Context(), "harbour", 0))(t)
+	check.Equal(t, "when the failure began", since, map[string]model.Time{"signage": failedAt})
+}
+
+func TestTheFleetTellsWhatItCannotSeeFromWhatNeedsAttention(t *testing.T) {
+	h := newTestHub(t)
+	n := h.newNode("harbour")
+	noSource := finding("shop", "a", model.Healthy)
+	noSource.Outcome.Sync = model.SyncUnknown
+	noSource.Outcome.Conditions = []model.Condition{{Type: model.ComparisonError}}
+	n.record(noSource)
+	unseen := n.hold()
+	suspended := finding("shop", "a", model.Healthy)
+	suspended.Outcome.Conditions = []model.Condition{{Type: model.SyncSuspended}}
+	n.record(suspended)
+	held := n.hold()
+	n.report()
+
+	check.Equal(t, "those that could not be compared", h.summaryAt(unseen).UnknownApps, 1)
+	check.Equal(t, "those that needed attention then", h.summaryAt(unseen).NeedAttention, nil)
+	for _, at := range []model.Time{held, 0} {
+		check.Equal(t, "those that need attention", h.summaryAt(at).NeedAttention, []string{"shop"})
+	}
 }

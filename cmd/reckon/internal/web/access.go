@@ -82,10 +82,13 @@ func localAddress(text string) string {
 func cookieName(r *http.Request) string { return "reckon" + (&url.URL{Host: r.Host}).Port() }
 
 func tokenOf(r *http.Request) string {
+	if token, found := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); found {
+		return token
+	}
 	if cookie, err := r.Cookie(cookieName(r)); err == nil {
 		return cookie.Value
 	}
-	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	return ""
 }
 
 // signIn turns a token into a cookie, so that the addresses which people pass on have none.
@@ -123,7 +126,7 @@ func (a Access) admits(w http.ResponseWriter, r *http.Request, token, next strin
 		}
 	}
 
-	v := newVisit(r, "")
+	v := newPageView(r, "")
 	form := signInForm{Hint: a.TokenHint, Next: next, Refused: token != ""}
 	if err := v.show("sign-in", "Sign in", form); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -39,7 +39,7 @@ func newSyncItem(sync model.Sync, at model.Time, maxSteps int) syncItem {
 }
 
 // syncItems adds to each sync the commits that it brought.
-func (v *nodeVisit) syncItems(
+func (v *nodeView) syncItems(
 	ctx context.Context, syncs []model.Sync, at model.Time, maxSteps int,
 ) ([]syncItem, error) {
 	commits, err := v.db.SyncCommits(ctx, syncs)
@@ -61,7 +61,7 @@ type recordList[T any] struct {
 	Pager pager
 }
 
-func syncsPage(ctx context.Context, v *nodeVisit) error {
+func syncsPage(ctx context.Context, v *nodeView) error {
 	head, err := v.appHead(ctx)
 	if err != nil {
 		return err
@@ -73,14 +73,14 @@ func syncsPage(ctx context.Context, v *nodeVisit) error {
 		return err
 	}
 	page := recordList[syncItem]{Head: head}
-	syncs, page.Pager = pageOf(v.visit, syncs, recordsPerPage)
+	syncs, page.Pager = pageOf(v.pageView, syncs, recordsPerPage)
 	if page.Items, err = v.syncItems(ctx, syncs, v.At, maxListedSteps); err != nil {
 		return err
 	}
 	return v.show("syncs", head.title("Syncs"), page)
 }
 
-func syncPage(ctx context.Context, v *nodeVisit) error {
+func syncPage(ctx context.Context, v *nodeView) error {
 	id, err := strconv.ParseInt(v.request.PathValue("id"), 10, 64)
 	if err != nil || id < 1 {
 		return errNoSuchPage
@@ -100,7 +100,7 @@ func syncPage(ctx context.Context, v *nodeVisit) error {
 	return v.show("sync", "Sync "+strconv.FormatInt(id, 10), items[0])
 }
 
-func driftPage(ctx context.Context, v *nodeVisit) error {
+func driftPage(ctx context.Context, v *nodeView) error {
 	head, err := v.appHead(ctx)
 	if err != nil {
 		return err
@@ -112,20 +112,20 @@ func driftPage(ctx context.Context, v *nodeVisit) error {
 		return err
 	}
 	page := recordList[model.Drift]{Head: head}
-	page.Items, page.Pager = pageOf(v.visit, drifts, recordsPerPage)
+	page.Items, page.Pager = pageOf(v.pageView, drifts, recordsPerPage)
 	for i, d := range page.Items {
 		page.Items[i] = d.AsOf(v.At)
 	}
 	return v.show("drift", head.title("Drift"), page)
 }
 
-func eventsPage(ctx context.Context, v *nodeVisit) error {
+func eventsPage(ctx context.Context, v *nodeView) error {
 	const eventsPerPage = 50
 	notices, err := v.db.Notices(ctx, model.Period{Until: v.At}, v.pageLimit(eventsPerPage))
 	if err != nil {
 		return err
 	}
 	var page recordList[model.Notice]
-	page.Items, page.Pager = pageOf(v.visit, notices, eventsPerPage)
+	page.Items, page.Pager = pageOf(v.pageView, notices, eventsPerPage)
 	return v.show("events", "Events", page)
 }

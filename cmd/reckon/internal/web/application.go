@@ -25,20 +25,20 @@ type applicationSummary struct {
 	LogsNote                   string
 	MoreResources, MoreChanges int
 	// Related are the child applications, sets and canaries among its resources.
-	Related      []treeNode
-	Strip        *strip
-	Spans        []menuItem
-	StateChanges []stateChange
+	Related       []treeNode
+	Strip         *strip
+	LengthChoices []menuItem
+	StateChanges  []stateChange
 }
 
 // stateChange is a span of a timeline, with a link to a moment within it.
 type stateChange struct {
-	look
+	stateStyle
 	model.Span
 	Link string
 }
 
-func applicationPage(ctx context.Context, v *nodeVisit) error {
+func applicationPage(ctx context.Context, v *nodeView) error {
 	head, err := v.appHead(ctx)
 	if err != nil {
 		return err
@@ -49,27 +49,27 @@ func applicationPage(ctx context.Context, v *nodeVisit) error {
 	}
 	for _, r := range head.Resources {
 		if r.IsChild() || isCanary(r.ResourceKey) {
-			page.Related = append(page.Related, v.resourceNode(head.Status, r))
+			page.Related = append(page.Related, v.resourceNode(head.appLine, r))
 		}
 	}
 
-	length, spans := v.stripLength()
+	length, choices := v.stripLength(allStripLengths)
 	period := v.stripPeriod(length, v.known)
 	timelines, err := v.db.Timelines(ctx, head.Name, period)
 	if err != nil {
 		return err
 	}
 	timeline := timelineOf(timelines, head.Name)
-	page.Strip, page.Spans = v.newStrip(timeline, period, wideCells), spans
+	page.Strip, page.LengthChoices = v.newStrip(timeline, period, wideCells), choices
 	page.StateChanges = v.stateChanges(timeline)
 	return v.show("application", head.Name, page)
 }
 
 // explain fills in what 'reckon explain' says.
-func (v *nodeVisit) explain(ctx context.Context, page *applicationSummary) error {
+func (v *nodeView) explain(ctx context.Context, page *applicationSummary) error {
 	at := v.At
-	if page.Head.Left {
-		// The last that was recorded of it is not its present.
+	if page.Head.Removed {
+		// Zero would ask for its last recorded state, which no longer holds.
 		at = v.moment()
 	}
 	e, err := v.db.Explain(ctx, page.Head.Name, at)
@@ -84,7 +84,7 @@ func (v *nodeVisit) explain(ctx context.Context, page *applicationSummary) error
 	case err != nil:
 		page.LogsNote = "A container's log cannot be read: " + err.Error()
 	}
-	if !page.Head.Left {
+	if !page.Head.Removed {
 		e.Try = advice.For(e, at)
 	}
 	e.Resources, page.MoreResources = firstOf(e.Resources, maxSummaryObjects)
@@ -95,7 +95,7 @@ func (v *nodeVisit) explain(ctx context.Context, page *applicationSummary) error
 
 // stateChanges lists the last spans of a timeline up to the page's moment, newest first.
 // It is the strip in words, and the way to pick a moment on it by keyboard.
-func (v *visit) stateChanges(t model.Timeline) (changes []stateChange) {
+func (v *pageView) stateChanges(t model.Timeline) (changes []stateChange) {
 	for _, span := range slices.Backward(t.Spans) {
 		if span.Since > v.moment() {
 			continue
@@ -107,7 +107,8 @@ func (v *visit) stateChanges(t model.Timeline) (changes []stateChange) {
 		lastMoment := min(span.Until-1, v.moment())
 		span.Until = min(span.Until, v.moment())
 		changes = append(changes, stateChange{
-			look: looks[chart.SeverityOf(span.State)], Span: span, Link: v.linkWith("at", lastMoment.String()),
+			stateStyle: stateStyles[chart.SeverityOf(span.State)], Span: span,
+			Link: v.linkWith("at", lastMoment.String()),
 		})
 	}
 	return changes
@@ -122,7 +123,7 @@ type diffList struct {
 
 const objectsPerPage = 25
 
-func diffPage(ctx context.Context, v *nodeVisit) error {
+func diffPage(ctx context.Context, v *nodeView) error {
 	head, err := v.appHead(ctx)
 	if err != nil {
 		return err
@@ -131,7 +132,7 @@ func diffPage(ctx context.Context, v *nodeVisit) error {
 		return r.Difference == model.NoDifference
 	})
 	page := diffList{Head: head}
-	page.Differing, page.Pager = pageOf(v.visit, differing, objectsPerPage)
+	page.Differing, page.Pager = pageOf(v.pageView, differing, objectsPerPage)
 	if v.At == 0 && len(differing) > 0 {
 		page.Try = advice.For(model.Explanation{
 			Name: head.Name, Outcome: head.Outcome, ObservedAt: head.ObservedAt, Resources: differing,

@@ -20,7 +20,7 @@ type appLine struct {
 }
 
 // NeedsAttention reports whether the application goes before those that are in order.
-func (a appLine) NeedsAttention() bool { return a.Stale || !a.Good() || a.Summary().Alarms != "" }
+func (a appLine) NeedsAttention() bool { return a.Stale || a.Category() != model.CategoryOK }
 
 // maxReasons is how many reasons a line in a list gives.
 const maxReasons = 2
@@ -35,7 +35,7 @@ func (a appLine) Reasons() (reasons []string) {
 	}
 	if len(a.Causes) == 0 && !a.Unobserved {
 		for _, r := range a.Resources {
-			if isAmiss(r) {
+			if r.HasProblem() {
 				reasons = append(reasons, r.String()+" "+view.DescribeResource(r))
 			}
 		}
@@ -44,11 +44,6 @@ func (a appLine) Reasons() (reasons []string) {
 		reasons[maxReasons-1] += model.AndMore(len(reasons) - maxReasons)
 	}
 	return reasons[:min(len(reasons), maxReasons)]
-}
-
-// isAmiss goes by the difference and not by the sync status, which an error of the application makes Unknown for all.
-func isAmiss(r model.Resource) bool {
-	return r.Health != model.Healthy || r.Difference != model.NoDifference
 }
 
 // urgency is highest for an application that is known to be broken, and lowest for one that is in order.
@@ -64,8 +59,12 @@ func (a appLine) urgency() chart.Severity {
 
 // appList is the applications of a node or a site, with what is wrong first.
 type appList struct {
-	Wrong, Well []appLine
+	NeedAttention, OK []appLine
 	model.Period
+}
+
+func hasLine(lines []appLine, app string) bool {
+	return slices.ContainsFunc(lines, func(line appLine) bool { return line.Name == app })
 }
 
 func sortByUrgency(lines []appLine) {
@@ -75,14 +74,14 @@ func sortByUrgency(lines []appLine) {
 }
 
 // newAppList gives each of some sorted lines its strip.
-func (v *visit) newAppList(lines []appLine, timelines []model.Timeline, period model.Period, cells int) appList {
+func (v *pageView) newAppList(lines []appLine, timelines []model.Timeline, period model.Period, cells int) appList {
 	list := appList{Period: period}
 	for _, line := range lines {
 		line.Strip = v.newStrip(timelineOf(timelines, line.Name), period, cells)
 		if line.NeedsAttention() {
-			list.Wrong = append(list.Wrong, line)
+			list.NeedAttention = append(list.NeedAttention, line)
 		} else {
-			list.Well = append(list.Well, line)
+			list.OK = append(list.OK, line)
 		}
 	}
 	return list

@@ -18,7 +18,7 @@ type canaryDetail struct {
 	UnderWay bool
 }
 
-func canaryPage(ctx context.Context, v *nodeVisit) error {
+func canaryPage(ctx context.Context, v *nodeView) error {
 	key := model.CanaryKey{
 		Target:    v.request.PathValue("target"),
 		Namespace: v.request.PathValue("namespace"),
@@ -58,7 +58,7 @@ func canaryPage(ctx context.Context, v *nodeVisit) error {
 }
 
 // canaryState returns the present state, or for the past that which the newest of some steps had reached.
-func (v *nodeVisit) canaryState(
+func (v *nodeView) canaryState(
 	ctx context.Context, key model.CanaryKey, steps []model.CanaryStep,
 ) (model.Canary, error) {
 	all, err := v.db.Canaries(ctx)

@@ -38,7 +38,7 @@ type appChange struct {
 }
 
 // newComparison reads the two moments from the address. By default they are the page's, and a day before that.
-func (v *visit) newComparison() comparison {
+func (v *pageView) newComparison() comparison {
 	// The moments must not move while someone reads.
 	v.RefreshSeconds = 0
 	to := cmp.Or(v.timeParam("to"), v.moment())
@@ -67,7 +67,7 @@ func changesBetween(before, after []model.Status) (changed []appChange, same int
 	return changed, same
 }
 
-func comparePage(ctx context.Context, v *nodeVisit) error {
+func comparePage(ctx context.Context, v *nodeView) error {
 	head, err := v.appHead(ctx)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func comparePage(ctx context.Context, v *nodeVisit) error {
 	if head != nil {
 		err = cmp.Or(v.compareObjects(ctx, &page), v.addSyncsBetween(ctx, &page))
 	} else {
-		page.Changed, page.Pager = pageOf(v.visit, page.Changed, appsPerPage)
+		page.Changed, page.Pager = pageOf(v.pageView, page.Changed, appsPerPage)
 		for i, change := range page.Changed {
 			page.Changed[i].Link = v.linkTo([]string{"apps", change.Name, "compare"},
 				"from", page.From.String(), "to", page.To.String())
@@ -99,7 +99,7 @@ func comparePage(ctx context.Context, v *nodeVisit) error {
 	return v.show("compare", head.title("Compare"), page)
 }
 
-func (v *nodeVisit) compareObjects(ctx context.Context, page *nodeComparison) error {
+func (v *nodeView) compareObjects(ctx context.Context, page *nodeComparison) error {
 	before, err := v.manifestsAt(ctx, page.Head.Name, page.From)
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (v *nodeVisit) compareObjects(ctx context.Context, page *nodeComparison) er
 	slices.SortFunc(keys, model.ResourceKey.Compare)
 	isSame := func(key model.ResourceKey) bool { return before[key] == after[key] }
 	keys = slices.DeleteFunc(slices.Compact(keys), isSame)
-	keys, page.Pager = pageOf(v.visit, keys, objectsPerPage)
+	keys, page.Pager = pageOf(v.pageView, keys, objectsPerPage)
 	for _, key := range keys {
 		lines := view.UnifiedDiff(before[key], after[key])
 		page.Objects = append(page.Objects, newDiff(key.String(), lines, "before", "after"))
@@ -125,7 +125,7 @@ func (v *nodeVisit) compareObjects(ctx context.Context, page *nodeComparison) er
 	return nil
 }
 
-func (v *nodeVisit) addSyncsBetween(ctx context.Context, page *nodeComparison) error {
+func (v *nodeView) addSyncsBetween(ctx context.Context, page *nodeComparison) error {
 	syncs, err := v.db.Syncs(ctx, store.SyncFilter{
 		App: page.Head.Name, Since: page.From, Until: page.To, Limit: recordsPerPage + 1,
 	})

@@ -18,19 +18,19 @@ const (
 	maxFleetPages = 2
 )
 
-// fleetVisit is the making of a page from a hub's database.
-type fleetVisit struct {
-	*visit
+// fleetView is a request for a page from a hub's database.
+type fleetView struct {
+	*pageView
 	db      *hubstore.DB
 	request *http.Request
 }
 
 // fleetPage reads what a page needs, and shows it.
-type fleetPage func(context.Context, *fleetVisit) error
+type fleetPage func(context.Context, *fleetView) error
 
 // FleetHandler returns the pages of a hub behind their guard.
 func FleetHandler(db *hubstore.DB, access Access, log *slog.Logger) http.Handler {
-	server := &pageServer{owner: "fleet", log: log, turns: make(chan struct{}, maxFleetPages)}
+	server := &pageServer{owner: "fleet", log: log, slots: make(chan struct{}, maxFleetPages)}
 	mux := http.NewServeMux()
 	for pattern, page := range map[string]fleetPage{
 		"/{$}":                  gridPage,
@@ -41,18 +41,18 @@ func FleetHandler(db *hubstore.DB, access Access, log *slog.Logger) http.Handler
 		"/sites/{site}/syncs":   siteSyncsPage,
 		"/sites/{site}/drift":   siteDriftPage,
 		"/sites/{site}/compare": siteComparePage,
-		"/":                     func(context.Context, *fleetVisit) error { return errNoSuchPage },
+		"/":                     func(context.Context, *fleetView) error { return errNoSuchPage },
 	} {
 		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
-			server.serve(w, r, func(ctx context.Context, v *visit) error {
-				return (&fleetVisit{visit: v, db: db, request: r}).build(ctx, page)
+			server.serve(w, r, func(ctx context.Context, v *pageView) error {
+				return (&fleetView{pageView: v, db: db, request: r}).build(ctx, page)
 			})
 		})
 	}
 	return access.guard(mux)
 }
 
-func (v *fleetVisit) build(ctx context.Context, page fleetPage) error {
+func (v *fleetView) build(ctx context.Context, page fleetPage) error {
 	v.RefreshSeconds = fleetRefreshSeconds
 	// The menu is made last, since its links need the moment. A page that fails has one too.
 	defer func() {
@@ -64,15 +64,15 @@ func (v *fleetVisit) build(ctx context.Context, page fleetPage) error {
 	if err != nil {
 		return err
 	}
-	v.now = now.Local()
-	if err := v.readTimes(model.TimeOf(now)); err != nil {
+	v.now, v.latest = now.Local(), model.TimeOf(now)
+	if err := v.readTimes(); err != nil {
 		return err
 	}
 	return page(ctx, v)
 }
 
 // selectedSites returns the sites whose labels fit the parameter "l", and how many there are in all.
-func (v *fleetVisit) selectedSites(ctx context.Context) (selected []model.SiteSummary, total int, err error) {
+func (v *fleetView) selectedSites(ctx context.Context) (selected []model.SiteSummary, total int, err error) {
 	selector, err := labels.Parse(v.param("l"))
 	if err != nil {
 		return nil, 0, badAddress("%q is not a label selector. Write it like ring=1 or region in (a,b).", v.param("l"))
@@ -85,6 +85,6 @@ func (v *fleetVisit) selectedSites(ctx context.Context) (selected []model.SiteSu
 }
 
 // siteAppLink leads to one application at a site.
-func (v *fleetVisit) siteAppLink(site, app string) string {
+func (v *fleetView) siteAppLink(site, app string) string {
 	return v.linkTo([]string{"sites", site}, "app", app)
 }

@@ -26,25 +26,28 @@ const (
 type siteClass string
 
 const (
-	failingSite siteClass = "failing"
-	staleSite   siteClass = "stale"
-	emptySite   siteClass = "empty"
-	wellSite    siteClass = "well"
+	attentionSite siteClass = "attention"
+	unknownSite   siteClass = "unknown"
+	staleSite     siteClass = "stale"
+	emptySite     siteClass = "empty"
+	okSite        siteClass = "ok"
 )
 
 // siteClasses is in the order of the grid.
-var siteClasses = []siteClass{failingSite, staleSite, emptySite, wellSite}
+var siteClasses = []siteClass{attentionSite, staleSite, unknownSite, emptySite, okSite}
 
 func classOf(s model.SiteSummary) siteClass {
 	switch {
-	case s.Stale:
+	case len(s.NeedAttention) > 0:
+		return attentionSite
+	case s.Stale || s.StaleApps > 0:
 		return staleSite
-	case len(s.Failing) > 0:
-		return failingSite
+	case s.UnknownApps > 0:
+		return unknownSite
 	case s.Applications == 0:
 		return emptySite
 	}
-	return wellSite
+	return okSite
 }
 
 type grid struct {
@@ -57,7 +60,7 @@ type grid struct {
 	OmittedColumns int
 	Rows           []gridRow
 	Pager          pager
-	Legend         []look
+	Legend         []stateStyle
 }
 
 // tile is a number that leads to what it counts.
@@ -76,11 +79,11 @@ type gridRow struct {
 }
 
 type gridCell struct {
-	look
+	stateStyle
 	Link, Words string
 }
 
-func gridPage(ctx context.Context, v *fleetVisit) error {
+func gridPage(ctx context.Context, v *fleetView) error {
 	sites, total, err := v.selectedSites(ctx)
 	if err != nil {
 		return err
@@ -88,20 +91,19 @@ func gridPage(ctx context.Context, v *fleetVisit) error {
 	sites = slices.DeleteFunc(sites, func(s model.SiteSummary) bool { return !containsFold(v.param("q"), s.Name) })
 	page := grid{
 		Total: total, Selected: len(sites), Tiles: v.siteTiles(sites), FailingApps: v.failingApps(sites),
-		Legend: slices.Clone(legend()),
+		Legend: append(slices.Clone(legend()), heldStyle),
 	}
-	// A cell has no gap. What is not known of the present is stale.
-	page.Legend[slices.Index(page.Legend, looks[chart.NotRunning])] = staleLook
+	// The grid never draws "Not watched", so its legend has "Stale" in that place.
+	page.Legend[slices.Index(page.Legend, stateStyles[chart.NotRunning])] = staleStyle
 
 	class, failingApp := siteClass(v.param("state")), v.param("failing")
 	sites = slices.DeleteFunc(sites, func(s model.SiteSummary) bool {
-		failsThere := !s.Stale && slices.Contains(s.Failing, failingApp)
-		return class != "" && classOf(s) != class || failingApp != "" && !failsThere
+		return class != "" && classOf(s) != class || failingApp != "" && !slices.Contains(s.NeedAttention, failingApp)
 	})
 	slices.SortStableFunc(sites, func(a, b model.SiteSummary) int {
 		return cmp.Compare(slices.Index(siteClasses, classOf(a)), slices.Index(siteClasses, classOf(b)))
 	})
-	sites, page.Pager = pageOf(v.visit, sites, sitesPerPage)
+	sites, page.Pager = pageOf(v.pageView, sites, sitesPerPage)
 
 	names := make([]string, len(sites))
 	for i, s := range sites {
@@ -116,14 +118,14 @@ func gridPage(ctx context.Context, v *fleetVisit) error {
 	return v.show("grid", "Sites", page)
 }
 
-func (v *fleetVisit) siteTiles(sites []model.SiteSummary) (tiles []tile) {
+func (v *fleetView) siteTiles(sites []model.SiteSummary) (tiles []tile) {
 	texts := map[siteClass]string{
-		failingSite: "failing", staleSite: v.tense("stale", "not known then"),
-		emptySite: "with no application", wellSite: "in order",
+		attentionSite: v.tense("need", "needed") + " attention", staleSite: v.tense("stale", "not known then"),
+		unknownSite: v.tense("cannot", "could not") + " compare", emptySite: "with no application", okSite: "in order",
 	}
 	for _, class := range siteClasses {
 		number := countFunc(sites, func(s model.SiteSummary) bool { return classOf(s) == class })
-		if number == 0 && class == emptySite {
+		if number == 0 && (class == emptySite || class == unknownSite) {
 			continue
 		}
 		item := menuItem{
@@ -135,14 +137,12 @@ func (v *fleetVisit) siteTiles(sites []model.SiteSummary) (tiles []tile) {
 	return tiles
 }
 
-// failingApps leads to the sites at which each application fails, the commonest first. Stale sites do not count.
-func (v *fleetVisit) failingApps(sites []model.SiteSummary) (choices []menuItem) {
+// failingApps leads to the sites at which each application needs attention, the commonest first.
+func (v *fleetView) failingApps(sites []model.SiteSummary) (choices []menuItem) {
 	counts := map[string]int{}
 	for _, s := range sites {
-		for _, app := range s.Failing {
-			if !s.Stale {
-				counts[app]++
-			}
+		for _, app := range s.NeedAttention {
+			counts[app]++
 		}
 	}
 	apps, _ := firstOf(byCount(counts), maxFailingApps)
@@ -167,12 +167,12 @@ func columnsFor(states []model.SiteStatus) (columns []string, omitted int) {
 	sites, fails := map[string]int{}, map[string]bool{}
 	for _, s := range states {
 		sites[s.Name]++
-		fails[s.Name] = fails[s.Name] || !s.Good()
+		fails[s.Name] = fails[s.Name] || s.Category() != model.CategoryOK
 	}
 	return firstOf(withFirst(byCount(sites), func(app string) bool { return fails[app] }), maxColumns)
 }
 
-func (v *fleetVisit) gridRows(sites []model.SiteSummary, columns []string, states []model.SiteStatus) []gridRow {
+func (v *fleetView) gridRows(sites []model.SiteSummary, columns []string, states []model.SiteStatus) []gridRow {
 	rows := make([]gridRow, len(sites))
 	cellsOf := map[string][]gridCell{}
 	for i, s := range sites {
@@ -187,11 +187,14 @@ func (v *fleetVisit) gridRows(sites []model.SiteSummary, columns []string, state
 			continue
 		}
 		cell := gridCell{
-			look: looks[severityOf(s.Outcome)], Link: v.siteAppLink(s.Site, s.Name),
+			stateStyle: stateStyles[severityOf(s.Outcome)], Link: v.siteAppLink(s.Site, s.Name),
 			Words: string(s.Sync) + ", " + string(s.Health),
 		}
+		if alarms := s.Summary().Alarms; s.Good() && alarms != "" {
+			cell.stateStyle, cell.Words = heldStyle, cell.Words+", "+alarms
+		}
 		if s.Stale {
-			cell.look, cell.Words = staleLook, "Stale; last known "+cell.Words
+			cell.stateStyle, cell.Words = staleStyle, "Stale; last known "+cell.Words
 		}
 		cellsOf[s.Site][column] = cell
 	}

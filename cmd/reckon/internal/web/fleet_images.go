@@ -22,7 +22,7 @@ type imagePlace struct {
 	Line       appLine
 }
 
-func imagesPage(ctx context.Context, v *fleetVisit) error {
+func imagesPage(ctx context.Context, v *fleetView) error {
 	var page imageList
 	image := v.param("image")
 	if image == "" {
@@ -30,7 +30,7 @@ func imagesPage(ctx context.Context, v *fleetVisit) error {
 		if err != nil {
 			return err
 		}
-		page.Images, page.Pager = pageOf(v.visit, uses, imagesPerPage)
+		page.Images, page.Pager = pageOf(v.pageView, uses, imagesPerPage)
 		return v.show("images", "Images", page)
 	}
 
@@ -38,7 +38,7 @@ func imagesPage(ctx context.Context, v *fleetVisit) error {
 	if err != nil {
 		return err
 	}
-	states, page.Pager = pageOf(v.visit, states, sitesPerPage)
+	states, page.Pager = pageOf(v.pageView, states, sitesPerPage)
 	for _, s := range states {
 		place := imagePlace{Site: s.Site, Link: v.siteAppLink(s.Site, s.Name), Line: lineOf(s)}
 		page.Places = append(page.Places, place)

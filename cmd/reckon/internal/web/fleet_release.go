@@ -25,7 +25,7 @@ type releaseList struct {
 	Pager pager
 }
 
-func releasesPage(ctx context.Context, v *fleetVisit) error {
+func releasesPage(ctx context.Context, v *fleetView) error {
 	const namesPerPage = 200
 	names, err := v.db.AppNamesAt(ctx, v.At)
 	if err != nil {
@@ -33,7 +33,7 @@ func releasesPage(ctx context.Context, v *fleetVisit) error {
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !containsFold(v.param("q"), name) })
 	var page releaseList
-	page.Apps, page.Pager = pageOf(v.visit, names, namesPerPage)
+	page.Apps, page.Pager = pageOf(v.pageView, names, namesPerPage)
 	return v.show("releases", "Releases", page)
 }
 
@@ -51,12 +51,12 @@ type release struct {
 // progress counts the sites that have one value of a label, by how they stand with a revision.
 type progress struct {
 	Name, Link string
-	// Ready sites run it and are Healthy, and Unwell ones run it and are not. Behind are those that do not run it.
-	Ready, Unwell, Behind, Stale int
+	// Ready sites run it and are Healthy, and Unhealthy ones run it and are not. Behind are those that do not run it.
+	Ready, Unhealthy, Behind, Stale int
 }
 
 // Sites counts all of them.
-func (p progress) Sites() int { return p.Ready + p.Unwell + p.Behind + p.Stale }
+func (p progress) Sites() int { return p.Ready + p.Unhealthy + p.Behind + p.Stale }
 
 // Blocks draws the counts as a bar.
 func (p progress) Blocks() (blocks []block) {
@@ -65,10 +65,11 @@ func (p progress) Blocks() (blocks []block) {
 	for _, part := range []struct {
 		class string
 		sites int
-	}{{"ready", p.Ready}, {"unwell", p.Unwell}, {"behind", p.Behind}, {"stale", p.Stale}} {
+	}{{"ready", p.Ready}, {"unhealthy", p.Unhealthy}, {"behind", p.Behind}, {"stale", p.Stale}} {
 		if part.sites > 0 {
-			drawn := block{look: look{Class: part.class}, X: position(before), Width: position(part.sites)}
-			blocks = append(blocks, drawn)
+			blocks = append(blocks, block{
+				stateStyle: stateStyle{Class: part.class}, X: position(before), Width: position(part.sites),
+			})
 		}
 		before += part.sites
 	}
@@ -85,11 +86,11 @@ func (p *progress) add(site model.SiteSummary, state *model.SiteStatus, revision
 	case state.Health == model.Healthy:
 		p.Ready++
 	default:
-		p.Unwell++
+		p.Unhealthy++
 	}
 }
 
-func releasePage(ctx context.Context, v *fleetVisit) error {
+func releasePage(ctx context.Context, v *fleetView) error {
 	app := v.request.PathValue("app")
 	sites, _, err := v.selectedSites(ctx)
 	if err != nil {
@@ -113,7 +114,7 @@ func releasePage(ctx context.Context, v *fleetVisit) error {
 			menuItem{Text: text, Link: v.linkWith("revision", revision), Current: isShown})
 	}
 	v.groupByLabel(&page, sites, states)
-	page.Waiting, page.Pager = pageOf(v.visit, v.waitingSites(page, sites, states), sitesPerPage)
+	page.Waiting, page.Pager = pageOf(v.pageView, v.waitingSites(page, sites, states), sitesPerPage)
 	return v.show("release", "Release of "+app, page)
 }
 
@@ -160,7 +161,7 @@ func labelKeys(sites []model.SiteSummary) []string {
 	})
 }
 
-func (v *fleetVisit) groupByLabel(page *release, sites []model.SiteSummary, states []model.SiteStatus) {
+func (v *fleetView) groupByLabel(page *release, sites []model.SiteSummary, states []model.SiteStatus) {
 	keys, _ := firstOf(labelKeys(sites), maxLabelKeys)
 	by := v.param("by")
 	if by == "" && len(keys) > 0 {
@@ -200,7 +201,7 @@ func (v *fleetVisit) groupByLabel(page *release, sites []model.SiteSummary, stat
 }
 
 // waitingSites lists the sites that 'reckon hub wait' would wait for.
-func (v *fleetVisit) waitingSites(
+func (v *fleetView) waitingSites(
 	page release, sites []model.SiteSummary, states []model.SiteStatus,
 ) []engine.PendingSite {
 	names := make([]string, len(sites))

@@ -18,7 +18,7 @@ type siteHead struct {
 	Tabs      []menuItem
 }
 
-func (v *fleetVisit) siteHead(ctx context.Context) (*siteHead, error) {
+func (v *fleetView) siteHead(ctx context.Context) (*siteHead, error) {
 	name := v.request.PathValue("site")
 	sites, err := v.db.Sites(ctx, []string{name})
 	if err != nil {
@@ -43,7 +43,7 @@ func (v *fleetVisit) siteHead(ctx context.Context) (*siteHead, error) {
 }
 
 // revokedSite finds a site of which the hub has only the history.
-func (v *fleetVisit) revokedSite(ctx context.Context, name string) (model.Site, error) {
+func (v *fleetView) revokedSite(ctx context.Context, name string) (model.Site, error) {
 	all, err := v.db.SiteLabels(ctx)
 	if err != nil {
 		return model.Site{}, err
@@ -66,7 +66,7 @@ func lineOf(s model.SiteStatus) appLine {
 }
 
 // siteLines returns a site's applications at a time or, with zero, the present. The parameter "app" narrows them.
-func (v *fleetVisit) siteLines(ctx context.Context, site string, at model.Time) (lines []appLine, err error) {
+func (v *fleetView) siteLines(ctx context.Context, site string, at model.Time) (lines []appLine, err error) {
 	var statuses []model.SiteStatus
 	if at == 0 {
 		statuses, err = v.db.Statuses(ctx, hubstore.Filter{Sites: []string{site}})
@@ -84,15 +84,14 @@ func (v *fleetVisit) siteLines(ctx context.Context, site string, at model.Time) 
 type siteDetail struct {
 	Head *siteHead
 	appList
-	Spans []menuItem
-	Pager pager
-	// One and StateChanges are set if the address names an application. One has only a name and a strip if the hub
-	// knows nothing of it at this moment.
-	One          *appLine
+	LengthChoices []menuItem
+	Pager         pager
+	// SelectedApp and StateChanges are set if the address names an application.
+	SelectedApp  *appLine
 	StateChanges []stateChange
 }
 
-func sitePage(ctx context.Context, v *fleetVisit) error {
+func sitePage(ctx context.Context, v *fleetView) error {
 	head, err := v.siteHead(ctx)
 	if err != nil {
 		return err
@@ -101,7 +100,11 @@ func sitePage(ctx context.Context, v *fleetVisit) error {
 	if err != nil {
 		return err
 	}
-	length, spans := v.stripLength()
+	offered := listStripLengths
+	if v.param("app") != "" {
+		offered = allStripLengths
+	}
+	length, choices := v.stripLength(offered)
 	period := v.stripPeriod(length, model.Period{Until: model.TimeOf(v.now)})
 	timelines, err := v.db.Timelines(ctx, head.Name, period)
 	if err != nil {
@@ -113,48 +116,26 @@ func sitePage(ctx context.Context, v *fleetVisit) error {
 		period.Since = max(period.Since, min(earliest.Since, v.moment()))
 	}
 
-	lines = withUnknown(lines, timelines, v.param("app"), v.At)
+	since, err := v.db.StateSince(ctx, head.Name, v.At)
+	if err != nil {
+		return err
+	}
+
 	sortByUrgency(lines)
-	page := siteDetail{Head: head, Spans: spans}
-	lines, page.Pager = pageOf(v.visit, lines, appsPerPage)
+	page := siteDetail{Head: head, LengthChoices: choices}
+	lines, page.Pager = pageOf(v.pageView, lines, appsPerPage)
 	for i, line := range lines {
-		lines[i].Since = wrongSince(timelineOf(timelines, line.Name), v.moment())
+		if !line.Good() {
+			lines[i].Since = since[line.Name]
+		}
 	}
 	page.appList = v.newAppList(lines, timelines, period, listCells)
 	if app := v.param("app"); app != "" && len(lines) > 0 {
-		page.One = &lines[0]
-		page.One.Strip = v.newStrip(timelineOf(timelines, app), period, wideCells)
+		page.SelectedApp = &lines[0]
+		page.SelectedApp.Strip = v.newStrip(timelineOf(timelines, app), period, wideCells)
 		page.StateChanges = v.stateChanges(timelineOf(timelines, app))
 	}
 	return v.show("site", head.Name, page)
-}
-
-// withUnknown adds a line for each application that has a timeline and no state at a past moment, so that its strip
-// can lead to another moment. only, if not empty, names the one application that is wanted.
-func withUnknown(lines []appLine, timelines []model.Timeline, only string, at model.Time) []appLine {
-	const why = "the site was not running, did not have the application, or has not reported this moment"
-	for _, t := range timelines {
-		isListed := slices.ContainsFunc(lines, func(line appLine) bool { return line.Name == t.Name })
-		if at != 0 && !isListed && t.Since <= at && (only == "" || only == t.Name) {
-			lines = append(lines, gapLine(t.Name, why))
-		}
-	}
-	return lines
-}
-
-// wrongSince returns when a timeline last ceased to be Synced and Healthy before a moment.
-// It is zero if it is so at that moment, or if the timeline does not reach back far enough to tell.
-func wrongSince(t model.Timeline, moment model.Time) (since model.Time) {
-	for _, span := range slices.Backward(t.Spans) {
-		switch {
-		case span.Since > moment || span.Gap:
-		case span.Good():
-			return since
-		default:
-			since = span.Since
-		}
-	}
-	return 0
 }
 
 // siteRecords is a page of a site's syncs or drift.
@@ -164,11 +145,11 @@ type siteRecords[T any] struct {
 	Pager pager
 }
 
-func (v *fleetVisit) recordFilter(site string) hubstore.Filter {
+func (v *fleetView) recordFilter(site string) hubstore.Filter {
 	return hubstore.Filter{Sites: []string{site}, App: v.param("app"), Until: v.At, Limit: v.pageLimit(recordsPerPage)}
 }
 
-func siteSyncsPage(ctx context.Context, v *fleetVisit) error {
+func siteSyncsPage(ctx context.Context, v *fleetView) error {
 	head, err := v.siteHead(ctx)
 	if err != nil {
 		return err
@@ -178,14 +159,14 @@ func siteSyncsPage(ctx context.Context, v *fleetVisit) error {
 		return err
 	}
 	page := siteRecords[syncItem]{Head: head}
-	syncs, page.Pager = pageOf(v.visit, syncs, recordsPerPage)
+	syncs, page.Pager = pageOf(v.pageView, syncs, recordsPerPage)
 	for _, s := range syncs {
 		page.Items = append(page.Items, newSyncItem(s.Sync, v.At, maxListedSteps))
 	}
 	return v.show("site-syncs", head.Name+": Syncs", page)
 }
 
-func siteDriftPage(ctx context.Context, v *fleetVisit) error {
+func siteDriftPage(ctx context.Context, v *fleetView) error {
 	head, err := v.siteHead(ctx)
 	if err != nil {
 		return err
@@ -195,7 +176,7 @@ func siteDriftPage(ctx context.Context, v *fleetVisit) error {
 		return err
 	}
 	page := siteRecords[model.Drift]{Head: head}
-	drifts, page.Pager = pageOf(v.visit, drifts, recordsPerPage)
+	drifts, page.Pager = pageOf(v.pageView, drifts, recordsPerPage)
 	for _, d := range drifts {
 		page.Items = append(page.Items, d.AsOf(v.At))
 	}
@@ -207,7 +188,7 @@ type siteComparison struct {
 	comparison
 }
 
-func siteComparePage(ctx context.Context, v *fleetVisit) error {
+func siteComparePage(ctx context.Context, v *fleetView) error {
 	head, err := v.siteHead(ctx)
 	if err != nil {
 		return err
@@ -220,10 +201,12 @@ func siteComparePage(ctx context.Context, v *fleetVisit) error {
 			return err
 		}
 		for _, line := range lines {
-			statuses[i] = append(statuses[i], line.Status)
+			if !line.Stale {
+				statuses[i] = append(statuses[i], line.Status)
+			}
 		}
 	}
 	page.Changed, page.Same = changesBetween(statuses[0], statuses[1])
-	page.Changed, page.Pager = pageOf(v.visit, page.Changed, appsPerPage)
+	page.Changed, page.Pager = pageOf(v.pageView, page.Changed, appsPerPage)
 	return v.show("site-compare", head.Name+": Compare", page)
 }

@@ -29,10 +29,10 @@ func address(path string, query url.Values, changes ...string) string {
 }
 
 // link returns the address of another page at the same moment. It escapes each part of the path.
-func (v *visit) link(parts ...string) string { return v.linkTo(parts) }
+func (v *pageView) link(parts ...string) string { return v.linkTo(parts) }
 
 // linkTo is link with parameters, which come as name, value, name, value.
-func (v *visit) linkTo(parts []string, params ...string) string {
+func (v *pageView) linkTo(parts []string, params ...string) string {
 	escaped := make([]string, len(parts))
 	for i, part := range parts {
 		escaped[i] = url.PathEscape(part)
@@ -45,18 +45,18 @@ func (v *visit) linkTo(parts []string, params ...string) string {
 }
 
 // linkWith returns the address of this page with some parameters changed. It leads to the start of a long list.
-func (v *visit) linkWith(changes ...string) string {
+func (v *pageView) linkWith(changes ...string) string {
 	return address(v.path, v.query, append([]string{"page", ""}, changes...)...)
 }
 
-func (v *visit) appLink(name string) string {
+func (v *pageView) appLink(name string) string {
 	if v.appAddress == nil {
 		return ""
 	}
 	return v.appAddress(name)
 }
 
-func (v *visit) objectLink(key model.ResourceKey) string {
+func (v *pageView) objectLink(key model.ResourceKey) string {
 	if v.objectAddress == nil {
 		return ""
 	}
@@ -64,7 +64,7 @@ func (v *visit) objectLink(key model.ResourceKey) string {
 }
 
 // otherParams returns the parameters that a form must carry along in order to change only the named ones.
-func (v *visit) otherParams(names ...string) map[string]string {
+func (v *pageView) otherParams(names ...string) map[string]string {
 	others := map[string]string{}
 	for name := range v.query {
 		if name != "page" && !slices.Contains(names, name) {
@@ -75,19 +75,19 @@ func (v *visit) otherParams(names ...string) map[string]string {
 }
 
 // menuItem returns a link to another page, which is marked if it is this one.
-func (v *visit) menuItem(text string, parts ...string) menuItem {
+func (v *pageView) menuItem(text string, parts ...string) menuItem {
 	link := v.link(parts...)
 	path, _, _ := strings.Cut(link, "?")
 	return menuItem{Text: text, Link: link, Current: path == v.path}
 }
 
 // choice returns a link that gives one parameter of this page a value.
-func (v *visit) choice(text, name, value string) menuItem {
+func (v *pageView) choice(text, name, value string) menuItem {
 	return menuItem{Text: text, Link: v.linkWith(name, value), Current: v.param(name) == value}
 }
 
 // command completes a command that a page suggests.
-func (v *visit) command(line string) string {
+func (v *pageView) command(line string) string {
 	if strings.HasPrefix(line, "reckon ") {
 		return line + v.commandSuffix
 	}

@@ -16,17 +16,17 @@ type pager struct {
 // maxPage keeps a mistyped address from asking for more than a store should read at once.
 const maxPage = 1000
 
-func (v *visit) pageNumber() int {
+func (v *pageView) pageNumber() int {
 	// Anything that is no number means the first page.
 	number, _ := strconv.Atoi(v.param("page"))
 	return min(max(number, 1), maxPage)
 }
 
 // pageLimit is how many items a store must be asked for, so that pageOf can tell whether there are more.
-func (v *visit) pageLimit(size int) int { return v.pageNumber()*size + 1 }
+func (v *pageView) pageLimit(size int) int { return v.pageNumber()*size + 1 }
 
 // pageOf returns the part of a list that the address asks for, or the last part if the list has become too short.
-func pageOf[T any](v *visit, items []T, size int) ([]T, pager) {
+func pageOf[T any](v *pageView, items []T, size int) ([]T, pager) {
 	number := min(v.pageNumber(), max(len(items)-1, 0)/size+1)
 	p := pager{First: (number-1)*size + 1, Last: min(number*size, len(items))}
 	if number > 1 {

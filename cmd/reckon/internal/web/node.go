@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -16,14 +17,10 @@ import (
 
 const nodeRefreshSeconds = 5
 
-// overdueGrace keeps an application with a very short schedule from looking stale during one slow comparison.
-const overdueGrace = time.Minute
-
 // Node serves the pages of one node.
 type Node struct {
-	Name      string
-	ConfigDir string
-	State     engine.StateDir
+	Name  string
+	State engine.StateDir
 	// Backup, if not empty, is a file to read in place of the state folder's database.
 	Backup string
 	// Open opens the history. It is called for each page, so a database that is made or restored later is found.
@@ -31,9 +28,9 @@ type Node struct {
 	Log  *slog.Logger
 }
 
-// nodeVisit is the making of a page from a node's history.
-type nodeVisit struct {
-	*visit
+// nodeView is a request for a page from a node's history.
+type nodeView struct {
+	*pageView
 	node    *Node
 	db      *store.Reader
 	request *http.Request
@@ -42,12 +39,12 @@ type nodeVisit struct {
 }
 
 // nodePage reads what a page needs, and shows it.
-type nodePage func(context.Context, *nodeVisit) error
+type nodePage func(context.Context, *nodeView) error
 
 // Handler returns the pages behind their guard.
 func (n *Node) Handler(access Access) http.Handler {
 	// Pages take turns, because opening the database a second time would drop SQLite's locks on it.
-	server := &pageServer{owner: n.Name, log: n.Log, turns: make(chan struct{}, 1)}
+	server := &pageServer{owner: n.Name, log: n.Log, slots: make(chan struct{}, 1)}
 	mux := http.NewServeMux()
 	for pattern, page := range map[string]nodePage{
 		"/{$}":                                  overviewPage,
@@ -65,11 +62,11 @@ func (n *Node) Handler(access Access) http.Handler {
 		"/apps/{app}/compare":                   comparePage,
 		"/sets/{set}":                           setPage,
 		"/canaries/{target}/{namespace}/{name}": canaryPage,
-		"/":                                     func(context.Context, *nodeVisit) error { return errNoSuchPage },
+		"/":                                     func(context.Context, *nodeView) error { return errNoSuchPage },
 	} {
 		mux.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
-			server.serve(w, r, func(ctx context.Context, v *visit) error {
-				return (&nodeVisit{visit: v, node: n, request: r}).build(ctx, page)
+			server.serve(w, r, func(ctx context.Context, v *pageView) error {
+				return (&nodeView{pageView: v, node: n, request: r}).build(ctx, page)
 			})
 		})
 	}
@@ -78,7 +75,7 @@ func (n *Node) Handler(access Access) http.Handler {
 
 var errNoSuchPage = notFound("There is no such page.")
 
-func (v *nodeVisit) build(ctx context.Context, page nodePage) (err error) {
+func (v *nodeView) build(ctx context.Context, page nodePage) (err error) {
 	v.RefreshSeconds = nodeRefreshSeconds
 	v.appAddress = func(name string) string { return v.link("apps", name) }
 	v.objectAddress = func(k model.ResourceKey) string {
@@ -105,20 +102,24 @@ func (v *nodeVisit) build(ctx context.Context, page nodePage) (err error) {
 }
 
 // findMoment settles which moment is shown, and whether a daemon vouches for the present.
-func (v *nodeVisit) findMoment(ctx context.Context) (err error) {
-	// The visit may have waited for its turn.
+func (v *nodeView) findMoment(ctx context.Context) (err error) {
+	// The request may have waited for a slot.
 	v.now = time.Now()
 	now := model.TimeOf(v.now)
 	isBackup := v.node.Backup != ""
 	running := !isBackup && v.node.State.Held()
 	if running {
-		v.db = v.db.Alive(now)
+		v.db = v.db.Alive(now, engine.HasStalled)
 	}
 	recorded, err := v.db.Recorded(ctx)
 	if err != nil {
 		return err
 	}
-	if err := v.readTimes(max(now, recorded.Until)); err != nil {
+	v.latest = max(now, recorded.Until)
+	if isBackup {
+		v.latest = recorded.Until
+	}
+	if err := v.readTimes(); err != nil {
 		return err
 	}
 
@@ -126,55 +127,59 @@ func (v *nodeVisit) findMoment(ctx context.Context) (err error) {
 	switch {
 	case isBackup:
 		v.commandSuffix = " --db " + advice.Quote(v.node.Backup)
-		if !v.Pinned {
-			v.At = recorded.Until
-		}
-		v.known.Until = max(recorded.Until, v.At)
+		v.At = cmp.Or(v.At, recorded.Until)
+		v.known.Until = recorded.Until
 	case !running && v.At == 0 && recorded.Until != 0:
-		v.Unwatched = "The daemon is not running. This is the last state that it recorded, at " +
+		v.StaleReason = "The daemon is not running. This is the last state that it recorded, at " +
 			v.when(recorded.Until) + "."
 	}
 	return nil
 }
 
-// statuses returns the state at the page's moment of the named application, or of all.
-func (v *nodeVisit) statuses(ctx context.Context, name string) ([]model.Status, error) {
+// appLines returns the state at the page's moment of the named application, or of all.
+func (v *nodeView) appLines(ctx context.Context, name string) ([]appLine, error) {
 	if v.At != 0 {
-		return v.db.StatusesAt(ctx, name, v.At)
+		return v.pastLines(ctx, name, v.At)
 	}
-	return v.db.Statuses(ctx, name)
-}
-
-// appLines marks those of some statuses as stale that the daemon should have compared again by now.
-func (v *nodeVisit) appLines(ctx context.Context, statuses []model.Status) ([]appLine, error) {
+	statuses, err := v.db.Statuses(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	schedules, err := v.db.ClusterSchedules(ctx)
 	if err != nil {
 		return nil, err
 	}
 	lines := make([]appLine, len(statuses))
 	for i, s := range statuses {
-		lines[i] = appLine{Status: s, Stale: v.Unwatched != ""}
-		observedAt := s.ObservedAt.Std()
-		if v.At != 0 || lines[i].Stale || s.ObservedAt == 0 || v.now.Sub(observedAt).Abs() < overdueGrace {
-			continue
-		}
-		if lines[i].Stale, err = engine.IsOverdue(v.node.ConfigDir, schedules[s.Name], observedAt, v.now); err != nil {
+		stalled, err := engine.HasStalled(schedules[s.Name], s.ObservedAt, v.moment())
+		if err != nil {
 			return nil, err
 		}
+		lines[i] = appLine{Status: s, Stale: stalled || v.StaleReason != ""}
 	}
 	return lines, nil
+}
+
+// pastLines marks no line as stale, since the store gives a time that nobody saw as a gap.
+func (v *nodeView) pastLines(ctx context.Context, name string, at model.Time) ([]appLine, error) {
+	statuses, err := v.db.StatusesAt(ctx, name, at)
+	lines := make([]appLine, len(statuses))
+	for i, s := range statuses {
+		lines[i].Status = s
+	}
+	return lines, err
 }
 
 // appHead is the top of each page of an application.
 type appHead struct {
 	appLine
 	Tabs []menuItem
-	// Left is set if the page shows the present, and the application is no longer in the configuration.
-	Left bool
+	// Removed is set if the page shows the present, and the application is no longer in the configuration.
+	Removed bool
 }
 
 // appHead reads the application that the address names. It returns nil for a page of the whole node.
-func (v *nodeVisit) appHead(ctx context.Context) (*appHead, error) {
+func (v *nodeView) appHead(ctx context.Context) (*appHead, error) {
 	name := v.request.PathValue("app")
 	if name == "" {
 		return nil, nil
@@ -187,26 +192,19 @@ func (v *nodeVisit) appHead(ctx context.Context) (*appHead, error) {
 		return nil, notFound("No application is called %q; %s", name, engine.Hint(name, names))
 	}
 
-	statuses, err := v.statuses(ctx, name)
-	left := err == nil && len(statuses) == 0
-	if left {
-		statuses, err = v.db.StatusesAt(ctx, name, v.moment())
+	lines, err := v.appLines(ctx, name)
+	removed := err == nil && len(lines) == 0
+	if removed {
+		lines, err = v.pastLines(ctx, name, v.moment())
 	}
 	if err != nil {
 		return nil, err
 	}
-	lines, err := v.appLines(ctx, statuses)
-	if err != nil {
-		return nil, err
-	}
-
-	head := &appHead{appLine: lines[0], Left: left, Tabs: []menuItem{
+	return &appHead{appLine: lines[0], Removed: removed, Tabs: []menuItem{
 		v.menuItem("Summary", "apps", name), v.menuItem("Resources", "apps", name, "resources"),
 		v.menuItem("Diff", "apps", name, "diff"), v.menuItem("Syncs", "apps", name, "syncs"),
 		v.menuItem("Drift", "apps", name, "drift"), v.menuItem("Compare", "apps", name, "compare"),
-	}}
-	head.Stale = head.Stale && !left
-	return head, nil
+	}}, nil
 }
 
 // title names a page that may be about one application or about all.

@@ -31,7 +31,7 @@ type objectEvent struct {
 	What string
 }
 
-func objectPage(ctx context.Context, v *nodeVisit) error {
+func objectPage(ctx context.Context, v *nodeView) error {
 	key := model.ResourceKey{
 		Group: v.param("group"), Kind: v.param("kind"), Namespace: v.param("namespace"), Name: v.param("name"),
 	}
@@ -45,7 +45,7 @@ func objectPage(ctx context.Context, v *nodeVisit) error {
 	slices.Reverse(events)
 
 	page := objectLife{Key: key, App: events[0].App}
-	events, page.Pager = pageOf(v.visit, events, objectsPerPage)
+	events, page.Pager = pageOf(v.pageView, events, objectsPerPage)
 	for _, e := range events {
 		// The page shows the fields as a diff of their own.
 		brief := e
@@ -79,7 +79,7 @@ func manifestOf(manifests map[model.ResourceKey]string, key model.ResourceKey) s
 
 // manifestsAt returns the objects that an application had deployed at a time, as YAML with secret values masked.
 // It is empty if the history has none.
-func (v *nodeVisit) manifestsAt(ctx context.Context, app string, at model.Time) (map[model.ResourceKey]string, error) {
+func (v *nodeView) manifestsAt(ctx context.Context, app string, at model.Time) (map[model.ResourceKey]string, error) {
 	deployed, err := v.db.DeployedAt(ctx, app, at)
 	if errors.Is(err, store.ErrNothingDeployed) {
 		return nil, nil

@@ -13,12 +13,12 @@ const appsPerPage = 50
 
 type overview struct {
 	appList
-	// Total and WrongTotal count all applications, whatever the filters leave.
-	Total, WrongTotal int
-	States, Targets   []menuItem
-	Spans             []menuItem
-	Pager             pager
-	Sets              []model.AppSet
+	// Total and AttentionTotal count all applications, whatever the filters leave.
+	Total, AttentionTotal int
+	States, Targets       []menuItem
+	LengthChoices         []menuItem
+	Pager                 pager
+	Sets, FailingSets     []model.AppSet
 	// Former names the applications that have a history, and are not managed at this moment.
 	Former []string
 	Begins model.Time
@@ -38,47 +38,56 @@ var stateFilters = []stateFilter{
 	{"unknown", "Unknown", func(a appLine) bool { return a.Sync == model.SyncUnknown }},
 }
 
-func overviewPage(ctx context.Context, v *nodeVisit) error {
-	statuses, err := v.statuses(ctx, "")
-	if err != nil {
-		return err
-	}
-	lines, err := v.appLines(ctx, statuses)
+func overviewPage(ctx context.Context, v *nodeView) error {
+	lines, err := v.appLines(ctx, "")
 	if err != nil {
 		return err
 	}
 	page := overview{
-		Total: len(lines), WrongTotal: countFunc(lines, appLine.NeedsAttention), Begins: v.known.Since,
+		Total: len(lines), AttentionTotal: countFunc(lines, appLine.NeedsAttention), Begins: v.known.Since,
 		States: v.stateChoices(lines), Targets: v.targetChoices(lines),
+	}
+	if page.Former, err = v.formerApps(ctx, lines); err != nil {
+		return err
+	}
+	if err := v.addSets(ctx, &page, lines); err != nil {
+		return err
 	}
 
 	lines = slices.DeleteFunc(lines, func(line appLine) bool { return !v.selects(line) })
 	sortByUrgency(lines)
-	lines, page.Pager = pageOf(v.visit, lines, appsPerPage)
+	lines, page.Pager = pageOf(v.pageView, lines, appsPerPage)
 	if err := v.addSince(ctx, lines); err != nil {
 		return err
 	}
-	length, spans := v.stripLength()
+	length, choices := v.stripLength(listStripLengths)
 	period := v.stripPeriod(length, v.known)
-	timelines, err := v.db.TimelinesOf(ctx, func(app string) bool {
-		return slices.ContainsFunc(lines, func(line appLine) bool { return line.Name == app })
-	}, period)
+	timelines, err := v.db.TimelinesOf(ctx, func(app string) bool { return hasLine(lines, app) }, period)
 	if err != nil {
 		return err
 	}
-	page.appList, page.Spans = v.newAppList(lines, timelines, period, listCells), spans
-
-	if page.Sets, err = v.db.AppSets(ctx); err != nil {
-		return err
-	}
-	if page.Former, err = v.formerApps(ctx, statuses); err != nil {
-		return err
-	}
+	page.appList, page.LengthChoices = v.newAppList(lines, timelines, period, listCells), choices
 	return v.show("overview", "Overview", page)
 }
 
+// addSets lists the ApplicationSets. The history does not keep their past, so a past moment has those of which some
+// application existed then.
+func (v *nodeView) addSets(ctx context.Context, page *overview, lines []appLine) error {
+	sets, err := v.db.AppSets(ctx)
+	existed := func(child model.SetChild) bool { return hasLine(lines, child.Name) }
+	for _, set := range sets {
+		if v.At == 0 || slices.ContainsFunc(set.Applications, existed) {
+			page.Sets = append(page.Sets, set)
+		}
+		if v.At == 0 && !set.OK() {
+			page.FailingSets = append(page.FailingSets, set)
+		}
+	}
+	return err
+}
+
 // selects reports whether the search and the filters of the address leave an application in the list.
-func (v *nodeVisit) selects(line appLine) bool {
+func (v *nodeView) selects(line appLine) bool {
 	for _, filter := range stateFilters {
 		if filter.param == v.param("state") && !filter.selects(line) {
 			return false
@@ -94,7 +103,7 @@ func (v *nodeVisit) selects(line appLine) bool {
 	return containsFold(v.param("q"), texts...)
 }
 
-func (v *nodeVisit) stateChoices(lines []appLine) (choices []menuItem) {
+func (v *nodeView) stateChoices(lines []appLine) (choices []menuItem) {
 	for _, filter := range stateFilters {
 		text := fmt.Sprintf("%s %d", filter.text, countFunc(lines, filter.selects))
 		choices = append(choices, v.choice(text, "state", filter.param))
@@ -103,7 +112,7 @@ func (v *nodeVisit) stateChoices(lines []appLine) (choices []menuItem) {
 }
 
 // targetChoices is empty on a node that has one target.
-func (v *nodeVisit) targetChoices(lines []appLine) []menuItem {
+func (v *nodeView) targetChoices(lines []appLine) []menuItem {
 	targets := map[string]bool{}
 	for _, line := range lines {
 		if line.Target != "" {
@@ -121,7 +130,7 @@ func (v *nodeVisit) targetChoices(lines []appLine) []menuItem {
 }
 
 // addSince finds out for how long each line that is not Synced and Healthy has been so.
-func (v *nodeVisit) addSince(ctx context.Context, lines []appLine) error {
+func (v *nodeView) addSince(ctx context.Context, lines []appLine) error {
 	var wrong []model.Status
 	var places []int
 	for i, line := range lines {
@@ -136,15 +145,15 @@ func (v *nodeVisit) addSince(ctx context.Context, lines []appLine) error {
 	return err
 }
 
-// formerApps leads to the history of applications that have left. In the past the others may be yet to come.
-func (v *nodeVisit) formerApps(ctx context.Context, statuses []model.Status) ([]string, error) {
+// formerApps names the applications that have been removed. It returns nothing for a past moment, at which a missing
+// application may not have been created yet.
+func (v *nodeView) formerApps(ctx context.Context, managed []appLine) ([]string, error) {
 	if v.Pinned {
 		return nil, nil
 	}
 	names, err := v.db.Names(ctx)
 	former := slices.DeleteFunc(names, func(name string) bool {
-		isManaged := slices.ContainsFunc(statuses, func(s model.Status) bool { return s.Name == name })
-		return isManaged || !containsFold(v.param("q"), name)
+		return hasLine(managed, name) || !containsFold(v.param("q"), name)
 	})
 	return former[:min(len(former), appsPerPage)], err
 }

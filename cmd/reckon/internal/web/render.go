@@ -31,17 +31,18 @@ var (
 )
 
 var parsedTemplates = sync.OnceValues(func() (*template.Template, error) {
-	return template.New("").Funcs((&visit{}).templateFuncs()).ParseFS(templateFiles, "templates/*.html")
+	return template.New("").Funcs((&pageView{}).templateFuncs()).ParseFS(templateFiles, "templates/*.html")
 })
 
-// templateFuncs lists all that a template may call. Times and links depend on the visit, so each has its own set.
-func (v *visit) templateFuncs() template.FuncMap {
+// templateFuncs lists all that a template may call. Times and links depend on the request, so each has its own set.
+func (v *pageView) templateFuncs() template.FuncMap {
 	return template.FuncMap{
 		"style":  func() template.CSS { return template.CSS(style) }, //nolint:gosec // It is reckon's own.
 		"script": func() template.JS { return template.JS(script) },  //nolint:gosec // It is reckon's own.
 		"policy": contentPolicy,
 
 		"past":        func() bool { return v.At != 0 },
+		"live":        v.isLive,
 		"tense":       v.tense,
 		"when":        v.when,
 		"age":         v.age,
@@ -71,7 +72,7 @@ func (v *visit) templateFuncs() template.FuncMap {
 }
 
 // render returns the output of a template.
-func (v *visit) render(name string, data any) ([]byte, error) {
+func (v *pageView) render(name string, data any) ([]byte, error) {
 	if v.templates == nil {
 		parsed, err := parsedTemplates()
 		if err != nil {

@@ -44,7 +44,8 @@ type canaryRun struct {
 // HTML renders a report as one page that needs nothing else, and can fetch nothing. Its times are in the zone of now.
 func (r Report) HTML(now time.Time) ([]byte, error) {
 	// A file is read long after it is made, so to its reader all of it is the past.
-	v := &visit{now: now, At: r.Until}
+	v := &pageView{now: now, At: r.Until}
+	r = r.asOfItsEnd()
 	page := reportPage{
 		Report: r, MadeAt: model.TimeOf(now),
 		Good:        countFunc(r.Statuses, model.Status.Good),
@@ -71,6 +72,18 @@ func (r Report) HTML(now time.Time) ([]byte, error) {
 		page.SyncItems = append(page.SyncItems, item)
 	}
 	return v.render("report", page)
+}
+
+// asOfItsEnd takes out of the syncs and the drift what happened after the report's period.
+func (r Report) asOfItsEnd() Report {
+	r.Syncs, r.Drifts = slices.Clone(r.Syncs), slices.Clone(r.Drifts)
+	for i, sync := range r.Syncs {
+		r.Syncs[i] = sync.AsOf(r.Until)
+	}
+	for i, drift := range r.Drifts {
+		r.Drifts[i] = drift.AsOf(r.Until)
+	}
+	return r
 }
 
 // appLines has a line for each application that was managed at some time of the period.

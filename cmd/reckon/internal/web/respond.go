@@ -15,21 +15,21 @@ import (
 // The answer has it too, which tells that from the page of a proxy or a captive portal.
 const refreshHeader = "Reckon-Refresh"
 
-// buildTimeout bounds the wait for a turn and the reading of a page's data.
+// buildTimeout bounds the wait for a slot and the reading of a page's data.
 const buildTimeout = 30 * time.Second
 
 // pageServer is what the servers of a node and of a fleet have in common.
 type pageServer struct {
 	owner string
 	log   *slog.Logger
-	// turns has room for as many pages as may be made at once.
-	turns chan struct{}
+	// slots has room for as many pages as may be made at once.
+	slots chan struct{}
 }
 
 // serve makes a page with build, and sends it or the reason why there is none.
-func (s *pageServer) serve(w http.ResponseWriter, r *http.Request, build func(context.Context, *visit) error) {
-	v := newVisit(r, s.owner)
-	err := s.inTurn(r.Context(), func(ctx context.Context) error { return build(ctx, v) })
+func (s *pageServer) serve(w http.ResponseWriter, r *http.Request, build func(context.Context, *pageView) error) {
+	v := newPageView(r, s.owner)
+	err := s.withSlot(r.Context(), func(ctx context.Context) error { return build(ctx, v) })
 	if to, moved := errors.AsType[redirect](err); moved {
 		http.Redirect(w, r, string(to), http.StatusSeeOther)
 		return
@@ -43,8 +43,8 @@ func (s *pageServer) serve(w http.ResponseWriter, r *http.Request, build func(co
 		return
 	}
 
-	fault, isVisitors := errors.AsType[pageError](err)
-	if !isVisitors {
+	fault, isPageError := errors.AsType[pageError](err)
+	if !isPageError {
 		s.log.Error("a page could not be made", "path", r.URL.Path, "error", err)
 		fault = pageError{
 			status:  http.StatusServiceUnavailable,
@@ -58,12 +58,12 @@ func (s *pageServer) serve(w http.ResponseWriter, r *http.Request, build func(co
 	v.send(w, r, fault.status)
 }
 
-func (s *pageServer) inTurn(ctx context.Context, work func(context.Context) error) error {
+func (s *pageServer) withSlot(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
 	defer cancel()
 	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
 		return work(ctx)
 	case <-ctx.Done():
 		return ctx.Err()
@@ -72,7 +72,7 @@ func (s *pageServer) inTurn(ctx context.Context, work func(context.Context) erro
 
 // send puts the frame around the page's content. A page that is refreshing itself gets the content alone, and
 // nothing if that has not changed.
-func (v *visit) send(w http.ResponseWriter, r *http.Request, status int) {
+func (v *pageView) send(w http.ResponseWriter, r *http.Request, status int) {
 	top, topErr := v.render("top", v)
 	banner, bannerErr := v.render("banner", v)
 	bottom, bottomErr := v.render("bottom", v)

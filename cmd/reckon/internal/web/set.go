@@ -20,7 +20,7 @@ type setMember struct {
 	model.SetChild
 }
 
-func setPage(ctx context.Context, v *nodeVisit) error {
+func setPage(ctx context.Context, v *nodeView) error {
 	name := v.request.PathValue("set")
 	sets, err := v.db.AppSets(ctx)
 	if err != nil {
@@ -42,11 +42,7 @@ func setPage(ctx context.Context, v *nodeVisit) error {
 		return notFound("No ApplicationSet is called %q.", name)
 	}
 
-	statuses, err := v.statuses(ctx, "")
-	if err != nil {
-		return err
-	}
-	lines, err := v.appLines(ctx, statuses)
+	lines, err := v.appLines(ctx, "")
 	if err != nil {
 		return err
 	}

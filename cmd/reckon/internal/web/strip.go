@@ -10,11 +10,11 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// look is how a state is drawn. Class gives it a colour, and in a strip also a height and a pattern, so that it can
-// be told without the colour. Glyph does the same in a grid.
-type look struct{ Class, Glyph, Meaning string }
+// stateStyle is how a state is drawn. Class gives it a colour, and in a strip also a height and a pattern,
+// so that it can be told without the colour. Glyph does the same in a grid.
+type stateStyle struct{ Class, Glyph, Meaning string }
 
-var looks = [chart.SeverityCount]look{
+var stateStyles = [chart.SeverityCount]stateStyle{
 	chart.Good:                {"good", "✓", "Synced and Healthy"},
 	chart.Progressing:         {"busy", "~", "Progressing or Suspended"},
 	chart.OutOfSync:           {"out-of-sync", "≠", "OutOfSync"},
@@ -25,10 +25,13 @@ var looks = [chart.SeverityCount]look{
 	chart.NotRunning:          {"gap", "·", "Not watched"},
 }
 
-// staleLook takes the place of a state that is too old to be trusted.
-var staleLook = look{"stale", "…", "Stale"}
+// The grid has two more. The first takes the place of a state that is too old to be trusted.
+var (
+	staleStyle = stateStyle{"stale", "…", "Stale"}
+	heldStyle  = stateStyle{"held", "!", "Synced and Healthy, with a condition"}
+)
 
-func legend() []look { return looks[chart.NoRecord+1:] }
+func legend() []stateStyle { return stateStyles[chart.NoRecord+1:] }
 
 func severityOf(o model.Outcome) chart.Severity {
 	state := model.State{Sync: o.Sync, Health: o.Health}
@@ -75,14 +78,14 @@ type strip struct {
 	Uptime model.Uptime
 }
 
-// block is a stretch of a strip with one look.
+// block is a stretch of a strip with one style.
 type block struct {
-	look
+	stateStyle
 	model.Period
 	X, Width string
 }
 
-func (v *visit) newStrip(t model.Timeline, period model.Period, cells int) *strip {
+func (v *pageView) newStrip(t model.Timeline, period model.Period, cells int) *strip {
 	s := &strip{Period: period, Name: t.Name, Uptime: t.Uptime(min(v.moment(), period.Until))}
 	position := func(share float64) string { return fmt.Sprintf("%.4g%%", 100*share) }
 	if v.At != 0 && v.At < period.Until {
@@ -98,7 +101,7 @@ func (v *visit) newStrip(t model.Timeline, period model.Period, cells int) *stri
 			continue
 		}
 		s.Blocks = append(s.Blocks, block{
-			look: looks[levels[first]],
+			stateStyle: stateStyles[levels[first]],
 			Period: model.Period{
 				Since: chart.Cell(period, cells, first).Since, Until: chart.Cell(period, cells, next-1).Until,
 			},
@@ -111,7 +114,7 @@ func (v *visit) newStrip(t model.Timeline, period model.Period, cells int) *stri
 
 // stripPeriod is the time that a page's strips cover, within the time that is known. In the past it goes on a little
 // after the moment, so that a later one can be picked too.
-func (v *visit) stripPeriod(length time.Duration, known model.Period) model.Period {
+func (v *pageView) stripPeriod(length time.Duration, known model.Period) model.Period {
 	until := min(v.moment().Add(length/4), known.Until)
 	if v.At == 0 && known.Length() > time.Hour {
 		// This keeps a quiet page the same for a minute.
@@ -124,19 +127,25 @@ func (v *visit) stripPeriod(length time.Duration, known model.Period) model.Peri
 	return model.Period{Since: since, Until: until}
 }
 
-// stripLengths are the values of the parameter "span". The empty one is the default.
-var stripLengths = []struct {
+// stripLength is a value of the parameter "span". The empty one is the default.
+type stripLength struct {
 	param, text string
 	length      time.Duration
-}{
-	{"1h", "Hour", time.Hour}, {"1d", "Day", day}, {"", "Week", 7 * day}, {"30d", "Month", 30 * day},
-	{"365d", "Year", 365 * day},
 }
 
-// stripLength returns the length that the address asks for, and the links to the others.
-func (v *visit) stripLength() (length time.Duration, choices []menuItem) {
+// A list has only the short strips, since the long ones of fifty applications would take seconds to read.
+var (
+	allStripLengths = []stripLength{
+		{"1h", "Hour", time.Hour}, {"1d", "Day", day}, {"", "Week", 7 * day},
+		{"30d", "Month", 30 * day}, {"365d", "Year", 365 * day},
+	}
+	listStripLengths = allStripLengths[:3]
+)
+
+// stripLength returns the one of some lengths that the address asks for, and the links to all of them.
+func (v *pageView) stripLength(offered []stripLength) (length time.Duration, choices []menuItem) {
 	length = 7 * day
-	for _, option := range stripLengths {
+	for _, option := range offered {
 		choices = append(choices, v.choice(option.text, "span", option.param))
 		if option.param == v.param("span") {
 			length = option.length

@@ -14,6 +14,7 @@ type treeNode struct {
 	Kind, Name, Link string
 	Sync             model.SyncStatus
 	Health           model.Health
+	Stale            bool
 	Note             string
 	Children         []treeNode
 }
@@ -23,48 +24,50 @@ type resourceTree struct {
 	Roots []treeNode
 }
 
-func resourcesPage(ctx context.Context, v *nodeVisit) error {
+func resourcesPage(ctx context.Context, v *nodeView) error {
 	head, err := v.appHead(ctx)
 	if err != nil {
 		return err
 	}
-	var family children
+	var children childIndex
 	if slices.ContainsFunc(head.Resources, model.Resource.IsChild) {
-		if family, err = v.readChildren(ctx); err != nil {
+		if children, err = v.readChildren(ctx); err != nil {
 			return err
 		}
 	}
-	return v.show("resources", head.title("Resources"), resourceTree{Head: head, Roots: v.tree(head.Status, family)})
+	page := resourceTree{Head: head, Roots: v.tree(head.appLine, children)}
+	return v.show("resources", head.title("Resources"), page)
 }
 
-// children is what a tree needs in order to go on beneath a child application or a set.
-type children struct {
-	statuses map[string]model.Status
-	sets     []model.AppSet
+// childIndex is what a tree needs in order to go on beneath a child application or a set.
+type childIndex struct {
+	apps map[string]appLine
+	sets []model.AppSet
 }
 
-func (v *nodeVisit) readChildren(ctx context.Context) (c children, err error) {
-	statuses, err := v.statuses(ctx, "")
+func (v *nodeView) readChildren(ctx context.Context) (c childIndex, err error) {
+	lines, err := v.appLines(ctx, "")
 	if err != nil {
 		return c, err
 	}
-	c.statuses = map[string]model.Status{}
-	for _, s := range statuses {
-		c.statuses[s.Name] = s
+	c.apps = map[string]appLine{}
+	for _, line := range lines {
+		c.apps[line.Name] = line
 	}
 	c.sets, err = v.db.AppSets(ctx)
 	return c, err
 }
 
-// tree groups an application's resources by namespace, with what is amiss first in each.
-func (v *nodeVisit) tree(app model.Status, c children) (roots []treeNode) {
-	resources := withFirst(app.Resources, isAmiss)
+// tree groups an application's resources by namespace, with the problems first in each.
+func (v *nodeView) tree(app appLine, c childIndex) (roots []treeNode) {
+	resources := withFirst(app.Resources, model.Resource.HasProblem)
 	slices.SortStableFunc(resources, func(a, b model.Resource) int { return cmp.Compare(a.Namespace, b.Namespace) })
 
 	for i, r := range resources {
 		node := v.resourceNode(app, r)
 		if r.IsChild() {
 			node.Children = v.beneathChild(r.ResourceKey, c)
+			node.Stale = node.Stale || r.Kind == "Application" && c.apps[r.Name].Stale
 		}
 		switch {
 		case r.Namespace == "":
@@ -82,9 +85,10 @@ func (v *nodeVisit) tree(app model.Status, c children) (roots []treeNode) {
 func isCanary(key model.ResourceKey) bool { return key.Group == "flagger.app" && key.Kind == "Canary" }
 
 // resourceNode returns an object with its causes beneath it.
-func (v *nodeVisit) resourceNode(app model.Status, r model.Resource) treeNode {
+func (v *nodeView) resourceNode(app appLine, r model.Resource) treeNode {
 	node := treeNode{
-		Kind: r.Kind, Name: r.Name, Link: v.objectLink(r.ResourceKey), Sync: r.Sync, Health: r.Health, Note: r.Message,
+		Kind: r.Kind, Name: r.Name, Link: v.objectLink(r.ResourceKey), Note: r.Message,
+		Sync: r.Sync, Health: r.Health, Stale: app.Stale,
 	}
 	if r.Difference != model.NoDifference {
 		node.Note = "It " + view.DescribeResource(r)
@@ -111,13 +115,13 @@ func (v *nodeVisit) resourceNode(app model.Status, r model.Resource) treeNode {
 	return node
 }
 
-// beneathChild returns the applications of a set, or what is amiss in a child application.
+// beneathChild returns the applications of a set, or the problems of a child application.
 // The rest is on the child's own page, since a parent may have hundreds.
-func (v *nodeVisit) beneathChild(key model.ResourceKey, c children) (nodes []treeNode) {
+func (v *nodeView) beneathChild(key model.ResourceKey, c childIndex) (nodes []treeNode) {
 	if key.Kind == "Application" {
-		child := c.statuses[key.Name]
+		child := c.apps[key.Name]
 		for _, r := range child.Resources {
-			if isAmiss(r) && !child.Unobserved {
+			if r.HasProblem() && !child.Unobserved {
 				nodes = append(nodes, v.resourceNode(child, r))
 			}
 		}
@@ -129,9 +133,10 @@ func (v *nodeVisit) beneathChild(key model.ResourceKey, c children) (nodes []tre
 			continue
 		}
 		for _, member := range set.Applications {
-			if s, existed := c.statuses[member.Name]; existed {
+			if s, existed := c.apps[member.Name]; existed {
 				nodes = append(nodes, treeNode{
-					Kind: "Application", Name: s.Name, Link: v.appLink(s.Name), Sync: s.Sync, Health: s.Health,
+					Kind: "Application", Name: s.Name, Link: v.appLink(s.Name),
+					Sync: s.Sync, Health: s.Health, Stale: s.Stale,
 				})
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -73,8 +74,8 @@ func TestATimeInAnAddressIsMadeExact(t *testing.T) {
 
 		"at=2026-03-14T02:10:00.000Z": "<nil>",
 	} {
-		v := &visit{now: now, path: "/", query: check.Must(url.ParseQuery(query))(t)}
-		check.Equal(t, query, fmt.Sprint(v.readTimes(model.TimeOf(now))), want)
+		v := &pageView{now: now, latest: model.TimeOf(now), path: "/", query: check.Must(url.ParseQuery(query))(t)}
+		check.Equal(t, query, fmt.Sprint(v.readTimes()), want)
 	}
 }
 
@@ -87,7 +88,7 @@ func TestAListIsCutIntoPages(t *testing.T) {
 		"99": "[5] {5 5 /?page=2 }",
 		"-1": "[1 2] {1 2  /?page=2}",
 	} {
-		part, links := pageOf(&visit{query: url.Values{"page": {page}}}, items, 2)
+		part, links := pageOf(&pageView{query: url.Values{"page": {page}}}, items, 2)
 		check.Equal(t, "page "+page, fmt.Sprint(part, links), want)
 	}
 }
@@ -140,12 +141,40 @@ func TestWhatIsWrongComesFirst(t *testing.T) {
 }
 
 func TestEachStateCanBeToldWithoutItsColour(t *testing.T) {
-	glyphs := map[string]bool{staleLook.Glyph: true}
-	for _, l := range legend() {
-		check.Contains(t, style, ".strip ."+l.Class)
-		check.Equal(t, "whether the glyph of "+l.Class+" is taken", glyphs[l.Glyph], false)
-		glyphs[l.Glyph] = true
+	glyphs, shapes := map[string]bool{staleStyle.Glyph: true, heldStyle.Glyph: true}, map[string]bool{}
+	colour := regexp.MustCompile(`fill: var\([^)]*\);?`)
+	for _, s := range legend() {
+		rule := regexp.MustCompile(`\.strip \.` + s.Class + `[ ,][^{]*\{(.*)\}`).FindStringSubmatch(style)[1]
+		shape := colour.ReplaceAllString(rule, "")
+		check.Equal(t, "whether the height and pattern of "+s.Class+" are taken", shapes[shape], false)
+		check.Equal(t, "whether the glyph of "+s.Class+" is taken", glyphs[s.Glyph], false)
+		glyphs[s.Glyph], shapes[shape] = true, true
 	}
+}
+
+func TestAReportKnowsNothingOfWhatCameAfterIt(t *testing.T) {
+	const until, later = model.Time(2000), model.Time(3000)
+	healed := model.Drift{DetectedAt: 1000, ResolvedAt: later, Resolution: model.Healed, Count: 2}
+	healed.ChangedAt, healed.Fields = later, []model.FieldDiff{{Path: "data.price", Live: []byte(`"9.99"`)}}
+	report := Report{
+		Period: model.Period{Since: 1, Until: until}, Drifts: []model.Drift{healed},
+		Syncs:   []model.Sync{{StartedAt: 1000, FinishedAt: later, Phase: model.Failed, Message: "no room"}},
+		Commits: make([][]model.Commit, 1),
+	}
+	page := string(check.Must(report.HTML(time.Now()))(t))
+	check.Contains(t, page, "1 open", "0 failed", "changed again later")
+	check.Lacks(t, page, "healed", "no room", "9.99", "2 times")
+}
+
+func TestAFailingSetIsShownThoughItHasNoApplication(t *testing.T) {
+	node := emptyNode(t)
+	db := check.Must(store.Open(t.Context(), node.State.Database(), store.SystemClock()))(t)
+	failing := model.SetState{Conditions: []model.Condition{{Type: "ErrorOccurred", Message: "no such folder"}}}
+	check.OK(t, errors.Join(db.SaveSet("kiosks", failing, nil), db.Close()))
+	node.Open = func(ctx context.Context) (*store.Reader, error) { return store.OpenReader(ctx, node.State.Database()) }
+
+	page := strings.Join(strings.Fields(ask(t, node.Handler(testAccess), "/").Body.String()), " ")
+	check.Contains(t, page, "1 ApplicationSet needs attention", "no such folder")
 }
 
 func TestTheNewestRevisionIsTheLastToAppear(t *testing.T) {

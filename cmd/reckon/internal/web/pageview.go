@@ -15,8 +15,8 @@ import (
 
 const day = 24 * time.Hour
 
-// visit is the making of one page. The templates "top" and "banner" read its exported fields.
-type visit struct {
+// pageView holds the state of one request for a page. The templates "top" and "banner" read its exported fields.
+type pageView struct {
 	// Owner names the node or the fleet.
 	Owner string
 	Title string
@@ -25,15 +25,17 @@ type visit struct {
 	At model.Time
 	// Pinned is set if the address gave that moment. A backup is shown at its end without that.
 	Pinned bool
-	// Unwatched, if not empty, says why the present that is shown may be old.
-	Unwatched string
+	// StaleReason, if not empty, says why the present that is shown may be old.
+	StaleReason string
 	// RefreshSeconds is how often a page of the present asks for itself again.
 	RefreshSeconds int
 
 	// now is in the time zone of all times shown.
-	now   time.Time
-	path  string
-	query url.Values
+	now time.Time
+	// latest is the last moment that can be shown.
+	latest model.Time
+	path   string
+	query  url.Values
 	// These return the address of the page of an application and of an object. They are nil where there is none.
 	appAddress    func(name string) string
 	objectAddress func(model.ResourceKey) string
@@ -50,12 +52,12 @@ type menuItem struct {
 	Current    bool
 }
 
-func newVisit(r *http.Request, owner string) *visit {
-	return &visit{Owner: owner, now: time.Now(), path: r.URL.EscapedPath(), query: r.URL.Query()}
+func newPageView(r *http.Request, owner string) *pageView {
+	return &pageView{Owner: owner, now: time.Now(), path: r.URL.EscapedPath(), query: r.URL.Query()}
 }
 
 // show renders a template as the page's content.
-func (v *visit) show(name, title string, data any) (err error) {
+func (v *pageView) show(name, title string, data any) (err error) {
 	v.Title = title
 	v.body, err = v.render(name, data)
 	return err
@@ -85,9 +87,9 @@ func (r redirect) Error() string { return "the page is at " + string(r) }
 // timeParams are the parameters of an address that hold a time.
 var timeParams = []string{"at", "from", "to"}
 
-// readTimes checks the times in the address, none of which may lie after latest, and sets At.
+// readTimes checks the times in the address, and sets At.
 // An age or a local time would mean another moment to a colleague, so those are redirected to one in UTC.
-func (v *visit) readTimes(latest model.Time) error {
+func (v *pageView) readTimes() error {
 	var exact []string
 	for _, name := range timeParams {
 		if !v.query.Has(name) {
@@ -102,7 +104,9 @@ func (v *visit) readTimes(latest model.Time) error {
 		switch {
 		case err != nil:
 			return badAddress("%v.", err)
-		case t > latest:
+		case t > v.latest && t <= model.TimeOf(v.now):
+			return badAddress("This copy of the history ends at %s. Pick an earlier moment.", v.when(v.latest))
+		case t > v.latest:
 			return badAddress("%s has not come yet. Pick a moment in the past.", v.when(t))
 		case t.String() != text:
 			exact = append(exact, name, t.String())
@@ -117,18 +121,18 @@ func (v *visit) readTimes(latest model.Time) error {
 }
 
 // timeParam returns a time that readTimes has checked, or zero if the address lacks it.
-func (v *visit) timeParam(name string) model.Time {
+func (v *pageView) timeParam(name string) model.Time {
 	t, _ := timearg.Parse(v.query.Get(name), v.now)
 	return t
 }
 
-func (v *visit) param(name string) string { return v.query.Get(name) }
+func (v *pageView) param(name string) string { return v.query.Get(name) }
 
 // moment is the time that is shown, for the present too.
-func (v *visit) moment() model.Time { return cmp.Or(v.At, model.TimeOf(v.now)) }
+func (v *pageView) moment() model.Time { return cmp.Or(v.At, model.TimeOf(v.now)) }
 
 // TimeSteps are the links that move the moment by a fixed time.
-func (v *visit) TimeSteps() (steps []menuItem) {
+func (v *pageView) TimeSteps() (steps []menuItem) {
 	for _, step := range []time.Duration{-day, -time.Hour, time.Hour, day} {
 		item := menuItem{Text: "+" + view.Span(step)}
 		if step < 0 {
@@ -138,7 +142,7 @@ func (v *visit) TimeSteps() (steps []menuItem) {
 		case v.At == 0 && step < 0:
 			// An age stays right however long the page is open.
 			item.Link = v.linkWith("at", view.Span(-step))
-		case target < model.TimeOf(v.now):
+		case target < v.latest:
 			item.Link = v.linkWith("at", target.String())
 		default:
 			continue
@@ -148,27 +152,30 @@ func (v *visit) TimeSteps() (steps []menuItem) {
 	return steps
 }
 
-func (v *visit) tense(present, past string) string {
+// isLive reports whether the page shows the present, and keeps itself current.
+func (v *pageView) isLive() bool { return v.At == 0 && v.RefreshSeconds > 0 }
+
+func (v *pageView) tense(present, past string) string {
 	if v.At != 0 {
 		return past
 	}
 	return present
 }
 
-func (v *visit) printer() *view.Printer { return &view.Printer{Format: view.Wide, Now: v.now} }
+func (v *pageView) printer() *view.Printer { return &view.Printer{Format: view.Wide, Now: v.now} }
 
-func (v *visit) when(t model.Time) string { return v.printer().When(t) }
+func (v *pageView) when(t model.Time) string { return v.printer().When(t) }
 
-func (v *visit) zone() string { return v.moment().Std().In(v.now.Location()).Format("MST") }
+func (v *pageView) zone() string { return v.moment().Std().In(v.now.Location()).Format("MST") }
 
 // formTime is the value of an input for a date and a time. Zero stands for the present.
-func (v *visit) formTime(t model.Time) string {
+func (v *pageView) formTime(t model.Time) string {
 	return cmp.Or(t, model.TimeOf(v.now)).Std().In(v.now.Location()).Format("2006-01-02T15:04:05")
 }
 
 // age says how long before the page's moment a time was. It leaves out the seconds, so that a quiet page stays the
 // same for a minute and need not be sent again.
-func (v *visit) age(t model.Time) string {
+func (v *pageView) age(t model.Time) string {
 	age := v.moment().Sub(t)
 	switch {
 	case t == 0:
