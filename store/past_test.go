@@ -11,8 +11,8 @@ import (
 func TestAnApplicationThatHasStalledIsNotKnownAfterItsLastComparison(t *testing.T) {
 	f := newFixture(t, "shop", "signage")
 	for _, app := range []string{"shop", "signage"} {
-		check.OK(t, f.SaveApp(app, model.AppChange{State: model.AppState{ClusterSchedule: "@every 1m"}}))
 		f.find(latest(app), model.Synced, "a")
+		check.OK(t, f.SaveApp(app, model.AppChange{State: model.AppState{ClusterSchedule: "@every 1m"}}))
 	}
 	f.repeat(recent("signage"))
 	lastPoll := model.TimeOf(f.wall)

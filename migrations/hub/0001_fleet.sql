@@ -74,6 +74,8 @@ CREATE TABLE reckon_hub.applications (
     overdue       boolean NOT NULL,
     observed_at   timestamptz,
     reconciled_at timestamptz,
+    -- The body has them too. Reading them from there would double the time that a list of all images takes.
+    images        jsonb  GENERATED ALWAYS AS (body -> 'images') STORED,
     body          jsonb  NOT NULL,
     PRIMARY KEY (site, name)
 );

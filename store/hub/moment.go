@@ -13,7 +13,7 @@ import (
 const presentMoment = `
 	WITH moment AS NOT MATERIALIZED (
 		SELECT a.site, a.name AS app, a.observed_at AS since, s.stale OR a.overdue AS stale,
-		       a.category, a.body AS outcome, a.body -> 'images' AS images
+		       a.category, a.body AS outcome, a.images
 		FROM reckon_hub.applications a JOIN reckon_hub.sites_with_staleness s ON s.id = a.site
 		WHERE NOT s.revoked AND $1::timestamptz IS NULL) `
 
