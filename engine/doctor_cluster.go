@@ -31,6 +31,9 @@ func (d *doctor) checkTargets(ctx context.Context) {
 		first := len(d.findings)
 		conn := d.checkCluster(ctx, target)
 		d.checkPermissions(ctx, target, conn)
+		if t.ID == api.DefaultTarget {
+			d.checkFluxIsStopped(ctx, conn)
+		}
 		d.conn = cmp.Or(d.conn, conn)
 		for i := first; several && i < len(d.findings); i++ {
 			d.findings[i].Message = t.ID + ": " + d.findings[i].Message

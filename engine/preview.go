@@ -101,6 +101,7 @@ func withSettings(options Options, settings api.Settings, view viewpoint, use fu
 		Git: inputs.Mirrors(sources), Sources: sources, Renderer: render.New(options.Version, render.DefaultLimits),
 		Plugins: plugin.NewHost(scratch), Secrets: resolve.New(p.home()),
 		Key: key, Log: slog.New(slog.DiscardHandler), Packing: view == anotherNode,
+		Rendered: map[model.ResourceKey]api.Values{},
 	}
 	defer p.pipeline.Renderer.Close()
 	defer p.pipeline.Secrets.Close()
@@ -159,8 +160,7 @@ func (c optionalCluster) Lookup(
 func (p *preview) resolve(ctx context.Context, app *api.App, src api.SourceRef) (string, error) {
 	one := *app
 	one.Sources = []api.SourceRef{src}
-	resolver := inputs.Resolver{Git: p.pipeline.Git, Sources: p.pipeline.Sources, App: &one, Settings: p.settings}
-	revisions, err := resolver.Resolve(ctx)
+	revisions, err := p.loaderFor(app).Resolve(ctx, p.configOf(&one))
 	if err != nil {
 		return "", err
 	}
@@ -173,16 +173,23 @@ type rendered struct {
 	conditions []model.Condition
 }
 
-func (p *preview) render(ctx context.Context, app *api.App) (rendered, error) {
+func (p *preview) configOf(app *api.App) *api.AppConfig {
 	config := &api.AppConfig{
 		App: app, Settings: p.settings, Project: p.objects.Projects[app.Project], Custom: p.objects.Custom,
 	}
 	if target := p.targetOf(app); target != nil {
 		config.Target, config.Project = target.ID, config.Project.In(target)
 	}
-	loader := p.pipeline.NewPreviewLoader(optionalCluster{Target: p.clusterOf(app), preview: p})
+	return config
+}
+
+func (p *preview) loaderFor(app *api.App) *desired.Loader {
+	return p.pipeline.NewPreviewLoader(optionalCluster{Target: p.clusterOf(app), preview: p})
+}
+
+func (p *preview) render(ctx context.Context, app *api.App) (rendered, error) {
 	// With no time in the request, all applications share one listing of refs.
-	result := loader.Load(ctx, config, schedule.Request{Level: model.Latest})
+	result := p.loaderFor(app).Load(ctx, p.configOf(app), schedule.Request{Level: model.Latest})
 	if result.Err != nil {
 		return rendered{}, result.Err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/appset/generate"
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
+	"github.com/reckon-cd/reckon/engine/internal/config/flux"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
@@ -63,64 +64,97 @@ func (p *preview) generate(ctx context.Context, set *argocd.ApplicationSet) (out
 	return output, nil
 }
 
-// child returns what an object defines, if reckon would run it.
-func (p *preview) child(parent definition, o *manifest.Object, data []byte) (d definition, ok bool) {
-	var from api.Lineage
-	switch {
-	case parent.set != nil:
-		from = parent.set.Lineage
-	case slices.Contains(p.settings.Passthrough, o.GetKind()):
-		return d, false
-	default:
-		from = parent.app.Lineage(p.objects.Projects[parent.app.Project])
+// lineageOf returns what a definition gives its children.
+func (p *preview) lineageOf(parent definition) api.Lineage {
+	if parent.set != nil {
+		return parent.set.Lineage
 	}
-
-	switch o.GroupVersionKind().GroupKind().String() {
-	case "Application.argoproj.io":
-		// The application keeps its own problems.
-		d.app, _ = argocd.Child(data, from, p.objects.Projects, p.objects.Targets)
-	case "ApplicationSet.argoproj.io":
-		d.set = argocd.ChildSet(data, from)
-	}
-	return d, d.app != nil || d.set != nil
+	return parent.app.Lineage(p.objects.Projects[parent.app.Project])
 }
 
 // visitor is given what a definition makes, or why it makes nothing.
 type visitor func(d definition, objects []*manifest.Object, err error) error
 
-// walkChildren expands what conf.d defines, then what those make, and so on, until
-// visit returns an error. It returns the names so far.
-func (p *preview) walkChildren(ctx context.Context, visit visitor) (names []string, err error) {
-	var all []definition
-	add := func(d definition) {
-		if !slices.Contains(names, d.name()) {
-			all, names = append(all, d), append(names, d.name())
-		}
-	}
-	for _, app := range p.objects.Apps {
-		add(definition{app: app})
-	}
-	for _, set := range p.objects.Sets {
-		add(definition{set: set})
-	}
-
-	for i := 0; i < len(all) && err == nil; i++ {
-		if len(all) > generate.MaxChildren {
-			const format = "the configuration makes over %d applications; look for a loop"
-			return names, fmt.Errorf(format, generate.MaxChildren)
-		}
-		progress.Report(ctx, "rendering %s", names[i])
-		objects, expandErr := p.expandAndParse(ctx, all[i], add)
-		err = cmp.Or(context.Cause(ctx), visit(all[i], objects, expandErr))
-	}
-	return names, err
+// walk is one pass over what conf.d defines, what those make, and so on.
+type walk struct {
+	*preview
+	// queue holds what is still to be expanded, and names what has been found so far.
+	queue []queued
+	names []string
+	// putOff counts the definitions that have gone back into the queue since the last success.
+	putOff int
+	// sources holds the Flux sources that have been rendered so far.
+	sources flux.Catalog
 }
 
-// expandAndParse returns a definition's objects, and gives addChild those that are definitions themselves.
-func (p *preview) expandAndParse(
-	ctx context.Context, d definition, addChild func(definition),
-) (objects []*manifest.Object, err error) {
-	output, err := p.expand(ctx, d)
+// queued is a definition. That of a Flux child is made anew for each try, as more sources become known.
+type queued struct {
+	definition
+	object []byte
+	from   api.Lineage
+}
+
+// walkChildren expands every definition, until visit returns an error. It returns the names so far.
+//
+// A Flux application may need a source or a ConfigMap that another renders, in any order. So one that fails, or whose
+// dependency is still to come, is put off for as long as others succeed.
+func (p *preview) walkChildren(ctx context.Context, visit visitor) (names []string, err error) {
+	w := &walk{preview: p, sources: p.objects.Flux}
+	for _, app := range p.objects.Apps {
+		w.add(queued{definition: definition{app: app}})
+	}
+	for _, set := range p.objects.Sets {
+		w.add(queued{definition: definition{set: set}})
+	}
+
+	for len(w.queue) > 0 && err == nil {
+		if len(w.names) > generate.MaxChildren {
+			const format = "the configuration makes over %d applications; look for a loop"
+			return w.names, fmt.Errorf(format, generate.MaxChildren)
+		}
+		err = w.step(ctx, visit)
+	}
+	return w.names, err
+}
+
+// step expands the first definition in the queue, or puts it off.
+func (w *walk) step(ctx context.Context, visit visitor) error {
+	next := w.queue[0]
+	w.queue = w.queue[1:]
+	if next.object != nil {
+		next.app = w.objects.Child(next.object, next.from, w.sources)
+	}
+	mayWait := next.app != nil && next.app.Flux != nil && w.putOff < len(w.queue)
+	if mayWait && slices.ContainsFunc(next.app.DependsOn, w.isQueued) {
+		w.queue, w.putOff = append(w.queue, next), w.putOff+1
+		return nil
+	}
+
+	progress.Report(ctx, "rendering %s", next.name())
+	objects, err := w.expandAndParse(ctx, next.definition)
+	switch {
+	case err == nil:
+		w.putOff = 0
+	case mayWait:
+		w.queue, w.putOff = append(w.queue, next), w.putOff+1
+		return context.Cause(ctx)
+	}
+	return cmp.Or(context.Cause(ctx), visit(next.definition, objects, err))
+}
+
+func (w *walk) isQueued(dependency api.Dependency) bool {
+	return slices.ContainsFunc(w.queue, func(q queued) bool { return q.name() == dependency.Name })
+}
+
+func (w *walk) add(q queued) {
+	if !slices.Contains(w.names, q.name()) {
+		w.queue, w.names = append(w.queue, q), append(w.names, q.name())
+	}
+}
+
+// expandAndParse returns a definition's objects, and takes note of those that other definitions come from or need.
+func (w *walk) expandAndParse(ctx context.Context, d definition) (objects []*manifest.Object, err error) {
+	output, err := w.expand(ctx, d)
 	if err != nil {
 		return nil, err
 	}
@@ -130,14 +164,34 @@ func (p *preview) expandAndParse(
 			return nil, err
 		}
 		objects = append(objects, o)
-		if child, ok := p.child(d, o, data); ok {
-			addChild(child)
+		if d.set != nil || !slices.Contains(w.settings.Passthrough, o.GetKind()) {
+			w.note(d, o, data)
 		}
 	}
 	if d.set != nil && len(output.conditions) > 0 {
 		return objects, errors.New(output.conditions[0].Message)
 	}
 	return objects, nil
+}
+
+func (w *walk) note(parent definition, o *manifest.Object, data []byte) {
+	from, gvk := w.lineageOf(parent), o.GroupVersionKind()
+	switch key := (model.ResourceKey{Group: gvk.Group, Kind: gvk.Kind}); {
+	case key.IsApplication():
+		if app := w.objects.Child(data, from, w.sources); app != nil {
+			w.add(queued{definition: definition{app: app}, object: data, from: from})
+		}
+	case key.IsChildKind() && key.Group == model.FluxGroup:
+		w.sources = w.sources.With(data, from)
+	case key.IsChildKind():
+		if set := argocd.ChildSet(data, from); set != nil {
+			w.add(queued{definition: definition{set: set}})
+		}
+	// The maker of a bundle has only stand-ins for the values of encrypted Secrets.
+	case key.Group == "" && (key.Kind == "ConfigMap" || key.Kind == "Secret" && !w.pipeline.Packing):
+		key.Namespace, key.Name = cmp.Or(o.GetNamespace(), parent.app.Namespace, "default"), o.GetName()
+		w.pipeline.Rendered[key] = manifest.ValuesOf(o)
+	}
 }
 
 var errFound = errors.New("found")
@@ -151,7 +205,9 @@ func (p *preview) find(ctx context.Context, configDir, name string) (found defin
 		return definition{set: set}, nil
 	}
 
+	all := map[string]definition{}
 	names, err := p.walkChildren(ctx, func(d definition, _ []*manifest.Object, _ error) error {
+		all[d.name()] = d
 		if d.name() != name && d.name() != api.SetPrefix+api.SetName(name) {
 			return nil
 		}
@@ -160,6 +216,10 @@ func (p *preview) find(ctx context.Context, configDir, name string) (found defin
 	})
 	if errors.Is(err, errFound) {
 		return found, nil
+	}
+	fullName, ambiguous := model.FullName(name, names)
+	if found, exists := all[fullName]; exists || ambiguous != nil {
+		return found, ambiguous
 	}
 	return found, cmp.Or(err, errors.Join(p.objects.Problems.Err(), config.NoSuchApp(configDir, name, names)))
 }

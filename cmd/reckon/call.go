@@ -25,6 +25,8 @@ type call struct {
 	options engine.Options
 	out     *view.Printer
 	stderr  *statusLine
+	// fullName, if not empty, is the application that the first argument stands for.
+	fullName string
 }
 
 // action adapts a command's body. The arguments must fit its ArgsUsage, in which

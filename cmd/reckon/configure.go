@@ -57,7 +57,7 @@ func appCommand() *cli.Command {
 			Name:      "remove",
 			ArgsUsage: "NAME",
 			Usage:     "remove an application's file; its objects and history stay",
-			Action:    action(removeApp),
+			Action:    onApp(removeApp),
 			Flags: []cli.Flag{
 				&cli.BoolFlag{Name: "cascade", Usage: "delete its objects too"},
 				&cli.BoolFlag{Name: "force", Usage: "with --cascade, delete those marked Delete=confirm too"},

@@ -73,7 +73,11 @@ func runOnce(ctx context.Context, c *call) error {
 	c.printStatuses(report.Statuses)
 	c.out.SetConditions(report.Sets)
 	setsFailed := slices.ContainsFunc(report.Sets, func(set model.AppSet) bool { return !set.OK() })
-	return answer(report.Valid && allSynced(report.Statuses) && !setsFailed)
+	// A sync can fail in its last hook, when every object is Synced.
+	syncFailed := slices.ContainsFunc(report.Statuses, func(s model.Status) bool {
+		return slices.ContainsFunc(s.Conditions, func(c model.Condition) bool { return c.Type == model.SyncError })
+	})
+	return answer(report.Valid && allSynced(report.Statuses) && !setsFailed && !syncFailed)
 }
 
 func allSynced(statuses []model.Status) bool {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -114,6 +115,12 @@ func siteNames(sites []hubstore.SiteLabels) []string {
 
 // hubFilter reads the application and the flags that choose sites.
 func (c *call) hubFilter(ctx context.Context, db *hubstore.DB) (hubstore.Filter, error) {
+	if c.Args().Present() {
+		known, err := db.AppNames(ctx)
+		if err := cmp.Or(err, c.completeName(known)); err != nil {
+			return hubstore.Filter{}, err
+		}
+	}
 	filter := hubstore.Filter{App: c.Args().First()}
 	if !c.IsSet("selector") && !c.IsSet("site") {
 		return filter, nil

@@ -19,7 +19,7 @@ func operateCommands() []*cli.Command {
 			Name:      "refresh",
 			ArgsUsage: "[APP]",
 			Usage:     "compare now",
-			Action:    action(refresh),
+			Action:    onApp(refresh),
 			Flags: []cli.Flag{
 				&cli.StringFlag{
 					Name:  "level",
@@ -33,7 +33,7 @@ func operateCommands() []*cli.Command {
 			Name:      "sync",
 			ArgsUsage: "APP",
 			Usage:     "make the cluster match the latest revision",
-			Action:    action(syncApp),
+			Action:    onApp(syncApp),
 			Flags: append(syncFlags(), &cli.StringSliceFlag{
 				Name:  "resource",
 				Usage: "sync only this `KIND/NAME`, and run no hooks; it may be repeated",
@@ -46,24 +46,24 @@ func operateCommands() []*cli.Command {
 			Name:      "rollback",
 			ArgsUsage: "APP [SYNC-ID]",
 			Usage:     "go back to the last Healthy revision, or to that of an earlier sync, and pin it there",
-			Action:    action(syncApp),
+			Action:    onApp(syncApp),
 			Flags:     syncFlags(),
 		},
 		{
 			Name:      "suspend",
 			ArgsUsage: "APP",
 			Usage:     "stop syncing and healing; comparisons go on",
-			Action:    action(suspend),
+			Action:    onApp(suspend),
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "for", Usage: "resume by itself after this `DURATION`, such as 2h or 3d"},
 			},
 		},
-		{Name: "resume", ArgsUsage: "APP", Usage: "end a suspension, and a rollback's pin", Action: action(suspend)},
+		{Name: "resume", ArgsUsage: "APP", Usage: "end a suspension, and a rollback's pin", Action: onApp(suspend)},
 		{
 			Name:      "wait",
 			ArgsUsage: "APP",
 			Usage:     "wait until an application is Synced and Healthy",
-			Action:    action(wait),
+			Action:    onApp(wait),
 			Flags:     []cli.Flag{timeoutFlag(engine.DefaultTimeout)},
 		},
 		targetsCommand(),

@@ -68,6 +68,9 @@ func (c *call) withHistory(ctx context.Context, body readingCommand) error {
 		if err != nil {
 			return err
 		}
+		if err := c.completeName(names); err != nil {
+			return err
+		}
 		if name := c.Args().First(); !slices.Contains(names, name) {
 			return c.unknownApp(name, names)
 		}

@@ -22,6 +22,10 @@ func ShortSHA(sha string) string {
 	if len(sha) == fullLength && !strings.Contains(sha, ".") {
 		return sha[:shortLength]
 	}
+	const shortDigestLength = len("sha256:") + 12
+	if strings.HasPrefix(sha, "sha256:") {
+		return sha[:min(len(sha), shortDigestLength)]
+	}
 	return sha
 }
 

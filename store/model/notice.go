@@ -52,7 +52,8 @@ func (o Outcome) Summary() Summary {
 
 // NeedsOperator is false for warnings, and for the conditions that end by themselves.
 func (t ConditionType) NeedsOperator() bool {
-	return !strings.HasSuffix(string(t), "Warning") && t != SyncWaiting && t != Deleting
+	endsByItself := slices.Contains([]ConditionType{SyncWaiting, Deleting, DependencyNotReady, HealthCheckWaiting}, t)
+	return !strings.HasSuffix(string(t), "Warning") && !endsByItself
 }
 
 // Change is a change of an application's state, on its way to a webhook.

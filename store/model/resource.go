@@ -3,6 +3,9 @@ package model
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 )
 
 // ResourceKey names an object in a cluster, whatever its API version.
@@ -21,15 +24,50 @@ func (k ResourceKey) String() string {
 	return k.Kind + " " + k.Namespace + "/" + k.Name
 }
 
-// IsChild reports whether the key is that of an Application or ApplicationSet that reckon runs
+// FluxGroup is the API group under which reckon keeps the Flux objects that it runs. Their names there include their
+// namespaces. Flux's own groups are left to the objects that go to a cluster.
+const FluxGroup = "reckon"
+
+var fluxKinds = []string{
+	"Kustomization", "HelmRelease",
+	"GitRepository", "OCIRepository", "HelmRepository", "HelmChart", "ArtifactGenerator", "Bucket",
+}
+
+// IsChild reports whether the key is that of an application, a set or a Flux source that reckon runs
 // itself. Such a key has no namespace, since its name is unique on the node.
 func (k ResourceKey) IsChild() bool {
 	return k.IsChildKind() && k.Namespace == ""
 }
 
-// IsChildKind reports whether the key is that of an Application or ApplicationSet, whoever runs it.
+// IsChildKind reports whether the key is of a kind that can be a child, whoever runs it.
 func (k ResourceKey) IsChildKind() bool {
-	return k.Group == "argoproj.io" && (k.Kind == "Application" || k.Kind == "ApplicationSet")
+	isArgos := k.Group == "argoproj.io" && (k.Kind == "Application" || k.Kind == "ApplicationSet")
+	return isArgos || k.Group == FluxGroup && slices.Contains(fluxKinds, k.Kind)
+}
+
+// IsApplication reports whether the key is that of a child which is an application. It is known by the key's name.
+func (k ResourceKey) IsApplication() bool {
+	return k.IsChildKind() && (k.Kind == "Application" || k.Kind == "Kustomization" || k.Kind == "HelmRelease")
+}
+
+// FullName returns the name among some that a command means. The name of a Flux object may be given without its
+// kind and its namespace, if only one has it. With no such name, FullName returns the one that it was given.
+func FullName(name string, known []string) (string, error) {
+	var fitting []string
+	for _, full := range known {
+		parts := strings.SplitN(full, ".", 3)
+		isFlux := len(parts) == 3 && (parts[0] == "ks" || parts[0] == "hr")
+		if isFlux && parts[2] == name {
+			fitting = append(fitting, full)
+		}
+	}
+	switch {
+	case len(fitting) == 0 || slices.Contains(known, name):
+		return name, nil
+	case len(fitting) > 1:
+		return "", fmt.Errorf("more than one application is called %s; choose from %s", name, strings.Join(fitting, ", "))
+	}
+	return fitting[0], nil
 }
 
 // Compare orders keys for display.

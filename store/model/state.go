@@ -36,6 +36,8 @@ type AppState struct {
 	AppliedRevision Rendered `json:"taken"`
 	// Complete is set once AppliedRevision has been applied in full.
 	Complete bool `json:"complete,omitempty"`
+	// Installed is set for a Helm release once its next sync is an upgrade.
+	Installed bool `json:"installed,omitempty"`
 	// Attempts numbers the syncs of a whole revision.
 	Attempts int64 `json:"attempts,omitempty"`
 	// Failure describes the run of failed syncs that is still going on.

@@ -70,6 +70,8 @@ const (
 	Gap                     ConditionType = "Gap"
 	SyncWindow              ConditionType = "SyncWindow"
 	SyncWaiting             ConditionType = "SyncWaiting"
+	DependencyNotReady      ConditionType = "DependencyNotReady"
+	HealthCheckWaiting      ConditionType = "HealthCheckWaiting"
 	SyncStuck               ConditionType = "SyncStuck"
 	PruneWaiting            ConditionType = "PruneWaiting"
 	Deleting                ConditionType = "Deleting"

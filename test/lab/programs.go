@@ -90,6 +90,22 @@ var Prometheus = Kit{name: "prometheus-1", programs: []string{"prometheus"}, con
 // Vault is the real server.
 var Vault = Kit{name: "vault-1", programs: []string{"vault"}, conda: []string{"vault=2.0.1"}}
 
+// Cosign is the real program. It writes both formats of signature.
+var Cosign = Kit{name: "cosign-1", programs: []string{"cosign"}, conda: []string{"cosign=3.0.4"}}
+
+// Flux is a small program around Flux's own library, which builds a Kustomization as Flux does.
+var Flux = Kit{
+	name:     "flux-1",
+	programs: []string{"fluxbuild"},
+	pinned:   true,
+	build: func(ctx context.Context, bin string) error {
+		command := exec.CommandContext(ctx, "go", "build", "-o", filepath.Join(bin, "fluxbuild"), ".")
+		command.Dir = filepath.Join(Root(), "test", "lab", "fluxbuild")
+		command.Env = append(os.Environ(), "CGO_ENABLED=0")
+		return run(command)
+	},
+}
+
 // SOPS is the real program.
 var SOPS = Kit{
 	name:     "sops-1",

@@ -3,8 +3,8 @@
 // The values are typed, checked and complete, whichever tool's objects they were written as. Package config makes
 // them from files. Once made, a value is never changed, so goroutines may share it.
 //
-// The JSON forms of Tool, NamespaceMetadata, Ignore, Custom, Cluster, Lineage and Plugin are stored or hashed. A change
-// to one of them makes every node render or compare again after an upgrade.
+// The JSON forms of Tool, NamespaceMetadata, Ignore, Custom, Cluster, Lineage, Plugin and FluxBuild are stored or
+// hashed. A change to one of them makes every node render or compare again after an upgrade.
 package api
 
 import (
@@ -45,6 +45,26 @@ type App struct {
 	Ignore    []Ignore
 	// HistoryLimit is how many synced renders are kept for a rollback.
 	HistoryLimit int
+
+	// DependsOn lists the applications that must be ready before it takes up a revision.
+	DependsOn []Dependency
+	// ReadyWhen says when it is itself ready for those that depend on it.
+	ReadyWhen ReadyRule
+	// HealthChecks are objects, which need not be its own, that count for its health and its readiness.
+	// HealthCheckApps are applications that count in the same way.
+	HealthChecks    []ObjectRef
+	HealthCheckApps []string
+	// HealthRules take the place of the node's rules for some kinds.
+	HealthRules []HealthRule
+	// KeepFields are like Ignore, but choose their objects as Kustomize does.
+	KeepFields []FieldRule
+	// Release is set if hooks run as Helm runs them: some at the install, and others at each upgrade.
+	Release *ReleaseHooks
+	// Suspended stops all automation. SuspendedSource names a source that holds back only new revisions.
+	Suspended       bool
+	SuspendedSource string
+	// Flux, if not nil, says how the sources are rendered. Their Tool then does not count.
+	Flux *FluxBuild
 
 	// AutoRollback takes the place of the setting of that name, unless it is nil.
 	AutoRollback *Deadline
@@ -94,7 +114,11 @@ func (a *App) Polls(global Schedules) Schedules {
 
 // DiffSettings encodes all that a comparison depends on besides the two objects. Stored verdicts are keyed by its hash.
 func (a *App) DiffSettings(custom Custom) []byte {
-	data, _ := json.Marshal([]any{a.Ignore, custom, a.Sync.Options.Written}) // Plain values always encode.
+	settings := []any{a.Ignore, custom, a.Sync.Options.Written}
+	if a.Flux != nil {
+		settings = append(settings, a.HealthRules, a.KeepFields)
+	}
+	data, _ := json.Marshal(settings) // Plain values always encode.
 	return data
 }
 

@@ -20,6 +20,8 @@ func ChildID(key model.ResourceKey, target string) string {
 		return path.Join(key.Kind, url.PathEscape(target), key.Namespace, key.Name)
 	case key.Kind == "ApplicationSet":
 		return SetPrefix + key.Name
+	case key.IsChildKind() && !key.IsApplication():
+		return key.Kind + "/" + key.Name
 	}
 	return key.Name
 }

@@ -18,7 +18,8 @@ type Access struct {
 	From string
 }
 
-func (a Access) authenticates() bool {
+// Authenticates reports whether there is a login of any kind.
+func (a Access) Authenticates() bool {
 	return a.Username != "" || a.Password != "" || a.BearerToken != "" || a.SSHKey != "" || a.ClientCert != ""
 }
 
@@ -83,15 +84,15 @@ func (c Credentials) Named(name string) (RepoURL, bool) {
 // With returns what For would, if the repository's own access were own.
 func (c Credentials) With(u RepoURL, own Access) Access {
 	access := own
-	if template := c.templateFor(u); template.Prefix != "" && !own.authenticates() {
+	if template := c.templateFor(u); template.Prefix != "" && !own.Authenticates() {
 		access = inherit(own, template.Access)
 	}
 	for _, around := range c.registriesAround(u) {
-		if !access.authenticates() {
+		if !access.Authenticates() {
 			access = inherit(access, around.Access)
 		}
 	}
-	if !access.authenticates() && u.HasCredentials() {
+	if !access.Authenticates() && u.HasCredentials() {
 		access.Username, access.Password = u.User, u.password
 	}
 	access.KnownHosts = strings.TrimSpace(access.KnownHosts + "\n" + c.KnownHosts)

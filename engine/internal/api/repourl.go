@@ -221,3 +221,10 @@ func (u RepoURL) Join(relative string) RepoURL {
 	u.Path = path.Join(strings.TrimSuffix(u.Path, "/.git"), relative)
 	return u
 }
+
+// SplitName splits the address of a registry's repository before its last part.
+func (u RepoURL) SplitName() (parent RepoURL, name string) {
+	name = path.Base(u.Path)
+	u.Path = strings.TrimSuffix(path.Dir(u.Path), "/")
+	return u, name
+}

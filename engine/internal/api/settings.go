@@ -34,6 +34,7 @@ type Settings struct {
 	Plugins        PluginSettings   `json:"plugins"`
 	Site           SiteSettings     `json:"site"`
 	Hub            HubSettings      `json:"hub"`
+	Flux           FluxSettings     `json:"flux"`
 
 	// IgnoreIndexDigests lists the chart repositories whose archives need not match the digests in their index.
 	IgnoreIndexDigests []RepoURL `json:"ignoreIndexDigests"`
@@ -93,11 +94,13 @@ type CanarySettings struct {
 
 // Trust holds the keys that must have signed what is applied.
 type Trust struct {
-	KeyFiles       []string `json:"keys"`
-	BundleKeyFiles []string `json:"bundleKeys"`
-	// Keys and BundleKeys are the contents of those files.
-	Keys       trust.Keys `json:"-"`
-	BundleKeys trust.Keys `json:"-"`
+	KeyFiles         []string `json:"keys"`
+	BundleKeyFiles   []string `json:"bundleKeys"`
+	ArtifactKeyFiles []string `json:"artifactKeys"`
+	// These are the contents of those files. ArtifactKeys are cosign's, for what sources take from a registry.
+	ArtifactKeys []string   `json:"-"`
+	Keys         trust.Keys `json:"-"`
+	BundleKeys   trust.Keys `json:"-"`
 }
 
 // ForCommits returns the keys for commits and tags. With no keys, these need no signature.
@@ -130,6 +133,8 @@ type Secrets struct {
 	AgeKeyFile string        `json:"ageKeyFile"`
 	// Credentials holds the variables, such as VAULT_ADDR, that a Secret in conf.d gives.
 	Credentials map[string]string `json:"-"`
+	// AgeKeys holds the keys named *.agekey of the Secrets in conf.d.
+	AgeKeys []string `json:"-"`
 }
 
 // VaultSettings says where Vault is and how to log in to it.

@@ -14,6 +14,8 @@ type Board struct {
 	statuses map[string]*api.ChildStatus
 	grants   map[string]Grant
 	parents  map[string]*parentState
+	// readiness holds only what applications have said under their present configurations.
+	readiness map[string]api.Readiness
 }
 
 // Member is a managed application, set or canary. Its functions may be nil, and must not block.
@@ -23,10 +25,14 @@ type Member struct {
 	// Target is where an application runs.
 	Target string
 
+	// Config is that of an application.
+	Config *api.AppConfig
+	// Wake is called when an application that it waits for has changed, and when a rollout lets it sync.
+	Wake func()
+	// ValuesWritten is called when a sync has written a ConfigMap or a Secret that its render reads.
+	ValuesWritten func()
 	// ChildChanged is told of each status that a child publishes. now is nil for a child that has gone.
 	ChildChanged func(old, now *api.ChildStatus)
-	// Granted is called when a rollout lets an application sync.
-	Granted func()
 	// Synced is called when a sync may have written a canary's workload.
 	Synced func(newRevision bool)
 }
@@ -47,7 +53,7 @@ func (g Grant) Allows(render string, attempts int64) bool {
 func NewBoard() *Board {
 	return &Board{
 		members: map[string]Member{}, statuses: map[string]*api.ChildStatus{},
-		grants: map[string]Grant{}, parents: map[string]*parentState{},
+		grants: map[string]Grant{}, parents: map[string]*parentState{}, readiness: map[string]api.Readiness{},
 	}
 }
 
@@ -60,6 +66,7 @@ func (b *Board) Join(id string, m Member) {
 		delete(b.statuses, id)
 	}
 	b.members[id] = m
+	delete(b.readiness, id)
 	formerParent := b.members[old.Parent]
 	b.mu.Unlock()
 
@@ -76,6 +83,7 @@ func (b *Board) Leave(id string) {
 	delete(b.statuses, id)
 	delete(b.grants, id)
 	delete(b.parents, id)
+	delete(b.readiness, id)
 	b.mu.Unlock()
 
 	if parent.ChildChanged != nil {
@@ -126,7 +134,7 @@ func (b *Board) Grant(id string, grant Grant) {
 	} else {
 		b.grants[id] = grant
 	}
-	notify := b.members[id].Granted
+	notify := b.members[id].Wake
 	b.mu.Unlock()
 
 	if isNew && notify != nil {

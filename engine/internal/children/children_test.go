@@ -60,7 +60,11 @@ type inventories struct {
 }
 
 func (i inventories) Inventory(context.Context, string, string) ([]model.InventoryEntry, error) {
-	return make([]model.InventoryEntry, i.objects), i.err
+	entries := make([]model.InventoryEntry, i.objects)
+	for n := range entries {
+		entries[n].Key.Name = fmt.Sprint("object-", n)
+	}
+	return entries, i.err
 }
 
 func newTree(t *testing.T) Tree {

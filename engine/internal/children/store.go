@@ -1,5 +1,5 @@
-// Package children keeps the objects that reckon runs itself: the Applications,
-// ApplicationSets and Canaries that an application renders or a set generates.
+// Package children keeps the objects that reckon runs itself: the Applications, ApplicationSets,
+// Canaries and Flux objects that an application renders or a set generates.
 //
 // The Store holds their definitions where a cluster would: durably, and apart from
 // git. The Board is where parents and children see each other's status.
@@ -20,6 +20,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
+	"github.com/reckon-cd/reckon/engine/internal/config/flux"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
 )
@@ -42,12 +43,15 @@ type Child struct {
 // IsSet reports whether the child is an ApplicationSet.
 func (c Child) IsSet() bool { return strings.HasPrefix(c.ID, api.SetPrefix) }
 
+// IsSource reports whether the child is one of Flux's sources.
+func (c Child) IsSource() bool { return !c.IsSet() && strings.Count(c.ID, "/") == 1 }
+
 // OfSet reports whether a set has generated the child.
 func (c Child) OfSet() bool { return strings.HasPrefix(c.Lineage.Parent, api.SetPrefix) }
 
 // Cascades reports whether the child takes what it has made with it when it is pruned.
 func (c Child) Cascades() bool {
-	return c.IsSet() || strings.HasPrefix(c.ID, "Canary/") || argocd.Cascades(c.Object)
+	return c.IsSet() || strings.HasPrefix(c.ID, "Canary/") || argocd.Cascades(c.Object) || flux.Cascades(c.Object)
 }
 
 // IDs lists the ids of children.

@@ -58,42 +58,63 @@ func (b *Board) size() int {
 
 // Weight is what a child counts for in a prune: itself, and all objects below it.
 // After an error nothing is known of how large a prune would be.
-func (t Tree) Weight(ctx context.Context, id string) (int, error) { return t.weight(ctx, id, 0) }
-
-func (t Tree) weight(ctx context.Context, id string, depth int) (int, error) {
-	if depth > deepestChild {
-		return 1, nil
-	}
-	objects, below, err := t.contents(ctx, id)
-	if err != nil {
-		return 0, fmt.Errorf("count the objects of %s: %w", id, err)
-	}
-	total := 1 + objects
-	for _, child := range below {
-		weight, err := t.weight(ctx, child, depth+1)
-		if err != nil {
-			return 0, err
-		}
-		total += weight
-	}
-	return total, nil
+func (t Tree) Weight(ctx context.Context, id string) (int, error) {
+	contents, err := t.Contents(ctx, id)
+	return contents.Weight(), err
 }
 
-// contents counts a child's ordinary objects, and lists its own children.
-func (t Tree) contents(ctx context.Context, id string) (objects int, children []string, err error) {
+// Contents holds the weight of each of a child's own objects.
+type Contents map[model.ResourceKey]int
+
+// Weight is that of the child which has the contents.
+func (c Contents) Weight() int {
+	total := 1
+	for _, weight := range c {
+		total += weight
+	}
+	return total
+}
+
+// Contents weighs the objects of a child.
+func (t Tree) Contents(ctx context.Context, id string) (Contents, error) {
+	return t.contents(ctx, id, 0)
+}
+
+func (t Tree) contents(ctx context.Context, id string, depth int) (Contents, error) {
+	if depth > deepestChild {
+		return nil, nil
+	}
+	keys, err := t.objectsOf(ctx, id)
+	if err != nil {
+		return nil, fmt.Errorf("count the objects of %s: %w", id, err)
+	}
+	contents := Contents{}
+	for _, key := range keys {
+		var below Contents
+		if key.IsChild() {
+			if below, err = t.contents(ctx, api.ChildID(key, ""), depth+1); err != nil {
+				return nil, err
+			}
+		}
+		contents[key] = below.Weight()
+	}
+	return contents, nil
+}
+
+// objectsOf lists the objects of an application but for its hooks, or the applications of a set.
+func (t Tree) objectsOf(ctx context.Context, id string) (keys []model.ResourceKey, err error) {
 	if strings.HasPrefix(id, api.SetPrefix) {
-		return 0, IDs(t.Store.Of(id)), nil
+		for _, name := range IDs(t.Store.Of(id)) {
+			keys = append(keys, model.ResourceKey{Group: "argoproj.io", Kind: "Application", Name: name})
+		}
+		return keys, nil
 	}
 	member, _ := t.Board.Member(id)
 	inventory, err := t.Inventories.Inventory(ctx, id, member.Target)
 	for _, entry := range inventory {
-		switch {
-		case entry.Hook:
-		case entry.Key.IsChild():
-			children = append(children, api.ChildID(entry.Key, ""))
-		default:
-			objects++
+		if !entry.Hook {
+			keys = append(keys, entry.Key)
 		}
 	}
-	return objects, children, err
+	return keys, err
 }

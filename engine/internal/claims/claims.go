@@ -251,6 +251,22 @@ func (r *Registry) ClaimOn(asker *Claimant, key model.ResourceKey) (surest plan.
 	return surest
 }
 
+// WantedBesides reports whether an object of a child of the asker's is known to be wanted by any but that child.
+func (r *Registry) WantedBesides(child string, asker *Claimant, key model.ResourceKey) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range r.entries {
+		if e.wantsBesides(child, asker, key) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e entry) wantsBesides(child string, asker *Claimant, key model.ResourceKey) bool {
+	return e.claimant.ID != child && e.claimOn(asker, key).Kind != plan.Unclaimed
+}
+
 // Wants reports whether the named application is known to want an object that the asker wants too.
 func (r *Registry) Wants(id string, asker *Claimant, key model.ResourceKey) bool {
 	r.mu.Lock()

@@ -48,6 +48,13 @@ func (e *Evidence) ClaimOn(key model.ResourceKey) (surest plan.Claim) {
 	return surest
 }
 
+// WantedBesides is like Registry.WantedBesides, and knows of the children that do not exist yet. e may be nil.
+func (e *Evidence) WantedBesides(child string, key model.ResourceKey) bool {
+	return e != nil && slices.ContainsFunc(e.entries, func(other entry) bool {
+		return other.wantsBesides(child, e.asker, key)
+	})
+}
+
 func (e *Evidence) gaveUpOn(c *Claimant) bool { return e != nil && e.timedOut[c] }
 
 // previews returns a copy of the entries of the children that do not exist yet, by digest. e may be nil.

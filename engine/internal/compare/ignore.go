@@ -43,6 +43,20 @@ func KeepIgnoredFields(want, live *manifest.Object, rules []api.Ignore) error {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
+// ValueAt returns the value that a JSON pointer leads to in an object, or nil.
+func ValueAt(o *manifest.Object, pointer string) any {
+	var value any = o.Object
+	for _, step := range strings.Split(pointer, "/")[1:] {
+		fields, _ := value.(map[string]any)
+		items, _ := value.([]any)
+		value = fields[pointerEscapes.Replace(step)]
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(items) {
+			value = items[i]
+		}
+	}
+	return value
+}
+
 // selectedPaths returns the paths that a rule's JSON pointers and jq expressions select in an object. Each step of a
 // path is a key or a list position.
 func selectedPaths(rule api.Ignore, object map[string]any) ([][]any, error) {

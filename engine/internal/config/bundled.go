@@ -15,14 +15,17 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
+	"github.com/reckon-cd/reckon/engine/internal/config/flux"
 )
 
 // The objects that a bundle brings are in one of two files. 'reckon bundle import' writes them to conf.d. The daemon
 // may not write there, so it keeps those of a dropped bundle in the state folder. That file stands in for the one in
 // conf.d, and gives way to every other: what someone has written on the node is never overruled by a stick.
 
+const bundleFileName = "bundle.yaml"
+
 // BundleFile returns the file in conf.d for the objects of a bundle.
-func BundleFile(dir string) string { return filepath.Join(Folder(dir), "bundle.yaml") }
+func BundleFile(dir string) string { return filepath.Join(Folder(dir), bundleFileName) }
 
 // readDroppedFile returns the file of a dropped bundle's objects, if there is one.
 func (o *Objects) readDroppedFile() (Files, api.Problems) {
@@ -121,7 +124,14 @@ func addPortable(objects map[objectID]portableObject, file string, data []byte) 
 	return nil
 }
 
-func idOf(doc decode.Document) objectID { return objectID{kind: kindOf(doc), name: doc.Metadata.Name} }
+func idOf(doc decode.Document) objectID {
+	id := objectID{kind: kindOf(doc), name: doc.Metadata.Name}
+	if slices.Contains(flux.Kinds(), id.kind) {
+		// Only Flux's objects are told apart by their namespaces.
+		id.name = flux.KeyOf(id.kind, doc.Metadata).Namespace + "/" + id.name
+	}
+	return id
+}
 
 // CheckBundled refuses the objects of a bundle if any of them could not have been packed by reckon.
 func CheckBundled(dir string, objects []byte) error {

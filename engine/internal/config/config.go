@@ -14,7 +14,9 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
+	"github.com/reckon-cd/reckon/engine/internal/config/flux"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Objects is all that conf.d defines.
@@ -26,6 +28,8 @@ type Objects struct {
 	Upsyncs  []*api.Upsync
 	Projects api.Projects
 	argocd.NodeConfig
+	// Flux holds the sources of Flux applications.
+	Flux flux.Catalog
 
 	Problems api.Problems
 	// Good holds each file as it last parsed. Pass it to the next Load.
@@ -36,6 +40,11 @@ type Objects struct {
 	allGood bool
 	// siteLabels are those that the default target has from reckon.yaml.
 	siteLabels map[string]string
+
+	// Complete adds these to the settings.
+	fluxConfigMaps map[model.ResourceKey]map[string]string
+	fluxOnNode     api.FluxOnNode
+	ageKeys        []string
 }
 
 // App returns the application that has a name, or nil.

@@ -10,7 +10,9 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
+	"github.com/reckon-cd/reckon/engine/internal/config/flux"
 	"github.com/reckon-cd/reckon/engine/internal/suggest"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // loader builds Objects from files, one file at a time.
@@ -24,6 +26,7 @@ type loader struct {
 	stale *api.Problem
 	// singleFile is set if other files, which are not read, may define what this one names.
 	singleFile bool
+	flux       fluxObjects
 }
 
 type objectID struct {
@@ -39,7 +42,13 @@ type definition struct {
 
 func newLoader() *loader {
 	return &loader{
-		objects: &Objects{Good: Files{}, Projects: api.Projects{}, NodeConfig: argocd.NewNodeConfig()},
+		objects: &Objects{
+			Good: Files{}, Projects: api.Projects{}, NodeConfig: argocd.NewNodeConfig(),
+			fluxConfigMaps: map[model.ResourceKey]map[string]string{},
+		},
+		flux: fluxObjects{
+			bundled: map[*flux.Definition]bool{}, secrets: flux.Secrets{}, ifUnused: map[model.ResourceKey]api.Problem{},
+		},
 		defined: map[objectID]definition{},
 		seen:    map[objectID]bool{},
 	}
@@ -112,10 +121,10 @@ func (l *loader) addLastGood(failure api.Problem, good Files) {
 	l.stale = nil
 }
 
-var knownKinds = []string{
+var knownKinds = append([]string{
 	"Application", "Secret", "ConfigMap", "AppProject", "ApplicationSet", "ConfigManagementPlugin",
 	targetKind, upsyncKind,
-}
+}, flux.Kinds()...)
 
 func (l *loader) addObject(d *decode.Decoder, doc decode.Document) {
 	switch kindOf(doc) {
@@ -128,16 +137,18 @@ func (l *loader) addObject(d *decode.Decoder, doc decode.Document) {
 	case "ConfigManagementPlugin":
 		l.objects.AddPlugin(d, doc.Node)
 	case "ConfigMap":
-		l.objects.AddConfigMap(d, doc.Node)
+		l.addConfigMap(d, doc)
 	case "Secret":
-		if target := l.objects.AddSecret(d, doc.Node); target != nil {
-			l.addTarget(d, target)
-		}
+		l.addSecret(d, doc)
 	case targetKind:
 		l.addTarget(d, readTarget(d, doc))
 	case upsyncKind:
 		l.addUpsync(d, readUpsync(d, doc))
 	default:
+		if slices.Contains(flux.Kinds(), doc.Kind) {
+			l.addFluxObject(d, doc)
+			return
+		}
 		d.Errorf("kind", "%q does not belong in conf.d, whose objects configure reckon; move it to git, or %s",
 			doc.Kind, suggest.Hint(doc.Kind, knownKinds))
 	}
@@ -220,6 +231,7 @@ func (l *loader) finish() *Objects {
 	o := l.objects
 	o.Targets = api.NewTargets(o.Targets...)
 	o.labelDefaultTarget()
+	l.finishFlux()
 	slices.SortFunc(o.Apps, func(a, b *api.App) int { return cmp.Compare(a.Name, b.Name) })
 	if !l.singleFile {
 		l.checkReferences()
@@ -230,7 +242,7 @@ func (l *loader) finish() *Objects {
 	return o
 }
 
-// checkReferences looks for the targets and projects that objects name.
+// checkReferences looks for the targets and projects that objects name, and for cycles of dependencies.
 func (l *loader) checkReferences() {
 	o := l.objects
 	for _, upsync := range o.Upsyncs {
@@ -238,8 +250,12 @@ func (l *loader) checkReferences() {
 		upsync.Problems = append(upsync.Problems, problems...)
 		l.report(problems...)
 	}
+	cycles := api.DependencyCycles(o.Apps)
 	for _, app := range o.Apps {
 		problems := argocd.Confine(app, o.Projects, o.Targets)
+		if problem, inCycle := cycles[app.Name]; inCycle {
+			problems = append(problems, problem)
+		}
 		app.Problems = append(app.Problems, problems...)
 		l.report(problems...)
 	}

@@ -39,6 +39,7 @@ func DefaultSettings() api.Settings {
 			Secrets: schedule.Every(10 * time.Minute),
 		},
 		Hub:     api.HubSettings{Schedule: schedule.Every(time.Minute)},
+		Flux:    api.FluxSettings{StrictSubstitution: true, ChartDigestSuffix: true},
 		Watch:   true,
 		History: api.History{Detail: 7 * day, Keep: 400 * day, MaxSize: 256 << 20, Logs: true},
 		Plugins: api.PluginSettings{
@@ -61,10 +62,13 @@ func LoadSettings(dir string) (api.Settings, api.Problems) {
 	return parseSettings(file, data)
 }
 
-// Complete returns the settings with the parts of conf.d that belong with them: the plugins and the login to Vault.
+// Complete returns the settings with the parts of conf.d that belong with them: the plugins, the login to Vault,
+// the keys for SOPS, and what Flux's objects may read.
 func Complete(settings api.Settings, objects *Objects) api.Settings {
 	settings.Plugins.Defined = objects.Plugins
 	settings.Secrets.Credentials = objects.Secrets[argocd.AVPSecret]
+	settings.Secrets.AgeKeys = objects.ageKeys
+	settings.Flux.ConfigMaps, settings.Flux.OnNode = objects.fluxConfigMaps, objects.fluxOnNode
 	return settings
 }
 
@@ -133,18 +137,19 @@ func checkHistory(d *decode.Decoder, history api.History) {
 }
 
 func readTrust(d *decode.Decoder, s *api.Settings) {
-	s.Trust.Keys = readKeys(d, "trust.keys", s.Trust.KeyFiles)
-	s.Trust.BundleKeys = readKeys(d, "trust.bundleKeys", s.Trust.BundleKeyFiles)
+	s.Trust.Keys = readKeys(d, "trust.keys", s.Trust.KeyFiles, trust.Check)
+	s.Trust.BundleKeys = readKeys(d, "trust.bundleKeys", s.Trust.BundleKeyFiles, trust.Check)
+	s.Trust.ArtifactKeys = readKeys(d, "trust.artifactKeys", s.Trust.ArtifactKeyFiles, trust.CheckCosignKey)
 	if s.DropFolder != "" && len(s.Trust.ForBundles()) == 0 {
 		d.Errorf("dropFolder", "takes only signed bundles; name a key in trust.bundleKeys")
 	}
 }
 
 // readKeys returns an entry for each file, even one that fails, since no entries would mean that nothing is checked.
-func readKeys(d *decode.Decoder, field string, files []string) trust.Keys {
+func readKeys(d *decode.Decoder, field string, files []string, check func(content string) error) trust.Keys {
 	var keys trust.Keys
 	for i, file := range files {
-		content, err := readKeyFile(d.BesideFile(file))
+		content, err := readKeyFile(d.BesideFile(file), check)
 		if err != nil {
 			// The name is cut short, in case someone has pasted a key in its place.
 			d.Errorf(decode.Item(field, i), "%.60s: %v", file, err)
@@ -154,12 +159,12 @@ func readKeys(d *decode.Decoder, field string, files []string) trust.Keys {
 	return keys
 }
 
-func readKeyFile(file string) (string, error) {
+func readKeyFile(file string, check func(content string) error) (string, error) {
 	content, err := os.ReadFile(file)
 	if err != nil {
 		return "", fmt.Errorf("%w; name a file of public keys that reckon's user may read", withoutPath(err))
 	}
-	return string(content), trust.Check(string(content))
+	return string(content), check(string(content))
 }
 
 func checkMetrics(d *decode.Decoder, metrics api.MetricsSettings) {

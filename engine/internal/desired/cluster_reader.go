@@ -6,16 +6,36 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/inputs"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
-// clusterReader returns what answers the lookups of one load, or nil if they are to miss.
-func (l *Loader) clusterReader(config *api.AppConfig, asked time.Time) inputs.ReadCluster {
+// addClusterReaders gives a resolver what reads the cluster for one load. Without ReadCluster, every lookup misses.
+func (l *Loader) addClusterReaders(resolver *inputs.Resolver, config *api.AppConfig) {
+	read := l.clusterReader(config, resolver.Asked)
 	// The preview of an application that has yet to be placed has some cluster, but not its own.
 	unplaced := l.isPreview() && config.App.Placement != nil && config.Target == ""
-	if config.App.NoHelmLookup || l.pipeline.Packing || unplaced {
-		return nil
+	if !config.App.NoHelmLookup && !l.pipeline.Packing && !unplaced {
+		resolver.ReadCluster = read
 	}
 
+	resolver.ReadValues = func(ctx context.Context, key model.ResourceKey) (api.Values, error) {
+		if data, onNode := config.Settings.Flux.ConfigMaps[key]; onNode {
+			return api.Values{Data: data, Found: true}, nil
+		}
+		if values := l.pipeline.Rendered[key]; values.Found || l.pipeline.Packing {
+			return values, nil
+		}
+		found, err := read(ctx, api.Lookup{APIVersion: "v1", Kind: key.Kind, Namespace: key.Namespace, Name: key.Name})
+		if err != nil || len(found.Objects) == 0 {
+			return api.Values{}, err
+		}
+		object, err := Parse(found.Objects[0])
+		return manifest.ValuesOf(object), err
+	}
+}
+
+func (l *Loader) clusterReader(config *api.AppConfig, asked time.Time) inputs.ReadCluster {
 	// The answers of the load before spare this one the reading of objects that have not changed.
 	before := l.lookups
 	l.lookups = map[api.Lookup]api.Found{}

@@ -50,6 +50,8 @@ type Pipeline struct {
 	AddNotice func(model.Notice) error
 	// Packing is set in making a bundle, for which neither plugins nor secrets are needed.
 	Packing bool
+	// Rendered is set for a preview. It holds the ConfigMaps and Secrets that have been rendered and not applied.
+	Rendered map[model.ResourceKey]api.Values
 }
 
 // Cluster is what a load may ask of the application's target.
@@ -273,6 +275,11 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 	return m.result
 }
 
+// Resolve returns what the targetRevision of each source means now, and renders nothing. It is for a preview loader.
+func (l *Loader) Resolve(ctx context.Context, config *api.AppConfig) ([]string, error) {
+	return l.resolver(config, time.Time{}).Resolve(ctx)
+}
+
 func (m memo) stands(config *api.AppConfig, revisions []string) bool {
 	same := m.config == config && slices.Equal(m.result.Revision.Commit.Revisions(), revisions)
 	return same && (m.result.Err == nil || time.Since(m.at) < rerenderAfter)
@@ -285,11 +292,13 @@ func (l *Loader) resolver(config *api.AppConfig, asked time.Time) inputs.Resolve
 		l.plugins = &inputs.LastPlugins{Rendered: last.Raw != "", By: last.Plugins}
 	}
 	p := l.pipeline
-	return inputs.Resolver{
+	resolver := inputs.Resolver{
 		Git: p.Git, Sources: p.Sources, Plugins: p.Plugins, LastPlugins: *l.plugins, Packing: p.Packing,
-		App: config.App, Settings: config.Settings, Asked: asked, ReadCluster: l.clusterReader(config, asked),
+		App: config.App, Settings: config.Settings, Asked: asked, Hash: p.Key.Hash,
 		Cluster: func(ctx context.Context) (model.Capabilities, error) { return l.cluster.Capabilities(ctx, asked) },
 	}
+	l.addClusterReaders(&resolver, config)
+	return resolver
 }
 
 // resolve returns the revision of each source. With the remote away an import is
@@ -333,5 +342,7 @@ func (l *Loader) build(ctx context.Context, config *api.AppConfig, in *inputs.Se
 }
 
 func jobOf(config *api.AppConfig) render.Job {
-	return render.NewJob(config.App, config.Settings.Passthrough, config.Custom)
+	job := render.NewJob(config.App, config.Settings.Passthrough, config.Custom)
+	job.Flux = render.NewFluxJob(config.App.Flux, config.Settings.Flux)
+	return job
 }

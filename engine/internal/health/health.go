@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/script"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
@@ -57,6 +58,8 @@ var rules = map[string]func(fields) Result{
 	"APIService.apiregistration.k8s.io":   apiService,
 	"Application.argoproj.io":             application,
 	"ApplicationSet.argoproj.io":          application,
+	"Kustomization." + model.FluxGroup:    application,
+	"HelmRelease." + model.FluxGroup:      application,
 	"Canary.flagger.app":                  canary,
 	"Workflow.argoproj.io":                workflow,
 
@@ -99,6 +102,37 @@ func Scripted(o *manifest.Object, source string, openLibs bool) (Result, error) 
 		return unknown("its health script returned the status %q", status), nil
 	}
 	return Result{Health: model.Health(status), Message: message}, nil
+}
+
+// ByRule returns the health that an application's own expressions give an object. The first that is true decides.
+func ByRule(o *manifest.Object, rule api.HealthRule) Result {
+	switch f := fields(o.Object); {
+	case o.GetDeletionTimestamp() != nil:
+		return Of(o)
+	case f.lags(f.get("status", "observedGeneration")):
+		return waitingForController
+	}
+
+	for _, test := range []struct {
+		name, expression string
+		result           Result
+	}{
+		{"inProgress", rule.InProgress, progressing("its expression inProgress is true")},
+		{"failed", rule.Failed, degraded("its expression failed is true")},
+		{"current", rule.Current, healthy},
+	} {
+		if test.expression == "" {
+			continue
+		}
+		// An error usually means a field that the object's controller has yet to write.
+		switch isTrue, err := script.IsTrue(test.expression, o.Object); {
+		case err != nil:
+			return progressing("its expression %s has no value: %v", test.name, err)
+		case isTrue:
+			return test.result
+		}
+	}
+	return progressing("its expression current is false")
 }
 
 func application(o fields) Result {

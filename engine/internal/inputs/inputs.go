@@ -84,7 +84,11 @@ func (s *Set) Revisions() []string { return s.revisions }
 // Commit describes a source's revision, and names its parent if that is on this node.
 func (s *Set) Commit(i int) (commit model.Commit, parent string, err error) {
 	if name := s.App.Sources[i].Chart; name != "" {
-		return model.Commit{SHA: s.revisions[i], Subject: "chart " + name + " " + s.revisions[i]}, "", nil
+		subject := "chart " + name + " " + s.revisions[i]
+		if strings.HasPrefix(s.revisions[i], "sha256:") {
+			subject = "artifact " + name + " " + s.App.Sources[i].TargetRevision
+		}
+		return model.Commit{SHA: s.revisions[i], Subject: subject}, "", nil
 	}
 	snapshot, err := s.snapshot(render.Place{Source: i})
 	if err != nil {
@@ -102,15 +106,10 @@ func (s *Set) Tree(place render.Place) (render.Tree, error) {
 	return fetchingTree{tree: snapshot, set: s}, nil
 }
 
-// Archive returns the chart of a chart source.
-func (s *Set) Archive(i int) ([]byte, error) {
-	data, err := s.Sources.ReadChart(s.ctx, s.chart(i), s.revisions[i], s.Asked)
-	return data, s.noteFailure(err)
-}
-
 // Chart returns the highest version that fits of a chart that a source depends on.
 func (s *Set) Chart(i int, repo, name, constraint string) (data []byte, err error) {
-	chart := s.chart(i)
+	chart := s.chart(s.App.Sources[i])
+	chart.PlainHTTP = false
 	chart.Name = name
 	if chart.Repo, err = s.chartRepository(repo); err != nil {
 		return nil, err
@@ -170,6 +169,9 @@ func (s *Set) Variable(i int, name string) string { return s.variables(i)[name] 
 
 func (s *Set) variables(i int) map[string]string {
 	src, revision := s.App.Sources[i], s.revisions[i]
+	if src.Artifact != nil && strings.HasPrefix(revision, "sha256:") {
+		src.Path = src.Artifact.Path
+	}
 	return map[string]string{
 		"ARGOCD_APP_NAME":                   s.App.Name,
 		"ARGOCD_APP_NAMESPACE":              s.App.Namespace,

@@ -2,8 +2,11 @@ package inputs
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/render"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // ReadCluster answers a lookup from the application's target.
@@ -27,4 +30,15 @@ func (s *Set) Lookup(query api.Lookup) (api.Found, error) {
 	// Even a refusal may pass with no change of the source, as when the node is given a role.
 	s.Unreachable = s.Unreachable || answer.err != nil
 	return answer.found, answer.err
+}
+
+// Values returns the data of a ConfigMap or a Secret, or with a key only that entry.
+func (s *Set) Values(object model.ResourceKey, key string) (render.Values, error) {
+	values, err := s.ReadValues(s.ctx, object)
+	s.Unreachable = s.Unreachable || err != nil
+	if value, has := values.Data[key]; key != "" {
+		values = api.Values{Data: map[string]string{key: value}, Found: has}
+	}
+	sum := s.Hash(fmt.Appendf(nil, "%t %q", values.Found, values.Data))
+	return render.Values{Values: values, Sum: sum, Unknown: s.Packing && !values.Found}, err
 }

@@ -71,6 +71,10 @@ type Resolver struct {
 	Cluster func(context.Context) (model.Capabilities, error)
 	// ReadCluster is nil where Helm's lookup is to find nothing.
 	ReadCluster ReadCluster
+	// ReadValues finds the ConfigMaps and Secrets that a definition refers to.
+	ReadValues func(context.Context, model.ResourceKey) (api.Values, error)
+	// Hash is keyed, so that what is stored of a secret value does not give it away.
+	Hash func([]byte) string
 }
 
 // Resolve returns what each source's targetRevision means now.
@@ -87,11 +91,25 @@ func (r Resolver) Resolve(ctx context.Context) (revisions []string, err error) {
 
 func (r Resolver) resolveSource(ctx context.Context, i int) (string, error) {
 	src := r.App.Sources[i]
-	if src.Chart == "" {
-		return r.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: r.Asked, Imported: r.Imported})
+	var err error
+	if src.Signers, err = r.withKeys(ctx, src.Signers); err != nil {
+		return "", err
 	}
-	imported := r.Imported && r.Sources.ImportedChart(r.chart(i), src.TargetRevision)
-	return r.Sources.ResolveChart(ctx, r.chart(i), src.TargetRevision, r.Asked, imported)
+	artifact, mayBeArtifact := r.artifact(src)
+	switch {
+	case src.Chart == "":
+		return r.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: r.Asked, Imported: r.Imported})
+	case !mayBeArtifact:
+		return r.resolveChart(ctx, src)
+	case artifact.MayBeChart && len(artifact.Signers) == 0 && !r.Sources.KnowsArtifact(artifact):
+		return r.resolveChartOrArtifact(ctx, src, artifact)
+	}
+	return r.Sources.ResolveArtifact(ctx, artifact, r.Asked, r.Imported)
+}
+
+func (r Resolver) resolveChart(ctx context.Context, src api.SourceRef) (string, error) {
+	imported := r.Imported && r.Sources.ImportedChart(r.chart(src), src.TargetRevision)
+	return r.Sources.ResolveChart(ctx, r.chart(src), src.TargetRevision, r.Asked, imported)
 }
 
 // ResolveBase returns the commit that a ref means in a repository which is none of the sources.
@@ -109,11 +127,10 @@ func (r Resolver) ResolveBase(ctx context.Context, repo api.RepoURL, ref string)
 	return commit, err
 }
 
-func (r Resolver) chart(i int) source.Chart {
-	src := r.App.Sources[i]
+func (r Resolver) chart(src api.SourceRef) source.Chart {
 	// A child comes from git, which may not send the node's credentials elsewhere.
 	passCredentials := src.Helm.PassCredentials && r.App.Parent == ""
-	return source.Chart{Repo: src.RepoURL, Name: src.Chart, PassCredentials: passCredentials}
+	return source.Chart{Repo: src.RepoURL, Name: src.Chart, PassCredentials: passCredentials, PlainHTTP: src.PlainHTTP}
 }
 
 // With calls use with the inputs at some revisions. If a mirror turns out to be

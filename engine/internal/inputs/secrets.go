@@ -2,6 +2,7 @@ package inputs
 
 import (
 	"errors"
+	"fmt"
 	"path"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -9,15 +10,41 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/resolve"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/avp"
 	"github.com/reckon-cd/reckon/engine/internal/secrets/sops"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // Unseal decrypts a SOPS file, and lists the secret values in it.
 func (s *Set) Unseal(name string, data []byte) (plain []byte, values []string, err error) {
+	return s.unseal(name, data, s.Settings.Secrets, sops.Decrypt)
+}
+
+// UnsealEdited is Unseal with no check of the MAC. If the node's keys do not fit, it tries those in a Secret.
+func (s *Set) UnsealEdited(name string, data []byte, keys model.ResourceKey) (plain []byte, values []string, err error) {
+	settings, wasUnreachable := s.Settings.Secrets, s.Unreachable
+	plain, values, err = s.unseal(name, data, settings, sops.DecryptEdited)
+	if err == nil || keys.Name == "" || s.Packing {
+		return plain, values, err
+	}
+
+	secret, readErr := s.ReadValues(s.ctx, keys)
+	if readErr != nil {
+		return nil, nil, fmt.Errorf("%s: read the %s: %w", name, keys, readErr)
+	}
+	if settings.AgeKeys = api.AgeKeysIn(secret.Data); len(settings.AgeKeys) == 0 {
+		return nil, nil, fmt.Errorf("%w, or create the %s with a key named *.agekey", err, keys)
+	}
+	s.Unreachable = wasUnreachable
+	return s.unseal(name, data, settings, sops.DecryptEdited)
+}
+
+func (s *Set) unseal(
+	name string, data []byte, settings api.Secrets, decrypt sops.Decrypter,
+) (plain []byte, values []string, err error) {
 	if s.Packing {
 		blank, err := sops.Blank(name, data)
 		return blank.Data, nil, err
 	}
-	file, err := resolve.Unseal(s.Settings.Secrets, name, data)
+	file, err := resolve.Unseal(settings, name, data, decrypt)
 	// The key may yet come.
 	s.Unreachable = s.Unreachable || err != nil
 	return file.Data, file.Values, err

@@ -73,8 +73,8 @@ func (c Client) asObject(child, stored children.Child) (*manifest.Object, error)
 	if last := c.children.Board.Status(child.ID); last != nil && last.Digest == c.children.Store.Digest(stored) {
 		status = *last
 	}
-	// A template does nothing by itself, so nothing ever reports on it.
-	if o.GetKind() != "MetricTemplate" {
+	// A template or a source does nothing by itself, so nothing ever reports on it.
+	if o.GetKind() != "MetricTemplate" && !child.IsSource() {
 		o.Object["status"] = map[string]any{
 			"sync":   map[string]any{"status": string(status.Sync)},
 			"health": map[string]any{"status": string(status.Health), "message": status.Message},

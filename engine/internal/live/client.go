@@ -120,7 +120,12 @@ func (c Client) Delete(
 
 // Options returns the sync options that hold for an object: the application's, and over them its own.
 func (c Client) Options(o *manifest.Object) api.SyncOptions {
-	return manifest.OptionsOf(o, c.Config.App.Sync.Options)
+	options := c.Config.App.Sync.Options
+	if c.isFlux() {
+		options.Force = options.Force || manifest.FluxForce.On(o)
+		options.KeepClientSideFields = manifest.FluxMerge.On(o)
+	}
+	return manifest.OptionsOf(o, options)
 }
 
 // IgnoredFields returns the rules that name the fields of an object whose live values stand.
@@ -151,12 +156,17 @@ func (c Client) Prepare(ctx context.Context, ref cluster.Ref, want, current *man
 			return fmt.Errorf("ignoreDifferences: %w", err)
 		}
 	}
+	if c.isFlux() && !IsInternal(ref) {
+		if err := c.keepFluxFields(ref.Key, want, current); err != nil {
+			return err
+		}
+	}
 	return c.keepAutoscaledReplicas(ctx, ref, want, current)
 }
 
 // NeedsLiveObject reports whether what Prepare makes of a desired object may depend on the live one.
 func (c Client) NeedsLiveObject(it *Item, want *manifest.Object) bool {
-	mayKeepValues := compare.HasEmptyValue(want.Object) || compare.OmitsReplicas(want)
+	mayKeepValues := compare.HasEmptyValue(want.Object) || compare.OmitsReplicas(want) || c.isFlux()
 	return len(c.IgnoredFields(it.Ref())) > 0 || !it.Absent() && !IsInternal(it.Ref()) && mayKeepValues
 }
 
@@ -187,7 +197,7 @@ func (c Client) Summarize(o *manifest.Object, readAt time.Time, earlier *Entry) 
 		IgnoreHealth:  manifest.IgnoresHealth(o),
 		MarkedFor:     c.Conn.MarkedFor(o),
 		PruneOption:   string(own.Prune),
-		KeepPolicy:    manifest.KeepPolicy(o),
+		KeepPolicy:    c.keepPolicy(o),
 		PruneLast:     own.PruneLast,
 		Wave:          wave,
 		Extraneous:    manifest.IsExtraneous(o),
@@ -216,10 +226,14 @@ func isUnstarted(o *manifest.Object) bool {
 func (c Client) health(o *manifest.Object) (result health.Result, scriptErr error) {
 	gvk := o.GroupVersionKind()
 	key := model.ResourceKey{Group: gvk.Group, Kind: gvk.Kind, Namespace: o.GetNamespace()}
-	if script := c.Config.Custom.HealthOf(gvk.Group, gvk.Kind); script != nil && !key.IsChild() && !c.runsCanary(key) {
-		result, scriptErr = health.Scripted(o, script.Lua, script.OpenLibs)
-	} else {
+	rule, script := c.Config.App.HealthRuleFor(gvk.Group, gvk.Kind), c.Config.Custom.HealthOf(gvk.Group, gvk.Kind)
+	switch {
+	case key.IsChild() || c.runsCanary(key) || rule == nil && script == nil:
 		result = health.Of(o)
+	case rule != nil:
+		result = health.ByRule(o, *rule)
+	default:
+		result, scriptErr = health.Scripted(o, script.Lua, script.OpenLibs)
 	}
 	if result.Message != "" {
 		result.Message = secrets.Redact(result.Message, secrets.Values(o))

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/children"
 	"github.com/reckon-cd/reckon/engine/internal/cluster"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
 	"github.com/reckon-cd/reckon/store/model"
@@ -43,8 +44,9 @@ type Item struct {
 	Err  error
 	// Owner is another application that has the object in its inventory.
 	Owner string
-	// Weight is what it counts for in a prune.
-	Weight int
+	// Weight is what it counts for in a prune. For a child, that includes its Contents.
+	Weight   int
+	Contents children.Contents
 }
 
 // forbiddenError is why the project does not allow an object.

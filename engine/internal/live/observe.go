@@ -179,7 +179,7 @@ func (obs *Observation) Compare(ctx context.Context, m *desired.Manifests) (*Com
 
 	leftovers := obs.leftovers(ctx, m, c.Wanted)
 	obs.refresh(ctx, c.Reader, slices.Concat(c.Wanted, leftovers))
-	c.Conditions = slices.Concat(m.Conditions, warnings, obs.lastSyncedWarnings())
+	c.Conditions = slices.Concat(m.Conditions, warnings, obs.lastSyncedWarnings(), handsOffWarnings(c.Wanted))
 	for _, it := range leftovers {
 		if it.Err != nil || obs.stillOwns(it, c.Wanted) {
 			c.Extras = append(c.Extras, it)
@@ -303,9 +303,10 @@ func (obs *Observation) weigh(ctx context.Context, c *Comparison) (err error) {
 		switch {
 		case it.Untracked:
 		case it.Key.IsChild() && len(c.Extras) > 0:
-			if it.Weight, err = obs.observer.Children.Weight(ctx, c.ChildID(it)); err != nil {
+			if it.Contents, err = obs.observer.Children.Contents(ctx, c.ChildID(it)); err != nil {
 				return err
 			}
+			it.Weight = it.Contents.Weight()
 		default:
 			it.Weight = 1
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/config/flagger"
+	"github.com/reckon-cd/reckon/engine/internal/config/flux"
 )
 
 // definitions is all that the node is to run: what conf.d defines, then the children.
@@ -25,6 +26,8 @@ type definitions struct {
 	canaries []*canary.Config
 	// lineages holds what each application and set gives its children. It is nil where the stored one is to stand.
 	lineages map[string]*api.Lineage
+	// sources are those that Flux children may refer to.
+	sources flux.Catalog
 }
 
 func newDefinitions(objects *config.Objects, settings api.Settings) *definitions {
@@ -42,6 +45,7 @@ func (m *Manager) define(ctx context.Context, objects *config.Objects, settings 
 
 	var err error
 	stored := m.children.Store.All()
+	d.sources = storedSources(objects, stored)
 	for _, child := range stored {
 		if _, taken := d.lineages[child.ID]; taken {
 			// conf.d has taken the name over, and with it the objects.
@@ -50,6 +54,7 @@ func (m *Manager) define(ctx context.Context, objects *config.Objects, settings 
 			d.addChild(child, m.children.Store.Digest(child))
 		}
 	}
+	d.refuseCycles()
 	if err := errors.Join(err, m.targets.Place(ctx, d.apps, objects.Targets)); err != nil {
 		return nil, err
 	}
@@ -66,6 +71,34 @@ func (m *Manager) define(ctx context.Context, objects *config.Objects, settings 
 		}
 	}
 	return d, err
+}
+
+// storedSources returns the Flux sources of conf.d, followed by those among some children.
+func storedSources(objects *config.Objects, stored []children.Child) flux.Catalog {
+	sources := objects.Flux
+	for _, child := range stored {
+		if child.IsSource() {
+			sources = sources.With(child.Object, child.Lineage)
+		}
+	}
+	return sources
+}
+
+// refuseCycles gives an error to each application that depends on itself.
+func (d *definitions) refuseCycles() {
+	apps := make([]*api.App, len(d.apps))
+	for i, c := range d.apps {
+		apps[i] = c.App
+	}
+	cycles := api.DependencyCycles(apps)
+	for _, c := range d.apps {
+		if problem, inCycle := cycles[c.App.Name]; inCycle && !slices.Contains(c.App.Problems, problem) {
+			// Those of conf.d are shared with the next reload.
+			refused := *c.App
+			refused.Problems = append(slices.Clone(refused.Problems), problem)
+			c.App = &refused
+		}
+	}
 }
 
 func (d *definitions) addApp(app *api.App) *api.AppConfig {
@@ -90,7 +123,7 @@ func (d *definitions) addSet(set *argocd.ApplicationSet) *appset.Config {
 	return c
 }
 
-// addChild adds an Application or an ApplicationSet, after its parent. It skips any other kind.
+// addChild adds an application or an ApplicationSet, after its parent. It skips any other kind.
 func (d *definitions) addChild(child children.Child, digest string) {
 	inherited, hasParent := d.lineages[child.Lineage.Parent]
 	if inherited != nil {
@@ -99,7 +132,7 @@ func (d *definitions) addChild(child children.Child, digest string) {
 	_, _, isFlaggers := child.CanaryKey()
 
 	switch {
-	case isFlaggers:
+	case isFlaggers, child.IsSource():
 	case !hasParent && child.OfSet() && !child.Orphan && child.Removal == nil:
 		// Its set has left conf.d, and so neither is managed.
 	default:
@@ -116,8 +149,7 @@ func (d *definitions) addDefinition(child children.Child, digest string) {
 		return
 	}
 
-	// The application keeps its own problems.
-	app, _ := argocd.Child(child.Object, child.Lineage, d.objects.Projects, d.objects.Targets)
+	app := d.objects.Child(child.Object, child.Lineage, d.sources)
 	if app == nil {
 		return
 	}
@@ -155,7 +187,11 @@ func (m *Manager) canaryConfig(d *definitions, child children.Child) *canary.Con
 func (m *Manager) preview(id string, definition []byte, from api.Lineage) *claims.Claimant {
 	now := m.current.Load()
 	child := children.Child{ID: id, Object: definition, Lineage: from}
+	if child.IsSource() {
+		return nil
+	}
 	d := newDefinitions(now.objects, now.settings)
+	d.sources = storedSources(now.objects, m.children.Store.All())
 	d.addDefinition(child, m.children.Store.Digest(child))
 
 	switch {

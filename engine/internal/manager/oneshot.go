@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -72,6 +73,9 @@ func (o *oneShot) wait() error {
 			}
 			deadline = time.Now().Add(canaryWait)
 		}
+		if o.pollDependencies() {
+			continue
+		}
 		if m.canariesSettled() || time.Now().After(deadline) {
 			// A reload that has failed in the background must fail the command.
 			if err := m.Reload(o.ctx); err != nil || m.activity.Idle() {
@@ -81,6 +85,25 @@ func (o *oneShot) wait() error {
 			return nil //nolint:nilerr // A canary goes on with the next run.
 		}
 	}
+}
+
+// pollDependencies reports whether a sync of the command's waits for a dependency that is on its way. If so, it
+// pauses, and has every such dependency compared again, since no schedule or watch does that.
+func (o *oneShot) pollDependencies() bool {
+	const pause = 500 * time.Millisecond
+	m := o.manager
+	o.mu.Lock()
+	waits := slices.ContainsFunc(slices.Collect(maps.Keys(o.ran)), (*reconciler.Reconciler).AwaitsDependency)
+	o.mu.Unlock()
+	if !waits || backoff.Sleep(o.ctx, pause) != nil {
+		return false
+	}
+	for _, app := range m.current.Load().apps {
+		if readiness, _ := m.children.Readiness(app.Name()); readiness.Pending {
+			app.Request(schedule.Now(model.Recent))
+		}
+	}
+	return true
 }
 
 func (m *Manager) canariesSettled() bool {

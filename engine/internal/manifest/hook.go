@@ -12,11 +12,31 @@ import (
 type Hook struct {
 	// Stages is empty for a hook that never runs.
 	Stages []model.Stage
+	// HelmEvents lists those that Helm would run it at, such as pre-install.
+	HelmEvents []string
+	// IsTest is set for a test that is to follow each install and upgrade.
+	IsTest bool
 	// DeleteBefore deletes the object from an earlier run before the hook runs again.
 	DeleteBefore bool
 	// DeleteOnSuccess and DeleteOnFailure delete the object when the whole sync ends that way.
 	DeleteOnSuccess, DeleteOnFailure bool
 }
+
+// RoleAnnotation is written by the render of a Flux object. It overrules the annotations of tools that Flux is not.
+const RoleAnnotation = "reckon/role"
+
+// The values of RoleAnnotation.
+const (
+	// RoleObject is an ordinary object in no wave, and RoleSkipped one that is neither applied nor pruned.
+	RoleObject  = "object"
+	RoleSkipped = "skipped"
+	// RoleHook is a hook by Helm's annotations alone, and RoleTest one of Helm's tests, which runs last.
+	RoleHook = "hook"
+	RoleTest = "test"
+)
+
+// testWave is added to the weight of a test. It is more than any chart gives a hook.
+const testWave = 1_000_000
 
 var helmStages = map[string]model.Stage{
 	"pre-install":  model.PreSync,
@@ -31,6 +51,16 @@ var helmStages = map[string]model.Stage{
 func HookOf(o *Object) *Hook {
 	argo := ListAnnotation(o, ArgoPrefix+"hook")
 	helm := helmList(o, "helm.sh/hook")
+	switch Annotation(o, RoleAnnotation) {
+	case RoleObject:
+		return nil
+	case RoleSkipped:
+		return &Hook{}
+	case RoleHook:
+		argo = nil
+	case RoleTest:
+		argo, helm = nil, []string{"post-install", "post-upgrade"}
+	}
 	isHelmHook := len(helm) > 0 && !slices.Equal(helm, []string{"crd-install"})
 	if len(argo) == 0 && !isHelmHook {
 		return nil
@@ -45,6 +75,8 @@ func HookOf(o *Object) *Hook {
 	}
 	h := &Hook{
 		Stages:          hookStages(argo, helm),
+		HelmEvents:      helm,
+		IsTest:          Annotation(o, RoleAnnotation) == RoleTest,
 		DeleteBefore:    hasPolicy("BeforeHookCreation", "before-hook-creation"),
 		DeleteOnSuccess: hasPolicy("HookSucceeded", "hook-succeeded"),
 		DeleteOnFailure: hasPolicy("HookFailed", "hook-failed"),
@@ -53,6 +85,22 @@ func HookOf(o *Object) *Hook {
 		h.DeleteBefore = true
 	}
 	return h
+}
+
+// RunsAt reports whether Helm runs the hook in a stage of an action, which is install or upgrade.
+func (h *Hook) RunsAt(action string, stage model.Stage) bool {
+	return slices.ContainsFunc(h.HelmEvents, func(event string) bool {
+		return strings.HasSuffix(event, "-"+action) && helmStages[event] == stage
+	})
+}
+
+// IsHelmHook reports whether Helm takes an object for a hook.
+func IsHelmHook(o *Object) bool { return len(helmList(o, "helm.sh/hook")) > 0 }
+
+// IsHelmTest reports whether 'helm test' runs an object.
+func IsHelmTest(o *Object) bool {
+	events := helmList(o, "helm.sh/hook")
+	return slices.Contains(events, "test") || slices.Contains(events, "test-success")
 }
 
 // IsInstallOnlyHook reports whether Helm makes an object at an install, and leaves it alone at an upgrade.
@@ -94,16 +142,26 @@ func hookStages(argo, helm []string) []model.Stage {
 // WaveOf returns an object's sync wave, or else its Helm hook weight, or else zero. An annotation that is not a whole
 // number is skipped, and valid is then false.
 func WaveOf(o *Object) (wave int, valid bool) {
+	names, offset := []string{ArgoPrefix + "sync-wave", "helm.sh/hook-weight"}, 0
+	switch Annotation(o, RoleAnnotation) {
+	case RoleObject, RoleSkipped:
+		return 0, true
+	case RoleHook:
+		names = names[1:]
+	case RoleTest:
+		names, offset = names[1:], testWave
+	}
+
 	valid = true
-	for _, name := range []string{ArgoPrefix + "sync-wave", "helm.sh/hook-weight"} {
+	for _, name := range names {
 		text := strings.TrimSpace(Annotation(o, name))
 		if text == "" {
 			continue
 		}
 		if number, err := strconv.ParseInt(text, 10, 32); err == nil {
-			return int(number), valid
+			return offset + int(number), valid
 		}
 		valid = false
 	}
-	return 0, valid
+	return offset, valid
 }

@@ -39,12 +39,21 @@ func TestHookOf(t *testing.T) {
 			helm + "' Pre-Install', helm.sh/hook-delete-policy: 'Hook-Failed '",
 			&Hook{Stages: preSync, DeleteOnFailure: true},
 		},
+		"a role overrules Argo CD's hook": {argo + "PreSync, reckon/role: object", nil},
+		"a test that is to run": {
+			helm + "test, reckon/role: test", &Hook{Stages: []model.Stage{model.PostSync}, IsTest: true, DeleteBefore: true},
+		},
 		"a delete policy replaces the default": {
 			argo + "PreSync, helm.sh/hook-delete-policy: hook-failed", &Hook{Stages: preSync, DeleteOnFailure: true},
 		},
 	}
 	for name, tt := range tests {
-		check.Equal(t, name, HookOf(annotated(t, tt.annotations)), tt.want)
+		got := HookOf(annotated(t, tt.annotations))
+		if got != nil {
+			// The test of plan.RunsHook covers these.
+			got.HelmEvents = nil
+		}
+		check.Equal(t, name, got, tt.want)
 	}
 }
 

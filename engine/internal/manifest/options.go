@@ -122,13 +122,12 @@ func IsExtraneous(o *Object) bool {
 
 // KeepPolicy returns the mark with which an object tells Helm or Flux never to delete it, or "".
 func KeepPolicy(o *Object) string {
-	const helmPolicy, fluxPrune = "helm.sh/resource-policy", "kustomize.toolkit.fluxcd.io/prune"
-	is := func(value, want string) bool { return strings.EqualFold(strings.TrimSpace(value), want) }
+	const helmPolicy = "helm.sh/resource-policy"
 	switch {
-	case is(Annotation(o, helmPolicy), "keep"):
+	case strings.EqualFold(strings.TrimSpace(Annotation(o, helmPolicy)), "keep"):
 		return helmPolicy + ": keep"
-	case is(Annotation(o, fluxPrune), "disabled") || is(o.GetLabels()[fluxPrune], "disabled"):
-		return fluxPrune + ": disabled"
+	case FluxNoPrune.On(o):
+		return FluxNoPrune.String()
 	}
 	return ""
 }

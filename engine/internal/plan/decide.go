@@ -49,7 +49,7 @@ func Hold(f Facts) (reason string, wake time.Duration) {
 	switch suspension := f.State.Suspension; {
 	case suspension.Since != 0 && suspension.Until != 0:
 		return "suspended", until(suspension.Until.Std())
-	case suspension.Since != 0:
+	case suspension.Since != 0 || f.Suspended:
 		return "suspended", 0
 	case f.Window.Until.IsZero():
 		return f.Window.Reason, 0
@@ -64,7 +64,7 @@ func (f Facts) mayFollowTarget() bool {
 	switch {
 	case !f.Loaded || f.State.LoadError != "" || f.State.Pinned || f.State.TargetIsRejected():
 		return false
-	case len(f.MissingImages) > 0:
+	case len(f.MissingImages) > 0, f.Awaited != "" && moved:
 		return false
 	case f.Staged && f.Granted:
 		return !f.CanaryHoldsRevisions

@@ -37,6 +37,10 @@ type Facts struct {
 	Staged, Granted bool
 	// These are set while a canary promotes a version, and while one hands its workload back.
 	CanaryHoldsRevisions, CanaryHoldsHeals bool
+	// Suspended is set if the definition says so. An operator's suspension is in State.
+	Suspended bool
+	// Awaited, if not empty, says which dependency or source holds a new revision back.
+	Awaited string
 	// MissingImages lists the images of the target revision that its pods could not get.
 	MissingImages []string
 

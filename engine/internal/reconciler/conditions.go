@@ -74,6 +74,18 @@ func (d describer) addHolds(c *conditions, compared model.SyncStatus) {
 	case suspension.Since != 0:
 		c.add(model.SyncSuspended, "nothing is synced or healed until 'reckon resume %s'", d.name)
 	}
+	if f.Suspended {
+		c.add(model.SyncSuspended, "nothing is synced or healed while its definition has spec.suspend")
+	}
+	if source := d.config.App.SuspendedSource; source != "" {
+		c.add(model.SyncSuspended, "no new revision is synced while the %s has spec.suspend", source)
+	}
+	if reason := d.input.dependency.Reason; reason != "" && f.Policy.Automated && d.revisionWaits() {
+		c.add(model.DependencyNotReady, "revision %s waits, since %s", short(f.State.TargetRevision), reason)
+	}
+	if reason := d.input.check.Reason; reason != "" {
+		c.add(model.HealthCheckWaiting, "a health check does not pass: %s", reason)
+	}
 	if f.State.Pinned {
 		const format = "a rollback has pinned it to %s until 'reckon resume %s'"
 		c.add(model.Pinned, format, short(f.State.AppliedRevision), d.name)

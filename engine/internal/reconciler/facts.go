@@ -3,6 +3,7 @@ package reconciler
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -20,6 +21,8 @@ type decisionInput struct {
 	builder     factBuilder
 	// These are nil where there is no such comparison.
 	target, applied, fallback *syncInput
+	// dependency and check are the first of each that is waited for.
+	dependency, check plan.Wait
 }
 
 // syncInput is one comparison in the two forms that a sync rests on: the
@@ -47,6 +50,7 @@ func (s *decisionInput) syncInputFor(d plan.Decision) *syncInput {
 func (r *Reconciler) gatherFacts(o *observation) *decisionInput {
 	r.watchClaims(o.target.result)
 	r.dropOutdatedProof()
+	r.noteIfInstalled(o.target.result)
 	s := &decisionInput{observation: o, facts: r.ownFacts(), builder: r.factBuilder()}
 	state, f := r.memory.state, &s.facts
 	f.OperatorReady = o.request.operator != nil && !o.request.operator.DryRun
@@ -75,6 +79,7 @@ func (r *Reconciler) gatherFacts(o *observation) *decisionInput {
 		f.Removal = r.removalFacts(o)
 	}
 
+	r.addWaits(s)
 	f.Trial = r.trialFacts(s)
 	r.history.healthRevoked = r.history.healthRevoked || plan.RevokesHealth(*f)
 	f.State = plan.UpdateState(*f)
@@ -92,7 +97,8 @@ func (r *Reconciler) ownFacts() plan.Facts {
 		Policy:             config.App.Sync,
 		State:              state,
 		Active:             r.loop.mode >= OneShot,
-		Loaded:             r.loads.loadedFor == config,
+		Loaded:             r.loads.loadedFor == config && !r.loads.last.askedAt.Before(r.loads.valuesWrittenAt),
+		Suspended:          config.App.Suspended,
 		Window:             config.Project.Block(config.App, now),
 		DeletionApprovedAt: config.App.DeletionApprovedAt,
 		Staged:             config.Staged,
@@ -102,6 +108,18 @@ func (r *Reconciler) ownFacts() plan.Facts {
 		OperatorWaiting:    r.syncs.operators > 0,
 		RetryIn:            r.retryIn(),
 	}
+}
+
+// noteIfInstalled tells a Helm release's install from its upgrades. c may be nil.
+func (r *Reconciler) noteIfInstalled(c *live.Comparison) {
+	if r.config.App.Release == nil || c == nil {
+		return
+	}
+	// A definition or another object with no namespace may well have come with another release.
+	hasUnowned := slices.ContainsFunc(c.Wanted, func(it *live.Item) bool {
+		return it.Exists() && it.Key.Namespace != "" && !r.memory.known.Inventory.Has(it.Key)
+	})
+	r.memory.state.Installed = plan.IsInstalled(r.memory.state, hasUnowned)
 }
 
 // canaryHolds says whether the application's canaries keep new revisions back, or heals.
@@ -117,12 +135,12 @@ func (r *Reconciler) canaryHolds(c *live.Comparison) (revisions, heals bool) {
 
 func syncHooksOf(c *live.Comparison, state model.AppState, revision model.Rendered) syncer.Hooks {
 	run := plan.NextHookRun(state, c.Render, time.Now())
-	return syncer.NewHooks(c, revision.Commit.SHA, run, syncer.SyncStages)
+	return syncer.NewHooks(c, revision.Commit.SHA, run, syncer.SyncStages, state.Installed)
 }
 
 func removalHooksOf(c *live.Comparison, state model.AppState) syncer.Hooks {
 	run := plan.NextHookRun(state, c.Render, time.Now())
-	return syncer.NewHooks(c, state.AppliedRevision.Commit.SHA, run, syncer.RemovalStages)
+	return syncer.NewHooks(c, state.AppliedRevision.Commit.SHA, run, syncer.RemovalStages, state.Installed)
 }
 
 // otherClaims is what an application knows of the claims of the others. It is safe for concurrent use.
@@ -135,6 +153,18 @@ type otherClaims struct {
 
 func (c otherClaims) on(key model.ResourceKey) plan.Claim {
 	return c.registry.ClaimOn(c.self, key).Stronger(c.evidence.ClaimOn(key))
+}
+
+// weightOf is what an extra object counts for in a prune. What a child hands over is not deleted with it, so that a
+// renamed child weighs no more than one object.
+func (c otherClaims) weightOf(it *live.Item) int {
+	weight := it.Weight
+	for key, own := range it.Contents {
+		if c.registry.WantedBesides(it.Key.Name, c.self, key) || c.evidence.WantedBesides(it.Key.Name, key) {
+			weight -= own
+		}
+	}
+	return weight
 }
 
 // forRollback leaves the evidence out. That has the application's own claim at its
@@ -211,7 +241,7 @@ func (f factBuilder) object(it *live.Item) plan.Object {
 
 func (f factBuilder) extra(it *live.Item) plan.Extra {
 	e := plan.Extra{
-		Key: it.Key, Weight: it.Weight, Claim: f.claims.on(it.Key),
+		Key: it.Key, Weight: f.claims.weightOf(it), Claim: f.claims.on(it.Key),
 		Unavailable: !it.Exists() || it.Live.Deleting,
 		Forbidden:   f.config.Project.Forbids(it.Key, it.Key.IsChild()),
 	}

@@ -147,7 +147,13 @@ func (d describer) health() model.Health {
 	if !anyExists && len(d.input.target.live.Wanted) > 0 {
 		return model.Missing
 	}
-	return worst
+	switch check := d.input.check; {
+	case check.Reason == "":
+		return worst
+	case check.Pending:
+		return worst.Worse(model.Progressing)
+	}
+	return worst.Worse(model.Degraded)
 }
 
 // images lists those that the live objects name.

@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/desired"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -25,6 +26,8 @@ type loadState struct {
 	loadedFor *api.AppConfig
 	// digest is that of the definition under which a load was last tried, here or before a restart.
 	digest string
+	// valuesWrittenAt is when a sync last wrote an object that the render reads. An earlier load is out of date.
+	valuesWrittenAt time.Time
 	// renders holds the indexes of the renders in use, by id.
 	renders map[string]*desired.Manifests
 }
@@ -53,6 +56,17 @@ func (r *Reconciler) startLoad() {
 		}
 		return loaded{request: req, config: def.config, result: result}
 	})
+}
+
+// valuesWritten says that a sync has written a ConfigMap or a Secret that the render reads.
+type valuesWritten struct{}
+
+func (valuesWritten) deliver(r *Reconciler) {
+	if r.loop.mode >= Observing {
+		req := schedule.Now(model.Latest)
+		r.loads.valuesWrittenAt = req.At
+		(&request{Request: req}).deliver(r)
+	}
 }
 
 // loaded is the end of a load.

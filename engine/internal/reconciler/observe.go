@@ -32,6 +32,8 @@ type compareState struct {
 	// stale is set if something that the running observation rests on has changed.
 	stale bool
 	watch watchState
+	// checked is the last look at the objects of the health checks.
+	checked []live.Checked
 }
 
 // invalidateObservation has the running observation, if any, made again.
@@ -55,6 +57,8 @@ type observation struct {
 
 	known  live.Known
 	drifts []live.Drift
+	// checked goes out with the last look at the objects of the health checks, and comes back with a new one.
+	checked []live.Checked
 	// reconnected is set if the cluster has been identified since the request was made.
 	reconnected bool
 }
@@ -131,6 +135,7 @@ func (r *Reconciler) newObservation(req *request) *observation {
 	o := &observation{request: req, pinned: r.memory.state.RolledBack() && r.config.Removal == nil}
 	o.causeSearch = r.newCauseSearch(req)
 	o.imageCheck = r.newImageCheck()
+	o.checked = r.compares.checked
 	o.onTrial = plan.OnTrial(r.memory.state, r.config.RollbackDeadline())
 	if r.config.Removal != nil {
 		req.Fresh = true
@@ -242,6 +247,7 @@ func (o *observation) make(ctx context.Context, observer live.Observer) error {
 	}
 	o.known, o.drifts = seen.Known, seen.Drifts
 	if o.target.result != nil {
+		o.checked = seen.Check(ctx, o.target.result, o.live.Config.App.HealthChecks, o.checked)
 		o.causeSearch.make(ctx, o.target.result, o.applied.result, o.request.At)
 		if err := o.imageCheck.make(ctx, o.live, o.target.manifests); err != nil {
 			return err

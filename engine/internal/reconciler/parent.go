@@ -67,7 +67,7 @@ func (r *Reconciler) childStatus(o model.Outcome) api.ChildStatus {
 	}
 
 	// A parent's wave must not pass a child whose old objects are Healthy.
-	followsTarget := app.Sync.Automated && !state.RolledBack() && !r.config.Staged
+	followsTarget := app.Sync.Automated && !app.Suspended && !state.RolledBack() && !r.config.Staged
 	aboutToSync := followsTarget && !status.Applied && o.Error == ""
 	if (status.Phase == model.Running || aboutToSync) && o.Health != model.Degraded {
 		status.Health, status.Message = model.Progressing, "not yet synced"

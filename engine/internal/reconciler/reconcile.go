@@ -33,6 +33,7 @@ func (r *Reconciler) reconcile(o *observation) (again bool, err error) {
 	}
 	r.startCleanup()
 	r.tellParent()
+	r.tellDependents(s)
 
 	if s.facts.AwaitsProof() && o.request.operator == nil {
 		// Whoever waits is told once the other applications have answered, and a sync could begin.
@@ -48,6 +49,7 @@ func (r *Reconciler) updateCache(o *observation) {
 		return
 	}
 	r.memory.learn(o.known)
+	r.compares.checked = o.checked
 	for _, d := range o.drifts {
 		r.deps.Metrics.Drifted(r.name, d.Type)
 		if !d.Repeated {

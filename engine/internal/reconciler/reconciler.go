@@ -108,6 +108,10 @@ type Reconciler struct {
 	causes   causeState
 	// countingSince is when a revision on trial was last seen to fail, or zero if that time does not count.
 	countingSince time.Time
+	// awaitsDependency is set while a revision waits for a dependency that is on its way.
+	awaitsDependency bool
+	// hurriedFor is the last commit for which its dependencies have been asked to poll.
+	hurriedFor model.Commit
 }
 
 // definition is a configuration, with the claimant that speaks for it.
@@ -199,7 +203,8 @@ func (r *Reconciler) register(config *api.AppConfig, cached *desired.Manifests) 
 	r.deps.Claims.Register(def.claimant, claim)
 	r.deps.Children.Board.Join(r.name, children.Member{
 		Parent: config.App.Parent, DefinedAt: config.App.Place(), Target: r.target.Name(),
-		ChildChanged: r.childChanged, Granted: r.Wake,
+		Config: config, ChildChanged: r.childChanged, Wake: r.Wake,
+		ValuesWritten: func() { r.inbox.post(valuesWritten{}) },
 	})
 	return def
 }

@@ -19,8 +19,9 @@ type snapshot struct {
 	mode          Mode
 	syncing       bool
 	// observingSince is zero unless an observation is running.
-	observingSince time.Time
-	hasCleanups    bool
+	observingSince   time.Time
+	hasCleanups      bool
+	awaitsDependency bool
 	// replaced is closed when there is a newer snapshot.
 	replaced chan struct{}
 }
@@ -30,7 +31,7 @@ func (r *Reconciler) publish() {
 	next := &snapshot{
 		commit: state.TargetRevision.Commit, loadFailed: state.TargetRevision.ID == "" || state.LoadError != "",
 		mode: r.loop.mode, syncing: !r.syncs.idle(), hasCleanups: len(r.cleanups.pending) > 0,
-		appliedCommit: state.AppliedRevision.Commit, replaced: make(chan struct{}),
+		appliedCommit: state.AppliedRevision.Commit, awaitsDependency: r.awaitsDependency, replaced: make(chan struct{}),
 	}
 	if r.history.last != nil {
 		next.outcome = &r.history.last.Outcome
@@ -56,6 +57,9 @@ func (r *Reconciler) Compared() bool { return r.published.Load().outcome != nil 
 
 // HasCleanups reports whether the application has left objects on another target.
 func (r *Reconciler) HasCleanups() bool { return r.published.Load().hasCleanups }
+
+// AwaitsDependency reports whether a revision waits for a dependency that may become ready with nobody's help.
+func (r *Reconciler) AwaitsDependency() bool { return r.published.Load().awaitsDependency }
 
 // HasSecrets reports whether the last render read any.
 func (r *Reconciler) HasSecrets() bool { return r.loader.HasSecrets() }

@@ -189,6 +189,7 @@ func (m syncEnded) deliver(r *Reconciler) {
 
 	r.syncs.unsaved = append(r.syncs.unsaved, s)
 	err := r.saveEndedSyncs()
+	r.tellReaders(s.record)
 	for _, owner := range s.input.live.Owners() {
 		// It may be waiting for its objects to be taken over.
 		r.deps.Claims.Notify(owner)

@@ -30,6 +30,9 @@ func build(job Job, files *files) (Output, error) {
 	if job.Set != nil {
 		return buildSet(job.Set, files)
 	}
+	if job.Flux != nil {
+		return buildFlux(job, files)
+	}
 
 	out := newCollector(job)
 	for i, src := range job.Sources {
@@ -51,14 +54,21 @@ func build(job Job, files *files) (Output, error) {
 
 // buildSource renders a source with an installed plugin if there is one for it, and otherwise with a built-in tool.
 func buildSource(job Job, src Source, files *files, out *collector) error {
+	src, isArtifact, err := mountIfArtifact(src, files)
+	if err != nil {
+		return err
+	}
 	tool, err := loadTool(job, src, files, out)
 	if err != nil {
 		return err
 	}
+	if isArtifact && tool.Plugin != nil {
+		return errors.New("a plugin cannot render an OCI artifact; remove spec.source.plugin, or use git")
+	}
 	t := task{Job: job, Path: src.Path, Tool: tool}
 
 	namesTool := src.Chart != "" || api.IsSet(t.Directory) || api.IsSet(t.Helm) || api.IsSet(t.Kustomize)
-	if t.Plugin != nil || !namesTool {
+	if t.Plugin != nil || !namesTool && !isArtifact {
 		handled, err := renderByPlugin(t, files, out)
 		if handled || err != nil {
 			return err

@@ -101,10 +101,11 @@ func (r Reads) Differ(a, b Tree) bool {
 	return slices.ContainsFunc(r, func(in Input) bool { return in.pathSum(a) != in.pathSum(b) })
 }
 
-// isOutside reports whether the input is about the cluster, the installed plugins or a remote base.
+// isOutside reports whether the input is about the cluster, a ConfigMap or a Secret, the installed plugins or a
+// remote base.
 func (in Input) isOutside() bool {
 	inRemoteBase := in.Op.isPath() && in.Place.URL != ""
-	return inRemoteBase || in.Op.asksCluster() || in.Op == opChoosePlugin
+	return inRemoteBase || in.Op.asksCluster() || in.Op == opChoosePlugin || in.Op == opValues
 }
 
 // sumIn asks the input's question again, and digests the answer.
@@ -130,6 +131,8 @@ func (in Input) sumIn(inputs Inputs) string {
 		return in.capabilitySum(inputs)
 	case opLookup:
 		return in.lookupSum(inputs)
+	case opValues:
+		return in.valuesSum(inputs)
 	}
 
 	tree, err := inputs.Tree(in.Place)

@@ -29,12 +29,16 @@ type session struct {
 	// failure is the first error other than a missing file. It is kept here because
 	// Helm, Kustomize and Jsonnet tend to lose such an error, or to take it for absence.
 	failure error
+	// mounted holds the trees that the worker has made itself. Questions about their paths do not go to the daemon.
+	mounted map[Place]Tree
 	// outer is set inside a chart's archive. It is the view that can ask the daemon.
 	outer *files
 	// kustomizing is the source that Kustomize is building, if any. Only then may the worker ask for downloads by HTTP.
 	kustomizing *files
 	// pointers holds the Git LFS pointers that charts have been given, by path.
 	pointers map[string][]byte
+	// secretInputs holds the secret values that a Flux object's tools have been given.
+	secretInputs []string
 	// unreadPaths has the spellings of each path that may be a secret value instead, by its place in a kustomizeFS.
 	unreadPaths map[string][]string
 }
@@ -50,6 +54,7 @@ func newFiles(ask func(question) answer) *files {
 		ask:         ask,
 		answers:     map[question]answer{},
 		pointers:    map[string][]byte{},
+		mounted:     map[Place]Tree{},
 		unreadPaths: map[string][]string{},
 	}}
 }
@@ -64,11 +69,16 @@ func (f *files) atRemote(url, ref string) *files {
 
 // askOnce asks a question, unless the session already has its answer.
 func (s *session) askOnce(q question) answer {
-	a, known := s.answers[q]
-	if !known {
-		a = s.ask(q)
-		s.answers[q] = a
+	if a, known := s.answers[q]; known {
+		return a
 	}
+	var a answer
+	if tree := s.mounted[q.Place]; tree != nil && q.Op.isPath() {
+		a = answerOrError(treeReader{tree: tree}.answer(q))
+	} else {
+		a = s.ask(q)
+	}
+	s.answers[q] = a
 	return a
 }
 

@@ -35,6 +35,8 @@ type release struct {
 	api.Helm
 	skipHooks bool
 	isUpgrade bool
+	// lacksValues is set if only the node has all the values. The chart's demands for them are then passed over.
+	lacksValues bool
 	// functions replace those of Helm.
 	functions template.FuncMap
 }
@@ -147,7 +149,7 @@ func (r release) templateData(c *capabilities) (common.Values, error) {
 }
 
 func (r release) execute(data common.Values) (map[string]string, error) {
-	engine := helmengine.Engine{CustomTemplateFuncs: r.functions}
+	engine := helmengine.Engine{CustomTemplateFuncs: r.functions, LintMode: r.lacksValues}
 	rendered, err := engine.RenderWithContext(context.Background(), r.chart, data)
 	if err != nil {
 		return nil, fmt.Errorf("%s; try 'helm template'", r.maskTemplateError(err))

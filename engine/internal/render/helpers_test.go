@@ -67,8 +67,8 @@ func (t tree) Read(name string) ([]byte, error) {
 	return []byte(strings.TrimPrefix(t[name], link)), nil
 }
 
-func (t tree) Tree(Place) (Tree, error)    { return t, nil }
-func (t tree) Archive(int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func (t tree) Tree(Place) (Tree, error)     { return t, nil }
+func (t tree) Archive(int) (Archive, error) { return Archive{}, errors.ErrUnsupported }
 
 // Chart returns the entry "repo name version".
 func (t tree) Chart(source int, repo, name, version string) ([]byte, error) {

@@ -12,14 +12,20 @@ import (
 type Inputs interface {
 	// Tree returns a git source's files, or a remote base's.
 	Tree(Place) (Tree, error)
-	// Archive returns the packaged chart of a chart source.
-	Archive(source int) ([]byte, error)
+	// Archive returns the content of a source that is not in git.
+	Archive(source int) (Archive, error)
 	// Chart returns any other packaged chart, in the highest version that fits.
 	Chart(source int, repo, name, version string) ([]byte, error)
 	Download(source int, url string) ([]byte, error)
 	// Variable returns a build variable, such as ARGOCD_APP_NAME.
 	Variable(source int, name string) string
 	Capabilities() (model.Capabilities, error)
+}
+
+// Archive is a packaged chart, or the files of an OCI artifact.
+type Archive struct {
+	Data    []byte
+	IsChart bool
 }
 
 // Place is a source or, if URL is set, a repository that the source refers to.
@@ -48,6 +54,8 @@ const (
 	opAllAPIs
 	opChoosePlugin
 	opLookup
+	opValues
+	opUnsealEdited
 )
 
 // isPath reports whether the question is about a path in a tree.
@@ -79,6 +87,9 @@ type answer struct {
 	Words  []string
 	Choice Choice
 	Found  api.Found
+	Values Values
+	// IsChart is set if Data is a packaged chart.
+	IsChart bool
 	// Pointer is set if Data is the stub that Git LFS commits in place of a file.
 	Pointer bool
 	// Absent is set if Err says that a file does not exist.

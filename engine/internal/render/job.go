@@ -21,8 +21,10 @@ type Job struct {
 	// Resolve has placeholders replaced in every source.
 	Resolve bool
 	// Opaque is set if the Application itself holds secrets, so that any rendered value may be one.
-	Opaque     bool
-	AllowEmpty bool `json:"-"`
+	Opaque bool
+	// Flux, if not nil, says what to make of the sources, in the place of their paths and tools.
+	Flux       *FluxJob `json:",omitempty"`
+	AllowEmpty bool     `json:"-"`
 	// WithoutLookup makes every lookup of a chart miss, and leaves it out of the cache key.
 	WithoutLookup bool `json:"-"`
 	// AsUpgrade has charts rendered as for 'helm upgrade', and ClockAhead is added to what their 'now' returns.

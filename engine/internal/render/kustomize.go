@@ -41,9 +41,15 @@ func renderKustomize(t task, files *files, out *collector) error {
 			return err
 		}
 	}
+	return fsys.build(func(value any) error { return out.add(name, value) })
+}
+
+// build runs Kustomize on the task's folder, and hands each object to add.
+func (k *kustomizeFS) build(add func(value any) error) error {
+	t, files := k.task, k.files
 	defer func() {
 		// The schema is global, and one application's must not reach the next.
-		if fsys.customSchema {
+		if k.customSchema {
 			openapi.ResetOpenAPI()
 		}
 	}()
@@ -56,7 +62,7 @@ func renderKustomize(t task, files *files, out *collector) error {
 	if t.LoadAnywhere {
 		options.LoadRestrictions = types.LoadRestrictionsNone
 	}
-	built, err := krusty.MakeKustomizer(options).Run(fsys, path.Join(mountPoint, t.Path))
+	built, err := krusty.MakeKustomizer(options).Run(k, path.Join(mountPoint, t.Path))
 	if err != nil {
 		return explainKustomize(err, files)
 	}
@@ -66,7 +72,7 @@ func renderKustomize(t task, files *files, out *collector) error {
 		if err != nil {
 			return explainKustomize(err, files)
 		}
-		if err := out.add(name, value); err != nil {
+		if err := add(value); err != nil {
 			return err
 		}
 	}

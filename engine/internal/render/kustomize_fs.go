@@ -39,6 +39,8 @@ type kustomizeFS struct {
 	remotes []Place
 	// customSchema is set once a kustomization has an OpenAPI schema of its own.
 	customSchema bool
+	// flux is set for the build of a Flux object.
+	flux *fluxReader
 }
 
 var _ filesys.FileSystem = (*kustomizeFS)(nil)
@@ -130,7 +132,7 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 	}
 	data, isEdited := k.edited[name]
 	if !isEdited {
-		data, err = at.files.readDecrypted(at.relative)
+		data, err = k.read(name, at)
 		if !errors.Is(err, fs.ErrNotExist) {
 			delete(k.files.unreadPaths, name)
 		}
@@ -154,6 +156,13 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 		}
 	}
 	return data, nil
+}
+
+func (k *kustomizeFS) read(name string, at location) ([]byte, error) {
+	if k.flux != nil {
+		return k.flux.read(name, at)
+	}
+	return at.files.readDecrypted(at.relative)
 }
 
 func (k *kustomizeFS) ReadDir(name string) ([]string, error) {

@@ -42,6 +42,11 @@ func (k *kustomizeFS) localize(folder string, data []byte) ([]byte, error) {
 	}
 	kustomization.FixKustomization()
 	k.noteSecretFiles(folder, kustomization.SecretGenerator)
+	if k.flux != nil {
+		if err := k.flux.note(folder, kustomization); err != nil {
+			return nil, err
+		}
+	}
 	if len(kustomization.OpenAPI) > 0 {
 		k.customSchema = true
 	}

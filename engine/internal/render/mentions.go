@@ -24,7 +24,12 @@ type Mentions struct {
 	templated bool
 }
 
-type fileMentions struct{ kinds, names []string }
+type fileMentions struct {
+	kinds, names  []string
+	hasFluxObject bool
+}
+
+var fluxAPIVersion = regexp.MustCompile(`\b(kustomize|helm|source)\.(toolkit|extensions)\.fluxcd\.io/v\d`)
 
 var kindOrName = regexp.MustCompile(`\b(kind|name)["']?\s*:\s*["']?([\w.:-]+)`)
 
@@ -125,7 +130,7 @@ func (m *Mentions) read(tree Tree, name string) error {
 	// Zero bytes between the letters must not hide a name, or its object would be pruned.
 	text = bytes.ReplaceAll(text, []byte{0}, nil)
 
-	var file fileMentions
+	file := fileMentions{hasFluxObject: fluxAPIVersion.Match(text)}
 	for _, match := range kindOrName.FindAllSubmatch(text, -1) {
 		key, value := string(match[1]), string(match[2])
 		if key == "kind" {
@@ -145,10 +150,11 @@ func (m Mentions) Empty() bool { return len(m.files) == 0 && !m.templated }
 // through a tool or through a child application.
 func (m Mentions) Opaque() bool { return m.templated || m.DefinesChildren() }
 
-// DefinesChildren reports whether a file has an Application or an ApplicationSet.
+// DefinesChildren reports whether a file has an object that defines applications, or says what they read.
 func (m Mentions) DefinesChildren() bool {
+	defines := func(kind string) bool { return kind == "Application" || kind == "ApplicationSet" }
 	return slices.ContainsFunc(m.files, func(file fileMentions) bool {
-		return slices.Contains(file.kinds, "Application") || slices.Contains(file.kinds, "ApplicationSet")
+		return file.hasFluxObject || slices.ContainsFunc(file.kinds, defines)
 	})
 }
 

@@ -53,11 +53,11 @@ func decodePluginCall(inputs Inputs, place Place, encoded string) PluginCall {
 		if call.Folder != "" {
 			return inputs.Tree(place)
 		}
-		data, err := inputs.Archive(place.Source)
+		archive, err := inputs.Archive(place.Source)
 		if err != nil {
 			return nil, err
 		}
-		tree, _, err := unpackChart(data)
+		tree, _, err := unpackChart(archive.Data)
 		return tree, err
 	})
 	return call

@@ -25,6 +25,8 @@ type recorder struct {
 	deferredAnswers map[question]answer
 	// secrets are the values that have been decrypted.
 	secrets []string
+	// unquotable are more secret values, which the worker marks itself. They only have to be kept out of an error.
+	unquotable []string
 
 	// lookedUp are the live objects that lookups have found, and view, if set, is how the worker sees them.
 	lookedUp []*manifest.Object
@@ -84,7 +86,7 @@ func (r *recorder) lookUp(q question) answer {
 	switch q.Op {
 	case opStat, opList, opRead:
 		return r.askTree(q)
-	case opChoosePlugin, opRunPlugin, opUnseal:
+	case opChoosePlugin, opRunPlugin, opUnseal, opValues, opUnsealEdited:
 		a, err := r.askHost(q)
 		if err != nil {
 			// A missing key or program must not be taken for a missing file of the repository.
@@ -112,6 +114,9 @@ func (r *recorder) askTree(q question) answer {
 func (r *recorder) askHost(q question) (answer, error) {
 	if q.Op == opChoosePlugin {
 		return r.choosePlugin(q)
+	}
+	if q.Op == opValues || q.Op == opUnsealEdited {
+		return r.askFluxHost(q)
 	}
 	if r.host == nil {
 		return answer{}, errors.New("this render can neither run plugins nor decrypt files")
@@ -145,7 +150,9 @@ func (r *recorder) askInputs(q question) (a answer, err error) {
 	case opVariable:
 		a.Words = []string{r.inputs.Variable(source, q.Path)}
 	case opArchive:
-		a.Data, err = r.inputs.Archive(source)
+		var archive Archive
+		archive, err = r.inputs.Archive(source)
+		a.Data, a.IsChart = archive.Data, archive.IsChart
 	case opChart:
 		a.Data, err = r.inputs.Chart(source, q.Place.URL, q.Path, q.Place.Ref)
 	case opDownload:

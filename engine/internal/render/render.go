@@ -67,7 +67,7 @@ func (r *Renderer) Render(ctx context.Context, inputs Inputs, job Job) (Output, 
 	}
 	key := CacheKey{Version: r.version, Job: job.fingerprint(), Inputs: rec.recorded}
 	if err != nil {
-		return Output{}, key, redactError(err, slices.Concat(rec.secrets, lookedUpValues(rec.lookedUp)))
+		return Output{}, key, redactError(err, slices.Concat(rec.secrets, rec.unquotable, lookedUpValues(rec.lookedUp)))
 	}
 	return output, key, concealSecrets(output.Objects, rec.secrets)
 }

@@ -69,7 +69,7 @@ func (f *files) readDecrypted(name string) ([]byte, error) {
 
 // secretValues gathers what an error about these files must not quote.
 func (f *files) secretValues(job Job) []string {
-	var values []string
+	values := slices.Clone(f.secretInputs)
 	for q, a := range f.answers {
 		if q.Op == opRead && !isTemplate(q.Path, a.Data) {
 			values = append(values, secrets.Sniff(q.Path, string(a.Data))...)
@@ -80,6 +80,11 @@ func (f *files) secretValues(job Job) []string {
 		values = append(values, spellings...)
 	}
 
+	if job.Flux != nil && job.Flux.Kustomization != nil {
+		for _, patch := range job.Flux.Kustomization.Patches {
+			values = append(values, secrets.Sniff("kustomization", patch.Patch)...)
+		}
+	}
 	for _, src := range job.Sources {
 		tool, _, _ := argocd.DecodeTool("", []byte(src.Tool)) // Settings that do not decode never reach a tool.
 		for _, patch := range tool.Kustomize.Patches {

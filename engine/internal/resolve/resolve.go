@@ -53,12 +53,12 @@ func (r *Resolver) Close() {
 }
 
 // Unseal decrypts a SOPS file with the node's key.
-func Unseal(config api.Secrets, name string, data []byte) (sops.Plain, error) {
+func Unseal(config api.Secrets, name string, data []byte, decrypt sops.Decrypter) (sops.Plain, error) {
 	identities, err := ageIdentities(nodeSettings(config, os.Environ()))
 	if err != nil {
 		return sops.Plain{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return sops.Decrypt(name, data, identities)
+	return decrypt(name, data, identities)
 }
 
 // Request is for the secrets of one source.
@@ -125,7 +125,7 @@ func readSOPS(req Request, name string) (map[string]any, error) {
 	if !sops.Encrypted(data) {
 		return nil, errors.New("SOPS has not encrypted it; run 'sops encrypt -i' on it")
 	}
-	plain, err := Unseal(req.Settings.Secrets, name, data)
+	plain, err := Unseal(req.Settings.Secrets, name, data, sops.Decrypt)
 	if err != nil {
 		return nil, err
 	}

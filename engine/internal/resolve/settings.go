@@ -73,6 +73,7 @@ func nodeSettings(config api.Secrets, environ []string) map[string]string {
 	set(tokenFile, config.Vault.TokenFile)
 	set(serviceAccount, config.Vault.ServiceAccount)
 	set(ageKeyFile, config.AgeKeyFile)
+	set(ageKey, strings.TrimSpace(strings.Join(append([]string{values[ageKey]}, config.AgeKeys...), "\n")))
 	return values
 }
 
@@ -128,9 +129,12 @@ func (s settings) checkPath(name string) error {
 	return nil
 }
 
+// ageKey is the setting that holds age keys themselves.
+const ageKey = "SOPS_AGE_KEY"
+
 // ageIdentities reads the node's age keys. It returns none if none are set.
 func ageIdentities(node map[string]string) ([]age.Identity, error) {
-	text := node["SOPS_AGE_KEY"]
+	text := node[ageKey]
 	if file := node[ageKeyFile]; file != "" {
 		data, err := readText(file)
 		if err != nil {

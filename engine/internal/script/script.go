@@ -1,5 +1,5 @@
-// Package script runs the small programs that a configuration may hold, jq paths
-// and Lua health checks, with no access to the host and under limits.
+// Package script runs the small programs that a configuration may hold, jq paths,
+// CEL expressions and Lua health checks, with no access to the host and under limits.
 package script
 
 import (

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 var (
@@ -18,17 +19,26 @@ var (
 		`jsonnet\.(extVars|tlas)\.value|` +
 		`kustomize\.patches\.patch|` +
 		`list\.elements\..*(?i:pass|secret|token).*)$`)
+	// fluxInput is the same for a Kustomization or a HelmRelease.
+	fluxInput = regexp.MustCompile(`^\.(values|postBuild\.substitute|patchesStrategicMerge)\.|\.patches\.patch$`)
 	// dataKey matches a Secret's data in a copy of it in YAML or JSON.
 	dataKey = regexp.MustCompile(`\b(data|stringData)["']?\s*:`)
 )
 
 // MayHold reports whether MaskObject could find anything to mask in an object.
 func MayHold(o *manifest.Object) bool {
-	return len(FieldsOf(o)) > 0 || manifest.IsSecret(o) || isApplication(o)
+	return len(FieldsOf(o)) > 0 || manifest.IsSecret(o) || toolInputsOf(o) != nil
 }
 
-func isApplication(o *manifest.Object) bool {
-	return strings.HasPrefix(o.GetAPIVersion(), "argoproj.io/") && strings.HasPrefix(o.GetKind(), "Application")
+// toolInputsOf returns nil for an object that defines no application.
+func toolInputsOf(o *manifest.Object) *regexp.Regexp {
+	switch {
+	case strings.HasPrefix(o.GetAPIVersion(), "argoproj.io/") && strings.HasPrefix(o.GetKind(), "Application"):
+		return toolInput
+	case strings.HasPrefix(o.GetAPIVersion(), model.FluxGroup+"/"):
+		return fluxInput
+	}
+	return nil
 }
 
 // Images lists the container images in an object, in order. One that comes from a secret is masked.
@@ -51,8 +61,8 @@ func MaskObject(o *manifest.Object, mask func(string) string) {
 		return
 	}
 
-	if isApplication(o) {
-		o.Object["spec"] = maskToolInputs(o.Object["spec"], "", mask)
+	if inputs := toolInputsOf(o); inputs != nil {
+		o.Object["spec"] = maskToolInputs(o.Object["spec"], "", inputs, mask)
 	}
 	if manifest.IsSecret(o) {
 		maskSecret(o, mask)
@@ -109,23 +119,23 @@ func maskSecret(o *manifest.Object, mask func(string) string) {
 }
 
 // maskToolInputs returns a masked copy of the value at a path, whose keys are joined by dots.
-func maskToolInputs(value any, path string, mask func(string) string) any {
+func maskToolInputs(value any, path string, inputs *regexp.Regexp, mask func(string) string) any {
 	switch value := value.(type) {
 	case map[string]any:
 		entries := make(map[string]any, len(value))
 		for key, entry := range value {
-			entries[key] = maskToolInputs(entry, path+"."+key, mask)
+			entries[key] = maskToolInputs(entry, path+"."+key, inputs, mask)
 		}
 		return entries
 	case []any:
 		items := make([]any, len(value))
 		for i, item := range value {
-			items[i] = maskToolInputs(item, path, mask)
+			items[i] = maskToolInputs(item, path, inputs, mask)
 		}
 		return items
 	}
 
-	if toolInput.MatchString(path) {
+	if inputs.MatchString(path) {
 		return mask(fmt.Sprint(value))
 	}
 	return value

@@ -37,6 +37,8 @@ type Chart struct {
 	Name string
 	// PassCredentials lets the repository's credentials go to another host that its index names.
 	PassCredentials bool
+	// PlainHTTP lets a registry be reached without TLS, as long as no login goes to it.
+	PlainHTTP bool
 }
 
 func (c Chart) String() string { return "the chart " + c.Name + " of " + c.Repo.String() }
@@ -158,8 +160,22 @@ func downloadedVersions(root string, c Chart) ([]string, error) {
 
 // ReadChart returns the archive of a version that ResolveChart gave, and keeps it on this node.
 func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
+	return s.readOrDownload(ctx, c, version, func() ([]byte, error) { return s.downloadChart(ctx, c, version, asked) })
+}
+
+// HasChart reports whether this node has a chart in a version that fits. A bare digest does not count, since it may
+// be an artifact's.
+func (s *Sources) HasChart(c Chart, wanted string) bool {
+	stored, err := s.storedVersions(c)
+	_, noneFits := highestVersion(stored, wanted)
+	return err == nil && noneFits == nil && !strings.HasPrefix(wanted, "sha256:")
+}
+
+func (s *Sources) readOrDownload(
+	ctx context.Context, c Chart, version string, download func() ([]byte, error),
+) ([]byte, error) {
 	noteReads(ctx, chartRead(c.Repo.Identity(), c.Name, version))
-	data, err := s.readChart(ctx, c, version, asked)
+	data, err := s.readChart(c, version, download)
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +183,16 @@ func (s *Sources) ReadChart(ctx context.Context, c Chart, version string, asked 
 	return data, nil
 }
 
-func (s *Sources) readChart(ctx context.Context, c Chart, version string, asked time.Time) ([]byte, error) {
+// storedChart returns a copy that has been downloaded. One that cannot be read is not found, and is downloaded again.
+func (s *Sources) storedChart(c Chart, version string) (data []byte, found bool) {
+	data, err := os.ReadFile(chartFile(s.dir, c, version))
+	if err != nil && s.borrowedDir != "" {
+		data, err = os.ReadFile(chartFile(s.borrowedDir, c, version))
+	}
+	return data, err == nil
+}
+
+func (s *Sources) readChart(c Chart, version string, download func() ([]byte, error)) ([]byte, error) {
 	imported, err := s.imports.chartDigests(c)
 	if err != nil {
 		return nil, err
@@ -175,20 +200,13 @@ func (s *Sources) readChart(ctx context.Context, c Chart, version string, asked 
 	if digest := imported[version]; digest != "" {
 		return s.imports.readBlob(digest)
 	}
-
-	// A copy that cannot be read is downloaded again.
-	if data, err := os.ReadFile(chartFile(s.dir, c, version)); err == nil {
+	if data, found := s.storedChart(c, version); found {
 		return data, nil
-	}
-	if s.borrowedDir != "" {
-		if data, err := os.ReadFile(chartFile(s.borrowedDir, c, version)); err == nil {
-			return data, nil
-		}
 	}
 
 	var data []byte
 	err = s.fullDisk.try(chartDir(s.dir, c), version, func() (err error) {
-		if data, err = s.downloadChart(ctx, c, version, asked); err != nil {
+		if data, err = download(); err != nil {
 			return err
 		}
 		return storeChart(s.dir, c, version, data)
@@ -243,11 +261,12 @@ func (s *Sources) chartOrigin(c Chart) origin {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	whole := c.Repo.Join(c.Name)
+	access := s.credentials.For(c.Repo)
 	if c.Repo.Scheme == "oci" && s.credentials.Own(c.Repo).From == "" {
-		return origin{url: c.Repo, access: s.credentials.For(whole)}
+		access = s.credentials.For(c.Repo.Join(c.Name))
 	}
-	return origin{url: c.Repo, access: s.credentials.For(c.Repo)}
+	access.PlainHTTP = access.PlainHTTP || c.PlainHTTP && !access.Authenticates()
+	return origin{url: c.Repo, access: access}
 }
 
 // withChartServer calls a chart server, and explains its failure.

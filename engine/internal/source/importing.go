@@ -118,9 +118,8 @@ func (p *importPlan) addRepository(repo bundle.Repository, stagingDir string) er
 	if err != nil {
 		return fmt.Errorf("%s: %w", u, err)
 	}
-	keys, _ := p.sources.trustedKeys()
 	update := refUpdate{
-		repo: repo, url: u, delivery: p.delivery, storage: storage, keys: keys, before: before,
+		repo: repo, url: u, delivery: p.delivery, storage: storage, signers: p.sources.nodeSigners(), before: before,
 		remoteIsAhead: !wasImported || last.Outdated,
 	}
 	after, err := update.refsAfter()

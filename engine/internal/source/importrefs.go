@@ -13,7 +13,6 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/bundle"
-	"github.com/reckon-cd/reckon/engine/internal/trust"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -23,7 +22,7 @@ type refUpdate struct {
 	url      api.RepoURL
 	delivery ImportRequest
 	storage  storer.EncodedObjectStorer
-	keys     trust.Keys
+	signers  signers
 	before   map[string]bundle.Ref
 	// remoteIsAhead is set if the remote may have taken the applications further than the last import did.
 	remoteIsAhead bool
@@ -86,7 +85,7 @@ func (u refUpdate) followedRefs(incoming map[string]bundle.Ref) []followedRef {
 // dropUnsigned stands in for the signature that git's own bundle lacks. It refuses
 // the whole bundle if an application follows an unsigned ref, or if no ref is signed.
 func (u refUpdate) dropUnsigned(incoming map[string]bundle.Ref) error {
-	if len(u.keys) == 0 {
+	if len(u.signers.keys) == 0 {
 		return nil
 	}
 
@@ -111,7 +110,7 @@ func (u refUpdate) checkSigned(name string, ref bundle.Ref) error {
 	if err != nil {
 		return fmt.Errorf("read %s: %w", name, err)
 	}
-	return checkSignature(u.keys, name, signed)
+	return checkSignature(u.signers, name, signed)
 }
 
 // checkAllForward compares each incoming ref with the furthest that the node has got on it. That is the last import,

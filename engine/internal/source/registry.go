@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,7 +34,7 @@ const (
 )
 
 // chartMediaTypes are the types of the layer that holds a chart. Early releases of Helm 3 wrote the second.
-var chartMediaTypes = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
+var chartMediaTypes = []string{api.ChartMediaType, "application/tar+gzip"}
 
 // registry is an OCI registry. A tag cannot hold the plus sign of a version, so Helm writes an underscore.
 type registry struct {
@@ -41,6 +42,8 @@ type registry struct {
 	client    *auth.Client
 	deadlines Deadlines
 	plainHTTP atomic.Bool
+	// digests holds the last answer for each artifact, by its key.
+	digests sync.Map
 }
 
 func newRegistry(from origin, client *http.Client, deadlines Deadlines) *registry {
@@ -254,21 +257,28 @@ func (m ociManifest) chartLayer() (ocispec.Descriptor, bool) {
 
 // fetchManifest returns the manifest that a tag or a digest names, and its digest.
 func fetchManifest(ctx context.Context, repo *oras.Repository, reference string) (ociManifest, string, error) {
-	described, body, err := repo.FetchReference(ctx, reference)
+	described, data, err := fetchManifestData(ctx, repo, reference)
 	if err != nil {
 		return ociManifest{}, "", err
 	}
-	defer body.Close()
-	if described.Size > maxOCIManifestSize {
-		return ociManifest{}, "", explainedf("version %s has an oversized manifest; check its name", reference)
-	}
-	// This also checks the manifest against its digest.
-	data, err := content.ReadAll(body, described)
-	if err != nil {
-		return ociManifest{}, "", err
-	}
-
 	var manifest ociManifest
 	err = json.Unmarshal(data, &manifest)
 	return manifest, described.Digest.String(), err
+}
+
+func fetchManifestData(
+	ctx context.Context, repo *oras.Repository, reference string,
+) (described ocispec.Descriptor, data []byte, err error) {
+	described, body, err := repo.FetchReference(ctx, reference)
+	if err != nil {
+		return described, nil, err
+	}
+	defer body.Close()
+	if described.Size > maxOCIManifestSize {
+		return described, nil, explainedf("version %s has an oversized manifest; check its name", reference)
+	}
+
+	// This also checks the manifest against its digest.
+	data, err = content.ReadAll(body, described)
+	return described, data, err
 }

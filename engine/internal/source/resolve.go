@@ -52,10 +52,13 @@ func (s *Sources) resolveVerified(ctx context.Context, from origin, q Query) (re
 		return "", tip{}, err
 	}
 
+	if err := s.verifySigners(ctx, repo, ref, found, q); err != nil {
+		return "", tip{}, err
+	}
 	if q.PinnedBySigned && fullSHA.MatchString(q.TargetRevision) {
 		return ref, found, nil
 	}
-	return ref, found, s.verify(ctx, repo, ref, found.object, q.Asked)
+	return ref, found, s.verify(ctx, repo, s.nodeSigners(), ref, found.object, q.Asked)
 }
 
 // resolveRevision returns no ref if the revision is a SHA. A ref wins over a short SHA that looks the same.

@@ -47,6 +47,8 @@ type Sources struct {
 	dockerLogins bool
 	// onChartStored, if set, is called when a chart has been downloaded. It must not block.
 	onChartStored func()
+	// verified holds a digest of each list of keys, ref and object whose signature has been checked.
+	verified sync.Map
 
 	mu          sync.Mutex
 	credentials api.Credentials
@@ -56,8 +58,6 @@ type Sources struct {
 	keys        trust.Keys
 	// ignoredDigests lists the chart repositories whose index is not trusted to have the right digests.
 	ignoredDigests []api.RepoURL
-	// verified holds the refs and objects whose signatures have been checked against keys.
-	verified *sync.Map
 	// received counts the bytes from each URL.
 	received map[string]*atomic.Int64
 	// locals is keyed by path, and mirrors by the identity of the URL.
@@ -90,7 +90,6 @@ func New(dir string, deadlines Deadlines) *Sources {
 		dir:             dir,
 		deadlines:       deadlines,
 		imports:         &imports{dir: filepath.Join(dir, "imports")},
-		verified:        &sync.Map{},
 		received:        map[string]*atomic.Int64{},
 		locals:          map[string]*localRepo{},
 		mirrors:         map[string]*mirror{},
@@ -122,7 +121,7 @@ func (s *Sources) Configure(credentials api.Credentials, settings api.Settings) 
 	s.siteMirrors = settings.Mirrors
 	s.ignoredDigests = settings.IgnoreIndexDigests
 	s.keys = settings.Trust.ForCommits()
-	s.verified = &sync.Map{}
+	s.verified.Clear()
 }
 
 // Close drops the connections that are kept open between polls.

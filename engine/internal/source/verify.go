@@ -3,12 +3,12 @@ package source
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -23,11 +23,47 @@ var (
 	signatureStart  = regexp.MustCompile(`(?m)^-----BEGIN (PGP|SSH) SIGNATURE-----`)
 )
 
-// verify checks the signature of what a ref points at: an annotated tag's own, or else the commit's.
-func (s *Sources) verify(ctx context.Context, repo repository, ref string, hash plumbing.Hash, asked time.Time) error {
-	keys, verified := s.trustedKeys()
-	cacheKey := ref + hash.String()
-	if _, done := verified.Load(cacheKey); len(keys) == 0 || done {
+// signers is a list of keys, and where an operator finds it.
+type signers struct {
+	keys  trust.Keys
+	place string
+}
+
+func (s *Sources) nodeSigners() signers {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return signers{keys: s.keys, place: "trust.keys of reckon.yaml"}
+}
+
+// verifySigners checks the signatures that the source itself demands. Its keys must have been filled in.
+func (s *Sources) verifySigners(ctx context.Context, repo repository, ref string, found tip, q Query) error {
+	if q.Signers == nil {
+		return nil
+	}
+	by := signers{keys: q.Signers.Keys, place: "the " + q.Signers.Secret.String()}
+	if q.Signers.OfTag {
+		if found.object == found.commit {
+			return fmt.Errorf("%s is not a signed tag; make it with 'git tag -s'", q.TargetRevision)
+		}
+		if err := s.verify(ctx, repo, by, ref, found.object, q.Asked); err != nil {
+			return err
+		}
+	}
+	if !q.Signers.OfCommit {
+		return nil
+	}
+	return s.verify(ctx, repo, by, ref, found.commit, q.Asked)
+}
+
+// verify checks the signature of an annotated tag or of a commit. With no keys, none is needed.
+func (s *Sources) verify(
+	ctx context.Context, repo repository, by signers, ref string, hash plumbing.Hash, asked time.Time,
+) error {
+	if len(by.keys) == 0 {
+		return nil
+	}
+	cacheKey := sha256.Sum256(fmt.Append(nil, by.keys, ref, hash))
+	if _, done := s.verified.Load(cacheKey); done {
 		return nil
 	}
 
@@ -42,24 +78,17 @@ func (s *Sources) verify(ctx context.Context, repo repository, ref string, hash 
 		return errors.Join(err, discardErr)
 	}
 
-	if err := checkSignature(keys, ref, signed); err != nil {
+	if err := checkSignature(by, ref, signed); err != nil {
 		return err
 	}
-	verified.Store(cacheKey, true)
+	s.verified.Store(cacheKey, true)
 	return nil
 }
 
-// trustedKeys returns the keys, and the cache of what has been verified with them.
-func (s *Sources) trustedKeys() (trust.Keys, *sync.Map) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.keys, s.verified
-}
-
-func checkSignature(keys trust.Keys, ref string, signed rawObject) error {
+func checkSignature(by signers, ref string, signed rawObject) error {
 	if signed.kind != plumbing.TagObject {
 		message, signature := splitCommit(signed.data)
-		return verifyWith(keys, "the commit "+model.ShortSHA(signed.hash.String()), message, signature)
+		return verifyWith(by, "the commit "+model.ShortSHA(signed.hash.String()), message, signature)
 	}
 
 	// Otherwise a signed tag of an old release could be pushed under the name of a new one.
@@ -69,12 +98,12 @@ func checkSignature(keys trust.Keys, ref string, signed rawObject) error {
 		return fmt.Errorf("the tag %s was made under another name; tag the commit anew", name)
 	}
 	message, signature := splitTag(signed.data)
-	return verifyWith(keys, "the tag "+name, message, signature)
+	return verifyWith(by, "the tag "+name, message, signature)
 }
 
-func verifyWith(keys trust.Keys, subject string, message, signature []byte) error {
-	if _, err := keys.Verify(trust.Git, message, signature); err != nil {
-		return fmt.Errorf("%s %w; sign it with a key in trust.keys of reckon.yaml", subject, err)
+func verifyWith(by signers, subject string, message, signature []byte) error {
+	if _, err := by.keys.Verify(trust.Git, message, signature); err != nil {
+		return fmt.Errorf("%s %w; sign it with a key in %s", subject, err, by.place)
 	}
 	return nil
 }

@@ -52,12 +52,13 @@ type hookRun struct {
 
 var notInName = regexp.MustCompile(`[^a-z0-9.]+`)
 
-// NewHooks lists the hooks of some stages for a run at a revision.
-func NewHooks(c *live.Comparison, revision string, run int64, stages []model.Stage) Hooks {
+// NewHooks lists the hooks of some stages for a run at a revision. installed is set if that is a Helm upgrade.
+func NewHooks(c *live.Comparison, revision string, run int64, stages []model.Stage, installed bool) Hooks {
+	release := c.Client.Config.App.Release
 	h := Hooks{Run: run}
 	for _, hook := range c.Hooks {
 		for _, stage := range hook.Hook.Stages {
-			if !slices.Contains(stages, stage) {
+			if !slices.Contains(stages, stage) || !plan.RunsHook(release, installed, hook.Hook, stage) {
 				continue
 			}
 			it := *hook

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/store/model"
@@ -56,14 +57,14 @@ func TestALongWaitIsLookedAtLessOften(t *testing.T) {
 }
 
 func TestGeneratedNamesDifferAndFitInALabel(t *testing.T) {
-	c := &live.Comparison{}
+	c := &live.Comparison{Client: live.Client{Config: &api.AppConfig{App: api.NewApp("shop")}}}
 	for _, prefix := range []string{"check-", "check-", strings.Repeat("a", 70), strings.Repeat("a", 70)} {
 		it := &live.Item{}
 		it.GenerateName, it.Hook = prefix, &manifest.Hook{Stages: []model.Stage{model.PreSync}}
 		c.Hooks = append(c.Hooks, it)
 	}
 	var names []string
-	for _, hook := range NewHooks(c, "abcdef0123", 1767225600, SyncStages).Planned() {
+	for _, hook := range NewHooks(c, "abcdef0123", 1767225600, SyncStages, false).Planned() {
 		names = append(names, hook.Key.Name)
 	}
 	const usual = "check-abcdef0-presync-1767225600"

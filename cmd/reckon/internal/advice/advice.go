@@ -150,9 +150,9 @@ func (a *advisor) forResource(r model.Resource) {
 		} else if !held {
 			a.add("reckon sync APP", "makes the cluster match")
 		}
-	case r.IsChild() && r.Kind == "Application":
+	case r.IsChild() && r.IsApplication():
 		a.add("reckon explain "+r.Name, "explains the child application")
-	case r.IsChild():
+	case r.IsChild() && r.Kind == "ApplicationSet":
 		a.add("reckon appsets "+r.Name, "shows the set's applications")
 	case r.Kind == "Canary":
 		a.add("reckon canaries "+r.Name, "shows the canary's run step by step")

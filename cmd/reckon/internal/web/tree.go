@@ -67,7 +67,7 @@ func (v *nodeView) tree(app appLine, c childIndex) (roots []treeNode) {
 		node := v.resourceNode(app, r)
 		if r.IsChild() {
 			node.Children = v.beneathChild(r.ResourceKey, c)
-			node.Stale = node.Stale || r.Kind == "Application" && c.apps[r.Name].Stale
+			node.Stale = node.Stale || r.IsApplication() && c.apps[r.Name].Stale
 		}
 		switch {
 		case r.Namespace == "":
@@ -96,9 +96,9 @@ func (v *nodeView) resourceNode(app appLine, r model.Resource) treeNode {
 	switch {
 	case isCanary(r.ResourceKey):
 		node.Link = v.link("canaries", app.Target, r.Namespace, r.Name)
-	case r.IsChild() && r.Kind == "Application":
+	case r.IsChild() && r.IsApplication():
 		node.Link = v.appLink(r.Name)
-	case r.IsChild():
+	case r.IsChild() && r.Kind == "ApplicationSet":
 		node.Link = v.link("sets", r.Name)
 	}
 
@@ -118,7 +118,7 @@ func (v *nodeView) resourceNode(app appLine, r model.Resource) treeNode {
 // beneathChild returns the applications of a set, or the problems of a child application.
 // The rest is on the child's own page, since a parent may have hundreds.
 func (v *nodeView) beneathChild(key model.ResourceKey, c childIndex) (nodes []treeNode) {
-	if key.Kind == "Application" {
+	if key.IsApplication() {
 		child := c.apps[key.Name]
 		for _, r := range child.Resources {
 			if r.HasProblem() && !child.Unobserved {
@@ -129,7 +129,7 @@ func (v *nodeView) beneathChild(key model.ResourceKey, c childIndex) (nodes []tr
 	}
 
 	for _, set := range c.sets {
-		if set.Name != key.Name {
+		if set.Name != key.Name || key.Kind != "ApplicationSet" {
 			continue
 		}
 		for _, member := range set.Applications {

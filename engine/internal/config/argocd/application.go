@@ -7,7 +7,6 @@ package argocd
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -16,11 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/config/annotation"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/script"
-	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
 // APIVersion is that of an Application.
@@ -29,23 +27,11 @@ const APIVersion = "argoproj.io/v1alpha1"
 // CascadeFinalizer, with or without a suffix, makes a pruned Application take its objects with it.
 const CascadeFinalizer = "resources-finalizer.argocd.argoproj.io"
 
-// The annotations that reckon reads on an Application.
+// The annotations of Argo CD that reckon reads on an Application.
 const (
-	gitScheduleAnnotation      = "reckon/git-schedule"
-	clusterScheduleAnnotation  = "reckon/cluster-schedule"
-	placementAnnotation        = "reckon/placement"
-	secretsAnnotation          = "reckon/secrets"
-	helmLookupAnnotation       = "reckon/helm-lookup"
-	autoRollbackAnnotation     = "reckon/auto-rollback"
-	afterHooksAnnotation       = "reckon/auto-rollback-after-hooks"
 	skipReconcileAnnotation    = manifest.ArgoPrefix + "skip-reconcile"
 	deletionApprovedAnnotation = manifest.ArgoPrefix + "deletion-approved"
 )
-
-var ownAnnotations = []string{
-	gitScheduleAnnotation, clusterScheduleAnnotation, secretsAnnotation, placementAnnotation, helmLookupAnnotation,
-	autoRollbackAnnotation, afterHooksAnnotation,
-}
 
 type application struct {
 	decode.TypeMeta
@@ -119,57 +105,12 @@ func ReadApplication(d *decode.Decoder, node *yaml.Node) *api.App {
 
 // readAnnotations sets the fields of an application that come from annotations.
 func readAnnotations(d *decode.Decoder, annotations map[string]string, app *api.App) {
-	for _, name := range slices.Sorted(maps.Keys(annotations)) {
-		field, value := "metadata.annotations."+name, annotations[name]
-		switch name {
-		case gitScheduleAnnotation:
-			app.Schedules.Git = readSchedule(d, field, value)
-		case clusterScheduleAnnotation:
-			app.Schedules.Cluster = readSchedule(d, field, value)
-		case placementAnnotation:
-			d.CheckSelector(field, value)
-			app.Placement = &value
-		case secretsAnnotation:
-			app.ResolveSecrets = readSwitch(d, field, value)
-		case helmLookupAnnotation:
-			app.NoHelmLookup = !readSwitch(d, field, value)
-		case autoRollbackAnnotation:
-			app.AutoRollback = new(api.Deadline)
-			if err := app.AutoRollback.UnmarshalText([]byte(value)); err != nil {
-				d.Errorf(field, "%v", err)
-			}
-		case afterHooksAnnotation:
-			app.RollBackAfterHooks = readSwitch(d, field, value)
-		case manifest.SecretFieldsAnnotation:
-			app.HoldsSecrets = value != ""
-		case deletionApprovedAnnotation:
-			app.DeletionApprovedAt = readApproval(d, field, value)
-		case skipReconcileAnnotation:
-			if value == "true" {
-				d.Errorf(field, decode.UnsupportedMessage)
-			}
-		default:
-			if strings.HasPrefix(name, "reckon/") {
-				d.Errorf(field, "unknown annotation; %s", suggest.Hint(name, ownAnnotations))
-			}
-		}
+	const field = "metadata.annotations."
+	app.DeletionApprovedAt = readApproval(d, field+deletionApprovedAnnotation, annotations[deletionApprovedAnnotation])
+	if annotations[skipReconcileAnnotation] == "true" {
+		d.Errorf(field+skipReconcileAnnotation, decode.UnsupportedMessage)
 	}
-}
-
-func readSwitch(d *decode.Decoder, field, text string) bool {
-	if text != "true" && text != "false" {
-		d.Errorf(field, "%q is neither true nor false; write one of those", text)
-	}
-	return text == "true"
-}
-
-func readSchedule(d *decode.Decoder, field, text string) schedule.Schedule {
-	parsed, err := schedule.Parse(text)
-	if err != nil {
-		d.Errorf(field, "%v", err)
-		return schedule.Schedule{}
-	}
-	return parsed
+	annotation.Read(d, annotations, app)
 }
 
 func readApproval(d *decode.Decoder, field, text string) time.Time {
@@ -204,7 +145,7 @@ func checkDestination(d *decode.Decoder, dest destination, hasPlacement bool) {
 	case dest.Server != "" && dest.Name != "":
 		d.Errorf(field, "has both server and name; keep one")
 	case hasPlacement && namesCluster:
-		d.Errorf(field, "names a cluster, and %s would choose one; keep one of the two", placementAnnotation)
+		d.Errorf(field, "names a cluster, and %s would choose one; keep one of the two", annotation.Placement)
 	case !hasPlacement && !namesCluster:
 		d.Errorf(field, "names no cluster; add 'name: %s'", api.DefaultTarget)
 	}

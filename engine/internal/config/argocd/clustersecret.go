@@ -41,8 +41,8 @@ type execProvider struct {
 var clusterKeys = []string{"name", "server", "config", "project", "shard"}
 
 // readClusterSecret translates a Secret of the type cluster.
-func readClusterSecret(d *decode.Decoder, s keyValues) *api.Target {
-	values := s.secretValues(d)
+func readClusterSecret(d *decode.Decoder, s decode.KeyValues) *api.Target {
+	values := s.SecretValues(d)
 	checkClusterKeys(d, s, values)
 	line := func(key string) string { return strings.TrimSpace(values[key]) }
 	cluster := api.Cluster{
@@ -59,24 +59,24 @@ func readClusterSecret(d *decode.Decoder, s keyValues) *api.Target {
 	}
 	if !isServerAddress(cluster.Server) {
 		cluster.Server = ""
-		d.Errorf(s.field("server"), "is not an API server's address; write it like https://10.0.0.2:6443")
+		d.Errorf(s.Field("server"), "is not an API server's address; write it like https://10.0.0.2:6443")
 	}
-	config := readClusterConfig(d, s.field("config"), line("config"))
+	config := readClusterConfig(d, s.Field("config"), line("config"))
 	inline, err := clientcmd.Write(config.kubeconfig(cluster.Server))
 	if err != nil {
-		d.Errorf(s.field("config"), "cannot be written as a kubeconfig; check its values")
+		d.Errorf(s.Field("config"), "cannot be written as a kubeconfig; check its values")
 	}
 	source := kubeconfig.Source{File: "in the Secret " + s.Metadata.Name + " of " + d.File, Inline: string(inline)}
 	return &api.Target{ID: cluster.Name, Cluster: cluster, Kubeconfig: source}
 }
 
-func checkClusterKeys(d *decode.Decoder, s keyValues, values map[string]string) {
+func checkClusterKeys(d *decode.Decoder, s decode.KeyValues, values map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		switch {
 		case key == "namespaces" || key == "clusterResources":
-			d.Warnf(s.field(key), "is ignored; limit what goes to the cluster with an AppProject")
+			d.Warnf(s.Field(key), "is ignored; limit what goes to the cluster with an AppProject")
 		case !slices.Contains(clusterKeys, key):
-			d.Warnf(s.field(key), "is ignored; %s", suggest.Hint(key, clusterKeys))
+			d.Warnf(s.Field(key), "is ignored; %s", suggest.Hint(key, clusterKeys))
 		}
 	}
 }

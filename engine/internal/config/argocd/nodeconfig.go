@@ -1,13 +1,6 @@
 package argocd
 
 import (
-	"encoding/base64"
-	"maps"
-	"slices"
-	"strings"
-
-	"go.yaml.in/yaml/v3"
-
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
 )
@@ -38,10 +31,9 @@ func NewNodeConfig() NodeConfig {
 	return NodeConfig{Plugins: api.Plugins{}, ConfigMaps: Values{}, Secrets: Values{}}
 }
 
-// AddSecret reads a Secret. If it is a cluster's, AddSecret returns the target and leaves the adding to the caller.
-func (c *NodeConfig) AddSecret(d *decode.Decoder, node *yaml.Node) *api.Target {
-	var s keyValues
-	d.Decode(node, &s)
+// AddSecret reads a Secret, and reports whether it is one of Argo CD's. If it is a cluster's, AddSecret returns the
+// target and leaves the adding to the caller.
+func (c *NodeConfig) AddSecret(d *decode.Decoder, s decode.KeyValues) (target *api.Target, isOwn bool) {
 	name, role := s.Metadata.Name, s.Metadata.Labels[SecretTypeLabel]
 	switch {
 	case role == "repository":
@@ -49,21 +41,17 @@ func (c *NodeConfig) AddSecret(d *decode.Decoder, node *yaml.Node) *api.Target {
 	case role == "repo-creds":
 		addCredentialTemplate(d, s, &c.Credentials)
 	case role == "cluster":
-		return readClusterSecret(d, s)
-	case name == "argocd-secret", name == AVPSecret, s.Metadata.Labels["app.kubernetes.io/part-of"] == "argocd":
-		c.Secrets[name] = s.secretValues(d)
+		return readClusterSecret(d, s), true
+	case name == "argocd-secret", name == AVPSecret, s.Metadata.Labels[api.PartOfLabel] == "argocd":
+		c.Secrets[name] = s.SecretValues(d)
 	default:
-		d.Errorf("metadata.labels", "says nothing of what this Secret is for; label it '%s: repository', "+
-			"'repo-creds' or 'cluster', or for a generator's token 'app.kubernetes.io/part-of: argocd'",
-			SecretTypeLabel)
+		return nil, false
 	}
-	return nil
+	return nil, true
 }
 
-// AddConfigMap reads a ConfigMap.
-func (c *NodeConfig) AddConfigMap(d *decode.Decoder, node *yaml.Node) {
-	var m keyValues
-	d.Decode(node, &m)
+// AddConfigMap reads a ConfigMap, and reports whether it is one of Argo CD's.
+func (c *NodeConfig) AddConfigMap(d *decode.Decoder, m decode.KeyValues) (isOwn bool) {
 	name := m.Metadata.Name
 	switch {
 	case name == "argocd-ssh-known-hosts-cm":
@@ -79,38 +67,7 @@ func (c *NodeConfig) AddConfigMap(d *decode.Decoder, node *yaml.Node) {
 	case len(pluginKeys(m.Data)) > 0:
 		c.addEmbeddedPlugins(d, m.Data)
 	default:
-		d.Warnf("metadata.name", "the ConfigMap %s is ignored; "+
-			"reckon reads argocd-cm, argocd-ssh-known-hosts-cm and argocd-tls-certs-cm", name)
+		return false
 	}
-}
-
-// keyValues is a Secret or a ConfigMap.
-type keyValues struct {
-	decode.Open
-	Metadata   decode.Metadata   `json:"metadata"`
-	Data       map[string]string `json:"data"`
-	StringData map[string]string `json:"stringData"`
-}
-
-// secretValues decodes a Secret's data, and lays its stringData over that.
-func (s keyValues) secretValues(d *decode.Decoder) map[string]string {
-	values := map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(s.Data)) {
-		unwrapped := strings.Join(strings.Fields(s.Data[key]), "")
-		plain, err := base64.StdEncoding.DecodeString(unwrapped)
-		if err != nil {
-			d.Errorf("data."+key, "is not base64; encode it, or move it under stringData")
-		}
-		values[key] = string(plain)
-	}
-	maps.Copy(values, s.StringData)
-	return values
-}
-
-// field returns the path of the field that holds one of a Secret's keys.
-func (s keyValues) field(key string) string {
-	if _, encoded := s.Data[key]; encoded {
-		return "data." + key
-	}
-	return "stringData." + key
+	return true
 }

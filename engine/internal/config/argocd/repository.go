@@ -28,7 +28,7 @@ var (
 )
 
 // addRepository reads a Secret of the type repository. One with a mistake is left out.
-func addRepository(d *decode.Decoder, s keyValues, credentials *api.Credentials) {
+func addRepository(d *decode.Decoder, s decode.KeyValues, credentials *api.Credentials) {
 	values := readRepositoryKeys(d, s)
 	u := readRepositoryURL(d, s, values, strings.TrimSpace(values["url"]))
 	access := readAccess(d, s, values)
@@ -39,7 +39,7 @@ func addRepository(d *decode.Decoder, s keyValues, credentials *api.Credentials)
 }
 
 // addCredentialTemplate reads a Secret of the type repo-creds. One with a mistake is left out.
-func addCredentialTemplate(d *decode.Decoder, s keyValues, credentials *api.Credentials) {
+func addCredentialTemplate(d *decode.Decoder, s decode.KeyValues, credentials *api.Credentials) {
 	values := readRepositoryKeys(d, s)
 	address := strings.TrimSpace(values["url"])
 	if !holdsCharts(values) && !strings.Contains(address, "/") {
@@ -58,20 +58,20 @@ func addCredentialTemplate(d *decode.Decoder, s keyValues, credentials *api.Cred
 }
 
 // readRepositoryKeys returns a Secret's values, and notes each key that reckon cannot follow.
-func readRepositoryKeys(d *decode.Decoder, s keyValues) map[string]string {
-	values := s.secretValues(d)
+func readRepositoryKeys(d *decode.Decoder, s decode.KeyValues) map[string]string {
+	values := s.SecretValues(d)
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		unset := values[key] == "" || values[key] == "false"
 		switch {
 		case unset, slices.Contains(repositoryKeys, key):
 		case slices.Contains(unsupportedLogins, key):
-			d.Errorf(s.field(key), "this login is not supported; use a token or an SSH key")
+			d.Errorf(s.Field(key), "this login is not supported; use a token or an SSH key")
 		default:
-			d.Warnf(s.field(key), "is ignored; %s", suggest.Hint(key, repositoryKeys))
+			d.Warnf(s.Field(key), "is ignored; %s", suggest.Hint(key, repositoryKeys))
 		}
 	}
 	if kind := repositoryType(values); kind != "git" && !holdsCharts(values) {
-		d.Errorf(s.field("type"), "%q is not known; choose from git, helm, oci", kind)
+		d.Errorf(s.Field("type"), "%q is not known; choose from git, helm, oci", kind)
 	}
 	return values
 }
@@ -85,19 +85,19 @@ func holdsCharts(values map[string]string) bool {
 	return kind == "helm" || kind == "oci" || values["enableOCI"] == "true"
 }
 
-func readRepositoryURL(d *decode.Decoder, s keyValues, values map[string]string, address string) api.RepoURL {
+func readRepositoryURL(d *decode.Decoder, s decode.KeyValues, values map[string]string, address string) api.RepoURL {
 	parse := api.ParseRepoURL
 	if holdsCharts(values) {
 		parse = api.ParseChartURL
 	}
 	u, err := parse(address)
 	if err != nil {
-		d.Errorf(s.field("url"), "%v", err)
+		d.Errorf(s.Field("url"), "%v", err)
 	}
 	return u
 }
 
-func readAccess(d *decode.Decoder, s keyValues, values map[string]string) api.Access {
+func readAccess(d *decode.Decoder, s decode.KeyValues, values map[string]string) api.Access {
 	// A value made with echo or a block scalar ends in a newline that is no part of it.
 	line := func(key string) string { return strings.TrimRight(values[key], "\r\n") }
 	access := api.Access{
@@ -116,7 +116,7 @@ func readAccess(d *decode.Decoder, s keyValues, values map[string]string) api.Ac
 		From:        fmt.Sprintf("%s:%d", d.File, d.Line()),
 	}
 	if key, problem := CheckAccess(access); problem != "" {
-		d.Errorf(s.field(key), "%s", problem)
+		d.Errorf(s.Field(key), "%s", problem)
 	}
 	return access
 }

@@ -74,8 +74,11 @@ func writtenSources(d *decode.Decoder, spec applicationSpec) (sources []source, 
 }
 
 func readSource(d *decode.Decoder, field string, written source) api.SourceRef {
-	src := api.SourceRef(written)
-	src.TargetRevision = strings.TrimSpace(src.TargetRevision)
+	src := api.SourceRef{
+		RepoURL: written.RepoURL, Path: written.Path, Chart: written.Chart,
+		TargetRevision: strings.TrimSpace(written.TargetRevision), TagPrefix: written.TagPrefix,
+		Name: written.Name, Ref: written.Ref, Tool: written.Tool,
+	}
 	readRepository(d, field, &src)
 	if src.Chart != "" {
 		checkChart(d, field, src)
@@ -90,7 +93,8 @@ func readSource(d *decode.Decoder, field string, written source) api.SourceRef {
 	return src
 }
 
-// readRepository checks a source's address. It splits the address of a chart into the registry and the chart's name.
+// readRepository checks a source's address.
+// It splits the address of a chart or an artifact into the registry and a name.
 func readRepository(d *decode.Decoder, field string, src *api.SourceRef) {
 	u := src.RepoURL
 	switch {
@@ -99,8 +103,9 @@ func readRepository(d *decode.Decoder, field string, src *api.SourceRef) {
 	case (u.Bare() || u.HasQuery()) && src.Chart == "":
 		d.Errorf(field+".repoURL", "%v", api.ErrNotAddress)
 	case u.Scheme == "oci" && src.Chart == "":
-		src.RepoURL.Path = strings.TrimSuffix(path.Dir(u.Path), "/")
-		src.Chart = path.Base(u.Path)
+		src.RepoURL, src.Chart = u.SplitName()
+		folder := readPath(d, field+".path", api.SourceRef{Path: cmp.Or(src.Path, ".")})
+		src.Artifact = &api.Artifact{ByTag: true, ByRange: true, MayBeChart: true, Path: folder}
 	case src.Chart != "" && (u.Local() || u.Scheme == "ssh"):
 		d.Errorf(field+".chart", "needs an HTTP repository or an OCI registry; for a chart in git, set path instead")
 	case u.HasCredentials():
@@ -111,9 +116,9 @@ func readRepository(d *decode.Decoder, field string, src *api.SourceRef) {
 func checkChart(d *decode.Decoder, field string, src api.SourceRef) {
 	switch {
 	case src.TargetRevision == "":
-		d.Errorf(field+".targetRevision", `is missing; give the chart's version, or a range such as "1.*"`)
+		d.Errorf(field+".targetRevision", `is missing; give a version or a tag, or a range such as "1.*"`)
 	case src.Ref != "":
-		d.Errorf(field+".ref", "names a chart, and only a git source can be referred to; remove it")
+		d.Errorf(field+".ref", "names a chart or an artifact, and only a git source can be referred to; remove it")
 	}
 }
 

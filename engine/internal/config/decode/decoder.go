@@ -24,6 +24,9 @@ type Open struct{}
 // Unsupported is the type of a field that reckon knows of, and refuses if it is set.
 type Unsupported struct{}
 
+// Ignored is the type of a field that reckon knows of, and warns of if it is set.
+type Ignored struct{}
+
 // UnsupportedMessage is the problem of a setting that reckon refuses.
 const UnsupportedMessage = "is not supported, and ignoring it would change what is deployed; remove it"
 
@@ -33,6 +36,8 @@ type Decoder struct {
 	Problems api.Problems
 	// OnUnknownKey, if set, is called with each unknown key, which is then no mistake.
 	OnUnknownKey func(field, message string)
+	// RefusesUnquoted makes it a mistake to write a number or a boolean where text should be.
+	RefusesUnquoted bool
 	// lines holds the line of each field that the document has. The empty path is the document itself.
 	lines map[string]int
 }
@@ -77,8 +82,12 @@ func (d *Decoder) Warnf(field, format string, values ...any) {
 
 // Report notes a problem with a field.
 func (d *Decoder) Report(severity api.Severity, field, message string) {
-	problem := api.Problem{Severity: severity, File: d.File, Line: d.lineOf(field), Field: field, Message: message}
-	d.Problems = append(d.Problems, problem)
+	d.Problems = append(d.Problems, d.Problem(severity, field, message))
+}
+
+// Problem returns a problem with a field, and does not note it.
+func (d *Decoder) Problem(severity api.Severity, field, message string) api.Problem {
+	return api.Problem{Severity: severity, File: d.File, Line: d.lineOf(field), Field: field, Message: message}
 }
 
 // lineOf returns the line of a field. For a field that is missing, it is that of the nearest field around it.

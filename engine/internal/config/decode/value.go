@@ -50,14 +50,22 @@ func (d *Decoder) value(node *yaml.Node, v reflect.Value, field string) {
 	case *api.JSON:
 		d.freeForm(node, target, field)
 	case *Unsupported:
-		if len(node.Content) > 0 || node.Value != "" && node.Value != "false" {
+		if isSet(node) {
 			d.Errorf(field, UnsupportedMessage)
+		}
+	case *Ignored:
+		if isSet(node) {
+			d.Warnf(field, "has no effect in reckon; remove it")
 		}
 	case encoding.TextUnmarshaler:
 		d.text(node, target, field)
 	default:
 		d.valueByKind(node, v, field)
 	}
+}
+
+func isSet(node *yaml.Node) bool {
+	return len(node.Content) > 0 || node.Value != "" && node.Value != "false"
 }
 
 func (d *Decoder) valueByKind(node *yaml.Node, v reflect.Value, field string) {
@@ -72,12 +80,20 @@ func (d *Decoder) valueByKind(node *yaml.Node, v reflect.Value, field string) {
 	case reflect.Slice:
 		d.list(node, v, field)
 	case reflect.String:
-		// A string is the text as it was typed, so that the revision 1.10 does not become 1.1.
-		if d.Expect(node, yaml.ScalarNode, field) {
-			v.SetString(node.Value)
-		}
+		d.plainText(node, v, field)
 	default:
 		d.boolOrInteger(node, v, field)
+	}
+}
+
+// plainText reads a string as it was typed, so that the revision 1.10 does not become 1.1.
+func (d *Decoder) plainText(node *yaml.Node, v reflect.Value, field string) {
+	if !d.Expect(node, yaml.ScalarNode, field) {
+		return
+	}
+	v.SetString(node.Value)
+	if d.RefusesUnquoted && node.ShortTag() != "!!str" {
+		d.Errorf(field, "is not text; put it in quotes")
 	}
 }
 

@@ -75,8 +75,8 @@ type decrypter struct {
 	values           []string
 }
 
-// decrypt changes the file's documents in place. With a nil aead it makes dummies, and does not check the MAC.
-func (f file) decrypt(aead cipher.AEAD) (Plain, error) {
+// decrypt changes the file's documents in place. With a nil aead it makes dummies.
+func (f file) decrypt(aead cipher.AEAD, checkMAC bool) (Plain, error) {
 	d := &decrypter{aead: aead, mac: sha512.New(), macOnlyEncrypted: f.OnlyEncrypted}
 	if f.OnlyEncrypted {
 		// The format starts such a MAC differently, so that the setting cannot be flipped.
@@ -89,7 +89,7 @@ func (f file) decrypt(aead cipher.AEAD) (Plain, error) {
 			return Plain{}, err
 		}
 	}
-	if aead != nil && !d.matchesMAC(f.metadata) {
+	if checkMAC && !d.matchesMAC(f.metadata) {
 		return Plain{}, errAltered
 	}
 

@@ -62,8 +62,21 @@ type metadata struct {
 // recipient is an age public key, and the file's data key encrypted to it.
 type recipient struct{ Recipient, Enc string }
 
+// Decrypter is Decrypt or DecryptEdited.
+type Decrypter func(name string, data []byte, identities []age.Identity) (Plain, error)
+
 // Decrypt opens a YAML, JSON, dotenv or binary file and verifies its MAC.
 func Decrypt(name string, data []byte, identities []age.Identity) (Plain, error) {
+	return decryptFile(name, data, identities, true)
+}
+
+// DecryptEdited is Decrypt for a file whose plain fields may have been changed since, so that its MAC is of no use.
+// Each encrypted value is still bound to its place.
+func DecryptEdited(name string, data []byte, identities []age.Identity) (Plain, error) {
+	return decryptFile(name, data, identities, false)
+}
+
+func decryptFile(name string, data []byte, identities []age.Identity, checkMAC bool) (Plain, error) {
 	f, err := parse(name, data)
 	if err != nil {
 		return Plain{}, fmt.Errorf("%s:%w", name, err)
@@ -73,7 +86,7 @@ func Decrypt(name string, data []byte, identities []age.Identity) (Plain, error)
 		return Plain{}, fmt.Errorf("%s: %w", name, err)
 	}
 
-	plain, err := f.decrypt(aead)
+	plain, err := f.decrypt(aead, checkMAC)
 	if err != nil {
 		return Plain{}, fmt.Errorf("%s: %w", name, err)
 	}
@@ -87,7 +100,7 @@ func Blank(name string, data []byte) (Plain, error) {
 		return Plain{}, fmt.Errorf("%s:%w", name, err)
 	}
 
-	plain, err := f.decrypt(nil)
+	plain, err := f.decrypt(nil, false)
 	if err != nil {
 		return Plain{}, fmt.Errorf("%s: %w", name, err)
 	}

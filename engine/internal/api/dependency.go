@@ -1,0 +1,109 @@
+package api
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/reckon-cd/reckon/store/model"
+)
+
+// Dependency is an application that another waits for.
+type Dependency struct {
+	Name string
+	// AnyRevision is set if it need not have applied the same commit, where both follow the same ref.
+	AnyRevision bool
+	// ReadyExpr, if not empty, is a CEL expression over dep and self that takes the place of the usual test.
+	ReadyExpr string
+}
+
+// ReadyRule says what an application needs, besides having applied its revision, in order to be ready.
+type ReadyRule int
+
+// The rules.
+const (
+	// WhenHealthy needs the application to be Healthy.
+	WhenHealthy ReadyRule = iota
+	// WhenRolledOut is like WhenHealthy, but does not wait for what may never come, such as an Ingress's address.
+	// Of a child it needs only that the child is ready.
+	WhenRolledOut
+	// WhenApplied needs only its health checks to pass.
+	WhenApplied
+)
+
+// Readiness is what an application tells those that depend on it.
+type Readiness struct {
+	// NotReady completes a sentence that starts with the application's name. It is empty if that is ready.
+	NotReady string
+	// Pending is set if it is not ready, but may become so with nobody's help.
+	Pending bool
+	// Revisions holds the revision that it is at on each ref, by SourceRef.Follows.
+	Revisions map[string]string
+}
+
+// ObjectRef names an object in the cluster. Its namespace is ignored if its kind has none.
+type ObjectRef struct {
+	Key     model.ResourceKey
+	Version string
+}
+
+// HealthRule judges the objects of a group by CEL expressions. An empty Kind means any.
+type HealthRule struct {
+	Group, Kind                 string
+	InProgress, Failed, Current string
+}
+
+// HealthRuleFor returns the application's rule for a kind, or nil. One that names the kind wins.
+func (a *App) HealthRuleFor(group, kind string) *HealthRule {
+	var found *HealthRule
+	for i, rule := range a.HealthRules {
+		if rule.Group == group && (rule.Kind == kind || rule.Kind == "" && found == nil) {
+			found = &a.HealthRules[i]
+		}
+	}
+	return found
+}
+
+// Awaits names the applications whose readiness matters to this one, apart from its children.
+func (a *App) Awaits() []string {
+	names := slices.Clone(a.HealthCheckApps)
+	for _, d := range a.DependsOn {
+		names = append(names, d.Name)
+	}
+	return names
+}
+
+// DependencyCycles returns a problem for each application that depends on itself, directly or not, by its name.
+func DependencyCycles(apps []*App) map[string]Problem {
+	dependsOn := map[string][]Dependency{}
+	for _, app := range apps {
+		dependsOn[app.Name] = app.DependsOn
+	}
+	problems := map[string]Problem{}
+	for _, app := range apps {
+		if cycle := pathBack(app.Name, []string{app.Name}, dependsOn, map[string]bool{}); cycle != nil {
+			problems[app.Name] = Problem{
+				Severity: Error, File: app.File, Line: app.Line,
+				Message: "its dependencies form a cycle: " + strings.Join(cycle, " depends on ") + "; remove one",
+			}
+		}
+	}
+	return problems
+}
+
+// pathBack continues a path of dependencies until it reaches start. It returns nil if it cannot.
+func pathBack(start string, path []string, dependsOn map[string][]Dependency, visited map[string]bool) []string {
+	for _, next := range dependsOn[path[len(path)-1]] {
+		longer := append(slices.Clip(path), next.Name)
+		if next.Name == start {
+			return longer
+		}
+		if visited[next.Name] {
+			continue
+		}
+		visited[next.Name] = true
+		if cycle := pathBack(start, longer, dependsOn, visited); cycle != nil {
+			return cycle
+		}
+	}
+	return nil
+}
