@@ -18,6 +18,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/progress"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -190,7 +191,7 @@ func (w *walk) note(parent definition, o *manifest.Object, data []byte) {
 	// The maker of a bundle has only stand-ins for the values of encrypted Secrets.
 	case key.Group == "" && (key.Kind == "ConfigMap" || key.Kind == "Secret" && !w.pipeline.Packing):
 		key.Namespace, key.Name = cmp.Or(o.GetNamespace(), parent.app.Namespace, "default"), o.GetName()
-		w.pipeline.Rendered[key] = manifest.ValuesOf(o)
+		w.pipeline.Rendered[key] = secrets.DataOf(o)
 	}
 }
 

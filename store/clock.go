@@ -22,11 +22,28 @@ func SystemClock() Clock {
 // that counts as a jump.
 const jumpTolerance = 2 * time.Second
 
+// The daemon calls Pulse every PulseInterval. If longestPause goes by with no pulse, the process has been frozen, as by
+// a signal, a paused virtual machine or heavy swapping. It has seen nothing meanwhile, just as if it had not run.
+const (
+	PulseInterval = 20 * time.Second
+	longestPause  = 3 * PulseInterval
+)
+
+// Pulse tells the store that the process is running. It writes nothing.
+func (s *Store) Pulse() {
+	w := s.writer
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stamper.next()
+	w.stamper.hasPulse = true
+}
+
 // stamp is the moment of one write.
 type stamp struct {
 	now model.Time
-	// epoch counts the jumps so far, and before is the time at which the newest jump began.
-	epoch  int
+	// epoch counts the jumps and the freezes so far.
+	epoch int
+	// before is the time at which the newest jump began. It is zero if a freeze has come since.
 	before model.Time
 }
 
@@ -36,15 +53,20 @@ type stamper struct {
 	wall   model.Time
 	steady time.Duration
 	last   stamp
+	// hasPulse is set once silence means that the process is frozen.
+	hasPulse bool
 }
 
 func (s *stamper) next() stamp {
 	now, steady := s.clock()
 	wall := model.TimeOf(now)
 	expected := s.wall.Add(steady - s.steady)
-	if s.last.now != 0 && wall.Sub(expected).Abs() > jumpTolerance {
+	switch {
+	case s.hasPulse && steady-s.steady > longestPause:
+		s.last = stamp{now: wall, epoch: s.last.epoch + 1}
+	case s.last.now != 0 && wall.Sub(expected).Abs() > jumpTolerance:
 		s.last = stamp{now: wall, epoch: s.last.epoch + 1, before: max(expected, s.last.now)}
-	} else {
+	default:
 		s.last.now = max(s.last.now, wall)
 	}
 	s.wall = wall

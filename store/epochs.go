@@ -8,8 +8,8 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// epoch is a row of the table epochs: a time in which one process ran and the wall clock did not jump.
-// Its comparisons have the ids first to last.
+// epoch is a row of the table epochs: a time in which one process ran, was not frozen, and the wall clock did
+// not jump. Its comparisons have the ids first to last.
 type epoch struct {
 	id, first, last    int64
 	startedAt, endedAt model.Time

@@ -73,7 +73,8 @@ func TestAFaultMakesTheMirrorsOfItsNamespaceStale(t *testing.T) {
 	check.OK(t, f.SetUpsyncs([]model.Upsync{{Name: "pods"}}))
 	before := f.mirror("a", "Running")
 	stale := func(at model.Time) bool {
-		return check.Must(f.Alive(model.TimeOf(f.wall), nil).Mirrors(f.ctx, MirrorFilter{Feed: pods, At: at}))(t)[0].Stale
+		live := f.Alive(model.TimeOf(f.wall), nil)
+		return check.Must(live.Mirrors(f.ctx, MirrorFilter{Feed: pods, At: at}))(t)[0].Stale
 	}
 	condition := model.Condition{Type: model.UpsyncError, Message: "forbidden"}
 	failIn := func(namespace string) model.Time {

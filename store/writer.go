@@ -212,7 +212,7 @@ func (w *writer) transact(batch []job) (err error) {
 	for _, j := range batch {
 		t := &tx{session: w.session, stamp: j.stamp}
 		if j.stamp.epoch != epoch {
-			if err := t.beginEpoch(epoch >= 0); err != nil {
+			if err := t.beginEpoch(epoch >= 0 && j.stamp.before != 0); err != nil {
 				return err
 			}
 			epoch = j.stamp.epoch

@@ -127,7 +127,7 @@ func serveHub(ctx context.Context, c *call) error {
 		Version: c.options.Version, Log: newLogger(os.Stderr, level),
 	}
 	server.Pages = func(db *hubstore.DB) http.Handler {
-		return web.FleetHandler(db, web.Access{
+		return web.FleetHandler(db, web.Access{ //nolint:gosec // Its hint speaks of a token, and holds none.
 			Accepts: func(ctx context.Context, token string) (bool, error) {
 				return engine.MayReadHub(ctx, db, token)
 			},

@@ -70,7 +70,7 @@ func serveUI(ctx context.Context, c *call) error {
 	listenHost, _, _ := net.SplitHostPort(c.String("listen"))
 	server := &http.Server{
 		ReadHeaderTimeout: uiTimeout, ReadTimeout: uiTimeout, WriteTimeout: uiTimeout,
-		Handler: node.Handler(web.Access{
+		Handler: node.Handler(web.Access{ //nolint:gosec // Its hint speaks of a token, and holds none.
 			Accepts: func(_ context.Context, offered string) (bool, error) {
 				return subtle.ConstantTimeCompare([]byte(offered), []byte(token)) == 1, nil
 			},

@@ -20,6 +20,7 @@ func (db *DB) AddToken(ctx context.Context, hash string, token model.Token) erro
 	return nil
 }
 
+//nolint:gosec // It is a query, and no credential.
 const selectTokens = `
 	SELECT id, use, note, created_at, revoked_at, (SELECT count(*) FROM reckon_hub.sites WHERE token = t.id)
 	FROM reckon_hub.tokens t `

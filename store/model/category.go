@@ -1,5 +1,9 @@
 package model
 
+import (
+	"slices"
+)
+
 // Category is what a list of many sites needs to know of an outcome.
 type Category string
 
@@ -18,10 +22,17 @@ func (o Outcome) Category() Category {
 	switch {
 	case o.Good() && o.Summary().Alarms == "":
 		return CategoryOK
-	case o.Sync == SyncUnknown && (o.Health == Healthy || o.Health == HealthUnknown):
+	case o.Sync == SyncUnknown && (o.Health == Healthy || o.Health == HealthUnknown) && !o.IsBroken():
 		return CategoryUnknown
 	}
 	return CategoryAttention
+}
+
+// IsBroken reports whether the definition has a mistake, or a revision has been fetched and does not render.
+func (o Outcome) IsBroken() bool {
+	rendered := o.LastGood != nil && o.LastGood.Revision == o.Revision
+	invalid := slices.ContainsFunc(o.Conditions, func(c Condition) bool { return c.Type == InvalidSpecError })
+	return invalid || o.Sync == SyncUnknown && o.Revision != "" && !o.Unobserved && !rendered
 }
 
 // HasProblem reports whether a resource is not Healthy, or differs from git. It does not go by the sync status,

@@ -65,7 +65,8 @@ func FullName(name string, known []string) (string, error) {
 	case len(fitting) == 0 || slices.Contains(known, name):
 		return name, nil
 	case len(fitting) > 1:
-		return "", fmt.Errorf("more than one application is called %s; choose from %s", name, strings.Join(fitting, ", "))
+		const format = "more than one application is called %s; choose from %s"
+		return "", fmt.Errorf(format, name, strings.Join(fitting, ", "))
 	}
 	return fitting[0], nil
 }

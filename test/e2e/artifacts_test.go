@@ -77,7 +77,10 @@ func (r *artifactRepo) sign(key, digest string, asBundle bool) {
 
 // defineFromArtifact defines a Kustomization on an OCIRepository whose spec has more lines.
 func (s *site) defineFromArtifact(r *artifactRepo, spec ...string) {
-	source := s.fluxObject("OCIRepository", "repo", append([]string{"url: oci://" + r.name, "insecure: true"}, spec...)...)
+	source := s.fluxObject(
+		"OCIRepository",
+		"repo",
+		append([]string{"url: oci://" + r.name, "insecure: true"}, spec...)...)
 	web := strings.Replace(s.kustomization("web"), "GitRepository", "OCIRepository", 1)
 	s.configure("conf.d/flux.yaml", documents(source, web))
 }
@@ -123,7 +126,9 @@ func TestAnApplicationOnAnArtifact(t *testing.T) {
   metadata: {name: registry, labels: {argocd.argoproj.io/secret-type: repository}},
   stringData: {type: oci, url: "oci://%s", insecureOCIForceHttp: "true"}}`, r.name))
 
-	for _, tt := range []struct{ revision, want string }{{"1.*", "numbered"}, {"stable", "stable"}, {digest, "numbered"}} {
+	for _, tt := range []struct{ revision, want string }{
+		{"1.*", "numbered"}, {"stable", "stable"}, {digest, "numbered"},
+	} {
 		source := fmt.Sprintf("source: {repoURL: oci://%s, targetRevision: %q, path: web}", r.name, tt.revision)
 		s.define("web", source, "syncPolicy: "+automated)
 		s.run("daemon --once")
@@ -143,7 +148,8 @@ func TestOnlyArtifactsThatCosignHasSignedAreApplied(t *testing.T) {
 			r := bundler.serveArtifacts(format.hasReferrersAPI)
 			r.cosign("generate-key-pair", "--output-key-prefix", "release")
 			r.cosign("generate-key-pair", "--output-key-prefix", "stranger")
-			const keysFormat = "{apiVersion: v1, kind: Secret, metadata: {name: keys, namespace: %s}, stringData: {a.pub: %q}}"
+			const keysFormat = "{apiVersion: v1, kind: Secret, metadata: {name: keys, namespace: %s}, " +
+				"stringData: {a.pub: %q}}"
 			s.configure("conf.d/keys.yaml", fmt.Sprintf(keysFormat, s.ns, s.read(bundler.path("release.pub"))))
 			for _, node := range []*site{s, bundler} {
 				node.defineFromArtifact(r, "verify: {provider: cosign, secretRef: {name: keys}}")
@@ -178,9 +184,15 @@ func TestAGitRepositoryThatMustBeSigned(t *testing.T) {
 	s := newSite(t)
 	key := s.sshKey("release")
 	s.commit("web/a.yaml", configMap("a", "1"))
-	s.configure("conf.d/flux.yaml", documents(s.gitRepository("verify: {secretRef: {name: keys}}"), s.kustomization("web")))
+	s.configure(
+		"conf.d/flux.yaml",
+		documents(s.gitRepository("verify: {secretRef: {name: keys}}"), s.kustomization("web")),
+	)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "Secret "+s.ns+"/keys is missing")
-	s.create("secrets", fmt.Sprintf("apiVersion: v1\nkind: Secret\n%sstringData: {a.sshpub: %q}", metadata("keys"), s.read(key.public)))
+	s.create(
+		"secrets",
+		fmt.Sprintf("apiVersion: v1\nkind: Secret\n%sstringData: {a.sshpub: %q}", metadata("keys"), s.read(key.public)),
+	)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "sign it with a key in the Secret")
 
 	s.runGit(append(key.git, "commit", "-q", "-S", "--allow-empty", "-m", "Release")...)

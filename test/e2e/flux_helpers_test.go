@@ -40,7 +40,10 @@ func (s *site) helmRelease(name string, spec ...string) string {
 }
 
 func (s *site) gitRepository(spec ...string) string {
-	return s.fluxObject("GitRepository", "repo", append([]string{"url: " + s.repoURL(), "ref: {branch: main}"}, spec...)...)
+	return s.fluxObject(
+		"GitRepository",
+		"repo",
+		append([]string{"url: " + s.repoURL(), "ref: {branch: main}"}, spec...)...)
 }
 
 // defineFlux puts the site's repository and some more of Flux's objects in conf.d.

@@ -40,11 +40,56 @@ func TestAReleaseRunsHooksAndTestsAsHelmDoes(t *testing.T) {
 	check.Equal(t, "syncs", s.syncOutcomes("shop"), []string{"auto Succeeded", "auto Succeeded", "auto Failed"})
 }
 
+func TestARenamedReleaseRunsNoUninstallHook(t *testing.T) {
+	s := newSite(t)
+	s.commit(releaseChart("shop", "templates/all.yaml",
+		documents(configMap("a", "1"), configMap("wiped", "1", "helm.sh/hook: pre-delete")))...)
+	release := s.helmRelease("shop", "releaseName: shop")
+	s.commit("root/shop.yaml", release, "root/stay.yaml", configMaps("stay", 4))
+	s.defineFlux(s.kustomization("root"))
+	s.run("daemon --once")
+	uid := s.uid("configmaps/a")
+
+	s.start()
+	sha := s.commit("root/shop.yaml", strings.Replace(release, "{name: shop,", "{name: store,", 1))
+	s.run("refresh")
+	s.awaitGood(s.hr("store"), sha)
+	s.awaitGood(s.ks("root"), sha)
+	s.wasNeverDeleted("configmaps/a", uid)
+	s.absent("configmaps/wiped")
+
+	s.commit("root/shop.yaml", "")
+	s.run("refresh")
+	s.untilHas("configmaps/wiped", "data.value", "1")
+}
+
+func TestAReleaseThatDoesNotRenderHoldsItsDependents(t *testing.T) {
+	s := newSite(t)
+	s.commit(releaseChart("db", "templates/a.yaml", configMap("db", "1"))...)
+	s.commit(releaseChart("shop", "templates/a.yaml", configMap("shop", "1"))...)
+	s.defineFlux(s.helmRelease("db"), s.helmRelease("shop", "dependsOn: [{name: db}]"))
+	s.run("daemon --once")
+
+	s.commit("db/templates/a.yaml", "{{ fail `no` }}")
+	s.exits(1, "daemon --once")
+	s.commit("shop/templates/a.yaml", configMap("shop", "2"))
+	s.exits(1, "daemon --once")
+	s.has("configmaps/shop", "data.value", "1")
+
+	// One with a mistake in its definition is not waited for either.
+	s.defineFlux(s.helmRelease("db", "colour: red"), s.helmRelease("shop", "dependsOn: [{name: db}]"))
+	s.exits(1, "daemon --once --timeout 30s")
+}
+
 func TestRemediationRollsAReleaseBack(t *testing.T) {
 	s := newSite(t)
 	s.commit(releaseChart("shop", "templates/till.yaml", deployment("till", "{{ .Values.image }}"))...)
 	release := func(image string) string {
-		return s.helmRelease("shop", "upgrade: {timeout: 2s, remediation: {retries: 3}}", "values: {image: '"+image+"'}")
+		return s.helmRelease(
+			"shop",
+			"upgrade: {timeout: 2s, remediation: {retries: 3}}",
+			"values: {image: '"+image+"'}",
+		)
 	}
 	s.commit("root/shop.yaml", release("till:1"))
 	s.defineFlux(s.kustomization("root"))
@@ -61,7 +106,12 @@ func TestRemediationRollsAReleaseBack(t *testing.T) {
 
 func TestAReleaseHealsOnlyWithDriftDetection(t *testing.T) {
 	s := newSite(t)
-	s.commit(releaseChart("shop", "templates/all.yaml", documents(configMap("a", "1"), configMap("b", "{{ .Values.b }}")))...)
+	s.commit(
+		releaseChart(
+			"shop",
+			"templates/all.yaml",
+			documents(configMap("a", "1"), configMap("b", "{{ .Values.b }}")),
+		)...)
 	s.defineFlux(s.helmRelease("shop", "values: {b: one}"))
 	s.run("daemon --once")
 	s.edit("configmaps/a", "data: {value: edited}")
@@ -132,15 +182,30 @@ data: {password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 
 func TestTakingOverFromFluxRestartsNothing(t *testing.T) {
 	s := newSite(t)
 	till := strings.ReplaceAll(deployment("till", "till:1"), "app: till", `app: "{{ .Release.Name }}"`)
-	s.commit(releaseChart("shop",
-		"templates/till.yaml", till, "templates/db.yaml", passwordTemplate,
-		"templates/seed.yaml", job("seed", "task:1", "helm.sh/hook: post-install", "helm.sh/hook-delete-policy: hook-succeeded"),
+	s.commit(releaseChart(
+		"shop",
+		"templates/till.yaml",
+		till,
+		"templates/db.yaml",
+		passwordTemplate,
+		"templates/seed.yaml",
+		job("seed", "task:1", "helm.sh/hook: post-install", "helm.sh/hook-delete-policy: hook-succeeded"),
 	)...)
 	release := s.helmRelease("shop", "targetNamespace: "+s.ns)
 	s.commit("root/shop.yaml", release, "root/web.yaml", deployment("web", "web:1"))
 
 	// This is what Flux's controllers leave behind.
-	s.runRenderer("helm", "install", s.ns+"-shop", "shop", "--no-hooks", "-n", s.ns, "--kubeconfig", s.path("kubeconfig"))
+	s.runRenderer(
+		"helm",
+		"install",
+		s.ns+"-shop",
+		"shop",
+		"--no-hooks",
+		"-n",
+		s.ns,
+		"--kubeconfig",
+		s.path("kubeconfig"),
+	)
 	s.applyAs("kustomize-controller", "deployments/web",
 		strings.Replace(deployment("web", "web:1"), "{name: main, ", "{name: main, "+debugVariable, 1))
 	s.applyAs("kustomize-controller", "deployments/web", deployment("web", "web:1"))

@@ -67,7 +67,12 @@ func TestABootstrappedFluxRepositoryRunsAsItIs(t *testing.T) {
 
 	s.run("daemon --once")
 	s.checkEnvironmentsRun()
-	check.Contains(t, condition(s.status(s.ks("flux-system")), model.ExcludedResourceWarning), "skipped Alert", "on-call")
+	check.Contains(
+		t,
+		condition(s.status(s.ks("flux-system")), model.ExcludedResourceWarning),
+		"skipped Alert",
+		"on-call",
+	)
 	operator := s.live("/apis/apps/v1/namespaces/" + s.ns + "-valves/deployments/valves")
 	check.Contains(t, operator.Text("metadata.annotations.version"), "1.0.0+")
 
@@ -229,7 +234,12 @@ func TestHealthByExpression(t *testing.T) {
 	group := s.ns + ".example"
 	rule := "healthCheckExprs: [{apiVersion: " + group + "/v1, kind: Valve, " +
 		`current: "status.flow == 'steady'", failed: "status.flow == 'burst'"}]`
-	sha := s.commit("plant/all.yaml", documents(definition(group), valve(group, "main")), "web/a.yaml", configMap("a", "1"))
+	sha := s.commit(
+		"plant/all.yaml",
+		documents(definition(group), valve(group, "main")),
+		"web/a.yaml",
+		configMap("a", "1"),
+	)
 	s.defineFlux(s.kustomization("plant", "wait: true", rule), s.kustomization("web", "dependsOn: [{name: plant}]"))
 	s.configure("reckon.yaml", polling)
 	s.start()
@@ -253,7 +263,7 @@ func TestApplicationsThatDependOnEachOther(t *testing.T) {
 	s.commit("db/db.yaml", deployment("db", "slow:1"), "web/a.yaml", configMap("a", "1"))
 	define("web", "db")
 	define("db", "web")
-	check.Contains(t, s.exits(1, "validate").stderr, "db depends on web depends on db")
+	check.Contains(t, s.exits(1, "validate").stderr, "db waits for web waits for db")
 
 	define("db", "")
 	s.start()
@@ -274,15 +284,24 @@ func TestFluxDecryptsWithTheKeyInItsSecret(t *testing.T) {
 	const component = "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n" +
 		"secretGenerator: [{name: generated, envs: [a.env], options: {disableNameSuffixHash: true}}]\n"
 	s.commit(
-		"web/sealed.yaml", sealed, "web/variables.yaml", encrypt("v.yaml", variables, "--encrypted-regex", "^stringData$"),
-		"web/a.yaml", configMap("a", "is ${TOKEN^^}"),
-		"extra/kustomization.yaml", component, "extra/a.env", encrypt("a.env", "password=MARKER-generated\n"),
+		"web/sealed.yaml",
+		sealed,
+		"web/variables.yaml",
+		encrypt("v.yaml", variables, "--encrypted-regex", "^stringData$"),
+		"web/a.yaml",
+		configMap("a", "is ${TOKEN^^}"),
+		"extra/kustomization.yaml",
+		component,
+		"extra/a.env",
+		encrypt("a.env", "password=MARKER-generated\n"),
 	)
 	s.defineFlux(s.kustomization("web"))
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "encrypted with SOPS", "decryption")
 
-	s.defineFlux(s.kustomization("web", "components: [../extra]", "decryption: {provider: sops, secretRef: {name: keys}}",
-		"postBuild: {substituteFrom: [{kind: Secret, name: variables}]}"))
+	s.defineFlux(
+		s.kustomization("web", "components: [../extra]", "decryption: {provider: sops, secretRef: {name: keys}}",
+			"postBuild: {substituteFrom: [{kind: Secret, name: variables}]}"),
+	)
 	check.Contains(t, s.exits(1, "daemon --once").stdout, "Secret "+s.ns+"/keys", "agekey")
 	key := strings.TrimPrefix(string(s.read(s.path("config/age.key"))), "# a comment\n")
 	s.create("secrets", "apiVersion: v1\nkind: Secret\n"+metadata("keys")+"stringData:\n  age.agekey: "+key)
@@ -316,7 +335,10 @@ func TestRule10AFluxSourceInGitCannotUseTheNodesLogin(t *testing.T) {
 	))
 	login := "apiVersion: v1\nkind: Secret\nmetadata: {name: login, namespace: " + s.ns + "}\n" +
 		"stringData: {username: git, password: right-token}\n"
-	s.configure("conf.d/flux.yaml", documents(s.gitRepository("secretRef: {name: login}"), s.kustomization("root"), login))
+	s.configure(
+		"conf.d/flux.yaml",
+		documents(s.gitRepository("secretRef: {name: login}"), s.kustomization("root"), login),
+	)
 	s.exits(1, "daemon --once")
 
 	check.Equal(t, "the root", s.status(s.ks("root")).Sync, model.Synced)

@@ -198,7 +198,11 @@ func (p *pages) checkNodePages() {
 			"/apps/payments",
 			texts("What is wrong", "Deployment harbour/gateway", "reckon rollback payments",
 				"Try the new card reader by Lab", `after "registry.example.com/gateway:2.1.0-broken"`),
-			texts("It had been Synced and Healthy since", "gateway:2.0.1"), texts("broken", "rollback"),
+			texts(
+				"It had been Synced and Healthy at every comparison since",
+				"gateway:2.0.1",
+			),
+			texts("broken", "rollback"),
 		},
 		{
 			"/apps/shop", texts("not watched for", "source not loaded for"),
@@ -262,9 +266,9 @@ func (p *pages) checkFleetPages() {
 	p.checkPages(p.HubURL, "fleet", p.InOrder, []pageCase{
 		{
 			"/",
-			texts("2 need attention 1 stale 1 in order", "island Stale … …", "quay 1 not in order",
+			texts("2 in need of attention 1 stale 1 in order", "island Stale … …", "quay 1 not in order",
 				"payments at 1 site"),
-			texts("0 needed attention 0 not known then 4 in order"), texts("payments at"),
+			texts("0 in need of attention 0 not known then 4 in order"), texts("payments at"),
 		},
 		{"/?l=region%3Dinland", texts("1 of 4 sites", "hill"), texts("hill"), texts("quay")},
 		{"/releases", texts("sensors shop signage"), texts("shop"), nil},
@@ -272,7 +276,7 @@ func (p *pages) checkFleetPages() {
 			"/releases/shop?by=ring&revision=" + release,
 			texts("ring=2 1 of 3 sites ready 1 not Healthy 1 stale", "island is stale", "quay is",
 				"reckon hub wait shop --revision "+release),
-			texts("All 0 of 4 sites ready 4 on another revision"), texts("hub wait"),
+			texts("All 0 of 4 sites ready 4 not Synced with it"), texts("hub wait"),
 		},
 		{"/releases/signage", texts("By:"), texts("signage at "+first, "All 4 of 4 sites ready"), nil},
 		{
@@ -302,7 +306,7 @@ func (p *pages) checkFleetPages() {
 	p.awaitText("2 not known then 2 in order", "harbour Not known", "island Not known")
 	p.checkLayout("fleet-stopped-past")
 	p.open(withMoment(p.HubURL+"/", p.GitDown))
-	p.awaitText("0 needed attention 0 not known then 4 could not compare")
+	p.awaitText("0 in need of attention 0 not known then 4 could not compare")
 	p.open(withMoment(p.HubURL+"/sites/hill", p.GitDown))
 	p.awaitText("shop Unknown Healthy", "ComparisonError")
 }

@@ -8,6 +8,8 @@ import (
 )
 
 // These are the values of the shop's Secret: the first, that of the release, and one that is set by hand.
+//
+//nolint:gosec // They are made up.
 const (
 	Password        = "Wm4tQ9xRb7Lk"
 	RotatedPassword = "Hs2vN6cYe8Pd"

@@ -145,6 +145,14 @@ func CheckName(name string) error {
 	return nil
 }
 
+// CheckNamespace says what is wrong with the name of a namespace.
+func CheckNamespace(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("%q is not a valid namespace; use lower-case letters, digits and '-'", name)
+	}
+	return nil
+}
+
 // SetPrefix tells the name of a set of applications from that of an application, where either can be meant.
 const SetPrefix = "ApplicationSet/"
 

@@ -34,7 +34,8 @@ const (
 type Readiness struct {
 	// NotReady completes a sentence that starts with the application's name. It is empty if that is ready.
 	NotReady string
-	// Pending is set if it is not ready, but may become so with nobody's help.
+	// Pending is set if it is not ready, but may become so with nobody's help. A health check of it is then
+	// Progressing and not Degraded, and a one-shot run goes on waiting for it.
 	Pending bool
 	// Revisions holds the revision that it is at on each ref, by SourceRef.Follows.
 	Revisions map[string]string
@@ -72,36 +73,44 @@ func (a *App) Awaits() []string {
 	return names
 }
 
-// DependencyCycles returns a problem for each application that depends on itself, directly or not, by its name.
+// DependencyCycles returns a problem for each application that waits for itself, directly or not, by its name.
+// Besides its dependencies, an application waits for its health checks, and most wait for their children.
 func DependencyCycles(apps []*App) map[string]Problem {
-	dependsOn := map[string][]Dependency{}
+	waitsFor, byName := map[string][]string{}, map[string]*App{}
 	for _, app := range apps {
-		dependsOn[app.Name] = app.DependsOn
+		waitsFor[app.Name], byName[app.Name] = app.Awaits(), app
 	}
+	for _, app := range apps {
+		if parent := byName[app.Parent]; parent != nil && parent.ReadyWhen != WhenApplied {
+			waitsFor[parent.Name] = append(waitsFor[parent.Name], app.Name)
+		}
+	}
+
 	problems := map[string]Problem{}
 	for _, app := range apps {
-		if cycle := pathBack(app.Name, []string{app.Name}, dependsOn, map[string]bool{}); cycle != nil {
+		// A parent is not at fault for having a child, so a cycle starts with a wait that somebody has written.
+		if cycle := pathBack([]string{app.Name}, app.Awaits(), waitsFor, map[string]bool{}); cycle != nil {
 			problems[app.Name] = Problem{
 				Severity: Error, File: app.File, Line: app.Line,
-				Message: "its dependencies form a cycle: " + strings.Join(cycle, " depends on ") + "; remove one",
+				Message: "its dependencies form a cycle: " + strings.Join(cycle, " waits for ") + "; remove one",
 			}
 		}
 	}
 	return problems
 }
 
-// pathBack continues a path of dependencies until it reaches start. It returns nil if it cannot.
-func pathBack(start string, path []string, dependsOn map[string][]Dependency, visited map[string]bool) []string {
-	for _, next := range dependsOn[path[len(path)-1]] {
-		longer := append(slices.Clip(path), next.Name)
-		if next.Name == start {
+// pathBack continues a path by one of some next steps until it reaches its start. It returns nil if it cannot.
+func pathBack(path, next []string, waitsFor map[string][]string, visited map[string]bool) []string {
+	for _, name := range next {
+		longer := append(slices.Clip(path), name)
+		if name == path[0] {
 			return longer
 		}
-		if visited[next.Name] {
+		if visited[name] {
 			continue
 		}
-		visited[next.Name] = true
-		if cycle := pathBack(start, longer, dependsOn, visited); cycle != nil {
+		visited[name] = true
+		if cycle := pathBack(longer, waitsFor[name], waitsFor, visited); cycle != nil {
 			return cycle
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -140,8 +141,10 @@ type ValuesRef struct {
 
 // Values is the data of a ConfigMap or a Secret.
 type Values struct {
-	Data  map[string]string
-	Found bool
+	Data map[string]string
+	// IsSecret is true for each key of a Secret, and for each of a ConfigMap whose value has come from one.
+	IsSecret map[string]bool
+	Found    bool
 }
 
 // NoSource is the Source of files that are all copies.
@@ -187,3 +190,6 @@ type FieldRule struct {
 type ReleaseHooks struct {
 	SkipInstall, SkipUpgrade, SkipUninstall bool
 }
+
+// PathFromRoot returns a clean path from the root of a source. As in Flux, a path cannot lead above that.
+func PathFromRoot(name string) string { return path.Join(".", path.Clean("/"+strings.TrimSpace(name))) }

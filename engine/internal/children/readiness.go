@@ -61,7 +61,7 @@ func (t Tree) Readiness(name string) (api.Readiness, *api.AppConfig) {
 	case config == nil && !isChild:
 		return api.Readiness{NotReady: "does not exist"}, nil
 	case !known || isChild && t.Store.Digest(child) != config.Digest:
-		return api.Readiness{NotReady: "has not been compared yet"}, config
+		return api.Readiness{NotReady: "has not been compared yet", Pending: true}, config
 	}
 	return readiness, config
 }

@@ -43,7 +43,8 @@ type Child struct {
 // IsSet reports whether the child is an ApplicationSet.
 func (c Child) IsSet() bool { return strings.HasPrefix(c.ID, api.SetPrefix) }
 
-// IsSource reports whether the child is one of Flux's sources.
+// IsSource reports whether the child is one of Flux's sources, whose ids are KIND/NAME.
+// That of an application has no slash, and that of a Canary has three.
 func (c Child) IsSource() bool { return !c.IsSet() && strings.Count(c.ID, "/") == 1 }
 
 // OfSet reports whether a set has generated the child.

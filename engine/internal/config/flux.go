@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
 	"github.com/reckon-cd/reckon/engine/internal/config/flux"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -47,8 +48,9 @@ func (l *loader) addSecret(d *decode.Decoder, doc decode.Document) {
 		l.addTarget(d, target)
 	case !isArgos:
 		l.flux.secrets.Add(d, secret)
-		const format = "says nothing of what this Secret is for; label it '%s: repository', 'repo-creds' or 'cluster', " +
-			"or for a generator's token '%s: argocd', or name it in a Flux source of conf.d"
+		const format = "says nothing of what this Secret is for; label it '%s: repository', " +
+			"'repo-creds' or 'cluster', or for a generator's token '%s: argocd', " +
+			"or name it in a Flux source of conf.d"
 		message := fmt.Sprintf(format, argocd.SecretTypeLabel, api.PartOfLabel)
 		l.reportIfUnused(flux.KeyOf("Secret", secret.Metadata), d.Problem(api.Error, "metadata.labels", message))
 	}
@@ -62,7 +64,8 @@ func (l *loader) addConfigMap(d *decode.Decoder, doc decode.Document) {
 	}
 	key := flux.KeyOf("ConfigMap", configMap.Metadata)
 	l.objects.fluxConfigMaps[key] = configMap.Data
-	const format = "the ConfigMap %s is ignored; reckon reads argocd-cm, argocd-ssh-known-hosts-cm and argocd-tls-certs-cm"
+	const format = "the ConfigMap %s is ignored; " +
+		"reckon reads argocd-cm, argocd-ssh-known-hosts-cm and argocd-tls-certs-cm"
 	l.reportIfUnused(key, d.Problem(api.Warning, "metadata.name", fmt.Sprintf(format, key.Name)))
 }
 
@@ -116,16 +119,17 @@ func (l *loader) reportNew(problems api.Problems) {
 // Child reads an Application, a Kustomization or a HelmRelease that another application has rendered.
 // sources are those that it may refer to. The result is nil if the object has no usable name.
 func (o *Objects) Child(object []byte, from api.Lineage, sources flux.Catalog) *api.App {
-	def := flux.ReadChild(object, from)
-	if def == nil {
+	var app *api.App
+	switch def := flux.ReadChild(object, from); {
+	case def == nil:
 		// The application keeps its own problems.
-		app, _ := argocd.Child(object, from, o.Projects, o.Targets)
-		return app
+		app, _ = argocd.Child(object, from, o.Projects, o.Targets)
+	case def.IsApp():
+		app = sources.App(def)
+		app.Problems = append(app.Problems, argocd.Confine(app, o.Projects, o.Targets)...)
 	}
-	if !def.IsApp() {
-		return nil
+	if app != nil {
+		app.Problems = secrets.RedactProblems(object, app.Problems)
 	}
-	app := sources.App(def)
-	app.Problems = append(app.Problems, argocd.Confine(app, o.Projects, o.Targets)...)
 	return app
 }

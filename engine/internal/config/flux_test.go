@@ -38,7 +38,10 @@ func kustomization(spec string) string {
 }
 
 func helmRelease(spec string) string {
-	return fluxObject("HelmRelease", "chart: {spec: {chart: till, sourceRef: {kind: GitRepository, name: shop}}}, "+spec)
+	return fluxObject(
+		"HelmRelease",
+		"chart: {spec: {chart: till, sourceRef: {kind: GitRepository, name: shop}}}, "+spec,
+	)
 }
 
 func loadFlux(t *testing.T, file, content string) *Objects {
@@ -124,19 +127,31 @@ func TestNoFieldOfFluxIsDroppedInSilence(t *testing.T) {
 		{helmRelease("rollback: {recreate: true}") + git, warned, "spec.rollback.recreate: has no effect"},
 		{helmRelease("install: {serverSideApply: false}") + git, warned, "spec.install.serverSideApply"},
 		{kustomization("dependOn: []") + git, refused, `did you mean "dependsOn"`},
-		{kustomization("dependsOn: [{name: shop}]") + git, refused, "ks.site.shop depends on ks.site.shop"},
-		{kustomization("healthCheckExprs: [{apiVersion: a/v1, current: 'a =='}]") + git, refused, "not a CEL expression"},
+		{kustomization("dependsOn: [{name: shop}]") + git, refused, "ks.site.shop waits for ks.site.shop"},
+		{
+			kustomization("healthCheckExprs: [{apiVersion: a/v1, current: 'a =='}]") + git,
+			refused,
+			"not a CEL expression",
+		},
 		{kustomization("components: [https://git.example/a]") + git, refused, "spec.components[0]"},
 		{kustomization(""), refused, "the GitRepository site/shop does not exist"},
 		{strings.Replace(kustomization(""), "prune: true,", "", 1) + git, refused, "spec.prune: is missing"},
 		{kustomization("") + gitRepository("include: [{repository: {name: shop}}]"), refused, "includes itself"},
 		{kustomization("") + gitRepository("secretRef: {name: a}"), warned, "copy the Secret to conf.d"},
+		{
+			fluxObject("HelmRelease", "chart: {kind: OCIRepository, spec: {url: oci://r.example/a, version: 1.0.0}}"),
+			refused, "spec.chart.spec.version",
+		},
 		{gitRepository("provider: azure"), refused, "spec.provider"},
 		{oci("verify: {provider: cosign}"), refused, "keyless"},
 		{oci("verify: {provider: notation, secretRef: {name: a}}"), refused, "spec.verify.provider"},
 		{fluxObject("OCIRepository", "url: 'oci://r.example/shop:1'"), refused, "put the tag in ref"},
 		{fluxObject("Bucket", "bucketName: a"), refused, "a Bucket is not supported"},
-		{"{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization, metadata: {name: a}}", refused, "apiVersion"},
+		{
+			"{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization, metadata: {name: a}}",
+			refused,
+			"apiVersion",
+		},
 	}
 	for _, tt := range tests {
 		problems := loadFlux(t, "a.yaml", tt.content).Problems
@@ -206,6 +221,26 @@ func TestAVersionThatGitHasAsANumberIsRefused(t *testing.T) {
 	objects := Load(t.TempDir(), nil)
 	app := objects.Child(child, api.Lineage{Parent: "root"}, objects.Flux)
 	check.Fails(t, app.Problems.Err(), "GitRepository site/shop", "spec.ref.tag", "put it in quotes")
+}
+
+func TestAChildsProblemsQuoteNoSecret(t *testing.T) {
+	marked := strings.Replace(gitRepository("ref: {semver: hunter22hunter22}"), "namespace: site",
+		`namespace: site, annotations: {reckon/secret-fields: '["spec/ref/semver"]'}`, 1)
+	objects := Load(t.TempDir(), nil)
+	app := objects.Child(renderedChildren(t, kustomization("")+marked)[0], api.Lineage{Parent: "root"}, objects.Flux)
+	check.Fails(t, app.Problems.Err(), "spec.ref.semver")
+	check.Lacks(t, app.Problems.Err().Error(), "hunter22")
+}
+
+func TestACycleThroughAParentThatWaits(t *testing.T) {
+	root := &api.App{Name: "root", ReadyWhen: api.WhenRolledOut}
+	child := &api.App{Name: "child", Parent: "root", DependsOn: []api.Dependency{{Name: "root"}}}
+	cycles := api.DependencyCycles([]*api.App{root, child})
+	check.Equal(t, "those at fault", len(cycles), 1)
+	check.Contains(t, cycles["child"].Message, "child waits for root waits for child")
+
+	root.ReadyWhen = api.WhenApplied
+	check.Equal(t, "under a parent that does not wait", len(api.DependencyCycles([]*api.App{root, child})), 0)
 }
 
 func TestWhichChildrenTakeTheirObjectsWithThem(t *testing.T) {

@@ -47,7 +47,8 @@ func newLoader() *loader {
 			fluxConfigMaps: map[model.ResourceKey]map[string]string{},
 		},
 		flux: fluxObjects{
-			bundled: map[*flux.Definition]bool{}, secrets: flux.Secrets{}, ifUnused: map[model.ResourceKey]api.Problem{},
+			bundled: map[*flux.Definition]bool{}, secrets: flux.Secrets{},
+			ifUnused: map[model.ResourceKey]api.Problem{},
 		},
 		defined: map[objectID]definition{},
 		seen:    map[objectID]bool{},

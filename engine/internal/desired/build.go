@@ -95,6 +95,7 @@ func (b *build) cachedOrRendered(ctx context.Context, hard bool) (lastRender, ca
 	if err != nil {
 		return lastRender{Recipe: key}, cachedRender{}, renderError{err}
 	}
+	key.NoteLosses(b.last.Recipe)
 	if output.Objects, err = b.keepGenerated(ctx, job, output, key); err != nil {
 		return lastRender{}, cachedRender{}, fmt.Errorf("keep the generated values: %w", err)
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/inputs"
-	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -31,7 +31,7 @@ func (l *Loader) addClusterReaders(resolver *inputs.Resolver, config *api.AppCon
 			return api.Values{}, err
 		}
 		object, err := Parse(found.Objects[0])
-		return manifest.ValuesOf(object), err
+		return secrets.DataOf(object), err
 	}
 }
 

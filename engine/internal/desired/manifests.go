@@ -17,7 +17,9 @@ import (
 type Manifests struct {
 	ID             string
 	Objects, Hooks []Object
-	Conditions     []model.Condition
+	// Dropped holds the objects that OnlyHooks has taken out.
+	Dropped    []Object
+	Conditions []model.Condition
 	// Images lists those that the objects and hooks name, in order.
 	Images []string
 	// Defines holds the kinds whose definition is in the render, and whether each is namespaced.
@@ -72,7 +74,7 @@ func (m *Manifests) HasHook(key model.ResourceKey) bool {
 
 // OnlyHooks returns the render without its ordinary objects, as a removal sees it.
 func (m *Manifests) OnlyHooks() *Manifests {
-	return &Manifests{ID: m.ID, Hooks: m.Hooks, Defines: m.Defines, read: m.read}
+	return &Manifests{ID: m.ID, Hooks: m.Hooks, Dropped: m.Objects, Defines: m.Defines, read: m.read}
 }
 
 // Reader hands out the objects of one render. It reads the render when first asked,

@@ -55,7 +55,8 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	db, err := s.awaitDatabase(ctx)
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // It has been told to stop.
+		// It has been told to stop.
+		return nil
 	}
 	if err != nil {
 		return err

@@ -10,8 +10,15 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/source"
 )
 
-// artifact returns a source as an OCI artifact, if it may be one. A chart in a registry counts as one when it must be
-// signed, since a signature is of a digest and not of a version.
+// A source in a registry is known either as a chart, by its version, or as an artifact, by its digest:
+//
+//	An OCIRepository                                         an artifact
+//	A chart that must be signed                              an artifact, since a signature is of a digest
+//	An Application's oci:// address that holds a chart,
+//	and is asked for by a version or a range                 a chart
+//	Any other such address                                   an artifact
+
+// artifact returns a source as an OCI artifact, if it may be one.
 func (r Resolver) artifact(src api.SourceRef) (a source.Artifact, mayBe bool) {
 	a = source.Artifact{Chart: r.chart(src), Wanted: src.TargetRevision}
 	if keys := r.Settings.Trust.ArtifactKeys; len(keys) > 0 {
@@ -38,6 +45,7 @@ func (r Resolver) resolveChartOrArtifact(ctx context.Context, src api.SourceRef,
 		return digest, nil
 	}
 	version, chartErr := r.resolveChart(ctx, src)
+	// If both fail, the error that helps is the one of what the revision looks like.
 	if chartErr != nil && !source.IsVersionOrRange(a.Wanted) {
 		return "", err
 	}

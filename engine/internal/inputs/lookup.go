@@ -37,7 +37,7 @@ func (s *Set) Values(object model.ResourceKey, key string) (render.Values, error
 	values, err := s.ReadValues(s.ctx, object)
 	s.Unreachable = s.Unreachable || err != nil
 	if value, has := values.Data[key]; key != "" {
-		values = api.Values{Data: map[string]string{key: value}, Found: has}
+		values.Data, values.Found = map[string]string{key: value}, has
 	}
 	sum := s.Hash(fmt.Appendf(nil, "%t %q", values.Found, values.Data))
 	return render.Values{Values: values, Sum: sum, Unknown: s.Packing && !values.Found}, err

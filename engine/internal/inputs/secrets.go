@@ -19,7 +19,9 @@ func (s *Set) Unseal(name string, data []byte) (plain []byte, values []string, e
 }
 
 // UnsealEdited is Unseal with no check of the MAC. If the node's keys do not fit, it tries those in a Secret.
-func (s *Set) UnsealEdited(name string, data []byte, keys model.ResourceKey) (plain []byte, values []string, err error) {
+func (s *Set) UnsealEdited(
+	name string, data []byte, keys model.ResourceKey,
+) (plain []byte, values []string, err error) {
 	settings, wasUnreachable := s.Settings.Secrets, s.Unreachable
 	plain, values, err = s.unseal(name, data, settings, sops.DecryptEdited)
 	if err == nil || keys.Name == "" || s.Packing {

@@ -22,6 +22,8 @@ type Comparison struct {
 	Reader desired.Reader
 	// Images are those that the render names.
 	Images []string
+	// Dropped is set for a removal. It holds the objects that the render had.
+	Dropped []desired.Object
 
 	Wanted, Hooks []*Item
 	// Extras are the application's own objects that the render lacks.

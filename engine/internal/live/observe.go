@@ -172,7 +172,7 @@ func (obs *Observation) diffSettings() string {
 // Compare compares the cluster with a render.
 func (obs *Observation) Compare(ctx context.Context, m *desired.Manifests) (*Comparison, error) {
 	obs.client.rendered, obs.client.reader = m.Objects, m.Reader()
-	c := &Comparison{Client: obs.client, Render: m.ID, Reader: obs.client.reader, Images: m.Images}
+	c := &Comparison{Client: obs.client, Render: m.ID, Reader: obs.client.reader, Images: m.Images, Dropped: m.Dropped}
 	var warnings []model.Condition
 	c.Wanted, warnings = obs.locate(ctx, m, m.Objects)
 	c.Hooks, _ = obs.locate(ctx, m, m.Hooks)

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reckon-cd/reckon/engine/internal/backoff"
 	"github.com/reckon-cd/reckon/engine/internal/reconciler"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/targets"
+	"github.com/reckon-cd/reckon/store"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -22,7 +24,16 @@ func (m *Manager) Run() {
 	ticker := schedule.NewTicker()
 	m.ticker.Store(ticker)
 	m.background.Go(func() { ticker.Run(m.lifetime) })
+	m.background.Go(m.pulse)
 	m.pollAllLocked()
+}
+
+// pulse lets the store notice a time in which the process was frozen.
+func (m *Manager) pulse() {
+	m.store.Pulse()
+	for backoff.Sleep(m.lifetime, store.PulseInterval) == nil {
+		m.store.Pulse()
+	}
 }
 
 // isDaemon reports whether Run has been called.

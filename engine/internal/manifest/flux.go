@@ -2,8 +2,6 @@ package manifest
 
 import (
 	"cmp"
-	"encoding/base64"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,8 +15,11 @@ import (
 // FluxMark is a label or an annotation with which an object tells Flux how to treat it.
 type FluxMark struct{ Key, Value string }
 
-// FluxPrefix starts the names of the labels and annotations of Flux's kustomize-controller.
-const FluxPrefix = "kustomize.toolkit.fluxcd.io/"
+// These start the names of the labels and annotations of Flux's kustomize-controller and helm-controller.
+const (
+	FluxPrefix     = "kustomize.toolkit.fluxcd.io/"
+	FluxHelmPrefix = "helm.toolkit.fluxcd.io/"
+)
 
 // The marks.
 var (
@@ -27,7 +28,7 @@ var (
 	FluxCreateOnly  = FluxMark{FluxPrefix + "ssa", "IfNotPresent"}
 	FluxMerge       = FluxMark{FluxPrefix + "ssa", "Merge"}
 	FluxNoDecrypt   = FluxMark{FluxPrefix + "decrypt", "Disabled"}
-	FluxAllowsDrift = FluxMark{"helm.toolkit.fluxcd.io/driftDetection", "disabled"}
+	FluxAllowsDrift = FluxMark{FluxHelmPrefix + "driftDetection", "disabled"}
 
 	fluxHandsOff = []FluxMark{{FluxPrefix + "reconcile", "disabled"}, {FluxPrefix + "ssa", "Ignore"}}
 )
@@ -39,6 +40,12 @@ func (m FluxMark) On(o *Object) bool {
 	label, _, _ := unstructured.NestedString(o.Object, "metadata", "labels", m.Key)
 	isValue := func(text string) bool { return strings.EqualFold(strings.TrimSpace(text), m.Value) }
 	return isValue(Annotation(o, m.Key)) || isValue(label)
+}
+
+// SkipsSubstitution reports whether an object opts out of that. Unlike the other marks, this one is in lower case only.
+func SkipsSubstitution(o *Object) bool {
+	const key = FluxPrefix + "substitute"
+	return o.GetLabels()[key] == "disabled" || Annotation(o, key) == "disabled"
 }
 
 // HandsOffMark returns the mark with which an object tells Flux neither to apply nor to prune it, or "".
@@ -81,22 +88,4 @@ func Selects(target *api.PatchTarget, o *Object, namespace string) (bool, error)
 	}
 	hasMetadata := byLabels.Matches(labels.Set(o.GetLabels())) && byAnnotations.Matches(labels.Set(o.GetAnnotations()))
 	return selected && hasMetadata, nil
-}
-
-// ValuesOf returns the data of a ConfigMap or a Secret that has been rendered, or read from a cluster.
-func ValuesOf(o *Object) api.Values {
-	values := api.Values{Found: true, Data: map[string]string{}}
-	for _, field := range []string{"data", "stringData"} {
-		entries, _ := o.Object[field].(map[string]any)
-		for key, entry := range entries {
-			text := fmt.Sprint(entry)
-			if field == "data" && IsSecret(o) {
-				// A Secret that does not decode is refused when it is rendered.
-				plain, _ := base64.StdEncoding.DecodeString(text)
-				text = string(plain)
-			}
-			values.Data[key] = text
-		}
-	}
-	return values
 }

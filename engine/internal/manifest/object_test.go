@@ -41,7 +41,8 @@ func TestHookOf(t *testing.T) {
 		},
 		"a role overrules Argo CD's hook": {argo + "PreSync, reckon/role: object", nil},
 		"a test that is to run": {
-			helm + "test, reckon/role: test", &Hook{Stages: []model.Stage{model.PostSync}, IsTest: true, DeleteBefore: true},
+			helm + "test, reckon/role: test",
+			&Hook{Stages: []model.Stage{model.PostSync}, IsTest: true, DeleteBefore: true},
 		},
 		"a delete policy replaces the default": {
 			argo + "PreSync, helm.sh/hook-delete-policy: hook-failed", &Hook{Stages: preSync, DeleteOnFailure: true},

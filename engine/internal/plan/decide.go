@@ -64,7 +64,7 @@ func (f Facts) mayFollowTarget() bool {
 	switch {
 	case !f.Loaded || f.State.LoadError != "" || f.State.Pinned || f.State.TargetIsRejected():
 		return false
-	case len(f.MissingImages) > 0, f.Awaited != "" && moved:
+	case len(f.MissingImages) > 0, f.RevisionWaits && moved:
 		return false
 	case f.Staged && f.Granted:
 		return !f.CanaryHoldsRevisions

@@ -18,7 +18,7 @@ type DependencyFacts struct {
 	ExprErr  error
 }
 
-// Wait is why something cannot go on. Pending is set if that may end with nobody's help.
+// Wait is why something cannot go on. Pending is as for api.Readiness.
 type Wait struct {
 	Reason  string
 	Pending bool
@@ -66,6 +66,8 @@ func (d DependencyFacts) OtherRevision(revisions map[string]string) string {
 type ReadinessFacts struct {
 	// Synced is set if the cluster matches the target revision, whoever has brought that about.
 	Synced bool
+	// Broken is set if its newest revision has been fetched, and does not render.
+	Broken bool
 	// Dependency is the result of AwaitedDependency, and Object the first object or check that is still waited for.
 	Dependency, Object Wait
 }
@@ -78,7 +80,7 @@ func NotReady(f Facts, r ReadinessFacts) Wait {
 	switch {
 	case f.Removal != nil:
 		return Wait{Reason: "is being deleted"}
-	case !f.Loaded || f.Target == nil || f.Target.Incomplete:
+	case !f.Loaded || f.Target == nil || f.Target.Incomplete || r.Broken:
 		return Wait{Reason: "cannot be compared"}
 	case r.Dependency.Reason != "":
 		// The reason is left out, or it would grow with each application in a chain.
@@ -92,7 +94,10 @@ func NotReady(f Facts, r ReadinessFacts) Wait {
 }
 
 // IsRolledOut reports whether an object needs no more waiting for under the rule api.WhenRolledOut.
-func IsRolledOut(key model.ResourceKey, live model.Observed) bool {
+func IsRolledOut(app *api.App, key model.ResourceKey, live model.Observed) bool {
+	if app.HealthRuleFor(key.Group, key.Kind) != nil {
+		return live.Health == model.Healthy
+	}
 	// An address may depend on a load balancer that only a later application installs.
 	awaitsAddress := key.Kind == "Ingress" || key.Kind == "Service" && key.Group == ""
 	switch live.Health {

@@ -20,14 +20,20 @@ func TestAwaitedDependency(t *testing.T) {
 		dependency DependencyFacts
 		want       string
 	}{
-		"ready at the same commit":      {DependencyFacts{Readiness: at("main", "new")}, ""},
-		"ready at another commit":       {DependencyFacts{Readiness: at("main", "old")}, "db is at revision old"},
-		"another ref is not compared":   {DependencyFacts{Readiness: at("stable", "old")}, ""},
-		"a release may be at any":       {DependencyFacts{Dependency: api.Dependency{AnyRevision: true}, Readiness: at("main", "old")}, ""},
-		"not ready":                     {DependencyFacts{Readiness: failed}, "db has failed to sync"},
-		"readyExpr replaces the test":   {DependencyFacts{Dependency: withExpr, Readiness: failed, ExprTrue: true}, ""},
-		"a false readyExpr holds":       {DependencyFacts{Dependency: withExpr}, "db does not meet readyExpr"},
-		"so does one that has no value": {DependencyFacts{ExprErr: errors.New("no key")}, "db gives readyExpr no value: no key"},
+		"ready at the same commit":    {DependencyFacts{Readiness: at("main", "new")}, ""},
+		"ready at another commit":     {DependencyFacts{Readiness: at("main", "old")}, "db is at revision old"},
+		"another ref is not compared": {DependencyFacts{Readiness: at("stable", "old")}, ""},
+		"a release may be at any": {
+			DependencyFacts{Dependency: api.Dependency{AnyRevision: true}, Readiness: at("main", "old")},
+			"",
+		},
+		"not ready":                   {DependencyFacts{Readiness: failed}, "db has failed to sync"},
+		"readyExpr replaces the test": {DependencyFacts{Dependency: withExpr, Readiness: failed, ExprTrue: true}, ""},
+		"a false readyExpr holds":     {DependencyFacts{Dependency: withExpr}, "db does not meet readyExpr"},
+		"so does one that has no value": {
+			DependencyFacts{ExprErr: errors.New("no key")},
+			"db gives readyExpr no value: no key",
+		},
 	}
 	for name, tt := range tests {
 		tt.dependency.Name = "db"

@@ -39,8 +39,8 @@ type Facts struct {
 	CanaryHoldsRevisions, CanaryHoldsHeals bool
 	// Suspended is set if the definition says so. An operator's suspension is in State.
 	Suspended bool
-	// Awaited, if not empty, says which dependency or source holds a new revision back.
-	Awaited string
+	// RevisionWaits is set if a dependency or a suspended source holds a new revision back.
+	RevisionWaits bool
 	// MissingImages lists the images of the target revision that its pods could not get.
 	MissingImages []string
 
@@ -72,6 +72,8 @@ type Comparison struct {
 	Hooks   []Hook
 	// Incomplete is set if any object could not be read.
 	Incomplete bool
+	// LivesOn is set in a removal if another application wants some of the objects, as after a rename.
+	LivesOn bool
 	// Refusal is why the render may not be synced at all.
 	Refusal string
 }

@@ -38,8 +38,13 @@ func Remove(c *Comparison, removal api.Removal, trigger model.Trigger) Decision 
 		isHook := slices.ContainsFunc(c.Hooks, func(h Hook) bool { return h.Key == e.Key })
 		return isHook || e.Claim.Kind == HandOver
 	})
-	d.RunsHooks = true
-	d.Steps = Steps(nil, extras, c.Hooks)
+	// A hook that cleans up after an application would do so under the feet of the one that has taken it over.
+	var hooks []Hook
+	if !c.LivesOn {
+		hooks = c.Hooks
+	}
+	d.RunsHooks = !c.LivesOn
+	d.Steps = Steps(nil, extras, hooks)
 	return d
 }
 

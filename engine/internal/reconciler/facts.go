@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/claims"
+	"github.com/reckon-cd/reckon/engine/internal/desired"
 	"github.com/reckon-cd/reckon/engine/internal/live"
 	"github.com/reckon-cd/reckon/engine/internal/plan"
 	"github.com/reckon-cd/reckon/engine/internal/syncer"
@@ -201,6 +202,11 @@ func (f factBuilder) build(c *live.Comparison, hooks syncer.Hooks) *syncInput {
 		Objects: make([]plan.Object, 0, len(c.Wanted)), Hooks: hooks.Planned(),
 		Incomplete: c.Err() != nil, Refusal: c.Forbidden(),
 	}
+	facts.LivesOn = slices.ContainsFunc(c.Dropped, func(o desired.Object) bool {
+		// Several applications may bring a namespace or a chart's CRDs.
+		isShared := o.Untracked || o.Key.Kind == "Namespace"
+		return !isShared && f.claims.registry.ClaimOn(f.claims.self, o.Key).Kind != plan.Unclaimed
+	})
 	b := &syncInput{facts: facts, live: c, hooks: hooks}
 
 	for _, it := range c.Wanted {

@@ -3,6 +3,7 @@ package reconciler
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -25,7 +26,9 @@ func (r *Reconciler) addWaits(s *decisionInput) {
 		s.dependency = plan.AwaitedDependency(revisions, dependencies)
 		r.hurryDependencies(revisions, dependencies)
 	}
-	s.facts.Awaited = cmp.Or(s.dependency.Reason, app.SuspendedSource)
+	state := r.memory.state
+	sourceHasMoved := !slices.Equal(state.TargetRevision.Commit.Revisions(), state.AppliedRevision.Commit.Revisions())
+	s.facts.RevisionWaits = s.dependency.Reason != "" || app.SuspendedSource != "" && sourceHasMoved
 	// As long as nothing has been applied, the checks have nothing to say.
 	if s.target != nil && r.config.Removal == nil && r.memory.state.AppliedRevision.ID != "" {
 		s.check = r.awaitedCheck(s.observation.checked)
@@ -66,14 +69,15 @@ func (r *Reconciler) awaitedCheck(checked []live.Checked) plan.Wait {
 	for _, c := range checked {
 		switch {
 		case c.Err != nil:
-			return plan.Wait{Reason: fmt.Sprintf("%s cannot be read: %s", c.Key, model.Clip(c.Err.Error())), Pending: true}
-		case !plan.IsRolledOut(c.Key, c.Live.Observed):
+			reason := fmt.Sprintf("%s cannot be read: %s", c.Key, model.Clip(c.Err.Error()))
+			return plan.Wait{Reason: reason, Pending: true}
+		case !plan.IsRolledOut(r.config.App, c.Key, c.Live.Observed):
 			return waitFor(c.Key, c.Live.Health)
 		}
 	}
 	for _, name := range r.config.App.HealthCheckApps {
 		if readiness, _ := r.deps.Children.Readiness(name); readiness.NotReady != "" {
-			return plan.Wait{Reason: name + " " + readiness.NotReady, Pending: true}
+			return plan.Wait{Reason: name + " " + readiness.NotReady, Pending: readiness.Pending}
 		}
 	}
 	return plan.Wait{}
@@ -104,7 +108,7 @@ func (r *Reconciler) awaitedObject(c *live.Comparison) plan.Wait {
 			if child, _ := r.deps.Children.Readiness(it.Key.Name); child.NotReady != "" {
 				return plan.Wait{Reason: it.Key.Name + " is not ready", Pending: child.Pending}
 			}
-		case !plan.IsRolledOut(it.Key, seen):
+		case !plan.IsRolledOut(r.config.App, it.Key, seen):
 			return waitFor(it.Key, seen.Health)
 		}
 	}
@@ -118,7 +122,9 @@ func (r *Reconciler) tellDependents(s *decisionInput) {
 	own := plan.ReadinessFacts{Dependency: s.dependency, Object: s.check}
 	if s.target != nil {
 		own.Object = cmp.Or(s.check, r.awaitedObject(s.target.live))
-		own.Synced = r.history.last != nil && r.history.last.Outcome.Sync == model.Synced
+	}
+	if last := r.history.last; last != nil {
+		own.Synced, own.Broken = last.Outcome.Sync == model.Synced, last.Outcome.IsBroken()
 	}
 	if own.Object.Reason != "" {
 		own.Object.Reason = "is not Healthy: " + own.Object.Reason

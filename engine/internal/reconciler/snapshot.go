@@ -31,7 +31,8 @@ func (r *Reconciler) publish() {
 	next := &snapshot{
 		commit: state.TargetRevision.Commit, loadFailed: state.TargetRevision.ID == "" || state.LoadError != "",
 		mode: r.loop.mode, syncing: !r.syncs.idle(), hasCleanups: len(r.cleanups.pending) > 0,
-		appliedCommit: state.AppliedRevision.Commit, awaitsDependency: r.awaitsDependency, replaced: make(chan struct{}),
+		appliedCommit: state.AppliedRevision.Commit, awaitsDependency: r.awaitsDependency,
+		replaced: make(chan struct{}),
 	}
 	if r.history.last != nil {
 		next.outcome = &r.history.last.Outcome

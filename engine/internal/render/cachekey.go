@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -18,7 +19,12 @@ type CacheKey struct {
 	// Job is the fingerprint of the job.
 	Job    string
 	Inputs []Input
+	// Lost holds the last Sum of each opValues input whose object has gone since, by the input's Path.
+	Lost map[string]string `json:",omitempty"`
 }
+
+// absentSum is the Sum of what does not exist.
+const absentSum = "absent"
 
 // Input is one question that a render asked of its Inputs, with a digest of the answer.
 // It is stored as JSON under its field names, and SourceDigest depends on their order.
@@ -55,6 +61,9 @@ func (k CacheKey) Outside() CacheKey {
 func (k CacheKey) SourceDigest() string {
 	lines := []string{k.Job}
 	for _, in := range k.Inputs {
+		if in.Op == opValues {
+			in.Sum = cmp.Or(k.Lost[in.Path], in.Sum)
+		}
 		if !in.Op.asksCluster() {
 			lines = append(lines, fmt.Sprint(in))
 		}
@@ -147,7 +156,7 @@ func (in Input) pathSum(tree Tree) string {
 	mode, contentID, err := tree.Stat(in.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return "absent"
+		return absentSum
 	case err != nil:
 		return err.Error()
 	case in.Op == opStat:

@@ -177,7 +177,8 @@ func (c *collector) admit(o *manifest.Object) (bool, error) {
 		return false, errors.New("this is a kustomization, which a directory source does not build; " +
 			"remove spec.source.directory, or exclude the file")
 	case o.GroupVersionKind().Group == model.FluxGroup && c.job.Flux == nil:
-		const format = "%s has the apiVersion %s, which is only for the node's own configuration; put it in conf.d there"
+		const format = "%s has the apiVersion %s, which is only for the node's own configuration; " +
+			"put it in conf.d there"
 		return false, fmt.Errorf(format, name, o.GetAPIVersion())
 	case configuresNode(o) && !slices.Contains(c.job.Passthrough, "Application"):
 		const format = "skipped %s, since git may not configure the node; put it in conf.d/%s.yaml there"

@@ -41,15 +41,15 @@ func NewFluxJob(build *api.FluxBuild, settings api.FluxSettings) *FluxJob {
 // fluxRender is the render of one Flux object.
 type fluxRender struct {
 	*FluxJob
-	// daemon is the view of the first source, through which other questions are asked too.
-	daemon *files
+	// inputs is the view of the first source, through which other questions are asked too.
+	inputs *files
 	out    *collector
 }
 
 func buildFlux(job Job, files *files) (Output, error) {
 	out := newCollector(job)
 	out.beginSource(0, Source{})
-	r := fluxRender{FluxJob: job.Flux, daemon: files.at(Place{}), out: out}
+	r := fluxRender{FluxJob: job.Flux, inputs: files.at(Place{}), out: out}
 
 	var what string
 	var render func() ([]*manifest.Object, error)
@@ -73,11 +73,6 @@ func buildFlux(job Job, files *files) (Output, error) {
 
 // collect hands the objects to the collector, with Flux's own as children.
 func (r fluxRender) collect(objects []*manifest.Object) error {
-	for _, o := range objects {
-		if len(r.daemon.secretInputs) > 0 {
-			secrets.ConcealValues(o, r.daemon.secretInputs)
-		}
-	}
 	objects, warnings, err := flux.ToChildren(objects, r.OnNode)
 	if err != nil {
 		return err
@@ -93,6 +88,16 @@ func (r fluxRender) collect(objects []*manifest.Object) error {
 	return nil
 }
 
+// concealInputs marks the fields that hold one of the secret values which a tool was given.
+func (r fluxRender) concealInputs(objects []*manifest.Object) {
+	if len(r.inputs.secretInputs) == 0 {
+		return
+	}
+	for _, o := range objects {
+		secrets.ConcealValues(o, r.inputs.secretInputs)
+	}
+}
+
 // addMetadata adds commonMetadata, and then the labels with which a controller says whose object it is.
 // A cluster that Flux has run has these already, so taking it over changes nothing.
 func (r fluxRender) addMetadata(o *manifest.Object, common api.NamespaceMetadata, labelPrefix string) {
@@ -106,11 +111,13 @@ func (r fluxRender) addMetadata(o *manifest.Object, common api.NamespaceMetadata
 	manifest.SetMetadata(o, "labels", labelPrefix+"namespace", r.Namespace)
 }
 
-// setRole gives an object a role, unless its annotations mean the same without one.
+// setRole gives an object a role, unless its annotations mean the same without one. Most objects then stay exactly as
+// Flux makes them, so that taking a cluster over changes nothing.
 func setRole(o *manifest.Object, role string) {
 	hook := manifest.HookOf(o)
 	wave, _ := manifest.WaveOf(o)
 
+	// Only the annotations count, so the object itself need not be copied.
 	withRole := &manifest.Object{}
 	withRole.SetName("with-role")
 	withRole.SetAnnotations(o.GetAnnotations())
@@ -119,6 +126,16 @@ func setRole(o *manifest.Object, role string) {
 	if wave != waveWithRole || !reflect.DeepEqual(hook, manifest.HookOf(withRole)) {
 		manifest.SetMetadata(o, "annotations", manifest.RoleAnnotation, role)
 	}
+}
+
+// buildObjects runs Kustomize. An error about an object starts with origin.
+func (k *kustomizeFS) buildObjects(origin string) (objects []*manifest.Object, err error) {
+	err = k.build(func(value any) error {
+		more, err := asObjects(origin, value)
+		objects = append(objects, more...)
+		return err
+	})
+	return objects, err
 }
 
 // asObjects returns the objects in a value that a tool has made, which may be a list.

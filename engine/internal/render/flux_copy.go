@@ -37,17 +37,14 @@ func (c copier) run() error {
 	return errors.New("the source has nothing there at this revision; check the path, and the source's ignore rules")
 }
 
-// inside returns a path that cannot lead above the root.
-func inside(steps ...string) string { return path.Join(".", path.Join("/", path.Join(steps...))) }
-
 // copyPath copies a file or a folder as cp would.
 func (c copier) copyPath() error {
-	name := inside(c.Pattern)
+	name := api.PathFromRoot(c.Pattern)
 	_, mode, err := treeReader{tree: c.from}.resolve(name)
 	if err != nil {
 		return err
 	}
-	target := inside(c.To)
+	target := api.PathFromRoot(c.To)
 	intoFolder := mode.IsDir() || strings.HasSuffix(c.To, "/") || c.to.folders[target] != nil
 	if intoFolder && !c.Rename {
 		target = path.Join(target, path.Base(name))
@@ -62,7 +59,7 @@ func (c copier) copyPath() error {
 
 // copyMatches copies the files that a glob matches. They keep their paths, but for the folder before a final /**.
 func (c copier) copyMatches() error {
-	pattern := inside(c.Pattern)
+	pattern := api.PathFromRoot(c.Pattern)
 	folder, _ := doublestar.SplitPattern(pattern)
 	if _, _, err := (treeReader{tree: c.from}).resolve(folder); err != nil {
 		return err
@@ -79,7 +76,7 @@ func (c copier) copyMatches() error {
 		if pattern != folder+"/**" {
 			relative = name
 		}
-		return c.copyFile(name, inside(c.To, relative))
+		return c.copyFile(name, api.PathFromRoot(path.Join(c.To, relative)))
 	})
 	return cmp.Or(err, found)
 }
@@ -109,7 +106,7 @@ func (c copier) eachFile(folder string, visit func(relative string) error) error
 // excludes matches a glob against a file's path from the source's root and from the folder that is copied.
 // A glob with no slash is matched against the file's name too.
 func (c copier) excludes(name string) bool {
-	folder := inside(c.Pattern)
+	folder := api.PathFromRoot(c.Pattern)
 	if strings.ContainsAny(folder, "*?[{") {
 		folder, _ = doublestar.SplitPattern(folder)
 	}
@@ -132,7 +129,7 @@ func (c copier) copyFile(name, target string) error {
 		if err != nil {
 			return err
 		}
-		return c.to.unpack(archive, inside(c.To))
+		return c.to.unpack(archive, api.PathFromRoot(c.To))
 	case c.Merge && earlier != nil:
 		c.to.add(target, func() ([]byte, error) { return mergeFiles(target, earlier, read) })
 	default:

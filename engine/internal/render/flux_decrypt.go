@@ -28,7 +28,7 @@ import (
 // fluxReader reads the files of a Kustomization's build.
 type fluxReader struct {
 	build  *api.FluxKustomization
-	daemon *files
+	inputs *files
 	// decryptable holds the patches and the inputs of secretGenerators, by their paths in a kustomizeFS.
 	decryptable map[string]bool
 	// undecrypted is the first of those that is encrypted, if the build does not decrypt.
@@ -68,8 +68,8 @@ func (f *fluxReader) read(name string, at location) ([]byte, error) {
 		f.undecrypted = cmp.Or(f.undecrypted, at.relative)
 		return data, nil
 	}
-	a, err := f.daemon.unsealEdited(unsealQuestion{Name: at.relative, Data: data, Keys: f.build.KeySecret})
-	f.daemon.secretInputs = append(f.daemon.secretInputs, a.Words...)
+	a, err := f.inputs.unsealEdited(unsealQuestion{Name: at.relative, Data: data, Keys: f.build.KeySecret})
+	f.inputs.secretInputs = append(f.inputs.secretInputs, a.Secrets...)
 	return a.Data, err
 }
 
@@ -106,10 +106,10 @@ func (r fluxRender) decryptObject(o *manifest.Object, keys model.ResourceKey) er
 	}
 	// The name's ending chooses the format of the answer.
 	const name = "object.json"
-	a, err := r.daemon.unsealEdited(unsealQuestion{Name: name, Data: data, Keys: keys})
+	a, err := r.inputs.unsealEdited(unsealQuestion{Name: name, Data: data, Keys: keys})
 	if err != nil {
-		r.daemon.failure = errors.New(strings.Replace(err.Error(), name, describe(o), 1))
-		return r.daemon.failure
+		r.inputs.failure = errors.New(strings.Replace(err.Error(), name, describe(o), 1))
+		return r.inputs.failure
 	}
 
 	var plain manifest.Object
@@ -130,7 +130,7 @@ func (r fluxRender) decryptEntries(secret *manifest.Object, keys model.ResourceK
 			continue
 		}
 		name := describe(secret) + ": " + strings.Replace(key, ".dockerconfigjson", ".dockerconfig.json", 1)
-		a, err := r.daemon.unsealEdited(unsealQuestion{Name: name, Data: data, Keys: keys})
+		a, err := r.inputs.unsealEdited(unsealQuestion{Name: name, Data: data, Keys: keys})
 		if err != nil {
 			return err
 		}

@@ -71,7 +71,10 @@ func TestKustomizationsBuildAsInFlux(t *testing.T) {
 		"a generated one": generated,
 		"one with images and a namespace": kustomized.with("app/kustomization.yaml",
 			"{resources: [../base/till.yaml], namespace: own, images: [{name: till, newName: own, newTag: '2'}]}"),
-		"one with a key that is unknown": kustomized.with("app/kustomization.yaml", "{resources: [../base], colour: red}"),
+		"one with a key that is unknown": kustomized.with(
+			"app/kustomization.yaml",
+			"{resources: [../base], colour: red}",
+		),
 		"one with only a generator": kustomized.with("app/kustomization.yaml",
 			"configMapGenerator: [{name: own, files: [../base/till.yaml]}]"),
 	}
@@ -83,7 +86,8 @@ func TestKustomizationsBuildAsInFlux(t *testing.T) {
 		"components: [../extra, ../gone], ignoreMissingComponents: true",
 		"buildMetadata: [originAnnotations]",
 		`patches: [{target: {kind: Deployment}, patch: '[{"op": "add", "path": "/spec/replicas", "value": 3}]'}]`,
-		`patchesJson6902: [{target: {version: v1, kind: Deployment, name: .*till}, patch: [{op: add, path: /spec/paused, value: true}]}]`,
+		`patchesJson6902: [{target: {version: v1, kind: Deployment, name: .*till},
+			patch: [{op: add, path: /spec/paused, value: true}]}]`,
 	}
 	for name, files := range folders {
 		for _, spec := range specs {
@@ -97,12 +101,40 @@ func TestKustomizationsBuildAsInFlux(t *testing.T) {
 }
 
 func TestSubstitutionWorksAsInFlux(t *testing.T) {
-	const variables = `postBuild: {substitute: {v: "a/b/a.tar.gz", id: "004", quote: '"', empty: "", lines: "a\nb", flag: "true"}}`
+	const variables = `postBuild: {substitute: {v: "a/b/a.tar.gz", id: "004", quote: '"',
+		empty: "", lines: "a\nb", flag: "true"}}`
 	builds := []string{
-		"${v}", "$v", "$$", "$${v}", "${unset:=d}", "${empty:-d}", "${unset=${v}}", "${v:?d}", "${v:+d}", "${#v}", "${v:2}",
-		"${v:2:3}", "${v^}", "${v^^}", "${v,,}", "${v#*/}", "${v##*/}", "${v%.*}", "${v%%.*}", "${v/a/x}", "${v//a/x}",
-		"${v/#a/x}", "${v/%gz/x}", `${v//\//-}`, "${lines}", "${flag}", "${id}", "${quote}${id}${quote}", `a\\b \d ${v}`,
-		strings.Repeat("a long line that is folded ${v} ", 9), "two\nlines ${v}\n",
+		"${v}",
+		"$v",
+		"$$",
+		"$${v}",
+		"${unset:=d}",
+		"${empty:-d}",
+		"${unset=${v}}",
+		"${v:?d}",
+		"${v:+d}",
+		"${#v}",
+		"${v:2}",
+		"${v:2:3}",
+		"${v^}",
+		"${v^^}",
+		"${v,,}",
+		"${v#*/}",
+		"${v##*/}",
+		"${v%.*}",
+		"${v%%.*}",
+		"${v/a/x}",
+		"${v//a/x}",
+		"${v/#a/x}",
+		"${v/%gz/x}",
+		`${v//\//-}`,
+		"${lines}",
+		"${flag}",
+		"${id}",
+		"${quote}${id}${quote}",
+		`a\\b \d ${v}`,
+		strings.Repeat("a long line that is folded ${v} ", 9),
+		"two\nlines ${v}\n",
 	}
 	fails := []string{"${unset}", "${unset^^}", "${v:=${unset}}", "${v-d}", "${v+d}", "${a.b}", "${v"}
 	for _, text := range slices.Concat(builds, fails) {

@@ -27,8 +27,8 @@ type filteredTree struct {
 	last []gitignore.Pattern
 	// byFolder holds the patterns of the .sourceignore files in a folder and above it, for the folders seen so far.
 	byFolder map[string][]gitignore.Pattern
-	// takesBack is set once a pattern has been read that starts with !.
-	takesBack bool
+	// hasNegation is set once a pattern has been read that starts with !.
+	hasNegation bool
 }
 
 var negation = regexp.MustCompile(`(?m)^!`)
@@ -40,7 +40,7 @@ func newFilteredTree(base Tree, ignore string) *filteredTree {
 }
 
 func (t *filteredTree) parse(text string, folder []string) []gitignore.Pattern {
-	t.takesBack = t.takesBack || negation.MatchString(text)
+	t.hasNegation = t.hasNegation || negation.MatchString(text)
 	return sourceignore.ReadPatterns(strings.NewReader(text), folder)
 }
 
@@ -86,7 +86,7 @@ func (t *filteredTree) shows(name string, isFolder, inListing bool) (bool, error
 	switch {
 	case !matcher.Match(pathSteps(name), isFolder):
 		return true, nil
-	case !isFolder || !t.takesBack:
+	case !isFolder || !t.hasNegation:
 		return false, nil
 	}
 	inside, err := t.List(name)

@@ -1,10 +1,10 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -57,48 +57,69 @@ func (f *files) readValues(ref api.ValuesRef) (Values, error) {
 	return Values{}, fmt.Errorf("the %s does not exist; create it, or set 'optional: true'", ref.Object)
 }
 
-// unsealEdited has the daemon decrypt a text. The answer's Words are the values that were encrypted.
+// unsealEdited has the daemon decrypt a text. The answer's Secrets are the values that were encrypted.
 func (f *files) unsealEdited(q unsealQuestion) (answer, error) {
 	encoded, _ := json.Marshal(q) // It holds only plain values.
 	return f.get(opUnsealEdited, string(encoded))
 }
 
-func askValues(inputs Inputs, encoded string) (valuesQuestion, Values, error) {
+func askValues(inputs Inputs, encoded string) (Values, error) {
 	var q valuesQuestion
 	host, isHost := inputs.(FluxHost)
 	if !isHost {
-		return q, Values{}, errNoFluxHost
+		return Values{}, errNoFluxHost
 	}
 	if err := json.Unmarshal([]byte(encoded), &q); err != nil {
-		return q, Values{}, err
+		return Values{}, err
 	}
 	values, err := host.Values(q.Object, q.Key)
 	if err != nil {
-		return q, Values{}, fmt.Errorf("read the %s: %w", q.Object, err)
+		return Values{}, fmt.Errorf("read the %s: %w", q.Object, err)
 	}
-	return q, values, nil
+	return values, nil
 }
 
 // valuesSum digests the answer to opValues. While the cluster is away the recorded answer stands, so that an outage
 // causes no render.
 func (in Input) valuesSum(inputs Inputs) string {
-	_, values, err := askValues(inputs, in.Path)
+	values, err := askValues(inputs, in.Path)
 	switch {
 	case errors.Is(err, api.ErrNoAnswer):
 		return in.Sum
 	case err != nil:
 		return err.Error()
+	case !values.Found:
+		return absentSum
 	}
 	return values.Sum
+}
+
+// NoteLosses records in a key the ConfigMaps and Secrets that an earlier render found, and this one has not.
+// That the cluster has lost an optional one is no change of the source, and so must not take anything away.
+func (k *CacheKey) NoteLosses(earlier CacheKey) {
+	k.Lost = nil
+	for _, was := range earlier.Inputs {
+		sum := cmp.Or(earlier.Lost[was.Path], was.Sum)
+		was.Sum = absentSum
+		if was.Op != opValues || sum == absentSum || !slices.Contains(k.Inputs, was) {
+			continue
+		}
+		if k.Lost == nil {
+			k.Lost = map[string]string{}
+		}
+		k.Lost[was.Path] = sum
+	}
 }
 
 // askFluxHost answers opValues and opUnsealEdited. The worker marks the fields that come to hold the secret values.
 func (r *recorder) askFluxHost(q question) (answer, error) {
 	if q.Op == opValues {
 		r.record(q)
-		asked, values, err := askValues(r.inputs, q.Path)
-		if asked.Object.Kind == "Secret" {
-			r.unquotable = slices.AppendSeq(r.unquotable, maps.Values(values.Data))
+		values, err := askValues(r.inputs, q.Path)
+		for key, value := range values.Data {
+			if values.IsSecret[key] {
+				r.unquotable = append(r.unquotable, value)
+			}
 		}
 		return answer{Values: values}, err
 	}
@@ -114,5 +135,5 @@ func (r *recorder) askFluxHost(q question) (answer, error) {
 	// Decrypting is not recorded, because reading the encrypted file was.
 	plain, values, err := host.UnsealEdited(asked.Name, asked.Data, asked.Keys)
 	r.unquotable = append(r.unquotable, values...)
-	return answer{Data: plain, Words: values}, err
+	return answer{Data: plain, Secrets: values}, err
 }

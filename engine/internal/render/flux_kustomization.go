@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"reflect"
 	"slices"
 
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -39,12 +40,14 @@ func (r fluxRender) renderKustomization() ([]*manifest.Object, error) {
 		return nil, err
 	}
 	if undecrypted != "" {
-		r.out.warn(model.RenderWarning, "%s is used as it is, though SOPS has encrypted it; %s", undecrypted, decryptionRemedy)
+		const format = "%s is used as it is, though SOPS has encrypted it; %s"
+		r.out.warn(model.RenderWarning, format, undecrypted, decryptionRemedy)
 	}
 
 	if err := r.decryptObjects(k, objects); err != nil {
 		return nil, err
 	}
+	r.concealInputs(objects)
 	if err := r.substitute(k, objects); err != nil {
 		return nil, err
 	}
@@ -64,7 +67,7 @@ func (r fluxRender) renderKustomization() ([]*manifest.Object, error) {
 func (r fluxRender) kustomize(
 	tree Tree, k *api.FluxKustomization,
 ) (objects []*manifest.Object, undecrypted string, err error) {
-	source := r.daemon.mount(tree)
+	source := r.inputs.mount(tree)
 	if err := checkKustomizationPath(k.Path, source); err != nil {
 		return nil, "", err
 	}
@@ -73,7 +76,8 @@ func (r fluxRender) kustomize(
 		return nil, "", err
 	}
 	editForFlux(&file, k, source)
-	if file.CheckEmpty() != nil {
+	// Kustomize refuses a file with nothing in it, and Flux takes an empty folder for no objects.
+	if reflect.ValueOf(file).IsZero() {
 		return nil, "", nil
 	}
 	content, err := yaml.Marshal(file)
@@ -83,13 +87,9 @@ func (r fluxRender) kustomize(
 
 	t := task{Job: r.out.job, Path: k.Path}
 	t.LoadAnywhere = true
-	fsys := newKustomizeFS(t, r.daemon.mount(withFile(tree, name, content)), r.out)
-	fsys.flux = &fluxReader{build: k, daemon: r.daemon, decryptable: map[string]bool{}}
-	err = fsys.build(func(value any) error {
-		more, err := asObjects(name, value)
-		objects = append(objects, more...)
-		return err
-	})
+	fsys := newKustomizeFS(t, r.inputs.mount(withFile(tree, name, content)), r.out)
+	fsys.flux = &fluxReader{build: k, inputs: r.inputs, decryptable: map[string]bool{}}
+	objects, err = fsys.buildObjects(name)
 	// Flux drops a kustomization file that has been listed as a resource.
 	isKustomizes := func(o *manifest.Object) bool { return o.GroupVersionKind().Group == "kustomize.config.k8s.io" }
 	return slices.DeleteFunc(objects, isKustomizes), fsys.flux.undecrypted, err

@@ -39,7 +39,7 @@ func (r fluxRender) postRender(all *releaseObjects) error {
 }
 
 // applyEdits runs Kustomize on some objects.
-func (r fluxRender) applyEdits(objects []*manifest.Object, edits api.Edits) (edited []*manifest.Object, err error) {
+func (r fluxRender) applyEdits(objects []*manifest.Object, edits api.Edits) ([]*manifest.Object, error) {
 	if len(objects) == 0 {
 		return nil, nil
 	}
@@ -60,12 +60,7 @@ func (r fluxRender) applyEdits(objects []*manifest.Object, edits api.Edits) (edi
 	}
 
 	tree := memoryTree{name: text, konfig.DefaultKustomizationFileName(): content}
-	fsys := newKustomizeFS(task{Job: r.out.job, Path: "."}, r.daemon.mount(tree), r.out)
+	fsys := newKustomizeFS(task{Job: r.out.job, Path: "."}, r.inputs.mount(tree), r.out)
 	fsys.flux = &fluxReader{decryptable: map[string]bool{}}
-	err = fsys.build(func(value any) error {
-		more, err := asObjects(name, value)
-		edited = append(edited, more...)
-		return err
-	})
-	return edited, err
+	return fsys.buildObjects(name)
 }

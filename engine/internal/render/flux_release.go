@@ -15,9 +15,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
-// helmLabelPrefix starts the names of the labels of Flux's helm-controller.
-const helmLabelPrefix = "helm.toolkit.fluxcd.io/"
-
 // releaseObjects are those of one release, by how Helm treats them.
 type releaseObjects struct {
 	crds, hooks, manifests []*manifest.Object
@@ -42,7 +39,7 @@ func (r fluxRender) renderRelease() ([]*manifest.Object, error) {
 		SkipTests: !spec.RunTests, SkipSchemaValidation: spec.SkipSchemaValidation || incomplete,
 	}}
 	var all releaseObjects
-	err = helm.forEachObject(r.daemon, r.out, func(origin string, value any) error {
+	err = helm.forEachObject(r.inputs, r.out, func(origin string, value any) error {
 		objects, err := asObjects(origin, value)
 		isCRD := slices.ContainsFunc(c.CRDObjects(), func(crd chart.CRD) bool { return crd.Filename == origin })
 		all.add(objects, isCRD)
@@ -54,7 +51,9 @@ func (r fluxRender) renderRelease() ([]*manifest.Object, error) {
 	if err := r.postRender(&all); err != nil {
 		return nil, helm.maskValues(err)
 	}
-	return r.finishRelease(all), nil
+	objects := r.finishRelease(all)
+	r.concealInputs(objects)
+	return objects, nil
 }
 
 func (all *releaseObjects) add(objects []*manifest.Object, areCRDs bool) {
@@ -102,13 +101,13 @@ func (r fluxRender) loadReleaseChart() (*chart.Chart, error) {
 func (r fluxRender) findReleaseChart() (*chart.Chart, *files, error) {
 	name := r.Release.ChartPath
 	if name == "" {
-		return fetchChart(r.daemon, opArchive, "")
+		return fetchChart(r.inputs, opArchive, "")
 	}
 	tree, err := r.compose(r.Files)
 	if err != nil {
 		return nil, nil, err
 	}
-	source := r.daemon.mount(tree)
+	source := r.inputs.mount(tree)
 
 	_, mode, err := source.stat(name)
 	switch {
@@ -136,7 +135,7 @@ func (r fluxRender) addVersionSuffix(c *chart.Chart) error {
 	if r.Release.VersionSuffix != api.RevisionSuffix && !r.DigestSuffix {
 		return nil
 	}
-	revision := strings.TrimPrefix(r.daemon.expand("$ARGOCD_APP_REVISION"), "sha256:")
+	revision := strings.TrimPrefix(r.inputs.expand("$ARGOCD_APP_REVISION"), "sha256:")
 	version, err := semver.NewVersion(c.Metadata.Version)
 	if err != nil {
 		return fmt.Errorf("the chart's version: %w; correct Chart.yaml", err)
@@ -150,7 +149,7 @@ func (r fluxRender) addVersionSuffix(c *chart.Chart) error {
 func (r fluxRender) finishRelease(all releaseObjects) []*manifest.Object {
 	spec := r.Release
 	for _, o := range all.crds {
-		r.addMetadata(o, api.NamespaceMetadata{}, helmLabelPrefix)
+		r.addMetadata(o, api.NamespaceMetadata{}, manifest.FluxHelmPrefix)
 		setRole(o, manifest.RoleObject)
 		// Helm never deletes these, and other releases may bring the same ones.
 		manifest.SetMetadata(o, "annotations", manifest.UntrackedAnnotation, "true")
@@ -159,7 +158,7 @@ func (r fluxRender) finishRelease(all releaseObjects) []*manifest.Object {
 		}
 	}
 	for _, o := range all.manifests {
-		r.addMetadata(o, spec.CommonMetadata, helmLabelPrefix)
+		r.addMetadata(o, spec.CommonMetadata, manifest.FluxHelmPrefix)
 		setRole(o, manifest.RoleObject)
 		manifest.SetMetadata(o, "labels", "app.kubernetes.io/managed-by", "Helm")
 		manifest.SetMetadata(o, "annotations", "meta.helm.sh/release-name", spec.ReleaseName)
@@ -172,7 +171,7 @@ func (r fluxRender) finishRelease(all releaseObjects) []*manifest.Object {
 	})
 	for _, o := range hooks {
 		if spec.PostRenderStrategy != "nohooks" {
-			r.addMetadata(o, spec.CommonMetadata, helmLabelPrefix)
+			r.addMetadata(o, spec.CommonMetadata, manifest.FluxHelmPrefix)
 		}
 		role := manifest.RoleHook
 		if manifest.IsHelmTest(o) {

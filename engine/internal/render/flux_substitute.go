@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -40,11 +41,7 @@ func (r fluxRender) substitute(k *api.FluxKustomization, objects []*manifest.Obj
 		return nil
 	}
 
-	const key = manifest.FluxPrefix + "substitute"
 	for _, o := range objects {
-		if o.GetLabels()[key] == "disabled" || manifest.Annotation(o, key) == "disabled" {
-			continue
-		}
 		if err := v.replaceIn(o); err != nil {
 			return fmt.Errorf("substitute in %s: %w", describe(o), err)
 		}
@@ -52,52 +49,93 @@ func (r fluxRender) substitute(k *api.FluxKustomization, objects []*manifest.Obj
 	return nil
 }
 
+// readVariables prefers a ConfigMap or a Secret of the same build to the cluster's, which is that of the last commit.
+// Flux would read such an object once it has been substituted and applied, so it is substituted here first.
 func (r fluxRender) readVariables(k *api.FluxKustomization, built []*manifest.Object) (variables, error) {
-	v := variables{values: map[string]string{}, secret: map[string]bool{}, strict: r.Strict}
-	for _, ref := range k.SubstituteFrom {
-		from, err := r.readVariablesOf(ref, built)
+	// maxRounds is how deeply the values of such objects may refer to each other.
+	const maxRounds = 5
+	sources := make([]Values, len(k.SubstituteFrom))
+	own := map[int]*manifest.Object{}
+	for i, ref := range k.SubstituteFrom {
+		var o *manifest.Object
+		var err error
+		if sources[i], o, err = r.findVariables(ref, built); err != nil {
+			return variables{}, err
+		}
+		if o != nil {
+			own[i] = o
+		}
+	}
+
+	for range maxRounds {
+		v, err := r.mergeVariables(k, sources)
 		if err != nil {
 			return v, err
 		}
-		v.incomplete = v.incomplete || from.Unknown
-		if err := v.add(from.Data, ref.Object.Kind == "Secret"); err != nil {
-			return v, fmt.Errorf("the %s: %w", ref.Object, err)
+		settled := true
+		for i, o := range own {
+			substituted := o.DeepCopy()
+			if err := v.replaceIn(substituted); err != nil {
+				return v, fmt.Errorf("substitute in %s: %w", describe(o), err)
+			}
+			values := secrets.DataOf(substituted)
+			settled = settled && reflect.DeepEqual(values, sources[i].Values)
+			sources[i].Values = values
+		}
+		if settled {
+			return v, nil
 		}
 	}
-	return v, v.add(k.Substitute, false)
+	return variables{}, errors.New("the variables of substituteFrom refer to each other in a loop; remove it")
 }
 
-// readVariablesOf prefers an object of the same build to the cluster's, which is that of the last commit.
-func (r fluxRender) readVariablesOf(ref api.ValuesRef, built []*manifest.Object) (Values, error) {
+// findVariables returns the data of a ConfigMap or a Secret, and the object itself if it is taken from the build.
+func (r fluxRender) findVariables(ref api.ValuesRef, built []*manifest.Object) (Values, *manifest.Object, error) {
 	i := slices.IndexFunc(built, func(o *manifest.Object) bool {
 		return o.GetAPIVersion() == "v1" && describe(o) == ref.Object.String()
 	})
 	if i < 0 || manifest.HandsOffMark(built[i]) != "" {
-		return r.daemon.readValues(ref)
+		live, err := r.inputs.readValues(ref)
+		return live, nil, err
 	}
 	if manifest.FluxCreateOnly.On(built[i]) {
 		// Git has only its first content.
 		ref.Optional = true
-		if live, err := r.daemon.readValues(ref); err != nil || live.Found {
-			return live, err
+		if live, err := r.inputs.readValues(ref); err != nil || live.Found {
+			return live, nil, err
 		}
 	}
-	return Values{Values: manifest.ValuesOf(built[i])}, nil
+	return Values{Values: secrets.DataOf(built[i])}, built[i], nil
 }
 
-func (v variables) add(values map[string]string, areSecret bool) error {
-	for _, name := range slices.Sorted(maps.Keys(values)) {
+// mergeVariables lays the data of substituteFrom, and then the inline variables, over each other.
+func (r fluxRender) mergeVariables(k *api.FluxKustomization, sources []Values) (variables, error) {
+	v := variables{values: map[string]string{}, secret: map[string]bool{}, strict: r.Strict}
+	for i, from := range sources {
+		v.incomplete = v.incomplete || from.Unknown
+		if err := v.add(from.Values); err != nil {
+			return v, fmt.Errorf("the %s: %w", k.SubstituteFrom[i].Object, err)
+		}
+	}
+	return v, v.add(api.Values{Data: k.Substitute})
+}
+
+func (v variables) add(from api.Values) error {
+	for _, name := range slices.Sorted(maps.Keys(from.Data)) {
 		if !variableName.MatchString(name) {
 			return fmt.Errorf("%q cannot name a variable; use letters, digits and '_', and no digit first", name)
 		}
-		v.values[name] = strings.ReplaceAll(values[name], "\n", "")
-		v.secret[name] = areSecret
+		v.values[name] = strings.ReplaceAll(from.Data[name], "\n", "")
+		v.secret[name] = from.IsSecret[name]
 	}
 	return nil
 }
 
 // replaceIn substitutes in one object, and marks the fields that a secret variable has gone into.
 func (v variables) replaceIn(o *manifest.Object) error {
+	if manifest.SkipsSubstitution(o) {
+		return nil
+	}
 	text, err := yaml.Marshal(o.Object)
 	if err != nil || !bytes.Contains(text, []byte("$")) {
 		return err
@@ -115,7 +153,7 @@ func (v variables) replaceIn(o *manifest.Object) error {
 	other := v
 	other.values = maps.Clone(v.values)
 	for _, name := range usedSecrets {
-		other.values[name] = unlike(v.values[name])
+		other.values[name] = differentWord(v.values[name])
 	}
 	reference, _, err := other.expand(string(text))
 	if err != nil {
@@ -127,8 +165,8 @@ func (v variables) replaceIn(o *manifest.Object) error {
 	return nil
 }
 
-// unlike returns a plain word that differs from a value at each position, in any case, and in its length.
-func unlike(value string) string {
+// differentWord returns a plain word that differs from a value at each position and in its length.
+func differentWord(value string) string {
 	word := []byte(strings.Repeat("x", len(value)+1))
 	for i := range len(value) {
 		if value[i] == 'x' || value[i] == 'X' {

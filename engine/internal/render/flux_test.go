@@ -32,7 +32,15 @@ func (in fluxInputs) Values(object model.ResourceKey, key string) (Values, error
 	if value, has := data[key]; key != "" {
 		data, found = map[string]string{key: value}, has
 	}
-	return Values{Values: api.Values{Data: data, Found: found}, Sum: fmt.Sprint(data), Unknown: in.packing && !found}, nil
+	isSecret := map[string]bool{}
+	for key := range data {
+		isSecret[key] = object.Kind == "Secret"
+	}
+	return Values{
+		Values:  api.Values{Data: data, IsSecret: isSecret, Found: found},
+		Sum:     fmt.Sprint(data),
+		Unknown: in.packing && !found,
+	}, nil
 }
 
 func (fluxInputs) UnsealEdited(string, []byte, model.ResourceKey) ([]byte, []string, error) {
@@ -53,7 +61,11 @@ func gitRepository(name, spec string) string {
 }
 
 func kustomization(spec string) string {
-	return fluxObject("Kustomization", "shop", "path: ./app, prune: true, sourceRef: {kind: GitRepository, name: repo}, "+spec)
+	return fluxObject(
+		"Kustomization",
+		"shop",
+		"path: ./app, prune: true, sourceRef: {kind: GitRepository, name: repo}, "+spec,
+	)
 }
 
 func helmRelease(chart, spec string) string {
@@ -114,8 +126,11 @@ func TestWhatASourceLeavesOut(t *testing.T) {
 		files      tree
 		spec, want string
 	}{
-		"links":                {want: "a b c"},
-		"CI files, by default": {files: tree{"app/.github/ci.yaml": "on: push", "app/.sops.yaml": "rules: []"}, want: "a b c"},
+		"links": {want: "a b c"},
+		"CI files, by default": {
+			files: tree{"app/.github/ci.yaml": "on: push", "app/.sops.yaml": "rules: []"},
+			want:  "a b c",
+		},
 		"no default beside a pattern": {
 			files: tree{"app/.github/e.yaml": configMap("e")}, spec: "ignore: c.yaml", want: "a b e",
 		},
@@ -147,22 +162,27 @@ func TestTheCopiesOfAGenerator(t *testing.T) {
 		"base/a.yaml": configMap("a"), "base/deep/b.yaml": configMap("b"), "base/notes.txt": "",
 		"more/a.yaml": "metadata: {name: merged}",
 	}
-	tests := map[string]string{
-		`{from: "@repo/base/**", to: "@artifact/app/"}`:                                                                     "a b",
-		`{from: "@repo/base/**", to: "@artifact/app/", exclude: ["deep/**"]}`:                                               "a",
-		`{from: "@repo/base/*.yaml", to: "@artifact/app/"}`:                                                                 "a",
-		`{from: "@repo/base/deep/", to: "@artifact/app/"}`:                                                                  "b",
-		`{from: "@repo/base/a.yaml", to: "@artifact/app/renamed.yaml"}`:                                                     "a",
-		`{from: "@repo/base/a.yaml", to: "@artifact/app/"}, {from: "@repo/gone", to: "@artifact/", optional: true}`:         "a",
-		`{from: "@repo/base/**", to: "@artifact/app/"}, {from: "@repo/more/a.yaml", to: "@artifact/app/", strategy: Merge}`: "b merged",
+	const all = `{from: "@repo/base/**", to: "@artifact/app/"}, `
+	tests := []struct{ copies, want string }{
+		{all, "a b"},
+		{`{from: "@repo/base/**", to: "@artifact/app/", exclude: ["deep/**"]}`, "a"},
+		{`{from: "@repo/base/*.yaml", to: "@artifact/app/"}`, "a"},
+		{`{from: "@repo/base/deep/", to: "@artifact/app/"}`, "b"},
+		{`{from: "@repo/base/a.yaml", to: "@artifact/app/renamed.yaml"}`, "a"},
+		{all + `{from: "@repo/gone", to: "@artifact/", optional: true}`, "a b"},
+		{all + `{from: "@repo/more/a.yaml", to: "@artifact/app/", strategy: Merge}`, "b merged"},
 	}
 	generated := func(copies string) string {
-		generator := fluxObject("ArtifactGenerator", "all", "sources: [{alias: repo, kind: GitRepository, name: repo}], "+
-			"artifacts: [{name: repo, copy: ["+copies+"]}]")
+		generator := fluxObject(
+			"ArtifactGenerator",
+			"all",
+			"sources: [{alias: repo, kind: GitRepository, name: repo}], "+
+				"artifacts: [{name: repo, copy: ["+copies+"]}]",
+		)
 		return strings.Replace(kustomization(""), "GitRepository", "ExternalArtifact", 1) + generator
 	}
-	for copies, want := range tests {
-		check.Equal(t, copies, names(t, mustRenderFlux(t, files, generated(copies))), want)
+	for _, tt := range tests {
+		check.Equal(t, tt.copies, names(t, mustRenderFlux(t, files, generated(tt.copies))), tt.want)
 	}
 	_, err := renderFlux(t, fluxInputs{tree: files}, generated(`{from: "@repo/gone/**", to: "@artifact/app/"}`))
 	check.Fails(t, err, "copy gone/**", "nothing there")
@@ -173,9 +193,15 @@ func TestMistakesInAKustomizationsFolder(t *testing.T) {
 		files tree
 		want  string
 	}{
-		"a mistyped apiVersion": {tree{"app/a.yaml": strings.Replace(configMap("a"), "apiV", "apiv", 1)}, "no usable apiVersion"},
+		"a mistyped apiVersion": {
+			tree{"app/a.yaml": strings.Replace(configMap("a"), "apiV", "apiv", 1)},
+			"no usable apiVersion",
+		},
 		"Kustomize's own settings": {
-			tree{"app/kustomizeconfig.yaml": "nameReference: []"}, "app/kustomizeconfig.yaml:1: not a Kubernetes object",
+			tree{
+				"app/kustomizeconfig.yaml": "nameReference: []",
+			},
+			"app/kustomizeconfig.yaml:1: not a Kubernetes object",
 		},
 		"a missing folder":           {tree{"apps/a.yaml": configMap("a")}, `did you mean "apps"`},
 		"a chart":                    {tree{"app/kustomization.yaml": "helmCharts: [{name: a}]"}, "use a HelmRelease"},
@@ -192,8 +218,12 @@ func TestMistakesInAKustomizationsFolder(t *testing.T) {
 
 func TestWhereVariablesComeFrom(t *testing.T) {
 	in := fluxInputs{
-		tree:   withData(`{a: "${a} ${b} ${c} ${d:=none}"}`).with("app/z.yaml", configMap("own")+"data: {c: built}"),
-		values: map[string]map[string]string{"one": {"a": "1", "b": "1"}, "two": {"b": "2\n", "a": "2"}, "own": {"c": "old"}},
+		tree: withData(`{a: "${a} ${b} ${c} ${d:=none}"}`).with("app/z.yaml", configMap("own")+"data: {c: built}"),
+		values: map[string]map[string]string{
+			"one": {"a": "1", "b": "1"},
+			"two": {"b": "2\n", "a": "2"},
+			"own": {"c": "old"},
+		},
 	}
 	definition := kustomization(`targetNamespace: site, postBuild: {substitute: {a: inline}, substituteFrom: [
 		{kind: ConfigMap, name: one}, {kind: Secret, name: two}, {kind: ConfigMap, name: own},
@@ -210,6 +240,45 @@ func TestWhereVariablesComeFrom(t *testing.T) {
 	in.packing = true
 	output = check.Must(renderFlux(t, in, definition))(t)
 	check.Equal(t, "in a bundle", field(t, output, "data", "a"), `"inline ${b} built none"`)
+}
+
+func TestAVariableOfTheSameBuildIsSubstitutedFirstAndStaysSecret(t *testing.T) {
+	in := fluxInputs{
+		tree:   withData(`{a: "${url}"}`).with("app/z.yaml", configMap("own")+`data: {url: "db-${password}"}`),
+		values: map[string]map[string]string{"login": {"password": "hunter22"}},
+	}
+	output := check.Must(renderFlux(t, in, kustomization(`targetNamespace: site,
+		postBuild: {substituteFrom: [{kind: ConfigMap, name: own}, {kind: Secret, name: login}]}`)))(t)
+	check.Equal(t, "the value", field(t, output, "data", "a"), `"db-hunter22"`)
+	check.Contains(t, field(t, output, "metadata", "annotations", manifest.SecretFieldsAnnotation), "data/a")
+}
+
+func TestTheLossOfOptionalValuesIsNoChangeOfTheSource(t *testing.T) {
+	job := fluxJob(t, helmRelease("", "valuesFrom: [{kind: ConfigMap, name: m, optional: true}]"))
+	var last CacheKey
+	digestWith := func(values map[string]string) string {
+		in := fluxInputs{tree: chartWith(valuesTemplate), values: map[string]map[string]string{"m": values}}
+		_, key, err := NewInProcess("test").Render(t.Context(), in, job)
+		check.OK(t, err)
+		key.NoteLosses(last)
+		last = key
+		return key.SourceDigest()
+	}
+	first := digestWith(map[string]string{"values.yaml": "a: 1"})
+	check.Equal(t, "once they are lost", digestWith(nil), first)
+	check.Equal(t, "at the next render", digestWith(nil), first)
+	check.Equal(t, "other values are the same", digestWith(map[string]string{"values.yaml": "a: 2"}) == first, false)
+}
+
+func TestOnlyFluxsOwnInstallationIsLeftOut(t *testing.T) {
+	labelled := func(kind, namespace, name string) string {
+		const format = "{apiVersion: v1, kind: %s, metadata: {name: %s, namespace: %s, labels: {%s: flux}}}\n---\n"
+		return fmt.Sprintf(format, kind, name, namespace, api.PartOfLabel)
+	}
+	files := tree{"app/a.yaml": labelled("Deployment", "flux", "helm-controller") + labelled("Service", "flux", "own") +
+		labelled("Service", "monitoring", "metrics") +
+		"{apiVersion: infra.contrib.fluxcd.io/v1, kind: Terraform, metadata: {name: network}}"}
+	check.Equal(t, "the objects", names(t, mustRenderFlux(t, files, kustomization(""))), "metrics network")
 }
 
 func TestLenientSubstitutionLeavesAnUnsetVariableEmpty(t *testing.T) {
@@ -252,9 +321,24 @@ const valuesTemplate = `{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .
 
 func TestTheValuesOfARelease(t *testing.T) {
 	in := fluxInputs{
-		tree: chartWith(valuesTemplate).with("app/values.yaml", "own: 1").with("site/a.yaml", "{a: 1, b: 1}").with("site/b.yaml", "b: 2"),
+		tree: chartWith(
+			valuesTemplate,
+		).with(
+			"app/values.yaml",
+			"own: 1",
+		).with(
+			"site/a.yaml",
+			"{a: 1, b: 1}",
+		).with(
+			"site/b.yaml",
+			"b: 2",
+		),
 		values: map[string]map[string]string{"m": {
-			"values.yaml": "{x: from, list: [1, 2]}", "number": "42", "quoted": `"42"`, "commas": "a,b", "list": "{a,b}",
+			"values.yaml": "{x: from, list: [1, 2]}",
+			"number":      "42",
+			"quoted":      `"42"`,
+			"commas":      "a,b",
+			"list":        "{a,b}",
 		}},
 	}
 	target := func(key, path string) string {
@@ -263,13 +347,19 @@ func TestTheValuesOfARelease(t *testing.T) {
 	tests := []struct{ chart, spec, want, warning string }{
 		{chart: "valuesFiles: [site/a.yaml, ./site/b.yaml]", want: `{"a":1,"b":2}`},
 		{chart: "valuesFiles: [gone.yaml], ignoreMissingValuesFiles: true", want: `{"own":1}`},
-		{spec: "values: {list: [3]}, valuesFrom: [{kind: ConfigMap, name: m}]", want: `{"list":[3],"own":1,"x":"from"}`},
+		{
+			spec: "values: {list: [3]}, valuesFrom: [{kind: ConfigMap, name: m}]",
+			want: `{"list":[3],"own":1,"x":"from"}`,
+		},
 		{spec: "valuesFrom: [{kind: ConfigMap, name: m, valuesKey: gone, optional: true}]", want: `{"own":1}`},
 		{spec: target("number", `a\.b`), want: `{"a.b":42,"own":1}`},
 		{spec: target("quoted", "a"), want: `{"a":"42","own":1}`},
 		{spec: target("list", "a"), want: `{"a":["a","b"],"own":1}`},
 		{spec: strings.Replace(target("commas", "a"), "}]", ", literal: true}]", 1), want: `{"a":"a,b","own":1}`},
-		{spec: "values: {e: [{name: a}]}, " + target("number", "e[0].value"), want: `{"e":[{"name":"a","value":42}],"own":1}`},
+		{
+			spec: "values: {e: [{name: a}]}, " + target("number", "e[0].value"),
+			want: `{"e":[{"name":"a","value":42}],"own":1}`,
+		},
 		{spec: "values: {a: 1}, " + target("number", "a"), want: `{"a":42,"own":1}`, warning: "spec.values sets a too"},
 	}
 	for _, tt := range tests {

@@ -54,7 +54,7 @@ func (r fluxRender) sourceTree(described api.Files) (Tree, error) {
 	if described.Source == api.NoSource {
 		return newFileTree(), nil
 	}
-	source := r.daemon.at(Place{Source: described.Source})
+	source := r.inputs.at(Place{Source: described.Source})
 	if r.out.job.Sources[described.Source].Chart == "" {
 		return newGitTree(source, described)
 	}

@@ -17,11 +17,11 @@ import (
 func (r fluxRender) releaseValues() (values map[string]any, incomplete bool, err error) {
 	type entry struct {
 		api.ValuesRef
-		content string
+		from Values
 	}
 	var withTarget []entry
 	for _, ref := range r.Release.ValuesFrom {
-		from, err := r.daemon.readValues(ref)
+		from, err := r.inputs.readValues(ref)
 		if err != nil {
 			return nil, false, fmt.Errorf("valuesFrom: %w", err)
 		}
@@ -29,13 +29,13 @@ func (r fluxRender) releaseValues() (values map[string]any, incomplete bool, err
 		switch {
 		case !from.Found:
 		case ref.TargetPath != "":
-			withTarget = append(withTarget, entry{ValuesRef: ref, content: from.Data[ref.Key]})
+			withTarget = append(withTarget, entry{ValuesRef: ref, from: from})
 		default:
 			more, err := mergeValues(nil, ref.Key, []byte(from.Data[ref.Key]))
 			if err != nil {
 				return nil, false, fmt.Errorf("valuesFrom: the %s: %w", ref.Object, err)
 			}
-			r.noteIfSecret(ref, more)
+			r.noteIfSecret(from.IsSecret[ref.Key], more)
 			values = loader.MergeMaps(values, more)
 		}
 	}
@@ -44,7 +44,7 @@ func (r fluxRender) releaseValues() (values map[string]any, incomplete bool, err
 		return nil, false, err
 	}
 	for _, e := range withTarget {
-		if err := r.setTarget(values, e.ValuesRef, e.content); err != nil {
+		if err := r.setTarget(values, e.ValuesRef, e.from); err != nil {
 			return nil, false, err
 		}
 	}
@@ -53,20 +53,20 @@ func (r fluxRender) releaseValues() (values map[string]any, incomplete bool, err
 
 // setTarget sets the value of an entry with a targetPath. Flux's manual says that it beats an inline value, and its
 // code does so only in some cases. So a clash is worth a warning.
-func (r fluxRender) setTarget(values map[string]any, ref api.ValuesRef, content string) error {
+func (r fluxRender) setTarget(values map[string]any, ref api.ValuesRef, from Values) error {
 	// These have been read once without a mistake.
 	inline, _ := mergeValues(nil, "", []byte(r.Release.Values))
 	overridden, _ := mergeValues(nil, "", []byte(r.Release.Values))
 	alone := map[string]any{}
 	for _, into := range []map[string]any{values, overridden, alone} {
-		if err := setValue(into, ref, content); err != nil {
+		if err := setValue(into, ref, from.Data[ref.Key]); err != nil {
 			// Helm's own message may quote the value.
 			const format = "valuesFrom: %s cannot be set from the %s; check the path, " +
 				"and set 'literal: true' if the value has a comma"
 			return fmt.Errorf(format, ref.TargetPath, ref.Object)
 		}
 	}
-	r.noteIfSecret(ref, alone)
+	r.noteIfSecret(from.IsSecret[ref.Key], alone)
 	if !holdsAll(overridden, inline) {
 		const format = "spec.values sets %s too, and the value of the %s is used; remove one of the two"
 		r.out.warn(model.RenderWarning, format, ref.TargetPath, ref.Object)
@@ -105,13 +105,13 @@ func holdsAll(value, other any) bool {
 	return other == nil || fmt.Sprint(value) == fmt.Sprint(other)
 }
 
-// noteIfSecret has the values of a Secret masked wherever the chart puts them.
-func (r fluxRender) noteIfSecret(ref api.ValuesRef, values map[string]any) {
-	if ref.Object.Kind != "Secret" {
+// noteIfSecret has secret values masked wherever the chart puts them.
+func (r fluxRender) noteIfSecret(isSecret bool, values map[string]any) {
+	if !isSecret {
 		return
 	}
 	var leaves origins
 	leaves.addValue(values)
 	isSwitch := func(value string) bool { return value == "true" || value == "false" || value == "<nil>" }
-	r.daemon.secretInputs = append(r.daemon.secretInputs, slices.DeleteFunc(leaves.data, isSwitch)...)
+	r.inputs.secretInputs = append(r.inputs.secretInputs, slices.DeleteFunc(leaves.data, isSwitch)...)
 }

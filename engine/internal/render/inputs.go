@@ -80,14 +80,15 @@ type question struct {
 // answer is the recorder's reply. Which fields are set depends on the question's Op.
 type answer struct {
 	// Path is where the question's path leads, once links are followed.
-	Path   string
-	Mode   fs.FileMode
-	Names  map[string]fs.FileMode
-	Data   []byte
-	Words  []string
-	Choice Choice
-	Found  api.Found
-	Values Values
+	Path    string
+	Mode    fs.FileMode
+	Names   map[string]fs.FileMode
+	Data    []byte
+	Words   []string
+	Choice  Choice
+	Found   api.Found
+	Values  Values
+	Secrets []string
 	// IsChart is set if Data is a packaged chart.
 	IsChart bool
 	// Pointer is set if Data is the stub that Git LFS commits in place of a file.

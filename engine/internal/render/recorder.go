@@ -25,7 +25,8 @@ type recorder struct {
 	deferredAnswers map[question]answer
 	// secrets are the values that have been decrypted.
 	secrets []string
-	// unquotable are more secret values, which the worker marks itself. They only have to be kept out of an error.
+	// unquotable are the secret values that a Flux render has been given. Unlike those above, they are only kept out
+	// of errors here, because the worker marks their fields itself, from session.secretInputs or by comparing.
 	unquotable []string
 
 	// lookedUp are the live objects that lookups have found, and view, if set, is how the worker sees them.

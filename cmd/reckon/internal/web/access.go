@@ -104,7 +104,7 @@ func (a Access) signIn(w http.ResponseWriter, r *http.Request, token, next strin
 		SameSite: http.SameSiteLaxMode,
 		Secure:   r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
 	})
-	http.Redirect(w, r, next, http.StatusSeeOther)
+	http.Redirect(w, r, next, http.StatusSeeOther) //nolint:gosec // localAddress has checked it.
 }
 
 // signInForm is all that a visitor without a token sees. It names neither the node nor the fleet.

@@ -25,14 +25,18 @@ type syncItem struct {
 	Omitted int
 	Link    string
 	Open    bool
+	// Pager is for the sync's own page.
+	Pager pager
 }
+
+func wasRefused(s model.Step) bool { return s.Result == model.Refused }
 
 func newSyncItem(sync model.Sync, at model.Time, maxSteps int) syncItem {
 	item := syncItem{Sync: sync.AsOf(at)}
 	item.Changes = view.Changes(item.Sync)
 	if len(item.Resources) > maxSteps {
 		// What has failed must not be among the steps that are cut.
-		item.Resources = withFirst(item.Resources, func(s model.Step) bool { return s.Result == model.Refused })
+		item.Resources = withFirst(item.Resources, wasRefused)
 	}
 	item.Resources, item.Omitted = firstOf(item.Resources, maxSteps)
 	return item
@@ -96,8 +100,10 @@ func syncPage(ctx context.Context, v *nodeView) error {
 	if err != nil {
 		return err
 	}
-	items[0].Open, items[0].Link = true, ""
-	return v.show("sync", "Sync "+strconv.FormatInt(id, 10), items[0])
+	item := items[0]
+	item.Open, item.Link = true, ""
+	item.Resources, item.Pager = pageOf(v.pageView, withFirst(item.Resources, wasRefused), objectsPerPage)
+	return v.show("sync", "Sync "+strconv.FormatInt(id, 10), item)
 }
 
 func driftPage(ctx context.Context, v *nodeView) error {

@@ -120,7 +120,7 @@ func gridPage(ctx context.Context, v *fleetView) error {
 
 func (v *fleetView) siteTiles(sites []model.SiteSummary) (tiles []tile) {
 	texts := map[siteClass]string{
-		attentionSite: v.tense("need", "needed") + " attention", staleSite: v.tense("stale", "not known then"),
+		attentionSite: "in need of attention", staleSite: v.tense("stale", "not known then"),
 		unknownSite: v.tense("cannot", "could not") + " compare", emptySite: "with no application", okSite: "in order",
 	}
 	for _, class := range siteClasses {
@@ -162,14 +162,17 @@ func byCount(counts map[string]int) []string {
 	})
 }
 
-// columnsFor picks the applications to show: first those that fail somewhere, then those that most sites have.
+// columnsFor picks the applications to show: first those that need attention somewhere, then those that cannot be
+// compared somewhere, then those that most sites have.
 func columnsFor(states []model.SiteStatus) (columns []string, omitted int) {
-	sites, fails := map[string]int{}, map[string]bool{}
+	sites, fails, needsAttention := map[string]int{}, map[string]bool{}, map[string]bool{}
 	for _, s := range states {
 		sites[s.Name]++
 		fails[s.Name] = fails[s.Name] || s.Category() != model.CategoryOK
+		needsAttention[s.Name] = needsAttention[s.Name] || s.Category() == model.CategoryAttention
 	}
-	return firstOf(withFirst(byCount(sites), func(app string) bool { return fails[app] }), maxColumns)
+	columns = withFirst(byCount(sites), func(app string) bool { return fails[app] })
+	return firstOf(withFirst(columns, func(app string) bool { return needsAttention[app] }), maxColumns)
 }
 
 func (v *fleetView) gridRows(sites []model.SiteSummary, columns []string, states []model.SiteStatus) []gridRow {

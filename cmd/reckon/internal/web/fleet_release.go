@@ -51,7 +51,8 @@ type release struct {
 // progress counts the sites that have one value of a label, by how they stand with a revision.
 type progress struct {
 	Name, Link string
-	// Ready sites run it and are Healthy, and Unhealthy ones run it and are not. Behind are those that do not run it.
+	// Ready sites run it and are Healthy, and Unhealthy ones run it and are not. Behind are those that are not known
+	// to match it.
 	Ready, Unhealthy, Behind, Stale int
 }
 
@@ -105,6 +106,11 @@ func releasePage(ctx context.Context, v *fleetView) error {
 	}
 
 	revisions, counts := revisionsByAge(states)
+	if typed := v.param("revision"); typed != "" && counts[typed] == 0 {
+		if err := engine.CheckRevision(typed); err != nil {
+			return badAddress("%v.", err)
+		}
+	}
 	page := release{App: app, Revision: cmp.Or(v.param("revision"), revisions[0]), All: progress{Name: "All"}}
 	revisions, _ = firstOf(revisions, maxListedRevisions)
 	for _, revision := range revisions {
@@ -125,7 +131,7 @@ func revisionsByAge(states []model.SiteStatus) (revisions []string, counts map[s
 	appeared := map[string]model.Time{}
 	for _, s := range states {
 		revision := s.Revision
-		if s.LastGood != nil {
+		if s.LastGood != nil && revision == "" {
 			revision = s.LastGood.Revision
 		}
 		counts[revision]++

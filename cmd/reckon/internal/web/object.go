@@ -35,6 +35,9 @@ func objectPage(ctx context.Context, v *nodeView) error {
 	key := model.ResourceKey{
 		Group: v.param("group"), Kind: v.param("kind"), Namespace: v.param("namespace"), Name: v.param("name"),
 	}
+	if key.Kind == "" || key.Name == "" {
+		return badAddress("The address names no object. Open one from an application's resources.")
+	}
 	events, err := v.db.Blame(ctx, key, v.At, v.pageLimit(objectsPerPage))
 	if err != nil {
 		return err

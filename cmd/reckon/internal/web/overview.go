@@ -33,7 +33,9 @@ type stateFilter struct {
 var stateFilters = []stateFilter{
 	{"", "All", func(appLine) bool { return true }},
 	{"attention", "Need attention", appLine.NeedsAttention},
-	{"unhealthy", "Not Healthy", func(a appLine) bool { return a.Health != model.Healthy }},
+	{"unhealthy", "Not Healthy", func(a appLine) bool {
+		return a.Health != model.Healthy && a.Health != model.HealthUnknown
+	}},
 	{"out-of-sync", "OutOfSync", func(a appLine) bool { return a.Sync == model.OutOfSync }},
 	{"unknown", "Unknown", func(a appLine) bool { return a.Sync == model.SyncUnknown }},
 }

@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"regexp"
 	"time"
 
 	"github.com/reckon-cd/reckon/cmd/reckon/internal/timearg"
@@ -87,6 +88,9 @@ func (r redirect) Error() string { return "the page is at " + string(r) }
 // timeParams are the parameters of an address that hold a time.
 var timeParams = []string{"at", "from", "to"}
 
+// lostPlus matches a time whose offset was typed into an address with a plus sign, which arrives as a space.
+var lostPlus = regexp.MustCompile(`(T[\d:.]+) (\d\d:\d\d)$`)
+
 // readTimes checks the times in the address, and sets At.
 // An age or a local time would mean another moment to a colleague, so those are redirected to one in UTC.
 func (v *pageView) readTimes() error {
@@ -100,7 +104,7 @@ func (v *pageView) readTimes() error {
 			exact = append(exact, name, "")
 			continue
 		}
-		t, err := timearg.Parse(text, v.now)
+		t, err := timearg.Parse(lostPlus.ReplaceAllString(text, "$1+$2"), v.now)
 		switch {
 		case err != nil:
 			return badAddress("%v.", err)

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // refreshHeader marks a request by which an open page asks for its content again. See script.js.
@@ -29,7 +32,10 @@ type pageServer struct {
 // serve makes a page with build, and sends it or the reason why there is none.
 func (s *pageServer) serve(w http.ResponseWriter, r *http.Request, build func(context.Context, *pageView) error) {
 	v := newPageView(r, s.owner)
-	err := s.withSlot(r.Context(), func(ctx context.Context) error { return build(ctx, v) })
+	err := checkAddressIsText(r.URL)
+	if err == nil {
+		err = s.withSlot(r.Context(), func(ctx context.Context) error { return build(ctx, v) })
+	}
 	if to, moved := errors.AsType[redirect](err); moved {
 		http.Redirect(w, r, string(to), http.StatusSeeOther)
 		return
@@ -56,6 +62,15 @@ func (s *pageServer) serve(w http.ResponseWriter, r *http.Request, build func(co
 		return
 	}
 	v.send(w, r, fault.status)
+}
+
+// checkAddressIsText refuses the bytes that no name has, and that a database would refuse to look for.
+func checkAddressIsText(address *url.URL) error {
+	parts := append(slices.Concat(slices.Collect(maps.Values(address.Query()))...), address.Path)
+	if text := strings.Join(parts, " "); !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		return badAddress("The address has bytes in it that are not text. Copy it again.")
+	}
+	return nil
 }
 
 func (s *pageServer) withSlot(ctx context.Context, work func(context.Context) error) error {
@@ -101,7 +116,7 @@ func writeHTML(w http.ResponseWriter, r *http.Request, status int, page []byte) 
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		w.WriteHeader(status)
-		_, _ = w.Write(page)
+		_, _ = w.Write(page) //nolint:gosec // html/template has escaped it.
 		return
 	}
 	w.Header().Set("Content-Encoding", "gzip")

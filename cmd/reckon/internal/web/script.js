@@ -75,7 +75,8 @@ function keepCurrent(seconds) {
   let asking = false;
 
   function sayLost(why) {
-    lost.textContent = `${why} This page shows the state of ${heardAt.toLocaleString()}, and may be out of date.`;
+    const when = heardAt.toLocaleString([], { timeZoneName: "short" });
+    lost.textContent = `${why} This page shows the state of ${when}, and may be out of date.`;
     lost.hidden = false;
   }
 

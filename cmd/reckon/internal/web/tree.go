@@ -67,7 +67,9 @@ func (v *nodeView) tree(app appLine, c childIndex) (roots []treeNode) {
 		node := v.resourceNode(app, r)
 		if r.IsChild() {
 			node.Children = v.beneathChild(r.ResourceKey, c)
-			node.Stale = node.Stale || r.IsApplication() && c.apps[r.Name].Stale
+		}
+		if child, known := c.apps[r.Name]; known && r.IsChild() && r.IsApplication() {
+			node.showChild(child)
 		}
 		switch {
 		case r.Namespace == "":
@@ -80,6 +82,19 @@ func (v *nodeView) tree(app appLine, c childIndex) (roots []treeNode) {
 		}
 	}
 	return roots
+}
+
+// showChild gives the row of a child application that application's own state. The parent's comparison says only
+// whether the child's definition is that of git.
+func (n *treeNode) showChild(child appLine) {
+	n.Stale = n.Stale || child.Stale
+	if n.Sync != model.Synced || child.Sync == model.Synced {
+		return
+	}
+	n.Sync, n.Health, n.Note = child.Sync, child.Health, ""
+	if len(child.Conditions) > 0 {
+		n.Note = child.Conditions[0].Message
+	}
 }
 
 func isCanary(key model.ResourceKey) bool { return key.Group == "flagger.app" && key.Kind == "Canary" }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/annotation"
@@ -149,8 +148,7 @@ func checkDestination(d *decode.Decoder, dest destination, hasPlacement bool) {
 	case !hasPlacement && !namesCluster:
 		d.Errorf(field, "names no cluster; add 'name: %s'", api.DefaultTarget)
 	}
-	if dest.Namespace != "" && len(validation.IsDNS1123Label(dest.Namespace)) > 0 {
-		d.Errorf(field+".namespace",
-			"%q is not a valid namespace; use lower-case letters, digits and '-'", dest.Namespace)
+	if err := api.CheckNamespace(dest.Namespace); err != nil && dest.Namespace != "" {
+		d.Errorf(field+".namespace", "%v", err)
 	}
 }

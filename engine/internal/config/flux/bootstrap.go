@@ -42,7 +42,7 @@ func specFields(o *manifest.Object) map[string]string {
 	spec, _ := o.Object["spec"].(map[string]any)
 	for name, value := range spec {
 		if text, isText := value.(string); isText && name == "path" {
-			value = cleanPath(text)
+			value = api.PathFromRoot(text)
 		}
 		data, _ := json.Marshal(value) // It was decoded from JSON.
 		fields[name] = string(data)
@@ -59,7 +59,8 @@ func differencesFromNode(o *manifest.Object, onNode map[string]string) (warnings
 		if inGit[name] == cmp.Or(nodes, "false") || isAdded || slices.Contains(nodeFields, name) {
 			continue
 		}
-		const format = "git gives the %s another spec.%s than conf.d does, and conf.d holds; to follow git, change it there"
+		const format = "git gives the %s another spec.%s than conf.d does, and conf.d holds; " +
+			"to follow git, change it there"
 		warnings = append(warnings, fmt.Sprintf(format, idOf(o), name))
 	}
 	return warnings

@@ -49,7 +49,7 @@ type translation struct {
 	// used lists the sources that the application refers to, directly or not.
 	used []*Definition
 	// positions holds the place in app.Sources of each repository.
-	positions map[objectID]int
+	positions map[sourceKey]int
 	// following lists the sources whose references are being followed, so that a loop is noticed.
 	following []objectID
 	// steps counts the references that have been followed.
@@ -59,7 +59,7 @@ type translation struct {
 func (c Catalog) translate(def *Definition) *translation {
 	d := *def.decoder
 	d.Problems = slices.Clone(def.Problems)
-	t := &translation{def: def, catalog: c, app: api.NewApp(def.Name()), d: &d, positions: map[objectID]int{}}
+	t := &translation{def: def, catalog: c, app: api.NewApp(def.Name()), d: &d, positions: map[sourceKey]int{}}
 
 	app := t.app
 	app.File, app.Line, app.Parent = d.File, d.Line(), def.parent

@@ -23,10 +23,11 @@ func ToChildren(
 	objects []*manifest.Object, onNode api.FluxOnNode,
 ) (kept []*manifest.Object, warnings []string, err error) {
 	var children []*manifest.Object
+	installed := installedIn(objects)
 	for _, o := range objects {
 		_, isOwnKind := kinds[o.GetKind()]
 		switch isFluxKind := isFluxGroup(o.GroupVersionKind().Group); {
-		case isController(o):
+		case isOfInstallation(o, installed):
 			warnings = append(warnings, lockdownWarnings(o)...)
 		case !isFluxKind:
 			kept = append(kept, o)
@@ -38,14 +39,20 @@ func ToChildren(
 			if err := makeChild(o); err != nil {
 				return nil, nil, err
 			}
+			if manifest.FluxCreateOnly.On(o) {
+				const format = "%s follows git though it has %s, since nothing else can edit it; remove that"
+				warnings = append(warnings, fmt.Sprintf(format, o.GetName(), manifest.FluxCreateOnly))
+			}
 			kept, children = append(kept, o), append(children, o)
 		}
 	}
 	return kept, warnings, embedSources(children)
 }
 
+// isFluxGroup is false for the groups of controllers that others have written, such as infra.contrib.fluxcd.io.
 func isFluxGroup(group string) bool {
-	return strings.HasSuffix(group, ".fluxcd.io") || group == "fluxcd.controlplane.io"
+	isOfOperator := group == "fluxcd.controlplane.io"
+	return strings.HasSuffix(group, ".toolkit.fluxcd.io") || group == kinds[generatorKind].group || isOfOperator
 }
 
 func idOf(o *manifest.Object) objectID {
@@ -54,15 +61,31 @@ func idOf(o *manifest.Object) objectID {
 
 func nameOf(o *manifest.Object) string { return (&Definition{id: idOf(o)}).Name() }
 
-// controllerKinds are those that Flux's own installation is made of, apart from its Namespace. A user's dashboards and
-// monitors often have Flux's label too.
+// controllerKinds are those that Flux's own installation is made of, apart from its Namespace and its CRDs.
+// A user's dashboards and monitors often have Flux's label too.
 var controllerKinds = []string{
-	"CustomResourceDefinition", "Deployment", "Service", "ServiceAccount", "NetworkPolicy", "ResourceQuota",
+	"Deployment", "Service", "ServiceAccount", "NetworkPolicy", "ResourceQuota",
 	"ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding",
 }
 
-func isController(o *manifest.Object) bool {
-	return o.GetLabels()[api.PartOfLabel] == "flux" && slices.Contains(controllerKinds, o.GetKind())
+// installedIn returns the namespaces in which some objects install Flux's controllers.
+func installedIn(objects []*manifest.Object) (namespaces []string) {
+	for _, o := range objects {
+		if hasFluxLabel(o) && o.GetKind() == "Deployment" && strings.HasSuffix(o.GetName(), "-controller") {
+			namespaces = append(namespaces, o.GetNamespace())
+		}
+	}
+	return namespaces
+}
+
+func hasFluxLabel(o *manifest.Object) bool { return o.GetLabels()[api.PartOfLabel] == "flux" }
+
+func isOfInstallation(o *manifest.Object, namespaces []string) bool {
+	if _, group, _ := strings.Cut(o.GetName(), "."); o.GetKind() == "CustomResourceDefinition" {
+		return isFluxGroup(group)
+	}
+	isBeside := slices.Contains(namespaces, o.GetNamespace()) || len(namespaces) > 0 && o.GetNamespace() == ""
+	return isBeside && hasFluxLabel(o) && slices.Contains(controllerKinds, o.GetKind())
 }
 
 // lockdownFlags matches those with which Flux's controllers keep tenants apart.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 )
 
 // Definition is a Flux object whose own fields have been read, and whose references are still to be followed.
@@ -108,7 +109,7 @@ func ReadChild(data []byte, from api.Lineage) *Definition {
 		parent: from.Parent, mayBeLocal: from.Local,
 	}
 	def.readSpec(&doc.Spec)
-	def.Problems = d.ProblemsWithoutLines()
+	def.Problems = secrets.RedactProblems(data, d.ProblemsWithoutLines())
 	for _, source := range doc.Sources {
 		if embedded := ReadChild([]byte(source), from); embedded != nil {
 			def.embedded = append(def.embedded, embedded)

@@ -43,7 +43,8 @@ func (t *translation) filesOf(field string, id objectID, folder string, kinds ..
 	case source.oci != nil:
 		position := t.addSource(field, source, source.oci.connection, t.artifactRef(source.id, source.oci))
 		// A layer that Flux copies is used as it is.
-		return api.Files{Source: position, Filtered: source.oci.LayerSelector.Operation != "copy", Ignore: source.oci.Ignore}
+		filtered := source.oci.LayerSelector.Operation != "copy"
+		return api.Files{Source: position, Filtered: filtered, Ignore: source.oci.Ignore}
 	case source.chart != nil:
 		return t.chartFiles(field, source)
 	}
@@ -64,14 +65,14 @@ func (t *translation) gitFiles(field string, source *Definition, folder string) 
 		Filtered: true, Ignore: spec.Ignore,
 	}
 	for _, name := range spec.SparseCheckout {
-		files.Sparse = append(files.Sparse, cleanPath(name))
+		files.Sparse = append(files.Sparse, api.PathFromRoot(name))
 	}
 	for _, include := range spec.Include {
 		included := objectID{kind: gitKind, namespace: source.id.namespace, name: include.Repository.Name}
-		from := cleanPath(include.FromPath)
+		from := api.PathFromRoot(include.FromPath)
 		files.Copies = append(files.Copies, api.Copy{
 			From:    t.filesOf(field, included, from, gitKind),
-			Pattern: from, To: cleanPath(cmp.Or(include.ToPath, included.name)), Rename: true,
+			Pattern: from, To: api.PathFromRoot(cmp.Or(include.ToPath, included.name)), Rename: true,
 		})
 	}
 	return files
@@ -85,7 +86,7 @@ func (t *translation) generatedFiles(field string, source *Definition, artifact 
 		from, _ := source.generator.source(alias) // An unknown alias is a problem of the generator's own.
 		folder, _ := doublestar.SplitPattern(pattern)
 		files.Copies = append(files.Copies, api.Copy{
-			From: t.filesOf(field, from.from(source.id), cleanPath(folder),
+			From: t.filesOf(field, from.from(source.id), api.PathFromRoot(folder),
 				gitKind, ociKind, chartKind, externalArtifactKind),
 			Pattern: pattern, To: to, Exclude: step.Exclude, Optional: step.Optional,
 			Merge: step.Strategy == "Merge", Extract: step.Strategy == "Extract",
@@ -102,6 +103,9 @@ func (t *translation) chartFiles(field string, source *Definition) api.Files {
 			"copy from its source instead"
 		t.d.Errorf(field, format, source.id)
 		return api.Files{Source: api.NoSource}
+	}
+	if spec.Suspend {
+		t.app.SuspendedSource = source.id.String()
 	}
 	return t.packagedChart(field, source.id, spec.chartFields, spec.Verify)
 }
@@ -130,9 +134,6 @@ func (t *translation) packagedChart(field string, owner objectID, c chartFields,
 			t.d.Errorf(field, "only a chart in an OCI registry can be verified; remove verify, or use a registry")
 		}
 	}
-
-	// One repository may give several charts.
-	delete(t.positions, source.id)
 	return api.Files{Source: t.addSource(field, source, spec.connection, ref)}
 }
 
@@ -156,9 +157,16 @@ func (t *translation) signers(owner objectID, secret localReference) *api.Signer
 	return &api.Signers{Secret: key, Keys: t.catalog.publicKeys[key]}
 }
 
+// sourceKey tells an application's sources apart. One HelmRepository may give several charts.
+type sourceKey struct {
+	objectID
+	chart string
+}
+
 // addSource makes a repository one of the application's sources, if it is not yet, and returns its position.
 func (t *translation) addSource(field string, source *Definition, c connection, ref api.SourceRef) int {
-	if position, known := t.positions[source.id]; known {
+	key := sourceKey{objectID: source.id, chart: ref.Chart}
+	if position, known := t.positions[key]; known {
 		if added := &t.app.Sources[position]; added.Path != "" {
 			added.Path = commonFolder(added.Path, ref.Path)
 		}
@@ -174,7 +182,7 @@ func (t *translation) addSource(field string, source *Definition, c connection, 
 	if c.Suspend {
 		t.app.SuspendedSource = source.id.String()
 	}
-	t.positions[source.id] = len(t.app.Sources)
+	t.positions[key] = len(t.app.Sources)
 	t.app.Sources = append(t.app.Sources, ref)
 	return len(t.app.Sources) - 1
 }

@@ -13,11 +13,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
@@ -97,10 +94,7 @@ func splitFullName(kind, fullName string) objectID {
 
 // check says what is wrong with the namespace or the name.
 func (id objectID) check() error {
-	if len(validation.IsDNS1123Label(id.namespace)) > 0 {
-		return fmt.Errorf("%q is not a valid namespace; use lower-case letters, digits and '-'", id.namespace)
-	}
-	return cmp.Or(api.CheckName(id.name), api.CheckName(id.fullName()))
+	return cmp.Or(api.CheckNamespace(id.namespace), api.CheckName(id.name), api.CheckName(id.fullName()))
 }
 
 // beside returns the key of a ConfigMap or a Secret in the object's namespace.
@@ -138,6 +132,3 @@ func require(d *decode.Decoder, field, value, remedy string) {
 		d.Errorf(field, "is missing; %s", remedy)
 	}
 }
-
-// cleanPath returns a path from the root of a source. As in Flux, a path cannot lead above that.
-func cleanPath(name string) string { return path.Join(".", path.Clean("/"+strings.TrimSpace(name))) }

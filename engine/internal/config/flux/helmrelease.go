@@ -28,7 +28,8 @@ func (t *translation) addRelease(s *releaseSpec) {
 	app.KeepFields = s.DriftDetection.Ignore.translate(true)
 	app.RemovalPropagation = s.Uninstall.DeletionPropagation
 	app.Release = &api.ReleaseHooks{
-		SkipInstall: s.Install.DisableHooks, SkipUpgrade: s.Upgrade.DisableHooks, SkipUninstall: s.Uninstall.DisableHooks,
+		SkipInstall: s.Install.DisableHooks, SkipUpgrade: s.Upgrade.DisableHooks,
+		SkipUninstall: s.Uninstall.DisableHooks,
 	}
 	if s.MaxHistory != nil && *s.MaxHistory > 0 {
 		app.HistoryLimit = *s.MaxHistory
@@ -148,7 +149,7 @@ func (t *translation) addChartFields(field string, owner objectID, c chartFields
 	if v != nil {
 		t.d.Errorf(field, "only a chart in an OCI registry can be verified; verify the GitRepository instead")
 	}
-	build.Release.ChartPath = cleanPath(c.Chart)
+	build.Release.ChartPath = api.PathFromRoot(c.Chart)
 	build.Files = t.filesOf(field, c.SourceRef.from(owner), build.Release.ChartPath, helmRepositoryKind, gitKind)
 	if c.ReconcileStrategy == "Revision" {
 		build.Release.VersionSuffix = api.RevisionSuffix
@@ -158,7 +159,7 @@ func (t *translation) addChartFields(field string, owner objectID, c chartFields
 func (c chartFields) valuesFiles() (names []string) {
 	for _, name := range append([]string{c.ValuesFile}, c.ValuesFiles...) {
 		if name != "" {
-			names = append(names, cleanPath(name))
+			names = append(names, api.PathFromRoot(name))
 		}
 	}
 	return names

@@ -10,8 +10,8 @@ import (
 type releaseSpec struct {
 	sharedSpec
 	Chart *struct {
-		Kind     string   `json:"kind"`
-		Metadata api.JSON `json:"metadata"`
+		Kind     string         `json:"kind"`
+		Metadata decode.Ignored `json:"metadata"`
 		// Spec is that of a HelmChart or, if Kind says so, of an OCIRepository.
 		Spec struct {
 			chartFields
@@ -134,9 +134,12 @@ func (s *releaseSpec) check(d *decode.Decoder) {
 		require(d, "spec.chartRef.name", s.ChartRef.Name, "name an OCIRepository or a HelmChart")
 	case s.Chart.Kind == ociKind:
 		s.Chart.Spec.ociSpec.check(d, "spec.chart.spec")
+		refuseFieldsOf(d, chartKind, "chart", "version", "sourceRef", "reconcileStrategy", "valuesFiles", "valuesFile")
 	default:
 		checkChoice(d, "spec.chart.kind", s.Chart.Kind, chartKind, ociKind)
 		s.Chart.Spec.chartFields.check(d, "spec.chart.spec", s.Chart.Spec.Verify)
+		refuseFieldsOf(d, ociKind, "url", "ref", "layerSelector", "ignore", "insecure", "suspend", "provider",
+			"secretRef", "certSecretRef", "proxySecretRef")
 	}
 
 	for i, ref := range s.ValuesFrom {
@@ -152,6 +155,15 @@ func (s *releaseSpec) check(d *decode.Decoder) {
 	if s.Test.Enable && s.Test.IgnoreFailures {
 		d.Warnf("spec.test.ignoreFailures", "makes reckon skip the tests, since their result would change nothing; "+
 			"remove it to run them")
+	}
+}
+
+// refuseFieldsOf notes an error for each field of spec.chart.spec that is only for a chart of another kind.
+func refuseFieldsOf(d *decode.Decoder, kind string, names ...string) {
+	for _, name := range names {
+		if field := "spec.chart.spec." + name; d.Has(field) {
+			d.Errorf(field, "is only for a chart of the kind %s; remove it, or change spec.chart.kind", kind)
+		}
 	}
 }
 

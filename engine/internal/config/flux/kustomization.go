@@ -136,7 +136,7 @@ func (t *translation) addHealthCheck(check reference) {
 
 func (s *kustomizationSpec) build(id objectID) api.FluxKustomization {
 	build := api.FluxKustomization{
-		Path:            cleanPath(s.Path),
+		Path:            api.PathFromRoot(s.Path),
 		TargetNamespace: s.TargetNamespace, NamePrefix: s.NamePrefix, NameSuffix: s.NameSuffix,
 		Edits:      s.translate(),
 		Components: s.Components, IgnoreMissingComponents: s.IgnoreMissingComponents,

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
@@ -45,9 +44,8 @@ func (s sharedSpec) check(d *decode.Decoder) {
 		d.Errorf("spec.kubeConfig", "is not supported, since only the node may choose a cluster; "+
 			"run reckon beside that cluster, or use a SyncTarget and an Application")
 	}
-	if s.TargetNamespace != "" && len(validation.IsDNS1123Label(s.TargetNamespace)) > 0 {
-		const format = "%q is not a valid namespace; use lower-case letters, digits and '-'"
-		d.Errorf("spec.targetNamespace", format, s.TargetNamespace)
+	if err := api.CheckNamespace(s.TargetNamespace); err != nil && s.TargetNamespace != "" {
+		d.Errorf("spec.targetNamespace", "%v", err)
 	}
 
 	for i, dependency := range s.DependsOn {
