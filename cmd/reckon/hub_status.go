@@ -25,7 +25,8 @@ func hubStatus(ctx context.Context, c *call, db *hubstore.DB) error {
 	if err != nil {
 		return err
 	}
-	if len(statuses) == 0 && filter.App != "" {
+	// With --without-revision, the sites that lack the application are the answer.
+	if len(statuses) == 0 && filter.App != "" && !c.IsSet("without-revision") {
 		known, err := db.AppNames(ctx)
 		if err != nil {
 			return err

@@ -100,6 +100,7 @@ func TestRemediationRollsAReleaseBack(t *testing.T) {
 	s.commit("root/shop.yaml", release("slow:2"))
 	s.awaitCondition(s.hr("shop"), model.AutoRolledBack, "went back")
 	s.untilHas("deployments/till", firstContainer+"image", "till:1")
+	s.await(s.ks("root"), "is Degraded", func(st model.Status) bool { return st.Health == model.Degraded })
 	s.commit("root/shop.yaml", release("till:3"))
 	s.untilHas("deployments/till", firstContainer+"image", "till:3")
 }

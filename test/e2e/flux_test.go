@@ -145,6 +145,43 @@ func TestAnObjectThatMovesToAChildKustomizationIsHandedOver(t *testing.T) {
 	s.wasNeverDeleted("configmaps/a", uid)
 }
 
+func TestAChildWaitsForTheDefinitionThatComesWithACommit(t *testing.T) {
+	s := newSite(t)
+	s.commit(
+		"root/web.yaml",
+		s.kustomization("web"),
+		"web/a.yaml",
+		configMap("a", "1"),
+		"web/b.yaml",
+		configMaps("b", 3),
+	)
+	s.defineFlux(s.kustomization("root"))
+	s.run("daemon --once")
+
+	s.start()
+	s.run("refresh")
+	keeping := strings.Replace(s.kustomization("web"), "prune: true", "prune: false", 1)
+	s.commit("root/web.yaml", keeping, "web/a.yaml", lab.Gone, "web/c.yaml", configMap("c", "1"))
+	s.run("refresh web")
+	s.untilHas("configmaps/c", "data.value", "1")
+	s.awaitSync(s.ks("web"), model.OutOfSync)
+	s.present("configmaps/a")
+}
+
+func TestAChildThatNeverRenderedCanBeRemoved(t *testing.T) {
+	s := newSite(t)
+	s.commit("root/stay.yaml", configMaps("stay", 4))
+	s.defineFlux(s.kustomization("root"))
+	s.run("daemon --once")
+	s.commit(releaseChart("shop", "templates/a.yaml", "{{ fail `no` }}")...)
+	s.commit("root/shop.yaml", s.helmRelease("shop"))
+	s.exits(1, "daemon --once")
+
+	s.commit("root/shop.yaml", lab.Gone)
+	s.run("daemon --once")
+	check.Equal(t, "applications", len(rows[model.Status](s, "status")), 1)
+}
+
 func TestAnEmptyFolderMeetsTheBrake(t *testing.T) {
 	s := newSite(t)
 	s.commit("web/all.yaml", configMaps("c", 2), "web/README.md", "Nothing yet.")

@@ -74,6 +74,8 @@ type App struct {
 	ResolveSecrets bool
 	// HoldsSecrets is set if the definition itself holds secret values.
 	HoldsSecrets bool
+	// SecretValues are those values, for a child. They must be kept out of its errors.
+	SecretValues []string
 	// NoHelmLookup is set if the lookup function of charts is to find nothing.
 	NoHelmLookup bool
 	// DeletionApprovedAt approves the prunes that were waiting at that time. It is zero if there is no approval.

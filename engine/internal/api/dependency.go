@@ -39,6 +39,18 @@ type Readiness struct {
 	Pending bool
 	// Revisions holds the revision that it is at on each ref, by SourceRef.Follows.
 	Revisions map[string]string
+	// Definitions is for its children.
+	Definitions Definitions
+}
+
+// Definitions is what a parent knows of how current its children's definitions are.
+type Definitions struct {
+	// Read holds the revision that it has last read on each ref. It is empty if it does not follow its source.
+	Read map[string]string
+	// Outdated holds the digest of each definition that it has yet to replace, by the child's name.
+	Outdated map[string]string
+	// Unsettled is set while its own definition may be about to change.
+	Unsettled bool
 }
 
 // ObjectRef names an object in the cluster. Its namespace is ignored if its kind has none.

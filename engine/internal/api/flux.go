@@ -61,6 +61,16 @@ func (b *FluxBuild) ValuesRefs() []ValuesRef {
 	return b.Kustomization.SubstituteFrom
 }
 
+// MayMakeAnything reports whether the build can have objects that the files of its folder do not name. b may be nil.
+func (b *FluxBuild) MayMakeAnything() bool {
+	if b == nil || b.Kustomization == nil {
+		return b != nil
+	}
+	k := b.Kustomization
+	renames := k.NamePrefix != "" || k.NameSuffix != "" || len(k.Patches) > 0
+	return renames || len(b.Files.Copies)+len(k.Components)+len(k.Substitute)+len(k.SubstituteFrom) > 0
+}
+
 // FluxKustomization is what a Kustomization says about its build.
 type FluxKustomization struct {
 	Path                                    string

@@ -218,6 +218,9 @@ func (u RepoURL) Join(relative string) RepoURL {
 	if u.isHTTP() {
 		u.rawPath = path.Join("/", strings.TrimSuffix(u.EscapedPath(), "/.git"), relative)
 	}
+	if u.Path == "" && u.Scheme != "ssh" {
+		u.Path = "/"
+	}
 	u.Path = path.Join(strings.TrimSuffix(u.Path, "/.git"), relative)
 	return u
 }

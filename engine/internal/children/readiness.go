@@ -2,6 +2,7 @@ package children
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -14,12 +15,15 @@ func (b *Board) SetReadiness(config *api.AppConfig, now api.Readiness) {
 	b.mu.Lock()
 	old, known := b.readiness[name]
 	changed := !known || old.NotReady != now.NotReady || old.Pending != now.Pending
+	moved := changed || !maps.Equal(old.Revisions, now.Revisions)
+	redefined := !reflect.DeepEqual(old.Definitions, now.Definitions)
 	var waiting []Member
-	if b.members[name].Config == config && (changed || !maps.Equal(old.Revisions, now.Revisions)) {
+	if b.members[name].Config == config && (moved || redefined) {
 		b.readiness[name] = now
 		waiting = b.appsWhere(func(app *api.App) bool {
 			waitsForChild := changed && app.Name == config.App.Parent && app.ReadyWhen == api.WhenRolledOut
-			return waitsForChild || slices.Contains(app.Awaits(), name)
+			waitsForParent := redefined && app.Parent == name && app.Flux != nil
+			return waitsForChild || waitsForParent || moved && slices.Contains(app.Awaits(), name)
 		})
 	}
 	b.mu.Unlock()
@@ -61,7 +65,8 @@ func (t Tree) Readiness(name string) (api.Readiness, *api.AppConfig) {
 	case config == nil && !isChild:
 		return api.Readiness{NotReady: "does not exist"}, nil
 	case !known || isChild && t.Store.Digest(child) != config.Digest:
-		return api.Readiness{NotReady: "has not been compared yet", Pending: true}, config
+		unsettled := api.Definitions{Unsettled: true}
+		return api.Readiness{NotReady: "has not been compared yet", Pending: true, Definitions: unsettled}, config
 	}
 	return readiness, config
 }

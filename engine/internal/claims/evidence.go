@@ -79,7 +79,7 @@ func (g *gathering) conclude(ctx context.Context, entries []entry) *Evidence {
 	for _, e := range entries {
 		c := e.claimant
 		switch {
-		case g.counts(e):
+		case g.counts(e), isDroppedBy(q.Asker, c, entries):
 		case !sharesRepository(c, q.Asker):
 			evidence.timedOut[c] = !e.failed || q.Earlier.gaveUpOn(c)
 		default:
@@ -89,6 +89,28 @@ func (g *gathering) conclude(ctx context.Context, entries []entry) *Evidence {
 		}
 	}
 	return evidence
+}
+
+// isDroppedBy reports whether a claimant is, or is below, a child that the asker no longer renders.
+// If it could hold the asker's prunes by failing to load, it would hold its own removal for ever.
+func isDroppedBy(asker, c *Claimant, entries []entry) bool {
+	byID := map[string]entry{}
+	for _, e := range entries {
+		byID[e.claimant.ID] = e
+	}
+	// The bound is for a loop of parents, which the store refuses anyway.
+	for range entries {
+		parent, known := byID[c.Parent]
+		if !known {
+			return false
+		}
+		if m := parent.claim.Manifests; c.Parent == asker.ID && m != nil {
+			isChild := func(o desired.Object) bool { return o.Key.IsChildKind() && api.ChildID(o.Key, "") == c.ID }
+			return !slices.ContainsFunc(m.Objects, isChild)
+		}
+		c = parent.claimant
+	}
+	return false
 }
 
 // change describes the commits from the asker's last prune to the newest that anyone has seen.

@@ -129,7 +129,8 @@ func (o *Objects) Child(object []byte, from api.Lineage, sources flux.Catalog) *
 		app.Problems = append(app.Problems, argocd.Confine(app, o.Projects, o.Targets)...)
 	}
 	if app != nil {
-		app.Problems = secrets.RedactProblems(object, app.Problems)
+		app.SecretValues = secrets.ValuesInJSON(object)
+		app.Problems = secrets.RedactProblems(app.Problems, app.SecretValues)
 	}
 	return app
 }

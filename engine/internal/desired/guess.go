@@ -64,7 +64,7 @@ func (l *Loader) Guess(ctx context.Context, config *api.AppConfig, change Change
 		}
 		mentions := key.Mentions(trees.after, i, src)
 		touched := trees.differ(key.Reads(i, src.Path)) || redefined && change.Redefines && !mentions.Empty()
-		opaque := mentions.Opaque() || last.Plugins[i] != "" || config.App.Flux != nil
+		opaque := mentions.Opaque() || last.Plugins[i] != "" || config.App.Flux.MayMakeAnything()
 
 		g.Touched = g.Touched || touched
 		g.Anything = g.Anything || touched && opaque

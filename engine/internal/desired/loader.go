@@ -217,6 +217,15 @@ func (l *Loader) read(id string) (cachedRender, error) {
 	return cached, err
 }
 
+// redactedError has a message without secret values, and still matches what its cause does.
+type redactedError struct {
+	message string
+	cause   error
+}
+
+func (e redactedError) Error() string        { return e.message }
+func (e redactedError) Is(target error) bool { return errors.Is(e.cause, target) }
+
 // Load returns the application's objects at the latest revisions of its sources.
 func (l *Loader) Load(ctx context.Context, config *api.AppConfig, req schedule.Request) (result Result) {
 	if err := l.turn.LockContext(ctx); err != nil {
@@ -230,6 +239,10 @@ func (l *Loader) Load(ctx context.Context, config *api.AppConfig, req schedule.R
 	})
 	if err != nil {
 		result = Result{Err: err}
+	}
+	if values := config.App.SecretValues; result.Err != nil && len(values) > 0 {
+		// A message may quote a path or an address, whole or in parts.
+		result.Err = redactedError{message: secrets.RedactParts(result.Err.Error(), values), cause: result.Err}
 	}
 	l.loads++
 	result.Sequence = l.loads

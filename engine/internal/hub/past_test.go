@@ -189,7 +189,7 @@ func TestTheFleetTellsWhatItCannotSeeFromWhatNeedsAttention(t *testing.T) {
 	h := newTestHub(t)
 	n := h.newNode("harbour")
 	noSource := finding("shop", "a", model.Healthy)
-	noSource.Outcome.Sync = model.SyncUnknown
+	noSource.Outcome.Sync, noSource.Outcome.Revision = model.SyncUnknown, ""
 	noSource.Outcome.Conditions = []model.Condition{{Type: model.ComparisonError}}
 	n.record(noSource)
 	unseen := n.hold()

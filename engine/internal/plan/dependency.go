@@ -54,10 +54,33 @@ func (d DependencyFacts) whyNotReady(revisions map[string]string) string {
 
 // OtherRevision returns the dependency's revision of a ref on which it must agree with some revisions, and does not.
 func (d DependencyFacts) OtherRevision(revisions map[string]string) string {
-	for _, ref := range slices.Sorted(maps.Keys(revisions)) {
-		if theirs, shared := d.Revisions[ref]; shared && !d.AnyRevision && theirs != revisions[ref] {
+	if d.AnyRevision {
+		return ""
+	}
+	return otherRevision(revisions, d.Revisions)
+}
+
+func otherRevision(own, others map[string]string) string {
+	for _, ref := range slices.Sorted(maps.Keys(own)) {
+		if theirs, shared := others[ref]; shared && theirs != own[ref] {
 			return theirs
 		}
+	}
+	return ""
+}
+
+// AwaitedParent says why a child must not take up its revisions yet, in words that follow its parent's name.
+// One commit may change both the child's files and its definition, as by dropping an object and turning prune off.
+// The child must not act on the new files under the old definition.
+func AwaitedParent(child *api.AppConfig, revisions map[string]string, parent api.Definitions) string {
+	if outdated, has := parent.Outdated[child.App.Name]; has && outdated == child.Digest {
+		return "has yet to update its definition"
+	}
+	if parent.Unsettled {
+		return "may be about to change itself"
+	}
+	if theirs := otherRevision(revisions, parent.Read); theirs != "" {
+		return "is at revision " + model.ShortSHA(theirs)
 	}
 	return ""
 }

@@ -42,6 +42,27 @@ func TestAwaitedDependency(t *testing.T) {
 	}
 }
 
+func TestAwaitedParent(t *testing.T) {
+	child := &api.AppConfig{App: api.NewApp("web"), Digest: "first"}
+	at := func(revision string) map[string]string { return map[string]string{"main": revision} }
+	tests := map[string]struct {
+		parent api.Definitions
+		want   string
+	}{
+		"a parent at the same commit": {api.Definitions{Read: at("new")}, ""},
+		"one that has yet to read it": {api.Definitions{Read: at("old")}, "is at revision old"},
+		"one that follows no source":  {api.Definitions{}, ""},
+		"one that waits for its own":  {api.Definitions{Unsettled: true}, "may be about to change itself"},
+		"a definition since replaced": {api.Definitions{Outdated: map[string]string{"web": "earlier"}}, ""},
+		"a definition not yet replaced": {
+			api.Definitions{Outdated: map[string]string{"web": "first"}}, "has yet to update its definition",
+		},
+	}
+	for name, tt := range tests {
+		check.Equal(t, name, AwaitedParent(child, at("new"), tt.parent), tt.want)
+	}
+}
+
 func TestRunsHook(t *testing.T) {
 	onInstall := &manifest.Hook{HelmEvents: []string{"pre-install", "post-upgrade"}}
 	test := &manifest.Hook{HelmEvents: []string{"post-install", "post-upgrade"}, IsTest: true}

@@ -88,7 +88,7 @@ func Prunable(f Facts, c *Comparison, consent Consent) []Extra {
 // WaitingPrunes lists the objects that automation would prune, if it were sure that no other application
 // wants them. One that an automated application is about to take over is not waiting for anything.
 func WaitingPrunes(f Facts) []Extra {
-	if !NeedsProof(f) || !f.Policy.Prune || f.Removal != nil || f.AwaitsProof() {
+	if !NeedsProof(f) || !f.Policy.Prune || f.Suspended || f.Removal != nil || f.AwaitsProof() {
 		return nil
 	}
 	return slices.DeleteFunc(PruneCandidates(f, f.Target, f.approval()), func(e Extra) bool {

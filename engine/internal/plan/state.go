@@ -69,8 +69,10 @@ func UpdateState(f Facts) model.AppState {
 
 	// The size is noted when objects first wait to be pruned, so that later additions cannot lift a hold.
 	waiting := weigh(Prunable(f, f.Target, Asked))
+	// Those that another application may want can come to be pruned after all.
+	undecided := slices.ContainsFunc(f.Target.Extras, func(e Extra) bool { return e.Claim.Kind == Possible })
 	switch {
-	case waiting == 0 && !f.Target.Incomplete:
+	case waiting == 0 && !undecided && !f.Target.Incomplete:
 		state.PruneBase, state.PruneSince = 0, 0
 	case waiting > 0 && state.PruneBase == 0:
 		owned, _ := f.Target.size()

@@ -24,6 +24,8 @@ type decisionInput struct {
 	target, applied, fallback *syncInput
 	// dependency and check are the first of each that is waited for.
 	dependency, check plan.Wait
+	// awaitsParent is set if its definition may be about to change.
+	awaitsParent bool
 }
 
 // syncInput is one comparison in the two forms that a sync rests on: the

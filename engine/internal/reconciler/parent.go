@@ -64,6 +64,10 @@ func (r *Reconciler) childStatus(o model.Outcome) api.ChildStatus {
 		if condition.Type == model.DeletionError {
 			status.Alarm = condition
 		}
+		// In Flux a release whose upgrade has been undone is not ready, however well the old one runs.
+		if condition.Type == model.AutoRolledBack && app.Flux != nil {
+			status.Health, status.Message = model.Degraded, condition.Message
+		}
 	}
 
 	// A parent's wave must not pass a child whose old objects are Healthy.

@@ -20,13 +20,16 @@ const checkPause = 5 * time.Second
 
 // addWaits finds the dependency and the health check that the application waits for, if any.
 func (r *Reconciler) addWaits(s *decisionInput) {
-	app := r.config.App
-	if len(app.DependsOn) > 0 {
+	app, state := r.config.App, r.memory.state
+	if len(app.DependsOn) > 0 || app.Flux != nil && app.Parent != "" {
 		revisions, dependencies := r.targetRevisions(), r.dependencyFacts()
-		s.dependency = plan.AwaitedDependency(revisions, dependencies)
-		r.hurryDependencies(revisions, dependencies)
+		parent := r.awaitedParent(revisions)
+		s.dependency, s.awaitsParent = plan.AwaitedDependency(revisions, dependencies), parent.Reason != ""
+		if state.TargetRevision.ID != state.AppliedRevision.ID {
+			s.dependency = cmp.Or(parent, s.dependency)
+		}
+		r.hurryOthers(revisions, dependencies, s.awaitsParent)
 	}
-	state := r.memory.state
 	sourceHasMoved := !slices.Equal(state.TargetRevision.Commit.Revisions(), state.AppliedRevision.Commit.Revisions())
 	s.facts.RevisionWaits = s.dependency.Reason != "" || app.SuspendedSource != "" && sourceHasMoved
 	// As long as nothing has been applied, the checks have nothing to say.
@@ -35,13 +38,52 @@ func (r *Reconciler) addWaits(s *decisionInput) {
 	}
 }
 
-// hurryDependencies has those that are at another commit poll now, once for each commit of the application's own.
-func (r *Reconciler) hurryDependencies(revisions map[string]string, dependencies []plan.DependencyFacts) {
+// awaitedParent is zero for an Argo CD Application, which follows its source whatever its parent does.
+func (r *Reconciler) awaitedParent(revisions map[string]string) plan.Wait {
+	app := r.config.App
+	parent, config := r.deps.Children.Readiness(app.Parent)
+	if app.Flux == nil || config == nil {
+		return plan.Wait{}
+	}
+	if why := plan.AwaitedParent(r.config, revisions, parent.Definitions); why != "" {
+		return plan.Wait{Reason: "its parent " + app.Parent + " " + why, Pending: parent.Pending}
+	}
+	return plan.Wait{}
+}
+
+// definitions tells the application's children which of their definitions a commit has outdated.
+func (r *Reconciler) definitions(s *decisionInput) api.Definitions {
+	app, state := r.config.App, r.memory.state
+	d := api.Definitions{Unsettled: s.awaitsParent}
+	switch {
+	case app.Flux == nil || app.Suspended || state.RolledBack():
+	case state.LoadError != "" || s.target == nil:
+		// It cannot know what the commit does to its children, and they go on as they do under Flux.
+		d.Read = app.ByRef(r.loads.last.commit.Revisions())
+	default:
+		d.Read, d.Outdated = r.targetRevisions(), map[string]string{}
+		for _, it := range s.target.live.Wanted {
+			if !it.Key.IsChild() || !it.Exists() || it.Verdict().Matches() {
+				continue
+			}
+			if stored, has := r.deps.Children.Store.Get(it.Key.Name); has {
+				d.Outdated[it.Key.Name] = r.deps.Children.Store.Digest(stored)
+			}
+		}
+	}
+	return d
+}
+
+// hurryOthers has those that are at another commit poll now, once for each commit of the application's own.
+func (r *Reconciler) hurryOthers(revisions map[string]string, dependencies []plan.DependencyFacts, parentToo bool) {
 	commit := r.memory.state.TargetRevision.Commit
 	if r.loop.mode != Continuous || r.hurriedFor == commit {
 		return
 	}
 	r.hurriedFor = commit
+	if parentToo {
+		r.deps.Claims.Poll(r.config.App.Parent)
+	}
 	for _, dependency := range dependencies {
 		if dependency.OtherRevision(revisions) != "" {
 			r.deps.Claims.Poll(dependency.Name)
@@ -132,7 +174,7 @@ func (r *Reconciler) tellDependents(s *decisionInput) {
 
 	wait := plan.NotReady(facts, own)
 	r.deps.Children.Board.SetReadiness(r.config, api.Readiness{
-		NotReady: wait.Reason, Pending: wait.Pending, Revisions: r.targetRevisions(),
+		NotReady: wait.Reason, Pending: wait.Pending, Revisions: r.targetRevisions(), Definitions: r.definitions(s),
 	})
 	r.awaitsDependency = s.dependency.Pending && r.memory.state.TargetRevision.ID != r.memory.state.AppliedRevision.ID
 	if s.check.Pending && len(r.config.App.HealthChecks) > 0 {

@@ -21,16 +21,28 @@ type releaseObjects struct {
 }
 
 func (r fluxRender) renderRelease() ([]*manifest.Object, error) {
+	values, incomplete, err := r.releaseValues()
+	if err != nil {
+		return nil, err
+	}
+	// Helm changes the values that it is given.
+	disguised, _ := disguise(values, r.inputs.secretInputs).(map[string]any)
+	objects, err := r.renderReleaseWith(values, incomplete)
+	if err != nil || len(r.inputs.secretInputs) == 0 {
+		return objects, err
+	}
+	r.concealInputs(objects)
+	r.concealDifferences(objects, disguised, incomplete)
+	return objects, nil
+}
+
+func (r fluxRender) renderReleaseWith(values map[string]any, incomplete bool) ([]*manifest.Object, error) {
 	spec := r.Release
 	c, err := r.loadReleaseChart()
 	if err != nil {
 		return nil, err
 	}
 	if err := r.addVersionSuffix(c); err != nil {
-		return nil, err
-	}
-	values, incomplete, err := r.releaseValues()
-	if err != nil {
 		return nil, err
 	}
 
@@ -51,9 +63,7 @@ func (r fluxRender) renderRelease() ([]*manifest.Object, error) {
 	if err := r.postRender(&all); err != nil {
 		return nil, helm.maskValues(err)
 	}
-	objects := r.finishRelease(all)
-	r.concealInputs(objects)
-	return objects, nil
+	return r.finishRelease(all), nil
 }
 
 func (all *releaseObjects) add(objects []*manifest.Object, areCRDs bool) {

@@ -17,6 +17,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/secrets"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 var variableName = regexp.MustCompile(`^[_A-Za-z][_A-Za-z0-9]*$`)
@@ -42,11 +43,27 @@ func (r fluxRender) substitute(k *api.FluxKustomization, objects []*manifest.Obj
 	}
 
 	for _, o := range objects {
+		written := describe(o)
 		if err := v.replaceIn(o); err != nil {
-			return fmt.Errorf("substitute in %s: %w", describe(o), err)
+			return fmt.Errorf("substitute in %s: %w", written, err)
+		}
+		if v.hasSecretIn(written) {
+			const format = "the name of %s has a secret variable in it, and a name cannot be masked; " +
+				"if the value must stay secret, rename the object"
+			r.out.warn(model.RenderWarning, format, written)
 		}
 	}
 	return nil
+}
+
+// hasSecretIn reports whether a text uses a secret variable.
+func (v variables) hasSecretIn(text string) (found bool) {
+	// A text that is not well formed has failed with its object.
+	_, _ = envsubst.Eval(text, func(name string) (string, bool) {
+		found = found || v.secret[name]
+		return "", true
+	})
+	return found
 }
 
 // readVariables prefers a ConfigMap or a Secret of the same build to the cluster's, which is that of the last commit.

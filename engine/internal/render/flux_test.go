@@ -370,6 +370,18 @@ func TestTheValuesOfARelease(t *testing.T) {
 	}
 }
 
+func TestWhatATemplateMakesOfASecretValueIsMasked(t *testing.T) {
+	in := fluxInputs{
+		tree:   chartWith(configMap("a") + `data: {a: "{{ .Values.a | upper }}", b: plain}`),
+		values: map[string]map[string]string{"login": {"values.yaml": "a: hunter22"}},
+	}
+	output := check.Must(renderFlux(t, in, helmRelease("", "valuesFrom: [{kind: Secret, name: login}]")))(t)
+	check.Equal(t, "the value", field(t, output, "data", "a"), `"HUNTER22"`)
+	masked := field(t, output, "metadata", "annotations", manifest.SecretFieldsAnnotation)
+	check.Contains(t, masked, "data/a")
+	check.Lacks(t, masked, "data/b")
+}
+
 func TestAChartsDemandsWaitForTheNodesValues(t *testing.T) {
 	in := fluxInputs{tree: chartWith(configMap("a") + `data: {a: "{{ required "set it" .Values.a }}"}`), packing: true}
 	output := check.Must(renderFlux(t, in, helmRelease("", "valuesFrom: [{kind: Secret, name: site}]")))(t)

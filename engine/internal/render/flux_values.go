@@ -9,6 +9,8 @@ import (
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -114,4 +116,46 @@ func (r fluxRender) noteIfSecret(isSecret bool, values map[string]any) {
 	leaves.addValue(values)
 	isSwitch := func(value string) bool { return value == "true" || value == "false" || value == "<nil>" }
 	r.inputs.secretInputs = append(r.inputs.secretInputs, slices.DeleteFunc(leaves.data, isSwitch)...)
+}
+
+// disguise returns a copy of some values in which each text that is among the secrets is another.
+func disguise(value any, secretValues []string) any {
+	switch value := value.(type) {
+	case map[string]any:
+		entries := make(map[string]any, len(value))
+		for key, entry := range value {
+			entries[key] = disguise(entry, secretValues)
+		}
+		return entries
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = disguise(item, secretValues)
+		}
+		return items
+	case string:
+		if value != "" && slices.Contains(secretValues, value) {
+			return differentWord(value)
+		}
+	}
+	return value
+}
+
+// concealDifferences marks the fields that change with the secret values, whatever a template has made of them.
+// If the chart refuses other values, only the fields that hold a secret as it is stay marked.
+func (r fluxRender) concealDifferences(objects []*manifest.Object, disguised map[string]any, incomplete bool) {
+	r.out = newCollector(r.out.job)
+	failure := r.inputs.failure
+	others, _ := r.renderReleaseWith(disguised, incomplete)
+	r.inputs.failure = failure
+
+	byName := map[string]*manifest.Object{}
+	for _, other := range others {
+		byName[describe(other)] = other
+	}
+	for _, o := range objects {
+		if other := byName[describe(o)]; other != nil {
+			secrets.Conceal(o, secrets.DifferingFields(o, other)...)
+		}
+	}
 }

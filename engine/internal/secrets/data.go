@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -30,15 +31,24 @@ func DataOf(o *manifest.Object) api.Values {
 	return values
 }
 
-// RedactProblems returns the problems of a rendered definition without the secret values that it holds.
-func RedactProblems(definition []byte, problems api.Problems) api.Problems {
+// ValuesInJSON is Values for a rendered definition. One that is not JSON has none.
+func ValuesInJSON(definition []byte) []string {
 	var o manifest.Object
-	if len(problems) == 0 || json.Unmarshal(definition, &o.Object) != nil || len(FieldsOf(&o)) == 0 {
+	isMarked := bytes.Contains(definition, []byte(manifest.SecretFieldsAnnotation))
+	if !isMarked || json.Unmarshal(definition, &o.Object) != nil {
+		return nil
+	}
+	return slices.Sorted(slices.Values(Values(&o)))
+}
+
+// RedactProblems returns some problems without some values.
+func RedactProblems(problems api.Problems, values []string) api.Problems {
+	if len(values) == 0 {
 		return problems
 	}
 	redacted := slices.Clone(problems)
 	for i := range redacted {
-		redacted[i].Message = Redact(redacted[i].Message, Values(&o))
+		redacted[i].Message = Redact(redacted[i].Message, values)
 	}
 	return redacted
 }

@@ -109,7 +109,7 @@ func ReadChild(data []byte, from api.Lineage) *Definition {
 		parent: from.Parent, mayBeLocal: from.Local,
 	}
 	def.readSpec(&doc.Spec)
-	def.Problems = secrets.RedactProblems(data, d.ProblemsWithoutLines())
+	def.Problems = secrets.RedactProblems(d.ProblemsWithoutLines(), secrets.ValuesInJSON(data))
 	for _, source := range doc.Sources {
 		if embedded := ReadChild([]byte(source), from); embedded != nil {
 			def.embedded = append(def.embedded, embedded)
