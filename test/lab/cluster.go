@@ -25,7 +25,7 @@ import (
 )
 
 // userCount is how many administrators a cluster has tokens for, and how many limited users.
-const userCount = 256
+const userCount = 2048
 
 const controllers = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,namespace," +
 	"garbagecollector,serviceaccount,clusterrole-aggregation,pvc-protection,pv-protection"

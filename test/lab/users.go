@@ -29,7 +29,12 @@ func (c *Cluster) NewUser() User { return c.newUser("user-") }
 func (c *Cluster) NewLimitedUser() User { return c.newUser("limited-") }
 
 func (c *Cluster) newUser(prefix string) User {
-	return User{cluster: c, Name: fmt.Sprint(prefix, c.nextUser.Add(1)%userCount)}
+	number := c.nextUser.Add(1)
+	if number >= userCount {
+		// An identity that served two tests would give each the other's requests.
+		panic("the cluster has no identities left; raise userCount")
+	}
+	return User{cluster: c, Name: fmt.Sprint(prefix, number)}
 }
 
 // WriteKubeconfig writes a kubeconfig that reaches the cluster at address.
