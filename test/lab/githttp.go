@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bytes"
 	"crypto/tls"
 	"io"
 	"log"
@@ -20,6 +21,8 @@ type GitHTTP struct {
 	// Listings and Fetches count the requests for refs and for objects, answered
 	// or not. Bytes counts what was sent back.
 	Listings, Fetches, Bytes atomic.Int64
+	// OldProtocol makes it a server that lacks version 2 of git's protocol.
+	OldProtocol atomic.Bool
 
 	backend http.Handler
 	frontSlot
@@ -68,14 +71,25 @@ func (s *GitHTTP) Close() {
 }
 
 func (s *GitHTTP) serve(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodGet {
-		s.Listings.Add(1)
-	} else {
-		s.Fetches.Add(1)
+	if s.OldProtocol.Load() {
+		r.Header.Del("Git-Protocol")
 	}
-	if !s.answered(w, r) {
-		s.backend.ServeHTTP(countingWriter{ResponseWriter: w, total: &s.Bytes}, r)
+	// A request that is cut short reaches git as far as it came.
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	count := &s.Fetches
+	if r.Method == http.MethodGet || bytes.Contains(body, []byte("command=ls-refs")) {
+		count = &s.Listings
 	}
+	count.Add(1)
+	if s.answered(w, r) {
+		return
+	}
+	if r.Method == http.MethodGet && r.Header.Get("Git-Protocol") != "" {
+		// In version 2 this is only the greeting, and the listing follows.
+		s.Listings.Add(-1)
+	}
+	s.backend.ServeHTTP(countingWriter{ResponseWriter: w, total: &s.Bytes}, r)
 }
 
 type countingWriter struct {

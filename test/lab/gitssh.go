@@ -11,6 +11,8 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"sync/atomic"
 
 	sshd "github.com/gliderlabs/ssh"
 	"golang.org/x/crypto/ssh"
@@ -25,7 +27,11 @@ type GitSSH struct {
 	ClientKey string
 	// KnownHosts has a line for each of the server's two kinds of host key.
 	KnownHosts []string
-	server     *sshd.Server
+	// OldProtocol makes it a server that lacks version 2 of git's protocol.
+	OldProtocol atomic.Bool
+	// Bytes counts what git has sent back.
+	Bytes  atomic.Int64
+	server *sshd.Server
 }
 
 // NewSSHKey returns a private key in OpenSSH's form, and its public half.
@@ -61,7 +67,7 @@ func ServeSSH(ctx context.Context, dir string) (*GitSSH, error) {
 	s := &GitSSH{URL: "ssh://git@" + address, ClientKey: clientKey}
 	s.server = &sshd.Server{
 		PublicKeyHandler: func(_ sshd.Context, key sshd.PublicKey) bool { return sshd.KeysEqual(key, accepted) },
-		Handler:          func(session sshd.Session) { _ = session.Exit(uploadPack(session, dir)) },
+		Handler:          func(session sshd.Session) { _ = session.Exit(s.uploadPack(session, dir)) },
 	}
 	for _, key := range hostKeys {
 		s.server.AddHostKey(key)
@@ -93,7 +99,7 @@ func newHostKeys() (signers []ssh.Signer, err error) {
 }
 
 // uploadPack runs the session's command, and returns its exit status.
-func uploadPack(session sshd.Session, dir string) int {
+func (s *GitSSH) uploadPack(session sshd.Session, dir string) int {
 	const commandNotFound = 127
 	words := session.Command()
 	if len(words) != 2 || words[0] != "git-upload-pack" {
@@ -103,7 +109,10 @@ func uploadPack(session sshd.Session, dir string) int {
 	repository := filepath.Join(dir, filepath.Clean("/"+words[1]))
 	command := exec.CommandContext(session.Context(), "git", "upload-pack", repository)
 	command.Env = gitEnvironment()
-	command.Stdout = session
+	if !s.OldProtocol.Load() && slices.Contains(session.Environ(), "GIT_PROTOCOL=version=2") {
+		command.Env = append(command.Env, "GIT_PROTOCOL=version=2")
+	}
+	command.Stdout = io.MultiWriter(byteCounter{&s.Bytes}, session)
 	command.Stderr = session.Stderr()
 	in, err := command.StdinPipe()
 	if err != nil {
@@ -118,6 +127,13 @@ func uploadPack(session sshd.Session, dir string) int {
 		return 1
 	}
 	return 0
+}
+
+type byteCounter struct{ total *atomic.Int64 }
+
+func (c byteCounter) Write(p []byte) (int, error) {
+	c.total.Add(int64(len(p)))
+	return len(p), nil
 }
 
 // Close ends the server.

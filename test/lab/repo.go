@@ -93,3 +93,18 @@ func (r *Repo) Commit(ctx context.Context, subject string, files Files) (string,
 	}
 	return r.Git(ctx, "rev-parse", "HEAD")
 }
+
+// AddTags gives the newest commit so many tags, from v1.0.0 on, with a hundred to each minor version.
+func (r *Repo) AddTags(ctx context.Context, count int) error {
+	var updates strings.Builder
+	for i := range count {
+		fmt.Fprintf(&updates, "create refs/tags/v1.%d.%d HEAD\n", i/100, i%100)
+	}
+	command := exec.CommandContext(ctx, "git", "update-ref", "--stdin")
+	command.Dir, command.Env, command.Stdin = r.Dir, gitEnvironment(), strings.NewReader(updates.String())
+	if err := run(command); err != nil {
+		return err
+	}
+	_, err := r.Git(ctx, "pack-refs", "--all")
+	return err
+}

@@ -68,6 +68,15 @@ func (s *Shared[T]) Forget() {
 	}
 }
 
+// ForgetIf drops the last answer if it has come, is a success, and passes a test.
+func (s *Shared[T]) ForgetIf(test func(T) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.last != nil && s.last.finished() && s.last.err == nil && test(s.last.value) {
+		s.last = nil
+	}
+}
+
 func (s *Shared[T]) join(ctx context.Context, since Since, fetch func(context.Context) (T, error)) (*call[T], bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

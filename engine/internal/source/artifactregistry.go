@@ -75,7 +75,7 @@ func (r *registry) findDigest(ctx context.Context, a Artifact, asked time.Time) 
 	shared, _ := entry.(*schedule.Shared[taggedDigest])
 	found, _, err := shared.Get(ctx, schedule.After(asked), func(ctx context.Context) (found taggedDigest, err error) {
 		err = r.callFor(ctx, a, func(ctx context.Context, repo *oras.Repository) (err error) {
-			found, err = resolveTag(ctx, repo, a)
+			found, err = r.resolveTag(ctx, repo, a, asked)
 			return err
 		})
 		return found, err
@@ -83,7 +83,9 @@ func (r *registry) findDigest(ctx context.Context, a Artifact, asked time.Time) 
 	return found, err
 }
 
-func resolveTag(ctx context.Context, repo *oras.Repository, a Artifact) (taggedDigest, error) {
+func (r *registry) resolveTag(
+	ctx context.Context, repo *oras.Repository, a Artifact, asked time.Time,
+) (taggedDigest, error) {
 	tag := strings.ReplaceAll(a.Wanted, "+", "_")
 	mayBeRange := a.ByRange && IsVersionOrRange(a.Wanted)
 	if a.ByTag {
@@ -94,7 +96,10 @@ func resolveTag(ctx context.Context, repo *oras.Repository, a Artifact) (taggedD
 		}
 	}
 
-	tag, err := highestTag(ctx, repo, a)
+	tags, err := r.tags(ctx, a.Name, asked)
+	if err == nil {
+		tag, err = highestTag(tags, a)
+	}
 	if err != nil {
 		return taggedDigest{}, err
 	}
@@ -102,23 +107,17 @@ func resolveTag(ctx context.Context, repo *oras.Repository, a Artifact) (taggedD
 	return taggedDigest{tag: tag, digest: described.Digest.String()}, err
 }
 
-func highestTag(ctx context.Context, repo *oras.Repository, a Artifact) (string, error) {
+func highestTag(tags []string, a Artifact) (string, error) {
 	constraint, rangeErr := semver.NewConstraint(a.Wanted)
 	filter, filterErr := regexp.Compile(a.TagFilter)
 	if err := cmp.Or(rangeErr, filterErr); err != nil {
 		return "", explainedf("%w; correct the range of versions", err)
 	}
 	var versions []string
-	err := repo.Tags(ctx, "", func(tags []string) error {
-		for _, tag := range tags {
-			if version := strings.ReplaceAll(tag, "_", "+"); filter.MatchString(tag) && isExactVersion(version) {
-				versions = append(versions, version)
-			}
+	for _, tag := range tags {
+		if version := strings.ReplaceAll(tag, "_", "+"); filter.MatchString(tag) && isExactVersion(version) {
+			versions = append(versions, version)
 		}
-		return nil
-	})
-	if err != nil {
-		return "", err
 	}
 	version, found := highestInRange(versions, constraint)
 	if !found {

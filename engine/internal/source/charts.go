@@ -307,6 +307,7 @@ func (s *Sources) chartServer(address api.RepoURL, from origin) (chartServer, er
 
 	client := &http.Client{Transport: transport}
 	if from.url.Scheme == "oci" {
+		client.Transport = &tagListCache{RoundTripper: transport}
 		s.chartServers[key] = newRegistry(from, client, s.deadlines)
 	} else {
 		s.chartServers[key] = s.newChartRepoLocked(address, from, client)

@@ -120,5 +120,5 @@ func isAuthFailure(err error) bool {
 
 func isProtocolError(err error) bool {
 	_, unexpected := errors.AsType[*packp.ErrUnexpectedData](err)
-	return unexpected || strings.Contains(err.Error(), "pkt-len")
+	return unexpected || errors.Is(err, errNotGit) || strings.Contains(err.Error(), "pkt-len")
 }

@@ -40,8 +40,10 @@ type httpClient struct {
 	received   *atomic.Int64
 
 	mu sync.Mutex
-	// session is that of the last listing. It knows where a redirect led.
+	// session is that of the last listing in version 0. It knows where a redirect led.
 	session transport.UploadPackSession
+	// v2 is set while the server is known to speak version 2. A poll is then a single request.
+	v2 *v2Server
 }
 
 func newHTTPClient(u api.RepoURL, access api.Access, received *atomic.Int64) (*httpClient, error) {
@@ -146,14 +148,49 @@ type readCloser struct {
 	io.Closer
 }
 
-func (c *httpClient) list(ctx context.Context) (*packp.AdvRefs, error) {
+func (c *httpClient) list(ctx context.Context, prefixes []string) (*listing, error) {
+	c.mu.Lock()
+	known := c.v2
+	c.v2 = nil
+	c.mu.Unlock()
+
+	if known != nil {
+		// After a failure it is greeted again, since the repository may have moved, or to another kind of server.
+		l, err := c.listInV2(ctx, known, prefixes)
+		if err == nil || ctx.Err() != nil {
+			return l, err
+		}
+	}
+
+	greeter := &greetingTransport{client: c}
+	advertised, err := c.listInV0(ctx, greeter)
+	switch {
+	case greeter.server != nil:
+		return c.listInV2(ctx, greeter.server, prefixes)
+	case err != nil:
+		return nil, err
+	}
+	return advertisedListing(advertised), nil
+}
+
+func (c *httpClient) listInV2(ctx context.Context, server *v2Server, prefixes []string) (*listing, error) {
+	l, err := server.list(ctx, prefixes)
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.v2 = server
+	}
+	return l, err
+}
+
+func (c *httpClient) listInV0(ctx context.Context, through http.RoundTripper) (*packp.AdvRefs, error) {
 	endpoint, err := transport.NewEndpoint(c.url.String())
 	if err != nil {
 		return nil, err
 	}
 	// go-git has decoded the path, and would put it into each request as it is.
 	endpoint.Path = c.url.EscapedPath()
-	client := &http.Client{Transport: escapedPathTransport{RoundTripper: c}}
+	client := &http.Client{Transport: escapedPathTransport{RoundTripper: through}}
 	session, err := githttp.NewClient(client).NewUploadPackSession(endpoint, c.auth)
 	if err != nil {
 		return nil, err

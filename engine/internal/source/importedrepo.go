@@ -44,12 +44,12 @@ func (s *Sources) repository(from origin, preferImport bool) (repository, error)
 	return repo, nil
 }
 
-func (r *importedRepo) refs(ctx context.Context, asked time.Time) (refs, error) {
+func (r *importedRepo) refs(ctx context.Context, asked time.Time, prefixes []string) (refs, error) {
 	if r.importOnly {
 		return bundleRefs(r.entry.Refs), nil
 	}
 
-	all, err := r.upstream.refs(ctx, asked)
+	all, err := r.upstream.refs(ctx, asked, prefixes)
 	if err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func resolvePath(base, path string) string {
 	return filepath.Join(base, path)
 }
 
-func (r *localRepo) refs(ctx context.Context, asked time.Time) (refs, error) {
+func (r *localRepo) refs(ctx context.Context, asked time.Time, _ []string) (refs, error) {
 	all, _, err := r.listing.Get(ctx, schedule.After(asked), func(context.Context) (refs, error) {
 		o, err := openLocal(r.path)
 		if err != nil {

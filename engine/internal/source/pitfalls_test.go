@@ -15,6 +15,7 @@ import (
 func TestAServerThatDemandsMultiAckIsFetchedFromAgain(t *testing.T) {
 	f := newFixture(t)
 	server := f.http(false)
+	server.OldProtocol.Store(true)
 	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))

@@ -16,8 +16,9 @@ import (
 
 // gitClient speaks git's upload-pack protocol to one repository.
 type gitClient interface {
-	list(context.Context) (*packp.AdvRefs, error)
-	// uploadPack hands the server's response to receive. It may be called only after list.
+	// list returns at least the refs whose names start with one of some prefixes. With none it returns all.
+	list(ctx context.Context, prefixes []string) (*listing, error)
+	// uploadPack is for a server whose listing was in version 0. It hands the server's response to receive.
 	uploadPack(ctx context.Context, req *packp.UploadPackRequest, receive packReceiver) error
 	close()
 }

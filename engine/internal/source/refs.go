@@ -68,10 +68,8 @@ func (all refs) pick(revision, tagPrefix string) (string, tip, error) {
 		return "", tip{}, fmt.Errorf(format, suggest.Hint("", all.shortNames()))
 	}
 
-	for _, prefix := range []string{"", refHeads, refTags, "refs/", refTags + tagPrefix} {
-		if t, ok := all[prefix+revision]; ok {
-			return prefix + revision, t, nil
-		}
+	if name, found := all.exact(revision, tagPrefix); found {
+		return name, all[name], nil
 	}
 
 	constraint, isRange := parseRange(strings.TrimPrefix(revision, tagPrefix))
@@ -85,6 +83,50 @@ func (all refs) pick(revision, tagPrefix string) (string, tip, error) {
 		return "", tip{}, fmt.Errorf(format, revision)
 	}
 	return name, all[name], nil
+}
+
+// exact finds the ref that a targetRevision is the name of.
+func (all refs) exact(revision, tagPrefix string) (name string, found bool) {
+	for _, name := range exactNames(revision, tagPrefix) {
+		if _, found := all[name]; found {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// exactNames lists the refs that a targetRevision may be the name of, in the order in which they count.
+func exactNames(revision, tagPrefix string) []string {
+	if revision == "" || revision == head {
+		return []string{head}
+	}
+	names := []string{refHeads + revision, refTags + revision, "refs/" + revision, refTags + tagPrefix + revision}
+	if strings.HasPrefix(revision, "refs/") {
+		return append([]string{revision}, names...)
+	}
+	return names
+}
+
+// leadingNumbers matches a range that fixes the first number of a version, or the first two, and captures them.
+var leadingNumbers = regexp.MustCompile(
+	`^(?:v?([1-9]\d*)(?:\.(\d+))?(?:\.[x*])+|\^v?([1-9]\d*)[.\d]*|[~=]v?([1-9]\d*)\.(\d+)[.\d]*)$`)
+
+// rangePrefixes returns how the names of all tags in a range begin.
+func rangePrefixes(versions, tagPrefix string) (prefixes []string) {
+	match := leadingNumbers.FindStringSubmatch(versions)
+	if match == nil {
+		return []string{refTags + tagPrefix}
+	}
+	major, minor := match[1]+match[3]+match[4], match[2]+match[5]
+	starts := []string{major, "0" + major}
+	// The tag v1 is the version 1.0.0, and one by the calendar may have a zero before its month.
+	if minor = strings.TrimLeft(minor, "0"); minor != "" {
+		starts = []string{major + "." + minor, major + ".0" + minor, "0" + major}
+	}
+	for _, start := range starts {
+		prefixes = append(prefixes, refTags+tagPrefix+start, refTags+tagPrefix+"v"+start)
+	}
+	return prefixes
 }
 
 // parseRange reads a range of versions. A single version is not one: it must be the exact name of a tag.

@@ -25,6 +25,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
 )
 
 const (
@@ -44,6 +45,8 @@ type registry struct {
 	plainHTTP atomic.Bool
 	// digests holds the last answer for each artifact, by its key.
 	digests sync.Map
+	// tagLists holds the last list of each repository's tags, by its name.
+	tagLists sync.Map
 }
 
 func newRegistry(from origin, client *http.Client, deadlines Deadlines) *registry {
@@ -139,9 +142,9 @@ func (r *registry) probe(ctx context.Context) error {
 }
 
 // versions asks for a single version by its tag, as Helm does, since a registry may allow pulls and no listing.
-func (r *registry) versions(ctx context.Context, name, wanted string, _ time.Time) ([]string, error) {
+func (r *registry) versions(ctx context.Context, name, wanted string, asked time.Time) ([]string, error) {
 	if _, err := semver.NewVersion(wanted); err != nil && !isDigest(wanted) {
-		return r.listVersions(ctx, name, wanted)
+		return r.listVersions(ctx, name, wanted, asked)
 	}
 
 	err := r.call(ctx, name, func(ctx context.Context, repo *oras.Repository) error {
@@ -156,7 +159,7 @@ func (r *registry) versions(ctx context.Context, name, wanted string, _ time.Tim
 	}
 
 	// The tag may be spelled otherwise, as with a "v". Without a listing, the missing tag is the error to report.
-	versions, listErr := r.listVersions(ctx, name, wanted)
+	versions, listErr := r.listVersions(ctx, name, wanted, asked)
 	if listErr != nil {
 		return nil, err
 	}
@@ -169,20 +172,30 @@ func isDigest(version string) bool {
 }
 
 // listVersions leaves out a tag such as 2 or 20240101 unless it is the one wanted. For Helm it is in no range.
-func (r *registry) listVersions(ctx context.Context, name, wanted string) ([]string, error) {
+func (r *registry) listVersions(ctx context.Context, name, wanted string, asked time.Time) ([]string, error) {
+	tags, err := r.tags(ctx, name, asked)
 	var versions []string
-	err := r.call(ctx, name, func(ctx context.Context, repo *oras.Repository) error {
-		return repo.Tags(ctx, "", func(tags []string) error {
-			for _, tag := range tags {
-				version := strings.ReplaceAll(tag, "_", "+")
-				if isExactVersion(version) || version == wanted {
-					versions = append(versions, version)
-				}
-			}
-			return nil
+	for _, tag := range tags {
+		version := strings.ReplaceAll(tag, "_", "+")
+		if isExactVersion(version) || version == wanted {
+			versions = append(versions, version)
+		}
+	}
+	return versions, translateRegistryError(err, "chart "+name, "such version of "+name)
+}
+
+// tags asks once for each poll, however many applications follow a range in the repository.
+func (r *registry) tags(ctx context.Context, name string, asked time.Time) ([]string, error) {
+	entry, _ := r.tagLists.LoadOrStore(name, &schedule.Shared[[]string]{})
+	shared, _ := entry.(*schedule.Shared[[]string])
+	all, _, err := shared.Get(ctx, schedule.After(asked), func(ctx context.Context) (all []string, err error) {
+		err = r.callRepository(ctx, name, func(ctx context.Context, repo *oras.Repository) (err error) {
+			all, err = orasregistry.Tags(ctx, repo)
+			return err
 		})
+		return all, err
 	})
-	return versions, err
+	return all, err
 }
 
 func (r *registry) archive(ctx context.Context, c Chart, version string, _ time.Time) ([]byte, error) {

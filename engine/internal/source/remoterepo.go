@@ -32,7 +32,9 @@ type remoteRepo struct {
 	client    gitClient
 	// clientErr is why there is no client, as when its SSH key is missing.
 	clientErr error
-	listing   schedule.Shared[*listing]
+	// polled is the listing of the refs in use. complete is that of all refs, for the few questions that need it.
+	polled, complete schedule.Shared[*listing]
+	inUse            prefixesInUse
 
 	// oversized is the object whose pack was last refused for being over a limit, and oversizedErr
 	// the refusal. They keep the same pack from being downloaded at every poll. mirror.mu guards them.
@@ -40,38 +42,46 @@ type remoteRepo struct {
 	oversizedErr error
 }
 
-// listing is one answer of the server to a request for its refs.
-type listing struct {
-	refs    refs
-	offered *capability.List
-	// failed holds the commits that could not be fetched under this listing, so
-	// that the applications which share it do not each wait out the same failure.
-	failed map[plumbing.Hash]error
-}
-
-func (r *remoteRepo) list(ctx context.Context, asked time.Time) (*listing, error) {
+// list returns a listing that has the refs with some prefixes, and all others that are in use.
+func (r *remoteRepo) list(ctx context.Context, asked time.Time, prefixes ...string) (*listing, error) {
 	if r.offline {
 		return nil, errOffline
 	}
 	progress.Report(ctx, "asking %s", r.url)
-	l, _, err := r.listing.Get(ctx, schedule.After(asked), r.requestListing)
+	r.inUse.add(prefixes)
+	added := time.Now()
+	request := func(ctx context.Context) (*listing, error) { return r.requestListing(ctx, r.inUse.all()) }
+
+	l, _, err := r.polled.Get(ctx, schedule.After(asked), request)
+	for err == nil && !l.covers(prefixes) {
+		r.polled.ForgetIf(func(last *listing) bool { return !last.covers(prefixes) })
+		l, _, err = r.polled.Get(ctx, schedule.Since{Asked: added, Oldest: asked}, request)
+	}
 	return l, err
 }
 
-func (r *remoteRepo) requestListing(ctx context.Context) (*listing, error) {
-	var advertised *packp.AdvRefs
-	err := r.call(ctx, r.deadlines.List, func(ctx context.Context) (err error) {
-		advertised, err = r.client.list(ctx)
+// listAll returns a listing of every ref.
+func (r *remoteRepo) listAll(ctx context.Context, asked time.Time) (*listing, error) {
+	l, err := r.list(ctx, asked)
+	if err != nil || l.prefixes == nil {
+		return l, err
+	}
+	request := func(ctx context.Context) (*listing, error) { return r.requestListing(ctx, nil) }
+	// A failure is not kept, since asked may be long ago.
+	l, _, err = r.complete.Get(ctx, schedule.Since{Asked: time.Now(), Oldest: asked}, request)
+	return l, err
+}
+
+func (r *remoteRepo) requestListing(ctx context.Context, prefixes []string) (l *listing, err error) {
+	err = r.call(ctx, r.deadlines.List, func(ctx context.Context) (err error) {
+		l, err = r.client.list(ctx, prefixes)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &listing{
-		refs:    advertisedRefs(advertised),
-		offered: advertised.Capabilities,
-		failed:  map[plumbing.Hash]error{},
-	}, nil
+	l.failed = map[plumbing.Hash]error{}
+	return l, nil
 }
 
 // call uses the client under a deadline, and explains its error.
@@ -85,8 +95,13 @@ func (r *remoteRepo) call(ctx context.Context, deadline time.Duration, use func(
 	return nil
 }
 
-func (r *remoteRepo) refs(ctx context.Context, asked time.Time) (refs, error) {
-	l, err := r.list(ctx, asked)
+func (r *remoteRepo) refs(ctx context.Context, asked time.Time, prefixes []string) (_ refs, err error) {
+	var l *listing
+	if prefixes == nil {
+		l, err = r.listAll(ctx, asked)
+	} else {
+		l, err = r.list(ctx, asked, prefixes...)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -108,14 +123,9 @@ func (r *remoteRepo) expand(ctx context.Context, prefix string, asked time.Time)
 
 // ensureHistory makes sure that the mirror has the history of every branch and tag.
 func (r *remoteRepo) ensureHistory(ctx context.Context, asked time.Time) error {
-	l, err := r.list(ctx, asked)
-	if err != nil {
-		return err
-	}
-
 	r.mirror.mu.Lock()
 	defer r.mirror.mu.Unlock()
-	return r.fetchHistory(ctx, l)
+	return r.fetchHistory(ctx, asked)
 }
 
 func (r *remoteRepo) objectsWith(ctx context.Context, commit plumbing.Hash, asked time.Time) (*objects, error) {
@@ -138,7 +148,7 @@ func (r *remoteRepo) objectsWith(ctx context.Context, commit plumbing.Hash, aske
 		return held, nil
 	}
 
-	err = r.fetchCommit(ctx, l, commit)
+	err = r.fetchCommit(ctx, l, commit, asked)
 	if ctx.Err() != nil {
 		// The caller gave up, which says nothing about the commit.
 		return nil, context.Cause(ctx)
@@ -161,19 +171,19 @@ func (r *remoteRepo) discard(damaged *objects) (bool, error) {
 	return true, r.mirror.setAside()
 }
 
-func (r *remoteRepo) fetchCommit(ctx context.Context, l *listing, commit plumbing.Hash) error {
+func (r *remoteRepo) fetchCommit(ctx context.Context, l *listing, commit plumbing.Hash, asked time.Time) error {
 	if want, advertised := l.refs.leadingTo(commit); advertised {
 		return r.fetchShallow(ctx, l, want, commit)
 	}
 
 	// A server may refuse a commit in spite of this capability. The full history is the fallback.
-	if l.offered.Supports(capability.AllowReachableSHA1InWant) {
+	if l.supports(capability.AllowReachableSHA1InWant) {
 		if err := r.fetchShallow(ctx, l, commit, commit); err == nil {
 			return nil
 		}
 	}
 
-	if err := r.fetchHistory(ctx, l); err != nil {
+	if err := r.fetchHistory(ctx, asked); err != nil {
 		return err
 	}
 	if !r.mirror.objects().has(commit) {
@@ -203,7 +213,7 @@ func (r *remoteRepo) fetchShallow(ctx context.Context, l *listing, want, commit 
 // fetchSinceLast asks for the commits since the last one fetched, and reports whether that brought the commit.
 // It does not if the commit is the older one, as after a force push. The caller then fetches it alone.
 func (r *remoteRepo) fetchSinceLast(ctx context.Context, l *listing, spec fetchSpec, commit plumbing.Hash) bool {
-	if len(spec.haves) == 0 || !l.offered.Supports(capability.DeepenSince) {
+	if len(spec.haves) == 0 || !l.supports(capability.DeepenSince) {
 		return false
 	}
 	last, err := r.mirror.objects().commit(spec.haves[0])
@@ -217,7 +227,11 @@ func (r *remoteRepo) fetchSinceLast(ctx context.Context, l *listing, spec fetchS
 }
 
 // fetchHistory gets all branches and tags with their history, for a commit that no ref names.
-func (r *remoteRepo) fetchHistory(ctx context.Context, l *listing) error {
+func (r *remoteRepo) fetchHistory(ctx context.Context, asked time.Time) error {
+	l, err := r.listAll(ctx, asked)
+	if err != nil {
+		return err
+	}
 	published := l.refs.published()
 	deep := r.mirror.tips.Deep
 	missing := slices.DeleteFunc(slices.Clone(published), func(h plumbing.Hash) bool {
@@ -256,17 +270,11 @@ func (r *remoteRepo) fetch(ctx context.Context, l *listing, spec fetchSpec) erro
 }
 
 func (r *remoteRepo) fetchAndStore(ctx context.Context, l *listing, spec fetchSpec) error {
-	req, err := spec.request(l.offered)
-	if err != nil {
-		return err
-	}
-
 	progress.Report(ctx, "fetching %s", r.url)
 	defer os.Remove(r.mirror.spoolFile())
-	err = r.call(ctx, r.deadlines.Fetch, func(ctx context.Context) error {
-		return r.client.uploadPack(ctx, req, func(response io.Reader) error {
-			return r.mirror.spool(ctx, r.url.String(), packIn(req, response))
-		})
+	err := r.call(ctx, r.deadlines.Fetch, func(ctx context.Context) error {
+		spool := func(pack io.Reader) error { return r.mirror.spool(ctx, r.url.String(), pack) }
+		return l.fetch(ctx, r.client, spec, spool)
 	})
 	if err != nil {
 		return err

@@ -1,8 +1,10 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -67,7 +69,7 @@ func resolveRevision(ctx context.Context, repo repository, q Query) (ref string,
 		return "", tipAt(plumbing.NewHash(q.TargetRevision)), nil
 	}
 
-	all, err := repo.refs(ctx, q.Asked)
+	all, err := refsFor(ctx, repo, q)
 	if err != nil {
 		return "", tip{}, err
 	}
@@ -77,7 +79,7 @@ func resolveRevision(ctx context.Context, repo repository, q Query) (ref string,
 		return ref, found, err
 	}
 	if !shortSHA.MatchString(q.TargetRevision) {
-		return "", tip{}, noRef
+		return "", tip{}, withHint(ctx, repo, q, noRef)
 	}
 
 	commit, err := repo.expand(ctx, q.TargetRevision, q.Asked)
@@ -88,4 +90,27 @@ func resolveRevision(ctx context.Context, repo repository, q Query) (ref string,
 		return "", tip{}, noRef
 	}
 	return "", tipAt(commit), nil
+}
+
+// refsFor lists the refs that a targetRevision may mean. It asks for the tags of a range only if no ref has that name.
+func refsFor(ctx context.Context, repo repository, q Query) (refs, error) {
+	all, err := repo.refs(ctx, q.Asked, exactNames(q.TargetRevision, q.TagPrefix))
+	versions := strings.TrimPrefix(q.TargetRevision, q.TagPrefix)
+	if _, isName := all.exact(q.TargetRevision, q.TagPrefix); err != nil || isName {
+		return all, err
+	}
+	if _, isRange := parseRange(versions); !isRange {
+		return all, nil
+	}
+	return repo.refs(ctx, q.Asked, rangePrefixes(versions, q.TagPrefix))
+}
+
+// withHint improves the error about a missing ref with the names of all the others. Those may be an hour old, so that
+// a mistyped branch does not cost a whole listing at every poll.
+func withHint(ctx context.Context, repo repository, q Query, noRef error) error {
+	all, err := repo.refs(ctx, q.Asked.Add(-time.Hour), nil)
+	if err == nil {
+		_, _, err = all.pick(q.TargetRevision, q.TagPrefix)
+	}
+	return cmp.Or(err, noRef)
 }

@@ -23,7 +23,8 @@ import (
 // repository is a git repository on this node or across the network. In each method, asked is
 // when the caller's question was put: any listing of refs that began since then is new enough.
 type repository interface {
-	refs(ctx context.Context, asked time.Time) (refs, error)
+	// refs returns at least those whose names start with one of some prefixes. With nil it returns all.
+	refs(ctx context.Context, asked time.Time, prefixes []string) (refs, error)
 	// peel returns the commit that a ref leads to.
 	peel(tip) (plumbing.Hash, error)
 	// expand returns the commit whose hash starts with prefix, or the zero hash.
@@ -159,7 +160,7 @@ func (s *Sources) Fetched() map[string]int64 {
 
 // Probe checks that a repository can be listed with the given access.
 func (s *Sources) Probe(ctx context.Context, u api.RepoURL, access api.Access) error {
-	if _, err := s.upstream(origin{url: u, access: access}).refs(ctx, time.Now()); err != nil {
+	if _, err := s.upstream(origin{url: u, access: access}).refs(ctx, time.Now(), nil); err != nil {
 		return fmt.Errorf("fetch %s: %w", u, err)
 	}
 	return nil

@@ -107,12 +107,24 @@ var transports = map[string]func(*fixture) string{
 	"path":     func(f *fixture) string { return f.repo.Dir },
 	"bare URL": func(f *fixture) string { return "file://" + f.repo.Dir + "/.git" },
 	"http":     func(f *fixture) string { return f.http(false).URL + "/repo" },
-	"ssh": func(f *fixture) string {
-		server := f.ssh()
-		url := server.URL + "/repo"
-		f.secret(url, map[string]string{"sshPrivateKey": server.ClientKey, "sshKnownHosts": server.KnownHosts[0]})
-		return url
+	"ssh":      func(f *fixture) string { return f.logIn(f.ssh()) },
+	"http in version 0": func(f *fixture) string {
+		server := f.http(false)
+		server.OldProtocol.Store(true)
+		return server.URL + "/repo"
 	},
+	"ssh in version 0": func(f *fixture) string {
+		server := f.ssh()
+		server.OldProtocol.Store(true)
+		return f.logIn(server)
+	},
+}
+
+// logIn configures the key for a server, and returns the repository's address.
+func (f *fixture) logIn(server *lab.GitSSH) string {
+	url := server.URL + "/repo"
+	f.secret(url, map[string]string{"sshPrivateKey": server.ClientKey, "sshKnownHosts": server.KnownHosts[0]})
+	return url
 }
 
 func TestRevisions(t *testing.T) {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -55,17 +56,38 @@ func sshAddress(u api.RepoURL) string {
 // close has nothing to do, since each call has its own connection.
 func (c *sshClient) close() {}
 
-func (c *sshClient) list(ctx context.Context) (*packp.AdvRefs, error) {
+func (c *sshClient) list(ctx context.Context, prefixes []string) (*listing, error) {
 	session, err := c.startUploadPack(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer session.conn.Close()
 
+	if server := session.v2; server != nil {
+		// The listing uses the connection that is open. A later fetch makes one of its own.
+		server.send = session.send
+		l, err := server.list(ctx, prefixes)
+		server.send = c.send
+		return l, err
+	}
 	// This ends the exchange. The listing is complete whether or not the server gets it.
 	_, _ = session.stdin.Write(pktline.FlushPkt)
-	return session.advertised, nil
+	return advertisedListing(session.advertised), nil
 }
+
+func (c *sshClient) send(ctx context.Context, request []byte, receive func(*bufio.Reader) error) error {
+	session, err := c.startUploadPack(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.conn.Close()
+	if session.v2 == nil {
+		return errVersionChanged
+	}
+	return session.send(ctx, request, receive)
+}
+
+var errVersionChanged = explainedf("the server has changed the version of its protocol; the next poll tries again")
 
 func (c *sshClient) uploadPack(ctx context.Context, req *packp.UploadPackRequest, receive packReceiver) error {
 	session, err := c.startUploadPack(ctx)
@@ -73,6 +95,9 @@ func (c *sshClient) uploadPack(ctx context.Context, req *packp.UploadPackRequest
 		return err
 	}
 	defer session.conn.Close()
+	if session.v2 != nil {
+		return errVersionChanged
+	}
 
 	var message bytes.Buffer
 	err = errors.Join(
@@ -94,12 +119,23 @@ func (c *sshClient) uploadPack(ctx context.Context, req *packp.UploadPackRequest
 	return receive(response)
 }
 
-// sshSession is a running git-upload-pack that has sent its listing.
+// sshSession is a running git-upload-pack that has sent its greeting in version 2, or else its listing.
 type sshSession struct {
 	conn       *ssh.Client
-	stdin      io.Writer
-	stdout     io.Reader
+	stdin      io.WriteCloser
+	stdout     *bufio.Reader
+	v2         *v2Server
 	advertised *packp.AdvRefs
+}
+
+// send is a sender for one request.
+func (s *sshSession) send(_ context.Context, request []byte, receive func(*bufio.Reader) error) error {
+	if _, err := s.stdin.Write(request); err != nil {
+		return err
+	}
+	// The server then ends after its response. If it has ended already, reading that says why.
+	_ = s.stdin.Close()
+	return receive(s.stdout)
 }
 
 func (c *sshClient) startUploadPack(ctx context.Context) (*sshSession, error) {
@@ -121,16 +157,23 @@ func startUploadPackOn(conn *ssh.Client, repoPath string) (*sshSession, error) {
 		return nil, err
 	}
 	stdin, stdinErr := session.StdinPipe()
-	stdout, stdoutErr := session.StdoutPipe()
+	output, stdoutErr := session.StdoutPipe()
 	stderr, stderrErr := session.StderrPipe()
 	if err := errors.Join(stdinErr, stdoutErr, stderrErr); err != nil {
 		return nil, err
 	}
+	// A server that does not accept the variable answers in version 0.
+	_ = session.Setenv("GIT_PROTOCOL", askForV2)
 	quoted := "'" + strings.ReplaceAll(repoPath, "'", `'\''`) + "'"
 	if err := session.Start("git-upload-pack " + quoted); err != nil {
 		return nil, err
 	}
 
+	stdout := bufio.NewReader(output)
+	if greetsInV2(stdout) {
+		server, err := readGreeting(stdout)
+		return &sshSession{conn: conn, stdin: stdin, stdout: stdout, v2: server}, err
+	}
 	advertised := packp.NewAdvRefs()
 	err = advertised.Decode(stdout)
 	switch {
