@@ -17,7 +17,7 @@ demo: build
 demo-pages: build
 	go run ./test/story/demo $(CURDIR)/bin/reckon
 
-BENCH ?= 50 500 pods history soak images
+BENCH ?= 50 500 hour pods history soak images
 
 bench: build
 	go run ./test/bench bin/reckon $(BENCH)

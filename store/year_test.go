@@ -181,10 +181,24 @@ func BenchmarkYear(b *testing.B) {
 					b.Fatalf("%v: %s", err, output)
 				}
 			}
-			b.ReportMetric(float64(DiskUse(path))/(1<<20), "MiB")
+			reportAgainst(b, b.Elapsed().Seconds()*1000/float64(b.N), commandTarget, "ms")
 		})
 	}
+	b.Run("size", func(b *testing.B) { reportAgainst(b, float64(DiskUse(path))/(1<<20), sizeTarget, "MiB") })
 	benchmarkPages(b, binary, path)
+}
+
+// These are the targets for a year of history, in milliseconds and MiB.
+const commandTarget, sizeTarget = 50, 300
+
+// reportAgainst reports a figure in place of the time, and in its unit whether it meets a target.
+func reportAgainst(b *testing.B, figure, target float64, unit string) {
+	verdict := "met"
+	if figure > target {
+		verdict = "MISSED"
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(figure, fmt.Sprintf("%s,%s(<=%g)", unit, verdict, target))
 }
 
 // benchmarkPages times the node's pages, now and half a year back.

@@ -189,27 +189,13 @@ type Observed struct {
 	Images []string `json:"images,omitempty"`
 	// Concealed lists the fields that have held secrets, until reckon has recorded them on the object itself.
 	Concealed []string `json:"concealed,omitempty"`
-	// Verdicts caches the dry runs against Content, keyed by the hash of the desired object.
-	Verdicts map[string]Verdict `json:"verdicts,omitempty"`
+	// Verdicts caches the dry runs against Content.
+	Verdicts Verdicts `json:"verdicts,omitempty"`
 	DriftState
 }
 
 // Exists reports whether the object was there.
 func (o Observed) Exists() bool { return o.UID != "" }
-
-// Verdict is the API server's answer to a dry run.
-type Verdict struct {
-	Fields []FieldDiff `json:"fields,omitempty"`
-	// Rejection is why the server refused the object.
-	Rejection string `json:"rejection,omitempty"`
-	// Transient marks a rejection that may lift by itself, such as a webhook's outage.
-	Transient bool `json:"passing,omitempty"`
-	// NeedsTakeover is set if an apply alone would leave fields behind that are to go.
-	NeedsTakeover bool `json:"needsTakeover,omitempty"`
-}
-
-// Matches reports whether an apply would change nothing.
-func (v Verdict) Matches() bool { return len(v.Fields) == 0 && v.Rejection == "" }
 
 // AppChange is a change to what is remembered of an application.
 type AppChange struct {

@@ -15,7 +15,8 @@ import (
 const (
 	// peakInterval is the time between two samples of the peak memory.
 	peakInterval = 50 * time.Millisecond
-	// settleTime is how long after the first sync the worker has exited and the daemon is at rest.
+	// settleTime is how long after the first sync the worker has exited, the daemon has made its start-up checkpoint,
+	// and it is at rest.
 	settleTime = 10 * time.Second
 )
 
@@ -109,9 +110,8 @@ type restCost struct {
 	writes float64
 }
 
-// measureRest lets the daemon settle after its first sync, and then watches it for the time that -rest gives.
-func (d *daemon) measureRest() restCost {
-	d.sleep(settleTime)
+// measureRest watches a daemon that has settled.
+func (d *daemon) measureRest(window time.Duration) restCost {
 	cpuBefore := d.cpu()
 	diskBefore := d.bytesWritten()
 	gitBefore := d.git.Bytes.Load()
@@ -119,7 +119,7 @@ func (d *daemon) measureRest() restCost {
 
 	var cost restCost
 	began := time.Now()
-	for time.Since(began) < d.rest {
+	for time.Since(began) < window {
 		sample := d.memory()
 		cost.private = append(cost.private, sample.private)
 		cost.rss = append(cost.rss, sample.rss)
@@ -132,7 +132,7 @@ func (d *daemon) measureRest() restCost {
 			cost.writes++
 		}
 	}
-	minutes := d.rest.Minutes()
+	minutes := window.Minutes()
 	cost.requests = float64(len(requests)) / minutes
 	cost.cpuSeconds = (d.cpu() - cpuBefore) / minutes
 	cost.gitBytes = float64(d.git.Bytes.Load()-gitBefore) / minutes

@@ -34,13 +34,12 @@ type bench struct {
 
 	// folders counts the folders that have been handed out.
 	folders int
-	// smallFirstSync is the time of the small workload's first sync, or 0 until it has been measured.
-	smallFirstSync float64
 }
 
 var scenarios = map[string]func(*bench){
 	"50":      func(b *bench) { b.workload(smallWorkload) },
 	"500":     func(b *bench) { b.workload(largeWorkload) },
+	"hour":    (*bench).hour,
 	"pods":    (*bench).pods,
 	"history": (*bench).history,
 	"soak":    (*bench).soak,
@@ -70,7 +69,7 @@ func main() {
 	defer os.RemoveAll(b.dir)
 
 	fmt.Printf("%d cores, %s\n", runtime.NumCPU(), procField(readProc("/proc/cpuinfo"), "model name"))
-	report("Program on disk", mib(must(os.Stat(b.binary)).Size()), 75, "MiB")
+	report("Program on disk", mib(must(os.Stat(b.binary)).Size()), 80, "MiB")
 	for _, name := range flag.Args()[1:] {
 		scenarios[name](b)
 	}

@@ -51,10 +51,11 @@ func (b *bench) pods() {
 		b.sleep(time.Second / 4)
 	}
 
+	d.sleep(settleTime)
 	var without restCost
 	var measuring sync.WaitGroup
-	measuring.Go(func() { without = baseline.measureRest() })
-	with := d.measureRest()
+	measuring.Go(func() { without = baseline.measureRest(b.rest) })
+	with := d.measureRest(b.rest)
 	measuring.Wait()
 
 	report("Private memory at rest that they add", median(with.private)-median(without.private), 20, "MiB")

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/reckon-cd/reckon/test/lab"
 )
@@ -37,13 +38,18 @@ func (b *bench) newSite(cluster *lab.Cluster, apps int) *site {
 		apps:      apps,
 		cluster:   cluster,
 		user:      cluster.NewUser(),
-		settings:  `schedules: {git: "@every 30s", cluster: "@every 30s"}`,
+		settings:  pollEvery(pollInterval),
 	}
 	s.repo = must(lab.NewRepo(b.ctx, s.path("git/repo")))
 	must(s.repo.Commit(b.ctx, "Add the applications", repository(apps, s.namespace)))
 	ok(s.user.WriteKubeconfig(s.path("kubeconfig"), cluster.Address))
 	ok(cluster.Create(b.ctx, "/api/v1/namespaces", "bench", "metadata: {name: "+s.namespace+"}"))
 	return s
+}
+
+// pollEvery returns the settings for polls of both git and the cluster at an interval.
+func pollEvery(interval time.Duration) string {
+	return fmt.Sprintf(`schedules: {git: "@every %s", cluster: "@every %[1]s"}`, interval)
 }
 
 func (s *site) path(name string) string { return filepath.Join(s.dir, name) }

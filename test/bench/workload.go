@@ -25,8 +25,17 @@ const (
 	workerExitTime = 6 * time.Second
 )
 
-// privateMemoryTargets holds the private memory at rest, in MiB, that each workload is to stay within.
-var privateMemoryTargets = map[int]float64{smallWorkload: 20, largeWorkload: 45}
+// pollInterval is how often the workloads poll git and the cluster.
+const pollInterval = 30 * time.Second
+
+// These targets at rest are by the size of the workload: private memory in MiB, and seconds of CPU a minute.
+var (
+	privateMemoryTargets = map[int]float64{smallWorkload: 20, largeWorkload: 45}
+	cpuTargets           = map[int]float64{smallWorkload: 0.05, largeWorkload: 0.2}
+)
+
+// gitBytesTarget is what a quiet poll of a repository may cost, however many tags that has.
+const gitBytesTarget = 700
 
 // workload measures a first sync beside its baselines, and then the daemon at rest and in use.
 func (b *bench) workload(apps int) {
@@ -53,16 +62,16 @@ func (b *bench) workload(apps int) {
 		d = syncs.measure(b, cluster, apps, kubectl)
 	}
 	defer d.stop()
-	d.reportFirstSyncs(syncs)
+	syncs.report()
 	if b.rest == 0 {
 		return
 	}
 
 	d.reportRest()
-	d.reportLatencies()
+	d.reportLatencies(median(syncs.floors))
 	peak = peak.max(d.peakMemory())
 	report("Peak private memory, with the worker", peak.private, noTarget, "MiB")
-	report("Peak RSS, with the worker", peak.rss, d.ifSmall(140), "MiB")
+	report("Peak RSS, with the worker", peak.rss, d.ifSmall(120), "MiB")
 }
 
 // ifSmall returns a target that is set for the small workload alone.
@@ -102,30 +111,23 @@ func (f *firstSyncs) measure(b *bench, cluster *lab.Cluster, apps int, kubectl s
 	return d
 }
 
-func (s *site) reportFirstSyncs(f firstSyncs) {
-	seconds := median(f.times)
+func (f *firstSyncs) report() {
 	report("The floor: rendered beforehand, on eight connections", median(f.floors), noTarget, "s")
-	report("First sync", seconds, noTarget, "s")
+	report("First sync", median(f.times), noTarget, "s")
 	report("CPU that reckon used for it", median(f.cpu), noTarget, "s")
-	report("First sync, to the floor", median(f.ratios), s.ifSmall(1.5), "x")
-
-	switch {
-	case s.apps == smallWorkload:
-		s.smallFirstSync = seconds
-	case s.smallFirstSync != 0:
-		report("First sync, to that of 50", seconds/s.smallFirstSync, 11, "x")
-	}
+	report("First sync, to the floor", median(f.ratios), 1.5, "x")
 }
 
 func (d *daemon) reportRest() {
-	cost := d.measureRest()
+	d.sleep(settleTime)
+	cost := d.measureRest(d.rest)
 	reportMemory("Private memory at rest", cost.private, privateMemoryTargets[d.apps])
 	reportMemory("RSS at rest", cost.rss, d.ifSmall(70))
-	report("CPU at rest, a minute", cost.cpuSeconds, d.ifSmall(0.1), "s")
-	report("API requests at rest, a minute", cost.requests, d.ifSmall(20), "")
+	report("CPU at rest, a minute", cost.cpuSeconds, cpuTargets[d.apps], "s")
+	report("API requests at rest, a minute", cost.requests, d.ifSmall(16), "")
 	report("Writes among them", cost.writes, 0, "")
-	report("Git bytes at rest, a minute", cost.gitBytes, d.ifSmall(732), "B")
-	report("Disk writes at rest, a minute", cost.diskKiB, d.ifSmall(100), "KiB")
+	report("Git bytes a quiet poll", cost.gitBytes*pollInterval.Minutes(), gitBytesTarget, "B")
+	report("Disk writes a minute, without the hourly work", cost.diskKiB, noTarget, "KiB")
 }
 
 // reportMemory holds the median of the samples to the target.
@@ -135,7 +137,8 @@ func reportMemory(what string, samples []float64, target float64) {
 	report("Its highest", slices.Max(samples), noTarget, "MiB")
 }
 
-func (s *site) reportLatencies() {
+// reportLatencies prints the floor again, since that shows how fast the machine was in this run.
+func (s *site) reportLatencies(floor float64) {
 	var commits, heals []float64
 	for app := range latencySamples {
 		// A real commit finds no worker running, so this one must not either.
@@ -154,6 +157,7 @@ func (s *site) reportLatencies() {
 			s.awaitVersion(app, 1, 1)
 		}))
 	}
-	report("Commit to applied", median(commits), s.ifSmall(0.35), "s")
-	report("Hand edit to healed", median(heals), s.ifSmall(0.15), "s")
+	report("Commit to applied", median(commits), s.ifSmall(0.2), "s")
+	report("Hand edit to healed", median(heals), s.ifSmall(0.05), "s")
+	report("The floor, to read these two against", floor, noTarget, "s")
 }

@@ -1,6 +1,7 @@
 package children
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -75,7 +76,7 @@ func (b *Board) Join(id string, m Member) {
 	}
 }
 
-// Leave removes a member, and tells its parent.
+// Leave removes a member, and tells its parent and those that wait for it.
 func (b *Board) Leave(id string) {
 	b.mu.Lock()
 	parent := b.members[b.members[id].Parent]
@@ -84,10 +85,14 @@ func (b *Board) Leave(id string) {
 	delete(b.grants, id)
 	delete(b.parents, id)
 	delete(b.readiness, id)
+	waiting := b.appsWhere(func(app *api.App) bool { return app.Parent == id || slices.Contains(app.Awaits(), id) })
 	b.mu.Unlock()
 
 	if parent.ChildChanged != nil {
 		parent.ChildChanged(&api.ChildStatus{}, nil)
+	}
+	for _, m := range waiting {
+		m.Wake()
 	}
 }
 

@@ -80,12 +80,12 @@ type sharedListing struct {
 func (c *Conn) Listed(ctx context.Context, i Interest, since schedule.Since) (model.LiveVersion, time.Time, error) {
 	l, began, err := c.listShared(ctx, i.selection(), since)
 	switch {
+	case err == nil:
+		return l.versions[i.name()], began, nil
 	case apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err):
 		return model.LiveVersion{}, began, ErrUnlistable
-	case err != nil:
-		return model.LiveVersion{}, began, fmt.Errorf("list %s: %w", i.Resource.GroupResource(), err)
 	default:
-		return l.versions[i.name()], began, nil
+		return model.LiveVersion{}, began, fmt.Errorf("list %s: %w", i.Resource.GroupResource(), err)
 	}
 }
 
@@ -99,6 +99,10 @@ func (c *Conn) listShared(ctx context.Context, s selection, since schedule.Since
 	shared.lastUsed = time.Now()
 	c.mu.Unlock()
 
+	if l, began, has := shared.Peek(since); has {
+		// This is so for nearly every object, and spares it the allocation of the function below.
+		return l, began, nil
+	}
 	return shared.Get(ctx, since, func(ctx context.Context) (listing, error) {
 		return c.list(ctx, c.scope(s))
 	})
@@ -137,24 +141,17 @@ func (c *Conn) list(ctx context.Context, s Scope) (listing, error) {
 }
 
 func (c *Conn) listPages(ctx context.Context, s Scope) (listing, error) {
-	versions := map[types.NamespacedName]model.LiveVersion{}
-	options := metav1.ListOptions{LabelSelector: s.Selector, Limit: metadataPageSize}
+	l := listing{versions: map[types.NamespacedName]model.LiveVersion{}}
+	token := ""
 	for {
-		page, err := call(ctx, c, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
-			return c.metadata.Resource(s.Resource).Namespace(s.Namespace).List(ctx, options)
-		})
+		next, err := call(ctx, c, func(ctx context.Context) (string, error) { return c.readPage(ctx, s, token, &l) })
 		if err != nil {
 			return listing{}, err
 		}
-		for i := range page.Items {
-			item := &page.Items[i]
-			versions[nameOf(item)] = versionOf(item)
+		if next == "" {
+			return l, nil
 		}
-
-		if page.Continue == "" {
-			return listing{versions: versions, resourceVersion: page.ResourceVersion}, nil
-		}
-		options.Continue = page.Continue
+		token = next
 	}
 }
 

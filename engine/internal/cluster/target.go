@@ -54,6 +54,8 @@ type Target struct {
 	mu     sync.Mutex
 	source kubeconfig.Source
 	conn   *Conn
+	// locatedAt is when conn was last found to fit the kubeconfig.
+	locatedAt time.Time
 	// uid is the cluster that the target is bound to, once that has been read.
 	uid string
 }
@@ -97,12 +99,12 @@ func (t *Target) UID() string {
 func (t *Target) SetKubeconfig(source kubeconfig.Source) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.source = source
+	t.source, t.locatedAt = source, time.Time{}
 }
 
 // Kubeconfig names the file that the target would connect with, and checks that it can be loaded.
 func (t *Target) Kubeconfig() (string, error) {
-	conn, err := t.currentConn()
+	conn, err := t.currentConn(time.Now())
 	if err != nil {
 		return "", err
 	}
@@ -129,7 +131,7 @@ func (t *Target) disconnect() {
 // Connect returns a connection whose cluster has answered a heartbeat, and is the
 // one that the target is bound to. Nothing can be written without one.
 func (t *Target) Connect(ctx context.Context, since schedule.Since) (*Conn, error) {
-	current, err := t.currentConn()
+	current, err := t.currentConn(since.Asked)
 	if err != nil {
 		t.requestKubeconfigCopy()
 		return nil, err
@@ -144,14 +146,21 @@ func (t *Target) Connect(ctx context.Context, since schedule.Since) (*Conn, erro
 }
 
 // currentConn returns the connection for the kubeconfig, and makes a new one if that has changed.
-func (t *Target) currentConn() (*Conn, error) {
+// A look at the file that was taken after asked will do, so the applications of one poll share it.
+func (t *Target) currentConn(asked time.Time) (*Conn, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.conn != nil && !asked.IsZero() && t.locatedAt.After(asked) {
+		return t.conn, nil
+	}
 
+	now := time.Now()
 	k, err := t.source.Locate()
 	if err != nil {
+		t.locatedAt = time.Time{}
 		return nil, err
 	}
+	t.locatedAt = now
 	if t.conn != nil && t.conn.kubeconfig.Stamp == k.Stamp {
 		return t.conn, nil
 	}
@@ -206,7 +215,7 @@ func (t *Target) bindIfNew(ctx context.Context, uid string) (string, error) {
 
 // identify returns the current connection, and the UID of the cluster that answers on it.
 func (t *Target) identify(ctx context.Context) (*Conn, string, error) {
-	conn, err := t.currentConn()
+	conn, err := t.currentConn(time.Now())
 	if err != nil {
 		return nil, "", err
 	}

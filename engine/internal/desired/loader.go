@@ -269,7 +269,7 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 	// A failure of the link or the disk may pass, so it is not remembered.
 	lasting := false
 	err = resolver.With(ctx, revisions, func(in *inputs.Set) error {
-		if stands && m.outside.SameInputs(in, jobOf(config)) {
+		if stands && m.outside.SameAnswers(in) {
 			lasting = true
 			return m.result.Err
 		}

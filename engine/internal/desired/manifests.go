@@ -172,6 +172,8 @@ func index(id string, cached cachedRender, key *secrets.Key) (*Manifests, error)
 	}
 	slices.Sort(m.Images)
 	m.Images = slices.Compact(m.Images)
+	// The index lasts as long as its render is in use, and the copy has no spare capacity.
+	m.Objects = slices.Clone(m.Objects)
 	return m, nil
 }
 

@@ -21,6 +21,11 @@ type Entry struct {
 	ReadAt time.Time
 }
 
+// standsAgainst reports whether a list has nothing newer to say of the object.
+func (e *Entry) standsAgainst(listed model.LiveVersion, listedAt time.Time) bool {
+	return listed == e.LiveVersion || listedAt.Before(e.ReadAt)
+}
+
 // Lag says how far the stored copy of an entry is behind.
 type Lag int
 
@@ -157,5 +162,9 @@ func (c *Cache) MarkSaved(changes map[model.ResourceKey]*model.Observed) {
 			stored.Replaced, stored.Repeats = false, 0
 			c.entries[key] = &stored
 		}
+	}
+	if len(c.lags) == 0 {
+		// A map keeps the memory of the most that it has held.
+		c.lags = map[model.ResourceKey]Lag{}
 	}
 }

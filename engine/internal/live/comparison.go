@@ -78,7 +78,10 @@ func (it *Item) Exists() bool { return it.Live != nil && it.Live.Exists() }
 func (it *Item) Absent() bool { return it.Live != nil && !it.Live.Exists() }
 
 // Verdict is how the live object differs from the desired one. It must be known.
-func (it *Item) Verdict() model.Verdict { return it.Live.Verdicts[it.Hash] }
+func (it *Item) Verdict() model.Verdict {
+	verdict, _ := it.Live.Verdicts.For(it.Hash)
+	return verdict
+}
 
 // NotServed is the error for an object whose kind the cluster lacks.
 func (it *Item) NotServed() error {

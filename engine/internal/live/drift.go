@@ -89,7 +89,7 @@ func (obs *Observation) followDrift(
 	seen := obs.describe(ctx, it, want, current, earlier)
 
 	rejected := it.Verdict().Rejection != ""
-	before, judged := earlier.Verdicts[it.Hash]
+	before, judged := earlier.Verdicts.For(it.Hash)
 	switch {
 	case !seen.Changed || seen.First && !earlier.Exists():
 	case rejected || before.Rejection != "":
@@ -149,7 +149,7 @@ func (obs *Observation) compareWithFormer(
 ) error {
 	seen.After = seen.Owners.Latest(seen.Now)
 	for _, data := range obs.former() {
-		before, judged := earlier.Verdicts[obs.observer.Key.Hash(data)]
+		before, judged := earlier.Verdicts.For(obs.observer.Key.Hash(data))
 		if !judged || before.Rejection != "" {
 			continue
 		}
@@ -210,7 +210,7 @@ func (obs *Observation) SettleDrift(c *Comparison) {
 // dry run to show that it matches. ending is how the drift that the write undid has ended.
 func (c Client) AfterWrite(it *Item, want, written *manifest.Object, at time.Time, ending model.Resolution) *Entry {
 	entry := c.Summarize(written, at, nil)
-	entry.Verdicts = map[string]model.Verdict{it.Hash: {}}
+	entry.Verdicts = model.Verdicts{{Hash: it.Hash}}
 	if earlier := it.Live; earlier != nil && (earlier.Exists() || len(earlier.Open) > 0) {
 		content := compare.Content(want, c.Key.Mask)
 		owners := compare.OwnersOf(written, c.Key.Mask)

@@ -3,7 +3,6 @@ package live
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -67,7 +66,7 @@ func (obs *Observation) fromList(ctx context.Context, it *Item) (*Entry, error) 
 		return nil, nil
 	case last != nil && isReported && reported != last.LiveVersion:
 		return nil, nil
-	case last != nil && (listed == last.LiveVersion || listedAt.Before(last.ReadAt)):
+	case last != nil && last.standsAgainst(listed, listedAt):
 		return last, nil
 	case listed.UID == "" && !interest.Labelled && !listedAt.Before(obs.request.Trigger.At):
 		// A new list with no selector is as good as a look-up by name.
@@ -81,7 +80,7 @@ func (obs *Observation) needsVerdict(it *Item) bool {
 		return false
 	}
 	trigger := obs.request.Trigger
-	verdict, judged := it.Live.Verdicts[it.Hash]
+	verdict, judged := it.Live.Verdicts.For(it.Hash)
 	mayHaveLifted := verdict.Transient && !trigger.Woken && !it.ReadSince(trigger.At)
 	return !judged || trigger.Hard || mayHaveLifted
 }
@@ -161,16 +160,11 @@ func (obs *Observation) judge(
 }
 
 // withVerdict adds a verdict to those that a render in use can still ask for.
-func (obs *Observation) withVerdict(
-	old map[string]model.Verdict, hash string, v model.Verdict,
-) map[string]model.Verdict {
-	verdicts := map[string]model.Verdict{}
-	maps.Copy(verdicts, old)
-	maps.DeleteFunc(verdicts, func(hash string, _ model.Verdict) bool {
+func (obs *Observation) withVerdict(old model.Verdicts, hash string, v model.Verdict) model.Verdicts {
+	isUnused := func(v model.HashedVerdict) bool {
 		return !slices.ContainsFunc(obs.request.InUse, func(m *desired.Manifests) bool {
-			return slices.ContainsFunc(m.Objects, func(o desired.Object) bool { return o.Hash == hash })
+			return slices.ContainsFunc(m.Objects, func(o desired.Object) bool { return o.Hash == v.Hash })
 		})
-	})
-	verdicts[hash] = v
-	return verdicts
+	}
+	return slices.DeleteFunc(slices.Clone(old), isUnused).With(hash, v)
 }

@@ -98,10 +98,9 @@ func (h *Host) List(ctx context.Context, settings api.PluginSettings, asked time
 }
 
 func (h *Host) definedPlugins(settings api.PluginSettings) []Installed {
-	env := baseEnvironment(settings)
 	var plugins []Installed
 	for _, definition := range settings.Defined {
-		runner := Runner{Plugin: definition, Env: env, Scratch: h.scratch}
+		runner := Runner{Plugin: definition, Env: baseEnvironment(settings), Scratch: h.scratch}
 		p := Installed{Description: runner.describe(), executor: runner}
 		if definition.Generate == nil {
 			p.Problem = "its definition has a mistake; see 'reckon validate'"

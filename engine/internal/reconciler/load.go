@@ -101,6 +101,8 @@ func (m loaded) deliver(r *Reconciler) {
 	case m.result.Err != nil:
 		// The error stands until a load succeeds.
 		state.LoadError, state.LoadCommit = model.Clip(m.result.Err.Error()), m.result.Revision.Commit
+	case r.quiet.baseline != nil && r.isTarget(m.result):
+		// The last load under this configuration has brought the same.
 	default:
 		r.setTargetRevision(m.result)
 		r.loads.loadedFor = m.config
@@ -109,6 +111,10 @@ func (m loaded) deliver(r *Reconciler) {
 		r.invalidateObservation()
 		r.announceProgress()
 	}
+}
+
+func (r *Reconciler) isTarget(result desired.Result) bool {
+	return result.Revision == r.memory.state.TargetRevision && result.Manifests == r.loads.renders[result.Revision.ID]
 }
 
 func (r *Reconciler) setTargetRevision(result desired.Result) {

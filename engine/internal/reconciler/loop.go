@@ -42,6 +42,9 @@ func (r *Reconciler) run() {
 // handle delivers some messages, and starts the jobs that they have made due.
 func (r *Reconciler) handle(messages []message) {
 	for _, m := range messages {
+		if !isPartOfPoll(m) {
+			r.quiet.baseline = nil
+		}
 		r.contain(func() { m.deliver(r) })
 	}
 	if !r.loop.halted() {

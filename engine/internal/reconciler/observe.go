@@ -36,8 +36,8 @@ type compareState struct {
 	checked []live.Checked
 }
 
-// invalidateObservation has the running observation, if any, made again.
-func (r *Reconciler) invalidateObservation() { r.compares.stale = true }
+// invalidateObservation has the running observation, if any, made again, and the next one made in full.
+func (r *Reconciler) invalidateObservation() { r.compares.stale, r.quiet.baseline = true, nil }
 
 // observation is one look at the cluster. It goes out to a job with the
 // renders to compare, and comes back as a message with the comparisons.
@@ -90,14 +90,22 @@ func (r *Reconciler) startObservation() {
 
 		req.began = cmp.Or(req.began, time.Now())
 		r.compares.running, r.compares.stale, r.compares.startedAt = true, false, time.Now()
-		ctx, o := req.withProgress(r.loop.jobContext), r.newObservation(req)
-		r.startJob(func() message {
-			if err := panics.Call(func() error { return o.make(ctx, r.deps.observer()) }); err != nil {
-				o.target = renderComparison{err: err}
-			}
-			return o
-		})
+		if baseline := r.quiet.takeQuietTurn(req); baseline != nil {
+			r.startBaselineCheck(req, baseline)
+		} else {
+			r.startFullObservation(req)
+		}
 	}
+}
+
+func (r *Reconciler) startFullObservation(req *request) {
+	ctx, o := req.withProgress(r.loop.jobContext), r.newObservation(req)
+	r.startJob(func() message {
+		if err := panics.Call(func() error { return o.make(ctx, r.deps.observer()) }); err != nil {
+			o.target = renderComparison{err: err}
+		}
+		return o
+	})
 }
 
 func (r *Reconciler) nextRequest() *request {

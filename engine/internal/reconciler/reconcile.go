@@ -34,6 +34,7 @@ func (r *Reconciler) reconcile(o *observation) (again bool, err error) {
 	r.startCleanup()
 	r.tellParent()
 	r.tellDependents(s)
+	r.keepBaseline(s, decision)
 
 	if s.facts.AwaitsProof() && o.request.operator == nil {
 		// Whoever waits is told once the other applications have answered, and a sync could begin.

@@ -101,6 +101,7 @@ type Reconciler struct {
 	memory   memory
 	loads    loadState
 	compares compareState
+	quiet    quietState
 	proof    *proof
 	syncs    syncState
 	history  historyState
@@ -139,7 +140,7 @@ func Start(ctx context.Context, deps Dependencies, config *api.AppConfig, target
 
 	r := &Reconciler{
 		name: name, target: orUnreachable(target, config), deps: deps, log: deps.Log.With("app", name),
-		inbox: newInbox(deps.Activity), stopped: make(chan struct{}),
+		inbox: newInbox(deps.Activity), stopped: make(chan struct{}), quiet: newQuietState(name),
 	}
 	r.loader = deps.Pipeline.NewLoader(name, r.target)
 	r.loop.jobContext, r.loop.cancelJobs = context.WithCancelCause(context.WithoutCancel(ctx))

@@ -42,13 +42,7 @@ func (r *Reconciler) watchObjects(s *decisionInput) {
 	// The first sync is about to give most of the objects a label, and so another watch.
 	awaitsFirstSync := r.automates() && r.memory.state.AppliedRevision.ID == ""
 	if watching && !awaitsFirstSync {
-		items := s.target.live.Items()
-		interests = make([]cluster.Interest, 0, len(items))
-		for _, it := range items {
-			if it.Served() && !live.IsInternal(it.Ref()) {
-				interests = append(interests, r.memory.known.Interest(it))
-			}
-		}
+		interests = r.interestsIn(s.target.live)
 	}
 	if slices.Equal(interests, r.compares.watch.interests) {
 		return
@@ -57,6 +51,22 @@ func (r *Reconciler) watchObjects(s *decisionInput) {
 	r.target.Watch(r.name, interests, func(key model.ResourceKey, version model.LiveVersion) {
 		r.inbox.post(objectChanged{key: key, version: version})
 	})
+}
+
+// interestsIn lists those of a comparison's objects that a list or a watch of the cluster can show.
+func (r *Reconciler) interestsIn(c *live.Comparison) []cluster.Interest {
+	items := c.Items()
+	interests := make([]cluster.Interest, 0, len(items))
+	for _, it := range items {
+		if it.Served() && !live.IsInternal(it.Ref()) {
+			interests = append(interests, r.memory.known.Interest(it))
+		}
+	}
+	if watched := r.compares.watch.interests; slices.Equal(interests, watched) {
+		// One copy serves both the watches and the baseline.
+		return watched
+	}
+	return interests
 }
 
 // objectChanged is a report from a watch.

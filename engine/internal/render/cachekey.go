@@ -39,9 +39,11 @@ type Input struct {
 func (k CacheKey) IsFor(job Job) bool { return k.Job == job.fingerprint() }
 
 // SameInputs is like Renderer.Holds, but ignores which release of reckon made the key.
-func (k CacheKey) SameInputs(inputs Inputs, job Job) bool {
-	changed := func(in Input) bool { return in.Sum != in.sumIn(inputs) }
-	return k.IsFor(job) && !slices.ContainsFunc(k.Inputs, changed)
+func (k CacheKey) SameInputs(inputs Inputs, job Job) bool { return k.IsFor(job) && k.SameAnswers(inputs) }
+
+// SameAnswers reports whether each question that the render asked still gets the same answer.
+func (k CacheKey) SameAnswers(inputs Inputs) bool {
+	return !slices.ContainsFunc(k.Inputs, func(in Input) bool { return in.Sum != in.sumIn(inputs) })
 }
 
 // SameSource is like SameInputs, but ignores the cluster's answers too.
@@ -52,7 +54,13 @@ func (k CacheKey) SameSource(inputs Inputs, job Job) bool {
 
 // Outside returns the part of the key that can change while the sources' revisions do not.
 func (k CacheKey) Outside() CacheKey {
-	k.Inputs = slices.DeleteFunc(slices.Clone(k.Inputs), func(in Input) bool { return !in.isOutside() })
+	all := k.Inputs
+	k.Inputs = nil
+	for _, in := range all {
+		if in.isOutside() {
+			k.Inputs = append(k.Inputs, in)
+		}
+	}
 	return k
 }
 

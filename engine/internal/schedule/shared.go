@@ -59,6 +59,16 @@ func (s *Shared[T]) Get(
 	}
 }
 
+// Peek returns a success that has come and is new enough, if there is one, and when it was begun. It never waits.
+func (s *Shared[T]) Peek(since Since) (value T, began time.Time, has bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.last; c != nil && c.finished() && c.err == nil && c.answers(since) {
+		return c.value, c.started, true
+	}
+	return value, began, false
+}
+
 // Forget drops the last answer, unless it is still on its way.
 func (s *Shared[T]) Forget() {
 	s.mu.Lock()

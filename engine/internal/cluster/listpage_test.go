@@ -1,0 +1,82 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/reckon-cd/reckon/store/model"
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+// encodedPages returns one page of two objects as the API server's own encoders write it, by media type.
+func encodedPages(t testing.TB) map[string][]byte {
+	list := &metav1.PartialObjectMetadataList{
+		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"},
+		ListMeta: metav1.ListMeta{ResourceVersion: "9", Continue: "more", RemainingItemCount: new(int64(3))},
+		Items: []metav1.PartialObjectMetadata{
+			{ObjectMeta: metav1.ObjectMeta{
+				Name: "till", Namespace: "shop", UID: "u1", ResourceVersion: "7", Generation: 4,
+				Labels:          map[string]string{"name": "other"},
+				OwnerReferences: []metav1.OwnerReference{{Name: "owner", UID: "u9"}},
+			}},
+			{ObjectMeta: metav1.ObjectMeta{Name: "everywhere", UID: "u2", ResourceVersion: "8"}},
+		},
+	}
+	var binary bytes.Buffer
+	scheme := runtime.NewScheme()
+	check.OK(t, protobuf.NewSerializer(scheme, scheme).Encode(list, &binary))
+	return map[string][]byte{"protobuf": binary.Bytes(), "JSON": check.Must(json.Marshal(list))(t)}
+}
+
+func emptyListing() *listing { return &listing{versions: map[types.NamespacedName]model.LiveVersion{}} }
+
+func TestAPageReadsTheSameInBothEncodings(t *testing.T) {
+	for encoding, page := range encodedPages(t) {
+		l := emptyListing()
+		next := check.Must(l.addPage(page))(t)
+		clear(page)
+		check.Equal(t, encoding+": the token", next, "more")
+		check.Equal(t, encoding+": the list's version", l.resourceVersion, "9")
+		check.Equal(t, encoding+": the objects", l.versions, map[types.NamespacedName]model.LiveVersion{
+			{Namespace: "shop", Name: "till"}: {UID: "u1", ResourceVersion: "7"},
+			{Name: "everywhere"}:              {UID: "u2", ResourceVersion: "8"},
+		})
+	}
+}
+
+func TestRule3APageThatIsCutShortLosesNoObject(t *testing.T) {
+	for encoding, page := range encodedPages(t) {
+		for length := range len(page) {
+			l := emptyListing()
+			// A protobuf page ends with two empty fields, and is whole without them.
+			if _, err := l.addPage(page[:length]); err == nil && len(l.versions) != 2 {
+				t.Errorf("%s: the first %d bytes pass for a page of %d objects", encoding, length, len(l.versions))
+			}
+		}
+	}
+}
+
+func TestRule3WhatIsNoListIsNotAnEmptyOne(t *testing.T) {
+	for _, page := range []string{"", "{}", "null", `{"kind": "Status"}`, "<html>Sign in</html>", protobufMagic} {
+		_, err := emptyListing().addPage([]byte(page))
+		check.Fails(t, err, "not a list")
+	}
+}
+
+func FuzzListPage(f *testing.F) {
+	for _, page := range encodedPages(f) {
+		f.Add(page)
+	}
+	f.Fuzz(func(t *testing.T, page []byte) {
+		next, err := emptyListing().addPage(page)
+		if err != nil && next != "" {
+			t.Errorf("a page that is refused goes on at %q", next)
+		}
+	})
+}
