@@ -40,6 +40,7 @@ func Open(ctx context.Context, path string, clock Clock) (*Store, error) {
 		return nil, err
 	}
 	db, err := sql.Open("sqlite", dsn(path, "_txlock=immediate",
+		"_pragma=cache_size(-512)",
 		"_pragma=journal_mode(WAL)", "_pragma=synchronous(FULL)", "_pragma=journal_size_limit(4194304)"))
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)

@@ -43,12 +43,12 @@ type SyncProgress struct {
 // parent finds or adds the state of an application. The lock must be held.
 func (b *Board) parent(app string) *parentState {
 	if b.parents[app] == nil {
-		b.parents[app] = &parentState{running: map[int64]SyncProgress{}}
+		b.parents[app] = &parentState{}
 	}
 	return b.parents[app]
 }
 
-// SetParent notes what an application has taken up, and whether an operator has suspended it.
+// SetParent notes the applied revision of an application, and whether an operator has suspended it.
 func (b *Board) SetParent(app, revision string, suspended bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -63,7 +63,14 @@ func (b *Board) SetProgress(app string, sync int64, progress *SyncProgress) {
 	p := b.parent(app)
 	if progress == nil {
 		delete(p.running, sync)
+		if len(p.running) == 0 {
+			// An empty map would keep its memory for as long as the application is managed.
+			p.running = nil
+		}
 		return
+	}
+	if p.running == nil {
+		p.running = map[int64]SyncProgress{}
 	}
 	if _, begun := p.running[sync]; !begun {
 		p.syncs++

@@ -51,16 +51,20 @@ func (a App) Claim(loaded desired.Result, asked time.Time) Claim {
 		if !isChild(o) || slices.Contains(a.Config.Settings.Passthrough, o.Key.Kind) {
 			continue
 		}
-		id := api.ChildID(o.Key, "")
-		claim.Children = append(claim.Children, Child{ID: id, Digest: o.Hash, Preview: func() (*Claimant, error) {
-			definition, err := loaded.Manifests.Reader().JSON(o)
-			if err != nil {
-				return nil, err
-			}
-			return a.Preview(id, definition, a.Config.Lineage()), nil
-		}})
+		claim.Children = append(claim.Children, a.child(loaded.Manifests, o))
 	}
 	return claim
+}
+
+func (a App) child(m *desired.Manifests, o desired.Object) Child {
+	id := api.ChildID(o.Key, "")
+	return Child{ID: id, Digest: o.Hash, Preview: func() (*Claimant, error) {
+		definition, err := m.Reader().JSON(o)
+		if err != nil {
+			return nil, err
+		}
+		return a.Preview(id, definition, a.Config.Lineage()), nil
+	}}
 }
 
 func isChild(o desired.Object) bool { return o.Key.IsChildKind() }

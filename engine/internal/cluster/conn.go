@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/kubeconfig"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
 	"github.com/reckon-cd/reckon/engine/internal/netfault"
@@ -82,6 +84,10 @@ func newConn(k kubeconfig.Found, instance string, transport http.RoundTripper) (
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	config.Transport = transport
 	config.Wrap(obeyThrottling)
+	if address, err := url.Parse(config.Host); err == nil && api.IsLoopback(address.Hostname()) {
+		// Compressing a list for a reader on the same machine only costs both of them time.
+		config.DisableCompression = true
+	}
 
 	c := &Conn{
 		kubeconfig: k,

@@ -1,13 +1,14 @@
 package cluster
 
 import (
-	"bytes"
+	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"strconv"
 	"strings"
-	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,8 +39,6 @@ const (
 
 var errNotAList = errors.New("the answer is not a list of Kubernetes objects")
 
-var pageBuffers = sync.Pool{New: func() any { return &bytes.Buffer{} }}
-
 // readPage adds one page of a list to l. It takes and returns the token that continues the list, which is empty for
 // the first page and after the last.
 func (c *Conn) readPage(ctx context.Context, s Scope, token string, l *listing) (next string, err error) {
@@ -57,25 +56,26 @@ func (c *Conn) readPage(ctx context.Context, s Scope, token string, l *listing) 
 		return "", err
 	}
 	defer body.Close()
+	return l.addPage(body)
+}
 
-	page, _ := pageBuffers.Get().(*bytes.Buffer)
-	defer pageBuffers.Put(page)
-	page.Reset()
-	if _, err := page.ReadFrom(body); err != nil {
+// addPage reads a page in either encoding.
+func (l *listing) addPage(body io.Reader) (next string, err error) {
+	page := bufio.NewReader(body)
+	start, err := page.Peek(len(protobufMagic))
+	switch {
+	case errors.Is(err, io.EOF):
+		return "", errNotAList
+	case err != nil:
 		return "", err
+	case string(start) != protobufMagic:
+		return l.addJSONPage(page)
 	}
-	return l.addPage(page.Bytes())
+	_, _ = page.Discard(len(protobufMagic)) // They have been peeked at.
+	return l.addProtobufPage(page)
 }
 
-// addPage takes a page in either encoding. It keeps no reference to the page.
-func (l *listing) addPage(page []byte) (next string, err error) {
-	if envelope, isProtobuf := bytes.CutPrefix(page, []byte(protobufMagic)); isProtobuf {
-		return l.addProtobufPage(envelope)
-	}
-	return l.addJSONPage(page)
-}
-
-func (l *listing) addJSONPage(page []byte) (next string, err error) {
+func (l *listing) addJSONPage(page io.Reader) (next string, err error) {
 	var list struct {
 		Kind     string
 		Metadata struct{ ResourceVersion, Continue string }
@@ -83,7 +83,11 @@ func (l *listing) addJSONPage(page []byte) (next string, err error) {
 			Metadata struct{ Name, Namespace, UID, ResourceVersion string }
 		}
 	}
-	if err := json.Unmarshal(page, &list); err != nil || !strings.HasSuffix(list.Kind, "List") {
+	data, err := io.ReadAll(page)
+	if err != nil {
+		return "", err
+	}
+	if err := json.Unmarshal(data, &list); err != nil || !strings.HasSuffix(list.Kind, "List") {
 		return "", errNotAList
 	}
 	for _, item := range list.Items {
@@ -95,62 +99,46 @@ func (l *listing) addJSONPage(page []byte) (next string, err error) {
 	return list.Metadata.Continue, nil
 }
 
-func (l *listing) addProtobufPage(data []byte) (next string, err error) {
+// addProtobufPage holds only one object's metadata in memory at a time.
+func (l *listing) addProtobufPage(page *bufio.Reader) (next string, err error) {
 	var p protobufReader
-	envelope := p.fields(data)
-	kind := p.fields(envelope[envelopeType])[typeKind]
-
-	var metadata protobufFields
-	p.eachField(envelope[envelopeContent], func(number protowire.Number, value []byte) {
+	isList, hasContent := false, false
+	err = eachStreamedField(page, func(number protowire.Number, value io.Reader) error {
 		switch number {
-		case listMetadata:
-			metadata = p.fields(value)
-		case listItem:
-			l.addObject(p.fields(p.fields(value)[itemMetadata]))
+		case envelopeType:
+			isList = string(p.fields(p.readAll(value))[typeKind]) == "PartialObjectMetadataList"
+		case envelopeContent:
+			hasContent = true
+			next, err = l.addProtobufList(&p, bufio.NewReader(value))
+			return err
 		}
+		return nil
 	})
-	if p.malformed || envelope[envelopeContent] == nil || string(kind) != "PartialObjectMetadataList" {
+	if err = cmp.Or(err, p.err); err != nil {
+		return "", err
+	}
+	if !isList || !hasContent {
 		return "", errNotAList
 	}
-	l.resourceVersion = string(metadata[listResourceVersion])
-	return string(metadata[listContinue]), nil
+	return next, nil
+}
+
+func (l *listing) addProtobufList(p *protobufReader, list *bufio.Reader) (next string, err error) {
+	err = eachStreamedField(list, func(number protowire.Number, value io.Reader) error {
+		switch fields := p.fields(p.readAll(value)); number {
+		case listMetadata:
+			l.resourceVersion, next = string(fields[listResourceVersion]), string(fields[listContinue])
+		case listItem:
+			l.addObject(p.fields(fields[itemMetadata]))
+		}
+		return p.err
+	})
+	return next, err
 }
 
 func (l *listing) addObject(meta protobufFields) {
 	name := types.NamespacedName{Namespace: string(meta[objectNamespace]), Name: string(meta[objectName])}
 	l.versions[name] = model.LiveVersion{
 		UID: string(meta[objectUID]), ResourceVersion: string(meta[objectResourceVersion]),
-	}
-}
-
-// protobufFields holds the strings and nested messages of one message by their numbers, up to the highest in use.
-type protobufFields [objectResourceVersion + 1][]byte
-
-// protobufReader takes messages apart, and notes whether any of them was malformed.
-type protobufReader struct{ malformed bool }
-
-func (p *protobufReader) fields(message []byte) (fields protobufFields) {
-	p.eachField(message, func(number protowire.Number, value []byte) {
-		if int(number) < len(fields) {
-			fields[number] = value
-		}
-	})
-	return fields
-}
-
-// eachField visits the strings and nested messages of a message, and skips its numbers.
-func (p *protobufReader) eachField(message []byte, visit func(protowire.Number, []byte)) {
-	for len(message) > 0 {
-		number, wireType, length := protowire.ConsumeField(message)
-		if length < 0 {
-			p.malformed = true
-			return
-		}
-		if wireType == protowire.BytesType {
-			_, _, tagLength := protowire.ConsumeTag(message)
-			value, _ := protowire.ConsumeBytes(message[tagLength:])
-			visit(number, value)
-		}
-		message = message[length:]
 	}
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,8 +40,7 @@ func emptyListing() *listing { return &listing{versions: map[types.NamespacedNam
 func TestAPageReadsTheSameInBothEncodings(t *testing.T) {
 	for encoding, page := range encodedPages(t) {
 		l := emptyListing()
-		next := check.Must(l.addPage(page))(t)
-		clear(page)
+		next := check.Must(l.addPage(bytes.NewReader(page)))(t)
 		check.Equal(t, encoding+": the token", next, "more")
 		check.Equal(t, encoding+": the list's version", l.resourceVersion, "9")
 		check.Equal(t, encoding+": the objects", l.versions, map[types.NamespacedName]model.LiveVersion{
@@ -55,7 +55,7 @@ func TestRule3APageThatIsCutShortLosesNoObject(t *testing.T) {
 		for length := range len(page) {
 			l := emptyListing()
 			// A protobuf page ends with two empty fields, and is whole without them.
-			if _, err := l.addPage(page[:length]); err == nil && len(l.versions) != 2 {
+			if _, err := l.addPage(bytes.NewReader(page[:length])); err == nil && (len(l.versions) != 2 || length < len(page)-4) {
 				t.Errorf("%s: the first %d bytes pass for a page of %d objects", encoding, length, len(l.versions))
 			}
 		}
@@ -64,7 +64,7 @@ func TestRule3APageThatIsCutShortLosesNoObject(t *testing.T) {
 
 func TestRule3WhatIsNoListIsNotAnEmptyOne(t *testing.T) {
 	for _, page := range []string{"", "{}", "null", `{"kind": "Status"}`, "<html>Sign in</html>", protobufMagic} {
-		_, err := emptyListing().addPage([]byte(page))
+		_, err := emptyListing().addPage(strings.NewReader(page))
 		check.Fails(t, err, "not a list")
 	}
 }
@@ -74,7 +74,7 @@ func FuzzListPage(f *testing.F) {
 		f.Add(page)
 	}
 	f.Fuzz(func(t *testing.T, page []byte) {
-		next, err := emptyListing().addPage(page)
+		next, err := emptyListing().addPage(bytes.NewReader(page))
 		if err != nil && next != "" {
 			t.Errorf("a page that is refused goes on at %q", next)
 		}

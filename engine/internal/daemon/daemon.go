@@ -29,6 +29,7 @@ var errDamaged = errors.New("the database may be damaged")
 // Run serves until ctx ends, and reloads on each signal from hangups. Nobody is on site,
 // so it waits for a disk that is full or read-only, and starts again after damage.
 func Run(ctx context.Context, options manager.Options, hangups <-chan os.Signal) error {
+	footprint.LimitHeapGrowth()
 	trouble := logonce.New(options.Log, slog.LevelError, "waiting to open the state folder again")
 	registry := &registryServer{store: images.Store(statedir.Dir(options.StateDir).Images())}
 	defer registry.stop()

@@ -262,7 +262,8 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 	m := l.memo
 	lost := l.lost.Swap(false)
 	stands := !lost && !req.Hard && !req.Secrets && m.stands(config, revisions)
-	if stands && len(m.outside.Inputs) == 0 {
+	if stands && m.outside.OnlyFoundNoPlugin() && l.pipeline.hasNoPlugin(ctx, config, req.At) {
+		// This is the usual end of a poll, and opens no source.
 		return m.result
 	}
 
@@ -286,6 +287,14 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 		l.memo = m
 	}
 	return m.result
+}
+
+func (p *Pipeline) hasNoPlugin(ctx context.Context, config *api.AppConfig, asked time.Time) bool {
+	if p.Plugins == nil {
+		return true
+	}
+	installed, err := p.Plugins.List(ctx, config.Settings.Plugins, asked)
+	return err == nil && len(installed) == 0
 }
 
 // Resolve returns what the targetRevision of each source means now, and renders nothing. It is for a preview loader.

@@ -1,8 +1,9 @@
-// Package footprint gives back the heap that a start or a burst of work has taken.
+// Package footprint keeps the daemon's heap small, and gives back what a start or a burst of work has taken.
 package footprint
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -15,6 +16,17 @@ const (
 	quiet    = 1 << 20
 	interval = 3 * time.Second
 )
+
+// gcPercent is how far the heap may outgrow its live data. What a burst leaves behind is spread over all the memory
+// that the burst has used, and Go cannot move it together. So this also decides how much the daemon holds at rest.
+const gcPercent = 35
+
+// LimitHeapGrowth trades some time in the collector for memory, unless the variable GOGC has made another choice.
+func LimitHeapGrowth() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+}
 
 // Keep frees memory after the start and after each burst, until ctx ends. It calls started the first time.
 func Keep(ctx context.Context, started func()) {

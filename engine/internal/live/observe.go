@@ -3,7 +3,6 @@ package live
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -29,20 +28,6 @@ type Observer struct {
 	Store    Store
 	Children children.Tree
 	Key      *secrets.Key
-}
-
-// Inventory is a copy of an application's entries in the store. It is never changed, only replaced.
-type Inventory struct {
-	Entries map[model.ResourceKey]model.InventoryEntry
-	// TakingOver is the list of that name in the application's state.
-	TakingOver []model.ResourceKey
-	version    int64
-}
-
-// Has reports whether the application owns an object.
-func (i Inventory) Has(key model.ResourceKey) bool {
-	_, owned := i.Entries[key]
-	return owned
 }
 
 // Known is what is known of an application's objects before and after an observation.
@@ -132,39 +117,14 @@ func (o Observer) Observe(ctx context.Context, req Request) (*Observation, error
 	return obs, nil
 }
 
-func (obs *Observation) readInventory(ctx context.Context) error {
-	store := obs.observer.Store
-	version := store.InventoryVersionOf(obs.client.app())
-	if obs.Known.Inventory.Entries != nil && version == obs.Known.Inventory.version {
-		return nil
-	}
-	entries, err := store.Inventory(ctx, obs.client.app(), obs.client.target)
-	if err != nil {
-		return err
-	}
-	inventory := obs.Known.Inventory
-	inventory.Entries, inventory.version = make(map[model.ResourceKey]model.InventoryEntry, len(entries)), version
-	for _, entry := range entries {
-		inventory.Entries[entry.Key] = entry
-	}
-	obs.Known.Inventory = inventory
-	return nil
-}
-
 // diffSettings digests all that decides a verdict besides the two objects. It is stored, so its form must stay.
 func (obs *Observation) diffSettings() string {
 	config, key := obs.request.Config, obs.observer.Key
 	sum := key.Hash(config.App.DiffSettings(config.Custom))
-
-	var ofCanaries []model.ResourceKey
-	for owned := range obs.Known.Inventory.Entries {
-		if obs.observer.Children.Store.CanaryFields(obs.client.target, owned).Canary != "" {
-			ofCanaries = append(ofCanaries, owned)
+	for _, owned := range obs.Known.Inventory.entries {
+		if obs.observer.Children.Store.CanaryFields(obs.client.target, owned.Key).Canary != "" {
+			sum = key.Hash([]byte(sum + owned.Key.String()))
 		}
-	}
-	slices.SortFunc(ofCanaries, model.ResourceKey.Compare)
-	for _, owned := range ofCanaries {
-		sum = key.Hash([]byte(sum + owned.String()))
 	}
 	return sum
 }
@@ -252,17 +212,21 @@ func (obs *Observation) locateOne(ctx context.Context, m *desired.Manifests, o d
 
 // leftovers lists the inventory entries that the render lacks.
 func (obs *Observation) leftovers(ctx context.Context, m *desired.Manifests, wanted []*Item) (items []*Item) {
-	left := maps.Clone(obs.Known.Inventory.Entries)
+	isWanted := make(map[model.ResourceKey]bool, len(wanted))
 	for _, it := range wanted {
-		delete(left, it.Key)
+		isWanted[it.Key] = true
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(left), model.ResourceKey.Compare) {
+	for _, entry := range obs.Known.Inventory.entries {
+		key := entry.Key
+		if isWanted[key] {
+			continue
+		}
 		// A hook is never pruned, even if it was an ordinary object once. A child belongs to no target.
-		isHook := left[key].Hook || m.HasHook(key)
+		isHook := entry.Hook || m.HasHook(key)
 		if isHook && !obs.request.Removing || key.IsChild() && obs.request.FormerTarget {
 			continue
 		}
-		kind, err := obs.client.KindOfOwned(ctx, left[key], obs.request.Trigger.At)
+		kind, err := obs.client.KindOfOwned(ctx, entry, obs.request.Trigger.At)
 		items = append(items, &Item{Object: desired.Object{Key: key}, Resource: kind.Resource, Err: err})
 	}
 	return items
@@ -271,7 +235,7 @@ func (obs *Observation) leftovers(ctx context.Context, m *desired.Manifests, wan
 func (obs *Observation) stillOwns(it *Item, wanted []*Item) bool {
 	inventory := obs.Known.Inventory
 	takingOver := slices.Contains(inventory.TakingOver, it.Key)
-	if !plan.Owns(obs.client.app(), inventory.Entries[it.Key], it.Live.Observed, takingOver) || it.Live.Untracked {
+	if !plan.Owns(obs.client.app(), inventory.Entry(it.Key), it.Live.Observed, takingOver) || it.Live.Untracked {
 		return false
 	}
 	// One object can be served under two groups, and so have two keys.

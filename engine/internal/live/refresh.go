@@ -125,7 +125,7 @@ func (obs *Observation) judge(
 	if err := obs.client.Prepare(ctx, it.Ref(), want, current); err != nil {
 		return verdict, about, err
 	}
-	adopting := obs.Known.Inventory.Entries[it.Key].UID != string(current.GetUID())
+	adopting := obs.Known.Inventory.Entry(it.Key).UID != string(current.GetUID())
 	takeover := obs.client.NewTakeover(it.Ref(), want, adopting)
 	prediction, err := obs.client.Predict(ctx, it.Ref(), want, current, takeover)
 	would := prediction.Object

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,16 +16,16 @@ import (
 // TransferTo gives reckon's fields in each of the application's objects to another field manager, and takes reckon's
 // marks off. It changes no other value. It returns the inventory entries that are done with, even after an error.
 func (obs *Observation) TransferTo(ctx context.Context, manager string) (done []model.ResourceKey, err error) {
-	entries := obs.Known.Inventory.Entries
-	for _, key := range slices.SortedFunc(maps.Keys(entries), model.ResourceKey.Compare) {
-		kind, problem := obs.client.KindOfOwned(ctx, entries[key], obs.request.Trigger.At)
+	for _, entry := range obs.Known.Inventory.entries {
+		key := entry.Key
+		kind, problem := obs.client.KindOfOwned(ctx, entry, obs.request.Trigger.At)
 		ref := cluster.Ref{Key: key, Resource: kind.Resource}
 		if IsInternal(ref) {
 			// A child is in no cluster, and is transferred by a command of its own.
 			continue
 		}
 		if problem == nil && kind.Served() {
-			problem = obs.client.transfer(ctx, ref, entries[key].UID, manager)
+			problem = obs.client.transfer(ctx, ref, entry.UID, manager)
 		}
 		if problem != nil {
 			err = errors.Join(err, fmt.Errorf("transfer %s: %w", key, problem))

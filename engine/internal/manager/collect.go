@@ -204,7 +204,8 @@ func (m *Manager) needsOf(ctx context.Context, now *running) (source.Needs, erro
 		}
 		needs.Reads = append(needs.Reads, reads...)
 		needs.Sources = append(needs.Sources, app.Config().App.Sources...)
-		needs.Positions = slices.Concat(needs.Positions, app.Positions(), app.AppliedPositions())
+		needs.Positions = append(needs.Positions, app.Positions()...)
+		needs.Positions = append(needs.Positions, app.AppliedPositions()...)
 	}
 	for name, set := range now.sets {
 		reads, known := set.Reads()

@@ -24,6 +24,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/monitor"
 	"github.com/reckon-cd/reckon/engine/internal/plugin"
+	"github.com/reckon-cd/reckon/engine/internal/reconciler"
 	"github.com/reckon-cd/reckon/engine/internal/render"
 	"github.com/reckon-cd/reckon/engine/internal/resolve"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -75,6 +76,7 @@ type Manager struct {
 	metrics    *monitor.Metrics
 	conditions nodeConditions
 	activity   schedule.Activity
+	lanes      schedule.Lanes[reconciler.Lane]
 
 	// lifetime ends with Close, and with it the goroutines in background.
 	lifetime    context.Context //nolint:containedctx // It is the manager's lifetime, not a call's.

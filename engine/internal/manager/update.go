@@ -25,8 +25,8 @@ func (m *Manager) reconcilerDependencies() reconciler.Dependencies {
 	return reconciler.Dependencies{
 		Store: m.store, Pipeline: m.pipeline, Claims: m.claims, Children: m.children, Targets: m.targets,
 		Metrics: m.metrics, Activity: &m.activity, Log: m.log, Logs: m.logs(), Images: m.images,
-		NodeConditions: m.conditions.all,
-		Preview:        m.preview, RefreshChildren: m.refreshDescendants, BackUpSoon: m.backUpSoon,
+		Lanes: &m.lanes, NodeConditions: m.conditions.all,
+		Preview: m.preview, RefreshChildren: m.refreshDescendants, BackUpSoon: m.backUpSoon,
 		StatusChanged: func() { schedule.Signal(m.statusChanged) },
 	}
 }

@@ -109,7 +109,7 @@ func (r *Reconciler) startCleanup() {
 		deps: r.deps, config: r.config, current: r.target,
 		removal: api.Removal{Commit: r.memory.state.AppliedRevision.Commit},
 	}
-	r.startJob(func() message {
+	r.startJob(Lane{}, func() message {
 		ended := cleanupEnded{failures: map[string]string{}, waiters: waiters}
 		for _, target := range due {
 			if err := panics.Call(func() error { return job.run(ctx, target) }); err != nil {

@@ -232,7 +232,7 @@ func (f factBuilder) build(c *live.Comparison, hooks syncer.Hooks) *syncInput {
 }
 
 func (f factBuilder) object(it *live.Item) plan.Object {
-	entry, owned := f.inventory.Entries[it.Key]
+	entry, owned := f.inventory.Entry(it.Key), f.inventory.Has(it.Key)
 	o := plan.Object{
 		Key: it.Key, Wave: it.Wave, Defines: it.Defines, Weight: it.Weight,
 		Unknown: it.Err != nil, Absent: it.Err == nil && !it.Exists(),

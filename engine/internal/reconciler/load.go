@@ -49,7 +49,7 @@ func (r *Reconciler) startLoad() {
 	req.began = time.Now()
 
 	ctx, def := req.withProgress(r.loop.jobContext), r.definition
-	r.startJob(func() message {
+	r.startJob(laneFor(req, loadJob, r.sourceServer()), func() message {
 		result := r.loader.Load(ctx, def.config, req.Request)
 		if ctx.Err() == nil {
 			r.deps.Claims.Publish(def.claimant, r.claimsOf(def.config).Claim(result, req.At))

@@ -75,23 +75,6 @@ func (r *Reconciler) noteOutcome(err error) {
 	r.loop.trouble.Report(r.loop.jobContext, err)
 }
 
-// startJob runs work beside the goroutine, and delivers the message that it returns.
-func (r *Reconciler) startJob(work func() message) {
-	r.loop.jobs++
-	r.deps.Activity.Begin()
-	go func() {
-		defer r.deps.Activity.End()
-		r.inbox.post(jobEnded{work()})
-	}()
-}
-
-type jobEnded struct{ result message }
-
-func (m jobEnded) deliver(r *Reconciler) {
-	r.loop.jobs--
-	m.result.deliver(r)
-}
-
 // wakeIn asks for a comparison after a while, unless one is to come sooner. Zero asks for none.
 func (r *Reconciler) wakeIn(d time.Duration) {
 	at := time.Now().Add(d)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/claims"
@@ -61,12 +62,12 @@ func (r *Reconciler) awaitTurn(ctx context.Context, o syncRequest) (*runningSync
 		if needsLoad {
 			o.proofDeadline = asked.Add(claims.Patience + proofGrace)
 			if err := r.Refresh(ctx, schedule.Request{Level: model.Latest, At: asked, Fresh: true}); err != nil {
-				return nil, err
+				return nil, r.explainTimeout(ctx, err)
 			}
 		}
 		result, err := r.submit(ctx, o, asked)
 		if err != nil || result.sync != nil {
-			return result.sync, err
+			return result.sync, r.explainTimeout(ctx, err)
 		}
 
 		if result.blockedBy == 0 {
@@ -82,11 +83,29 @@ func (r *Reconciler) awaitTurn(ctx context.Context, o syncRequest) (*runningSync
 			needsLoad = false
 		case <-ctx.Done():
 			if result.blockedBy == 0 {
-				return nil, context.Cause(ctx)
+				return nil, fmt.Errorf("waiting for the other applications to say what they want: %w", context.Cause(ctx))
 			}
 			return nil, fmt.Errorf("sync %d is still %s: %w", result.blockedBy, result.blockerState, context.Cause(ctx))
 		}
 	}
+}
+
+// explainTimeout adds what the application was waiting for to an error that only says that ctx has ended.
+func (r *Reconciler) explainTimeout(ctx context.Context, err error) error {
+	if ctx.Err() == nil || !errors.Is(err, context.Cause(ctx)) {
+		return err
+	}
+	switch now := r.published.Load(); {
+	case now.loading:
+		var addresses []string
+		for _, source := range r.Config().App.Sources {
+			addresses = append(addresses, source.RepoURL.String())
+		}
+		return fmt.Errorf("waiting for %s to be fetched and rendered: %w", strings.Join(addresses, " and "), err)
+	case !now.observingSince.IsZero():
+		return fmt.Errorf("waiting for the cluster %s to answer: %w", r.target.Name(), err)
+	}
+	return err
 }
 
 // submit has a copy of a request tried against a comparison that is no older than some time.

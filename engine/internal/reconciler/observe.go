@@ -100,7 +100,7 @@ func (r *Reconciler) startObservation() {
 
 func (r *Reconciler) startFullObservation(req *request) {
 	ctx, o := req.withProgress(r.loop.jobContext), r.newObservation(req)
-	r.startJob(func() message {
+	r.startJob(laneFor(req, observationJob, r.target.Name()), func() message {
 		if err := panics.Call(func() error { return o.make(ctx, r.deps.observer()) }); err != nil {
 			o.target = renderComparison{err: err}
 		}

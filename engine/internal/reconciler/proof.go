@@ -133,7 +133,7 @@ func (r *Reconciler) startGathering(p *proof) {
 	p.cancel, p.askAgain, p.err, p.awaited = cancel, false, nil, nil
 	question := p.question
 	question.Earlier = p.evidence
-	r.startJob(func() message {
+	r.startJob(Lane{}, func() message {
 		defer cancel()
 		result := gathered{proof: p}
 		result.err = panics.Call(func() (err error) {

@@ -79,7 +79,7 @@ func (q *quietState) takeQuietTurn(req *request) *live.Baseline {
 
 func (r *Reconciler) startBaselineCheck(req *request, baseline *live.Baseline) {
 	ctx, since := r.loop.jobContext, r.since(req.Request)
-	r.startJob(func() message {
+	r.startJob(laneFor(req, observationJob, r.target.Name()), func() message {
 		checked := baselineChecked{request: req}
 		// After a panic the baseline counts as unconfirmed, and the full comparison reports what is wrong.
 		_ = panics.Call(func() error {

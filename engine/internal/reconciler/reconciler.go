@@ -45,6 +45,7 @@ type Dependencies struct {
 	Logs     podlogs.Folder
 	Images   images.Store
 	Activity *schedule.Activity
+	Lanes    *schedule.Lanes[Lane]
 	Log      *slog.Logger
 
 	// Preview makes a claimant of a child that does not exist yet.

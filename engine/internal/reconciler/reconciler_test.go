@@ -91,10 +91,10 @@ func TestAFindingWithOnlyNewValuesIsARepeat(t *testing.T) {
 		return model.Finding{Resources: []model.Resource{{ResourceKey: till, Fields: []model.FieldDiff{field}}}}
 	}
 	last := finding("data.a", "1")
-	check.Equal(t, "the same", sameFinding(&last, finding("data.a", "1"), sameValues), true)
-	check.Equal(t, "a new value", sameFinding(&last, finding("data.a", "2"), sameValues), false)
-	check.Equal(t, "a new value, by its path", sameFinding(&last, finding("data.a", "2"), live.SamePaths), true)
-	check.Equal(t, "another field", sameFinding(&last, finding("data.b", "1"), live.SamePaths), false)
+	check.Equal(t, "the same", sameFinding(asLastFinding(last), finding("data.a", "1"), sameValues), true)
+	check.Equal(t, "a new value", sameFinding(asLastFinding(last), finding("data.a", "2"), sameValues), false)
+	check.Equal(t, "a new value, by its path", sameFinding(asLastFinding(last), finding("data.a", "2"), live.SamePaths), true)
+	check.Equal(t, "another field", sameFinding(asLastFinding(last), finding("data.b", "1"), live.SamePaths), false)
 }
 
 func TestAnyChangeOfAResourceIsANewFinding(t *testing.T) {
@@ -104,7 +104,7 @@ func TestAnyChangeOfAResourceIsANewFinding(t *testing.T) {
 		{Difference: model.Absent}, {Fields: []model.FieldDiff{{Path: "data.a"}}},
 	} {
 		now := model.Finding{Resources: []model.Resource{changed}}
-		check.Equal(t, fmt.Sprint(changed), sameFinding(&last, now, sameValues), false)
+		check.Equal(t, fmt.Sprint(changed), sameFinding(asLastFinding(last), now, sameValues), false)
 	}
 }
 

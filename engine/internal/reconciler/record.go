@@ -18,7 +18,7 @@ import (
 // historyState is what the reconciler knows of its own rows in the history.
 type historyState struct {
 	// last is the newest finding on record. It is nil before the first, and after a write that failed.
-	last *model.Finding
+	last *lastFinding
 	// reconciledAt is when a comparison at the latest revision last ended with no error.
 	reconciledAt model.Time
 	// repeats counts the writes that told only of new values in a drift that was on record.
@@ -27,6 +27,21 @@ type historyState struct {
 	healthRevoked bool
 	// manifestTrouble logs why the manifests of the applied revision cannot be recorded.
 	manifestTrouble *logonce.Logger
+}
+
+// lastFinding is the part of a finding that the next one is compared with.
+type lastFinding struct {
+	Outcome        model.Outcome
+	Resources      []model.Resource
+	Causes         []model.Cause
+	Images         []string
+	NoRevisionRuns bool
+}
+
+func asLastFinding(f model.Finding) *lastFinding {
+	return &lastFinding{
+		Outcome: f.Outcome, Resources: f.Resources, Causes: f.Causes, Images: f.Images, NoRevisionRuns: f.NoRevisionRuns,
+	}
 }
 
 // record stores a comparison, together with all that has changed in memory.
@@ -94,7 +109,7 @@ func (r *Reconciler) recorded(finding model.Finding) {
 	if finding.Reconciled {
 		r.history.reconciledAt = model.TimeOf(time.Now())
 	}
-	r.history.last, r.history.healthRevoked = &finding, false
+	r.history.last, r.history.healthRevoked = asLastFinding(finding), false
 }
 
 // forgetGone drops the objects that are no longer of interest from the
@@ -124,7 +139,7 @@ func (r *Reconciler) onlyDriftRepeats(finding model.Finding, state model.AppStat
 }
 
 // sameFinding compares two findings, and their objects' fields with sameFields. last may be nil.
-func sameFinding(last *model.Finding, now model.Finding, sameFields func(a, b []model.FieldDiff) bool) bool {
+func sameFinding(last *lastFinding, now model.Finding, sameFields func(a, b []model.FieldDiff) bool) bool {
 	if last == nil || !reflect.DeepEqual(last.Outcome, now.Outcome) {
 		return false
 	}
@@ -164,7 +179,7 @@ func (r *Reconciler) logChange(now model.Outcome) {
 		log = log.With("revision", model.ShortSHA(now.Revision))
 	}
 	if now.LastGood != nil {
-		log = log.With("lastGood", model.ShortSHA(now.LastGood.Revision)+"/"+string(now.LastGood.Sync))
+		log = log.With("lastLoaded", model.ShortSHA(now.LastGood.Revision)+"/"+string(now.LastGood.Sync))
 	}
 	hasNewCondition := false
 	for _, c := range now.Conditions {

@@ -17,7 +17,8 @@ type snapshot struct {
 	// appliedCommit is that of the applied revision.
 	appliedCommit model.Commit
 	mode          Mode
-	syncing       bool
+	// loading is set while a load of the sources runs, and syncing while a sync does.
+	loading, syncing bool
 	// observingSince is zero unless an observation is running.
 	observingSince   time.Time
 	hasCleanups      bool
@@ -32,7 +33,7 @@ func (r *Reconciler) publish() {
 		commit: state.TargetRevision.Commit, loadFailed: state.TargetRevision.ID == "" || state.LoadError != "",
 		mode: r.loop.mode, syncing: !r.syncs.idle(), hasCleanups: len(r.cleanups.pending) > 0,
 		appliedCommit: state.AppliedRevision.Commit, awaitsDependency: r.awaitsDependency,
-		replaced: make(chan struct{}),
+		loading: r.loads.running, replaced: make(chan struct{}),
 	}
 	if r.history.last != nil {
 		next.outcome = &r.history.last.Outcome

@@ -159,7 +159,12 @@ func (r *Reconciler) startSync(ctx context.Context, d plan.Decision, b *syncInpu
 
 	ctx, s.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	id, owner := s.record.ID, syncOwner{reconciler: r, sync: s, claims: r.otherClaims(), examiner: r.examiner()}
-	r.startJob(func() message {
+	var lane Lane
+	if d.Trigger == model.Auto && d.FullSync {
+		// One commit may set off a sync of every application. A heal, or an operator, never waits behind those.
+		lane = Lane{kind: syncJob, server: r.target.Name()}
+	}
+	r.startJob(lane, func() message {
 		defer s.cancel(nil)
 		result := s.sync.Run(ctx, id, owner)
 		return syncEnded{sync: s, result: result, cancelled: ctx.Err() != nil}

@@ -39,7 +39,9 @@ type Input struct {
 func (k CacheKey) IsFor(job Job) bool { return k.Job == job.fingerprint() }
 
 // SameInputs is like Renderer.Holds, but ignores which release of reckon made the key.
-func (k CacheKey) SameInputs(inputs Inputs, job Job) bool { return k.IsFor(job) && k.SameAnswers(inputs) }
+func (k CacheKey) SameInputs(inputs Inputs, job Job) bool {
+	return k.IsFor(job) && k.SameAnswers(inputs)
+}
 
 // SameAnswers reports whether each question that the render asked still gets the same answer.
 func (k CacheKey) SameAnswers(inputs Inputs) bool {
@@ -62,6 +64,11 @@ func (k CacheKey) Outside() CacheKey {
 		}
 	}
 	return k
+}
+
+// OnlyFoundNoPlugin reports whether all that the key says is that no installed plugin was for the sources.
+func (k CacheKey) OnlyFoundNoPlugin() bool {
+	return !slices.ContainsFunc(k.Inputs, func(in Input) bool { return in.Op != opChoosePlugin || in.Sum != "" })
 }
 
 // SourceDigest sums up what a render took from the source and the configuration.

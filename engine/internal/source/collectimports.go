@@ -155,7 +155,7 @@ func (im *imports) repackIfGrown(l *ledger, identity string, reads map[Read]bool
 		return nil
 	}
 
-	storage := newStorage(osfs.New(dir), 0)
+	storage := newStorage(osfs.New(dir))
 	needed, err := l.neededObjects(storage, identity, reads)
 	if err != nil {
 		return fmt.Errorf("%w: %w", err, im.errDamaged())
@@ -201,7 +201,7 @@ func (im *imports) repack(dir string, storage storer.EncodedObjectStorer, object
 		return err
 	}
 	defer os.RemoveAll(stagingDir)
-	pack, err := newStorage(osfs.New(stagingDir), 0).PackfileWriter()
+	pack, err := newStorage(osfs.New(stagingDir)).PackfileWriter()
 	if err != nil {
 		return err
 	}

@@ -42,9 +42,9 @@ func stageObjects(
 ) (importStorage, error) {
 	s := importStorage{
 		ObjectStorage: &memory.NewStorage().ObjectStorage,
-		staged:        newStorage(osfs.New(stagingDir), 0),
-		kept:          newStorage(osfs.New(keptDir), 0),
-		mirror:        newStorage(osfs.New(mirrorDir), 0),
+		staged:        newStorage(osfs.New(stagingDir)),
+		kept:          newStorage(osfs.New(keptDir)),
+		mirror:        newStorage(osfs.New(mirrorDir)),
 	}
 	for _, commit := range repo.Requires {
 		if _, err := object.GetCommit(s, plumbing.NewHash(commit)); err != nil {

@@ -120,7 +120,8 @@ func (im *imports) objectsOf(u api.RepoURL) *objects {
 	}
 	identity := u.Identity()
 	if im.objects[identity] == nil {
-		im.objects[identity] = &objects{storage: newStorage(osfs.New(im.repoDir(u)), 0), imported: true}
+		im.objects[identity] = openObjects(osfs.New(im.repoDir(u)), 0)
+		im.objects[identity].imported = true
 	}
 	return im.objects[identity]
 }

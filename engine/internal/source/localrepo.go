@@ -29,7 +29,7 @@ func openLocal(path string) (*objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &objects{storage: newStorage(&packNamingFS{Filesystem: dir}, 0)}, nil
+	return openObjects(&packNamingFS{Filesystem: dir}, 0), nil
 }
 
 // openGitDir opens the folder that holds a repository's objects and refs.

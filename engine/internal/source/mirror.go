@@ -71,7 +71,7 @@ func (m *mirror) objects() *objects { return m.current.Load() }
 
 // reopen makes readers see what has changed on disk.
 func (m *mirror) reopen() {
-	fresh := &objects{storage: newStorage(osfs.New(m.dir), mirrorOpenPacks)}
+	fresh := openObjects(osfs.New(m.dir), mirrorOpenPacks)
 	if old := m.current.Swap(fresh); old != nil {
 		old.close()
 	}
@@ -184,7 +184,7 @@ func (m *mirror) storeSpooled(thin bool) error {
 	}
 
 	defer m.reopen()
-	storage := &undoableStorage{Storage: newStorage(osfs.New(m.dir), 0)}
+	storage := &undoableStorage{Storage: newStorage(osfs.New(m.dir))}
 	if thin {
 		err = storeThinPack(storage, file)
 	} else {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/osfs"
@@ -23,6 +24,8 @@ const (
 	objectCacheSize = cache.MiByte
 	// maxCachedEntries bounds the names in the folders that are kept parsed.
 	maxCachedEntries = 5000
+	// cacheLife is how long the caches outlast a read. The renders of one commit follow each other faster than that.
+	cacheLife = 2 * time.Second
 	// maxFileSize bounds one file that a render reads.
 	maxFileSize = 32 << 20
 )
@@ -48,16 +51,37 @@ type objects struct {
 	trees map[plumbing.Hash]treeEntries
 	// cachedEntries is how many names those have.
 	cachedEntries int
+	// cached is the storage's cache. expiry empties both caches, so that a repository at rest holds no memory.
+	cached cache.Object
+	expiry *time.Timer
 }
 
-// newStorage opens a git folder. Unless openPacks is 0, the storage must be closed.
-func newStorage(dir billy.Filesystem, openPacks int) *filesystem.Storage {
-	return filesystem.NewStorageWithOptions(dir, cache.NewObjectLRU(objectCacheSize), filesystem.Options{
+// openObjects opens a git folder. Unless openPacks is 0, it must be closed.
+func openObjects(dir billy.Filesystem, openPacks int) *objects {
+	cached := cache.NewObjectLRU(objectCacheSize)
+	return &objects{cached: cached, storage: filesystem.NewStorageWithOptions(dir, cached, filesystem.Options{
 		LargeObjectThreshold: maxFileSize,
 		AlternatesFS:         &packNamingFS{Filesystem: osfs.New("/")},
 		MaxOpenDescriptors:   openPacks,
+	})}
+}
+
+// keepCaches puts the expiry of the caches off. The lock must be held.
+func (o *objects) keepCaches() {
+	if o.expiry != nil {
+		o.expiry.Reset(cacheLife)
+		return
+	}
+	o.expiry = time.AfterFunc(cacheLife, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.cached.Clear()
+		o.trees = nil
 	})
 }
+
+// newStorage opens a git folder for one piece of work. It keeps no file open.
+func newStorage(dir billy.Filesystem) *filesystem.Storage { return openObjects(dir, 0).storage }
 
 func (o *objects) close() {
 	o.mu.Lock()
@@ -106,6 +130,7 @@ type rawObject struct {
 func (o *objects) raw(hash plumbing.Hash) (rawObject, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.keepCaches()
 	return readRaw(o.storage, hash)
 }
 
@@ -139,6 +164,7 @@ func readRaw(storage storer.EncodedObjectStorer, hash plumbing.Hash) (rawObject,
 func (o *objects) tree(hash plumbing.Hash) (treeEntries, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.keepCaches()
 	if entries, cached := o.trees[hash]; cached {
 		return entries, nil
 	}

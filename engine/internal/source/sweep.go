@@ -49,7 +49,7 @@ func (m *mirror) sweep() error {
 	}
 
 	// Commits go first, because a commit that is here is taken to have all its files.
-	storage := newStorage(osfs.New(m.dir), 0)
+	storage := newStorage(osfs.New(m.dir))
 	err = storage.ForEachObjectHash(func(hash plumbing.Hash) error {
 		if needed[hash] || !isLooseCommit(m.dir, hash) {
 			return nil

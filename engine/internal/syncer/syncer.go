@@ -161,7 +161,7 @@ func (s *Sync) add(steps []model.Step) (added []*step) {
 		items[it.Key] = it
 	}
 	for _, planned := range steps {
-		st := &step{Step: planned, position: len(s.steps), entry: s.job.Inventory.Entries[planned.ResourceKey]}
+		st := &step{Step: planned, position: len(s.steps), entry: s.job.Inventory.Entry(planned.ResourceKey)}
 		switch planned.Action {
 		case model.RunHook:
 			st.item = s.job.Hooks.item(planned)
@@ -254,9 +254,10 @@ func (s *Sync) run(ctx context.Context) error {
 	if ctx.Err() == nil {
 		s.endHooks(ctx, abortErr)
 	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(abortErr, cause) {
+		return cause
 	}
+	// If the sync was cut short in a wait, this says what for.
 	return abortErr
 }
 

@@ -1,0 +1,78 @@
+package schedule
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// laneWidth is how many jobs of one lane run at once, as long as they are quick.
+	laneWidth = 8
+	// lanePatience is how long a job may keep the next one of its lane waiting.
+	lanePatience = 500 * time.Millisecond
+)
+
+// Lanes runs the jobs that a poll starts for all applications a few at a time. Jobs that wait for the same
+// server share a lane, and gain nothing from all being under way at once; each would only hold its stack and its
+// objects in memory. A slow job gives up its place, so the jobs behind it never wait for it to end.
+//
+// The zero value is ready to use. It is safe for concurrent use.
+type Lanes[Key comparable] struct {
+	mu    sync.Mutex
+	lanes map[Key]*lane
+}
+
+type lane struct {
+	waiting []func()
+	// workers counts the goroutines that have a place.
+	workers int
+}
+
+// Go runs a job in another goroutine, after those that came before it in a lane have begun.
+func (l *Lanes[Key]) Go(key Key, job func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lanes == nil {
+		l.lanes = map[Key]*lane{}
+	}
+	if l.lanes[key] == nil {
+		l.lanes[key] = &lane{}
+	}
+
+	own := l.lanes[key]
+	own.waiting = append(own.waiting, job)
+	if own.workers < laneWidth {
+		own.workers++
+		go l.work(key)
+	}
+}
+
+// work holds one place of a lane, until no job waits or a slow one makes it pass the place on.
+func (l *Lanes[Key]) work(key Key) {
+	for job := l.next(key); job != nil; job = l.next(key) {
+		successor := time.AfterFunc(lanePatience, func() { l.work(key) })
+		job()
+		if !successor.Stop() {
+			return
+		}
+	}
+}
+
+// next returns the job whose turn it is. If there is none, the caller has lost its place.
+func (l *Lanes[Key]) next(key Key) func() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	own := l.lanes[key]
+	if len(own.waiting) > 0 {
+		job := own.waiting[0]
+		own.waiting[0] = nil
+		own.waiting = own.waiting[1:]
+		return job
+	}
+
+	own.workers--
+	if own.workers == 0 {
+		delete(l.lanes, key)
+	}
+	return nil
+}

@@ -1,0 +1,41 @@
+package schedule
+
+import (
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+func TestALaneRunsAFewJobsAtATimeAndASlowOneGivesUpItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lanes Lanes[string]
+		var begun, ended atomic.Int64
+		release := make(chan struct{})
+		hang := func() {
+			begun.Add(1)
+			<-release
+			ended.Add(1)
+		}
+		for range 3 * laneWidth {
+			lanes.Go("git", hang)
+		}
+		synctest.Wait()
+		check.Equal(t, "the jobs that begin at once", begun.Load(), laneWidth)
+
+		lanes.Go("another server", hang)
+		synctest.Wait()
+		check.Equal(t, "with one in another lane", begun.Load(), laneWidth+1)
+
+		time.Sleep(lanePatience)
+		synctest.Wait()
+		check.Equal(t, "once the first have turned out slow", begun.Load(), 2*laneWidth+1)
+
+		close(release)
+		synctest.Wait()
+		check.Equal(t, "the jobs that have ended", ended.Load(), 3*laneWidth+1)
+		check.Equal(t, "the lanes that are left", len(lanes.lanes), 0)
+	})
+}
