@@ -186,8 +186,7 @@ func (j *bundleJob) packSources(ctx context.Context, p *preview, configDir strin
 		return nil, err
 	}
 	if len(names) == 0 {
-		const format = "%s defines no application; name the node's configuration with --config"
-		return nil, fmt.Errorf(format, config.Folder(configDir))
+		return nil, whyNoApplication(configDir, p.objects)
 	}
 
 	j.parts = bundle.Parts(p.scratch)
@@ -209,6 +208,24 @@ func (j *bundleJob) packSources(ctx context.Context, p *preview, configDir strin
 	m.CreatedAt = model.TimeOf(time.Now())
 	j.manifest = m
 	return wanted, nil
+}
+
+// whyNoApplication returns the error for a configuration that gives nothing to pack.
+func whyNoApplication(configDir string, objects *config.Objects) error {
+	folder := config.Folder(configDir)
+	if _, err := os.Stat(configDir); err != nil {
+		return fmt.Errorf("read the configuration: %w; name the site's folder with --config", err)
+	}
+	if len(objects.Sets) > 0 {
+		const format = "the ApplicationSet %s generates no application, so there is nothing to pack; " +
+			"check its generators with 'reckon render %[1]s'"
+		return fmt.Errorf(format, objects.Sets[0].Name())
+	}
+	if len(objects.Problems) > 0 {
+		return fmt.Errorf("%s defines no application, perhaps because of this: %s", folder, objects.Problems[0])
+	}
+	const format = "%s defines no application; put the site's Applications in that folder, or add one with 'reckon app add'"
+	return fmt.Errorf(format, folder)
 }
 
 func (j *bundleJob) checkRoom() error {

@@ -27,6 +27,19 @@ type (
 // Validate checks the configuration, and lists its applications and sets. It reads no
 // repository and no cluster.
 func Validate(options Options) ([]string, Problems, error) {
+	objects, problems, err := loadConfig(options)
+	if err != nil {
+		return nil, nil, err
+	}
+	names := objects.Names()
+	for _, set := range objects.Sets {
+		names = append(names, set.ID())
+	}
+	return names, problems, nil
+}
+
+// loadConfig returns what conf.d defines, and the problems of both that and reckon.yaml.
+func loadConfig(options Options) (*config.Objects, Problems, error) {
 	configDir := options.ConfigDir
 	if _, err := os.Stat(configDir); err != nil {
 		const remedy = "name its folder with --config, or begin one with 'reckon app add'"
@@ -35,11 +48,7 @@ func Validate(options Options) ([]string, Problems, error) {
 
 	settings, problems := config.LoadSettings(configDir)
 	objects := (&config.Objects{DroppedFile: droppedFile(options)}).ForSite(settings.Site).Reload(configDir)
-	names := objects.Names()
-	for _, set := range objects.Sets {
-		names = append(names, set.ID())
-	}
-	return names, slices.Concat(problems, objects.Problems), nil
+	return objects, slices.Concat(problems, objects.Problems), nil
 }
 
 // droppedFile returns the file with the Applications of a dropped bundle, or "" if this user may not look into the

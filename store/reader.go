@@ -183,11 +183,14 @@ func (r *Reader) noteDamage(err error) error {
 func read[T any](ctx context.Context, r *Reader, what string, fn func(*session) (T, error)) (T, error) {
 	var zero T
 	s, err := r.acquire(ctx)
-	if err != nil {
-		return zero, fmt.Errorf("read %s: %w", what, err)
+	if err == nil {
+		defer r.release(s)
 	}
-	defer r.release(s)
-	if err := context.Cause(ctx); err != nil {
+	if ctx.Err() != nil {
+		// The time has gone on something else, so the error must not name this read.
+		return zero, context.Cause(ctx)
+	}
+	if err != nil {
 		return zero, fmt.Errorf("read %s: %w", what, err)
 	}
 

@@ -21,7 +21,7 @@ func mirrorCommands() []*cli.Command {
 		{
 			Name:      "get",
 			ArgsUsage: "KIND [NAME]",
-			Usage:     "show mirrored objects, now or at a past moment",
+			Usage:     "show objects that an Upsync has copied from a cluster, now or at a past moment",
 			Action:    reading(get),
 			Flags: []cli.Flag{
 				&cli.StringFlag{Name: "target", Usage: "only those of this `TARGET`"},
@@ -36,7 +36,7 @@ func mirrorCommands() []*cli.Command {
 				atFlag(),
 			},
 		},
-		{Name: "upsyncs", Usage: "show what is being mirrored", Action: reading(upsyncs)},
+		{Name: "upsyncs", Usage: "list the Upsyncs, which copy objects such as pods into the history", Action: reading(upsyncs)},
 	}
 }
 
@@ -80,7 +80,7 @@ func get(ctx context.Context, c *call, db *store.Reader) error {
 
 	c.out.Mirrors(found, filter.History, cmp.Or(filter.At, filter.Now))
 	if len(found) == 0 && len(feeds) > 0 {
-		c.note("No such object is mirrored; --history shows those that have gone.")
+		c.note("No such object has been copied; --history shows those that have gone.")
 	}
 	if c.out.ForPeople() && slices.ContainsFunc(found, func(m model.Mirror) bool { return m.Stale }) {
 		c.note("What is stale is as it was last seen; see 'reckon targets' and 'reckon upsyncs'.")
@@ -108,7 +108,7 @@ func (c *call) feeds(ctx context.Context, db *store.Reader, kinds string) ([]mod
 		}
 	}
 	if len(selected) == 0 {
-		const format = "No %s has been mirrored; 'reckon upsyncs' shows what is asked for. Mirrored kinds: %s."
+		const format = "No Upsync copies %s; see 'reckon upsyncs'. The kinds that are copied: %s."
 		c.note(format, kinds, cmp.Or(strings.Join(sortedSet(mirroredKinds), ", "), "none"))
 	}
 	return selected, nil

@@ -66,7 +66,7 @@ func hubQuestionCommands() []*cli.Command {
 		{
 			Name:      "drift",
 			ArgsUsage: "[APP]",
-			Usage:     "list the sites' out-of-band changes, newest first",
+			Usage:     "list the changes in the sites' clusters that git did not bring, newest first",
 			Action:    withHub(hubDrift),
 			Flags: siteFlags(append(rangeFlags(), limitFlag(),
 				&cli.BoolFlag{Name: "open", Usage: "only those that have not ended"})...),

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,26 +30,7 @@ func lookCommands() []*cli.Command {
 			},
 		},
 		explainCommand(),
-		{
-			Name:      "history",
-			ArgsUsage: "[APP]",
-			Usage:     "list comparisons, newest first",
-			Action:    reading(history),
-			Flags: append(rangeFlags(), limitFlag(),
-				&cli.StringFlag{Name: "level", Usage: "only latest or only recent comparisons"},
-				&cli.StringFlag{Name: "sync", Usage: "only those with this sync `STATUS`"},
-				&cli.StringFlag{Name: "health", Usage: "only those with this `HEALTH`"},
-				&cli.BoolFlag{
-					Name:  "all",
-					Usage: "list each comparison, where runs with one outcome would fold into a line",
-				},
-				&cli.BoolFlag{
-					Name:    "follow",
-					Aliases: []string{"f"},
-					Usage:   "list oldest first, and go on as more are recorded",
-				},
-			),
-		},
+		historyCommand(),
 		{
 			Name:      "diff",
 			ArgsUsage: "APP",
@@ -145,7 +125,7 @@ func diff(ctx context.Context, c *call, db *store.Reader) error {
 	if s.Sync == model.SyncUnknown {
 		switch {
 		case s.LastGood != nil && s.LastGood.Sync != model.SyncUnknown:
-			const format = "This compares with the last good revision, %s, since the newest cannot be loaded: %s"
+			const format = "This compares with the last revision that loaded, %s, since the newest does not: %s"
 			c.note(format, model.ShortSHA(s.LastGood.Revision), s.Error)
 		case len(differing) > 0:
 			c.note("This may not be all: %s", s.Error)
@@ -156,61 +136,6 @@ func diff(ctx context.Context, c *call, db *store.Reader) error {
 	}
 	c.out.Diff(differing)
 	return answer(len(differing) == 0)
-}
-
-func history(ctx context.Context, c *call, db *store.Reader) error {
-	filter, err := c.historyFilter()
-	if err != nil {
-		return err
-	}
-	if c.Bool("follow") {
-		return follow(ctx, c, db, filter)
-	}
-
-	lines, err := db.History(ctx, filter)
-	if err != nil {
-		return err
-	}
-	c.out.History(lines, !filter.All)
-	c.noteIfCut(len(lines))
-	if !c.out.ForPeople() {
-		return nil
-	}
-
-	// The events of the same time, such as an import, say where a revision came from.
-	const maxEvents = 5
-	period := model.Period{Since: filter.Since, Until: filter.Until}
-	if len(lines) > 0 && len(lines) == filter.Limit {
-		period.Since = lines[len(lines)-1].Since
-	}
-	notices, err := db.Notices(ctx, period, maxEvents)
-	if err != nil {
-		return err
-	}
-	if len(notices) > 0 {
-		c.out.Line("")
-		c.out.Notices(notices)
-	}
-	return nil
-}
-
-// historyFilter reads the flags of the command history, and reports all that are wrong at once.
-func (c *call) historyFilter() (store.HistoryFilter, error) {
-	period, periodErr := c.timeRange()
-	level, levelErr := choice(c, "level", model.Levels)
-	sync, syncErr := choice(c, "sync", model.SyncStatuses)
-	health, healthErr := choice(c, "health", model.Healths)
-	filter := store.HistoryFilter{
-		App:    c.Args().First(),
-		Since:  period.Since,
-		Until:  period.Until,
-		Level:  level,
-		Sync:   sync,
-		Health: health,
-		Limit:  c.limit(),
-		All:    c.Bool("all"),
-	}
-	return filter, errors.Join(periodErr, levelErr, syncErr, healthErr)
 }
 
 func syncs(ctx context.Context, c *call, db *store.Reader) error {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,9 +16,6 @@ import (
 	"github.com/reckon-cd/reckon/cmd/reckon/internal/view"
 	"github.com/reckon-cd/reckon/engine"
 )
-
-// version is set by the linker in a release.
-var version string
 
 // The exit statuses.
 const (
@@ -62,15 +58,11 @@ func root() *cli.Command {
 		Usage:   "keep a Kubernetes cluster matching git, and remember every comparison",
 		Flags:   globalFlags(),
 		Commands: slices.Concat(
-			[]*cli.Command{daemonCommand()},
-			inCategory("Configure", configureCommands()...),
-			inCategory("Look", lookCommands()...),
-			inCategory("Look", pastCommands()...),
-			inCategory("Look", appsetsCommand(), canariesCommand(), healthCommand(), uiCommand()),
-			inCategory("Look", mirrorCommands()...),
-			inCategory("Operate", operateCommands()...),
-			inCategory("Look after the node", nodeCommands()...),
-			inCategory("Fleet", hubCommand(), exportCommand()),
+			nodeCommands(), configureCommands(), lookCommands(), pastCommands(), mirrorCommands(), operateCommands(),
+			[]*cli.Command{
+				daemonCommand(), versionCommand(), appsetsCommand(), canariesCommand(), healthCommand(), uiCommand(),
+				hubCommand(), exportCommand(),
+			},
 		),
 		EnableShellCompletion: true,
 		Writer:                os.Stdout,
@@ -79,6 +71,7 @@ func root() *cli.Command {
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
 	}
 	explainMisuse(command)
+	addHelp(command)
 	return command
 }
 
@@ -101,7 +94,7 @@ func globalFlags() []cli.Flag {
 			Usage:       "the cluster's kubeconfig `FILE`",
 			DefaultText: "the setting, else found",
 		},
-		&cli.StringFlag{Name: "db", Usage: "read history from this `FILE`, such as a backup"},
+		&cli.StringFlag{Name: "db", Usage: "for the commands that only read: take the history from this `FILE`, such as a backup"},
 		&cli.StringFlag{
 			Name:    "output",
 			Aliases: []string{"o"},
@@ -109,14 +102,6 @@ func globalFlags() []cli.Flag {
 			Value:   "table",
 		},
 	}
-}
-
-// inCategory puts commands under a heading of the help.
-func inCategory(category string, commands ...*cli.Command) []*cli.Command {
-	for _, command := range commands {
-		command.Category = category
-	}
-	return commands
 }
 
 // explainMisuse makes a wrong flag or command an error with a remedy, not a page of help.
@@ -146,14 +131,4 @@ func explainMisuse(c *cli.Command) {
 		}
 		return fmt.Errorf("%s needs a command; %s", c.FullName(), engine.Hint("", names))
 	}
-}
-
-func buildVersion() string {
-	if version != "" {
-		return version
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "dev"
 }

@@ -52,6 +52,15 @@ func (p manPage) flags(command *cli.Command) {
 	}
 }
 
+func (p manPage) examples(command *cli.Command) {
+	p.Line(".PP")
+	p.Line(".nf")
+	for line := range strings.SplitSeq(command.Description, "\n") {
+		p.Line(`\&%s`, roff.Replace(line))
+	}
+	p.Line(".fi")
+}
+
 func (p manPage) commands(prefix string, commands []*cli.Command) {
 	for _, command := range commands {
 		if command.Hidden || command.Name == "help" {
@@ -60,6 +69,7 @@ func (p manPage) commands(prefix string, commands []*cli.Command) {
 		p.entry(prefix+command.Name+" "+command.ArgsUsage, command.Usage)
 		p.Line(".RS")
 		p.flags(command)
+		p.examples(command)
 		p.Line(".RE")
 		p.commands(prefix+command.Name+" ", command.Commands)
 	}

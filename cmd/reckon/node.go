@@ -35,7 +35,7 @@ func nodeCommands() []*cli.Command {
 				&cli.BoolFlag{Name: "purge", Usage: "remove the configuration and the history too"},
 			},
 		},
-		{Name: "doctor", Usage: "check the node, and say how to mend it", Action: action(doctor)},
+		{Name: "doctor", Usage: "check the node, and say how to fix what is wrong", Action: action(doctor)},
 		bundleCommand(),
 		imagesCommand(),
 		registryCommand(),

@@ -18,12 +18,12 @@ func operateCommands() []*cli.Command {
 		{
 			Name:      "refresh",
 			ArgsUsage: "[APP]",
-			Usage:     "compare now",
+			Usage:     "compare git with the cluster now, without waiting for the next poll",
 			Action:    onApp(refresh),
 			Flags: []cli.Flag{
 				&cli.StringFlag{
 					Name:  "level",
-					Usage: "latest asks git first; recent uses the last revision that rendered",
+					Usage: "the `LEVEL`: latest asks git first; recent uses the last revision that loaded",
 					Value: "latest",
 				},
 				&cli.BoolFlag{Name: "hard", Usage: "render and dry-run again, though nothing has changed"},
@@ -45,7 +45,7 @@ func operateCommands() []*cli.Command {
 		{
 			Name:      "rollback",
 			ArgsUsage: "APP [SYNC-ID]",
-			Usage:     "go back to the last Healthy revision, or to that of an earlier sync, and pin it there",
+			Usage:     "go back to the last Healthy revision, or an earlier sync's, until 'reckon resume'",
 			Action:    onApp(syncApp),
 			Flags:     syncFlags(),
 		},
@@ -58,7 +58,7 @@ func operateCommands() []*cli.Command {
 				&cli.StringFlag{Name: "for", Usage: "resume by itself after this `DURATION`, such as 2h or 3d"},
 			},
 		},
-		{Name: "resume", ArgsUsage: "APP", Usage: "end a suspension, and a rollback's pin", Action: onApp(suspend)},
+		{Name: "resume", ArgsUsage: "APP", Usage: "follow git again, after a suspension or a rollback", Action: onApp(suspend)},
 		{
 			Name:      "wait",
 			ArgsUsage: "APP",

@@ -17,10 +17,10 @@ func pastCommands() []*cli.Command {
 		{
 			Name:      "drift",
 			ArgsUsage: "[APP]",
-			Usage:     "list out-of-band changes, newest first",
+			Usage:     "list the changes in the cluster that git did not bring, newest first",
 			Action:    reading(drift),
 			Flags: append(rangeFlags(), limitFlag(),
-				&cli.StringFlag{Name: "type", Usage: "only changed, added or deleted"},
+				&cli.StringFlag{Name: "type", Usage: "only those of a `TYPE`: changed, added or deleted"},
 				&cli.BoolFlag{Name: "open", Usage: "only those that have not ended"},
 				&cli.BoolFlag{Name: "diff", Usage: "show each with all its fields"}),
 		},

@@ -104,6 +104,13 @@ type Comparison struct {
 	Count int64 `json:"count"`
 }
 
+// OutcomeEnd says up to when the outcome of a line of history is known to have held.
+type OutcomeEnd struct {
+	At Time
+	// StillHolds is set if At is the present, and a running daemon has found nothing else since.
+	StillHolds bool
+}
+
 // Status is an application's state at one moment.
 type Status struct {
 	Name string `json:"name"`

@@ -31,6 +31,19 @@ type Notice struct {
 	Message string `json:"message"`
 }
 
+// Concerns reports whether a notice is about an application, one of the targets that it ran on, or the whole node.
+func (n Notice) Concerns(app string, targets []string) bool {
+	switch n.Type {
+	case TargetMoved:
+		return slices.Contains(targets, n.Subject)
+	case SetChanged, RolloutMoved:
+		// The subject is an ApplicationSet, and the message names the application.
+		isSeparator := func(r rune) bool { return strings.ContainsRune(" ,:;()", r) }
+		return slices.Contains(strings.FieldsFunc(n.Message, isSeparator), app)
+	}
+	return n.Subject == "" || n.Subject == app
+}
+
 // Summary is the part of a state whose change is worth a notification.
 type Summary struct {
 	Sync   SyncStatus `json:"sync"`

@@ -143,7 +143,7 @@ func (sc *scenario) readMoments() {
 
 	sc.run("diff signs --at", sc.good)
 	diff := sc.exits(1, "diff signs --at", sc.edited).stdout
-	check.Contains(sc, diff, "data.value", `+ "open"`, "<img")
+	check.Contains(sc, diff, "data.value", `- "open"`, "<img")
 	check.Lacks(sc, diff, "\x1b")
 	check.Contains(sc, sc.exits(2, "diff signs --at", sc.stopped).stderr, "not running")
 }
@@ -216,11 +216,11 @@ func (sc *scenario) readTimeline() {
 		sc.Fatalf("the figures do not fit the story: %+v", line)
 	}
 	check.Contains(sc, sc.run("timeline --since", sc.offline, "--until", sc.stopped),
-		"shop  [-", ".]", ". not running", "- Unknown, matching last good")
+		"shop  [-", ".]", ". reckon not running", "- no source; matches last loaded")
 }
 
 func (sc *scenario) readQueries() {
-	manual := string(check.Must(os.ReadFile(filepath.Join(lab.Root(), "docs", "sql.md")))(sc))
+	manual := string(check.Must(os.ReadFile(filepath.Join(lab.Root(), "docs/reference/sql.md")))(sc))
 	queries := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	// These are parts of the answers that the manual's queries must give for this scenario, in the manual's order.
 	answers := []string{

@@ -5,14 +5,21 @@ import (
 	"os"
 	"path/filepath"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config"
 	"github.com/reckon-cd/reckon/engine/internal/durable"
+	"github.com/reckon-cd/reckon/engine/internal/manifest"
 )
 
 // App describes an Application to write.
 type App struct {
-	Name, Repo, Path, Revision, Namespace string
+	Name, Repo, Revision, Namespace string
+	// Path is a folder of a git repository. Chart takes its place for a chart repository or a registry.
+	Path, Chart string
+	// ValuesFile names a file of Helm values, which are copied into the Application. It may be empty.
+	ValuesFile string
 	// Recurse includes the folders under Path. Auto turns on automated sync with pruning and self-healing.
 	Recurse, Auto bool
 }
@@ -24,10 +31,12 @@ type applicationFile struct {
 	Spec       struct {
 		Project string `yaml:"project"`
 		Source  struct {
-			RepoURL        string          `yaml:"repoURL"`
-			TargetRevision string          `yaml:"targetRevision"`
-			Path           string          `yaml:"path"`
-			Directory      map[string]bool `yaml:"directory,omitempty"`
+			RepoURL        string            `yaml:"repoURL"`
+			TargetRevision string            `yaml:"targetRevision"`
+			Path           string            `yaml:"path,omitempty"`
+			Chart          string            `yaml:"chart,omitempty"`
+			Directory      map[string]bool   `yaml:"directory,omitempty"`
+			Helm           map[string]string `yaml:"helm,omitempty"`
 		} `yaml:"source"`
 		Destination map[string]string `yaml:"destination"`
 		SyncPolicy  struct {
@@ -42,9 +51,13 @@ func AddApp(dir string, a App) (string, error) {
 	if err := api.CheckName(a.Name); err != nil {
 		return "", err
 	}
-	repo, err := parseRepo(a.Repo)
+	repo, err := Repo{URL: a.Repo, Helm: a.Chart != ""}.parseURL()
 	if err != nil {
 		return "", fmt.Errorf("--repo: %w", err)
+	}
+	values, err := readValues(a.ValuesFile)
+	if err != nil {
+		return "", fmt.Errorf("--values: %w", err)
 	}
 
 	if existing := config.Load(dir, nil).App(a.Name); existing != nil {
@@ -55,20 +68,43 @@ func AddApp(dir string, a App) (string, error) {
 	if _, err := os.Lstat(file); err == nil {
 		return "", fmt.Errorf("%s already exists; move it, or choose another name", file)
 	}
-	return file, writeDocument(file, a.document(repo), 0o644)
+	return file, writeDocument(file, a.document(repo, values), 0o644)
 }
 
-func (a App) document(repo api.RepoURL) applicationFile {
+// readValues returns the text of a file of Helm values, or "" for no file.
+func readValues(file string) (string, error) {
+	if file == "" {
+		return "", nil
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", err
+	}
+	text, err := manifest.Text(data)
+	if err != nil {
+		return "", fmt.Errorf("%s:%w", file, err)
+	}
+	var values map[string]yaml.Node
+	if err := yaml.Unmarshal(text, &values); err != nil {
+		return "", fmt.Errorf("%s is not a YAML map of values: %w", file, err)
+	}
+	return string(text), nil
+}
+
+func (a App) document(repo api.RepoURL, values string) applicationFile {
 	doc := applicationFile{APIVersion: "argoproj.io/v1alpha1", Kind: "Application", Metadata: metadata{Name: a.Name}}
 	s := &doc.Spec
 	s.Project = "default"
 	s.Source.RepoURL = repo.Address()
 	s.Source.TargetRevision = a.Revision
-	s.Source.Path = a.Path
+	s.Source.Path, s.Source.Chart = a.Path, a.Chart
 	s.Destination = map[string]string{"server": api.DefaultServer, "namespace": a.Namespace}
 
 	if a.Recurse {
 		s.Source.Directory = map[string]bool{"recurse": true}
+	}
+	if values != "" {
+		s.Source.Helm = map[string]string{"values": values}
 	}
 	if a.Auto {
 		s.SyncPolicy.Automated = map[string]bool{"prune": true, "selfHeal": true}

@@ -68,10 +68,11 @@ func (o *oneShot) wait() error {
 	m := o.manager
 	for deadline := time.Now().Add(canaryWait); ; {
 		if !m.activity.Idle() {
-			if m.activity.Wait(o.ctx) != nil {
-				return nil //nolint:nilerr // Whatever is cut short says so itself.
-			}
+			_ = m.activity.Wait(o.ctx) // It fails only if the context ends.
 			deadline = time.Now().Add(canaryWait)
+		}
+		if o.ctx.Err() != nil {
+			return nil //nolint:nilerr // Whatever is cut short says so itself.
 		}
 		if o.pollDependencies() {
 			continue

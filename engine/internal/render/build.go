@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"sigs.k8s.io/yaml"
@@ -14,7 +13,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/argocd"
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
-	"github.com/reckon-cd/reckon/engine/internal/suggest"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -163,25 +161,4 @@ func checkFolder(name string, files *files) error {
 			"set spec.source.path to its folder, and choose it with directory.include")
 	}
 	return nil
-}
-
-// suggestFolder offers a correction for the first step of a path that does not exist, or returns "".
-func suggestFolder(name string, files *files) string {
-	for name != "." && !files.exists(path.Dir(name)) {
-		name = path.Dir(name)
-	}
-
-	siblings, _ := files.list(path.Dir(name)) // Without a list there is no suggestion.
-	var folders []string
-	for sibling, mode := range siblings {
-		if mode.IsDir() {
-			folders = append(folders, sibling)
-		}
-	}
-	slices.Sort(folders)
-
-	if nearest, ok := suggest.Nearest(path.Base(name), folders); ok {
-		return fmt.Sprintf(" (did you mean %q?)", path.Join(path.Dir(name), nearest))
-	}
-	return ""
 }

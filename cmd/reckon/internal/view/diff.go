@@ -9,14 +9,29 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Diff shows how resources differ from git, as a change from live to desired.
+// Every diff runs from what should be, or was, to what is: from git to the cluster, and from before a sync to after it.
+// These name the two sides.
+const (
+	gitToClusterSides = "(- git, + cluster)"
+	syncSides         = "(- before, + after)"
+)
+
+// GitToCluster returns the fields in which an object differs from git, with git's value as the one before.
+func GitToCluster(fields []model.FieldDiff) (changes []model.FieldChange) {
+	for _, f := range fields {
+		changes = append(changes, model.FieldChange{Path: f.Path, Before: f.Desired, After: f.Live})
+	}
+	return changes
+}
+
+// Diff shows how resources differ from git.
 func (p *Printer) Diff(resources []model.Resource) {
 	if !p.ForPeople() {
 		Data(p, resources)
 		return
 	}
 	titles := map[model.Difference]string{
-		model.Changed: "differs (- live, + git)",
+		model.Changed: "differs " + gitToClusterSides,
 		model.Absent:  "is in git, but not in the cluster",
 		model.Extra:   "is in the cluster, but no longer in git",
 	}
@@ -28,11 +43,11 @@ func (p *Printer) Diff(resources []model.Resource) {
 		if r.Message != "" && len(r.Fields) == 0 {
 			p.Line("  %s", r.Message)
 		}
-		p.fields(r.Fields)
+		p.fields(GitToCluster(r.Fields))
 	}
 }
 
-func (p *Printer) fields(fields []model.FieldDiff) {
+func (p *Printer) fields(fields []model.FieldChange) {
 	for _, f := range fields {
 		p.Line("  %s", f.Path)
 		for _, l := range DiffLines(f) {
@@ -41,33 +56,33 @@ func (p *Printer) fields(fields []model.FieldDiff) {
 	}
 }
 
-// DiffLine is a line of a field's diff. Sign is "-" for live, "+" for desired, or " ".
+// DiffLine is a line of a field's diff. Sign is "-" for the side before, "+" for the side after, or " " for both.
 type DiffLine struct{ Sign, Text string }
 
 var signColours = map[string]colour{"-": red, "+": green}
 
 // DiffLines shows a file held in a field line by line, and any other value whole.
-func DiffLines(f model.FieldDiff) (lines []DiffLine) {
-	var live, desired string
-	bothText := json.Unmarshal(f.Live, &live) == nil && json.Unmarshal(f.Desired, &desired) == nil
-	if bothText && strings.Contains(live+desired, "\n") {
-		return UnifiedDiff(live, desired)
+func DiffLines(f model.FieldChange) (lines []DiffLine) {
+	var before, after string
+	bothText := json.Unmarshal(f.Before, &before) == nil && json.Unmarshal(f.After, &after) == nil
+	if bothText && strings.Contains(before+after, "\n") {
+		return UnifiedDiff(before, after)
 	}
 
-	if f.Live != nil {
-		lines = append(lines, DiffLine{Sign: "-", Text: readable(f.Live)})
+	if model.Present(f.Before) != nil {
+		lines = append(lines, DiffLine{Sign: "-", Text: readable(f.Before)})
 	}
-	if f.Desired != nil {
-		lines = append(lines, DiffLine{Sign: "+", Text: readable(f.Desired)})
+	if model.Present(f.After) != nil {
+		lines = append(lines, DiffLine{Sign: "+", Text: readable(f.After)})
 	}
 	return lines
 }
 
 // UnifiedDiff compares two texts line by line. The lines of the first get the sign "-".
-func UnifiedDiff(live, desired string) (lines []DiffLine) {
+func UnifiedDiff(before, after string) (lines []DiffLine) {
 	// A unified diff begins with the names of its two files.
 	const headerLines = 2
-	for i, line := range strings.Split(udiff.Unified("", "", live, desired), "\n") {
+	for i, line := range strings.Split(udiff.Unified("", "", before, after), "\n") {
 		switch {
 		case i < headerLines || line == "":
 			continue

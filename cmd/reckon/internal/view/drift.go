@@ -10,7 +10,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Drifts lists out-of-band changes. With whole set, each has all its fields under it.
+// Drifts lists the changes in the cluster that git did not bring. With whole set, each has all its fields under it.
 func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
 	if whole && p.ForPeople() {
 		for i, d := range drifts {
@@ -18,7 +18,10 @@ func (p *Printer) Drifts(drifts []model.Drift, whole bool) {
 				p.Line("")
 			}
 			p.Line("%s %s: %s", p.When(d.DetectedAt), d.App, DescribeDrift(d))
-			p.fields(d.Fields)
+			if len(d.Fields) > 0 {
+				p.Line("  %s", gitToClusterSides)
+			}
+			p.fields(GitToCluster(d.Fields))
 		}
 		return
 	}
@@ -33,11 +36,11 @@ func (p *Printer) driftColumns() []column[model.Drift] {
 		{"APP", always, func(d row) string { return d.App }},
 	}, keyColumns(func(d row) model.ResourceKey { return d.ResourceKey }), []column[row]{
 		{"TYPE", always, func(d row) string { return string(d.Type) }},
-		{"MANAGER", always, func(d row) string { return d.Manager }},
+		{"BY", always, func(d row) string { return d.Manager }},
 		{"CHANGED", ifWide, func(d row) string { return p.When(d.ChangedAt) }},
 		{"COUNT", always, func(d row) string { return number(d.Count) }},
 		{"ENDED", always, Ending},
-		{"FIELDS", always, func(d row) string { return p.fieldSummary(d.Fields) }},
+		{"FIELDS (GIT -> CLUSTER)", always, func(d row) string { return p.fieldSummary(d.Fields) }},
 	})
 }
 

@@ -3,36 +3,75 @@ package view
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// History lists comparisons. With folded set, a line says since when its outcome held.
-func (p *Printer) History(lines []model.Comparison, folded bool) {
+// History lists comparisons, each on a line of its own.
+func (p *Printer) History(lines []model.Comparison) {
 	type row = model.Comparison
 	// A stream keeps the columns that it began with.
 	target := ifWide
 	if p.widths == nil {
 		target = targetVisibility(lines, func(c row) string { return c.Target })
 	}
-	whenFolded := func(c row, text string) string { return textIf(folded || c.Count > 1, text) }
+	observed := column[row]{"OBSERVED", always, func(c row) string { return p.When(c.ObservedAt) }}
+	list(p, lines, p.historyColumns(observed, target,
+		column[row]{"ASKED GIT", always, askedGit},
+		column[row]{"COUNT", ifUsed, func(c row) string { return textIf(c.Count > 1, number(c.Count)) }},
+	))
+}
 
-	list(p, lines, []column[row]{
+// FoldedHistory lists the states that applications have been in. ends says, by a line's ID, how each has ended.
+func (p *Printer) FoldedHistory(lines []model.Comparison, ends map[int64]model.OutcomeEnd) {
+	type row = model.Comparison
+	target := targetVisibility(lines, func(c row) string { return c.Target })
+	since := column[row]{"SINCE", always, func(c row) string { return p.When(c.Since) }}
+	list(p, lines, p.historyColumns(since, target,
+		column[row]{"FOR", always, func(c row) string { return lasted(c, ends[c.ID]) }},
+		column[row]{"COMPARISONS", always, func(c row) string { return number(c.Count) }},
+		column[row]{"ASKED GIT", ifWide, askedGit},
+		column[row]{"OBSERVED", ifWide, func(c row) string { return p.When(c.ObservedAt) }},
+	))
+}
+
+// historyColumns puts the columns that both listings have around those that only one has.
+func (p *Printer) historyColumns(
+	when column[model.Comparison], target visibility, own ...column[model.Comparison],
+) []column[model.Comparison] {
+	type row = model.Comparison
+	return slices.Concat([]column[row]{
 		{"ID", ifWide, func(c row) string { return number(c.ID) }},
-		{"OBSERVED", always, func(c row) string { return p.When(c.ObservedAt) }},
+		when,
 		{"APP", always, func(c row) string { return c.App }},
 		{"TARGET", target, func(c row) string { return c.Target }},
-		{"LEVEL", always, func(c row) string { return string(c.Level) }},
 		{"SYNC", always, func(c row) string { return string(c.Sync) }},
 		{"HEALTH", always, func(c row) string { return string(c.Health) }},
 		{"REVISION", always, func(c row) string { return p.revisions(c.Revisions) }},
-		{"COUNT", ifUsed, func(c row) string { return whenFolded(c, number(c.Count)) }},
-		{"FOR", ifUsed, func(c row) string { return whenFolded(c, Span(c.ObservedAt.Sub(c.Since))) }},
+	}, own, []column[row]{
 		{"RECONCILED", ifWide, func(c row) string { return p.When(c.ReconciledAt) }},
-		{"LAST GOOD", ifUsed, func(c row) string { return lastGood(c.LastGood) }},
+		{"LAST LOADED", ifUsed, func(c row) string { return lastLoaded(c.LastGood) }},
 		{"CONDITIONS", ifUsed, conditionTypes},
 		{"ERROR", ifUsed, func(c row) string { return p.shorten(c.Error) }},
 	})
+}
+
+// askedGit puts a comparison's level into plain words.
+func askedGit(c model.Comparison) string {
+	if c.Level == model.Latest {
+		return "yes"
+	}
+	return "no"
+}
+
+// lasted says how long a state held. It is empty for one that was seen once, by a reckon that then stopped.
+func lasted(c model.Comparison, end model.OutcomeEnd) string {
+	length := end.At.Sub(c.Since)
+	if end.StillHolds {
+		return Span(max(length, time.Second)) + " so far"
+	}
+	return textIf(length > 0, Span(length))
 }
 
 // conditionTypes lists a comparison's conditions, apart from the one that repeats its error.
@@ -61,7 +100,7 @@ func (p *Printer) Follow(lines []model.Comparison) {
 	case p.Format == CSV:
 		writeCSV(p, lines, !begun)
 	case len(lines) > 0:
-		p.History(lines, false)
+		p.History(lines)
 	}
 }
 

@@ -92,16 +92,19 @@ func TestRowsShareALineForOneCondition(t *testing.T) {
 
 func TestDiffLines(t *testing.T) {
 	tests := map[string]struct {
-		field model.FieldDiff
+		field model.FieldChange
 		want  []string
 	}{
 		"a value is shown whole": {
-			field: model.FieldDiff{Live: []byte(`1`), Desired: []byte(`"\u003c2"`)},
+			field: model.FieldChange{Before: []byte(`1`), After: []byte(`"\u003c2"`)},
 			want:  []string{`-1`, `+"<2"`},
 		},
-		"an absent side has no line": {field: model.FieldDiff{Desired: []byte(`1`)}, want: []string{"+1"}},
+		"an absent side has no line": {
+			field: model.FieldChange{Before: []byte(`null`), After: []byte(`1`)},
+			want:  []string{"+1"},
+		},
 		"a file is shown by line": {
-			field: model.FieldDiff{Live: []byte(`"a\nb\n"`), Desired: []byte(`"a\nc\n"`)},
+			field: model.FieldChange{Before: []byte(`"a\nb\n"`), After: []byte(`"a\nc\n"`)},
 			want:  []string{" @@ -1,2 +1,2 @@", " a", "-b", "+c"},
 		},
 	}
@@ -112,6 +115,18 @@ func TestDiffLines(t *testing.T) {
 		}
 		check.Equal(t, name, got, tt.want)
 	}
+}
+
+func TestEveryDiffRunsFromGitToTheClusterAndSaysSo(t *testing.T) {
+	fields := []model.FieldDiff{{Path: "data.price", Desired: []byte(`"2.80"`), Live: []byte(`"free"`)}}
+	const want = "(- git, + cluster)\n  data.price\n    - \"2.80\"\n    + \"free\"\n"
+	resources := []model.Resource{{Difference: model.Changed, Fields: fields}}
+	check.Contains(t, printed(t, Table, func(p *Printer) { p.Diff(resources) }), want)
+	drifts := []model.Drift{{}}
+	drifts[0].Fields = fields
+	check.Contains(t, printed(t, Table, func(p *Printer) { p.Drifts(drifts, true) }), want)
+	check.Contains(t, printed(t, Table, func(p *Printer) { p.Drifts(drifts, false) }),
+		"(GIT -> CLUSTER)", `"2.80" -> "free"`)
 }
 
 func TestTheStatusOfAMirror(t *testing.T) {

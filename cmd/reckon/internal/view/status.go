@@ -18,8 +18,8 @@ func (p *Printer) Statuses(statuses []model.Status) {
 		{"SYNC", always, func(s row) string { return string(s.Sync) }},
 		{"HEALTH", always, func(s row) string { return string(s.Health) }},
 		{"REVISION", always, func(s row) string { return p.revisions(s.Revisions) }},
-		{"LAST SYNC", ifWide, func(s row) string { return model.ShortSHA(s.SyncedRevision) }},
-		{"LAST GOOD", ifUsed, func(s row) string { return lastGood(s.LastGood) }},
+		{"LAST SYNCED", ifWide, func(s row) string { return model.ShortSHA(s.SyncedRevision) }},
+		{"LAST LOADED", ifUsed, func(s row) string { return lastLoaded(s.LastGood) }},
 		{"RECONCILED", always, func(s row) string { return p.Ago(s.ReconciledAt) }},
 		{"OBSERVED", always, func(s row) string { return p.Ago(s.ObservedAt) }},
 		{"OBJECTS", ifWide, func(s row) string { return number(len(s.Resources)) }},
@@ -68,7 +68,9 @@ func listConditions[T any](p *Printer, rows []T, of func(T) (name string, condit
 	}
 }
 
-func lastGood(g *model.LastGood) string {
+// lastLoaded shows the last revision that could be loaded, and how the cluster compares with it. Its JSON key is
+// lastGood, but people take that for a revision that was Healthy, which it need not have been.
+func lastLoaded(g *model.LastGood) string {
 	if g == nil {
 		return ""
 	}
@@ -87,8 +89,8 @@ func (p *Printer) Status(s model.Status) {
 		"Sync", string(s.Sync),
 		"Health", string(s.Health),
 		"Revision", strings.Join(s.Revisions, ", "),
-		"Last good", lastGood(s.LastGood),
-		"Last sync", s.SyncedRevision,
+		"Last loaded", lastLoaded(s.LastGood),
+		"Last synced", s.SyncedRevision,
 		"Last healthy", textIf(s.Health != model.Healthy, p.lastHealthy(s.LastHealthy)),
 		"Images", strings.Join(s.Images, ", "),
 		"Reconciled", p.timeAndAge(s.ReconciledAt),

@@ -89,8 +89,8 @@ func (p *Printer) Sync(s model.Sync) {
 	}
 	for _, step := range s.Resources {
 		if len(step.Fields) > 0 {
-			p.heading("%s (- before, + after)", step.ResourceKey)
-			p.fields(model.DiffsOf(step.Fields))
+			p.heading("%s %s", step.ResourceKey, syncSides)
+			p.fields(step.Fields)
 		}
 	}
 }

@@ -23,10 +23,10 @@ var stateStyles = [chart.SeverityCount]stateStyle{
 	chart.NoRecord:            {Glyph: " ", Meaning: "no record"},
 	chart.Good:                {Glyph: "=", Meaning: "Synced and Healthy", colour: green},
 	chart.Progressing:         {Glyph: "~", Meaning: "Progressing or Suspended", colour: yellow},
-	chart.MatchesLastGood:     {Glyph: "-", Meaning: "Unknown, matching last good", colour: yellow},
-	chart.NotRunning:          {Glyph: ".", Meaning: "not running"},
+	chart.MatchesLastGood:     {Glyph: "-", Meaning: "no source; matches last loaded", colour: yellow},
+	chart.NotRunning:          {Glyph: ".", Meaning: "reckon not running"},
 	chart.OutOfSync:           {Glyph: "o", Meaning: "OutOfSync", colour: yellow},
-	chart.DiffersFromLastGood: {Glyph: "x", Meaning: "Unknown, not matching last good", colour: red},
+	chart.DiffersFromLastGood: {Glyph: "x", Meaning: "no source; differs from last loaded", colour: red},
 	chart.Unknown:             {Glyph: "?", Meaning: "Unknown", colour: red},
 	chart.Degraded:            {Glyph: "!", Meaning: "Degraded or Missing", colour: red},
 }
@@ -83,7 +83,7 @@ func (p *Printer) Timelines(timelines []model.Timeline, period model.Period, wid
 
 	p.Line("")
 	p.legend(used, width)
-	p.Line("GOOD: time Synced and Healthy. OUTAGE: longest otherwise.")
+	p.Line("GOOD is the share of time Synced and Healthy. OUTAGE is the longest other time.")
 	p.canaryRuns(timelines, width)
 }
 

@@ -36,8 +36,8 @@ shop                 [==========----------!=========.....======]   63.1%  10h6m
 a-very-long-name-for-the-signs
                      [                                   ======]  100.0%  none
 
-blank: no record   = Synced and Healthy   - Unknown, matching last good
-. not running   ! Degraded or Missing
-GOOD: time Synced and Healthy. OUTAGE: longest otherwise.
+blank: no record   = Synced and Healthy   - no source; matches last loaded
+. reckon not running   ! Degraded or Missing
+GOOD is the share of time Synced and Healthy. OUTAGE is the longest other time.
 `)
 }

@@ -42,16 +42,15 @@ func newDiff(title string, lines []view.DiffLine, oldSide, newSide string) diff 
 	return d
 }
 
-func fieldDiffs(fields []model.FieldDiff, oldSide, newSide string) (diffs []diff) {
+func fieldDiffs(fields []model.FieldChange, oldSide, newSide string) (diffs []diff) {
 	for _, f := range fields {
 		diffs = append(diffs, newDiff(f.Path, view.DiffLines(f), oldSide, newSide))
 	}
 	return diffs
 }
 
-// liveDiff runs from the cluster to git, which is the way that a sync would go.
-func liveDiff(fields []model.FieldDiff) []diff { return fieldDiffs(fields, "cluster", "git") }
-
-func syncDiff(changes []model.FieldChange) []diff {
-	return fieldDiffs(model.DiffsOf(changes), "before", "after")
+func liveDiff(fields []model.FieldDiff) []diff {
+	return fieldDiffs(view.GitToCluster(fields), "git", "cluster")
 }
+
+func syncDiff(changes []model.FieldChange) []diff { return fieldDiffs(changes, "before", "after") }
