@@ -23,10 +23,15 @@ type hubHost struct {
 	server         *daemon
 }
 
+func (s *site) startPostgres() *lab.Postgres {
+	postgres := check.Must(lab.StartPostgres(s.Context(), false))(s)
+	s.Cleanup(postgres.Close)
+	return postgres
+}
+
 func newHubHost(t *testing.T) *hubHost {
 	h := &hubHost{site: newSite(t)}
-	h.postgres = check.Must(lab.StartPostgres(t.Context(), false))(t)
-	t.Cleanup(h.postgres.Close)
+	h.postgres = h.startPostgres()
 	h.env = append(h.env, "RECKON_HUB_DATABASE="+check.Must(h.postgres.NewDatabase(t.Context()))(t))
 
 	cert, key, err := lab.NewCertificate()
@@ -197,7 +202,7 @@ func TestARolloutGoesRingByRingAndASilentSiteIsNeverGreen(t *testing.T) {
 }
 
 func (h *hubHost) checkTheManualsQueries() {
-	page := string(h.read(filepath.Join(lab.Root(), "docs/hub.md")))
+	page := string(h.read(filepath.Join(lab.Root(), "docs/reference/hub.md")))
 	queries := regexp.MustCompile("(?s)```sql\n(SELECT.*?)```").FindAllStringSubmatch(page, -1)
 	check.Equal(h, "the page has queries", len(queries) > 0, true)
 	for _, query := range queries {

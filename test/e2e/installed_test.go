@@ -3,11 +3,13 @@
 package e2e
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -180,35 +182,34 @@ func TestInstalledFromThePackage(t *testing.T) {
 	check.Contains(t, m.sh("systemctl is-active reckon; reckon syncs"), "Succeeded")
 }
 
-// TestInstalledAsTheWalkThroughSays runs the very commands of docs/airgap.md.
-func TestInstalledAsTheWalkThroughSays(t *testing.T) {
+// TestInstalledAsTheAirgapGuideSays runs the very commands of that guide, under systemd.
+func TestInstalledAsTheAirgapGuideSays(t *testing.T) {
 	s := newSite(t)
-	bundler, m := s.bundler(), s.boot()
+	o, m := s.office(), s.boot()
 	m.startK3s()
 	m.sh(`printf '[Service]\nType=oneshot\nExecStart=/bin/true\n' >/etc/systemd/system/k3s.service`)
 	m.sh(`printf '#!/bin/sh\nexec "$@"\n' >/usr/local/bin/sudo; chmod +x /usr/local/bin/sudo; mkdir -p /media/stick`)
-	s.ok(os.Symlink(filepath.Join(m.root, "media/stick"), bundler.path("stick")))
-	bundler.runProgram("cp", releaseFile("reckon-linux-amd64"), "reckon")
-	guide := string(s.read(filepath.Join(lab.Root(), "docs/airgap.md")))
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(guide, -1)
-	ours := strings.NewReplacer(
-		"https://git.example.com/site.git", s.repoURL(),
-		"--namespace shop", "--namespace "+s.ns,
-	)
-	check.Equal(t, "blocks of commands", len(blocks), 5)
+	s.ok(os.Symlink(filepath.Join(m.root, "media/stick"), o.path("stick")))
+	o.runProgram("cp", releaseFile("reckon-linux-amd64"), "reckon")
+	o.write("site/reckon.yaml", o.mirrorSettings())
+	ours := strings.NewReplacer(exampleRepo, s.repoURL(), "--namespace depot", "--namespace "+s.ns)
 
-	// Each block that runs off the node follows a commit whose value is the block's number.
-	valueAfterBlock := map[int]string{1: "0", 3: "2", 4: "4"}
-	for i, onNode := range []bool{false, true, false, true, false} {
-		script := ours.Replace(blocks[i][1])
-		if onNode {
-			t.Log(m.sh(script))
+	var scripts [5]string
+	for _, step := range parseGuide(strings.Split(string(s.read(lab.Root()+"/docs/guides/airgap.md")), "\n")) {
+		scripts[step.block] += ours.Replace(step.command) + "\n"
+	}
+	// The blocks take turns: one at the office, which packs a new release, and one at the site.
+	for i, script := range scripts {
+		version := fmt.Sprint(i / 2)
+		if i%2 == 0 {
+			o.releaseDepot(version)
+			t.Log(o.runProgram("env", "HOME="+o.path("home"), "sh", "-ec", script))
 		} else {
-			s.commitKustomization(fmt.Sprint(i))
-			t.Log(bundler.runProgram("sh", "-ec", script))
+			t.Log(m.sh(script))
 		}
-		if want, ok := valueAfterBlock[i]; ok {
-			s.untilHas("configmaps/my-a", "data.value", want)
+		if isDropped := i == len(scripts)-1; i%2 == 1 || isDropped {
+			s.untilHas("deployments/web", image, "registry.example/shop/web:"+version)
+			s.untilServes("http://127.0.0.1:5050/v2/shop/web/manifests/"+version+"?ns=registry.example", "manifests")
 		}
 	}
 
@@ -220,6 +221,56 @@ func TestInstalledAsTheWalkThroughSays(t *testing.T) {
 	}()
 	m.sh("/media/stick/reckon install; reckon status --check; reckon uninstall; " +
 		"test -s /var/lib/reckon/reckon.db; test $(systemctl is-active reckon) = inactive")
+}
+
+func TestInstalledAsAHub(t *testing.T) {
+	s := newSite(t)
+	database := check.Must(url.Parse(check.Must(s.startPostgres().NewDatabase(t.Context()))(t)))(t)
+	m := s.boot()
+	// The machine has no network, so a link leads from its loopback to the database.
+	s.ok(s.netns.Do(func() error {
+		link, err := lab.NewLink(context.WithoutCancel(t.Context()), database.Host)
+		if err == nil {
+			t.Cleanup(link.Close)
+			database.Host = link.Address
+		}
+		return err
+	}))
+	cert, key, err := lab.NewCertificate()
+	s.ok(err)
+	m.copyIn(s.write("hub.crt", []byte(cert)), "hub.crt")
+	m.copyIn(s.write("hub.key", []byte(key)), "hub.key")
+	m.copyIn(releaseFile("reckon-linux-amd64.deb"), "reckon.deb")
+	m.startK3s()
+
+	withDatabase := "export RECKON_HUB_DATABASE='" + database.String() + "'; "
+	m.sh(withDatabase + `dpkg -i reckon.deb; ! systemctl is-enabled reckon-hub || exit 1
+		install -m 640 -g reckon hub.crt hub.key /etc/reckon/
+		printf 'RECKON_HUB_%s\n' "DATABASE=$RECKON_HUB_DATABASE" TLS_CERT=/etc/reckon/hub.crt TLS_KEY=/etc/reckon/hub.key |
+			install -m 600 /dev/stdin /etc/reckon/hub.env
+		systemctl enable --now reckon-hub
+		reckon hub token create | install -m 640 -g reckon /dev/stdin /etc/reckon/hub-token
+		echo 'site: {name: harbour}' >>/etc/reckon/reckon.yaml
+		echo 'hub: {url: "https://127.0.0.1:8443", tokenFile: hub-token, caFile: hub.crt}' >>/etc/reckon/reckon.yaml`)
+	check.Equal(t, "the user", m.sh("ps -o user= -p $(systemctl show -P MainPID reckon-hub)"), "reckon")
+	m.awaitOutput(withDatabase+"reckon hub sites", "harbour  Reporting")
+
+	before := m.sh("systemctl show -P MainPID reckon-hub")
+	after := m.sh("dpkg -i --force-confold reckon.deb >/dev/null; systemctl show -P MainPID reckon-hub")
+	check.Equal(t, "whether an upgrade has restarted the hub", after != before && after != "0", true)
+}
+
+func TestInstalledFromAClone(t *testing.T) {
+	s := newSite(t)
+	s.runProgram("git", "clone", "-q", "file://"+lab.Root(), "clone")
+	s.runProgram("make", "-C", "clone", "build")
+	s.binary = s.path("reckon")
+	s.ok(errors.Join(os.Rename(s.path("clone/bin/reckon"), s.binary), os.RemoveAll(s.path("clone"))))
+
+	s.commitKustomization("1")
+	s.app("shop", automated)
+	s.run("daemon --once")
+	s.has("configmaps/my-a", "data.value", "1")
 }
 
 // The kernel must start the emulator, since reckon runs its own binary again to render.

@@ -30,6 +30,11 @@ var listings = []string{
 	"query select * from comparisons",
 	"query select * from syncs",
 	"query select * from drift",
+	"images",
+	"hub sites",
+	"hub status",
+	"hub syncs",
+	"hub drift",
 }
 
 // checkKept returns an error for each key or value of want that got has lost.
@@ -41,7 +46,7 @@ func checkKept(got, want any, path string) (err error) {
 			if _, there := fields[key]; !there {
 				return fmt.Errorf("%s has lost the key %s", path, key)
 			}
-			// A mirror goes stale as time passes.
+			// An upsynced object, or a site, goes stale as time passes.
 			if key != "stale" {
 				err = errors.Join(err, checkKept(fields[key], value, path+"."+key))
 			}
@@ -87,10 +92,14 @@ spec:
 
 // recordRelease gives a node some of everything that is stored, and packs its folders, its bundles and its answers.
 func (s *site) recordRelease(archive string) {
-	bundler := s.bundler()
+	bundler, postgres := s.office(), s.startPostgres()
+	database := check.Must(postgres.NewDatabase(s.Context()))(s)
+	s.env = append(s.env, "RECKON_HUB_DATABASE="+database)
+	s.configure("hub-token", s.run("hub token create"))
 	s.configure("reckon.yaml", `{offline: true, schedules: {git: "@every 1h", cluster: "@every 1s"}, `+
-		`history: {detail: 3000d, keep: 3000d}}`)
-	for _, node := range []*site{s, bundler} {
+		`history: {detail: 3000d, keep: 3000d}, site: {name: harbour}, hub: {tokenFile: hub-token}}`)
+	bundler.configure("reckon.yaml", fmt.Sprintf("mirrors: [{from: docker.io/library/, to: %s/}]", bundler.registry.Address))
+	for _, node := range []*site{s, bundler.site} {
 		node.define("shop", s.source("shop"), "syncPolicy: "+automated)
 		node.configure("conf.d/signs.yaml", fmt.Sprintf(signsSetFormat, s.ns, s.repoURL(), automated))
 	}
@@ -105,7 +114,9 @@ func (s *site) recordRelease(archive string) {
 			"shop/a.yaml", documents(configMap("greeting", version), secret("key", "hunter22")),
 			"sign/a.yaml", configMap("sign", version),
 		)
-		s.run("bundle import", bundler.bundle(version+".bundle"))
+		image := check.Must(lab.BuildDataImage("web", lab.Files{"version": version}))(s)
+		check.Must(bundler.registry.Push(s.Context(), "web:"+version, image))(s)
+		s.run("bundle import", bundler.bundle(version+".bundle", "--images"))
 		s.awaitGood("shop", sha)
 		s.awaitGood("sign", sha)
 	}
@@ -115,6 +126,9 @@ func (s *site) recordRelease(archive string) {
 	s.run("wait shop")
 	s.run("suspend sign")
 	d.stop()
+	s.run("export --out site.export")
+	s.run("hub import site.export")
+	s.write("hub.dump", check.Must(postgres.Dump(s.Context(), database))(s))
 
 	answers := map[string][]any{}
 	for _, listing := range listings {
@@ -125,7 +139,7 @@ func (s *site) recordRelease(archive string) {
 	}
 	s.write("answers.json", check.Must(json.MarshalIndent(answers, "", " "))(s))
 	s.write("2.bundle", s.read(bundler.path("2.bundle")))
-	s.tar("-czf", archive, "config", "state", "2.bundle", "answers.json")
+	s.tar("-czf", archive, "config", "state", "2.bundle", "site.export", "hub.dump", "answers.json")
 }
 
 func (s *site) list(listing string) []any {
@@ -170,6 +184,12 @@ func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 			s := newSite(t)
 			s.useNamespace(name)
 			s.tar("--no-same-owner", "-xzf", archive)
+			// The first release had neither a hub nor images.
+			isFirst := name == "release-1"
+			if !isFirst {
+				database := check.Must(s.startPostgres().Restore(t.Context(), s.read(s.path("hub.dump"))))(t)
+				s.env = append(s.env, "RECKON_HUB_DATABASE="+database)
+			}
 			s.run("validate")
 			// This opens the state folder to write, and so migrates it, but compares nothing.
 			s.run("db compact")
@@ -190,10 +210,17 @@ func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 			s.run("rollback sign", fmt.Sprint(s.syncs("sign")[0].ID))
 			s.has("configmaps/sign", "data.value", "1")
 			d.stop()
+			if !isFirst {
+				// The hub knows the site's key, takes the old file once more, and goes on from where it was.
+				s.run("export --out later.export")
+				s.run("hub import site.export later.export")
+				check.Equal(t, "the hub's syncs", len(s.list("hub syncs")), len(s.list("syncs")))
+			}
 
 			s.ok(os.RemoveAll(s.path("state")))
 			s.run("bundle import 2.bundle")
 			check.Contains(t, s.run("render shop"), "web:2")
+			check.Equal(t, "whether the bundle has brought an image", len(s.heldImages()) > 0, !isFirst)
 		})
 	}
 }

@@ -176,8 +176,12 @@ func TestARollbackWithNoIDGoesToTheLastHealthyRevision(t *testing.T) {
 		s.commitAndRefresh("shop/till.yaml", deployment("till", version))
 		s.untilHas("deployments/till", image, version)
 	}
-	s.awaitCause("shop", "till", model.ReasonCrashLoop)
-	check.Contains(t, s.run("explain shop"), "Last healthy:  "+good[:7], "reckon rollback shop")
+	// The first bad release has a cause of its own, which ends a moment before that of the second begins.
+	s.until("explain advises a rollback of the second bad release", func() (bool, string) {
+		text := s.run("explain shop")
+		return strings.Contains(text, "sync 3 (auto, Succeeded)") && strings.Contains(text, "reckon rollback shop"), text
+	})
+	check.Contains(t, s.run("explain shop"), "Last healthy:  "+good[:7])
 
 	check.Equal(t, "the revision", rows[model.Sync](s, "rollback shop")[0].Revision, good)
 	s.has("deployments/till", image, "till:1")

@@ -39,18 +39,31 @@ func BuildImageFor(architecture, name string, command []string, files Files) (*I
 	if err != nil {
 		return nil, err
 	}
-	config, err := image.addJSON(oci.MediaTypeImageConfig, image.config(command, layers))
+	return image, image.addManifest(command, layers)
+}
+
+// BuildDataImage makes an image that has only some files, and so cannot run.
+func BuildDataImage(name string, files Files) (*Image, error) {
+	image := &Image{Name: name, Architecture: runtime.GOARCH, Blobs: map[digest.Digest][]byte{}}
+	layer, err := tarOf(files)
 	if err != nil {
 		return nil, err
 	}
+	return image, image.addManifest(nil, []oci.Descriptor{image.add(oci.MediaTypeImageLayer, layer)})
+}
 
-	image.Manifest, err = image.addJSON(oci.MediaTypeImageManifest, oci.Manifest{
+func (i *Image) addManifest(command []string, layers []oci.Descriptor) error {
+	config, err := i.addJSON(oci.MediaTypeImageConfig, i.config(command, layers))
+	if err != nil {
+		return err
+	}
+	i.Manifest, err = i.addJSON(oci.MediaTypeImageManifest, oci.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2},
 		MediaType: oci.MediaTypeImageManifest,
 		Config:    config,
 		Layers:    layers,
 	})
-	return image, err
+	return err
 }
 
 func (i *Image) config(command []string, layers []oci.Descriptor) oci.Image {

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -118,19 +119,24 @@ func (p *Postgres) NewDatabase(ctx context.Context) (string, error) {
 	return p.url(name), Exec(ctx, p.url("postgres"), "CREATE DATABASE "+name)
 }
 
-// Dump backs up a database with pg_dump, and returns the name of the backup.
-func (p *Postgres) Dump(ctx context.Context, url string) (string, error) {
-	file := fmt.Sprint("dump", p.databases.Add(1))
-	return file, run(p.command(ctx, "pg_dump", "--format=custom", "--no-sync", "--file", file, url))
+// Dump backs up a database with pg_dump.
+func (p *Postgres) Dump(ctx context.Context, url string) ([]byte, error) {
+	var dump bytes.Buffer
+	command := p.command(ctx, "pg_dump", "--format=custom", url)
+	command.Stdout = &dump
+	err := command.Run()
+	return dump.Bytes(), err
 }
 
 // Restore puts a backup into a new database, and returns its address.
-func (p *Postgres) Restore(ctx context.Context, dump string) (string, error) {
+func (p *Postgres) Restore(ctx context.Context, dump []byte) (string, error) {
 	url, err := p.NewDatabase(ctx)
 	if err != nil {
 		return "", err
 	}
-	return url, run(p.command(ctx, "pg_restore", "--exit-on-error", "--dbname", url, dump))
+	command := p.command(ctx, "pg_restore", "--exit-on-error", "--dbname", url)
+	command.Stdin = bytes.NewReader(dump)
+	return url, run(command)
 }
 
 // Exec runs statements in the database at an address.

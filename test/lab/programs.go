@@ -110,6 +110,7 @@ var Flux = Kit{
 var SOPS = Kit{
 	name:     "sops-1",
 	programs: []string{"sops"},
+	conda:    []string{"go-sops=3.13.1"},
 	build: func(ctx context.Context, bin string) error {
 		command := exec.CommandContext(ctx, "go", "install", "github.com/getsops/sops/v3/cmd/sops@v3.13.3")
 		command.Env = append(os.Environ(), "GOBIN="+bin, "CGO_ENABLED=0")

@@ -78,9 +78,9 @@ func (h *testHub) newToken(use model.TokenUse) (token, id string) {
 	return token, id
 }
 
-func (h *testHub) backUp() string { return check.Must(h.postgres.Dump(h.Context(), h.url))(h) }
+func (h *testHub) backUp() []byte { return check.Must(h.postgres.Dump(h.Context(), h.url))(h) }
 
-func (h *testHub) restore(dump string) {
+func (h *testHub) restore(dump []byte) {
 	h.db.Close()
 	h.open(check.Must(h.postgres.Restore(h.Context(), dump))(h))
 }
@@ -193,7 +193,7 @@ func (n *testNode) restart() {
 	n.start()
 }
 
-func (n *testNode) backUp() string {
+func (n *testNode) backUp() []byte {
 	file := filepath.Join(n.TempDir(), "backup.db")
 	check.OK(n, n.db.Backup(n.Context(), file))
 	return file
