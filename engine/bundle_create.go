@@ -224,7 +224,8 @@ func whyNoApplication(configDir string, objects *config.Objects) error {
 	if len(objects.Problems) > 0 {
 		return fmt.Errorf("%s defines no application, perhaps because of this: %s", folder, objects.Problems[0])
 	}
-	const format = "%s defines no application; put the site's Applications in that folder, or add one with 'reckon app add'"
+	const format = "%s defines no application; put the site's Applications in that folder, " +
+		"or add one with 'reckon app add'"
 	return fmt.Errorf(format, folder)
 }
 

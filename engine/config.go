@@ -62,7 +62,13 @@ func droppedFile(options Options) string {
 }
 
 // AddApp writes an Application into conf.d, and returns the file.
-func AddApp(configDir string, app NewApp) (string, error) { return edit.AddApp(configDir, app) }
+func AddApp(options Options, app NewApp) (string, error) {
+	file, err := edit.AddApp(options.ConfigDir, app)
+	if err != nil || app.ValuesFile == "" {
+		return file, err
+	}
+	return file, giveToService(options, file)
+}
 
 // RemoveApp removes an application's file and returns it, or "" if it has none.
 func RemoveApp(configDir, name string) (string, error) { return edit.RemoveApp(configDir, name) }
@@ -73,11 +79,15 @@ func AddRepo(ctx context.Context, options Options, repo NewRepo) (string, error)
 	if err != nil {
 		return file, err
 	}
+	return file, giveToService(options, file)
+}
+
+// giveToService is for a file that only its owner can read, who therefore has to be the service's user.
+func giveToService(options Options, file string) error {
 	if uid, gid, ok := StateDir(options.StateDir).OtherOwner(); ok {
-		// Only the file's owner can read it, so that has to be the service's user.
-		return file, os.Chown(file, uid, gid)
+		return os.Chown(file, uid, gid)
 	}
-	return file, nil
+	return nil
 }
 
 // NoSuchApp returns the error for a name that is not among the known ones.

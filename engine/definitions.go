@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"errors"
+	"io/fs"
+
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -8,6 +11,10 @@ import (
 // Definitions describes the applications that the configuration defines itself. It reads no repository and no cluster.
 func Definitions(options Options) ([]model.Definition, Problems, error) {
 	objects, problems, err := loadConfig(options)
+	if errors.Is(err, fs.ErrNotExist) {
+		// The first 'reckon app add' makes the folder.
+		return nil, nil, nil
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -39,7 +39,7 @@ func (d *doctor) checkFluxIsStopped(ctx context.Context, conn *cluster.Conn) {
 		d.judge("flux", err, "Flux's controllers do not run in the cluster")
 		return
 	}
-	const remedy = "scale them to zero, then run 'flux uninstall --keep-namespace'; " +
+	const remedy = "scale them to zero, and once you are content run 'flux uninstall --keep-namespace'; " +
 		"do not delete a Kustomization or a HelmRelease first, which would delete its workloads"
 	d.add("flux", Warned, "Flux still runs, and will undo what reckon changes: "+strings.Join(running, ", "), remedy)
 }

@@ -15,7 +15,7 @@ type HealthChecker struct{ custom api.Custom }
 // NewHealthChecker reads the health scripts of a configuration folder, which need not exist. If the configuration has
 // errors, a script may be missing.
 func NewHealthChecker(configDir string) (HealthChecker, Problems) {
-	objects := config.Load(configDir, nil)
+	objects := config.Load(configDir)
 	return HealthChecker{custom: objects.Custom}, objects.Problems.Of(api.Error)
 }
 

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"os"
@@ -23,7 +22,7 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// viewpoint says whose eyes a preview has.
+// viewpoint says which node a preview renders for.
 type viewpoint int
 
 const (
@@ -195,48 +194,4 @@ func (p *preview) render(ctx context.Context, app *api.App) (rendered, error) {
 	}
 	objects, err := result.Manifests.Reader().All()
 	return rendered{objects: objects, conditions: result.Manifests.Conditions}, err
-}
-
-// Render returns an application's objects at its latest revision, or a set's
-// applications, with secret values masked. It needs neither the state folder nor a cluster.
-func Render(
-	ctx context.Context, options Options, name string,
-) (objects []json.RawMessage, conditions []model.Condition, err error) {
-	err = withPreview(options, thisNode, func(p *preview) error {
-		found, err := p.find(ctx, options.ConfigDir, name)
-		if err != nil {
-			return err
-		}
-		output, err := p.expand(ctx, found)
-		if err != nil {
-			return err
-		}
-		conditions = output.conditions
-		if p.capabilitiesErr != nil {
-			message := "Helm's default capabilities stand in for the cluster's: " + p.capabilitiesErr.Error()
-			conditions = append(conditions, model.Condition{Type: model.RenderWarning, Message: message})
-		}
-		if p.lookupErr != nil {
-			message := "lookup found nothing here, though it may on the node, since " + p.lookupErr.Error()
-			conditions = append(conditions, model.Condition{Type: model.RenderWarning, Message: message})
-		}
-		objects, err = mask(output.objects)
-		return err
-	})
-	return objects, conditions, err
-}
-
-func mask(objects [][]byte) ([]json.RawMessage, error) {
-	masked := make([]json.RawMessage, len(objects))
-	for i, data := range objects {
-		o, err := desired.Parse(data)
-		if err != nil {
-			return nil, err
-		}
-		secrets.MaskObject(o, func(string) string { return secrets.Hidden })
-		if masked[i], err = json.Marshal(o.Object); err != nil {
-			return nil, err
-		}
-	}
-	return masked, nil
 }

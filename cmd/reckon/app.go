@@ -31,9 +31,13 @@ func listApps(ctx context.Context, c *call, db *store.Reader) error {
 	}
 
 	c.noteIfStopped(len(statuses))
-	c.out.Definitions(withStatuses(all, statuses))
-	if len(statuses) > len(all) && c.out.ForPeople() {
+	listed := withStatuses(all, statuses)
+	c.out.Definitions(listed)
+	if len(listed) > len(all) && c.out.ForPeople() {
 		c.note("An application with no repository here is not in conf.d; a parent or an ApplicationSet defines it.")
+	}
+	if len(listed) == 0 && c.out.ForPeople() {
+		c.note("%s defines no application; add one with 'reckon app add'.", c.options.ConfigDir)
 	}
 	if problems.Err() != nil {
 		c.note("warning: the configuration has errors, so some may be missing; see 'reckon validate'")
@@ -53,6 +57,11 @@ func withStatuses(all []model.Definition, statuses []model.Status) []model.Defin
 			all = append(all, model.Definition{Name: status.Name, Sources: []model.DefinedSource{}})
 		}
 		all[i].Sync, all[i].Health = status.Sync, status.Health
+		for _, condition := range status.Conditions {
+			if condition.Type == model.Pinned || condition.Type == model.SyncSuspended {
+				all[i].PausedBy = condition.Type
+			}
+		}
 	}
 	slices.SortFunc(all, func(a, b model.Definition) int { return strings.Compare(a.Name, b.Name) })
 	return all

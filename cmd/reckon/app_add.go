@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -52,7 +53,7 @@ func addApp(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	file, err := engine.AddApp(c.options.ConfigDir, app)
+	file, err := engine.AddApp(c.options, app)
 	if err != nil {
 		return err
 	}
@@ -69,7 +70,7 @@ func addApp(ctx context.Context, c *call) error {
 	}
 	c.tryToRender(ctx, app)
 	if !c.state().Held() {
-		c.note("No daemon is running; start one with 'reckon daemon'.")
+		c.note("No daemon is running here; to deploy on this machine, start one with 'reckon daemon'.")
 	}
 	return nil
 }
@@ -88,8 +89,12 @@ func (c *call) newApp() (engine.NewApp, error) {
 		Auto:       c.Bool("auto"),
 	}
 	switch {
+	case c.Count("values") > 1:
+		return app, errors.New("--values takes one file; merge them, or list more under valueFiles in the Application")
 	case app.Recurse && (app.Chart != "" || app.ValuesFile != ""):
 		return app, errors.New("--recurse is for plain manifests, and not for a chart; leave it out")
+	case strings.Contains(app.Path, `\`):
+		return app, errors.New(`--path: separate the folders of a repository with / and not with \`)
 	case app.Chart == "":
 		return app, nil
 	case c.IsSet("path"):
@@ -118,6 +123,7 @@ func (c *call) tryToRender(ctx context.Context, app engine.NewApp) {
 	case len(objects) == 0:
 		c.note("warning: %s has no objects; check --path, or add --recurse if they are in subfolders", app.Name)
 	default:
-		c.out.Line("It has %s. Those that name no namespace go into %q.", view.Count(len(objects), "object"), app.Namespace)
+		count := view.Count(len(objects), "object")
+		c.out.Line("It has %s. Those that name no namespace go into %q.", count, app.Namespace)
 	}
 }

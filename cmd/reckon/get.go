@@ -36,7 +36,10 @@ func mirrorCommands() []*cli.Command {
 				atFlag(),
 			},
 		},
-		{Name: "upsyncs", Usage: "list the Upsyncs, which copy objects such as pods into the history", Action: reading(upsyncs)},
+		{
+			Name: "upsyncs", Usage: "list the Upsyncs, which copy objects such as pods into the history",
+			Action: reading(upsyncs),
+		},
 	}
 }
 

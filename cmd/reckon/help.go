@@ -8,8 +8,8 @@ import (
 	"github.com/urfave/cli/v3"
 )
 
-// jobs groups the commands for the help, in the order in which a newcomer needs them.
-var jobs = []struct{ title, commands string }{
+// commandGroups sorts the commands by job for the help, in the order in which a newcomer needs them.
+var commandGroups = []struct{ title, commands string }{
 	{"Set up a node", "install doctor daemon db version uninstall"},
 	{"Choose what to deploy", "app repo validate render plugin"},
 	{"See how things are", "status explain diff ui appsets canaries targets get upsyncs health"},
@@ -45,9 +45,9 @@ func addHelp(root *cli.Command) {
 func rootHelp(root *cli.Command) string {
 	var help strings.Builder
 	help.WriteString("reckon keeps a Kubernetes cluster matching git, and remembers every comparison.\n")
-	for _, job := range jobs {
-		fmt.Fprintf(&help, "\n%s:\n", job.title)
-		for name := range strings.FieldsSeq(job.commands) {
+	for _, group := range commandGroups {
+		fmt.Fprintf(&help, "\n%s:\n", group.title)
+		for name := range strings.FieldsSeq(group.commands) {
 			fmt.Fprintf(&help, "   %-10s %s\n", name, root.Command(name).Usage)
 		}
 	}

@@ -77,10 +77,15 @@ func (c *call) showStates(ctx context.Context, db *store.Reader, lines []model.C
 	return nil
 }
 
-// showEventsOf prints the last events of the time that some lines cover. An import, say, tells where a revision came from.
+// showEventsOf prints the last events of the time that some lines cover.
+// An import, say, tells where a revision came from.
 func (c *call) showEventsOf(
 	ctx context.Context, db *store.Reader, lines []model.Comparison, filter store.HistoryFilter,
 ) error {
+	if len(lines) == 0 && (filter.Sync != "" || filter.Health != "") {
+		// There was no such time.
+		return nil
+	}
 	period := model.Period{Since: filter.Since, Until: filter.Until}
 	if len(lines) > 0 && len(lines) == filter.Limit {
 		period.Since = lines[len(lines)-1].Since

@@ -34,7 +34,7 @@ func lookCommands() []*cli.Command {
 		{
 			Name:      "diff",
 			ArgsUsage: "APP",
-			Usage:     "show how the cluster differs from git",
+			Usage:     "show how the cluster differs from git; exit with 1 if it does",
 			Action:    reading(diff),
 			Flags:     []cli.Flag{atFlag()},
 		},

@@ -94,7 +94,9 @@ func globalFlags() []cli.Flag {
 			Usage:       "the cluster's kubeconfig `FILE`",
 			DefaultText: "the setting, else found",
 		},
-		&cli.StringFlag{Name: "db", Usage: "for the commands that only read: take the history from this `FILE`, such as a backup"},
+		&cli.StringFlag{
+			Name: "db", Usage: "for the commands that only read: take the history from this `FILE`, such as a backup",
+		},
 		&cli.StringFlag{
 			Name:    "output",
 			Aliases: []string{"o"},
@@ -124,6 +126,10 @@ func explainMisuse(c *cli.Command) {
 	c.Action = func(_ context.Context, c *cli.Command) error {
 		if c.Args().Present() {
 			word := c.Args().First()
+			if c.Name == "app" && c.Root().Command(word) != nil {
+				// Argo CD has all its commands under "app".
+				return fmt.Errorf("%q is not a command of %s; did you mean 'reckon %[1]s'?", word, c.FullName())
+			}
 			return fmt.Errorf("%q is not a command of %s; %s", word, c.FullName(), engine.Hint(word, names))
 		}
 		if c == c.Root() {

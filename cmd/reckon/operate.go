@@ -58,7 +58,10 @@ func operateCommands() []*cli.Command {
 				&cli.StringFlag{Name: "for", Usage: "resume by itself after this `DURATION`, such as 2h or 3d"},
 			},
 		},
-		{Name: "resume", ArgsUsage: "APP", Usage: "follow git again, after a suspension or a rollback", Action: onApp(suspend)},
+		{
+			Name: "resume", ArgsUsage: "APP", Usage: "follow git again, after a suspension or a rollback",
+			Action: onApp(suspend),
+		},
 		{
 			Name:      "wait",
 			ArgsUsage: "APP",

@@ -7,6 +7,8 @@ type Definition struct {
 	Sources   []DefinedSource `json:"sources"`
 	Namespace string          `json:"namespace"`
 	Automated *bool           `json:"automated"`
+	// PausedBy is the condition that holds its automation back, if it is pinned or suspended.
+	PausedBy ConditionType `json:"pausedBy,omitempty"`
 	// File is where it is defined.
 	File   string     `json:"file"`
 	Sync   SyncStatus `json:"sync"`

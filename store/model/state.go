@@ -77,6 +77,8 @@ type AppState struct {
 	HooksPending bool  `json:"hooksOwed,omitempty"`
 	// Restored is set while this state comes from a backup, and may be out of date.
 	Restored bool `json:"restored,omitempty"`
+	// Collected is set from the removal of an unmanaged application's renders until it has loaded again.
+	Collected bool `json:"collected,omitempty"`
 	// Notified is the state that was last sent to webhooks.
 	Notified *Summary `json:"told,omitempty"`
 	// DiffSettings is a digest of the settings under which the observations were made.

@@ -108,6 +108,21 @@ func TestRule15ARemovedApplicationLeavesNothingOnDisk(t *testing.T) {
 }
 
 // This is row H5.
+func TestAnApplicationThatComesBackAfterItsRendersWereCollectedIsNotDamaged(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.start()
+	for range 2 {
+		s.run("app add shop --repo " + s.repoURL() + " --path shop --namespace " + s.ns)
+		s.run("refresh --level recent")
+		s.run("sync shop")
+		s.run("app remove shop")
+		check.Equal(t, "renders", len(s.privateFiles("renders/*")), 0)
+	}
+	check.Equal(t, "the events", rows[model.Notice](s, "events"), []model.Notice{})
+	check.Equal(t, "comparisons that failed", len(rows[model.Comparison](s, "history --all --sync Unknown")), 0)
+}
+
 func TestACommitThatDoesNotFitIsNotDownloadedAtEachPoll(t *testing.T) {
 	s := newSite(t)
 	s.mountSmallDisk()

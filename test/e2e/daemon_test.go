@@ -67,7 +67,7 @@ func TestOneBrokenApplicationStopsNoOther(t *testing.T) {
 	check.Contains(t, s.awaitSync("revision", model.SyncUnknown).Error, `"mian"`, `did you mean "main"`)
 	typo := s.awaitSync("typo", model.SyncUnknown)
 	check.Contains(t, condition(typo, model.InvalidSpecError), "typo.yaml:7", `did you mean "selfHeal"`)
-	check.Equal(t, "requests to the silent server", silent.Listings.Load(), 1)
+	check.Equal(t, "requests to the silent server", silent.Requests.Load(), 1)
 	d.stop()
 }
 

@@ -26,6 +26,7 @@ type guideRun struct {
 	// programs holds the folders that the shell has on its PATH, before this machine's own.
 	programs []string
 	services map[string]*daemon
+	commits  commitPairs
 }
 
 const exampleRepo = "https://git.example.com/site.git"
@@ -98,6 +99,9 @@ func (g *guideRun) runStep(step guideStep) (asPrinted []string) {
 	attempt := func() (matches bool, printed string) {
 		o := g.shell(step.command)
 		asPrinted, matches = matchOutput(step.output, g.linesAsOnThePage(o.stdout))
+		if matches {
+			g.commits, matches = g.commits.with(step.output, asPrinted)
+		}
 		// reckon diff exits with 1 if it has found something.
 		succeeded := o.status == 0 || o.status == 1 && strings.Contains(step.command, "reckon diff")
 		return matches && succeeded, fmt.Sprintf("the status %d, and:\n%s", o.status, o.stdout)

@@ -65,7 +65,8 @@ func TestTheTroubleshootingGuideGoesAsItSays(t *testing.T) {
 		g.ok(node.LoadImage(t.Context(), check.Must(lab.BuildImage(name, []string{"sh", "-c", script}, nil))(t)))
 		till := podDeployment("till", name, "envFrom: [{secretRef: {name: db}}]",
 			"readinessProbe: {exec: {command: [test, -e, /tmp/ready]}, periodSeconds: 1, timeoutSeconds: 10}")
-		return g.commitAs("Update the till to "+version, "shop/till.yaml", documents(till, secret("db", "correct-horse")))
+		manifests := documents(till, secret("db", "correct-horse"))
+		return g.commitAs("Update the till to "+version, "shop/till.yaml", manifests)
 	}
 	g.install(installHere)
 	good := release("1.4", "touch /tmp/ready; trap exit TERM; sleep 3600 & wait")
@@ -80,7 +81,8 @@ func TestTheTroubleshootingGuideGoesAsItSays(t *testing.T) {
 		moment := time.Now().UTC().Add(time.Second).Truncate(time.Second)
 		time.Sleep(time.Until(moment))
 		g.prepare("moment='" + moment.Format(time.DateTime) + "'")
-		for _, step := range parseGuide(strings.Split(string(g.read(lab.Root()+"/docs/guides/troubleshooting.md")), "\n")) {
+		page := string(g.read(lab.Root() + "/docs/guides/troubleshooting.md"))
+		for _, step := range parseGuide(strings.Split(page, "\n")) {
 			if _, shown, isPast := strings.Cut(step.command, "--at "); isPast {
 				g.substitute("--at "+shown, `--at "$moment"`)
 			}
@@ -170,7 +172,8 @@ func setUpFluxGuide(g *guideRun) {
 		"signs/sign.yaml", sign,
 	)
 	g.applyAs("kustomize-controller", "flux-system", sign)
-	const login = "apiVersion: v1\nkind: Secret\nmetadata: {name: flux-system}\nstringData: {username: git, password: key}\n"
+	const login = "apiVersion: v1\nkind: Secret\nmetadata: {name: flux-system}\n" +
+		"stringData: {username: git, password: key}\n"
 	g.applyAs("flux", "flux-system", documents(login, deployment("kustomize-controller", "flux:1")))
 }
 

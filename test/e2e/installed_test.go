@@ -246,7 +246,8 @@ func TestInstalledAsAHub(t *testing.T) {
 	withDatabase := "export RECKON_HUB_DATABASE='" + database.String() + "'; "
 	m.sh(withDatabase + `dpkg -i reckon.deb; ! systemctl is-enabled reckon-hub || exit 1
 		install -m 640 -g reckon hub.crt hub.key /etc/reckon/
-		printf 'RECKON_HUB_%s\n' "DATABASE=$RECKON_HUB_DATABASE" TLS_CERT=/etc/reckon/hub.crt TLS_KEY=/etc/reckon/hub.key |
+		printf 'RECKON_HUB_%s\n' "DATABASE=$RECKON_HUB_DATABASE" \
+			TLS_CERT=/etc/reckon/hub.crt TLS_KEY=/etc/reckon/hub.key |
 			install -m 600 /dev/stdin /etc/reckon/hub.env
 		systemctl enable --now reckon-hub
 		reckon hub token create | install -m 640 -g reckon /dev/stdin /etc/reckon/hub-token

@@ -98,7 +98,8 @@ func (s *site) recordRelease(archive string) {
 	s.configure("hub-token", s.run("hub token create"))
 	s.configure("reckon.yaml", `{offline: true, schedules: {git: "@every 1h", cluster: "@every 1s"}, `+
 		`history: {detail: 3000d, keep: 3000d}, site: {name: harbour}, hub: {tokenFile: hub-token}}`)
-	bundler.configure("reckon.yaml", fmt.Sprintf("mirrors: [{from: docker.io/library/, to: %s/}]", bundler.registry.Address))
+	mirrors := fmt.Sprintf("mirrors: [{from: docker.io/library/, to: %s/}]", bundler.registry.Address)
+	bundler.configure("reckon.yaml", mirrors)
 	for _, node := range []*site{s, bundler.site} {
 		node.define("shop", s.source("shop"), "syncPolicy: "+automated)
 		node.configure("conf.d/signs.yaml", fmt.Sprintf(signsSetFormat, s.ns, s.repoURL(), automated))

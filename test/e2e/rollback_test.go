@@ -179,13 +179,31 @@ func TestARollbackWithNoIDGoesToTheLastHealthyRevision(t *testing.T) {
 	// The first bad release has a cause of its own, which ends a moment before that of the second begins.
 	s.until("explain advises a rollback of the second bad release", func() (bool, string) {
 		text := s.run("explain shop")
-		return strings.Contains(text, "sync 3 (auto, Succeeded)") && strings.Contains(text, "reckon rollback shop"), text
+		hasSynced := strings.Contains(text, "sync 3 (auto, Succeeded)")
+		return hasSynced && strings.Contains(text, "reckon rollback shop"), text
 	})
 	check.Contains(t, s.run("explain shop"), "Last healthy:  "+good[:7])
 
 	check.Equal(t, "the revision", rows[model.Sync](s, "rollback shop")[0].Revision, good)
 	s.has("deployments/till", image, "till:1")
 	s.awaitMessageOf("shop", model.Pinned)
+}
+
+func TestAResumeAppliesTheFixThatWasJustPushed(t *testing.T) {
+	s := newSite(t)
+	s.startHealthy()
+	s.commitAndRefresh("shop/till.yaml", deployment("till", "broken:2"))
+	s.untilHas("deployments/till", image, "broken:2")
+	s.run("rollback shop")
+	s.awaitMessageOf("shop", model.Pinned)
+	check.Contains(t, s.run("app list"), "pinned")
+	before := len(rows[model.Sync](s, "syncs shop"))
+
+	fix := s.commit("shop/till.yaml", deployment("till", "till:3"))
+	s.run("resume shop")
+	s.untilHas("deployments/till", image, "till:3")
+	syncs := rows[model.Sync](s, "syncs shop")
+	check.Equal(t, "the revision of the first sync since", syncs[len(syncs)-before-1].Revision, fix)
 }
 
 func TestARollbackSparesAnObjectThatTheBadRevisionTookOver(t *testing.T) {

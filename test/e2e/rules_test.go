@@ -24,11 +24,11 @@ func TestRule1TwoTimestamps(t *testing.T) {
 	s.run("refresh")
 	first := s.awaitGood("shop", sha)
 
-	asked := s.git.Listings.Load() + s.git.Fetches.Load()
+	asked := s.git.Requests.Load()
 	s.commit("shop/a.yaml", configMap("a", "2"))
 	s.awaitPolls("shop", 3)
 	polled := s.status("shop")
-	check.Equal(t, "requests to git by cluster polls", s.git.Listings.Load()+s.git.Fetches.Load()-asked, 0)
+	check.Equal(t, "requests to git by cluster polls", s.git.Requests.Load()-asked, 0)
 	check.Equal(t, "the revision after cluster polls", polled.Revision, sha)
 	if first.ReconciledAt == 0 || polled.ReconciledAt != first.ReconciledAt || polled.ObservedAt <= first.ObservedAt {
 		t.Fatalf("cluster polls must move observedAt alone: %+v, then %+v", first, polled)

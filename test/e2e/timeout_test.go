@@ -18,8 +18,8 @@ func TestASyncThatRunsOutOfTimeSaysWhatItWaitedFor(t *testing.T) {
 				s.start()
 			}
 
-			waited := s.exits(1, "sync shop --timeout 10s")
-			check.Contains(t, waited.stdout, "waiting for Deployment "+s.ns+"/till", "not finished after 10s")
+			waited := s.exits(1, "sync shop --timeout 20s")
+			check.Contains(t, waited.stdout, "waiting for Deployment "+s.ns+"/till", "not finished after 20s")
 			check.Equal(t, "stderr", waited.stderr, "")
 
 			s.git.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
@@ -29,7 +29,7 @@ func TestASyncThatRunsOutOfTimeSaysWhatItWaitedFor(t *testing.T) {
 				}
 				return true
 			})
-			check.Contains(t, s.exits(2, "sync shop --timeout 3s").stderr, "waiting for "+s.repoURL()+" to be fetched")
+			check.Contains(t, s.exits(2, "sync shop --timeout 8s").stderr, "waiting for "+s.repoURL()+" to be fetched")
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -83,6 +84,36 @@ func matchOutput(shown, printed []string) (asPrinted []string, matches bool) {
 	}
 	rest, matches := matchOutput(shown[1:], printed[1:])
 	return append([]string{printed[0]}, rest...), matches
+}
+
+// commitSHA captures the short form of what may be a commit.
+var commitSHA = regexp.MustCompile(`\b([0-9a-f]{7})(?:[0-9a-f]{33})?\b`)
+
+// commitPairs holds, for each commit that a guide has shown, the one that was printed in its place.
+type commitPairs map[string]string
+
+// with returns the pairs after some more lines, and whether each commit there stands for the same one as before.
+func (pairs commitPairs) with(shown, printed []string) (commitPairs, bool) {
+	next := commitPairs{}
+	maps.Copy(next, pairs)
+	for i := range shown {
+		onPage, actual := commitSHA.FindAllStringSubmatch(shown[i], -1), commitSHA.FindAllStringSubmatch(printed[i], -1)
+		for j := range min(len(onPage), len(actual)) {
+			if before, isPaired := next[onPage[j][1]]; isPaired && before != actual[j][1] {
+				return pairs, false
+			}
+			next[onPage[j][1]] = actual[j][1]
+		}
+	}
+	return next, true
+}
+
+func TestACommitOfAGuideStandsForOneCommitThroughout(t *testing.T) {
+	pairs, _ := commitPairs{}.with([]string{"at aaaaaaa"}, []string{"at 1111111"})
+	_, same := pairs.with([]string{"bbbbbbb, then aaaaaaa"}, []string{"2222222, then 1111111"})
+	check.Equal(t, "the same commit", same, true)
+	_, same = pairs.with([]string{"back to aaaaaaa"}, []string{"back to 2222222"})
+	check.Equal(t, "another commit", same, false)
 }
 
 func TestWhichOutputMatchesAGuide(t *testing.T) {

@@ -18,9 +18,10 @@ type GitHTTP struct {
 	*httptest.Server
 	// CA is the authority of an HTTPS server's certificate.
 	CA string
-	// Listings and Fetches count the requests for refs and for objects, answered
-	// or not. Bytes counts what was sent back.
-	Listings, Fetches, Bytes atomic.Int64
+	// Requests counts them all, answered or not. Listings and Fetches count those for refs and for objects.
+	Requests, Listings, Fetches atomic.Int64
+	// Bytes counts what was sent back.
+	Bytes atomic.Int64
 	// OldProtocol makes it a server that lacks version 2 of git's protocol.
 	OldProtocol atomic.Bool
 
@@ -77,19 +78,18 @@ func (s *GitHTTP) serve(w http.ResponseWriter, r *http.Request) {
 	// A request that is cut short reaches git as far as it came.
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	count := &s.Fetches
-	if r.Method == http.MethodGet || bytes.Contains(body, []byte("command=ls-refs")) {
-		count = &s.Listings
-	}
-	count.Add(1)
-	if s.answered(w, r) {
-		return
-	}
-	if r.Method == http.MethodGet && r.Header.Get("Git-Protocol") != "" {
+	s.Requests.Add(1)
+	switch {
+	case r.Method == http.MethodGet && r.Header.Get("Git-Protocol") != "":
 		// In version 2 this is only the greeting, and the listing follows.
-		s.Listings.Add(-1)
+	case r.Method == http.MethodGet || bytes.Contains(body, []byte("command=ls-refs")):
+		s.Listings.Add(1)
+	default:
+		s.Fetches.Add(1)
 	}
-	s.backend.ServeHTTP(countingWriter{ResponseWriter: w, total: &s.Bytes}, r)
+	if !s.answered(w, r) {
+		s.backend.ServeHTTP(countingWriter{ResponseWriter: w, total: &s.Bytes}, r)
+	}
 }
 
 type countingWriter struct {

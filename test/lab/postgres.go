@@ -121,11 +121,13 @@ func (p *Postgres) NewDatabase(ctx context.Context) (string, error) {
 
 // Dump backs up a database with pg_dump.
 func (p *Postgres) Dump(ctx context.Context, url string) ([]byte, error) {
-	var dump bytes.Buffer
+	var dump, complaints bytes.Buffer
 	command := p.command(ctx, "pg_dump", "--format=custom", url)
-	command.Stdout = &dump
-	err := command.Run()
-	return dump.Bytes(), err
+	command.Stdout, command.Stderr = &dump, &complaints
+	if err := command.Run(); err != nil {
+		return nil, fmt.Errorf("pg_dump: %w: %s", err, &complaints)
+	}
+	return dump.Bytes(), nil
 }
 
 // Restore puts a backup into a new database, and returns its address.

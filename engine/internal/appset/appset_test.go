@@ -44,7 +44,7 @@ func newTestSet(t *testing.T, policy string) *testSet {
 	set := argocd.ChildSet(fmt.Appendf(nil, setJSON, policy), api.Lineage{Parent: "root", Free: true})
 	check.OK(t, set.Problems.Err())
 	return &testSet{
-		t: t, config: NewConfig(set, api.Settings{}, config.Load(t.TempDir(), nil)),
+		t: t, config: NewConfig(set, api.Settings{}, config.Load(t.TempDir())),
 		deps: Dependencies{
 			Children: children.Tree{Store: store, Board: children.NewBoard(), Inventories: noInventories{}},
 		},

@@ -38,7 +38,7 @@ func (r *reconcile) writeChildren() (members []rollout.Member, problems []string
 }
 
 func (r *reconcile) problemOf(w Wanted) string {
-	if why := r.children.Barred(r.config.ID(), w.Name()); why != "" && w.Problem == "" {
+	if why := r.children.WhyRefused(r.config.ID(), w.Name()); why != "" && w.Problem == "" {
 		return w.Name() + " is skipped, since " + why
 	}
 	stored, exists := r.children.Store.Get(w.Name())

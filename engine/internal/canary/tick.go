@@ -197,7 +197,7 @@ func (t *tick) carryOut(ctx context.Context, d machine.Decision, version string)
 
 func (t *tick) saveIntent(d machine.Decision, w work) error {
 	if !t.config.Removed {
-		if err := t.deps.Children.Store.Prove(t.config.ID, t.config.Digest); err != nil {
+		if err := t.deps.Children.Store.MarkLastGood(t.config.ID, t.config.Digest); err != nil {
 			return err
 		}
 	}

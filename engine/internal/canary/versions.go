@@ -29,14 +29,11 @@ func (v versions) put(version shape.Version) error {
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(filepath.Join(v.dir, v.id(version)), v.key.Seal(data), 0o600)
+	return v.key.WriteFile(filepath.Join(v.dir, v.id(version)), data)
 }
 
 func (v versions) get(id string) (version shape.Version, err error) {
-	data, err := os.ReadFile(filepath.Join(v.dir, id))
-	if err == nil {
-		data, err = v.key.Open(data)
-	}
+	data, err := v.key.ReadFile(filepath.Join(v.dir, id))
 	if err == nil {
 		err = kjson.Unmarshal(data, &version)
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-// Board is where applications, sets and canaries leave word for each other, so that
+// Board holds the status that applications, sets and canaries publish for each other, so that
 // none has to call or wait for another. It is safe for concurrent use.
 type Board struct {
 	mu       sync.Mutex

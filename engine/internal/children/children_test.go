@@ -78,10 +78,10 @@ func newTree(t *testing.T) Tree {
 
 func TestWhichChildrenAreBarred(t *testing.T) {
 	tree := newTree(t)
-	check.Equal(t, "a new name", tree.Barred("shop", "till"), "")
-	check.Equal(t, "a child that it has", tree.Barred("root", "shop"), "")
-	check.Contains(t, tree.Barred("shop", "root"), "cycle: root renders shop renders root")
-	check.Contains(t, tree.Barred("shop", "other"), "clashes with the one at other.yaml:3")
+	check.Equal(t, "a new name", tree.WhyRefused("shop", "till"), "")
+	check.Equal(t, "a child that it has", tree.WhyRefused("root", "shop"), "")
+	check.Contains(t, tree.WhyRefused("shop", "root"), "cycle: root renders shop renders root")
+	check.Contains(t, tree.WhyRefused("shop", "other"), "clashes with the one at other.yaml:3")
 }
 
 func TestAChildWeighsWithItsObjectsOrNotAtAll(t *testing.T) {

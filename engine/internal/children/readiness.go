@@ -42,8 +42,8 @@ func (b *Board) appsWhere(test func(*api.App) bool) (members []Member) {
 	return members
 }
 
-// Written tells the applications whose renders read one of some objects that a sync has written it.
-func (b *Board) Written(keys []model.ResourceKey) {
+// NotifyValuesWritten tells the applications whose renders read one of some objects that a sync has written it.
+func (b *Board) NotifyValuesWritten(keys []model.ResourceKey) {
 	isWritten := func(ref api.ValuesRef) bool { return slices.Contains(keys, ref.Object) }
 	b.mu.Lock()
 	readers := b.appsWhere(func(app *api.App) bool { return slices.ContainsFunc(app.Flux.ValuesRefs(), isWritten) })

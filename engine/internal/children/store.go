@@ -217,8 +217,8 @@ func (s *Store) EndRemoval(id string) error {
 // Delete forgets a child.
 func (s *Store) Delete(id string) error { return s.change(id, func(*Child) *Child { return nil }) }
 
-// Prove notes that a Canary has run under its definition, unless that has been replaced since.
-func (s *Store) Prove(id, digest string) error {
+// MarkLastGood notes that a Canary has run under its definition, unless that has been replaced since.
+func (s *Store) MarkLastGood(id, digest string) error {
 	return s.change(id, func(stored *Child) *Child {
 		if stored == nil || bytes.Equal(stored.Proven, stored.Object) || s.Digest(*stored) != digest {
 			return stored
@@ -267,5 +267,5 @@ func (s *Store) write(id string, child *Child) error {
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(file, s.key.Seal(data), 0o600)
+	return s.key.WriteFile(file, data)
 }

@@ -27,8 +27,8 @@ type Tree struct {
 	Inventories Inventories
 }
 
-// Barred says why a parent may not have a child with some id, or returns "".
-func (t Tree) Barred(parent, id string) string {
+// WhyRefused says why a parent may not have a child with some id, or returns "".
+func (t Tree) WhyRefused(parent, id string) string {
 	line := append([]string{parent}, t.Store.Ancestors(parent)...)
 	slices.Reverse(line)
 	_, exists := t.Store.Get(id)

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-cd/reckon/engine/internal/manifest"
+	"github.com/reckon-cd/reckon/engine/internal/secrets"
 	"github.com/reckon-cd/reckon/store/model"
 )
 
@@ -91,18 +91,7 @@ func (c *Conn) Values(ctx context.Context, key model.ResourceKey) (map[string]st
 	if err != nil || live == nil {
 		return nil, err
 	}
-
-	// The server has checked that the values are text, and that those of a Secret are base64.
-	data, _, _ := unstructured.NestedStringMap(live.Object, "data")
-	values := make(map[string]string, len(data))
-	for name, value := range data {
-		if key.Kind == "Secret" {
-			plain, _ := base64.StdEncoding.DecodeString(value)
-			value = string(plain)
-		}
-		values[name] = value
-	}
-	return values, nil
+	return secrets.DataOf(live).Data, nil
 }
 
 // VersionOf identifies the state of a live object, which may be nil.

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
@@ -23,25 +22,24 @@ import (
 const acceptMetadataList = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," +
 	"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
-// protobufMagic starts every answer that the API server has encoded as protobuf.
-const protobufMagic = "k8s\x00"
-
-// These field numbers are from the generated.proto files of k8s.io/apimachinery.
-const (
-	envelopeType, envelopeContent     = 1, 2
-	typeKind                          = 2
-	listMetadata, listItem            = 1, 2
-	listResourceVersion, listContinue = 2, 3
-	itemMetadata                      = 1
-	objectName, objectNamespace       = 1, 3
-	objectUID, objectResourceVersion  = 5, 6
-)
-
 var errNotAList = errors.New("the answer is not a list of Kubernetes objects")
 
 // readPage adds one page of a list to l. It takes and returns the token that continues the list, which is empty for
 // the first page and after the last.
 func (c *Conn) readPage(ctx context.Context, s Scope, token string, l *listing) (next string, err error) {
+	next, err = c.streamPage(ctx, s, token, l)
+	// client-go tries other reads again after a broken connection, but not one that is streamed.
+	if !utilnet.IsConnectionReset(err) && !utilnet.IsProbableEOF(err) && !utilnet.IsHTTP2ConnectionLost(err) {
+		return next, err
+	}
+	if token == "" {
+		// The first page will now be of a later moment.
+		clear(l.versions)
+	}
+	return c.streamPage(ctx, s, token, l)
+}
+
+func (c *Conn) streamPage(ctx context.Context, s Scope, token string, l *listing) (next string, err error) {
 	request := c.rest.Get().AbsPath(apiPath(s.Resource.GroupVersion())).Resource(s.Resource.Resource).
 		NamespaceIfScoped(s.Namespace, s.Namespace != "").
 		Param("limit", strconv.Itoa(metadataPageSize)).SetHeader("Accept", acceptMetadataList)
@@ -93,52 +91,19 @@ func (l *listing) addJSONPage(page io.Reader) (next string, err error) {
 	for _, item := range list.Items {
 		meta := item.Metadata
 		name := types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name}
-		l.versions[name] = model.LiveVersion{UID: meta.UID, ResourceVersion: meta.ResourceVersion}
+		if err := l.add(name, model.LiveVersion{UID: meta.UID, ResourceVersion: meta.ResourceVersion}); err != nil {
+			return "", err
+		}
 	}
 	l.resourceVersion = list.Metadata.ResourceVersion
 	return list.Metadata.Continue, nil
 }
 
-// addProtobufPage holds only one object's metadata in memory at a time.
-func (l *listing) addProtobufPage(page *bufio.Reader) (next string, err error) {
-	var p protobufReader
-	isList, hasContent := false, false
-	err = eachStreamedField(page, func(number protowire.Number, value io.Reader) error {
-		switch number {
-		case envelopeType:
-			isList = string(p.fields(p.readAll(value))[typeKind]) == "PartialObjectMetadataList"
-		case envelopeContent:
-			hasContent = true
-			next, err = l.addProtobufList(&p, bufio.NewReader(value))
-			return err
-		}
-		return nil
-	})
-	if err = cmp.Or(err, p.err); err != nil {
-		return "", err
+// add notes one object. An item with no name could be any, so a list that has one proves no absence.
+func (l *listing) add(name types.NamespacedName, version model.LiveVersion) error {
+	if name.Name == "" {
+		return errNotAList
 	}
-	if !isList || !hasContent {
-		return "", errNotAList
-	}
-	return next, nil
-}
-
-func (l *listing) addProtobufList(p *protobufReader, list *bufio.Reader) (next string, err error) {
-	err = eachStreamedField(list, func(number protowire.Number, value io.Reader) error {
-		switch fields := p.fields(p.readAll(value)); number {
-		case listMetadata:
-			l.resourceVersion, next = string(fields[listResourceVersion]), string(fields[listContinue])
-		case listItem:
-			l.addObject(p.fields(fields[itemMetadata]))
-		}
-		return p.err
-	})
-	return next, err
-}
-
-func (l *listing) addObject(meta protobufFields) {
-	name := types.NamespacedName{Namespace: string(meta[objectNamespace]), Name: string(meta[objectName])}
-	l.versions[name] = model.LiveVersion{
-		UID: string(meta[objectUID]), ResourceVersion: string(meta[objectResourceVersion]),
-	}
+	l.versions[name] = version
+	return nil
 }

@@ -54,8 +54,9 @@ func TestRule3APageThatIsCutShortLosesNoObject(t *testing.T) {
 	for encoding, page := range encodedPages(t) {
 		for length := range len(page) {
 			l := emptyListing()
+			_, err := l.addPage(bytes.NewReader(page[:length]))
 			// A protobuf page ends with two empty fields, and is whole without them.
-			if _, err := l.addPage(bytes.NewReader(page[:length])); err == nil && (len(l.versions) != 2 || length < len(page)-4) {
+			if err == nil && (len(l.versions) != 2 || length < len(page)-4) {
 				t.Errorf("%s: the first %d bytes pass for a page of %d objects", encoding, length, len(l.versions))
 			}
 		}
@@ -63,7 +64,10 @@ func TestRule3APageThatIsCutShortLosesNoObject(t *testing.T) {
 }
 
 func TestRule3WhatIsNoListIsNotAnEmptyOne(t *testing.T) {
-	for _, page := range []string{"", "{}", "null", `{"kind": "Status"}`, "<html>Sign in</html>", protobufMagic} {
+	for _, page := range []string{
+		"", "{}", "null", `{"kind": "Status"}`, "<html>Sign in</html>", protobufMagic,
+		`{"kind": "PodList", "items": [{}]}`,
+	} {
 		_, err := emptyListing().addPage(strings.NewReader(page))
 		check.Fails(t, err, "not a list")
 	}
@@ -73,10 +77,19 @@ func FuzzListPage(f *testing.F) {
 	for _, page := range encodedPages(f) {
 		f.Add(page)
 	}
+	scheme := runtime.NewScheme()
+	reference := protobuf.NewSerializer(scheme, scheme)
 	f.Fuzz(func(t *testing.T, page []byte) {
-		next, err := emptyListing().addPage(bytes.NewReader(page))
-		if err != nil && next != "" {
-			t.Errorf("a page that is refused goes on at %q", next)
+		l := emptyListing()
+		_, err := l.addPage(bytes.NewReader(page))
+		var list metav1.PartialObjectMetadataList
+		if _, _, unreadable := reference.Decode(page, nil, &list); err != nil || unreadable != nil {
+			return
+		}
+		for _, item := range list.Items {
+			if _, listed := l.versions[types.NamespacedName{Namespace: item.Namespace, Name: item.Name}]; !listed {
+				t.Errorf("apimachinery reads %s/%s from a page, and reckon does not", item.Namespace, item.Name)
+			}
 		}
 	})
 }

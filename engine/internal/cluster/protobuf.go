@@ -10,7 +10,67 @@ import (
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/reckon-cd/reckon/store/model"
 )
+
+// protobufMagic starts every answer that the API server has encoded as protobuf.
+const protobufMagic = "k8s\x00"
+
+// These field numbers are from the generated.proto files of k8s.io/apimachinery.
+const (
+	envelopeType, envelopeContent     = 1, 2
+	typeKind                          = 2
+	listMetadata, listItem            = 1, 2
+	listResourceVersion, listContinue = 2, 3
+	itemMetadata                      = 1
+	objectName, objectNamespace       = 1, 3
+	objectUID, objectResourceVersion  = 5, 6
+)
+
+// addProtobufPage holds only one object's metadata in memory at a time.
+func (l *listing) addProtobufPage(page *bufio.Reader) (next string, err error) {
+	var p protobufReader
+	isList, hasContent := false, false
+	err = eachStreamedField(page, func(number protowire.Number, value io.Reader) error {
+		switch number {
+		case envelopeType:
+			isList = string(p.fields(p.readAll(value))[typeKind]) == "PartialObjectMetadataList"
+		case envelopeContent:
+			hasContent = true
+			next, err = l.addProtobufList(&p, bufio.NewReader(value))
+			return err
+		}
+		return nil
+	})
+	if err = cmp.Or(err, p.err); err != nil {
+		return "", err
+	}
+	if !isList || !hasContent {
+		return "", errNotAList
+	}
+	return next, nil
+}
+
+func (l *listing) addProtobufList(p *protobufReader, list *bufio.Reader) (next string, err error) {
+	err = eachStreamedField(list, func(number protowire.Number, value io.Reader) error {
+		switch fields := p.fields(p.readAll(value)); number {
+		case listMetadata:
+			l.resourceVersion, next = string(fields[listResourceVersion]), string(fields[listContinue])
+		case listItem:
+			return cmp.Or(l.addProtobufObject(p.fields(fields[itemMetadata])), p.err)
+		}
+		return p.err
+	})
+	return next, err
+}
+
+func (l *listing) addProtobufObject(meta protobufFields) error {
+	name := types.NamespacedName{Namespace: string(meta[objectNamespace]), Name: string(meta[objectName])}
+	version := model.LiveVersion{UID: string(meta[objectUID]), ResourceVersion: string(meta[objectResourceVersion])}
+	return l.add(name, version)
+}
 
 // eachStreamedField visits the fields of a message that has only strings and nested messages, as an envelope and a
 // list do. It fails if the stream ends inside a field.

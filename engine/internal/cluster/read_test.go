@@ -111,6 +111,20 @@ func TestAListStartsAgainIfItsPagesExpire(t *testing.T) {
 	check.Equal(t, "the names", names, []string{"a", "b"})
 }
 
+func TestAListIsTriedOnceMoreAfterABrokenConnection(t *testing.T) {
+	conn, server := newTestConn(t)
+	server.on("GET /api/v1/configmaps", replyJSON(listJSON("", objectJSON("a", "2"))))
+
+	server.resets.Store(1)
+	versions, _, err := conn.Versions(t.Context(), Scope{Resource: configMapRef.Resource})
+	check.OK(t, err)
+	check.Equal(t, "the objects", len(versions), 1)
+
+	server.resets.Store(2)
+	_, _, err = conn.Versions(t.Context(), Scope{Resource: configMapRef.Resource})
+	check.Fails(t, err, "connection")
+}
+
 func TestAForbiddenListIsUnlistable(t *testing.T) {
 	conn, server := newTestConn(t)
 	server.on("GET /api/v1/namespaces/shop/configmaps", replyCode(http.StatusForbidden))

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -37,6 +38,8 @@ type fakeServer struct {
 	// handlers is keyed by method and path.
 	handlers map[string]http.HandlerFunc
 	counts   map[string]int
+	// resets is how many of the next requests end in a broken connection.
+	resets atomic.Int64
 }
 
 func (s *fakeServer) on(request string, handler http.HandlerFunc) {
@@ -52,6 +55,10 @@ func (s *fakeServer) count(request string) int {
 }
 
 func (s *fakeServer) RoundTrip(req *http.Request) (*http.Response, error) {
+	if s.resets.Load() > 0 {
+		s.resets.Add(-1)
+		return nil, syscall.ECONNRESET
+	}
 	request := req.Method + " " + req.URL.Path
 	s.mu.Lock()
 	s.counts[request]++

@@ -46,6 +46,6 @@ func TestDifferencesFromABundle(t *testing.T) {
 	}
 	check.OK(t, files.Write(dir))
 	bundled := appAt("changed", "new") + appAt("new", "a") + appAt("same", "a")
-	check.Equal(t, "the differences", fmt.Sprint(check.Must(Load(dir, nil).Differences(dir, []byte(bundled)))(t)),
+	check.Equal(t, "the differences", fmt.Sprint(check.Must(Load(dir).Differences(dir, []byte(bundled)))(t)),
 		"[changes the Application changed removes the Application gone adds the Application new]")
 }

@@ -76,8 +76,8 @@ func (o *Objects) Names() []string {
 	return names
 }
 
-// Load reads the conf.d of a configuration folder. good holds each file as it last parsed, and may be nil.
-func Load(dir string, good Files) *Objects { return (&Objects{Good: good}).Reload(dir) }
+// Load reads the conf.d of a configuration folder.
+func Load(dir string) *Objects { return new(Objects).Reload(dir) }
 
 // LoadWithDropped is Load for a node that may have the objects of a dropped bundle in a file.
 func LoadWithDropped(dir, droppedFile string) *Objects {

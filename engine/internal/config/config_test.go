@@ -96,10 +96,10 @@ func TestWhatCannotBeReadHasNotBeenRemoved(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			check.OK(t, lab.Files{"conf.d/more/a.yaml": shop}.Write(dir))
-			good := Load(dir, nil).Good
+			good := Load(dir).Good
 			check.OK(t, tt.change.Write(dir))
 			for range 2 {
-				objects := Load(dir, good)
+				objects := (&Objects{Good: good}).Reload(dir)
 				check.Equal(t, "applications", objects.Names(), tt.want)
 				check.Equal(t, "whether there is an error", objects.Problems.Err() != nil, tt.want != nil)
 				good = objects.Good

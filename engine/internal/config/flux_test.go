@@ -48,7 +48,7 @@ func loadFlux(t *testing.T, file, content string) *Objects {
 	t.Helper()
 	dir := t.TempDir()
 	check.OK(t, lab.Files{"conf.d/" + file: content}.Write(dir))
-	return Load(dir, nil)
+	return Load(dir)
 }
 
 func fluxApp(t *testing.T, content string) *api.App {
@@ -209,7 +209,7 @@ func TestWhichSourceAChildUses(t *testing.T) {
 		return app.Sources[0].TargetRevision
 	}
 
-	empty := Load(t.TempDir(), nil)
+	empty := Load(t.TempDir())
 	check.Equal(t, "one of another parent", refOf(empty, alone), "refs/heads/stored")
 	check.Equal(t, "one of the same render", refOf(empty, together), "refs/heads/together")
 	onNode := loadFlux(t, "a.yaml", gitRepository("ref: {branch: node}"))
@@ -218,7 +218,7 @@ func TestWhichSourceAChildUses(t *testing.T) {
 
 func TestAVersionThatGitHasAsANumberIsRefused(t *testing.T) {
 	child := renderedChildren(t, kustomization("")+gitRepository("ref: {tag: 1.10}"))[0]
-	objects := Load(t.TempDir(), nil)
+	objects := Load(t.TempDir())
 	app := objects.Child(child, api.Lineage{Parent: "root"}, objects.Flux)
 	check.Fails(t, app.Problems.Err(), "GitRepository site/shop", "spec.ref.tag", "put it in quotes")
 }
@@ -226,7 +226,7 @@ func TestAVersionThatGitHasAsANumberIsRefused(t *testing.T) {
 func TestAChildsProblemsQuoteNoSecret(t *testing.T) {
 	marked := strings.Replace(gitRepository("ref: {semver: hunter22hunter22}"), "namespace: site",
 		`namespace: site, annotations: {reckon/secret-fields: '["spec/ref/semver"]'}`, 1)
-	objects := Load(t.TempDir(), nil)
+	objects := Load(t.TempDir())
 	app := objects.Child(renderedChildren(t, kustomization("")+marked)[0], api.Lineage{Parent: "root"}, objects.Flux)
 	check.Fails(t, app.Problems.Err(), "spec.ref.semver")
 	check.Lacks(t, app.Problems.Err().Error(), "hunter22")

@@ -39,9 +39,9 @@ type dropAttempt struct {
 	free       int64
 }
 
-// mayEndOtherwise reports whether another attempt is worth making. A bundle that
+// isWorthRetrying reports whether another attempt is worth making. A bundle that
 // has been imported by hand may be the one that a refused bundle builds on.
-func (before dropAttempt) mayEndOtherwise(now dropAttempt) bool {
+func (before dropAttempt) isWorthRetrying(now dropAttempt) bool {
 	hasMoreRoom := before.lackedRoom && now.free-before.free >= disk.NoticeableRoom
 	return !slices.Equal(now.files, before.files) || now.lastImport != before.lastImport || hasMoreRoom
 }
@@ -76,7 +76,7 @@ func (d *daemon) watchDropFolder(ctx context.Context) {
 		// A file that is still being copied has changed since the last look.
 		isComplete := slices.Equal(now.files, lastSeen)
 		lastSeen = now.files
-		if isComplete && (tried.mayEndOtherwise(now) || len(now.files) == 0 && len(d.refusals) > 0) {
+		if isComplete && (tried.isWorthRetrying(now) || len(now.files) == 0 && len(d.refusals) > 0) {
 			now.lackedRoom = !d.importDropped(ctx, now.files)
 			now.lastImport = d.manager.LastImport()
 			tried = now

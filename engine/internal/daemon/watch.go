@@ -20,6 +20,8 @@ const (
 	saveDelay = 100 * time.Millisecond
 	// pollInterval is how often the folder is read when it cannot be watched.
 	pollInterval = 2 * time.Second
+	// absenceInterval is how often a folder that does not exist is looked for. The first 'reckon app add' makes it.
+	absenceInterval = 250 * time.Millisecond
 )
 
 // watchFolder signals each time that the configuration may have changed.
@@ -37,9 +39,18 @@ func watchFolder(ctx context.Context, dir string, log *slog.Logger) <-chan struc
 	}
 
 	timer := time.NewTimer(pollInterval)
-	if addWatches(watcher, dir) {
-		timer.Stop()
+	renewWatches := func() {
+		_, err := os.Stat(dir)
+		switch {
+		case addWatches(watcher, dir):
+			timer.Stop()
+		case err != nil:
+			timer.Reset(absenceInterval)
+		default:
+			timer.Reset(pollInterval)
+		}
 	}
+	renewWatches()
 	go func() {
 		defer watcher.Close()
 		for {
@@ -54,9 +65,7 @@ func watchFolder(ctx context.Context, dir string, log *slog.Logger) <-chan struc
 					timer.Reset(saveDelay)
 				}
 			case <-timer.C:
-				if !addWatches(watcher, dir) {
-					timer.Reset(pollInterval)
-				}
+				renewWatches()
 				schedule.Signal(edits)
 			}
 		}

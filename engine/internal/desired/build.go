@@ -208,7 +208,7 @@ func (b *build) resolveSecrets(raw cachedRender) (id string, resolved cachedRend
 func (b *build) keep(made lastRender) error {
 	l := b.loader
 	l.plugins = &inputs.LastPlugins{Rendered: true, By: made.Plugins}
-	if b.damage != nil {
+	if b.damage != nil && !l.inUse.Load().Collected {
 		b.reportDamage()
 	}
 	if reflect.DeepEqual(made, b.last) {

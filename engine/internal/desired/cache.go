@@ -115,7 +115,7 @@ func write[T cachedRender | lastRender](c *cache, name string, value T) error {
 	if err := errors.Join(gob.NewEncoder(w).Encode(value), w.Close(), durable.Mkdir(c.dir, 0o700)); err != nil {
 		return fmt.Errorf("keep a render: %w", err)
 	}
-	return durable.WriteFile(filepath.Join(c.dir, name), c.key.Seal(packed.Bytes()), 0o600)
+	return c.key.WriteFile(filepath.Join(c.dir, name), packed.Bytes())
 }
 
 func read[T cachedRender | lastRender](c *cache, name string) (T, error) {
@@ -128,11 +128,7 @@ func read[T cachedRender | lastRender](c *cache, name string) (T, error) {
 		return zero, fs.ErrNotExist
 	}
 
-	sealed, err := os.ReadFile(filepath.Join(c.dir, name))
-	if err != nil {
-		return zero, err
-	}
-	packed, err := c.key.Open(sealed)
+	packed, err := c.key.ReadFile(filepath.Join(c.dir, name))
 	if err != nil {
 		return zero, err
 	}

@@ -92,6 +92,8 @@ type InUse struct {
 	Target model.Rendered
 	// Applied is set while Target has been synced in full.
 	Applied bool
+	// Collected is set if Target has been removed from the cache on purpose.
+	Collected bool
 	// Renders lists those that must stay in the cache.
 	Renders []string
 }
@@ -262,7 +264,7 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 	m := l.memo
 	lost := l.lost.Swap(false)
 	stands := !lost && !req.Hard && !req.Secrets && m.stands(config, revisions)
-	if stands && m.outside.OnlyFoundNoPlugin() && l.pipeline.hasNoPlugin(ctx, config, req.At) {
+	if stands && m.outside.DependsOnlyOnPluginAbsence() && l.pipeline.hasNoPlugin(ctx, config, req.At) {
 		// This is the usual end of a poll, and opens no source.
 		return m.result
 	}

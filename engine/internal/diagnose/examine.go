@@ -259,7 +259,7 @@ func (x *examination) ownersOf(
 func (x *examination) unboundClaims(ctx context.Context, all []corev1.Pod) (map[string]types.UID, error) {
 	unbound, read := map[string]types.UID{}, map[string]bool{}
 	for _, pod := range all {
-		for _, name := range claimsOf(pod) {
+		for _, name := range volumeClaimsOf(pod) {
 			if pod.Status.Phase != corev1.PodPending || read[name] {
 				continue
 			}

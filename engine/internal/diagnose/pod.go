@@ -36,8 +36,8 @@ func isUnschedulable(pod corev1.Pod) bool {
 	return conditionOf(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
 }
 
-// claimsOf names the volume claims that a pod mounts.
-func claimsOf(pod corev1.Pod) (names []string) {
+// volumeClaimsOf names the volume claims that a pod mounts.
+func volumeClaimsOf(pod corev1.Pod) (names []string) {
 	for _, volume := range pod.Spec.Volumes {
 		if claim := volume.PersistentVolumeClaim; claim != nil {
 			names = append(names, claim.ClaimName)
@@ -77,7 +77,7 @@ func (e evidence) schedulingSymptoms(pod corev1.Pod) (found []Symptom) {
 	message := conditionOf(pod, corev1.PodScheduled).Message
 	// A claim that waits for its first consumer is unbound too while no node fits, and is then not the cause.
 	if strings.Contains(message, "unbound") {
-		for _, name := range claimsOf(pod) {
+		for _, name := range volumeClaimsOf(pod) {
 			if uid, unbound := e.claims[name]; unbound {
 				found = append(found, e.unboundClaim(name, uid))
 			}
@@ -94,7 +94,7 @@ func (e evidence) schedulingSymptoms(pod corev1.Pod) (found []Symptom) {
 
 // setUpSymptoms is for a pod whose volumes or network are not ready, which only events tell of.
 func (e evidence) setUpSymptoms(pod corev1.Pod) []Symptom {
-	for _, name := range claimsOf(pod) {
+	for _, name := range volumeClaimsOf(pod) {
 		if uid, unbound := e.claims[name]; unbound && e.lastWarning(uid, anyEvent) != nil {
 			return []Symptom{e.unboundClaim(name, uid)}
 		}

@@ -24,7 +24,7 @@ import (
 // mostSymptoms bounds those of one object.
 const mostSymptoms = 5
 
-// Symptom is one sighting of a cause.
+// Symptom is a cause as one look at the cluster has found it.
 type Symptom struct {
 	model.Cause
 	// Restarts counts those of the container.

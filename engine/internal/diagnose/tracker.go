@@ -129,7 +129,7 @@ type Log struct{ CauseID, Text string }
 // Update takes in a report, and returns the logs that are to be kept.
 func (t *Tracker) Update(report Report, now time.Time) (logs []Log) {
 	isOfSubject := func(r *record) bool { return r.isOpen() && r.subject == report.Subject.name() }
-	if report.saysLittle() && slices.ContainsFunc(t.records, isOfSubject) {
+	if report.isInconclusive() && slices.ContainsFunc(t.records, isOfSubject) {
 		for _, r := range t.records {
 			if isOfSubject(r) && r.IsCrash() {
 				r.followWorkload(report.Subject.ReadsHealthy, now)
@@ -167,9 +167,9 @@ func (t *Tracker) Update(report Report, now time.Time) (logs []Log) {
 	return logs
 }
 
-// saysLittle reports whether a report is to leave alone what is known of a trouble. That is so after a read
+// isInconclusive reports whether a report is to leave alone what is known of a trouble. That is so after a read
 // that has failed, and for a hook or a failed Job whose pods have been deleted.
-func (r Report) saysLittle() bool {
+func (r Report) isInconclusive() bool {
 	hasPods := slices.ContainsFunc(r.Symptoms, func(s Symptom) bool { return s.Pod != "" })
 	isFailedJob := r.Subject.Degraded != nil && r.Subject.Key.Kind == "Job"
 	return r.Failed || r.Subject.Hook && len(r.Symptoms) == 0 || isFailedJob && !hasPods

@@ -2,6 +2,7 @@ package edit
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -60,7 +61,7 @@ func AddApp(dir string, a App) (string, error) {
 		return "", fmt.Errorf("--values: %w", err)
 	}
 
-	if existing := config.Load(dir, nil).App(a.Name); existing != nil {
+	if existing := config.Load(dir).App(a.Name); existing != nil {
 		const format = "%s is already defined at %s:%d; edit it there, or run 'reckon app remove %[1]s' first"
 		return "", fmt.Errorf(format, a.Name, existing.File, existing.Line)
 	}
@@ -68,7 +69,12 @@ func AddApp(dir string, a App) (string, error) {
 	if _, err := os.Lstat(file); err == nil {
 		return "", fmt.Errorf("%s already exists; move it, or choose another name", file)
 	}
-	return file, writeDocument(file, a.document(repo, values), 0o644)
+	mode := fs.FileMode(0o644)
+	if values != "" {
+		// A chart's values often hold a password.
+		mode = 0o600
+	}
+	return file, writeDocument(file, a.document(repo, values), mode)
 }
 
 // readValues returns the text of a file of Helm values, or "" for no file.
@@ -118,7 +124,7 @@ func (a App) document(repo api.RepoURL, values string) applicationFile {
 // RemoveApp removes the file that defines an application or a set, and returns the file's name. It returns "" if no
 // file defines it.
 func RemoveApp(dir, name string) (string, error) {
-	objects := config.Load(dir, nil)
+	objects := config.Load(dir)
 	file, line := findDefinition(objects, name)
 	if file == "" {
 		return "", nil

@@ -37,7 +37,7 @@ func TestAnApplicationIsAddedAndRemoved(t *testing.T) {
 	app := App{Name: "shop", Repo: repoURL, Path: "shop", Revision: "main", Namespace: "shop", Auto: true}
 	file := check.Must(AddApp(dir, app))(t)
 	check.Contains(t, string(check.Must(os.ReadFile(file))(t)), "selfHeal: true", "CreateNamespace=true")
-	check.Equal(t, "the applications", config.Load(dir, nil).Names(), []string{"shop"})
+	check.Equal(t, "the applications", config.Load(dir).Names(), []string{"shop"})
 
 	check.Equal(t, "the removed file", check.Must(RemoveApp(dir, "shop"))(t), file)
 	check.Equal(t, "the file of an unknown application", check.Must(RemoveApp(dir, "shop"))(t), "")
@@ -57,7 +57,7 @@ func TestAddAppRefuses(t *testing.T) {
 		check.Fails(t, err, want)
 		check.Lacks(t, err.Error(), "hunter22")
 	}
-	check.Equal(t, "the applications", config.Load(dir, nil).Names(), []string{"shop"})
+	check.Equal(t, "the applications", config.Load(dir).Names(), []string{"shop"})
 }
 
 func TestAFileWithOtherObjectsIsNotRemoved(t *testing.T) {
@@ -115,7 +115,7 @@ func TestPlanAdoption(t *testing.T) {
 			default:
 				check.Equal(t, "the outcome", "adopted", tt.want)
 				check.OK(t, adoption.Apply())
-				check.Equal(t, "the file of shop", config.Load(dir, nil).App("shop").File, adoption.File)
+				check.Equal(t, "the file of shop", config.Load(dir).App("shop").File, adoption.File)
 			}
 		})
 	}

@@ -44,7 +44,7 @@ func AddRepo(ctx context.Context, dir string, r Repo) (string, error) {
 	isHelm := r.Helm || u.Scheme == "oci"
 	file := filepath.Join(config.Folder(dir), secretName(u)+".yaml")
 
-	credentials := config.Load(dir, nil).Credentials
+	credentials := config.Load(dir).Credentials
 	access := credentials.Own(u)
 	if access.From != "" && !strings.HasPrefix(access.From, file+":") {
 		return "", fmt.Errorf("%s already has a Secret, at %s; edit or remove that one", u, access.From)

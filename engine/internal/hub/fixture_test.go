@@ -193,7 +193,7 @@ func (n *testNode) restart() {
 	n.start()
 }
 
-func (n *testNode) backUp() []byte {
+func (n *testNode) backUp() string {
 	file := filepath.Join(n.TempDir(), "backup.db")
 	check.OK(n, n.db.Backup(n.Context(), file))
 	return file

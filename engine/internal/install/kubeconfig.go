@@ -22,7 +22,7 @@ func ShareKubeconfig(dir string) error {
 	// The daemon reports any mistake in the settings.
 	settings, _ := config.LoadSettings(dir)
 	var files []string
-	for _, target := range config.Load(dir, nil).Targets {
+	for _, target := range config.Load(dir).Targets {
 		source := target.Credentials(settings.Kubeconfig)
 		if source.Inline == "" && source.Problem == "" {
 			files = append(files, source.File)

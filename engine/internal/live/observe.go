@@ -169,7 +169,7 @@ func (obs *Observation) locate(
 		}
 		it := obs.locateOne(ctx, m, o)
 		if it.Key.IsChild() {
-			if why := obs.observer.Children.Barred(obs.client.app(), api.ChildID(it.Key, "")); why != "" {
+			if why := obs.observer.Children.WhyRefused(obs.client.app(), api.ChildID(it.Key, "")); why != "" {
 				warn(model.ExcludedResourceWarning, "skipped %s, since %s", it.Key, why)
 				continue
 			}

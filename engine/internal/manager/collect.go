@@ -20,6 +20,7 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/source"
 	"github.com/reckon-cd/reckon/engine/internal/syncer"
 	"github.com/reckon-cd/reckon/store"
+	"github.com/reckon-cd/reckon/store/model"
 )
 
 // The collector holds rule 15: it finds out what the node needs, and has each store on disk remove the rest.
@@ -60,10 +61,10 @@ var errHeldBack = errors.New("the collector has held back")
 
 // collect logs its error. A caller may ignore it, since it spoils nothing else.
 func (m *Manager) collect(ctx context.Context) error {
-	if err := m.diskTurn.LockContext(ctx); err != nil {
+	if err := m.diskLock.LockContext(ctx); err != nil {
 		return err
 	}
-	defer m.diskTurn.Unlock()
+	defer m.diskLock.Unlock()
 	err := m.collectLocked(ctx)
 	m.reportCollection(ctx, err)
 	return err
@@ -89,7 +90,7 @@ func (m *Manager) collectLogs(ctx context.Context) error {
 	return m.logs().Sweep(func(id string) (bool, error) { return m.store.HasCause(ctx, id) })
 }
 
-// collectLocked needs diskTurn to be held.
+// collectLocked needs diskLock to be held.
 func (m *Manager) collectLocked(ctx context.Context) error {
 	progress.Report(ctx, "removing what is no longer needed")
 	now, leftRunning, err := m.collectRenders(ctx)
@@ -122,8 +123,8 @@ func (m *Manager) checkAllAreKnown(now *running) error {
 	return nil
 }
 
-// giveUpOn ends the wait for the return of the applications that pass a test.
-func (m *Manager) giveUpOn(isGone func(name string) bool) {
+// endReturnGrace ends the wait for the return of the applications that pass a test.
+func (m *Manager) endReturnGrace(isGone func(name string) bool) {
 	m.reloading.Lock()
 	defer m.reloading.Unlock()
 	maps.DeleteFunc(m.departures, func(name string, _ time.Time) bool { return isGone(name) })
@@ -161,6 +162,13 @@ func (m *Manager) forgetRenders(ctx context.Context, name string) (named []strin
 		return nil, err
 	}
 	state := remembered.State
+	if !state.Collected {
+		// Should the application come back, it must not take the missing renders for damage.
+		state.Collected = true
+		if err := m.store.SaveApp(name, model.AppChange{State: state}); err != nil {
+			return nil, err
+		}
+	}
 	inventory, err := m.store.Inventory(ctx, name, cmp.Or(state.Target, api.DefaultTarget))
 	if err != nil {
 		return nil, err

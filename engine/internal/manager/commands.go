@@ -32,7 +32,7 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 	if timeout <= 0 {
 		timeout = DefaultTimeout
 	}
-	cause := fmt.Errorf("not finished after %s; allow longer with --timeout", timeout)
+	cause := fmt.Errorf("not finished after %s; see 'reckon explain', or allow longer with --timeout", timeout)
 	return context.WithTimeoutCause(ctx, timeout, cause)
 }
 

@@ -120,7 +120,7 @@ func (m *Manager) Compact(ctx context.Context, _ control.Compact) (control.Compa
 	if err := m.ApplyRetention(ctx); err != nil && !errors.Is(err, store.ErrTooLarge) {
 		return sizes, err
 	}
-	m.giveUpOn(func(string) bool { return true })
+	m.endReturnGrace(func(string) bool { return true })
 	if err := m.collect(ctx); err != nil {
 		sizes.Uncollected = err.Error()
 	}

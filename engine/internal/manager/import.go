@@ -92,10 +92,10 @@ func (m *Manager) LastImport() string {
 
 // importFile verifies a bundle whole before anything of it counts.
 func (m *Manager) importFile(ctx context.Context, r importRequest) (result control.Imported, err error) {
-	if err := m.diskTurn.LockContext(ctx); err != nil {
+	if err := m.diskLock.LockContext(ctx); err != nil {
 		return result, err
 	}
-	defer m.diskTurn.Unlock()
+	defer m.diskLock.Unlock()
 	stage, err := os.MkdirTemp(m.dir.Scratch(), "import-")
 	if err != nil {
 		return result, err

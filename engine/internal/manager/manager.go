@@ -89,9 +89,9 @@ type Manager struct {
 	statusChanged, backupDue chan struct{}
 	backupTrouble            *logonce.Logger
 
-	// diskTurn is held by an import or by the collector, so that neither takes away what the other builds on.
+	// diskLock is held by an import or by the collector, so that neither takes away what the other builds on.
 	// It is taken before reloading.
-	diskTurn schedule.Lock
+	diskLock schedule.Lock
 	// collectDue is signalled when something on disk may no longer be needed.
 	collectDue     chan struct{}
 	collectTrouble *logonce.Logger
@@ -124,7 +124,7 @@ func Open(ctx context.Context, options Options) (*Manager, error) {
 		claims: claims.NewRegistry(), metrics: monitor.NewMetrics(), reloading: schedule.NewLock(),
 		statusChanged: make(chan struct{}, 1), backupDue: make(chan struct{}, 1),
 		backupTrouble: logonce.New(options.Log, slog.LevelWarn, "automatic backup"),
-		diskTurn:      schedule.NewLock(), collectDue: make(chan struct{}, 1), departures: map[string]time.Time{},
+		diskLock:      schedule.NewLock(), collectDue: make(chan struct{}, 1), departures: map[string]time.Time{},
 		collectTrouble: logonce.New(options.Log, slog.LevelWarn, "the collector"),
 	}
 	m.images = images.Store(m.dir.Images())

@@ -31,7 +31,7 @@ func TestWhichChildrenAreRun(t *testing.T) {
 		"a rollout automates its children":      {children.Child{Staged: true}, "automated"},
 	}
 	for name, tt := range tests {
-		d := newDefinitions(config.Load(t.TempDir(), nil), api.Settings{})
+		d := newDefinitions(config.Load(t.TempDir()), api.Settings{})
 		tt.child.ID, tt.child.Object = "shop", []byte(childJSON)
 		d.addChild(tt.child, "digest")
 
@@ -53,7 +53,7 @@ func TestOfTwoNewCanariesForOneWorkloadTheFirstRuns(t *testing.T) {
 		return &canary.Config{ID: name, Canary: spec}
 	}
 	configs := []*canary.Config{canaryFor("b", "web"), canaryFor("a", "web"), canaryFor("c", "till")}
-	findRivals(configs, nil)
+	markWorkloadConflicts(configs, nil)
 	check.Equal(t, "rivals", []string{configs[0].Rival, configs[1].Rival, configs[2].Rival}, []string{"a", "", ""})
 }
 

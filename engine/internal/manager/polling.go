@@ -56,7 +56,7 @@ func (m *Manager) poll(changed changes) {
 	if !m.isDaemon() || m.lifetime.Err() != nil {
 		return
 	}
-	now, req := m.current.Load(), schedule.Now(model.Latest)
+	now, req := m.current.Load(), schedule.Poll(model.Latest)
 	for _, t := range m.targets.All() {
 		t.OnChange(func(first bool) { m.targetChanged(t, first) })
 		t.Start(m.lifetime)
@@ -105,7 +105,7 @@ func (m *Manager) schedules(now *running) (entries []schedule.Entry) {
 // targetChanged wakes what is concerned when a target begins or ceases to answer. After
 // its first heartbeat, all that runs on it is being polled anyway.
 func (m *Manager) targetChanged(t *targets.Target, first bool) {
-	now, req := m.current.Load(), schedule.Now(model.Recent)
+	now, req := m.current.Load(), schedule.Poll(model.Recent)
 	for _, app := range now.apps {
 		if app.Target() == t.Cluster && !first {
 			app.Request(req)

@@ -1,14 +1,9 @@
 package manager
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -18,7 +13,6 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/appset"
 	"github.com/reckon-cd/reckon/engine/internal/backoff"
 	"github.com/reckon-cd/reckon/engine/internal/config"
-	"github.com/reckon-cd/reckon/engine/internal/durable"
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/reconciler"
 	"github.com/reckon-cd/reckon/engine/internal/schedule"
@@ -187,40 +181,4 @@ func (m *Manager) logProblems(problems, logged api.Problems, apps []*api.App) {
 			m.log.Warn("configuration", "problem", problem.String())
 		}
 	}
-}
-
-// goodFilesPath holds each configuration file as it last parsed, so that one
-// which was broken before a reboot has still not been removed after it.
-func (m *Manager) goodFilesPath() string { return m.dir.Private("config") }
-
-func (m *Manager) saveGoodFiles(objects *config.Objects, announce bool) error {
-	if maps.EqualFunc(objects.Good, m.stored.files, bytes.Equal) {
-		return nil
-	}
-	data, err := json.Marshal(objects.Good)
-	if err != nil {
-		return err
-	}
-	if err := durable.WriteFile(m.goodFilesPath(), m.pipeline.Key.Seal(data), 0o600); err != nil {
-		return err
-	}
-	m.stored.files = objects.Good
-	if announce {
-		m.log.Info("configuration reloaded", "applications", len(objects.Apps))
-	}
-	return nil
-}
-
-func (m *Manager) readGoodFiles() (files config.Files) {
-	data, err := os.ReadFile(m.goodFilesPath())
-	if err == nil {
-		data, err = m.pipeline.Key.Open(data)
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &files)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		m.log.Warn("the copy of the last good configuration is unreadable", "error", err)
-	}
-	return files
 }

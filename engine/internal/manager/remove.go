@@ -22,7 +22,7 @@ import (
 func (m *Manager) Remove(ctx context.Context, r control.Remove) (*model.Sync, error) {
 	sync, err := m.remove(ctx, r)
 	if err == nil {
-		m.giveUpOn(func(name string) bool { return name == r.App })
+		m.endReturnGrace(func(name string) bool { return name == r.App })
 		_ = m.collect(ctx)
 	}
 	return sync, err

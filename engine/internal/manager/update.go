@@ -198,7 +198,7 @@ func (m *Manager) updateSets(ctx context.Context, configs []*appset.Config, chan
 
 func (m *Manager) updateCanaries(ctx context.Context, configs []*canary.Config) error {
 	before := m.current.Load().canaries
-	findRivals(configs, before)
+	markWorkloadConflicts(configs, before)
 
 	canaries := map[string]*canary.Canary{}
 	defer m.update(func(r *running) { r.canaries = canaries })
@@ -231,8 +231,9 @@ func (m *Manager) updateCanaries(ctx context.Context, configs []*canary.Config) 
 	return storeIfChanged(&m.stored.canaries, keys, m.store.SetManagedCanaries)
 }
 
-// findRivals marks the canaries whose workload is another's. One that runs goes ahead, and of two new ones the first.
-func findRivals(configs []*canary.Config, running map[string]*canary.Canary) {
+// markWorkloadConflicts marks the canaries whose workload is another's.
+// One that runs goes ahead, and of two new ones the first.
+func markWorkloadConflicts(configs []*canary.Config, running map[string]*canary.Canary) {
 	for _, c := range configs {
 		for _, other := range configs {
 			sameWorkload := other != c && other.Target == c.Target && other.Canary.Target() == c.Canary.Target()

@@ -15,7 +15,7 @@ import (
 
 // RollbackHeld says why a revision that is overdue is not rolled back, or returns "".
 func RollbackHeld(f Facts) string {
-	if !f.IsCountingDown() || !IsOverdue(f.State, f.Trial.Deadline) {
+	if !f.IsCountingDown() || !IsPastDeadline(f.State, f.Trial.Deadline) {
 		return ""
 	}
 	fallback := cmp.Or(f.Trial.Fallback, &Comparison{})
@@ -55,7 +55,7 @@ func decideRollback(f Facts) (d Decision, decided bool) {
 		return finishRollback(f)
 	}
 
-	due := f.IsCountingDown() && IsOverdue(f.State, f.Trial.Deadline) && RollbackHeld(f) == ""
+	due := f.IsCountingDown() && IsPastDeadline(f.State, f.Trial.Deadline) && RollbackHeld(f) == ""
 	// An interrupted sync has yet to say whether its hooks have run.
 	resuming := f.State.HooksRunning && f.Running == nil && !f.Trial.AfterHooks
 	switch {

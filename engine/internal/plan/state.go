@@ -52,7 +52,7 @@ func AfterLoad(state model.AppState, loaded model.Rendered, dropped []model.Reso
 	} else {
 		state.Retained = nil
 	}
-	state.TargetRevision = loaded
+	state.TargetRevision, state.Collected = loaded, false
 	state.LoadError, state.LoadCommit = "", model.Commit{}
 	return state
 }

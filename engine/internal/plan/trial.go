@@ -252,8 +252,8 @@ func OnTrial(state model.AppState, deadline time.Duration) bool {
 	return deadline > 0 && state.Trial.Open() && hasFallback
 }
 
-// IsOverdue reports whether the applied revision has not been Healthy within its deadline.
-func IsOverdue(state model.AppState, deadline time.Duration) bool {
+// IsPastDeadline reports whether the applied revision has not been Healthy within its deadline.
+func IsPastDeadline(state model.AppState, deadline time.Duration) bool {
 	return OnTrial(state, deadline) && state.Trial.Waited >= deadline
 }
 

@@ -7,7 +7,6 @@ package podlogs
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -58,7 +57,7 @@ func (f Folder) Add(causeID, text string, at model.Time) error {
 	if err := durable.Mkdir(f.Dir, 0o700); err != nil {
 		return err
 	}
-	return durable.WriteFile(filepath.Join(f.Dir, causeID), f.Key.Seal(data), 0o600)
+	return f.Key.WriteFile(filepath.Join(f.Dir, causeID), data)
 }
 
 // Read returns a cause's log as of a time or, with zero, the latest. It returns "" if none has been kept.
@@ -75,14 +74,9 @@ func (f Folder) Read(causeID string, at model.Time) (string, error) {
 
 func (f Folder) read(causeID string) (stored file, err error) {
 	// The id comes from a database, which may be someone else's.
-	path := filepath.Join(f.Dir, filepath.Base(causeID))
-	sealed, err := os.ReadFile(path)
+	data, err := f.Key.ReadFile(filepath.Join(f.Dir, filepath.Base(causeID)))
 	if err != nil {
 		return stored, err
-	}
-	data, err := f.Key.Open(sealed)
-	if err != nil {
-		return stored, fmt.Errorf("%s is damaged: %w", path, err)
 	}
 	err = json.Unmarshal(data, &stored)
 	return stored, err

@@ -20,6 +20,10 @@ func (r *Reconciler) Suspend(ctx context.Context, length time.Duration) error {
 
 // Resume ends a suspension and a pin, and lets a revision that was rolled back be tried again.
 func (r *Reconciler) Resume(ctx context.Context) error {
+	// The fix may have been pushed a moment ago. Without this, the bad revision would be applied until the next poll.
+	if err := r.Refresh(ctx, schedule.Now(model.Latest)); err != nil {
+		return err
+	}
 	return r.changeState(ctx, func(state *model.AppState) {
 		state.Suspension, state.Pinned, state.Rejected = model.Period{}, false, model.Rejected{}
 	})

@@ -134,10 +134,14 @@ func (d describer) resource(it *live.Item) model.Resource {
 // health is the worst of the live objects'. Absent ones count only if all are.
 func (d describer) health() model.Health {
 	worst, anyExists := model.Healthy, false
+	ifNoneExists := model.Missing
 	for _, it := range d.shown() {
 		switch {
 		case it.Err != nil && !it.Forbidden():
 			return model.HealthUnknown
+		case it.Err != nil:
+			// reckon does not look for an object that the project forbids, so it may well be there.
+			ifNoneExists = model.HealthUnknown
 		case it.Exists() && !it.Live.IgnoreHealth:
 			health, _ := healthOf(it, d.causes)
 			worst = worst.Worse(health)
@@ -145,7 +149,7 @@ func (d describer) health() model.Health {
 		anyExists = anyExists || it.Exists()
 	}
 	if !anyExists && len(d.input.target.live.Wanted) > 0 {
-		return model.Missing
+		return ifNoneExists
 	}
 	switch check := d.input.check; {
 	case check.Reason == "":

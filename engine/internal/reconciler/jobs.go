@@ -13,11 +13,12 @@ const (
 	loadJob jobKind = iota + 1
 	observationJob
 	syncJob
+	jobKinds
 )
 
 // laneFor returns the lane for a job that a schedule has caused. One for an event or an operator gets none.
 func laneFor(req *request, kind jobKind, server string) Lane {
-	if req.Woken || len(req.waiters) > 0 {
+	if req.isUrgent() {
 		return Lane{}
 	}
 	return Lane{kind: kind, server: server}
@@ -42,7 +43,18 @@ func (r *Reconciler) startJob(lane Lane, work func() message) {
 	if lane == (Lane{}) {
 		go job()
 	} else {
-		r.deps.Lanes.Go(lane, job)
+		r.loop.queued[lane.kind] = r.deps.Lanes.Go(lane, job)
+	}
+}
+
+// hurryQueuedJobs starts the jobs that still wait in a lane, if something urgent waits for them.
+func (r *Reconciler) hurryQueuedJobs() {
+	hasOperator := len(r.compares.fromOperators) > 0
+	if !r.loop.halted() && !hasOperator && !r.compares.due.isUrgent() && !r.loads.due.isUrgent() {
+		return
+	}
+	for _, job := range r.loop.queued {
+		job.StartNow()
 	}
 }
 

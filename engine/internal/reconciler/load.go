@@ -106,8 +106,10 @@ func (m loaded) deliver(r *Reconciler) {
 	default:
 		r.setTargetRevision(m.result)
 		r.loads.loadedFor = m.config
+		// The same objects may have come with a new warning.
+		r.quiet.baseline = nil
 	}
-	if state.TargetRevision != before.TargetRevision || state.LoadError != before.LoadError {
+	if state.TargetRevision != before.TargetRevision || state.LoadError != before.LoadError || before.Collected {
 		r.invalidateObservation()
 		r.announceProgress()
 	}
@@ -156,6 +158,8 @@ func (r *Reconciler) protectRenders() {
 		Target:  stored.TargetRevision,
 		Applied: stored.Complete && stored.TargetRevision.ID == stored.AppliedRevision.ID,
 		Renders: ids,
+
+		Collected: stored.Collected,
 	})
 }
 

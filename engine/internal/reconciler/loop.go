@@ -6,6 +6,7 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/logonce"
 	"github.com/reckon-cd/reckon/engine/internal/panics"
+	"github.com/reckon-cd/reckon/engine/internal/schedule"
 	"github.com/reckon-cd/reckon/engine/internal/syncer"
 )
 
@@ -16,6 +17,8 @@ type loopState struct {
 	jobs       int
 	jobContext context.Context //nolint:containedctx // It is the reconciler's lifetime, not a call's.
 	cancelJobs context.CancelCauseFunc
+	// queued holds the last job of each kind that was put in a lane.
+	queued [jobKinds]*schedule.Job
 	// alarm wakes the reconciler at alarmAt, which is zero while none is set.
 	alarm   *time.Timer
 	alarmAt time.Time
@@ -47,6 +50,7 @@ func (r *Reconciler) handle(messages []message) {
 		}
 		r.contain(func() { m.deliver(r) })
 	}
+	r.hurryQueuedJobs()
 	if !r.loop.halted() {
 		r.contain(r.startLoad)
 		r.contain(r.startObservation)

@@ -83,7 +83,8 @@ func (r *Reconciler) awaitTurn(ctx context.Context, o syncRequest) (*runningSync
 			needsLoad = false
 		case <-ctx.Done():
 			if result.blockedBy == 0 {
-				return nil, fmt.Errorf("waiting for the other applications to say what they want: %w", context.Cause(ctx))
+				const format = "waiting for the other applications to say what they want: %w"
+				return nil, fmt.Errorf(format, context.Cause(ctx))
 			}
 			return nil, fmt.Errorf("sync %d is still %s: %w", result.blockedBy, result.blockerState, context.Cause(ctx))
 		}

@@ -90,7 +90,7 @@ func (r *Reconciler) startObservation() {
 
 		req.began = cmp.Or(req.began, time.Now())
 		r.compares.running, r.compares.stale, r.compares.startedAt = true, false, time.Now()
-		if baseline := r.quiet.takeQuietTurn(req); baseline != nil {
+		if baseline := r.quiet.baselineFor(req); baseline != nil {
 			r.startBaselineCheck(req, baseline)
 		} else {
 			r.startFullObservation(req)
@@ -136,7 +136,8 @@ func (r *Reconciler) hasSomethingToCompare() bool {
 		return r.syncs.removedUnder != r.config
 	}
 	state := r.memory.state
-	return state.TargetRevision.ID != "" || state.LoadError != "" || r.config.App.Problems.Err() != nil
+	hasRender := state.TargetRevision.ID != "" && !state.Collected
+	return hasRender || state.LoadError != "" || r.config.App.Problems.Err() != nil
 }
 
 func (r *Reconciler) newObservation(req *request) *observation {
@@ -188,7 +189,7 @@ func (r *Reconciler) chooseRenders(o *observation) {
 	if appliedIsOther && (state.RolledBack() || state.Trial.Open() || r.automates()) {
 		o.applied.manifests, o.applied.err = r.manifests(state.AppliedRevision.ID)
 	}
-	if plan.IsOverdue(state, r.config.RollbackDeadline()) {
+	if plan.IsPastDeadline(state, r.config.RollbackDeadline()) {
 		o.fallback.manifests, o.fallback.err = r.manifests(plan.LastHealthy(state).ID)
 	}
 	if asked := o.request.operator; asked != nil && asked.IsRollback() {

@@ -2,6 +2,7 @@ package reconciler
 
 import (
 	"hash/crc32"
+	"slices"
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/live"
@@ -10,9 +11,13 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
-// Most polls find nothing new. So a comparison that finds the application at rest leaves a baseline: the versions of the
-// objects that it saw. A poll then only checks that the source and the shared lists still say the same, and records the
-// last outcome again. Anything else that happens to the application drops the baseline, and a full comparison follows.
+// Most polls find nothing new. So a comparison that finds the application at rest leaves a baseline: the versions of
+// the objects that it saw. A poll then only checks that the source and the shared lists still say the same, and
+// records the last outcome again.
+//
+// That is true only because of one rule. Every input of a comparison is a version in those lists, or arrives as a
+// message that drops the baseline, or is named in keepBaseline, which then leaves none. A new input needs a place
+// among the three.
 
 // fullComparisonEvery is how many polls may pass until one compares in full all the same.
 // It bounds the time for which a baseline could hide a change that nothing reports.
@@ -44,10 +49,12 @@ func (r *Reconciler) keepBaseline(s *decisionInput, d plan.Decision) {
 	examinesPods := len(r.causes.suspects) > 0 || len(r.causes.tracker.Causes()) > 0
 	readsOthers := len(s.observation.checked) > 0 || s.observation.imageCheck.store != "" ||
 		len(c.Owners()) > 0 || len(c.Canaries()) > 0
-	interests := r.interestsIn(c)
-	hasChildren := len(interests) < len(c.Wanted)
-	if !comparesAgain && !hasConditions && !examinesPods && !readsOthers && !hasChildren {
-		r.quiet.baseline = r.memory.known.Baseline(r.name, interests)
+	// No list of the cluster has a child application or a canary.
+	hasUnlisted := slices.ContainsFunc(c.Wanted, func(it *live.Item) bool {
+		return !it.Served() || live.IsInternal(it.Ref())
+	})
+	if !comparesAgain && !hasConditions && !examinesPods && !readsOthers && !hasUnlisted {
+		r.quiet.baseline = r.memory.known.Baseline(r.name, r.interestsIn(c))
 	}
 }
 
@@ -59,14 +66,14 @@ func isPartOfPoll(m message) bool {
 	case jobEnded:
 		return isPartOfPoll(m.result)
 	case loaded, baselineChecked:
-		// A load that finds something new drops the baseline itself.
+		// A load that brings anything new drops the baseline when it is delivered.
 		return true
 	}
 	return false
 }
 
-// takeQuietTurn returns the baseline that a request may go by, or nil if it needs a full comparison.
-func (q *quietState) takeQuietTurn(req *request) *live.Baseline {
+// baselineFor counts a poll, and returns the baseline that it may go by, or nil if it needs a full comparison.
+func (q *quietState) baselineFor(req *request) *live.Baseline {
 	if q.baseline == nil || !isPartOfPoll(req) {
 		return nil
 	}

@@ -191,6 +191,6 @@ func (r *Reconciler) tellReaders(sync model.Sync) {
 		}
 	}
 	if len(keys) > 0 {
-		r.deps.Children.Board.Written(keys)
+		r.deps.Children.Board.NotifyValuesWritten(keys)
 	}
 }

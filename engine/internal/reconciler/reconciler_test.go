@@ -93,7 +93,7 @@ func TestAFindingWithOnlyNewValuesIsARepeat(t *testing.T) {
 	last := finding("data.a", "1")
 	check.Equal(t, "the same", sameFinding(asLastFinding(last), finding("data.a", "1"), sameValues), true)
 	check.Equal(t, "a new value", sameFinding(asLastFinding(last), finding("data.a", "2"), sameValues), false)
-	check.Equal(t, "a new value, by its path", sameFinding(asLastFinding(last), finding("data.a", "2"), live.SamePaths), true)
+	check.Equal(t, "by its path alone", sameFinding(asLastFinding(last), finding("data.a", "2"), live.SamePaths), true)
 	check.Equal(t, "another field", sameFinding(asLastFinding(last), finding("data.b", "1"), live.SamePaths), false)
 }
 

@@ -40,7 +40,8 @@ type lastFinding struct {
 
 func asLastFinding(f model.Finding) *lastFinding {
 	return &lastFinding{
-		Outcome: f.Outcome, Resources: f.Resources, Causes: f.Causes, Images: f.Images, NoRevisionRuns: f.NoRevisionRuns,
+		Outcome: f.Outcome, Resources: f.Resources, Causes: f.Causes, Images: f.Images,
+		NoRevisionRuns: f.NoRevisionRuns,
 	}
 }
 

@@ -66,8 +66,9 @@ func (k CacheKey) Outside() CacheKey {
 	return k
 }
 
-// OnlyFoundNoPlugin reports whether all that the key says is that no installed plugin was for the sources.
-func (k CacheKey) OnlyFoundNoPlugin() bool {
+// DependsOnlyOnPluginAbsence reports whether the key holds for as long as no installed plugin is for the sources.
+// An empty key does.
+func (k CacheKey) DependsOnlyOnPluginAbsence() bool {
 	return !slices.ContainsFunc(k.Inputs, func(in Input) bool { return in.Op != opChoosePlugin || in.Sum != "" })
 }
 

@@ -204,15 +204,15 @@ func fetchChart(from *files, op Op, name string) (*chart.Chart, *files, error) {
 }
 
 // unpackChart returns the files of a chart's archive, both as a tree and in Helm's form.
-func unpackChart(data []byte) (memoryTree, []*archive.BufferedFile, error) {
+func unpackChart(data []byte) (*fileTree, []*archive.BufferedFile, error) {
 	contents, err := archive.LoadArchiveFiles(bytes.NewReader(data))
 	if err != nil {
 		return nil, nil, fmt.Errorf("unpack the chart: %w; check it with 'helm pull'", err)
 	}
 
-	tree := memoryTree{}
+	tree := newFileTree()
 	for _, file := range contents {
-		tree[file.Name] = file.Data
+		tree.addBytes(file.Name, file.Data)
 	}
 	return tree, contents, nil
 }

@@ -59,7 +59,9 @@ func (r fluxRender) applyEdits(objects []*manifest.Object, edits api.Edits) ([]*
 		return nil, err
 	}
 
-	tree := memoryTree{name: text, konfig.DefaultKustomizationFileName(): content}
+	tree := newFileTree()
+	tree.addBytes(name, text)
+	tree.addBytes(konfig.DefaultKustomizationFileName(), content)
 	fsys := newKustomizeFS(task{Job: r.out.job, Path: "."}, r.inputs.mount(tree), r.out)
 	fsys.flux = &fluxReader{decryptable: map[string]bool{}}
 	return fsys.buildObjects(name)

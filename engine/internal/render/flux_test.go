@@ -81,7 +81,7 @@ func fluxJob(t *testing.T, definitions string) Job {
 	}
 	dir := t.TempDir()
 	check.OK(t, lab.Files{"conf.d/a.yaml": definitions}.Write(dir))
-	objects := config.Load(dir, nil)
+	objects := config.Load(dir)
 	check.OK(t, objects.Problems.Err())
 	job := NewJob(objects.Apps[0], nil, api.Custom{})
 	job.Flux = NewFluxJob(objects.Apps[0].Flux, config.Complete(config.DefaultSettings(), objects).Flux)

@@ -172,6 +172,6 @@ func (t overlayTree) Read(name string) ([]byte, error) {
 // withFile returns a tree with one more file.
 func withFile(base Tree, name string, content []byte) Tree {
 	top := newFileTree()
-	top.add(name, func() ([]byte, error) { return content, nil })
+	top.addBytes(name, content)
 	return overlayTree{top: top, base: base}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -91,16 +92,11 @@ func (j *jobRun) maskLookedUp(ctx context.Context, failure error) error {
 }
 
 // plainData returns the decoded values of a live Secret, and none for another kind.
-func plainData(live *manifest.Object) (values []string) {
+func plainData(live *manifest.Object) []string {
 	if !manifest.IsSecret(live) {
 		return nil
 	}
-	data, _ := live.Object["data"].(map[string]any)
-	for _, value := range data {
-		plain, _ := base64.StdEncoding.DecodeString(fmt.Sprint(value)) // The server has checked it.
-		values = append(values, string(plain))
-	}
-	return values
+	return slices.Collect(maps.Values(secrets.DataOf(live).Data))
 }
 
 // scrambling returns the view that scrambles what another view shows.

@@ -59,5 +59,6 @@ func findFolderNamed(base string, files *files) (string, bool) {
 
 func subfolders(folder string, files *files) []string {
 	entries, _ := files.list(folder) // Without a list there is no suggestion.
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(entries)), func(name string) bool { return !entries[name].IsDir() })
+	isFile := func(name string) bool { return !entries[name].IsDir() }
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(entries)), isFile)
 }

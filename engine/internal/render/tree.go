@@ -102,37 +102,4 @@ func (r treeReader) resolve(name string) (string, fs.FileMode, error) {
 	return resolved, mode, nil
 }
 
-// memoryTree is a Tree of regular files by path.
-type memoryTree map[string][]byte
-
 const regularFile fs.FileMode = 0o644
-
-func (t memoryTree) Stat(name string) (fs.FileMode, string, error) {
-	if _, isFile := t[name]; isFile {
-		return regularFile, "", nil
-	}
-	_, err := t.List(name)
-	return fs.ModeDir, "", err
-}
-
-func (t memoryTree) List(name string) (map[string]fs.FileMode, error) {
-	names := map[string]fs.FileMode{}
-	for file := range t {
-		rest, inside := strings.CutPrefix(file, name+"/")
-		if !inside && name != "." {
-			continue
-		}
-
-		child, _, isFolder := strings.Cut(rest, "/")
-		names[child] = regularFile
-		if isFolder {
-			names[child] = fs.ModeDir
-		}
-	}
-	if len(names) == 0 {
-		return nil, fs.ErrNotExist
-	}
-	return names, nil
-}
-
-func (t memoryTree) Read(name string) ([]byte, error) { return t[name], nil }

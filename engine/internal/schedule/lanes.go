@@ -2,14 +2,15 @@ package schedule
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	// laneWidth is how many jobs of one lane run at once, as long as they are quick.
 	laneWidth = 8
-	// lanePatience is how long a job may keep the next one of its lane waiting.
-	lanePatience = 500 * time.Millisecond
+	// slowJobAfter is how long a job may keep the next one of its lane waiting.
+	slowJobAfter = 500 * time.Millisecond
 )
 
 // Lanes runs the jobs that a poll starts for all applications a few at a time. Jobs that wait for the same
@@ -23,13 +24,35 @@ type Lanes[Key comparable] struct {
 }
 
 type lane struct {
-	waiting []func()
+	waiting []*Job
 	// workers counts the goroutines that have a place.
 	workers int
 }
 
-// Go runs a job in another goroutine, after those that came before it in a lane have begun.
-func (l *Lanes[Key]) Go(key Key, job func()) {
+// Job is a piece of work that has been put in a lane. It runs once.
+type Job struct {
+	// work is nil from the moment that it begins.
+	work atomic.Pointer[func()]
+}
+
+// StartNow runs the job without waiting for its turn. It does nothing if the job is nil, or has begun.
+func (j *Job) StartNow() {
+	if j != nil && j.work.Load() != nil {
+		go j.run()
+	}
+}
+
+func (j *Job) run() {
+	if work := j.work.Swap(nil); work != nil {
+		(*work)()
+	}
+}
+
+// Go does some work in another goroutine, after the jobs that came before it in a lane have begun.
+func (l *Lanes[Key]) Go(key Key, work func()) *Job {
+	job := &Job{}
+	job.work.Store(&work)
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.lanes == nil {
@@ -45,13 +68,14 @@ func (l *Lanes[Key]) Go(key Key, job func()) {
 		own.workers++
 		go l.work(key)
 	}
+	return job
 }
 
 // work holds one place of a lane, until no job waits or a slow one makes it pass the place on.
 func (l *Lanes[Key]) work(key Key) {
 	for job := l.next(key); job != nil; job = l.next(key) {
-		successor := time.AfterFunc(lanePatience, func() { l.work(key) })
-		job()
+		successor := time.AfterFunc(slowJobAfter, func() { l.work(key) })
+		job.run()
 		if !successor.Stop() {
 			return
 		}
@@ -59,7 +83,7 @@ func (l *Lanes[Key]) work(key Key) {
 }
 
 // next returns the job whose turn it is. If there is none, the caller has lost its place.
-func (l *Lanes[Key]) next(key Key) func() {
+func (l *Lanes[Key]) next(key Key) *Job {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	own := l.lanes[key]

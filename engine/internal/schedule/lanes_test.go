@@ -29,7 +29,7 @@ func TestALaneRunsAFewJobsAtATimeAndASlowOneGivesUpItsPlace(t *testing.T) {
 		synctest.Wait()
 		check.Equal(t, "with one in another lane", begun.Load(), laneWidth+1)
 
-		time.Sleep(lanePatience)
+		time.Sleep(slowJobAfter)
 		synctest.Wait()
 		check.Equal(t, "once the first have turned out slow", begun.Load(), 2*laneWidth+1)
 
@@ -37,5 +37,28 @@ func TestALaneRunsAFewJobsAtATimeAndASlowOneGivesUpItsPlace(t *testing.T) {
 		synctest.Wait()
 		check.Equal(t, "the jobs that have ended", ended.Load(), 3*laneWidth+1)
 		check.Equal(t, "the lanes that are left", len(lanes.lanes), 0)
+	})
+}
+
+func TestAJobThatIsStartedOutOfTurnRunsAtOnceAndOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lanes Lanes[string]
+		release := make(chan struct{})
+		for range laneWidth {
+			lanes.Go("git", func() { <-release })
+		}
+		var runs atomic.Int64
+		last := lanes.Go("git", func() { runs.Add(1) })
+		synctest.Wait()
+		check.Equal(t, "its runs while it waits", runs.Load(), 0)
+
+		last.StartNow()
+		synctest.Wait()
+		check.Equal(t, "its runs once it is started", runs.Load(), 1)
+
+		last.StartNow()
+		close(release)
+		synctest.Wait()
+		check.Equal(t, "its runs after its turn has come", runs.Load(), 1)
 	})
 }

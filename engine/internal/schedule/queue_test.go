@@ -39,7 +39,7 @@ func TestPollsThatFallDueDuringASlowOneBecomeOne(t *testing.T) {
 
 func TestAMergedRequestAsksForAllThatEitherDid(t *testing.T) {
 	early, late := time.Unix(1, 0), time.Unix(2, 0)
-	poll := Request{Level: model.Latest, At: early, Hard: true}
+	poll := Request{Level: model.Latest, At: early, Hard: true, Scheduled: true}
 	event := Request{Level: model.Recent, At: late, Fresh: true, Woken: true}
 	want := Request{Level: model.Latest, At: late, Hard: true, Fresh: true}
 	check.Equal(t, "one way", poll.Merge(event), want)

@@ -19,10 +19,17 @@ type Request struct {
 	Secrets bool
 	// Woken marks a request that an event made, and no poll or command. It is recorded only if something changed.
 	Woken bool
+	// Scheduled marks a request that many applications get at once, as from a schedule. Its jobs wait their turn.
+	Scheduled bool
 }
 
 // Now returns a request that accepts nothing older than itself.
 func Now(level model.Level) Request { return Request{Level: level, At: time.Now(), Fresh: true} }
+
+// Poll is Now for a request that many applications get at once.
+func Poll(level model.Level) Request {
+	return Request{Level: level, At: time.Now(), Fresh: true, Scheduled: true}
+}
 
 // Wake returns the request that an event makes.
 func Wake() Request { return Request{Level: model.Recent, At: time.Now(), Woken: true} }
@@ -39,5 +46,6 @@ func (r Request) Merge(other Request) Request {
 	r.Hard = r.Hard || other.Hard
 	r.Secrets = r.Secrets || other.Secrets
 	r.Woken = r.Woken && other.Woken
+	r.Scheduled = r.Scheduled && other.Scheduled
 	return r
 }

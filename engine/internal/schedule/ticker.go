@@ -92,11 +92,11 @@ func fire(entries []Entry, last, now instant, at time.Time) time.Duration {
 	for _, e := range entries {
 		switch git, cluster := isDue(e.Git), isDue(e.Cluster); {
 		case e.HasSecrets != nil && isDue(e.Secrets) && e.HasSecrets():
-			e.Request(Request{Level: model.Latest, At: at, Fresh: cluster, Secrets: true})
+			e.Request(Request{Level: model.Latest, At: at, Fresh: cluster, Secrets: true, Scheduled: true})
 		case git:
-			e.Request(Request{Level: model.Latest, At: at, Fresh: cluster})
+			e.Request(Request{Level: model.Latest, At: at, Fresh: cluster, Scheduled: true})
 		case cluster:
-			e.Request(Request{Level: model.Recent, At: at, Fresh: true})
+			e.Request(Request{Level: model.Recent, At: at, Fresh: true, Scheduled: true})
 		}
 	}
 	return sleep

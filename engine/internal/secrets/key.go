@@ -97,3 +97,21 @@ func (k *Key) Seal(data []byte) []byte {
 
 // Open decrypts what Seal returned, and fails if any of it has changed.
 func (k *Key) Open(sealed []byte) ([]byte, error) { return k.sealing.Open(nil, nil, sealed, nil) }
+
+// WriteFile seals data, and writes it durably to a file that only its owner can read.
+func (k *Key) WriteFile(file string, data []byte) error {
+	return durable.WriteFile(file, k.Seal(data), 0o600)
+}
+
+// ReadFile returns the data that WriteFile was given.
+func (k *Key) ReadFile(file string) ([]byte, error) {
+	sealed, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	data, err := k.Open(sealed)
+	if err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", file, err)
+	}
+	return data, nil
+}

@@ -314,7 +314,7 @@ func TestASubmoduleIsFetchedOnlyIfItIsRead(t *testing.T) {
 	f.commit("top")
 
 	f.sees(url, "", "top")
-	check.Equal(t, "the requests for the submodule", elsewhere.Listings.Load(), 0)
+	check.Equal(t, "the requests for the submodule", elsewhere.Requests.Load(), 0)
 	_, err := f.read(url, "", "far/file")
 	check.Fails(t, err, "submodule far", "not found")
 	check.Equal(t, "taken for a missing file", errors.Is(err, fs.ErrNotExist), false)

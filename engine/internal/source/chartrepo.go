@@ -38,8 +38,8 @@ type chartRepo struct {
 	ignoreDigest bool
 	indexFile    string
 	refreshed    schedule.Shared[struct{}]
-	// conditions are the request headers that ask whether indexFile is still current. Only fetchIndex uses them.
-	conditions http.Header
+	// validator is that of indexFile. Only fetchIndex uses it.
+	validator validator
 }
 
 func (s *Sources) newChartRepoLocked(address api.RepoURL, from origin, client *http.Client) *chartRepo {
@@ -221,14 +221,14 @@ func (r *chartRepo) refreshIndex(ctx context.Context, asked time.Time) error {
 
 func (r *chartRepo) fetchIndex(ctx context.Context) error {
 	if _, err := os.Stat(r.indexFile); err != nil {
-		r.conditions = nil
+		r.validator = validator{}
 	}
 	address, err := r.resolve("index.yaml")
 	if err != nil {
 		return explainedf("the address is not a URL; correct it")
 	}
 	header := http.Header{"User-Agent": {helmUserAgent}}
-	maps.Copy(header, r.conditions)
+	maps.Copy(header, r.validator.conditions())
 
 	response, err := httpGet(ctx, r.client, address.String(), r.access, header)
 	if err != nil {
@@ -236,13 +236,17 @@ func (r *chartRepo) fetchIndex(ctx context.Context) error {
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotModified {
-		return nil
+		if !r.validator.isContradictedBy(response.Header) {
+			return nil
+		}
+		r.validator = validator{}
+		return r.fetchIndex(ctx)
 	}
 
 	if err := r.saveIndex(response.Body); err != nil {
 		return err
 	}
-	r.conditions = conditionsFor(response.Header)
+	r.validator = validatorOf(response.Header)
 	return nil
 }
 
@@ -265,19 +269,4 @@ func (r *chartRepo) saveIndex(body io.Reader) error {
 		return explainedf("its index is over %d MiB; use an OCI registry, or a smaller repository", maxIndexSize>>20)
 	}
 	return os.Rename(file.Name(), r.indexFile)
-}
-
-// conditionsFor returns the headers of a request that asks whether a response is still current.
-func conditionsFor(response http.Header) http.Header {
-	if tag := response.Get("ETag"); tag != "" {
-		return http.Header{"If-None-Match": {tag}}
-	}
-
-	// The time is in whole seconds, so a very recent one could hide a second change.
-	modified, modifiedErr := http.ParseTime(response.Get("Last-Modified"))
-	served, servedErr := http.ParseTime(response.Get("Date"))
-	if modifiedErr == nil && servedErr == nil && served.Sub(modified) > time.Second {
-		return http.Header{"If-Modified-Since": {response.Get("Last-Modified")}}
-	}
-	return nil
 }

@@ -24,6 +24,8 @@ var ErrRefused = errors.New("authentication failed")
 var errOffline = explainedf("offline is set in reckon.yaml, and no bundle has brought this; " +
 	"import one that has it, or unset offline")
 
+var errEmptyRepository = errors.New("the repository is empty; push a commit to it")
+
 // explainedError is an error that already names its remedy.
 type explainedError struct{ error }
 
@@ -65,6 +67,8 @@ func explain(err error, from origin) error {
 	switch {
 	case disk.IsFull(err) || errors.Is(err, errDiskFull):
 		return errDiskFull
+	case errors.Is(err, transport.ErrEmptyRemoteRepository), errors.Is(err, packp.ErrEmptyAdvRefs):
+		err = errEmptyRepository
 	case !isExplained(err) && isAuthFailure(err):
 		err = fmt.Errorf("%w; %s", ErrRefused, credentialsHint(from))
 	default:
@@ -86,8 +90,6 @@ func describeFailure(err error, from origin) string {
 	switch {
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return "repository not found; check repoURL, and if it is private, " + credentialsHint(from)
-	case errors.Is(err, transport.ErrEmptyRemoteRepository), errors.Is(err, packp.ErrEmptyAdvRefs):
-		return "the repository is empty; push a commit to it"
 	case hasStatus:
 		return "the server answered " + status.Response.Status + "; check the git server"
 	case cause.Untrusted:

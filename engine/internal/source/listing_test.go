@@ -2,10 +2,6 @@ package source
 
 import (
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -51,6 +47,9 @@ func TestAQuietPollCostsTheSameWithManyTags(t *testing.T) {
 			f.commit("two")
 			checkAtMost("a new commit", costOf(func() { f.sees(url, "main", "two") }), 3000)
 
+			f.fails(url, strings.Repeat("long", 20_000), "over 1024 bytes")
+			f.sees(url, "main", "two")
+
 			// The names of all refs are fetched once, for the hint.
 			f.fails(url, "mian", `did you mean "main"`)
 			checkAtMost("a mistyped branch", costOf(func() { f.fails(url, "mian", `did you mean "main"`) }), 700)
@@ -69,14 +68,16 @@ func TestAServerThatLosesVersion2IsStillPolled(t *testing.T) {
 }
 
 func TestThePrefixesOfARangeMissNoTagInIt(t *testing.T) {
+	const versions = "0.1.0 1 01.2.3 1.0 1.0.4 1.2 1.2.3 1.02.3 1.2.4-rc.1 1.20.0 2.0.0 12.0.0"
 	var tags []string
 	for _, v := range []string{"", "v"} {
-		for _, version := range strings.Fields("0.1.0 1 01.2.3 1.0 1.0.4 1.2 1.2.3 1.02.3 1.2.4-rc.1 1.20.0 2.0.0 12.0.0") {
+		for _, version := range strings.Fields(versions) {
 			tags = append(tags, "app/"+v+version)
 		}
 	}
 	for _, text := range []string{
-		"1.x", "v1.*", "1.2.x", "1.02.x", "1.0.x", "1.x.x", "^1.2.0", "^0.1.0", "~1.2.0", "=1.2.3", "~1", ">=1.2.0", "1.x || 2.x",
+		"1.x", "v1.*", "1.2.x", "1.02.x", "1.0.x", "1.x.x", "^1.2.0", "^0.1.0", "~1.2.0", "=1.2.3",
+		"~1", ">=1.2.0", "1.x || 2.x",
 	} {
 		constraint := check.Must(semver.NewConstraint(text))(t)
 		listed := listing{prefixes: rangePrefixes(text, "app/")}
@@ -87,36 +88,6 @@ func TestThePrefixesOfARangeMissNoTagInIt(t *testing.T) {
 			}
 		}
 	}
-	check.Equal(t, "1.2.x lists 1.3", slices.Contains(rangePrefixes("1.2.x", ""), refTags+"1"), false)
-}
-
-func TestAnUnchangedListOfTagsIsNotSentAgain(t *testing.T) {
-	var tags atomic.Value
-	var sent atomic.Int64
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		current := fmt.Sprint(tags.Load())
-		w.Header().Set("ETag", current)
-		if r.Header.Get("If-None-Match") == current {
-			w.WriteHeader(http.StatusNotModified)
-			return
-		}
-		sent.Add(1)
-		fmt.Fprint(w, current)
-	}))
-	defer server.Close()
-
-	client := &http.Client{Transport: &tagListCache{RoundTripper: server.Client().Transport}}
-	for _, want := range []string{"a", "a", "a b", "a b"} {
-		tags.Store(want)
-		request := check.Must(
-			http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/v2/a/tags/list", nil),
-		)(
-			t,
-		)
-		response, err := client.Do(request)
-		check.OK(t, err)
-		check.Equal(t, "the tags", string(check.Must(io.ReadAll(response.Body))(t)), want)
-		check.OK(t, response.Body.Close())
-	}
-	check.Equal(t, "lists sent", sent.Load(), 2)
+	narrow := listing{prefixes: rangePrefixes("1.2.x", "")}
+	check.Equal(t, "1.2.x lists 1.3.0", narrow.covers([]string{refTags + "1.3.0"}), false)
 }

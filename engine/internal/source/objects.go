@@ -59,11 +59,20 @@ type objects struct {
 // openObjects opens a git folder. Unless openPacks is 0, it must be closed.
 func openObjects(dir billy.Filesystem, openPacks int) *objects {
 	cached := cache.NewObjectLRU(objectCacheSize)
-	return &objects{cached: cached, storage: filesystem.NewStorageWithOptions(dir, cached, filesystem.Options{
+	return &objects{cached: cached, storage: openStorage(dir, cached, openPacks)}
+}
+
+// newStorage opens a git folder for one piece of work. It keeps no file open.
+func newStorage(dir billy.Filesystem) *filesystem.Storage {
+	return openStorage(dir, cache.NewObjectLRU(objectCacheSize), 0)
+}
+
+func openStorage(dir billy.Filesystem, cached cache.Object, openPacks int) *filesystem.Storage {
+	return filesystem.NewStorageWithOptions(dir, cached, filesystem.Options{
 		LargeObjectThreshold: maxFileSize,
 		AlternatesFS:         &packNamingFS{Filesystem: osfs.New("/")},
 		MaxOpenDescriptors:   openPacks,
-	})}
+	})
 }
 
 // keepCaches puts the expiry of the caches off. The lock must be held.
@@ -79,9 +88,6 @@ func (o *objects) keepCaches() {
 		o.trees = nil
 	})
 }
-
-// newStorage opens a git folder for one piece of work. It keeps no file open.
-func newStorage(dir billy.Filesystem) *filesystem.Storage { return openObjects(dir, 0).storage }
 
 func (o *objects) close() {
 	o.mu.Lock()

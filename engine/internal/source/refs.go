@@ -107,17 +107,29 @@ func exactNames(revision, tagPrefix string) []string {
 	return names
 }
 
-// leadingNumbers matches a range that fixes the first number of a version, or the first two, and captures them.
-var leadingNumbers = regexp.MustCompile(
-	`^(?:v?([1-9]\d*)(?:\.(\d+))?(?:\.[x*])+|\^v?([1-9]\d*)[.\d]*|[~=]v?([1-9]\d*)\.(\d+)[.\d]*)$`)
+// narrowRanges match the ranges that fix the first number of a version, or the first two. They capture both.
+var narrowRanges = []*regexp.Regexp{
+	regexp.MustCompile(`^v?([1-9]\d*)(?:\.(\d+))?(?:\.[x*])+$`), // 1.x or 1.2.*
+	regexp.MustCompile(`^\^v?([1-9]\d*)()[.\d]*$`),              // ^1.2.3, which fixes only the 1
+	regexp.MustCompile(`^[~=]v?([1-9]\d*)\.(\d+)[.\d]*$`),       // ~1.2.3 or =1.2
+}
+
+// fixedNumbers returns the numbers with which every version in a range begins. Either may be empty.
+func fixedNumbers(versions string) (major, minor string) {
+	for _, pattern := range narrowRanges {
+		if match := pattern.FindStringSubmatch(versions); match != nil {
+			return match[1], match[2]
+		}
+	}
+	return "", ""
+}
 
 // rangePrefixes returns how the names of all tags in a range begin.
 func rangePrefixes(versions, tagPrefix string) (prefixes []string) {
-	match := leadingNumbers.FindStringSubmatch(versions)
-	if match == nil {
+	major, minor := fixedNumbers(versions)
+	if major == "" {
 		return []string{refTags + tagPrefix}
 	}
-	major, minor := match[1]+match[3]+match[4], match[2]+match[5]
 	starts := []string{major, "0" + major}
 	// The tag v1 is the version 1.0.0, and one by the calendar may have a zero before its month.
 	if minor = strings.TrimLeft(minor, "0"); minor != "" {

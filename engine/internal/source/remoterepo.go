@@ -42,8 +42,11 @@ type remoteRepo struct {
 	oversizedErr error
 }
 
-// list returns a listing that has the refs with some prefixes, and all others that are in use.
-func (r *remoteRepo) list(ctx context.Context, asked time.Time, prefixes ...string) (*listing, error) {
+// everyRef stands where prefixes are asked for, and means that no ref is to be left out.
+var everyRef []string
+
+// listInUse returns a listing of the refs that are in use, after it has added some prefixes to those.
+func (r *remoteRepo) listInUse(ctx context.Context, asked time.Time, prefixes ...string) (*listing, error) {
 	if r.offline {
 		return nil, errOffline
 	}
@@ -53,6 +56,7 @@ func (r *remoteRepo) list(ctx context.Context, asked time.Time, prefixes ...stri
 	request := func(ctx context.Context) (*listing, error) { return r.requestListing(ctx, r.inUse.all()) }
 
 	l, _, err := r.polled.Get(ctx, schedule.After(asked), request)
+	// A listing that began before the prefixes were added lacks them. Any that begins later has them, so this ends.
 	for err == nil && !l.covers(prefixes) {
 		r.polled.ForgetIf(func(last *listing) bool { return !last.covers(prefixes) })
 		l, _, err = r.polled.Get(ctx, schedule.Since{Asked: added, Oldest: asked}, request)
@@ -62,11 +66,11 @@ func (r *remoteRepo) list(ctx context.Context, asked time.Time, prefixes ...stri
 
 // listAll returns a listing of every ref.
 func (r *remoteRepo) listAll(ctx context.Context, asked time.Time) (*listing, error) {
-	l, err := r.list(ctx, asked)
+	l, err := r.listInUse(ctx, asked)
 	if err != nil || l.prefixes == nil {
 		return l, err
 	}
-	request := func(ctx context.Context) (*listing, error) { return r.requestListing(ctx, nil) }
+	request := func(ctx context.Context) (*listing, error) { return r.requestListing(ctx, everyRef) }
 	// A failure is not kept, since asked may be long ago.
 	l, _, err = r.complete.Get(ctx, schedule.Since{Asked: time.Now(), Oldest: asked}, request)
 	return l, err
@@ -100,7 +104,7 @@ func (r *remoteRepo) refs(ctx context.Context, asked time.Time, prefixes []strin
 	if prefixes == nil {
 		l, err = r.listAll(ctx, asked)
 	} else {
-		l, err = r.list(ctx, asked, prefixes...)
+		l, err = r.listInUse(ctx, asked, prefixes...)
 	}
 	if err != nil {
 		return nil, err
@@ -132,7 +136,7 @@ func (r *remoteRepo) objectsWith(ctx context.Context, commit plumbing.Hash, aske
 	if held := r.mirror.objects(); held.has(commit) {
 		return held, nil
 	}
-	l, err := r.list(ctx, asked)
+	l, err := r.listInUse(ctx, asked)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
+
+// maxRefLength is far above the name of any real branch or tag.
+const maxRefLength = 1024
 
 // Query is a request for a source's revision.
 type Query struct {
@@ -69,6 +73,11 @@ func resolveRevision(ctx context.Context, repo repository, q Query) (ref string,
 		return "", tipAt(plumbing.NewHash(q.TargetRevision)), nil
 	}
 
+	// The names go into a request that all of the repository's applications share, so one must not spoil it.
+	if len(q.TagPrefix)+len(q.TargetRevision) > maxRefLength {
+		return "", tip{}, fmt.Errorf("targetRevision is over %d bytes long; give a branch, tag or commit", maxRefLength)
+	}
+
 	all, err := refsFor(ctx, repo, q)
 	if err != nil {
 		return "", tip{}, err
@@ -108,9 +117,13 @@ func refsFor(ctx context.Context, repo repository, q Query) (refs, error) {
 // withHint improves the error about a missing ref with the names of all the others. Those may be an hour old, so that
 // a mistyped branch does not cost a whole listing at every poll.
 func withHint(ctx context.Context, repo repository, q Query, noRef error) error {
-	all, err := repo.refs(ctx, q.Asked.Add(-time.Hour), nil)
-	if err == nil {
-		_, _, err = all.pick(q.TargetRevision, q.TagPrefix)
+	all, err := repo.refs(ctx, q.Asked.Add(-time.Hour), everyRef)
+	switch {
+	case errors.Is(err, errEmptyRepository):
+		return err
+	case err != nil:
+		return fmt.Errorf("%w (the other refs could not be listed: %w)", noRef, err)
 	}
+	_, _, err = all.pick(q.TargetRevision, q.TagPrefix)
 	return cmp.Or(err, noRef)
 }

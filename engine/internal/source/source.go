@@ -160,7 +160,7 @@ func (s *Sources) Fetched() map[string]int64 {
 
 // Probe checks that a repository can be listed with the given access.
 func (s *Sources) Probe(ctx context.Context, u api.RepoURL, access api.Access) error {
-	if _, err := s.upstream(origin{url: u, access: access}).refs(ctx, time.Now(), nil); err != nil {
+	if _, err := s.upstream(origin{url: u, access: access}).refs(ctx, time.Now(), everyRef); err != nil {
 		return fmt.Errorf("fetch %s: %w", u, err)
 	}
 	return nil

@@ -347,7 +347,7 @@ func TestOfflineDialsNothing(t *testing.T) {
 	f.Configure(api.Credentials{}, api.Settings{Offline: true})
 	f.fails(server.URL+"/repo", "", "offline")
 	f.sees(f.repo.Dir, "", "first")
-	check.Equal(t, "requests", server.Listings.Load(), 0)
+	check.Equal(t, "requests", server.Requests.Load(), 0)
 }
 
 func TestSubmodules(t *testing.T) {

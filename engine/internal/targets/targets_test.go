@@ -46,7 +46,7 @@ func TestATargetIsReadyUntilItHasBeenSilentForItsThreshold(t *testing.T) {
 		options := Options{Store: db, Log: slog.New(slog.DiscardHandler), Changed: func() {}, Transport: server}
 		registry := check.Must(Open(t.Context(), options))(t)
 		defer registry.Close()
-		check.Must(registry.Configure(config.Load(dir, nil).Targets, kubeconfig))(t)
+		check.Must(registry.Configure(config.Load(dir).Targets, kubeconfig))(t)
 
 		target := registry.Get(api.DefaultTarget)
 		after := func(d time.Duration, on bool) placement.Readiness {

@@ -154,7 +154,7 @@ func (a *advisor) forResource(r model.Resource) {
 		a.add("reckon explain "+r.Name, "explains the child application")
 	case r.IsChild() && r.Kind == "ApplicationSet":
 		a.add("reckon appsets "+r.Name, "shows the set's applications")
-	case r.Kind == "Canary":
+	case r.Group == "flagger.app" && r.Kind == "Canary":
 		a.add("reckon canaries "+r.Name, "shows the canary's run step by step")
 	case len(a.Causes) == 0:
 		a.describe(r.ResourceKey)

@@ -35,6 +35,8 @@ func (p *Printer) Definitions(all []model.Definition) {
 
 func syncPolicy(d model.Definition) string {
 	switch {
+	case d.PausedBy != "":
+		return strings.ToLower(string(d.PausedBy))
 	case d.Automated == nil:
 		return ""
 	case *d.Automated:

@@ -29,7 +29,7 @@ const (
 	attentionSite siteClass = "attention"
 	unknownSite   siteClass = "unknown"
 	staleSite     siteClass = "stale"
-	emptySite     siteClass = "empty"
+	emptySite     siteClass = "no-apps"
 	okSite        siteClass = "ok"
 )
 

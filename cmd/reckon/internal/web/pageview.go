@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"fmt"
 	"html/template"
 	"net/http"
 	"net/url"
@@ -63,27 +62,6 @@ func (v *pageView) show(name, title string, data any) (err error) {
 	v.body, err = v.render(name, data)
 	return err
 }
-
-// pageError is a fault in the address, which the visitor can mend.
-type pageError struct {
-	status  int
-	message string
-}
-
-func (e pageError) Error() string { return e.message }
-
-func notFound(format string, values ...any) error {
-	return pageError{status: http.StatusNotFound, message: fmt.Sprintf(format, values...)}
-}
-
-func badAddress(format string, values ...any) error {
-	return pageError{status: http.StatusBadRequest, message: fmt.Sprintf(format, values...)}
-}
-
-// redirect is returned in place of a page that has a better address.
-type redirect string
-
-func (r redirect) Error() string { return "the page is at " + string(r) }
 
 // timeParams are the parameters of an address that hold a time.
 var timeParams = []string{"at", "from", "to"}

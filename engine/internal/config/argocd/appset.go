@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -12,7 +11,6 @@ import (
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
 	"github.com/reckon-cd/reckon/engine/internal/config/decode"
-	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
 // ApplicationSet is an Argo CD ApplicationSet.
@@ -177,10 +175,10 @@ func (s SetSpec) check(d *decode.Decoder) {
 
 	for _, option := range s.GoTemplateOptions {
 		// An empty option would make the template package panic, so it must not pass as unset.
-		checkChoice(d, "spec.goTemplateOptions", cmp.Or(option, " "),
+		d.CheckChoice("spec.goTemplateOptions", cmp.Or(option, " "),
 			"missingkey=error", "missingkey=zero", "missingkey=default", "missingkey=invalid")
 	}
-	checkChoice(d, "spec.syncPolicy.applicationsSync", s.SyncPolicy.ApplicationsSync,
+	d.CheckChoice("spec.syncPolicy.applicationsSync", s.SyncPolicy.ApplicationsSync,
 		"sync", "create-only", "create-update", "create-delete")
 	s.Strategy.check(d)
 
@@ -191,8 +189,8 @@ func (s SetSpec) check(d *decode.Decoder) {
 }
 
 func (s Strategy) check(d *decode.Decoder) {
-	checkChoice(d, "spec.strategy.type", s.Type, "AllAtOnce", rollingSync)
-	checkChoice(d, "spec.strategy.deletionOrder", strings.ToLower(s.DeletionOrder), "allatonce", "reverse")
+	d.CheckChoice("spec.strategy.type", s.Type, "AllAtOnce", rollingSync)
+	d.CheckChoice("spec.strategy.deletionOrder", strings.ToLower(s.DeletionOrder), "allatonce", "reverse")
 
 	const stepsField = "spec.strategy.rollingSync.steps"
 	switch hasSteps := len(s.RollingSync.Steps) > 0; {
@@ -208,12 +206,5 @@ func (s Strategy) check(d *decode.Decoder) {
 		if err := selector.Check(); err != nil {
 			d.Errorf(decode.Item(stepsField, i)+".matchExpressions", "%v", err)
 		}
-	}
-}
-
-// checkChoice notes an error if a field is set to anything but one of the choices.
-func checkChoice(d *decode.Decoder, field, value string, choices ...string) {
-	if value != "" && !slices.Contains(choices, value) {
-		d.Errorf(field, "%q is not known; %s", value, suggest.Hint(value, choices))
 	}
 }

@@ -131,6 +131,10 @@ func readPath(d *decode.Decoder, field string, src api.SourceRef) string {
 		return ""
 	}
 	cleaned := path.Clean(src.Path)
+	if path.IsAbs(cleaned) {
+		d.Errorf(field, "%q starts with a slash; write it relative to the repository's root", src.Path)
+		return src.Path
+	}
 	if !filepath.IsLocal(cleaned) {
 		d.Errorf(field, "%q leaves the repository; write it relative to the repository's root", src.Path)
 		return src.Path

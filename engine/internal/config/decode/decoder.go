@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
+	"github.com/reckon-cd/reckon/engine/internal/suggest"
 )
 
 // Open, embedded in a struct, lets unknown keys pass.
@@ -127,3 +128,10 @@ func Join(field, key string) string { return strings.TrimPrefix(field+"."+key, "
 
 // Item returns the path of an item of a list.
 func Item(field string, i int) string { return fmt.Sprintf("%s[%d]", field, i) }
+
+// CheckChoice notes an error if a field is set to anything but one of the choices.
+func (d *Decoder) CheckChoice(field, value string, choices ...string) {
+	if value != "" && !slices.Contains(choices, value) {
+		d.Errorf(field, "%q is not known; %s", value, suggest.Hint(value, choices))
+	}
+}

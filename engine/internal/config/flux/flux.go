@@ -119,13 +119,6 @@ type localReference struct {
 	Name string `json:"name"`
 }
 
-// checkChoice notes an error unless a field is empty or has one of some values.
-func checkChoice(d *decode.Decoder, field, value string, choices ...string) {
-	if value != "" && !slices.Contains(choices, value) {
-		d.Errorf(field, "%q is not known; choose from %s", value, strings.Join(choices, ", "))
-	}
-}
-
 // require notes an error if a field is empty.
 func require(d *decode.Decoder, field, value, remedy string) {
 	if value == "" && !d.Failed(field) {

@@ -69,7 +69,7 @@ func (s *generatorSpec) checkCopy(d *decode.Decoder, field string, step copySpec
 			d.Errorf(field, "%q is not a glob; write one like apps/**/*.yaml", glob)
 		}
 	}
-	checkChoice(d, field+".strategy", step.Strategy, "Overwrite", "Merge", "Extract")
+	d.CheckChoice(field+".strategy", step.Strategy, "Overwrite", "Merge", "Extract")
 }
 
 // splitAlias splits @alias/path. The alias is empty for any other text.

@@ -136,7 +136,7 @@ func (s *releaseSpec) check(d *decode.Decoder) {
 		s.Chart.Spec.ociSpec.check(d, "spec.chart.spec")
 		refuseFieldsOf(d, chartKind, "chart", "version", "sourceRef", "reconcileStrategy", "valuesFiles", "valuesFile")
 	default:
-		checkChoice(d, "spec.chart.kind", s.Chart.Kind, chartKind, ociKind)
+		d.CheckChoice("spec.chart.kind", s.Chart.Kind, chartKind, ociKind)
 		s.Chart.Spec.chartFields.check(d, "spec.chart.spec", s.Chart.Spec.Verify)
 		refuseFieldsOf(d, ociKind, "url", "ref", "layerSelector", "ignore", "insecure", "suspend", "provider",
 			"secretRef", "certSecretRef", "proxySecretRef")
@@ -145,13 +145,13 @@ func (s *releaseSpec) check(d *decode.Decoder) {
 	for i, ref := range s.ValuesFrom {
 		ref.check(d, decode.Item("spec.valuesFrom", i))
 	}
-	checkChoice(d, "spec.postRenderStrategy", s.PostRenderStrategy, "combined", "separate", "nohooks")
-	checkChoice(d, "spec.driftDetection.mode", s.DriftDetection.Mode, "enabled", "warn", "disabled")
+	d.CheckChoice("spec.postRenderStrategy", s.PostRenderStrategy, "combined", "separate", "nohooks")
+	d.CheckChoice("spec.driftDetection.mode", s.DriftDetection.Mode, "enabled", "warn", "disabled")
 	s.DriftDetection.Ignore.check(d, "spec.driftDetection.ignore")
 	s.Install.check(d, "spec.install")
 	s.Upgrade.check(d, "spec.upgrade")
 	propagation := s.Uninstall.DeletionPropagation
-	checkChoice(d, "spec.uninstall.deletionPropagation", propagation, "background", "foreground", "orphan")
+	d.CheckChoice("spec.uninstall.deletionPropagation", propagation, "background", "foreground", "orphan")
 	if s.Test.Enable && s.Test.IgnoreFailures {
 		d.Warnf("spec.test.ignoreFailures", "makes reckon skip the tests, since their result would change nothing; "+
 			"remove it to run them")
@@ -168,9 +168,9 @@ func refuseFieldsOf(d *decode.Decoder, kind string, names ...string) {
 }
 
 func (s actionSpec) check(d *decode.Decoder, field string) {
-	checkChoice(d, field+".crds", s.CRDs, "Skip", "Create", "CreateReplace")
-	checkChoice(d, field+".strategy.name", s.Strategy.Name, "RemediateOnFailure", "RetryOnFailure")
-	checkChoice(d, field+".remediation.strategy", s.Remediation.Strategy, "rollback", "uninstall")
+	d.CheckChoice(field+".crds", s.CRDs, "Skip", "Create", "CreateReplace")
+	d.CheckChoice(field+".strategy.name", s.Strategy.Name, "RemediateOnFailure", "RetryOnFailure")
+	d.CheckChoice(field+".remediation.strategy", s.Remediation.Strategy, "rollback", "uninstall")
 	if s.Remediation.Strategy == "uninstall" {
 		d.Warnf(field+".remediation.strategy", "reckon never uninstalls a release that has failed, "+
 			"and rolls it back instead; remove it")

@@ -54,7 +54,7 @@ func (s *kustomizationSpec) check(d *decode.Decoder) {
 	if s.Prune == nil {
 		d.Errorf("spec.prune", "is missing; write true to delete what leaves the source, or false to keep it")
 	}
-	checkChoice(d, "spec.deletionPolicy", s.DeletionPolicy, "MirrorPrune", "Delete", "WaitForTermination", "Orphan")
+	d.CheckChoice("spec.deletionPolicy", s.DeletionPolicy, "MirrorPrune", "Delete", "WaitForTermination", "Orphan")
 	s.Ignore.check(d, "spec.ignore")
 	for i, check := range s.HealthChecks {
 		field := decode.Item("spec.healthChecks", i)
@@ -71,12 +71,12 @@ func (s *kustomizationSpec) checkBuild(d *decode.Decoder) {
 		}
 	}
 	for i, option := range s.BuildMetadata {
-		checkChoice(d, decode.Item("spec.buildMetadata", i), option, "originAnnotations", "transformerAnnotations")
+		d.CheckChoice(decode.Item("spec.buildMetadata", i), option, "originAnnotations", "transformerAnnotations")
 	}
 	if s.Decryption != nil {
-		checkChoice(d, "spec.decryption.provider", s.Decryption.Provider, "sops")
+		d.CheckChoice("spec.decryption.provider", s.Decryption.Provider, "sops")
 	}
-	checkChoice(d, "spec.postBuild.substituteStrategy", s.PostBuild.SubstituteStrategy, "WithVariables", "Always")
+	d.CheckChoice("spec.postBuild.substituteStrategy", s.PostBuild.SubstituteStrategy, "WithVariables", "Always")
 	for i, ref := range s.PostBuild.SubstituteFrom {
 		ref.check(d, decode.Item("spec.postBuild.substituteFrom", i))
 	}

@@ -162,6 +162,6 @@ type valuesReference struct {
 
 func (r valuesReference) check(d *decode.Decoder, field string) {
 	require(d, field+".kind", r.Kind, "write ConfigMap or Secret")
-	checkChoice(d, field+".kind", r.Kind, "ConfigMap", "Secret")
+	d.CheckChoice(field+".kind", r.Kind, "ConfigMap", "Secret")
 	require(d, field+".name", r.Name, "name one in the same namespace")
 }

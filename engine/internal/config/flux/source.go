@@ -81,7 +81,7 @@ func (s *gitSpec) check(d *decode.Decoder) {
 	s.connection.check(d, "spec", "https://host/path or ssh://git@host/path", "https", "http", "ssh", "file")
 	checkRange(d, "spec.ref.semver", s.Ref.SemVer)
 	if s.Verify != nil {
-		checkChoice(d, "spec.verify.mode", s.Verify.Mode, "HEAD", "head", "Tag", "TagAndHEAD")
+		d.CheckChoice("spec.verify.mode", s.Verify.Mode, "HEAD", "head", "Tag", "TagAndHEAD")
 		require(d, "spec.verify.secretRef.name", s.Verify.SecretRef.Name, "name the Secret with the public keys")
 	}
 	for i, include := range s.Include {
@@ -148,7 +148,7 @@ func (s *ociSpec) check(d *decode.Decoder, spec string) {
 	if _, err := digest.Parse(s.Ref.Digest); err != nil && s.Ref.Digest != "" {
 		d.Errorf(spec+".ref.digest", "is not a digest; write sha256: and 64 hexadecimal digits")
 	}
-	checkChoice(d, spec+".layerSelector.operation", s.LayerSelector.Operation, "extract", "copy")
+	d.CheckChoice(spec+".layerSelector.operation", s.LayerSelector.Operation, "extract", "copy")
 	s.Verify.check(d, spec+".verify")
 }
 
@@ -179,7 +179,7 @@ type helmRepositorySpec struct {
 }
 
 func (s *helmRepositorySpec) check(d *decode.Decoder) {
-	checkChoice(d, "spec.type", s.Type, "default", "oci")
+	d.CheckChoice("spec.type", s.Type, "default", "oci")
 	if s.Type == "oci" {
 		s.connection.check(d, "spec", "oci://host/path", "oci")
 	} else {
@@ -211,7 +211,7 @@ type chartSpec struct {
 func (c chartFields) check(d *decode.Decoder, spec string, verify *cosignVerification) {
 	require(d, spec+".chart", c.Chart, "give the chart's name, or its path in git")
 	require(d, spec+".sourceRef.name", c.SourceRef.Name, "name a HelmRepository or a GitRepository")
-	checkChoice(d, spec+".reconcileStrategy", c.ReconcileStrategy, "ChartVersion", "Revision")
+	d.CheckChoice(spec+".reconcileStrategy", c.ReconcileStrategy, "ChartVersion", "Revision")
 	if c.SourceRef.Kind == helmRepositoryKind {
 		checkRange(d, spec+".version", c.Version)
 	}

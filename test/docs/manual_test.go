@@ -1,4 +1,5 @@
-package check
+// Package docs checks the manual against the project.
+package docs
 
 import (
 	"io/fs"
@@ -8,17 +9,19 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/reckon-cd/reckon/test/check"
 )
 
 // filesEndingIn returns the text of the project's files that have a suffix, by their paths.
 func filesEndingIn(t *testing.T, project fs.FS, suffix string) map[string]string {
 	files := map[string]string{}
-	OK(t, fs.WalkDir(project, ".", func(name string, entry fs.DirEntry, err error) error {
+	check.OK(t, fs.WalkDir(project, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), ".") {
 			return fs.SkipDir
 		}
 		if strings.HasSuffix(name, suffix) {
-			files[name] = string(Must(fs.ReadFile(project, name))(t))
+			files[name] = string(check.Must(fs.ReadFile(project, name))(t))
 		}
 		return err
 	}))
@@ -34,7 +37,8 @@ var (
 
 func anchorsOf(page string) (anchors []string) {
 	for _, match := range heading.FindAllStringSubmatch(page, -1) {
-		anchors = append(anchors, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+		words := notInAnchor.ReplaceAllString(strings.ToLower(match[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
 	}
 	return anchors
 }
