@@ -214,7 +214,7 @@ func (p *pages) checkNodePages() {
 			texts("kiosk-north"), nil,
 		},
 		{
-			"/apps/signage/diff", texts(`cluster "Cash only today" git "Open from eight"`, "reckon sync signage"),
+			"/apps/signage/diff", texts(`git "Open from eight" cluster "Cash only today"`, "reckon sync signage"),
 			texts("No difference"), texts("Cash"),
 		},
 		{

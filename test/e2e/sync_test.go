@@ -43,7 +43,7 @@ func TestObserveOnlyChangesNothingUntilAsked(t *testing.T) {
 	s.awaitSync("shop", model.OutOfSync)
 	s.exits(1, "status --check")
 	check.Contains(t, s.exits(1, "diff shop").stdout,
-		"data.value", `- "theirs"`, `+ "ours"`, "/b is in git, but not in the cluster")
+		"data.value", `+ "theirs"`, `- "ours"`, "/b is in git, but not in the cluster")
 	s.exits(1, "wait shop --timeout 200ms")
 	check.Equal(t, "writes", s.requests(0, realWrite), nil)
 
@@ -171,7 +171,7 @@ func TestObjectsFromKubectlAreAdopted(t *testing.T) {
 	s.commit("shop/a.yaml", strings.Replace(withOldKey, "old: x, ", "", 1))
 	s.app("shop", automated)
 	s.run("refresh")
-	check.Contains(t, s.exits(1, "diff shop").stdout, "data.old", `- "x"`)
+	check.Contains(t, s.exits(1, "diff shop").stdout, "data.old", `+ "x"`)
 
 	s.commit("shop/a.yaml", withOldKey)
 	check.Equal(t, "sync before reckon has written", rows[model.Status](s, "refresh")[0].Sync, model.Synced)

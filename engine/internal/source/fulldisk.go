@@ -90,6 +90,11 @@ func (s *undoableStorage) undo() {
 		_ = s.DeleteLooseObject(hash)
 	}
 	dir := filepath.Join(s.Filesystem().Root(), packDir)
+	// go-git does not close an object that it could not write, and an open file keeps its room though it is removed.
+	unfinished, _ := filepath.Glob(filepath.Join(dir, "tmp_obj_*"))
+	for _, file := range unfinished {
+		_ = os.Truncate(file, 0)
+	}
 	_ = durable.RemoveExcept(dir, func(name string) bool {
 		_, err := os.Stat(filepath.Join(dir, strings.TrimSuffix(name, filepath.Ext(name))+".pack"))
 		return strings.HasPrefix(name, "pack-") && err == nil

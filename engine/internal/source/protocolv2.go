@@ -78,7 +78,7 @@ func readGreeting(r *bufio.Reader) (*v2Server, error) {
 		case name == "fetch":
 			server.canBeShallow = slices.Contains(strings.Fields(value), "shallow")
 		case name == "object-format" && value != "sha1":
-			return nil, explainedf("the repository has the object format %s, and reckon reads only sha1", value)
+			return nil, explainedf("the repository has the object format %s, and reckon reads only SHA-1", value)
 		}
 	}
 	return server, err
