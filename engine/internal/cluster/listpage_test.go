@@ -52,7 +52,7 @@ func TestAPageReadsTheSameInBothEncodings(t *testing.T) {
 
 func TestRule3APageThatIsCutShortLosesNoObject(t *testing.T) {
 	for encoding, page := range encodedPages(t) {
-		for length := range len(page) {
+		for length := range page {
 			l := emptyListing()
 			_, err := l.addPage(bytes.NewReader(page[:length]))
 			// A protobuf page ends with two empty fields, and is whole without them.

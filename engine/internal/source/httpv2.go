@@ -59,6 +59,7 @@ func (c *httpClient) senderLike(greeting *http.Request) sender {
 	header.Set("Accept", "application/x-git-upload-pack-result")
 
 	return func(ctx context.Context, request []byte, receive func(*bufio.Reader) error) error {
+		//nolint:gosec // The address is the repository's, after the redirects that checkRedirect has allowed.
 		req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(request))
 		if err != nil {
 			return err
