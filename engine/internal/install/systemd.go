@@ -3,6 +3,7 @@ package install
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -67,7 +68,8 @@ func restartService(ctx context.Context) error {
 	if err := systemctl(ctx, "daemon-reload"); err != nil {
 		return err
 	}
-	return systemctl(ctx, "restart", unit)
+	// A hub on this machine is the same program, and must not go on as the old one.
+	return errors.Join(systemctl(ctx, "restart", unit), systemctl(ctx, "try-restart", "reckon-hub.service"))
 }
 
 // Status asks systemd about the service. installed is false if dir is not the service's state folder, or if systemd
