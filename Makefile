@@ -33,9 +33,16 @@ test:
 RACE_FILES := appset children errors flux handover operate prune prune_waiting rollback rules sync_waiting targets waves
 RACE_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(wildcard $(RACE_FILES:%=test/e2e/%_test.go)))
 
+# These packages share something between goroutines. The others would only be slower under the race detector.
+RACE_PACKAGES := ./store $(addprefix ./engine/internal/,appset canary children claims cluster control daemon desired \
+	hub images live manager monitor plugin reconciler resolve schedule simulation source syncer targets upsync)
+# These tests take minutes under it, and do one thing at a time.
+RACE_SKIP := TestEachRecordArrivesExactlyOnce|TestTheHubsPastIsTheSitesPast|TestABacklogGoes|TestManyRestarts
+
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 RECKON_SEEDS=10 go test -race -count=1 -timeout 20m $$(go list ./... | grep -v /test/e2e)
+	CGO_ENABLED=1 RECKON_SEEDS=10 go test -race -vet=off -count=1 -timeout 20m -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -run '^TestInProcess' ./engine/internal/render
 	RECKON_RACE=1 go test -count=1 -parallel 4 -timeout 20m -run "^($$(echo $(RACE_TESTS) | tr ' ' '|'))$$" ./test/e2e
 
 KILLS ?= 25
