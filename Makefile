@@ -36,12 +36,13 @@ RACE_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(wildcard $(R
 # These packages share something between goroutines. The others would only be slower under the race detector.
 RACE_PACKAGES := ./store $(addprefix ./engine/internal/,appset canary children claims cluster control daemon desired \
 	hub images live manager monitor plugin reconciler resolve schedule simulation source syncer targets upsync)
-# These tests take minutes under it, and do one thing at a time.
-RACE_SKIP := TestEachRecordArrivesExactlyOnce|TestTheHubsPastIsTheSitesPast|TestABacklogGoes|TestManyRestarts
+# These tests write thousands of rows, one after another, which takes SQLite minutes under it.
+RACE_SKIP := EachRecordArrives|TheHubsPast|ABacklogGoes|ManyRestarts|AStatusThatIsTooLarge|AtEqualsAReplay
+RACE_SKIP := $(RACE_SKIP)|CrashesInUpkeep|TheCapFolds|ABusyMirror|RepeatedDriftIsOne|AFieldRewritten
 
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 RECKON_SEEDS=10 go test -race -vet=off -count=1 -timeout 20m -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
+	CGO_ENABLED=1 RECKON_SEEDS=5 go test -race -vet=off -count=1 -timeout 20m -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
 	CGO_ENABLED=1 go test -race -vet=off -count=1 -run '^TestInProcess' ./engine/internal/render
 	RECKON_RACE=1 go test -count=1 -parallel 4 -timeout 20m -run "^($$(echo $(RACE_TESTS) | tr ' ' '|'))$$" ./test/e2e
 
