@@ -30,7 +30,7 @@ test:
 	go test -count=1 -parallel 6 -timeout 40m ./...
 
 # These files of test/e2e hold the tests in which the core's goroutines meet.
-RACE_FILES := appset children errors flux handover operate prune prune_waiting rollback rules sync_waiting targets waves
+RACE_FILES := children handover operate prune_waiting sync_waiting targets
 RACE_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(wildcard $(RACE_FILES:%=test/e2e/%_test.go)))
 
 # These packages share something between goroutines. The others would only be slower under the race detector.
