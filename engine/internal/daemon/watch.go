@@ -39,18 +39,10 @@ func watchFolder(ctx context.Context, dir string, log *slog.Logger) <-chan struc
 	}
 
 	timer := time.NewTimer(pollInterval)
-	renewWatches := func() {
-		_, err := os.Stat(dir)
-		switch {
-		case addWatches(watcher, dir):
-			timer.Stop()
-		case err != nil:
-			timer.Reset(absenceInterval)
-		default:
-			timer.Reset(pollInterval)
-		}
+	if addWatches(watcher, dir) {
+		timer.Stop()
 	}
-	renewWatches()
+	appeared := whenItAppears(ctx, dir)
 	go func() {
 		defer watcher.Close()
 		for {
@@ -64,13 +56,34 @@ func watchFolder(ctx context.Context, dir string, log *slog.Logger) <-chan struc
 				if filepath.Dir(event.Name) != dir || isConfig(filepath.Base(event.Name)) {
 					timer.Reset(saveDelay)
 				}
+			case <-appeared:
+				timer.Reset(saveDelay)
 			case <-timer.C:
-				renewWatches()
+				if !addWatches(watcher, dir) {
+					timer.Reset(pollInterval)
+				}
 				schedule.Signal(edits)
 			}
 		}
 	}()
 	return edits
+}
+
+// whenItAppears signals once a folder that is absent now has been made. It never does for one that exists.
+func whenItAppears(ctx context.Context, dir string) <-chan struct{} {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	appeared := make(chan struct{}, 1)
+	go func() {
+		for backoff.Sleep(ctx, absenceInterval) == nil {
+			if _, err := os.Stat(dir); err == nil {
+				schedule.Signal(appeared)
+				return
+			}
+		}
+	}()
+	return appeared
 }
 
 // isConfig reports whether a name at the top of the configuration folder matters.
