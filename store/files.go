@@ -12,11 +12,16 @@ func rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(to))
+	return syncPath(filepath.Dir(to))
+}
+
+// syncPath puts a file's content, or a folder's list of names, on disk.
+func syncPath(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(file.Sync(), file.Close())
 }
 
 // DiskUse is the size of the database at path together with its log.

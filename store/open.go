@@ -115,13 +115,13 @@ func create(ctx context.Context, path, instance string) (err error) {
 		return err
 	}
 
-	// The file counts for nothing until it has been moved, so it needs no journal.
-	db, err := sql.Open("sqlite", dsn(staged, "_pragma=journal_mode(MEMORY)"))
+	// The file counts for nothing until it has been moved, so it needs no journal, and is synced only then.
+	db, err := sql.Open("sqlite", dsn(staged, "_pragma=journal_mode(MEMORY)", "_pragma=synchronous(OFF)"))
 	if err != nil {
 		return err
 	}
 	db.SetMaxOpenConns(1)
-	if err := errors.Join(initialize(ctx, db, instance), db.Close(), removeSideFiles(path)); err != nil {
+	if err := errors.Join(initialize(ctx, db, instance), db.Close(), syncPath(staged), removeSideFiles(path)); err != nil {
 		return err
 	}
 	return rename(staged, path)

@@ -58,7 +58,13 @@ func (t *tx) recordStates(app, run int64, resources []model.Resource) error {
 		if known && reflect.DeepEqual(old.Resource, r) {
 			continue
 		}
-		if err := t.addState(app, run, r); err != nil {
+		id := old.id
+		if !known {
+			if id, err = t.gainResource(app, r.ResourceKey); err != nil {
+				return err
+			}
+		}
+		if err := t.addState(id, run, r); err != nil {
 			return err
 		}
 	}
@@ -76,20 +82,22 @@ func (t *tx) recordStates(app, run int64, resources []model.Resource) error {
 	return nil
 }
 
-func (t *tx) addState(app, run int64, r model.Resource) error {
-	id, err := t.resourceID(app, r.ResourceKey)
+// gainResource returns the row of an object that an application has for the first time, or has again.
+func (t *tx) gainResource(app int64, key model.ResourceKey) (int64, error) {
+	id, err := t.resourceID(app, key)
 	if err != nil {
-		return err
+		return 0, err
 	}
+	return id, t.exec(`UPDATE resources SET gone = NULL WHERE id = ? AND gone IS NOT NULL`, id)
+}
+
+func (t *tx) addState(resource, run int64, r model.Resource) error {
 	packed, err := detail{Message: r.Message, Fields: r.Fields}.encode()
 	if err != nil {
 		return err
 	}
-	if err := t.exec(`UPDATE resources SET gone = NULL WHERE id = ? AND gone IS NOT NULL`, id); err != nil {
-		return err
-	}
 	return t.exec(`INSERT INTO states (resource, since, sync, health, difference, detail) VALUES (?, ?, ?, ?, ?, ?)`,
-		id, run, code(model.SyncStatuses, r.Sync), code(model.Healths, r.Health),
+		resource, run, code(model.SyncStatuses, r.Sync), code(model.Healths, r.Health),
 		code(model.Differences, r.Difference), packed)
 }
 

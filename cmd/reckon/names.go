@@ -34,16 +34,25 @@ func onApp(body func(context.Context, *call) error) cli.ActionFunc {
 		if !c.Args().Present() {
 			return body(ctx, c)
 		}
-		// The command itself reports a configuration or a database that cannot be read.
-		known, _, _ := engine.Validate(c.options)
-		if db, err := store.OpenReader(ctx, c.state().Database()); err == nil {
-			recorded, _ := db.Names(ctx)
-			_ = db.Close()
-			known = append(known, recorded...)
-		}
-		if err := c.completeName(slices.Compact(slices.Sorted(slices.Values(known)))); err != nil {
+		if err := c.completeName(c.knownApps(ctx)); err != nil {
 			return err
 		}
 		return body(ctx, c)
 	})
+}
+
+// knownApps lists the applications that the first argument may mean. It leaves it to the command itself to report a
+// configuration or a database that cannot be read.
+func (c *call) knownApps(ctx context.Context) []string {
+	var recorded []string
+	if db, err := store.OpenReader(ctx, c.state().Database()); err == nil {
+		recorded, _ = db.Names(ctx)
+		_ = db.Close()
+	}
+	if slices.Contains(recorded, c.Args().First()) {
+		// A full name means itself whatever else is defined, and a large configuration is slow to read.
+		return recorded
+	}
+	defined, _, _ := engine.Validate(c.options)
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(recorded, defined))))
 }

@@ -70,7 +70,7 @@ func TestADryRunIsAMarkedApplyThatChangesNothing(t *testing.T) {
 	desired.SetName("a")
 
 	result := check.Must(conn.DryRun(t.Context(), configMapRef, desired, "till"))(t)
-	check.Equal(t, "the query", query, "dryRun=All&fieldManager=reckon&force=true")
+	check.Equal(t, "the query", query, "dryRun=All&fieldManager=reckon&fieldValidation=Ignore&force=true")
 	check.Equal(t, "the application", conn.MarkedFor(result), "till")
 }
 

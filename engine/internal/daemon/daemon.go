@@ -38,6 +38,11 @@ func Run(ctx context.Context, options manager.Options, hangups <-chan os.Signal)
 		_ = registry.listen(ctx, settings.Registry.Listen)
 	}
 
+	// The watch begins before the configuration is first read, so that no edit falls between the two.
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	edits := watchFolder(watching, options.ConfigDir, options.Log)
+
 	for {
 		m, err := manager.Open(ctx, options)
 		if err == nil {
@@ -45,7 +50,7 @@ func Run(ctx context.Context, options manager.Options, hangups <-chan os.Signal)
 				manager: m, options: options, log: options.Log,
 				registry: registry, registryTrouble: logonce.New(options.Log, slog.LevelError, "registry"),
 			}
-			err = errors.Join(d.serve(ctx, hangups), m.Close(ctx))
+			err = errors.Join(d.serve(ctx, edits, hangups), m.Close(ctx))
 			if ctx.Err() != nil {
 				return err
 			}
@@ -73,14 +78,9 @@ type daemon struct {
 	refusals []string
 }
 
-func (d *daemon) serve(ctx context.Context, hangups <-chan os.Signal) error {
+func (d *daemon) serve(ctx context.Context, edits <-chan struct{}, hangups <-chan os.Signal) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	edits := watchFolder(ctx, d.options.ConfigDir, d.log)
-	// This covers an edit made before the watch began.
-	if err := d.manager.Reload(ctx); err != nil {
-		return err
-	}
 	d.announce()
 	d.registry.sources.Store(d.manager.Pipeline().Sources)
 	d.serveImages(ctx)

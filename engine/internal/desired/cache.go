@@ -108,14 +108,21 @@ func write[T cachedRender | lastRender](c *cache, name string, value T) error {
 		return nil
 	}
 
+	packed, err := pack(value)
+	if err := errors.Join(err, durable.Mkdir(c.dir, 0o700)); err != nil {
+		return fmt.Errorf("keep a render: %w", err)
+	}
+	return c.key.WriteFile(filepath.Join(c.dir, name), packed)
+}
+
+// pack returns a value as it is stored, before it is encrypted.
+func pack[T cachedRender | lastRender](value T) ([]byte, error) {
 	var packed bytes.Buffer
 	w, _ := compressors.Get().(*flate.Writer)
 	defer compressors.Put(w)
 	w.Reset(&packed)
-	if err := errors.Join(gob.NewEncoder(w).Encode(value), w.Close(), durable.Mkdir(c.dir, 0o700)); err != nil {
-		return fmt.Errorf("keep a render: %w", err)
-	}
-	return c.key.WriteFile(filepath.Join(c.dir, name), packed.Bytes())
+	err := errors.Join(gob.NewEncoder(w).Encode(value), w.Close())
+	return packed.Bytes(), err
 }
 
 func read[T cachedRender | lastRender](c *cache, name string) (T, error) {

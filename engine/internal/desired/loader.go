@@ -81,6 +81,8 @@ type Loader struct {
 	turn  schedule.Lock
 	loads int64
 	memo  memo
+	// preparedFor holds the revisions for which a worker was last started ahead of time.
+	preparedFor []string
 	// plugins is nil until the cache has been read.
 	plugins *inputs.LastPlugins
 	// lookups holds the answers that the last load had from the cluster.
@@ -269,6 +271,8 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 		return m.result
 	}
 
+	l.prepareRenderer(revisions)
+
 	// A failure of the link or the disk may pass, so it is not remembered.
 	lasting := false
 	err = resolver.With(ctx, revisions, func(in *inputs.Set) error {
@@ -289,6 +293,17 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 		l.memo = m
 	}
 	return m.result
+}
+
+// prepareRenderer has a worker start while new revisions are fetched. It does so once for them, so that a fetch which
+// keeps failing does not start one at every poll.
+func (l *Loader) prepareRenderer(revisions []string) {
+	isTarget := slices.Equal(revisions, l.inUse.Load().Target.Commit.Revisions())
+	if isTarget || slices.Equal(revisions, l.preparedFor) {
+		return
+	}
+	l.preparedFor = revisions
+	l.pipeline.Renderer.Prepare()
 }
 
 func (p *Pipeline) hasNoPlugin(ctx context.Context, config *api.AppConfig, asked time.Time) bool {

@@ -21,6 +21,8 @@ var inProcessMu sync.Mutex
 
 type inProcess struct{}
 
+func (inProcess) prepare() {}
+
 func (inProcess) close() {}
 
 func (inProcess) run(ctx context.Context, job Job, rec *recorder) (Output, error) {

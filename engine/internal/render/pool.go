@@ -80,6 +80,20 @@ func (p *pool) run(ctx context.Context, job Job, rec *recorder) (Output, error) 
 	return p.runOn(ctx, w, job, rec)
 }
 
+// prepare starts a worker for a job that is about to come, unless one is idle or busy already.
+func (p *pool) prepare() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if p.idle != nil || len(p.slots) > 0 {
+		return
+	}
+	// If no worker can be started, the job meets the same error and reports it.
+	if w, err := startWorker(); err == nil {
+		p.setIdleLocked(w)
+	}
+}
+
 // runOn runs a job on a worker, which it then keeps for the next job or stops.
 func (p *pool) runOn(ctx context.Context, w *worker, job Job, rec *recorder) (Output, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -126,6 +140,10 @@ func (p *pool) keepIdle(w *worker) {
 		w.stop()
 		return
 	}
+	p.setIdleLocked(w)
+}
+
+func (p *pool) setIdleLocked(w *worker) {
 	p.idle = w
 	p.idleTimer = time.AfterFunc(p.limits.Idle, func() { p.stopIfIdle(w) })
 }

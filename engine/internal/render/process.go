@@ -42,7 +42,7 @@ func startWorker() (*worker, error) {
 		Args: []string{"reckon", WorkerCommand},
 		Dir:  "/",
 		// With no PATH, a library that tries to run git or helm finds neither.
-		Env: []string{"PATH="},
+		Env: []string{"PATH=", "GOGC=" + workerGCPercent},
 		// In a process group of its own, the worker leaves a Ctrl-C to the daemon.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}

@@ -44,6 +44,7 @@ type Renderer struct {
 // runner does the work of one job, and has a recorder answer its questions.
 type runner interface {
 	run(ctx context.Context, job Job, rec *recorder) (Output, error)
+	prepare()
 	close()
 }
 
@@ -51,6 +52,10 @@ type runner interface {
 func New(version string, limits Limits) *Renderer {
 	return &Renderer{version: version, runner: newPool(limits)}
 }
+
+// Prepare starts a worker ahead of a likely render, so that its start overlaps the fetch of the source.
+// A worker that gets no job ends as any idle one does.
+func (r *Renderer) Prepare() { r.runner.prepare() }
 
 // Close ends the workers that are idle.
 func (r *Renderer) Close() { r.runner.close() }

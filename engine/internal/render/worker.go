@@ -19,7 +19,8 @@ const WorkerCommand = "render-worker"
 
 const (
 	// workerGCPercent is high because each collection scans the program's own tables, which outweigh a render's heap.
-	workerGCPercent = 250
+	// It is set in the environment, so that it already holds while the packages are initialised.
+	workerGCPercent = "250"
 	// workerOOMScore makes the kernel end a worker, and not the daemon, if memory runs out.
 	workerOOMScore = "900"
 	// memoryCheckInterval is how often a worker compares its memory with the limit.
@@ -69,7 +70,6 @@ func ServeIfWorker() {
 	// A library that prints must not corrupt the stream to the daemon.
 	os.Stdout = os.Stderr
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte(workerOOMScore), 0) // Not every system has the file.
-	debug.SetGCPercent(workerGCPercent)
 
 	if err := serve(send, receive); err != nil {
 		os.Exit(1)
