@@ -122,7 +122,8 @@ func inspect(ctx context.Context, path string) (*Reader, int, error) {
 const poolSize = 2
 
 func newReader(path string) (*Reader, error) {
-	db, err := sql.Open("sqlite", dsn(path, "mode=ro", "_pragma=cache_size(-512)"))
+	// The cache is small because every commit empties it, and the kernel has the pages too.
+	db, err := sql.Open("sqlite", dsn(path, "mode=ro", "_pragma=cache_size(-96)"))
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}

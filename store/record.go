@@ -153,13 +153,9 @@ func (t *tx) advanceHead(app int64) (int64, error) {
 }
 
 func (t *tx) addCheck(app, run int64, c model.Check) error {
-	last, err := t.lastCheck()
-	if err != nil {
-		return err
-	}
-	id := last + 1
 	kind := checkKind(c)
-	if err := t.exec(`INSERT INTO checks (id, run, at, kind) VALUES (?, ?, ?, ?)`, id, run, t.now, kind); err != nil {
+	id, err := t.insert(`INSERT INTO checks (id, run, at, kind) VALUES (`+lastSeq+` + 1, ?, ?, ?)`, run, t.now, kind)
+	if err != nil {
 		return err
 	}
 	return t.exec(`

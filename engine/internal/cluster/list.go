@@ -73,6 +73,8 @@ type listing struct {
 type sharedListing struct {
 	schedule.Shared[listing]
 	lastUsed time.Time
+	// size is how many objects the last list had. It needs no lock, since lists of one selection never overlap.
+	size int
 }
 
 // Listed returns an object's version from a list that all applications share,
@@ -104,7 +106,9 @@ func (c *Conn) listShared(ctx context.Context, s selection, since schedule.Since
 		return l, began, nil
 	}
 	return shared.Get(ctx, since, func(ctx context.Context) (listing, error) {
-		return c.list(ctx, c.scope(s))
+		l, err := c.list(ctx, c.scope(s), shared.size)
+		shared.size = len(l.versions)
+		return l, err
 	})
 }
 
@@ -126,22 +130,23 @@ func (c *Conn) scope(s selection) Scope {
 
 // Versions lists a scope's metadata. It returns the resource version of the list too.
 func (c *Conn) Versions(ctx context.Context, s Scope) (map[types.NamespacedName]model.LiveVersion, string, error) {
-	l, err := c.list(ctx, s)
+	l, err := c.list(ctx, s, 0)
 	return l.versions, l.resourceVersion, err
 }
 
-func (c *Conn) list(ctx context.Context, s Scope) (listing, error) {
-	l, err := c.listPages(ctx, s)
+// list makes room for the expected number of objects at once, since a map that has to grow leaves much garbage.
+func (c *Conn) list(ctx context.Context, s Scope, expected int) (listing, error) {
+	l, err := c.listPages(ctx, s, expected)
 	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 		// The server has compacted the state that the earlier pages came from.
-		l, err = c.listPages(ctx, s)
+		l, err = c.listPages(ctx, s, expected)
 	}
 	c.forgetDiscoveryIfGone(s.Resource, err)
 	return l, err
 }
 
-func (c *Conn) listPages(ctx context.Context, s Scope) (listing, error) {
-	l := listing{versions: map[types.NamespacedName]model.LiveVersion{}}
+func (c *Conn) listPages(ctx context.Context, s Scope, expected int) (listing, error) {
+	l := listing{versions: make(map[types.NamespacedName]model.LiveVersion, expected)}
 	token := ""
 	for {
 		next, err := call(ctx, c, func(ctx context.Context) (string, error) { return c.readPage(ctx, s, token, &l) })

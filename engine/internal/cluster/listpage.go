@@ -22,6 +22,9 @@ import (
 const acceptMetadataList = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1," +
 	"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
+// pageBufferSize is how much of a page is read at once. HTTP/2 acknowledges each read with a packet of its own.
+const pageBufferSize = 16 << 10
+
 var errNotAList = errors.New("the answer is not a list of Kubernetes objects")
 
 // readPage adds one page of a list to l. It takes and returns the token that continues the list, which is empty for
@@ -59,7 +62,7 @@ func (c *Conn) streamPage(ctx context.Context, s Scope, token string, l *listing
 
 // addPage reads a page in either encoding.
 func (l *listing) addPage(body io.Reader) (next string, err error) {
-	page := bufio.NewReader(body)
+	page := bufio.NewReaderSize(body, pageBufferSize)
 	start, err := page.Peek(len(protobufMagic))
 	switch {
 	case errors.Is(err, io.EOF):
