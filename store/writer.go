@@ -13,6 +13,10 @@ import (
 // linger is how long a write that nobody waits for is held back, so that others can share its commit.
 const linger = 500 * time.Millisecond
 
+// gatherTime is the pause after a commit during which others have begun to wait. It lets a burst of syncs share each
+// commit and its fsync, while a write that has the database to itself is never held back.
+const gatherTime = 15 * time.Millisecond
+
 // tx is one job's view of the transaction that it runs in.
 type tx struct {
 	*session
@@ -138,6 +142,9 @@ func (w *writer) loop() {
 		if closed {
 			return
 		}
+		if w.isCrowded() {
+			time.Sleep(gatherTime)
+		}
 	}
 }
 
@@ -152,6 +159,13 @@ func (w *writer) takeQueue() (batch []job, closed bool) {
 	batch = w.queue
 	w.queue = nil
 	return batch, w.closed
+}
+
+// isCrowded reports whether somebody has begun to wait for a commit during the last one.
+func (w *writer) isCrowded() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.queue, func(j job) bool { return j.done != nil })
 }
 
 // checkSize signals outgrown if the file is over its limit. If the size cannot be read, the next ApplyRetention

@@ -8,13 +8,18 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/reckon-cd/reckon/engine/internal/backoff"
 )
 
 const (
-	// A burst is so many bytes of allocation. It is over once less than quiet is allocated in one interval.
-	burst    = 24 << 20
-	quiet    = 1 << 20
-	interval = 3 * time.Second
+	// A burst is so many bytes of allocation. It is over once less than quiet is allocated in one burstInterval.
+	burst = 24 << 20
+	quiet = 1 << 20
+
+	// The heap is looked at often during a burst, and seldom at rest, when each wake-up counts.
+	burstInterval = 3 * time.Second
+	restInterval  = 15 * time.Second
 )
 
 // gcPercent is how far the heap may outgrow its live data. What a burst leaves behind is spread over all the memory
@@ -30,25 +35,44 @@ func LimitHeapGrowth() {
 
 // Keep frees memory after the start and after each burst, until ctx ends. It calls started the first time.
 func Keep(ctx context.Context, started func()) {
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	var last, nextBurst uint64
-	for tick := time.Tick(interval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
-		metrics.Read(sample)
-		allocated := sample[0].Value.Uint64()
-		if allocated-last < quiet && allocated > nextBurst {
-			if nextBurst == 0 {
-				started()
-			}
-			// The first collection only sets the pools' contents aside.
-			runtime.GC()
-			debug.FreeOSMemory()
-			nextBurst = allocated + burst
-		}
-		last = allocated
+	if awaitQuiet(ctx) != nil {
+		return
 	}
+	started()
+	for {
+		// The first collection only sets the pools' contents aside.
+		runtime.GC()
+		debug.FreeOSMemory()
+		if awaitBurst(ctx) != nil || awaitQuiet(ctx) != nil {
+			return
+		}
+	}
+}
+
+func awaitBurst(ctx context.Context) error {
+	for before := allocated(); allocated()-before < burst; {
+		if err := backoff.Sleep(ctx, restInterval); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func awaitQuiet(ctx context.Context) error {
+	for {
+		before := allocated()
+		if err := backoff.Sleep(ctx, burstInterval); err != nil {
+			return err
+		}
+		if allocated()-before < quiet {
+			return nil
+		}
+	}
+}
+
+// allocated returns the bytes that the process has ever allocated on the heap.
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }

@@ -54,7 +54,7 @@ func (r *Reconciler) startLoad() {
 		if ctx.Err() == nil {
 			r.deps.Claims.Publish(def.claimant, r.claimsOf(def.config).Claim(result, req.At))
 		}
-		return loaded{request: req, config: def.config, result: result}
+		return &loaded{request: req, config: def.config, result: result}
 	})
 }
 
@@ -76,7 +76,7 @@ type loaded struct {
 	result  desired.Result
 }
 
-func (m loaded) deliver(r *Reconciler) {
+func (m *loaded) deliver(r *Reconciler) {
 	r.loads.running = false
 	if r.loop.halted() {
 		// A load that was cut short says nothing about git.
@@ -94,7 +94,7 @@ func (m loaded) deliver(r *Reconciler) {
 	r.proof.renewIfIncomplete(r.loads.last)
 
 	state := &r.memory.state
-	before := *state
+	formerTarget, formerError, wasCollected := state.TargetRevision, state.LoadError, state.Collected
 	switch {
 	case m.config.App.Problems.Err() != nil:
 		// The mistake in the definition is a condition of its own.
@@ -109,7 +109,7 @@ func (m loaded) deliver(r *Reconciler) {
 		// The same objects may have come with a new warning.
 		r.quiet.baseline = nil
 	}
-	if state.TargetRevision != before.TargetRevision || state.LoadError != before.LoadError || before.Collected {
+	if state.TargetRevision != formerTarget || state.LoadError != formerError || wasCollected {
 		r.invalidateObservation()
 		r.announceProgress()
 	}

@@ -135,7 +135,7 @@ func (r *Reconciler) hasSomethingToCompare() bool {
 	if r.config.Removal != nil {
 		return r.syncs.removedUnder != r.config
 	}
-	state := r.memory.state
+	state := &r.memory.state
 	hasRender := state.TargetRevision.ID != "" && !state.Collected
 	return hasRender || state.LoadError != "" || r.config.App.Problems.Err() != nil
 }

@@ -28,7 +28,7 @@ type snapshot struct {
 }
 
 func (r *Reconciler) publish() {
-	state := r.memory.state
+	state := &r.memory.state
 	next := &snapshot{
 		commit: state.TargetRevision.Commit, loadFailed: state.TargetRevision.ID == "" || state.LoadError != "",
 		mode: r.loop.mode, syncing: !r.syncs.idle(), hasCleanups: len(r.cleanups.pending) > 0,

@@ -221,13 +221,20 @@ func (m syncEnded) deliver(r *Reconciler) {
 // saveEndedSyncs stores the end of each sync that has ended, and is not on record as such.
 func (r *Reconciler) saveEndedSyncs() error {
 	for len(r.syncs.unsaved) > 0 {
-		change := r.memory.change(r.memory.state)
-		if err := r.syncs.unsaved[0].saveEnd(r.deps, change); err != nil {
+		if err := r.saveOldestEndedSync(); err != nil {
 			return err
 		}
-		r.syncs.markOldestSaved()
-		r.saved(change)
 	}
+	return nil
+}
+
+func (r *Reconciler) saveOldestEndedSync() error {
+	change := r.memory.change(r.memory.state)
+	if err := r.syncs.unsaved[0].saveEnd(r.deps, change); err != nil {
+		return err
+	}
+	r.syncs.markOldestSaved()
+	r.saved(change)
 	return nil
 }
 

@@ -9,8 +9,10 @@ import (
 const (
 	// laneWidth is how many jobs of one lane run at once, as long as they are quick.
 	laneWidth = 8
-	// slowJobAfter is how long a job may keep the next one of its lane waiting.
-	slowJobAfter = 500 * time.Millisecond
+	// slowJobAfter is how long a job may keep the next one of its lane waiting. While other jobs of the lane keep
+	// ending, the server is only busy, and more jobs would make it slower still. A job then has slowBusyJobAfter.
+	slowJobAfter     = 500 * time.Millisecond
+	slowBusyJobAfter = 3 * time.Second
 )
 
 // Lanes runs the jobs that a poll starts for all applications a few at a time. Jobs that wait for the same
@@ -27,6 +29,8 @@ type lane struct {
 	waiting []*Job
 	// workers counts the goroutines that have a place.
 	workers int
+	// lastEnd is when a job last ended that still had its place.
+	lastEnd time.Time
 }
 
 // Job is a piece of work that has been put in a lane. It runs once.
@@ -74,12 +78,42 @@ func (l *Lanes[Key]) Go(key Key, work func()) *Job {
 // work holds one place of a lane, until no job waits or a slow one makes it pass the place on.
 func (l *Lanes[Key]) work(key Key) {
 	for job := l.next(key); job != nil; job = l.next(key) {
-		successor := time.AfterFunc(slowJobAfter, func() { l.work(key) })
+		// Whichever sets this first has the place: the job's end, or the timer that finds it slow.
+		var placeTaken atomic.Bool
+		began := time.Now()
+		timer := time.AfterFunc(slowJobAfter, func() { l.takeOverIfSlow(key, began, &placeTaken) })
 		job.run()
-		if !successor.Stop() {
+		timer.Stop()
+		if placeTaken.Swap(true) {
 			return
 		}
+		l.noteEnd(key)
 	}
+}
+
+// takeOverIfSlow takes the place of a job that is still running. If the lane is only busy, it looks again later.
+func (l *Lanes[Key]) takeOverIfSlow(key Key, began time.Time, placeTaken *atomic.Bool) {
+	if l.isMoving(key) && time.Since(began) < slowBusyJobAfter && !placeTaken.Load() {
+		time.AfterFunc(slowJobAfter, func() { l.takeOverIfSlow(key, began, placeTaken) })
+		return
+	}
+	if !placeTaken.Swap(true) {
+		l.work(key)
+	}
+}
+
+func (l *Lanes[Key]) noteEnd(key Key) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lanes[key].lastEnd = time.Now()
+}
+
+// isMoving reports whether a job of a lane has ended just now.
+func (l *Lanes[Key]) isMoving(key Key) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	own := l.lanes[key]
+	return own != nil && time.Since(own.lastEnd) < slowJobAfter
 }
 
 // next returns the job whose turn it is. If there is none, the caller has lost its place.
