@@ -2,7 +2,7 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
-.PHONY: bench build demo demo-pages dist test test-install race torture fuzz lint check clean
+.PHONY: bench bench-scale build demo demo-pages dist test test-install race torture fuzz lint check clean
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/reckon ./cmd/reckon
@@ -17,11 +17,14 @@ demo: build
 demo-pages: build
 	go run ./test/story/demo $(CURDIR)/bin/reckon
 
-BENCH ?= 50 500 hour pods history soak images
+BENCH ?= 50 500 hour
 
 bench: build
 	go run ./test/bench bin/reckon $(BENCH)
 	go test ./store -run none -bench Year -benchtime 10x -timeout 1h
+
+bench-scale: build
+	go run ./test/bench bin/reckon pods history soak images
 	go test ./engine/internal/hub -run none -bench Fleet -benchtime 1x -timeout 1h
 
 # The end-to-end tests mostly wait, so more of them run at once than there are cores.

@@ -106,7 +106,7 @@ func inspect(ctx context.Context, path string) (*Reader, int, error) {
 		return nil, 0, err
 	}
 
-	version, err := schemaVersion(ctx, r.db)
+	version, err := r.schemaVersion(ctx)
 	if err != nil {
 		return nil, 0, errors.Join(fmt.Errorf("read %s: %w", path, withRemedy(err)), r.Close())
 	}
@@ -138,12 +138,19 @@ func newReader(path string) (*Reader, error) {
 	return r, nil
 }
 
-func schemaVersion(ctx context.Context, db *sql.DB) (int, error) {
-	var version, applied int
-	if err := db.QueryRowContext(ctx, `PRAGMA user_version`).Scan(&version); err != nil || version == 0 {
+// schemaVersion uses a session of the pool. The next read then finds it open, and need not parse the schema again.
+func (r *Reader) schemaVersion(ctx context.Context) (int, error) {
+	s, err := r.acquire(ctx)
+	if err != nil {
 		return 0, err
 	}
-	err := db.QueryRowContext(ctx, `SELECT max(version_id) FROM goose_db_version`).Scan(&applied)
+	defer r.release(s)
+
+	var version, applied int
+	if err := s.scan(`PRAGMA user_version`, nil, &version); err != nil || version == 0 {
+		return 0, err
+	}
+	err = s.scan(`SELECT max(version_id) FROM goose_db_version`, nil, &applied)
 	return max(version, applied), err
 }
 

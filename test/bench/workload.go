@@ -44,7 +44,8 @@ func (b *bench) workload(apps int) {
 	defer cluster.Stop()
 	kubectl := must(lab.Kubectl.Find(b.ctx))["kubectl"]
 	b.newSite(cluster, warmUpApps).floor(kubectl)
-	if b.kubectl {
+	// With the large workload, kubectl's Kustomize would take minutes.
+	if b.kubectl && apps == smallWorkload {
 		b.newSite(cluster, apps).reportKubectl(kubectl)
 	}
 

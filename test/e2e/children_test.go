@@ -142,6 +142,16 @@ func TestRule10AChildGetsNoMoreThanItsParent(t *testing.T) {
 	s.absent("configmaps/a", "configmaps/b")
 }
 
+func TestObjectsThatTheProjectForbidsAreNotCalledMissing(t *testing.T) {
+	s := newSite(t)
+	s.configure("conf.d/project.yaml", `{kind: AppProject, metadata: {name: default}, `+
+		`spec: {sourceRepos: ["*"], destinations: [{name: "*", namespace: "*"}]}}`)
+	s.commit("shop/a.yaml", namespace(s.ns))
+	s.app("shop", observeOnly)
+	s.exits(1, "daemon --once")
+	check.Equal(t, "the health", s.status("shop").Health, model.HealthUnknown)
+}
+
 func TestAForbiddenObjectFailsTheSyncUpFront(t *testing.T) {
 	s := newSite(t)
 	s.configure("conf.d/project.yaml", `{kind: AppProject, metadata: {name: default}, `+

@@ -203,3 +203,16 @@ func TestJSONKeysAndViews(t *testing.T) {
 	check.Equal(t, "syncs", syncs, "1|shop|auto|"+sha+"|Succeeded|1")
 	check.Equal(t, "the journal mode", s.sql(`pragma journal_mode`), "wal")
 }
+
+func TestAQuietPollShowsANewWarningAboutTheSameObjects(t *testing.T) {
+	s := newSite(t)
+	s.configure("reckon.yaml", polling)
+	revision := s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", automated)
+	s.start()
+	s.awaitGood("shop", revision)
+	s.awaitPolls("shop", 2)
+
+	s.commit("shop/project.yaml", "{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: site}}")
+	check.Contains(t, s.awaitMessageOf("shop", model.ExcludedResourceWarning), "git may not configure the node")
+}

@@ -68,6 +68,26 @@ func TestReplaceForceAndValidate(t *testing.T) {
 	s.has("jobs/forced", "spec.template.spec.containers.0.image", "job:2")
 }
 
+// reckon turns the server's field validation off for an apply, so this must hold without it.
+func TestAnUnknownFieldFailsTheSync(t *testing.T) {
+	s := newSite(t)
+	group := s.valveGroup()
+	s.commit("shop/definition.yaml", valveDefinition(group, []string{openProperty}))
+	s.app("shop", automated)
+	s.run("daemon --once")
+
+	mistakes := map[string]string{
+		".colour":          configMap("a", "1") + "colour: red\n",
+		".spec.opne":       strings.Replace(valve(group, "a"), "open:", "opne:", 1),
+		".metadata.lables": "{apiVersion: " + group + "/v1, kind: Valve, metadata: {name: a, lables: {a: b}}}",
+	}
+	for field, object := range mistakes {
+		s.commit("shop/a.yaml", object)
+		check.Contains(t, s.exits(1, "sync shop").stdout, field)
+	}
+	s.absent("configmaps/a", "/apis/"+group+"/v1/namespaces/"+s.ns+"/valves/a")
+}
+
 func TestAPruneFreesWhatItsReplacementNeeds(t *testing.T) {
 	s := newSite(t)
 	service := func(name string) string {

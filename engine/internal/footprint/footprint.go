@@ -22,15 +22,26 @@ const (
 	restInterval  = 15 * time.Second
 )
 
-// gcPercent is how far the heap may outgrow its live data. What a burst leaves behind is spread over all the memory
-// that the burst has used, and Go cannot move it together. So this also decides how much the daemon holds at rest.
-const gcPercent = 35
+// What a burst leaves behind is spread over all the memory that the burst has used, and Go cannot move it together.
+// So the room that the heap has above its live data also decides how much the daemon holds at rest.
+const (
+	// leastPercent is that room for a large heap, and mostPercent for the smallest.
+	leastPercent, mostPercent = 35, 50
+	// usualRoom is what a heap between the two gets. Each collection also scans the program's own tables, which makes
+	// it costly to collect a small heap as often as a large one.
+	usualRoom = 8 << 20
+)
 
 // LimitHeapGrowth trades some time in the collector for memory, unless the variable GOGC has made another choice.
 func LimitHeapGrowth() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		debug.SetGCPercent(percentFor(metric("/gc/heap/live:bytes")))
 	}
+}
+
+// percentFor returns how far a heap with some live bytes may grow.
+func percentFor(live uint64) int {
+	return int(min(max(100*usualRoom/max(live, 1), leastPercent), mostPercent))
 }
 
 // Keep frees memory after the start and after each burst, until ctx ends. It calls started the first time.
@@ -60,6 +71,8 @@ func awaitBurst(ctx context.Context) error {
 
 func awaitQuiet(ctx context.Context) error {
 	for {
+		// The live data grows or shrinks in a burst.
+		LimitHeapGrowth()
 		before := allocated()
 		if err := backoff.Sleep(ctx, burstInterval); err != nil {
 			return err
@@ -71,8 +84,10 @@ func awaitQuiet(ctx context.Context) error {
 }
 
 // allocated returns the bytes that the process has ever allocated on the heap.
-func allocated() uint64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+func allocated() uint64 { return metric("/gc/heap/allocs:bytes") }
+
+func metric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
 }

@@ -56,17 +56,7 @@ func tiersOf(wave plan.Wave, steps []*step) [][]*step {
 func (s *Sync) runWave(ctx context.Context, wave plan.Wave, tiers [][]*step) error {
 	s.reportProgress(true, nil)
 	for _, tier := range tiers {
-		var work errgroup.Group
-		work.SetLimit(live.Parallel)
-		for _, st := range tier {
-			work.Go(func() error {
-				s.runStep(ctx, st)
-				progress.Report(ctx, "syncing %s: %d of %d objects", s.app(), s.ended.Add(1), len(s.steps))
-				return nil
-			})
-		}
-		_ = work.Wait() // Each error is its step's.
-
+		s.runTier(ctx, tier)
 		if s.clashing {
 			s.awaitDeletions(ctx, tier)
 		}
@@ -85,6 +75,29 @@ func (s *Sync) runWave(ctx context.Context, wave plan.Wave, tiers [][]*step) err
 		s.awaitDeletions(ctx, slices.Concat(tiers...))
 	}
 	return nil
+}
+
+// runTier runs steps that may go in any order, a few at a time.
+func (s *Sync) runTier(ctx context.Context, tier []*step) {
+	run := func(st *step) {
+		s.runStep(ctx, st)
+		progress.Report(ctx, "syncing %s: %d of %d objects", s.app(), s.ended.Add(1), len(s.steps))
+	}
+	if len(tier) == 1 {
+		// Most tiers have one step, and a new goroutine would have to grow its stack for it.
+		run(tier[0])
+		return
+	}
+
+	var work errgroup.Group
+	work.SetLimit(live.Parallel)
+	for _, st := range tier {
+		work.Go(func() error {
+			run(st)
+			return nil
+		})
+	}
+	_ = work.Wait() // Each error is its step's.
 }
 
 // reportProgress tells the canaries which objects are still to

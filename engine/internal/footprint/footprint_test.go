@@ -1,0 +1,54 @@
+package footprint
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+// garbage makes an allocation escape to the heap.
+var garbage []byte
+
+func allocate(bytes int) {
+	garbage = make([]byte, bytes)
+	runtime.KeepAlive(garbage)
+}
+
+func forcedCollections() uint64 { return metric("/gc/cycles/forced:gc-cycles") }
+
+func TestALargerHeapMayGrowByLess(t *testing.T) {
+	for live, want := range map[uint64]int{0: 50, 16 << 20: 50, 20 << 20: 40, 24 << 20: 35, 1 << 30: 35} {
+		check.Equal(t, fmt.Sprint("the percentage for ", live, " bytes"), percentFor(live), want)
+	}
+}
+
+func TestMemoryIsFreedAfterTheStartAndOnceABurstIsOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		freesWithin := func(d time.Duration) bool {
+			before := forcedCollections()
+			time.Sleep(d)
+			synctest.Wait()
+			return forcedCollections() > before
+		}
+		started := make(chan struct{})
+		go Keep(ctx, func() { close(started) })
+
+		check.Equal(t, "whether it is freed after the start", freesWithin(burstInterval), true)
+		<-started
+		check.Equal(t, "whether it is freed at rest", freesWithin(time.Hour), false)
+
+		allocate(burst)
+		for range time.Minute / time.Second {
+			allocate(quiet)
+			check.Equal(t, "whether it is freed during a burst", freesWithin(time.Second), false)
+		}
+		check.Equal(t, "whether it is freed after the burst", freesWithin(2*burstInterval), true)
+	})
+}

@@ -1,0 +1,39 @@
+package render
+
+import (
+	"testing"
+	"time"
+
+	"github.com/reckon-cd/reckon/test/check"
+)
+
+func TestAPreparedWorkerIsTheOneThatRenders(t *testing.T) {
+	limits := DefaultLimits
+	limits.Idle = time.Hour
+	p := newPool(limits)
+	defer p.close()
+
+	p.prepare()
+	prepared := p.idle
+	if prepared == nil {
+		t.Fatal("no worker has been started")
+	}
+	p.prepare()
+	check.Equal(t, "whether a second call has kept the worker", p.idle == prepared, true)
+
+	files := tree{"shop/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"}
+	job := Job{App: "shop", Sources: []Source{{Path: "shop", Tool: "{}"}}}
+	output := check.Must(p.run(t.Context(), job, newRecorder(files)))(t)
+	check.Equal(t, "the objects", len(output.Objects), 1)
+	check.Equal(t, "whether the render has used it", p.idle == prepared, true)
+}
+
+func TestNoWorkerIsPreparedBesideABusyOne(t *testing.T) {
+	p := newPool(DefaultLimits)
+	defer p.close()
+	release := check.Must(p.slots.acquire(t.Context()))(t)
+	defer release()
+
+	p.prepare()
+	check.Equal(t, "whether a worker has been started", p.idle != nil, false)
+}
