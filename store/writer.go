@@ -13,8 +13,8 @@ import (
 // linger is how long a write that nobody waits for is held back, so that others can share its commit.
 const linger = 500 * time.Millisecond
 
-// gatherTime is the pause after a commit during which others have begun to wait. It lets a burst of syncs share each
-// commit and its fsync, while a write that has the database to itself is never held back.
+// gatherTime is the pause after a commit during which another caller has begun to wait. It lets a burst of syncs share
+// each commit and its fsync. A caller that has the database to itself is never held back.
 const gatherTime = 15 * time.Millisecond
 
 // tx is one job's view of the transaction that it runs in.
@@ -135,14 +135,15 @@ func (w *writer) loop() {
 			}
 		}
 		batch = slices.DeleteFunc(batch, func(j job) bool { return j.standalone })
+		crowded := false
 		if len(batch) > 0 {
-			w.commitBatch(batch)
+			crowded = w.commitBatch(batch)
 		}
 		w.checkSize()
 		if closed {
 			return
 		}
-		if w.isCrowded() {
+		if crowded {
 			time.Sleep(gatherTime)
 		}
 	}
@@ -161,13 +162,6 @@ func (w *writer) takeQueue() (batch []job, closed bool) {
 	return batch, w.closed
 }
 
-// isCrowded reports whether somebody has begun to wait for a commit during the last one.
-func (w *writer) isCrowded() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.ContainsFunc(w.queue, func(j job) bool { return j.done != nil })
-}
-
 // checkSize signals outgrown if the file is over its limit. If the size cannot be read, the next ApplyRetention
 // reports that.
 func (w *writer) checkSize() {
@@ -178,16 +172,16 @@ func (w *writer) checkSize() {
 }
 
 // commitBatch commits a batch. If that fails, each job gets a transaction of its own,
-// so that one bad job does not take the others with it.
-func (w *writer) commitBatch(batch []job) {
+// so that one bad job does not take the others with it. It reports whether another caller began to wait meanwhile.
+func (w *writer) commitBatch(batch []job) (crowded bool) {
 	err := w.transact(batch)
 	var changes int64
 	_ = w.session.scan(`SELECT total_changes()`, nil, &changes) // It reads no file.
 	if err != nil && len(batch) > 1 {
 		for i := range batch {
-			w.commitBatch(batch[i : i+1])
+			crowded = w.commitBatch(batch[i : i+1])
 		}
-		return
+		return crowded
 	}
 
 	if Damaged(err) {
@@ -203,12 +197,16 @@ func (w *writer) commitBatch(batch []job) {
 		w.failed = err
 	}
 	w.changes = changes
+	// This is read before the batch's own callers are released, since their next writes are no crowd.
+	crowded = slices.ContainsFunc(w.queue, func(j job) bool { return j.done != nil })
 	w.mu.Unlock()
+
 	for _, j := range batch {
 		if j.done != nil {
 			j.done <- err
 		}
 	}
+	return crowded
 }
 
 func (w *writer) transact(batch []job) (err error) {

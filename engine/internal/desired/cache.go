@@ -115,7 +115,7 @@ func write[T cachedRender | lastRender](c *cache, name string, value T) error {
 	return c.key.WriteFile(filepath.Join(c.dir, name), packed)
 }
 
-// pack returns a value as it is stored, before it is encrypted.
+// pack returns a value as it is stored, before it is encrypted. Its compressor is free again before the slow write.
 func pack[T cachedRender | lastRender](value T) ([]byte, error) {
 	var packed bytes.Buffer
 	w, _ := compressors.Get().(*flate.Writer)

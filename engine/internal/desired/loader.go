@@ -81,8 +81,8 @@ type Loader struct {
 	turn  schedule.Lock
 	loads int64
 	memo  memo
-	// preparedFor holds the revisions for which a worker was last started ahead of time.
-	preparedFor []string
+	// expected holds the revisions for which a worker was last started ahead of time.
+	expected []string
 	// plugins is nil until the cache has been read.
 	plugins *inputs.LastPlugins
 	// lookups holds the answers that the last load had from the cluster.
@@ -271,7 +271,9 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 		return m.result
 	}
 
-	l.prepareRenderer(revisions)
+	if l.expectsRender(revisions) {
+		l.pipeline.Renderer.Prepare()
+	}
 
 	// A failure of the link or the disk may pass, so it is not remembered.
 	lasting := false
@@ -295,15 +297,15 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 	return m.result
 }
 
-// prepareRenderer has a worker start while new revisions are fetched. It does so once for them, so that a fetch which
-// keeps failing does not start one at every poll.
-func (l *Loader) prepareRenderer(revisions []string) {
+// expectsRender reports whether some revisions are new, so that a worker is worth starting while they are fetched.
+// It says so once for them, so that a fetch which keeps failing does not start one at every poll.
+func (l *Loader) expectsRender(revisions []string) bool {
 	isTarget := slices.Equal(revisions, l.inUse.Load().Target.Commit.Revisions())
-	if isTarget || slices.Equal(revisions, l.preparedFor) {
-		return
+	if isTarget || slices.Equal(revisions, l.expected) {
+		return false
 	}
-	l.preparedFor = revisions
-	l.pipeline.Renderer.Prepare()
+	l.expected = revisions
+	return true
 }
 
 func (p *Pipeline) hasNoPlugin(ctx context.Context, config *api.AppConfig, asked time.Time) bool {

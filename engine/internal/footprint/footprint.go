@@ -25,10 +25,10 @@ const (
 // What a burst leaves behind is spread over all the memory that the burst has used, and Go cannot move it together.
 // So the room that the heap has above its live data also decides how much the daemon holds at rest.
 const (
-	// leastPercent is that room for a large heap, and mostPercent for the smallest.
+	// A large heap may grow by leastPercent, and a small one by mostPercent.
 	leastPercent, mostPercent = 35, 50
-	// usualRoom is what a heap between the two gets. Each collection also scans the program's own tables, which makes
-	// it costly to collect a small heap as often as a large one.
+	// usualRoom is how many bytes a heap between the two may grow by. Each collection also scans the program's own
+	// tables, which makes it costly to collect a small heap as often as a large one.
 	usualRoom = 8 << 20
 )
 
@@ -54,6 +54,7 @@ func Keep(ctx context.Context, started func()) {
 		// The first collection only sets the pools' contents aside.
 		runtime.GC()
 		debug.FreeOSMemory()
+		LimitHeapGrowth()
 		if awaitBurst(ctx) != nil || awaitQuiet(ctx) != nil {
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +18,7 @@ var garbage []byte
 func allocate(bytes int) {
 	garbage = make([]byte, bytes)
 	runtime.KeepAlive(garbage)
+	garbage = nil
 }
 
 func forcedCollections() uint64 { return metric("/gc/cycles/forced:gc-cycles") }
@@ -25,6 +27,19 @@ func TestALargerHeapMayGrowByLess(t *testing.T) {
 	for live, want := range map[uint64]int{0: 50, 16 << 20: 50, 20 << 20: 40, 24 << 20: 35, 1 << 30: 35} {
 		check.Equal(t, fmt.Sprint("the percentage for ", live, " bytes"), percentFor(live), want)
 	}
+}
+
+func TestTheVariableGOGCWins(t *testing.T) {
+	const chosen = 123
+	defer debug.SetGCPercent(debug.SetGCPercent(chosen))
+	t.Setenv("GOGC", fmt.Sprint(chosen))
+	LimitHeapGrowth()
+	check.Equal(t, "the percentage with the variable", metric("/gc/gogc:percent"), chosen)
+
+	t.Setenv("GOGC", "")
+	runtime.GC()
+	LimitHeapGrowth()
+	check.Equal(t, "the percentage without it", metric("/gc/gogc:percent"), mostPercent)
 }
 
 func TestMemoryIsFreedAfterTheStartAndOnceABurstIsOver(t *testing.T) {

@@ -94,6 +94,7 @@ func (m *loaded) deliver(r *Reconciler) {
 	r.proof.renewIfIncomplete(r.loads.last)
 
 	state := &r.memory.state
+	// A copy of the whole state would make the stack of every application grow at each poll.
 	formerTarget, formerError, wasCollected := state.TargetRevision, state.LoadError, state.Collected
 	switch {
 	case m.config.App.Problems.Err() != nil:

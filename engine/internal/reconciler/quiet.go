@@ -18,9 +18,6 @@ import (
 // That is true only because of one rule. Every input of a comparison is a version in those lists, or arrives as a
 // message that drops the baseline, or is named in keepBaseline, which then leaves none. A new input needs a place
 // among the three.
-//
-// The functions on a quiet poll's path copy no large struct, such as the AppState. Their frames would make the stack
-// of every application's goroutine grow at each poll.
 
 // fullComparisonEvery is how many polls may pass until one compares in full all the same.
 // It bounds the time for which a baseline could hide a change that nothing reports.

@@ -228,6 +228,7 @@ func (r *Reconciler) saveEndedSyncs() error {
 	return nil
 }
 
+// saveOldestEndedSync has a large stack frame. As a function of its own, it does not grow the stack at a quiet poll.
 func (r *Reconciler) saveOldestEndedSync() error {
 	change := r.memory.change(r.memory.state)
 	if err := r.syncs.unsaved[0].saveEnd(r.deps, change); err != nil {

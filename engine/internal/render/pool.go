@@ -71,6 +71,11 @@ func (p *pool) run(ctx context.Context, job Job, rec *recorder) (Output, error) 
 	defer slow.Stop()
 
 	w := p.takeIdle()
+	if w != nil && w.hasEnded() {
+		// The kernel may have killed it for its memory, which is no fault of this job's.
+		w.stop()
+		w = nil
+	}
 	if w == nil {
 		w, err = startWorker()
 		if err != nil {

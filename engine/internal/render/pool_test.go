@@ -7,6 +7,28 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
+func checkRenders(t *testing.T, p *pool) {
+	t.Helper()
+	files := tree{"shop/a.yaml": configMap("a")}
+	job := Job{App: "shop", Sources: []Source{{Path: "shop", Tool: "{}"}}}
+	output := check.Must(p.run(t.Context(), job, newRecorder(files)))(t)
+	check.Equal(t, "the objects", len(output.Objects), 1)
+}
+
+func TestAWorkerThatWasKilledWhileIdleIsReplaced(t *testing.T) {
+	limits := DefaultLimits
+	limits.Idle = time.Hour
+	p := newPool(limits)
+	defer p.close()
+
+	p.prepare()
+	p.idle.kill()
+	for !p.idle.hasEnded() {
+		time.Sleep(time.Millisecond)
+	}
+	checkRenders(t, p)
+}
+
 func TestAPreparedWorkerIsTheOneThatRenders(t *testing.T) {
 	limits := DefaultLimits
 	limits.Idle = time.Hour
@@ -21,10 +43,7 @@ func TestAPreparedWorkerIsTheOneThatRenders(t *testing.T) {
 	p.prepare()
 	check.Equal(t, "whether a second call has kept the worker", p.idle == prepared, true)
 
-	files := tree{"shop/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"}
-	job := Job{App: "shop", Sources: []Source{{Path: "shop", Tool: "{}"}}}
-	output := check.Must(p.run(t.Context(), job, newRecorder(files)))(t)
-	check.Equal(t, "the objects", len(output.Objects), 1)
+	checkRenders(t, p)
 	check.Equal(t, "whether the render has used it", p.idle == prepared, true)
 }
 

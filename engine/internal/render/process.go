@@ -107,6 +107,9 @@ func (w *worker) exchange(req request, rec *recorder, limit time.Duration, onTim
 	}
 }
 
+// hasEnded reports whether the process is known to have ended.
+func (w *worker) hasEnded() bool { return len(w.exitReason) > 0 }
+
 // kill fails only if the process has already ended.
 func (w *worker) kill() { _ = w.command.Process.Kill() }
 

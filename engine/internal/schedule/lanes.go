@@ -46,10 +46,14 @@ func (j *Job) StartNow() {
 	}
 }
 
-func (j *Job) run() {
-	if work := j.work.Swap(nil); work != nil {
-		(*work)()
+// run returns false if the job had begun already.
+func (j *Job) run() bool {
+	work := j.work.Swap(nil)
+	if work == nil {
+		return false
 	}
+	(*work)()
+	return true
 }
 
 // Go does some work in another goroutine, after the jobs that came before it in a lane have begun.
@@ -82,12 +86,14 @@ func (l *Lanes[Key]) work(key Key) {
 		var placeTaken atomic.Bool
 		began := time.Now()
 		timer := time.AfterFunc(slowJobAfter, func() { l.takeOverIfSlow(key, began, &placeTaken) })
-		job.run()
+		ran := job.run()
 		timer.Stop()
 		if placeTaken.Swap(true) {
 			return
 		}
-		l.noteEnd(key)
+		if ran {
+			l.noteEnd(key)
+		}
 	}
 }
 
