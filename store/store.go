@@ -90,6 +90,13 @@ func (s *Store) resume(t *tx) error {
 // Instance is this installation's id, the value of its label on managed objects.
 func (s *Store) Instance() string { return s.instance }
 
+// ShareCommits has the writer pause briefly whenever callers crowd it, so that a burst of syncs shares each commit
+// and its fsync. A caller that has the database to itself is never held back.
+//
+// It is not the default because of testing/synctest, whose clock stands still while any goroutine waits for a mutex.
+// The pause would never end if that mutex's holder waited for its commit.
+func (s *Store) ShareCommits() { s.writer.gathers.Store(true) }
+
 // Flush returns once all that was handed to the store is on disk.
 func (s *Store) Flush() error {
 	return s.writer.commit(func(*tx) error { return nil })

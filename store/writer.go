@@ -13,8 +13,7 @@ import (
 // linger is how long a write that nobody waits for is held back, so that others can share its commit.
 const linger = 500 * time.Millisecond
 
-// gatherTime is the pause after a commit during which another caller has begun to wait. It lets a burst of syncs share
-// each commit and its fsync. A caller that has the database to itself is never held back.
+// gatherTime is the pause after a commit during which another caller has begun to wait. See Store.ShareCommits.
 const gatherTime = 15 * time.Millisecond
 
 // tx is one job's view of the transaction that it runs in.
@@ -46,6 +45,8 @@ type writer struct {
 	// outgrown is signalled when a commit leaves the file larger than sizeLimit, if that is set.
 	outgrown  chan struct{}
 	sizeLimit atomic.Int64
+	// gathers is set once commits are to be shared.
+	gathers atomic.Bool
 
 	mu      sync.Mutex
 	stamper stamper
@@ -143,7 +144,7 @@ func (w *writer) loop() {
 		if closed {
 			return
 		}
-		if crowded {
+		if crowded && w.gathers.Load() {
 			time.Sleep(gatherTime)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 func TestAWriteThatHasTheDatabaseToItselfIsNotHeldBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "shop")
+		f.ShareCommits()
 		began := time.Now()
 		for range 5 {
 			check.OK(t, f.Flush())
@@ -23,6 +24,7 @@ func TestAWriteThatHasTheDatabaseToItselfIsNotHeldBack(t *testing.T) {
 func TestWritesThatCrowdTheWriterShareACommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "shop")
+		f.ShareCommits()
 		began := time.Now()
 		var writes sync.WaitGroup
 		write := func() {

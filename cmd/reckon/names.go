@@ -28,31 +28,32 @@ func (c *call) completeName(known []string) (err error) {
 	return err
 }
 
+// completeNodeName is completeName for the applications of this node: those with a history, and those that are only
+// defined. It leaves it to the command itself to report a configuration that cannot be read.
+func (c *call) completeNodeName(recorded []string) error {
+	if slices.Contains(recorded, c.Args().First()) {
+		// A full name means itself whatever else is defined, and a large configuration is slow to read.
+		return nil
+	}
+	defined, _, _ := engine.Validate(c.options)
+	return c.completeName(slices.Compact(slices.Sorted(slices.Values(slices.Concat(recorded, defined)))))
+}
+
 // onApp adapts a command that acts on the application which its first argument names, if it has one.
 func onApp(body func(context.Context, *call) error) cli.ActionFunc {
 	return action(func(ctx context.Context, c *call) error {
 		if !c.Args().Present() {
 			return body(ctx, c)
 		}
-		if err := c.completeName(c.knownApps(ctx)); err != nil {
+		// The command itself reports a database that cannot be read.
+		var recorded []string
+		if db, err := store.OpenReader(ctx, c.state().Database()); err == nil {
+			recorded, _ = db.Names(ctx)
+			_ = db.Close()
+		}
+		if err := c.completeNodeName(recorded); err != nil {
 			return err
 		}
 		return body(ctx, c)
 	})
-}
-
-// knownApps lists the applications that the first argument may mean. It leaves it to the command itself to report a
-// configuration or a database that cannot be read.
-func (c *call) knownApps(ctx context.Context) []string {
-	var recorded []string
-	if db, err := store.OpenReader(ctx, c.state().Database()); err == nil {
-		recorded, _ = db.Names(ctx)
-		_ = db.Close()
-	}
-	if slices.Contains(recorded, c.Args().First()) {
-		// A full name means itself whatever else is defined, and a large configuration is slow to read.
-		return recorded
-	}
-	defined, _, _ := engine.Validate(c.options)
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(recorded, defined))))
 }

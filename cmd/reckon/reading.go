@@ -68,7 +68,12 @@ func (c *call) withHistory(ctx context.Context, body readingCommand) error {
 		if err != nil {
 			return err
 		}
-		if err := c.completeName(names); err != nil {
+		complete := c.completeNodeName
+		if c.IsSet("db") {
+			// That history may be another node's.
+			complete = c.completeName
+		}
+		if err := complete(names); err != nil {
 			return err
 		}
 		if name := c.Args().First(); !slices.Contains(names, name) {

@@ -389,3 +389,17 @@ func TestRule10AFluxSourceInGitCannotUseTheNodesLogin(t *testing.T) {
 	}
 	s.absent("configmaps/a")
 }
+
+func TestABareNameIsNeverTakenForAnotherApplicationThatHasAHistory(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.defineFlux(s.kustomization("shop"))
+	s.run("daemon --once")
+	s.run("status shop --check")
+
+	s.defineFlux(s.kustomization("shop"), s.helmRelease("shop"))
+	check.Contains(t, s.exits(2, "status shop --check").stderr, "more than one application is called shop")
+
+	s.app("shop", observeOnly)
+	check.Contains(t, s.exits(2, "status shop --check").stderr, "shop has not been compared yet")
+}

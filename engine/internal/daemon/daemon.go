@@ -84,6 +84,7 @@ func (d *daemon) serve(ctx context.Context, edits <-chan struct{}, hangups <-cha
 	d.announce()
 	d.registry.sources.Store(d.manager.Pipeline().Sources)
 	d.serveImages(ctx)
+	d.manager.Store().ShareCommits()
 	d.manager.Run()
 
 	stopServing, err := control.Serve(ctx, statedir.Dir(d.options.StateDir).Socket(), d.manager)

@@ -13,6 +13,9 @@ import (
 	"github.com/reckon-cd/reckon/store/model"
 )
 
+// firstLoadPatience is how long a daemon's first comparison waits for the sources, before it uses the last render.
+const firstLoadPatience = 3 * time.Second
+
 // loadState is where the loading of the application's sources stands. One load runs at a time.
 type loadState struct {
 	due     *request
@@ -49,13 +52,27 @@ func (r *Reconciler) startLoad() {
 	req.began = time.Now()
 
 	ctx, def := req.withProgress(r.loop.jobContext), r.definition
+	cancelComparison := r.compareIfFirstLoadIsSlow(req.At)
 	r.startJob(laneFor(req, loadJob, r.sourceServer()), func() message {
 		result := r.loader.Load(ctx, def.config, req.Request)
+		cancelComparison()
 		if ctx.Err() == nil {
 			r.deps.Claims.Publish(def.claimant, r.claimsOf(def.config).Claim(result, req.At))
 		}
 		return &loaded{request: req, config: def.config, result: result}
 	})
+}
+
+// compareIfFirstLoadIsSlow keeps a source that hangs at a daemon's start from holding back the first comparison.
+// Until that has been made, nothing is watched or healed, and the status is that of before the start.
+func (r *Reconciler) compareIfFirstLoadIsSlow(asked time.Time) (cancel func()) {
+	if r.loop.mode != Continuous || r.history.last != nil || !r.hasSomethingToCompare() {
+		return func() {}
+	}
+	// It has the time of the load's request, as other applications' have, so that they share their lists.
+	poll := schedule.Request{Level: model.Recent, At: asked, Fresh: true, Scheduled: true}
+	timer := time.AfterFunc(firstLoadPatience, func() { r.Request(poll) })
+	return func() { timer.Stop() }
 }
 
 // valuesWritten says that a sync has written a ConfigMap or a Secret that the render reads.

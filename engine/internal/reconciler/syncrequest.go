@@ -132,6 +132,9 @@ func (r *Reconciler) renderToRollBackTo(ctx context.Context, req plan.Request) (
 	if healthy := plan.LastHealthy(r.memory.state); healthy.ID != "" {
 		return healthy, nil
 	}
+	if len(r.memory.state.Synced) == 0 {
+		return model.Rendered{}, errors.New("no sync of it has succeeded yet, so there is nothing to go back to")
+	}
 	const format = "no earlier revision is known to have been Healthy; name one of these syncs: %s"
 	return model.Rendered{}, fmt.Errorf(format, r.rollbackChoices())
 }

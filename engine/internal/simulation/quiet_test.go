@@ -82,3 +82,18 @@ func TestRule14AQuietPollMissesNoChange(t *testing.T) {
 		}
 	})
 }
+
+func TestRule4AGitServerThatHangsAtTheStartDelaysNoHeal(t *testing.T) {
+	atRest(t, func(s *site) {
+		want := s.cluster.configMaps()["till"].Value
+		s.close()
+		s.cluster.editByHand("till")
+		s.git[mainURL].setFault(false, time.Minute)
+		s.start()
+		s.pause(5 * time.Second)
+		check.Equal(s.t, "the value five seconds after the start", s.cluster.configMaps()["till"].Value, want)
+
+		s.mendGit()
+		s.pause(2 * time.Minute)
+	})
+}
