@@ -121,7 +121,8 @@ func create(ctx context.Context, path, instance string) (err error) {
 		return err
 	}
 	db.SetMaxOpenConns(1)
-	if err := errors.Join(initialize(ctx, db, instance), db.Close(), syncPath(staged), removeSideFiles(path)); err != nil {
+	err = errors.Join(initialize(ctx, db, instance), db.Close(), syncPath(staged), removeSideFiles(path))
+	if err != nil {
 		return err
 	}
 	return rename(staged, path)

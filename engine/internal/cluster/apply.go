@@ -66,8 +66,8 @@ func (c *Conn) sendApply(
 		return nil, err
 	}
 	request := c.rest.Patch(types.ApplyPatchType).Param("fieldManager", manifest.Manager).Param("force", "true")
-	// An apply with an unknown field fails in any case. All that validation adds is a warning about repeated keys, which
-	// a marshalled object cannot have, and the server would parse the body a second time to look for them.
+	// An apply with an unknown field fails in any case. All that validation adds is a warning about repeated keys,
+	// which a marshalled object cannot have. The server would parse the body a second time to look for them.
 	request.Param("fieldValidation", metav1.FieldValidationIgnore)
 	if dryRun {
 		request.Param("dryRun", metav1.DryRunAll)
