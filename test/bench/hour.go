@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -37,7 +38,7 @@ func (b *bench) hour() {
 	written := d.bytesWrittenInAll() - writtenBefore
 
 	reportMemory("Private memory", cost.private, 25)
-	reportMemory("RSS", cost.rss, noTarget)
+	report("RSS, at its highest", slices.Max(cost.rss), noTarget, "MiB")
 	report("Git bytes a quiet poll, with the tags", cost.gitBytes*fastPollInterval.Minutes(), gitBytesTarget, "B")
 	report("Disk writes a minute at 30 s polls, all included", float64(written)/1024/time.Hour.Minutes(), 100, "KiB")
 }

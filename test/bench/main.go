@@ -51,7 +51,7 @@ func main() {
 	flag.DurationVar(&b.rest, "rest", 90*time.Second,
 		"how long to watch a daemon at rest; with 0 only first syncs are timed")
 	flag.BoolVar(&b.kubectl, "kubectl", true, "time kubectl too, for 50 applications")
-	flag.IntVar(&b.rounds, "rounds", 5, "how often to time a first sync of 50 applications")
+	flag.IntVar(&b.rounds, "rounds", 5, "how often to time a first sync")
 	flag.Parse()
 
 	isUnknown := func(name string) bool { return scenarios[name] == nil }

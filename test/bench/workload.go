@@ -19,6 +19,8 @@ const (
 const (
 	// warmUpApps is the size of the applies with which the API server loads its schemas.
 	warmUpApps = 20
+	// largeRounds is the most first syncs of the large workload that are timed, since a round takes a minute.
+	largeRounds = 3
 	// latencySamples is how often a commit and a hand edit are timed.
 	latencySamples = 5
 	// workerExitTime is how long after a render the worker is sure to have exited.
@@ -49,9 +51,9 @@ func (b *bench) workload(apps int) {
 		b.newSite(cluster, apps).reportKubectl(kubectl)
 	}
 
-	rounds := 1
-	if apps == smallWorkload {
-		rounds = b.rounds
+	rounds := b.rounds
+	if apps == largeWorkload {
+		rounds = min(rounds, largeRounds)
 	}
 	var syncs firstSyncs
 	var peak memory
@@ -123,7 +125,8 @@ func (d *daemon) reportRest() {
 	d.sleep(settleTime)
 	cost := d.measureRest(d.rest)
 	reportMemory("Private memory at rest", cost.private, privateMemoryTargets[d.apps])
-	reportMemory("RSS at rest", cost.rss, d.ifSmall(70))
+	// The kernel may drop the program's pages during the window, which is no merit of reckon's.
+	report("RSS at rest, at its highest", slices.Max(cost.rss), d.ifSmall(70), "MiB")
 	report("CPU at rest, a minute", cost.cpuSeconds, cpuTargets[d.apps], "s")
 	report("API requests at rest, a minute", cost.requests, d.ifSmall(16), "")
 	report("Writes among them", cost.writes, 0, "")
