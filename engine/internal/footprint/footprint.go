@@ -26,7 +26,7 @@ const (
 // So the room that the heap has above its live data also decides how much the daemon holds at rest.
 const (
 	// A large heap may grow by leastPercent, and a small one by mostPercent.
-	leastPercent, mostPercent = 35, 50
+	leastPercent, mostPercent = 35, 45
 	// usualRoom is how many bytes a heap between the two may grow by. Each collection also scans the program's own
 	// tables, which makes it costly to collect a small heap as often as a large one.
 	usualRoom = 8 << 20
