@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -101,6 +102,27 @@ func TestAPruneFreesWhatItsReplacementNeeds(t *testing.T) {
 	s.commit("shop/door.yaml", service("new"))
 	s.run("daemon --once")
 	s.present("services/new")
+}
+
+// The API server releases a node port a moment after its Service has gone. Here another Service makes that moment long.
+func TestANodePortThatIsReleasedOnlyAfterThePruneIsWaitedFor(t *testing.T) {
+	s := newSite(t)
+	const door = "type: NodePort, ports: [{port: 80, nodePort: 30008}]"
+	s.create("services", serviceWith("holder", door))
+	revision := s.commit("shop/a.yaml", configMaps("a", 2), "shop/door.yaml", configMap("old", "1"))
+	s.app("shop", automated)
+	s.start()
+	s.awaitGood("shop", revision)
+
+	revision = s.commit("shop/door.yaml", serviceWith("new", door))
+	s.run("refresh shop")
+	s.until("a create has been refused", func() (bool, string) {
+		isCreate := func(r lab.Request) bool { return r.Writes() && !r.DryRun() && strings.Contains(r.URI, "/new?") }
+		return slices.ContainsFunc(check.Must(s.user.Requests())(t), isCreate), "none"
+	})
+	s.ok(s.cluster.Delete(t.Context(), "/api/v1/namespaces/"+s.ns+"/services/holder"))
+	s.awaitGood("shop", revision)
+	check.Equal(t, "the syncs", len(s.syncs("shop")), 2)
 }
 
 func TestNamespaceMetadataExtraneousAndConfirm(t *testing.T) {

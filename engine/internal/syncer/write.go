@@ -21,8 +21,8 @@ import (
 const (
 	// kindWait is how long a new CustomResourceDefinition may take to be served.
 	kindWait = 30 * time.Second
-	// rulesWait is how long a changed schema or admission policy may take to come into force.
-	rulesWait = 5 * time.Second
+	// effectWait is how long an earlier step, such as a changed schema, may take to come into force.
+	effectWait = 5 * time.Second
 	// recreateWait is how long an object whose name is needed again may take to go.
 	recreateWait = 2 * time.Minute
 )
@@ -45,7 +45,7 @@ func (s *Sync) apply(ctx context.Context, st *step) error {
 		return err
 	}
 	began := time.Now()
-	written, err := s.writeRetryingAfterSchemaChange(ctx, st, want)
+	written, err := s.writeOnceEarlierStepsHold(ctx, st, want)
 	if err != nil {
 		return s.withoutSecrets(ctx, it, want, err)
 	}
@@ -95,16 +95,18 @@ func (s *Sync) awaitKind(ctx context.Context, it *live.Item, mayComeLate bool) e
 	return nil
 }
 
-// writeRetryingAfterSchemaChange gives the server a moment to act on a schema or
-// an admission policy that this sync has just changed.
-func (s *Sync) writeRetryingAfterSchemaChange(
+// writeOnceEarlierStepsHold gives the server a moment to act on what this sync has just done: to enforce a changed
+// schema or admission policy, or to release what a pruned object held. It frees a node port only after the Service
+// has gone.
+func (s *Sync) writeOnceEarlierStepsHold(
 	ctx context.Context, st *step, want *manifest.Object,
 ) (*manifest.Object, error) {
-	deadline := time.Now().Add(rulesWait)
+	deadline := time.Now().Add(effectWait)
 	for attempt := 1; ; attempt++ {
 		written, err := s.write(ctx, st, want)
 		failure := s.describeRejection(st, err)
-		if mayLift := failure.Redefined || failure.AdmissionChanges; !mayLift || time.Now().After(deadline) {
+		mayLift := failure.Redefined || failure.AdmissionChanges || failure.Clashes && s.clashing
+		if !mayLift || time.Now().After(deadline) {
 			return written, err
 		}
 		if err := backoff.Sleep(ctx, quickPoll.After(attempt)); err != nil {
