@@ -78,6 +78,7 @@ func TestABusyServerGetsNoMoreJobsThanALaneHasPlaces(t *testing.T) {
 			})
 		}
 		time.Sleep(time.Minute)
+		synctest.Wait()
 		check.Equal(t, "the lanes that are left", len(lanes.lanes), 0)
 	})
 }
