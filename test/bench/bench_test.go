@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"path/filepath"
 	"testing"
 
@@ -58,6 +59,22 @@ func TestVerdict(t *testing.T) {
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			check.Equal(t, "the verdict", verdict(tt.figure, tt.target), tt.want)
+		})
+	}
+}
+
+func TestRatioOfPairs(t *testing.T) {
+	tests := map[string]struct {
+		this, other []float64
+		want        string
+	}{
+		"the machine's own speed cancels out": {[]float64{1, 5, 2}, []float64{2, 10, 4}, "0.50 0.50 0.50"},
+		"twice and half as much are even":     {[]float64{2, 1}, []float64{1, 2}, "0.25 1.00 4.00"},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			low, middle, high := (&pairs{this: tt.this, other: tt.other}).ratio()
+			check.Equal(t, "the ratio and its bounds", fmt.Sprintf("%.2f %.2f %.2f", low, middle, high), tt.want)
 		})
 	}
 }

@@ -31,6 +31,7 @@ type bench struct {
 	rest    time.Duration
 	rounds  int
 	kubectl bool
+	against string
 
 	// folders counts the folders that have been handed out.
 	folders int
@@ -52,6 +53,7 @@ func main() {
 		"how long to watch a daemon at rest; with 0 only first syncs are timed")
 	flag.BoolVar(&b.kubectl, "kubectl", true, "time kubectl too, for 50 applications")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to time a first sync")
+	flag.StringVar(&b.against, "against", "", "another build, with which the scenarios 50 and 500 then take turns")
 	flag.Parse()
 
 	isUnknown := func(name string) bool { return scenarios[name] == nil }

@@ -38,3 +38,13 @@ func mean(figures []float64) float64 {
 	}
 	return sum / float64(len(figures))
 }
+
+// standardError returns that of the figures' mean. It takes two figures or more.
+func standardError(figures []float64) float64 {
+	centre, count := mean(figures), float64(len(figures))
+	var squares float64
+	for _, figure := range figures {
+		squares += (figure - centre) * (figure - centre)
+	}
+	return math.Sqrt(squares / (count - 1) / count)
+}

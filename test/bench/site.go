@@ -14,6 +14,8 @@ import (
 // site is a node with its own repository, namespace and identity.
 type site struct {
 	*bench
+	// binary is the program that the site runs.
+	binary         string
 	dir, namespace string
 	apps           int
 	cluster        *lab.Cluster
@@ -33,6 +35,7 @@ func (b *bench) newSite(cluster *lab.Cluster, apps int) *site {
 	dir := b.newFolder()
 	s := &site{
 		bench:     b,
+		binary:    b.binary,
 		dir:       dir,
 		namespace: "bench-" + filepath.Base(dir),
 		apps:      apps,

@@ -41,6 +41,10 @@ const gitBytesTarget = 700
 
 // workload measures a first sync beside its baselines, and then the daemon at rest and in use.
 func (b *bench) workload(apps int) {
+	if b.against != "" {
+		b.compare(apps)
+		return
+	}
 	fmt.Printf("\n%d applications of ten objects\n", apps)
 	cluster := b.startCluster()
 	defer cluster.Stop()
@@ -147,21 +151,28 @@ func (s *site) reportLatencies(floor float64) {
 	for app := range latencySamples {
 		// A real commit finds no worker running, so this one must not either.
 		s.sleep(workerExitTime)
-		s.commitVersion(app, 2)
-		refresh := s.command("refresh", appName(app))
-		commits = append(commits, timed(func() {
-			ok(refresh.Start())
-			s.awaitVersion(app, 0, 2)
-		}))
-		ok(refresh.Wait())
-
-		s.sleep(time.Second)
-		heals = append(heals, timed(func() {
-			s.editByHand(app, 1)
-			s.awaitVersion(app, 1, 1)
-		}))
+		commit, heal := s.timeCommitAndHeal(app)
+		commits, heals = append(commits, commit), append(heals, heal)
 	}
 	report("Commit to applied", median(commits), s.ifSmall(0.2), "s")
 	report("Hand edit to healed", median(heals), s.ifSmall(0.05), "s")
 	report("The floor, to read these two against", floor, noTarget, "s")
+}
+
+// timeCommitAndHeal returns the seconds that one application takes to apply a commit, and to heal a hand edit.
+func (s *site) timeCommitAndHeal(app int) (commit, heal float64) {
+	s.commitVersion(app, 2)
+	refresh := s.command("refresh", appName(app))
+	commit = timed(func() {
+		ok(refresh.Start())
+		s.awaitVersion(app, 0, 2)
+	})
+	ok(refresh.Wait())
+
+	s.sleep(time.Second)
+	heal = timed(func() {
+		s.editByHand(app, 1)
+		s.awaitVersion(app, 1, 1)
+	})
+	return commit, heal
 }
