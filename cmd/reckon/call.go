@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -27,6 +28,8 @@ type call struct {
 	stderr  *statusLine
 	// fullName, if not empty, is the application that the first argument stands for.
 	fullName string
+	// definedApps lists the applications of the configuration, which it reads only once, and only when asked.
+	definedApps func() []string
 }
 
 // action adapts a command's body. The arguments must fit its ArgsUsage, in which
@@ -80,6 +83,7 @@ func newCall(command *cli.Command) (*call, error) {
 		// A command's result says what happened; only the daemon logs changes of state.
 		Log: newLogger(c.stderr.around(os.Stderr), slog.LevelError),
 	}
+	c.definedApps = sync.OnceValue(c.readDefinedApps)
 	return c, nil
 }
 

@@ -35,8 +35,16 @@ func (c *call) completeNodeName(recorded []string) error {
 		// A full name means itself whatever else is defined, and a large configuration is slow to read.
 		return nil
 	}
+	known := slices.Concat(recorded, c.definedApps())
+	slices.Sort(known)
+	return c.completeName(slices.Compact(known))
+}
+
+// readDefinedApps returns what can be read of the configuration's applications. They only serve to complete a name
+// or to improve a message, and a reader of the history may have no access to them.
+func (c *call) readDefinedApps() []string {
 	defined, _, _ := engine.Validate(c.options)
-	return c.completeName(slices.Compact(slices.Sorted(slices.Values(slices.Concat(recorded, defined)))))
+	return defined
 }
 
 // onApp adapts a command that acts on the application which its first argument names, if it has one.

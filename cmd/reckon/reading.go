@@ -84,9 +84,7 @@ func (c *call) withHistory(ctx context.Context, body readingCommand) error {
 }
 
 func (c *call) unknownApp(name string, recorded []string) error {
-	// The configuration only improves the message, and a reader may have no access to it.
-	defined, _, _ := engine.Validate(c.options)
-	if slices.Contains(defined, name) && !c.IsSet("db") {
+	if !c.IsSet("db") && slices.Contains(c.definedApps(), name) {
 		return fmt.Errorf("%s has not been compared yet; start 'reckon daemon', or run 'reckon refresh %[1]s'", name)
 	}
 	return engine.NoSuchApp(c.options.ConfigDir, name, recorded)

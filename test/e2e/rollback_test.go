@@ -168,6 +168,15 @@ func TestWhatIsNeverRolledBack(t *testing.T) {
 	check.Equal(t, "the rollbacks", s.sql("select count(*) from syncs where trigger = 'auto-rollback'"), "0")
 }
 
+func TestARollbackSaysSoIfNothingHasBeenSynced(t *testing.T) {
+	s := newSite(t)
+	s.commit("shop/a.yaml", configMap("a", "1"))
+	s.app("shop", observeOnly)
+	s.run("refresh shop")
+	check.Contains(t, s.exits(2, "rollback shop").stderr, "no sync of it has succeeded yet")
+	s.absent("configmaps/a")
+}
+
 func TestARollbackWithNoIDGoesToTheLastHealthyRevision(t *testing.T) {
 	s := newSite(t)
 	good := s.startHealthy()

@@ -25,11 +25,12 @@ const (
 // What a burst leaves behind is spread over all the memory that the burst has used, and Go cannot move it together.
 // So the room that the heap has above its live data also decides how much the daemon holds at rest.
 const (
-	// A large heap may grow by leastPercent, and a small one by mostPercent.
-	leastPercent, mostPercent = 35, 45
-	// usualRoom is how many bytes a heap between the two may grow by. Each collection also scans the program's own
-	// tables, which makes it costly to collect a small heap as often as a large one.
-	usualRoom = 8 << 20
+	// Each collection also scans the program's own tables, so it is costly to collect a small heap as often as a
+	// large one.
+	smallHeapPercent = 45
+	largeHeapPercent = 35
+	// largeHeap is the bytes of live data from which a heap is large.
+	largeHeap = 20 << 20
 )
 
 // LimitHeapGrowth trades some time in the collector for memory, unless the variable GOGC has made another choice.
@@ -41,7 +42,10 @@ func LimitHeapGrowth() {
 
 // percentFor returns how far a heap with some live bytes may grow.
 func percentFor(live uint64) int {
-	return int(min(max(100*usualRoom/max(live, 1), leastPercent), mostPercent))
+	if live >= largeHeap {
+		return largeHeapPercent
+	}
+	return smallHeapPercent
 }
 
 // Keep frees memory after the start and after each burst, until ctx ends. It calls started the first time.

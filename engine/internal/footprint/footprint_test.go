@@ -24,7 +24,7 @@ func allocate(bytes int) {
 func forcedCollections() uint64 { return metric("/gc/cycles/forced:gc-cycles") }
 
 func TestALargerHeapMayGrowByLess(t *testing.T) {
-	for live, want := range map[uint64]int{0: 45, 16 << 20: 45, 20 << 20: 40, 24 << 20: 35, 1 << 30: 35} {
+	for live, want := range map[uint64]int{0: 45, 19 << 20: 45, 20 << 20: 35, 1 << 30: 35} {
 		check.Equal(t, fmt.Sprint("the percentage for ", live, " bytes"), percentFor(live), want)
 	}
 }
@@ -39,7 +39,7 @@ func TestTheVariableGOGCWins(t *testing.T) {
 	t.Setenv("GOGC", "")
 	runtime.GC()
 	LimitHeapGrowth()
-	check.Equal(t, "the percentage without it", metric("/gc/gogc:percent"), mostPercent)
+	check.Equal(t, "the percentage without it", metric("/gc/gogc:percent"), smallHeapPercent)
 }
 
 func TestMemoryIsFreedAfterTheStartAndOnceABurstIsOver(t *testing.T) {

@@ -52,7 +52,7 @@ func (r *Reconciler) startLoad() {
 	req.began = time.Now()
 
 	ctx, def := req.withProgress(r.loop.jobContext), r.definition
-	cancelComparison := r.compareIfFirstLoadIsSlow(req.At)
+	cancelComparison := r.compareIfFirstLoadIsSlow(req)
 	r.startJob(laneFor(req, loadJob, r.sourceServer()), func() message {
 		result := r.loader.Load(ctx, def.config, req.Request)
 		cancelComparison()
@@ -65,13 +65,12 @@ func (r *Reconciler) startLoad() {
 
 // compareIfFirstLoadIsSlow keeps a source that hangs at a daemon's start from holding back the first comparison.
 // Until that has been made, nothing is watched or healed, and the status is that of before the start.
-func (r *Reconciler) compareIfFirstLoadIsSlow(asked time.Time) (cancel func()) {
+func (r *Reconciler) compareIfFirstLoadIsSlow(req *request) (cancel func()) {
 	if r.loop.mode != Continuous || r.history.last != nil || !r.hasSomethingToCompare() {
 		return func() {}
 	}
-	// It has the time of the load's request, as other applications' have, so that they share their lists.
-	poll := schedule.Request{Level: model.Recent, At: asked, Fresh: true, Scheduled: true}
-	timer := time.AfterFunc(firstLoadPatience, func() { r.Request(poll) })
+	poll := req.withoutLoad()
+	timer := time.AfterFunc(firstLoadPatience, func() { r.inbox.post(poll) })
 	return func() { timer.Stop() }
 }
 

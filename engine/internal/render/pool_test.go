@@ -7,6 +7,16 @@ import (
 	"github.com/reckon-cd/reckon/test/check"
 )
 
+// newPatientPool returns a pool that keeps its idle worker for as long as a test lasts.
+func newPatientPool(t *testing.T) *pool {
+	t.Helper()
+	limits := DefaultLimits
+	limits.Idle = time.Hour
+	p := newPool(limits)
+	t.Cleanup(p.close)
+	return p
+}
+
 func checkRenders(t *testing.T, p *pool) {
 	t.Helper()
 	files := tree{"shop/a.yaml": configMap("a")}
@@ -16,11 +26,7 @@ func checkRenders(t *testing.T, p *pool) {
 }
 
 func TestAWorkerThatWasKilledWhileIdleIsReplaced(t *testing.T) {
-	limits := DefaultLimits
-	limits.Idle = time.Hour
-	p := newPool(limits)
-	defer p.close()
-
+	p := newPatientPool(t)
 	p.prepare()
 	p.idle.kill()
 	for !p.idle.hasEnded() {
@@ -30,11 +36,7 @@ func TestAWorkerThatWasKilledWhileIdleIsReplaced(t *testing.T) {
 }
 
 func TestAPreparedWorkerIsTheOneThatRenders(t *testing.T) {
-	limits := DefaultLimits
-	limits.Idle = time.Hour
-	p := newPool(limits)
-	defer p.close()
-
+	p := newPatientPool(t)
 	p.prepare()
 	prepared := p.idle
 	if prepared == nil {
@@ -48,8 +50,7 @@ func TestAPreparedWorkerIsTheOneThatRenders(t *testing.T) {
 }
 
 func TestNoWorkerIsPreparedBesideABusyOne(t *testing.T) {
-	p := newPool(DefaultLimits)
-	defer p.close()
+	p := newPatientPool(t)
 	release := check.Must(p.slots.acquire(t.Context()))(t)
 	defer release()
 
