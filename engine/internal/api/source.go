@@ -74,13 +74,20 @@ func PublicKeysIn(secret map[string]string) (keys []string) {
 }
 
 // Follows returns a text that is the same for sources that always have the same revision.
-// Its first line is the repository.
 func (s SourceRef) Follows() string {
 	lines := []string{s.RepoURL.Identity(), s.Chart, s.TagPrefix, cmp.Or(s.TargetRevision, "HEAD")}
 	if a := s.Artifact; a != nil && !a.MayBeChart {
 		lines = append(lines, fmt.Sprint(a.ByRange, a.TagFilter))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// RepositoryFollowed takes what Follows has returned, and gives a text that is the same for all the branches and tags
+// of one repository, or for all the versions of one chart.
+func RepositoryFollowed(follows string) string {
+	repository, rest, _ := strings.Cut(follows, "\n")
+	chart, _, _ := strings.Cut(rest, "\n")
+	return repository + "\n" + chart
 }
 
 var refName = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)

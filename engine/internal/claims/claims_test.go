@@ -30,8 +30,8 @@ func (c namedCluster) UID() string  { return string(c) }
 type fake struct {
 	// repo is the asker's if it is empty, and so is cluster.
 	repo, cluster string
-	// commit is "2" if it is empty.
-	commit          string
+	// commit is "2" if it is empty, and branch is HEAD.
+	commit, branch  string
 	wants, manual   bool
 	broken, touched bool
 	removed         bool
@@ -43,7 +43,7 @@ type fake struct {
 
 func (f *fake) source() api.SourceRef {
 	repo, _ := api.ParseRepoURL("https://git.example.com/" + cmp.Or(f.repo, "main"))
-	return api.SourceRef{RepoURL: repo}
+	return api.SourceRef{RepoURL: repo, TargetRevision: f.branch}
 }
 
 func (f *fake) claimant(id string) *Claimant {
@@ -191,6 +191,31 @@ func TestAnObjectThatComesBackWithANewerCommitIsTheAskersAgain(t *testing.T) {
 		evidence := gather(t, registry, register(registry, &fake{commit: "3", wants: true}))
 		check.Equal(t, "claim", evidence.ClaimOn(till), plan.Claim{App: "east", Kind: plan.Wanted})
 	})
+}
+
+func TestANewerCommitIsNoticedUnderAnotherNameOfTheBranch(t *testing.T) {
+	tests := map[string]struct {
+		east    *fake
+		want    plan.Claim
+		awaited []string
+	}{
+		"it has brought the object back": {
+			east: &fake{commit: "3", wants: true}, want: plan.Claim{App: "east", Kind: plan.Wanted},
+		},
+		"the asker cannot say whether it has": {east: &fake{broken: true}, awaited: []string{"east", "west"}},
+		"it is on another branch after all":   {east: &fake{}},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				registry := NewRegistry()
+				registry.Register((&fake{branch: "main", commit: "3"}).claimant("west"), Claim{})
+				evidence := gather(t, registry, register(registry, tt.east))
+				check.Equal(t, "claim", evidence.ClaimOn(till), tt.want)
+				check.Equal(t, "awaited", evidence.Awaited, tt.awaited)
+			})
+		})
+	}
 }
 
 func TestApplicationsThatNeverAgreeOnACommitProveNothing(t *testing.T) {

@@ -2,7 +2,6 @@ package claims
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -39,6 +38,7 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 		registry: r, question: q, answers: make(chan answer), previews: q.Earlier.previews(),
 		deadline: time.Now().Add(Patience),
 		asking:   map[*Claimant]bool{}, notBefore: map[string]time.Time{},
+		earlierRevisions: map[*Claimant]map[string]string{},
 	}
 	defer g.asks.Wait()
 	defer cancel()
@@ -63,7 +63,6 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 			continue
 		}
 
-		// They learn of a commit one by one, and an object may move again between two of them.
 		disagreeing := g.disagreeing(entries)
 		if len(disagreeing) == 0 || rounds == mostRounds {
 			evidence := g.conclude(ctx, entries)
@@ -71,10 +70,7 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 			return evidence, context.Cause(ctx)
 		}
 		rounds++
-		now := time.Now()
-		for _, id := range disagreeing {
-			g.notBefore[id] = now
-		}
+		g.askAgain(entries, disagreeing)
 	}
 }
 
@@ -92,6 +88,8 @@ type gathering struct {
 	asking map[*Claimant]bool
 	// notBefore holds the time from which a claim counts, for those that have had to be asked again.
 	notBefore map[string]time.Time
+	// earlierRevisions holds what each of those had read before it was last asked again.
+	earlierRevisions map[*Claimant]map[string]string
 }
 
 type answer struct {
@@ -249,28 +247,6 @@ func (g *gathering) take(a answer) {
 	if e := g.previews[a.claimant.Digest]; e != nil && e.claimant == a.claimant {
 		e.take(a.claim)
 	}
-}
-
-// disagreeing names those who follow one of the asker's repositories at a ref on whose commit they differ.
-func (g *gathering) disagreeing(entries []entry) (ids []string) {
-	commits := map[string]map[string]bool{}
-	for _, e := range entries {
-		for ref, commit := range e.claim.Revisions {
-			if g.counts(e) && sharesRepository(e.claimant, g.question.Asker) {
-				if commits[ref] == nil {
-					commits[ref] = map[string]bool{}
-				}
-				commits[ref][commit] = true
-			}
-		}
-	}
-	for _, e := range entries {
-		refs := slices.Collect(maps.Keys(e.claim.Revisions))
-		if g.counts(e) && slices.ContainsFunc(refs, func(ref string) bool { return len(commits[ref]) > 1 }) {
-			ids = append(ids, e.claimant.ID)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
 // counts reports whether an entry's claim counts as its answer. The asker's last one always does.

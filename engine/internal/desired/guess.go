@@ -2,6 +2,7 @@ package desired
 
 import (
 	"context"
+	"errors"
 	"path"
 	"slices"
 	"time"
@@ -151,7 +152,6 @@ func (p *Pipeline) commitsOf(ctx context.Context, src api.SourceRef, change Chan
 		return change.Before[src.Follows()], to, nil
 	}
 
-	// One branch can be named in several ways, such as HEAD and main.
 	for _, own := range change.Sources {
 		if !sameRepository(own, src) {
 			continue
@@ -159,11 +159,28 @@ func (p *Pipeline) commitsOf(ctx context.Context, src api.SourceRef, change Chan
 		if to, err = p.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: change.Asked}); err != nil {
 			return "", "", err
 		}
+		// One branch can be named in several ways, such as HEAD and main.
 		if to == change.After[own.Follows()] {
 			return change.Before[own.Follows()], to, nil
 		}
+		if err := p.checkStillAt(ctx, own, change); err != nil {
+			return "", "", err
+		}
 	}
 	return "", to, nil
+}
+
+// errMovedOn lasts until the application that has lost the objects has loaded the newer commit.
+var errMovedOn = errors.New("the branch has moved on since the change")
+
+// checkStillAt checks that a ref has not moved since a change to it. Only then does it show that another name is
+// another branch, if that name leads to a different commit.
+func (p *Pipeline) checkStillAt(ctx context.Context, own api.SourceRef, change Change) error {
+	now, err := p.Git.Resolve(ctx, source.Query{SourceRef: own, Asked: change.Asked})
+	if err == nil && now != change.After[own.Follows()] {
+		return errMovedOn
+	}
+	return err
 }
 
 func sameRepository(a, b api.SourceRef) bool { return a.RepoURL.Identity() == b.RepoURL.Identity() }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/reckon-cd/reckon/engine/internal/control"
+	"github.com/reckon-cd/reckon/engine/internal/manager"
 	"github.com/reckon-cd/reckon/engine/internal/statedir"
 	"github.com/reckon-cd/reckon/store/model"
 	"github.com/reckon-cd/reckon/test/check"
@@ -19,7 +20,7 @@ import (
 // events holds all that a seed can draw. One that is listed twice comes twice as often.
 var events = []func(*site){
 	(*site).addObject, (*site).changeObject, (*site).dropObject,
-	(*site).moveObject, (*site).moveObject, (*site).moveObject,
+	(*site).moveObject, (*site).moveObject, (*site).moveObject, (*site).moveTwice,
 	(*site).moveToNewChild, (*site).moveToNewChild, (*site).removeChild,
 	(*site).breakFolder, (*site).mendFolders, (*site).disturbGit, (*site).mendGit,
 	(*site).rebootCluster, (*site).editByHand, (*site).runCommand, (*site).restart,
@@ -65,6 +66,21 @@ func (s *site) moveObject() {
 	app := s.someApp()
 	s.move(s.someObject(), app)
 	s.push(repositoryOf(app))
+}
+
+// moveTwice moves an object on, or back, when only the application that had it is sure to know of the first move.
+func (s *site) moveTwice() {
+	name, first := s.someObject(), s.someApp()
+	origin := s.layout.objects[name].App
+	s.move(name, first)
+	s.push(repositoryOf(first))
+	s.startCommand("refresh", origin)
+	s.pause(pick(s, 0, 2*time.Millisecond, time.Second))
+
+	second := pick(s, origin, s.someApp())
+	s.move(name, second)
+	s.push(repositoryOf(second))
+	s.startCommand("refresh", pick(s, first, s.someApp()))
 }
 
 func (s *site) move(name, to string) {
@@ -194,26 +210,32 @@ func (s *site) deletePassword() {
 	}
 }
 
-// runCommand gives one as an operator would, who then waits while other things happen.
+// commands holds what an operator may do to an application.
+var commands = map[string]func(ctx context.Context, m *manager.Manager, app string) error{
+	"refresh": func(ctx context.Context, m *manager.Manager, app string) error {
+		return errorOf(m.Refresh(ctx, control.Refresh{App: app, Level: model.Latest, Hard: true}))
+	},
+	"sync": func(ctx context.Context, m *manager.Manager, app string) error {
+		return errorOf(m.Sync(ctx, control.Sync{App: app, Timeout: time.Minute}))
+	},
+	"sync --prune": func(ctx context.Context, m *manager.Manager, app string) error {
+		return errorOf(m.Sync(ctx, control.Sync{App: app, Prune: true, Timeout: time.Minute}))
+	},
+	"suspend": func(ctx context.Context, m *manager.Manager, app string) error {
+		return errorOf(m.Suspend(ctx, control.Suspend{App: app, For: 2 * time.Minute}))
+	},
+}
+
 func (s *site) runCommand() {
-	m, app := s.manager, pick(s, append(s.layout.appNames(), "root", "chart")...)
-	commands := map[string]func(context.Context) error{
-		"refresh": func(ctx context.Context) error {
-			return errorOf(m.Refresh(ctx, control.Refresh{App: app, Level: model.Latest, Hard: true}))
-		},
-		"sync": func(ctx context.Context) error {
-			return errorOf(m.Sync(ctx, control.Sync{App: app, Timeout: time.Minute}))
-		},
-		"sync --prune": func(ctx context.Context) error {
-			return errorOf(m.Sync(ctx, control.Sync{App: app, Prune: true, Timeout: time.Minute}))
-		},
-		"suspend": func(ctx context.Context) error {
-			return errorOf(m.Suspend(ctx, control.Suspend{App: app, For: 2 * time.Minute}))
-		},
-	}
-	name, ctx := pick(s, slices.Sorted(maps.Keys(commands))...), s.commandContext
+	app := pick(s, append(s.layout.appNames(), "root", "chart")...)
+	s.startCommand(pick(s, slices.Sorted(maps.Keys(commands))...), app)
+}
+
+// startCommand gives one as an operator would, who then waits while other things happen.
+func (s *site) startCommand(name, app string) {
+	ctx, m := s.commandContext, s.manager
 	s.note("reckon %s %s", name, app)
-	s.commands.Go(func() { s.noteResult(fmt.Sprint("reckon ", name, " ", app), commands[name](ctx)) })
+	s.commands.Go(func() { s.noteResult(fmt.Sprint("reckon ", name, " ", app), commands[name](ctx, m, app)) })
 }
 
 func errorOf[T any](_ T, err error) error { return err }

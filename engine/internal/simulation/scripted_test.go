@@ -16,6 +16,9 @@ import (
 
 // These tests script a site, for what takes too long on a real clock, or what few seeds draw.
 
+// namingSeeds is enough seeds for any two applications to name the branch both alike and differently.
+const namingSeeds uint64 = 8
+
 // scripted runs a test on a site that has converged, with till in an application. The seed draws only its schedules.
 func scripted(t *testing.T, seed uint64, app string, test func(s *site)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -39,6 +42,12 @@ func (s *site) blockRoot() {
 	s.layout.apps["child-1"], s.layout.apps["child-2"] = 0, 1
 	s.layout.broken["child-1"] = true
 	s.push(mainURL)
+}
+
+// refresh has one application poll git ahead of the others, and gives all of them a moment to react.
+func (s *site) refresh(app string) {
+	check.Must(s.manager.Refresh(s.t.Context(), control.Refresh{App: app}))(s.t)
+	s.pause(time.Second)
 }
 
 // conditionOf returns the message of an application's condition, or "".
@@ -98,14 +107,47 @@ func TestRule12AnObjectMovesToAChildThatItsBrokenParentHasYetToMake(t *testing.T
 }
 
 func TestRule12AnObjectMovesToABrokenApplicationHoweverItNamesTheBranch(t *testing.T) {
-	// These seeds give west both HEAD and main.
-	for seed := range uint64(6) {
+	for seed := range namingSeeds {
 		scripted(t, seed, "east", func(s *site) {
 			s.layout.broken["west"] = true
 			s.move("till", "west")
 			s.push(mainURL)
 			s.pause(5 * time.Minute)
 			check.Contains(s.t, s.conditionOf("east", model.PruneWaiting), "west")
+		})
+	}
+}
+
+func TestRule12ALaterCommitReleasesNoPruneThatABrokenParentHolds(t *testing.T) {
+	for seed := range namingSeeds {
+		scripted(t, seed, "west", func(s *site) {
+			s.layout.broken["root"], s.layout.apps["child-1"] = true, 0
+			s.move("till", "child-1")
+			s.push(mainURL)
+			s.refresh("west")
+
+			// Another application sees the next commit before west does.
+			s.layout.objects["scale"] = placed{App: "east", Value: "1"}
+			s.push(mainURL)
+			s.refresh("east")
+			check.Contains(s.t, s.conditionOf("west", model.PruneWaiting), "till is kept", "root")
+		})
+	}
+}
+
+func TestRule12AnObjectThatMovesAwayAndBackIsKept(t *testing.T) {
+	for seed := range namingSeeds {
+		scripted(t, seed, "west", func(s *site) {
+			// The suspension keeps east from taking the object over.
+			check.Must(s.manager.Suspend(s.t.Context(), control.Suspend{App: "east", For: time.Minute}))(s.t)
+			s.move("till", "east")
+			s.push(mainURL)
+			s.refresh("west")
+
+			s.move("till", "west")
+			s.push(mainURL)
+			s.refresh("east")
+			check.Equal(s.t, "till", s.cluster.configMaps()["till"], s.layout.objects["till"])
 		})
 	}
 }
@@ -174,8 +216,7 @@ func TestAnApplicationTakesAnObjectOverAheadOfItsSchedule(t *testing.T) {
 	scripted(t, 1, "east", func(s *site) {
 		s.move("till", "west")
 		s.push(mainURL)
-		check.Must(s.manager.Refresh(s.t.Context(), control.Refresh{App: "east"}))(s.t)
-		s.pause(time.Second)
+		s.refresh("east")
 		check.Equal(s.t, "the application of till", s.cluster.configMaps()["till"].App, "west")
 	})
 }

@@ -116,8 +116,10 @@ func (s *site) drawConfig() files {
 		config["conf.d/"+app+".yaml"] = fmt.Sprintf(applicationYAML, app, seconds(), specYAML(app))
 	}
 	// One branch can be named in two ways.
-	withRef := "targetRevision: " + pick(s, "HEAD", "main") + ", path:"
-	config["conf.d/west.yaml"] = strings.Replace(config["conf.d/west.yaml"], "path:", withRef, 1)
+	for _, app := range []string{"west", "east", "root"} {
+		file, withRef := "conf.d/"+app+".yaml", "targetRevision: "+pick(s, "HEAD", "main")+", path:"
+		config[file] = strings.Replace(config[file], "path:", withRef, 1)
+	}
 	return config
 }
 
