@@ -63,6 +63,11 @@ func main() {
 		os.Exit(2)
 	}
 
+	if b.against != "" && b.rounds < 2 {
+		fmt.Fprintln(os.Stderr, "bench: -against needs -rounds of 2 or more, since one round shows no spread")
+		os.Exit(2)
+	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	b.ctx = ctx
