@@ -39,7 +39,7 @@ func mean(figures []float64) float64 {
 	return sum / float64(len(figures))
 }
 
-// standardError returns that of the figures' mean. It takes two figures or more.
+// standardError returns the standard error of the mean. It takes two figures or more.
 func standardError(figures []float64) float64 {
 	centre, count := mean(figures), float64(len(figures))
 	var squares float64

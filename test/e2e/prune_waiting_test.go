@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -137,6 +139,53 @@ func TestRule12AnUnreachableOtherRepositoryDoesNotHoldAPruneForEver(t *testing.T
 
 			second.Intercept(outage)
 			s.awaitPrune(s.dropTill())
+		})
+	}
+}
+
+func TestRule12APruneThatCameInABundleNeedsNoRemote(t *testing.T) {
+	t.Parallel()
+	tests := map[string]struct {
+		// ref is west's targetRevision. With none it is pinned to the first commit.
+		ref    string
+		broken bool
+	}{
+		"west names the branch in another way": {ref: "main"},
+		"and does not render":                  {ref: "main", broken: true},
+		"west follows another branch":          {ref: "prod"},
+		"west is pinned to a commit":           {},
+		"at which it does not render":          {broken: true},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			first := s.commit("east/a.yaml", configMap("a", "1"), "east/old.yaml", configMap("old", "1"),
+				"west/b.yaml", configMap("b", "1"), "broken/kustomization.yaml", "resources: [missing.yaml]")
+			s.runGit("branch", "prod")
+			bundler := s.bundler()
+			westAt := func(folder string) string {
+				const format = "source: {repoURL: %q, path: %s, targetRevision: %q}"
+				return fmt.Sprintf(format, s.repoURL(), folder, cmp.Or(tt.ref, first))
+			}
+			for _, machine := range []*site{s, bundler} {
+				machine.app("east", automated)
+				machine.define("west", westAt("west"))
+			}
+			s.run("sync east")
+
+			s.commit("east/old.yaml", lab.Gone)
+			carried := bundler.bundle("b.bundle")
+			s.git.Intercept(lab.Down)
+			s.run("bundle import", carried)
+			if tt.broken {
+				s.define("west", westAt("broken"))
+			} else {
+				// Once an application has applied an import, its own polls report the outage again.
+				s.run("sync west")
+			}
+
+			s.run("sync east --prune")
+			s.has("configmaps/old", "kind", "")
 		})
 	}
 }

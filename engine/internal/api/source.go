@@ -82,9 +82,14 @@ func (s SourceRef) Follows() string {
 	return strings.Join(lines, "\n")
 }
 
-// RepositoryFollowed takes what Follows has returned, and gives a text that is the same for all the branches and tags
+// IsPinnedTo reports whether the source names a revision outright, as by a commit's full SHA, and so cannot move.
+func (s SourceRef) IsPinnedTo(revision string) bool {
+	return revision != "" && strings.EqualFold(s.TargetRevision, revision)
+}
+
+// RepositoryKey drops the revision from a result of Follows. What is left is the same for all the branches and tags
 // of one repository, or for all the versions of one chart.
-func RepositoryFollowed(follows string) string {
+func RepositoryKey(follows string) string {
 	repository, rest, _ := strings.Cut(follows, "\n")
 	chart, _, _ := strings.Cut(rest, "\n")
 	return repository + "\n" + chart

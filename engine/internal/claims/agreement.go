@@ -9,36 +9,42 @@ import (
 	"github.com/reckon-cd/reckon/engine/internal/api"
 )
 
-// Claimants learn of a commit one by one, and an object may move again between two of them. Then neither claims it,
-// though it has been wanted at every commit. So their claims prove something only if all were true at one moment.
+// Applications load at different times. If an object moves from A to B and back, A's older claim and B's newer one
+// both lack it, though git has wanted it at every commit. So claims prove something only if all were true at one
+// moment.
 
 // disagreeing names those whose claims on the asker's repositories may be from different moments.
 func (g *gathering) disagreeing(entries []entry) []string {
-	var readers []entry
-	for _, e := range entries {
-		if g.counts(e) && sharesRepository(e.claimant, g.question.Asker) {
-			readers = append(readers, e)
-		}
-	}
+	readers := g.readersOfRepository(entries)
+	conflicts := conflictsWithin(readers, func(ref string) string { return ref })
 
-	differing := differWithin(readers, func(ref string) string { return ref })
 	// One branch can be named in several ways, such as HEAD and main. Those who read different commits of a repository
 	// may follow different branches, or one of them may be behind. Asking all of them again tells which it is.
-	unsure := differWithin(readers, api.RepositoryFollowed)
-	if !g.allRepeated(unsure) {
-		differing = append(differing, unsure...)
+	sameRepoConflicts := conflictsWithin(readers, api.RepositoryKey)
+	if !g.allRepeated(sameRepoConflicts) {
+		conflicts = append(conflicts, sameRepoConflicts...)
 	}
 
 	var ids []string
-	for _, e := range differing {
+	for _, e := range conflicts {
 		ids = append(ids, e.claimant.ID)
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
 }
 
-// askAgain lets the named claimants' answers count no longer, so that the next round asks them.
-func (g *gathering) askAgain(entries []entry, ids []string) {
+// readersOfRepository returns the entries that have answered, and that share a repository with the asker.
+func (g *gathering) readersOfRepository(entries []entry) (readers []entry) {
+	for _, e := range entries {
+		if g.counts(e) && sharesRepository(e.claimant, g.question.Asker) {
+			readers = append(readers, e)
+		}
+	}
+	return readers
+}
+
+// expireClaims marks the claims of the named claimants as stale, so that the next round asks them again.
+func (g *gathering) expireClaims(entries []entry, ids []string) {
 	now := time.Now()
 	for _, e := range entries {
 		if slices.Contains(ids, e.claimant.ID) {
@@ -49,6 +55,7 @@ func (g *gathering) askAgain(entries []entry, ids []string) {
 }
 
 // allRepeated reports whether some claimants have all been asked again, and have each named the same commits as before.
+// Then all their claims were true when that round began.
 func (g *gathering) allRepeated(entries []entry) bool {
 	for _, e := range entries {
 		earlier, askedAgain := g.earlierRevisions[e.claimant]
@@ -59,12 +66,11 @@ func (g *gathering) allRepeated(entries []entry) bool {
 	return true
 }
 
-// differWithin puts the refs that some entries follow in groups. It returns the entries with a ref in a group for
-// which they do not all name one commit.
-func differWithin(entries []entry, groupOf func(ref string) string) (differing []entry) {
+// conflictsWithin groups the refs that can move, and returns the entries of any group that has more than one commit.
+func conflictsWithin(entries []entry, groupOf func(ref string) string) (conflicts []entry) {
 	firstCommit, hasSeveral := map[string]string{}, map[string]bool{}
 	for _, e := range entries {
-		for ref, commit := range e.claim.Revisions {
+		for ref, commit := range e.movingRefs() {
 			group := groupOf(ref)
 			firstCommit[group] = cmp.Or(firstCommit[group], commit)
 			hasSeveral[group] = hasSeveral[group] || firstCommit[group] != commit
@@ -72,12 +78,23 @@ func differWithin(entries []entry, groupOf func(ref string) string) (differing [
 	}
 
 	for _, e := range entries {
-		for ref := range e.claim.Revisions {
+		for ref := range e.movingRefs() {
 			if hasSeveral[groupOf(ref)] {
-				differing = append(differing, e)
+				conflicts = append(conflicts, e)
 				break
 			}
 		}
 	}
-	return differing
+	return conflicts
+}
+
+// movingRefs returns the revisions of a claim without the pinned ones, which are true at every moment.
+func (e entry) movingRefs() map[string]string {
+	moving := maps.Clone(e.claim.Revisions)
+	for _, src := range e.claimant.Sources {
+		if ref := src.Follows(); src.IsPinnedTo(moving[ref]) {
+			delete(moving, ref)
+		}
+	}
+	return moving
 }

@@ -29,7 +29,9 @@ func (a App) Claimant(cluster Cluster) *Claimant {
 		ID: app.Name, Parent: app.Parent, Digest: a.Config.Digest, Sources: app.Sources, Cluster: cluster,
 		Automated: app.Sync.Automated, Removed: a.Config.Removal != nil,
 		Ask: func(ctx context.Context, asked time.Time) Claim {
-			return a.Claim(a.Loader.Load(ctx, a.Config, schedule.Request{Level: model.Latest, At: asked}), asked)
+			// A prune that came in a bundle must not wait for the remote.
+			req := schedule.Request{Level: model.Latest, At: asked, AcceptImport: true}
+			return a.Claim(a.Loader.Load(ctx, a.Config, req), asked)
 		},
 		Guess: func(ctx context.Context, change desired.Change) desired.Guess {
 			return a.Loader.Guess(ctx, a.Config, change)

@@ -218,6 +218,49 @@ func TestANewerCommitIsNoticedUnderAnotherNameOfTheBranch(t *testing.T) {
 	}
 }
 
+func TestAnApplicationThatIsPinnedToACommitIsAskedOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		registry, west := NewRegistry(), &fake{branch: "1", commit: "1"}
+		registry.Register(west.claimant("west"), Claim{})
+		// Git has gone away since east loaded, so a second round would never end.
+		evidence := gather(t, registry, register(registry, &fake{broken: true}))
+		check.Equal(t, "awaited", evidence.Awaited, nil)
+		check.Equal(t, "asks", west.asked.Load(), 1)
+	})
+}
+
+func TestAGuessIsToldTheCommitsThatTheProofRestsOn(t *testing.T) {
+	tests := map[string]struct {
+		before string
+		want   map[string]string
+	}{
+		"those of the answers and of the asker's change": {before: "1", want: map[string]string{"": "2", "prod": "7"}},
+		"not that of a removal which changes no commit":  {before: "2", want: map[string]string{"prod": "7"}},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				registry, commits := NewRegistry(), map[string]string{}
+				broken := (&fake{branch: "staging", broken: true}).claimant("west")
+				broken.Guess = func(_ context.Context, change desired.Change) desired.Guess {
+					for _, tip := range change.Tips {
+						commits[tip.Source.TargetRevision] = tip.Commit
+					}
+					return desired.Guess{}
+				}
+				registry.Register(broken, Claim{})
+				registry.Register((&fake{branch: "prod", commit: "7"}).claimant("north"), Claim{})
+
+				q := register(registry, &fake{})
+				q.Before = (&fake{commit: tt.before}).claim(time.Now()).Revisions
+				registry.Unregister("east")
+				gather(t, registry, q)
+				check.Equal(t, "the commit of each ref", commits, tt.want)
+			})
+		})
+	}
+}
+
 func TestApplicationsThatNeverAgreeOnACommitProveNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := NewRegistry()

@@ -126,7 +126,27 @@ func (g *gathering) change(entries []entry) desired.Change {
 			}
 		}
 	}
+	change.Tips = g.tips(entries, change)
 	return change
+}
+
+// tips lists the commits that the proof rests on: those of the answers, and the end of the asker's change.
+func (g *gathering) tips(entries []entry, change desired.Change) []desired.Tip {
+	byRef := map[string]desired.Tip{}
+	for _, e := range g.readersOfRepository(entries) {
+		for _, src := range e.claimant.Sources {
+			if commit := e.claim.Revisions[src.Follows()]; commit != "" {
+				byRef[src.Follows()] = desired.Tip{Source: src, Commit: commit}
+			}
+		}
+	}
+	for _, src := range change.Sources {
+		// A removal with no change of its own stays at the commit that it last applied, however far the branch moves.
+		if ref := src.Follows(); change.After[ref] != change.Before[ref] {
+			byRef[ref] = desired.Tip{Source: src, Commit: change.After[ref]}
+		}
+	}
+	return slices.Collect(maps.Values(byRef))
 }
 
 // guess says what a claimant that reads the asker's repository, and has not answered, may want.

@@ -70,7 +70,7 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 			return evidence, context.Cause(ctx)
 		}
 		rounds++
-		g.askAgain(entries, disagreeing)
+		g.expireClaims(entries, disagreeing)
 	}
 }
 

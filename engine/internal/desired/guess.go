@@ -20,10 +20,18 @@ type Change struct {
 	// Sources are those of that application, and Asked is when it asked for the commits.
 	Sources []api.SourceRef
 	Asked   time.Time
+	// Tips holds the commits at which the applications that could be loaded have said what they want.
+	Tips []Tip
 	// HadChildren is set if the guessed application had any when it last rendered.
 	HadChildren bool
 	// Redefines is set if the change may also be what gave the guessed application its present definition.
 	Redefines bool
+}
+
+// Tip is the commit that a source's ref has led to.
+type Tip struct {
+	Source api.SourceRef
+	Commit string
 }
 
 // Guess is what an application that cannot be loaded may want after a change.
@@ -133,9 +141,9 @@ func (p *Pipeline) openChange(ctx context.Context, src api.SourceRef, change Cha
 	} else {
 		trees.beforeLost = true
 	}
-	for _, own := range change.Sources {
+	for _, askerSource := range change.Sources {
 		// An application at the top of a repository may well have its children below it.
-		if folder := path.Clean(own.Path); sameRepository(own, src) && folder != "." {
+		if folder := path.Clean(askerSource.Path); sameRepository(askerSource, src) && folder != "." {
 			trees.askerFolders = append(trees.askerFolders, folder)
 		}
 	}
@@ -152,35 +160,54 @@ func (p *Pipeline) commitsOf(ctx context.Context, src api.SourceRef, change Chan
 		return change.Before[src.Follows()], to, nil
 	}
 
-	for _, own := range change.Sources {
-		if !sameRepository(own, src) {
-			continue
-		}
-		if to, err = p.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: change.Asked}); err != nil {
-			return "", "", err
-		}
+	isChanged := func(askerSource api.SourceRef) bool { return sameRepository(askerSource, src) }
+	if !slices.ContainsFunc(change.Sources, isChanged) {
+		return "", "", nil
+	}
+
+	if to, err = p.commitNow(ctx, src, change); err != nil {
+		return "", "", err
+	}
+	for _, askerSource := range change.Sources {
 		// One branch can be named in several ways, such as HEAD and main.
-		if to == change.After[own.Follows()] {
-			return change.Before[own.Follows()], to, nil
+		if ref := askerSource.Follows(); isChanged(askerSource) && to == change.After[ref] {
+			return change.Before[ref], to, nil
 		}
-		if err := p.checkStillAt(ctx, own, change); err != nil {
+	}
+	if !src.IsPinnedTo(to) {
+		if err := p.checkTipsUnmoved(ctx, src, change); err != nil {
 			return "", "", err
 		}
 	}
 	return "", to, nil
 }
 
-// errMovedOn lasts until the application that has lost the objects has loaded the newer commit.
-var errMovedOn = errors.New("the branch has moved on since the change")
+// errMovedOn means that a ref has a newer commit than the one at which its applications have answered.
+var errMovedOn = errors.New("a branch has moved on since the change")
 
-// checkStillAt checks that a ref has not moved since a change to it. Only then does it show that another name is
-// another branch, if that name leads to a different commit.
-func (p *Pipeline) checkStillAt(ctx context.Context, own api.SourceRef, change Change) error {
-	now, err := p.Git.Resolve(ctx, source.Query{SourceRef: own, Asked: change.Asked})
-	if err == nil && now != change.After[own.Follows()] {
-		return errMovedOn
+// checkTipsUnmoved fails if a ref in a source's repository has moved since its applications answered. If one has, the
+// source may follow that very branch under another name, and its newer files cannot be put beside the older answers.
+func (p *Pipeline) checkTipsUnmoved(ctx context.Context, src api.SourceRef, change Change) error {
+	for _, tip := range change.Tips {
+		if !sameRepository(tip.Source, src) || tip.Source.Chart != "" {
+			continue
+		}
+		now, err := p.commitNow(ctx, tip.Source, change)
+		if err != nil {
+			return err
+		}
+		if now != tip.Commit {
+			return errMovedOn
+		}
 	}
-	return err
+	return nil
+}
+
+// commitNow returns the newest known commit of a ref, which is an import's if the remote has not been reached since.
+func (p *Pipeline) commitNow(ctx context.Context, src api.SourceRef, change Change) (string, error) {
+	// A guess applies nothing, so it needs none of the source's own keys, which may be in the cluster.
+	src.Signers = nil
+	return p.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: change.Asked, Imported: true})
 }
 
 func sameRepository(a, b api.SourceRef) bool { return a.RepoURL.Identity() == b.RepoURL.Identity() }

@@ -22,6 +22,7 @@ func (r refs) Resolve(_ context.Context, q source.Query) (string, error) {
 }
 
 // The application that has lost some objects follows main, and has gone from commit 1 to commit 2.
+// Another has answered for the branch staging, at commit 8.
 func TestWhichCommitsAreComparedForABrokenApplication(t *testing.T) {
 	tests := map[string]struct {
 		follows  string
@@ -36,19 +37,27 @@ func TestWhichCommitsAreComparedForABrokenApplication(t *testing.T) {
 			follows: "HEAD", commits: map[string]string{"main": "2", "HEAD": "2"}, from: "1", to: "2",
 		},
 		"only its own on another branch": {
-			follows: "staging", commits: map[string]string{"main": "2", "staging": "9"}, to: "9",
+			follows: "staging", commits: map[string]string{"main": "2", "staging": "8"}, to: "8",
+		},
+		"none once that branch has left the answer for it behind": {
+			follows: "staging", commits: map[string]string{"main": "2", "staging": "9"}, err: errMovedOn,
+		},
+		"its own if it is pinned, whatever has moved": {
+			follows: "5", commits: map[string]string{"main": "3", "5": "5"}, to: "5",
 		},
 		"none once a newer commit hides which of the two it is": {
-			follows: "HEAD", commits: map[string]string{"main": "3", "HEAD": "3"}, err: errMovedOn,
+			follows: "HEAD", commits: map[string]string{"main": "3", "HEAD": "3", "staging": "8"}, err: errMovedOn,
 		},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			repo := check.Must(api.ParseRepoURL("https://git.example.com/shop"))(t)
-			own := api.SourceRef{RepoURL: repo, TargetRevision: "main"}
+			asker := api.SourceRef{RepoURL: repo, TargetRevision: "main"}
+			staging := api.SourceRef{RepoURL: repo, TargetRevision: "staging"}
 			change := Change{
-				Sources: []api.SourceRef{own},
-				Before:  map[string]string{own.Follows(): "1"}, After: map[string]string{own.Follows(): "2"},
+				Sources: []api.SourceRef{asker},
+				Tips:    []Tip{{Source: asker, Commit: "2"}, {Source: staging, Commit: "8"}},
+				Before:  map[string]string{asker.Follows(): "1"}, After: map[string]string{asker.Follows(): "2"},
 			}
 
 			p := &Pipeline{Git: refs{commits: tt.commits}}

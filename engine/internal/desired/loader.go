@@ -258,7 +258,7 @@ func (l *Loader) load(ctx context.Context, config *api.AppConfig, req schedule.R
 		return Result{Err: err}
 	}
 	resolver := l.resolver(config, req.At)
-	revisions, err := l.resolve(ctx, &resolver)
+	revisions, err := l.resolve(ctx, &resolver, req)
 	if err != nil {
 		return Result{Err: err}
 	}
@@ -343,8 +343,8 @@ func (l *Loader) resolver(config *api.AppConfig, asked time.Time) inputs.Resolve
 }
 
 // resolve returns the revision of each source. With the remote away an import is
-// the newest known, and once that has been applied the outage shows again.
-func (l *Loader) resolve(ctx context.Context, resolver *inputs.Resolver) ([]string, error) {
+// the newest known. Once that has been applied the outage shows again, unless the request accepts the import.
+func (l *Loader) resolve(ctx context.Context, resolver *inputs.Resolver, req schedule.Request) ([]string, error) {
 	revisions, outage := resolver.Resolve(ctx)
 	if outage == nil || !l.pipeline.Sources.HasImports() {
 		return revisions, outage
@@ -353,7 +353,8 @@ func (l *Loader) resolve(ctx context.Context, resolver *inputs.Resolver) ([]stri
 	resolver.Imported = true
 	revisions, err := resolver.Resolve(ctx)
 	inUse := l.inUse.Load()
-	if err != nil || inUse.Applied && slices.Equal(revisions, inUse.Target.Commit.Revisions()) {
+	isApplied := inUse.Applied && slices.Equal(revisions, inUse.Target.Commit.Revisions())
+	if err != nil || isApplied && !req.AcceptImport {
 		return nil, outage
 	}
 	return revisions, nil

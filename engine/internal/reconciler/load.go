@@ -69,7 +69,7 @@ func (r *Reconciler) compareIfFirstLoadIsSlow(req *request) (cancel func()) {
 	if r.loop.mode != Continuous || r.history.last != nil || !r.hasSomethingToCompare() {
 		return func() {}
 	}
-	poll := req.withoutLoad()
+	poll := req.clusterPoll()
 	timer := time.AfterFunc(firstLoadPatience, func() { r.inbox.post(poll) })
 	return func() { timer.Stop() }
 }

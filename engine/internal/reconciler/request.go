@@ -50,9 +50,9 @@ func merge(waiting, next *request) *request {
 // isUrgent reports whether an event or an operator has made the request. A nil request is not urgent.
 func (req *request) isUrgent() bool { return req != nil && (!req.Scheduled || len(req.waiters) > 0) }
 
-// withoutLoad returns the cluster poll to make while a request's load is slow. It has the request's time, as the
+// clusterPoll returns the poll to make while a request's load is slow. It has the request's time, as the
 // polls of other applications have, so that they share their lists.
-func (req *request) withoutLoad() *request {
+func (req *request) clusterPoll() *request {
 	return &request{Request: schedule.Request{Level: model.Recent, At: req.At, Fresh: true, Scheduled: req.Scheduled}}
 }
 
@@ -101,7 +101,7 @@ func (req *request) deliver(r *Reconciler) {
 	default:
 		if r.loads.running && req.Fresh {
 			// A slow load must not hold back the cluster poll that fell due with this git poll.
-			r.compares.due = merge(r.compares.due, req.withoutLoad())
+			r.compares.due = merge(r.compares.due, req.clusterPoll())
 		}
 		r.loads.due = merge(r.loads.due, req)
 	}

@@ -17,6 +17,8 @@ type Request struct {
 	Hard bool
 	// Secrets reads secrets again though no revision has moved.
 	Secrets bool
+	// AcceptImport lets an import answer for a remote that is away, even once the import has been applied.
+	AcceptImport bool
 	// Woken marks a request that an event made, and no poll or command. It is recorded only if something changed.
 	Woken bool
 	// Scheduled marks a request that many applications get at once, as from a schedule. Its jobs wait their turn.
@@ -45,6 +47,7 @@ func (r Request) Merge(other Request) Request {
 	r.Fresh = r.Fresh || other.Fresh
 	r.Hard = r.Hard || other.Hard
 	r.Secrets = r.Secrets || other.Secrets
+	r.AcceptImport = r.AcceptImport && other.AcceptImport
 	r.Woken = r.Woken && other.Woken
 	r.Scheduled = r.Scheduled && other.Scheduled
 	return r
