@@ -142,6 +142,7 @@ func TestRule12AnObjectMovesToANewChildOfASlowerRoot(t *testing.T) {
 	s.moveTill("root/west.yaml", s.child("west"))
 	s.awaitEastApplied()
 	s.wasNeverDeleted(till, uid)
+	s.awaitCondition("east", model.PruneWaiting, "sync its parent root")
 
 	s.run("refresh root")
 	s.awaitHandover(uid)
@@ -310,4 +311,28 @@ func TestARenamedSetHandsItsChildrenOver(t *testing.T) {
 	check.Equal(t, "sets", len(sets), 1)
 	check.Equal(t, "the set", sets[0].Name, "new")
 	s.wasNeverDeleted("configmaps/shop-a", uid)
+}
+
+func TestRule12AnObjectMovesToABaseThatABrokenApplicationHasYetToLoad(t *testing.T) {
+	s := newSite(t)
+	s.app("east", automated)
+	s.app("west", automated)
+	s.startEast(
+		"west/kustomization.yaml", "resources: [b.yaml]", "west/b.yaml", configMap("b", "1"),
+		"base/kustomization.yaml", "resources: [c.yaml]", "base/c.yaml", configMap("c", "1"),
+	)
+	s.awaitWestSynced()
+	uid := s.uid(till)
+
+	s.commit("west/kustomization.yaml", "resources: [b.yaml, mistyped.yaml, ../base]")
+	s.awaitSync("west", model.SyncUnknown)
+	s.awaitReconciles("east", 2)
+	s.dropTill(
+		"base/kustomization.yaml", "resources: [c.yaml, till.yaml]", "base/till.yaml", deployment("till", "till:1"),
+	)
+	s.awaitEastApplied()
+	s.wasNeverDeleted(till, uid)
+
+	s.commit("west/kustomization.yaml", "resources: [b.yaml, ../base]")
+	s.awaitHandover(uid)
 }

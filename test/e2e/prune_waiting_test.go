@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -188,4 +189,35 @@ func TestRule12APruneThatCameInABundleNeedsNoRemote(t *testing.T) {
 			s.has("configmaps/old", "kind", "")
 		})
 	}
+}
+
+func TestRule12AnApplicationWhoseRevisionDoesNotExistHoldsOnlyWhatMovesToItsFolder(t *testing.T) {
+	t.Parallel()
+	for _, revision := range []string{"mian", "9.x", strings.Repeat("1234567890", 4)} {
+		t.Run(revision, func(t *testing.T) {
+			s := newSite(t)
+			s.app("east", automated)
+			const format = "source: {repoURL: %q, path: west, targetRevision: %q}"
+			s.define("west", fmt.Sprintf(format, s.repoURL(), revision))
+			s.startEast("east/old.yaml", configMap("old", "1"))
+			uid := s.uid(till)
+
+			s.moveTill("east/old.yaml", lab.Gone)
+			s.untilHas("configmaps/old", "kind", "")
+			s.awaitCondition("east", model.PruneWaiting, "west")
+			s.wasNeverDeleted(till, uid)
+		})
+	}
+}
+
+func TestAnApplicationThatHoldsAPruneShowsItsErrorAheadOfItsSchedule(t *testing.T) {
+	s := newSite(t)
+	s.app("east", automated)
+	s.configure("conf.d/west.yaml", s.child("west", pollsHourly))
+	s.startEast("west/b.yaml", configMap("b", "1"))
+	s.awaitWestSynced()
+
+	s.moveTill("west/b.yaml", "kind: [")
+	s.awaitCondition("east", model.PruneWaiting, "west")
+	s.awaitSync("west", model.SyncUnknown)
 }

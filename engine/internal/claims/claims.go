@@ -125,7 +125,7 @@ func (e entry) claimOn(asker *Claimant, key model.ResourceKey) plan.Claim {
 	case c.Removed || !meansSameObject(c, asker, key) || !e.claim.Manifests.Wants(key):
 		return plan.Claim{}
 	case e.preview:
-		return plan.Claim{App: c.ID, Kind: plan.Expected}
+		return plan.Claim{App: c.ID, Kind: plan.Expected, Parent: c.Parent}
 	case c.Automated && c.ID != asker.ID:
 		return plan.Claim{App: c.ID, Kind: plan.HandOver}
 	}

@@ -71,8 +71,8 @@ func (l *Loader) Guess(ctx context.Context, config *api.AppConfig, change Change
 		if trees.after == nil {
 			continue
 		}
-		mentions := key.Mentions(trees.after, i, src)
-		touched := trees.differ(key.Reads(i, src.Path)) || redefined && change.Redefines && !mentions.Empty()
+		mentions := key.Mentions(trees.after, config.App.Sources, i)
+		touched := trees.differ(mentions.Reads) || redefined && change.Redefines && !mentions.Empty()
 		opaque := mentions.Opaque() || last.Plugins[i] != "" || config.App.Flux.MayMakeAnything()
 
 		g.Touched = g.Touched || touched
@@ -124,7 +124,24 @@ func (t changedTrees) differ(reads render.Reads) bool {
 	return t.beforeLost || t.before != nil && reads.Differ(t.before, t.after)
 }
 
-func (p *Pipeline) openChange(ctx context.Context, src api.SourceRef, change Change) (trees changedTrees, err error) {
+// openChange opens a source's repository before and after a change.
+func (p *Pipeline) openChange(ctx context.Context, src api.SourceRef, change Change) (changedTrees, error) {
+	trees, err := p.openCommits(ctx, src, change)
+	if !errors.Is(err, source.ErrNoSuchRevision) {
+		return trees, err
+	}
+
+	// The branch has been deleted or mistyped, or the tag is yet to be pushed. Once that is mended, the source may well
+	// read the commits of the change.
+	for _, askerSource := range change.Sources {
+		if sameRepository(askerSource, src) {
+			return p.openCommits(ctx, askerSource, change)
+		}
+	}
+	return trees, err
+}
+
+func (p *Pipeline) openCommits(ctx context.Context, src api.SourceRef, change Change) (trees changedTrees, err error) {
 	from, to, err := p.commitsOf(ctx, src, change)
 	if err != nil || to == "" {
 		return trees, err
@@ -193,10 +210,10 @@ func (p *Pipeline) checkTipsUnmoved(ctx context.Context, src api.SourceRef, chan
 			continue
 		}
 		now, err := p.commitNow(ctx, tip.Source, change)
-		if err != nil {
+		switch {
+		case err != nil && !errors.Is(err, source.ErrNoSuchRevision):
 			return err
-		}
-		if now != tip.Commit {
+		case now != tip.Commit:
 			return errMovedOn
 		}
 	}

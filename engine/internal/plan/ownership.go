@@ -11,6 +11,8 @@ import (
 type Claim struct {
 	App  string
 	Kind ClaimKind
+	// Parent is set for an Expected claim.
+	Parent string
 }
 
 // ClaimKind says how sure it is that an application will take an object over. A greater one is surer.
@@ -47,9 +49,9 @@ func (c Claim) KeepReason(consent Consent) string {
 		return ""
 	case c.Kind == Possible:
 		return "kept, since it may have moved to the application " + c.App +
-			", which does not render; mend that" + force
+			", which cannot be loaded; mend that" + force
 	case c.Kind == Expected:
-		return "kept, since it is moving to the application " + c.App + "; sync the parent of that one" + force
+		return "kept, since it is moving to the application " + c.App + "; sync its parent " + c.Parent + force
 	}
 	return "kept, since the application " + c.App + " wants it; sync that one" + force
 }

@@ -32,7 +32,7 @@ type proof struct {
 	err      error
 	// incomplete is set if someone could not answer, and askAgain once they are to be asked again.
 	incomplete, askAgain bool
-	// polled holds the applications that have been asked to take their objects over.
+	// polled holds the applications that have been asked to poll ahead of their schedules.
 	polled map[string]bool
 }
 
@@ -176,13 +176,15 @@ func (m gathered) deliver(r *Reconciler) {
 	r.announceProgress()
 }
 
-// hurryHandOvers has the applications that are to take objects over do so now. Until they have, nobody heals those.
-func (r *Reconciler) hurryHandOvers(f plan.Facts) {
+// pollClaimants has the applications that are to take objects over do so now. Until they have, nobody heals those.
+// One that holds a prune by failing to load polls too, so that its own status shows the error.
+func (r *Reconciler) pollClaimants(f plan.Facts) {
 	if r.proof == nil || f.Target == nil || r.loop.mode != Continuous {
 		return
 	}
 	for _, e := range f.Target.Extras {
-		if e.Claim.Kind == plan.HandOver && !r.proof.polled[e.Claim.App] {
+		mustPoll := e.Claim.Kind == plan.HandOver || e.Claim.Kind == plan.Possible
+		if mustPoll && !r.proof.polled[e.Claim.App] {
 			r.proof.polled[e.Claim.App] = true
 			r.deps.Claims.Poll(e.Claim.App)
 		}

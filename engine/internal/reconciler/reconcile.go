@@ -13,7 +13,7 @@ func (r *Reconciler) reconcile(o *observation) (again bool, err error) {
 
 	// If git has dropped an object, the other applications are asked whether they want it.
 	s.facts.Proof = r.prove(s.facts, o.request.operator)
-	r.hurryHandOvers(s.facts)
+	r.pollClaimants(s.facts)
 
 	decision := plan.Decide(s.facts)
 	if !o.freshEnough(decision) {

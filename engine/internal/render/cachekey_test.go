@@ -2,6 +2,10 @@ package render
 
 import (
 	"encoding/json"
+	"fmt"
+	"io/fs"
+	"maps"
+	"strings"
 	"testing"
 
 	"github.com/reckon-cd/reckon/engine/internal/api"
@@ -85,10 +89,65 @@ func TestMentions(t *testing.T) {
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			m := key.Mentions(tt.files, 0, api.SourceRef{Path: "app"})
+			m := key.Mentions(tt.files, []api.SourceRef{{Path: "app"}}, 0)
 			check.Equal(t, "empty", m.Empty(), tt.empty)
 			check.Equal(t, "opaque", m.Opaque(), tt.opaque)
 			check.Equal(t, "named", m.Name(model.ResourceKey{Kind: "ConfigMap", Name: tt.object}), tt.named)
+		})
+	}
+}
+
+// treeWithFolderIDs gives a folder an id that changes with any file below it, as git does.
+type treeWithFolderIDs struct{ tree }
+
+func (g treeWithFolderIDs) Stat(name string) (fs.FileMode, string, error) {
+	mode, id, err := g.tree.Stat(name)
+	if mode.IsDir() {
+		below := maps.Clone(g.tree)
+		maps.DeleteFunc(below, func(file, _ string) bool { return !strings.HasPrefix(file, name+"/") })
+		id = digest(fmt.Sprint(below))
+	}
+	return mode, id, err
+}
+
+func TestASourceThatDoesNotRenderReadsWhatItHasComeToReferTo(t *testing.T) {
+	withValues := func(files ...string) api.Tool { return api.Tool{Helm: api.Helm{ValueFiles: files}} }
+	tests := map[string]struct {
+		files tree
+		// sources has the source in question first.
+		sources []api.SourceRef
+		reads   bool
+	}{
+		"a base":               {files: tree{"app/kustomization.yaml": "resources: [../shared"}, reads: true},
+		"a file in it":         {files: tree{"app/Kustomization": "resources:\n- ../shared/x.yaml"}, reads: true},
+		"a chart it needs":     {files: tree{"app/Chart.yaml": "repository: file://../shared"}, reads: true},
+		"a Jsonnet import":     {files: tree{"app/a.jsonnet": "importstr '../shared/x.yaml'"}, reads: true},
+		"not another folder":   {files: tree{"app/kustomization.yaml": "resources: [../other, ../../shared]"}},
+		"not an object's data": {files: tree{"app/a.yaml": configMap("a") + "data: {dir: ../shared}"}},
+		"the base of a base, in a circle": {
+			files: tree{"app/kustomization.yaml": "- ../mid", "mid/kustomization.yaml": "[../app, ../shared]"},
+			reads: true,
+		},
+
+		"a value file":   {sources: []api.SourceRef{{Path: "app", Tool: withValues("../shared/x.yaml")}}, reads: true},
+		"a glob of them": {sources: []api.SourceRef{{Path: "app", Tool: withValues("/shared/*.yaml")}}, reads: true},
+		"one that it lends": {
+			sources: []api.SourceRef{{Ref: "v"}, {Chart: "till", Tool: withValues("$v/shared/x.yaml")}}, reads: true,
+		},
+		"not one that another source lends": {
+			sources: []api.SourceRef{{Path: "app", Tool: withValues("$v/shared/x.yaml")}, {Ref: "v"}},
+		},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			before := tree{"shared/steady.yaml": configMap("steady")}
+			maps.Copy(before, tt.files)
+			after := before.with("shared/x.yaml", configMap("moved"))
+
+			m := CacheKey{}.Mentions(after, append(tt.sources, api.SourceRef{Path: "app"}), 0)
+			touched := m.Reads.Differ(treeWithFolderIDs{before}, treeWithFolderIDs{after})
+			check.Equal(t, "touched", touched, tt.reads)
+			check.Equal(t, "named", m.Name(model.ResourceKey{Kind: "ConfigMap", Name: "moved"}), tt.reads)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -22,42 +23,71 @@ type Mentions struct {
 	files []fileMentions
 	// templated is set if the source may make objects that no file spells out.
 	templated bool
+	// Reads is what the source's last render read, and the further paths that its files and its spec now name.
+	Reads Reads
 }
 
 type fileMentions struct {
 	kinds, names  []string
 	hasFluxObject bool
+	// paths are those outside its folder that it refers to.
+	paths []string
 }
 
 var fluxAPIVersion = regexp.MustCompile(`\b(kustomize|helm|source)\.(toolkit|extensions)\.fluxcd\.io/v\d`)
 
 var kindOrName = regexp.MustCompile(`\b(kind|name)["']?\s*:\s*["']?([\w.:-]+)`)
 
-// Mentions reads the files of a source that have changed since the key was made.
-func (k CacheKey) Mentions(tree Tree, source int, src api.SourceRef) Mentions {
+// Mentions reads the files of one of an application's sources that have changed since the key was made.
+func (k CacheKey) Mentions(tree Tree, sources []api.SourceRef, source int) Mentions {
+	src := sources[source]
+	m := Mentions{templated: usesTool(tree, src), Reads: k.Reads(source, src.Path)}
+	if len(k.Inputs) == 0 {
+		// No render has shown what this spec makes the source read.
+		m.addReads(pathsInSpec(sources, source))
+	}
 	lastSums := map[string]string{}
-	var queue []string
-	for _, in := range k.Reads(source, src.Path) {
+	for _, in := range m.Reads {
 		if in.Op == opRead {
 			lastSums[in.Path] = in.Sum
-			queue = append(queue, in.Path)
 		}
 	}
 
-	m := Mentions{templated: usesTool(tree, src)}
-	for i := 0; i < len(queue); i++ {
-		children, err := m.visit(tree, queue[i], lastSums[queue[i]])
+	queue, visited := slices.Sorted(maps.Keys(lastSums)), map[string]bool{}
+	for ; len(queue) > 0; queue = queue[1:] {
+		name := queue[0]
+		if visited[name] {
+			continue
+		}
+		visited[name] = true
+
+		known := len(m.files)
+		children, err := m.visit(tree, name, lastSums[name])
 		unreadable := err != nil && !errors.Is(err, fs.ErrNotExist)
-		if unreadable || i == maxObjects {
+		if unreadable || len(visited) > maxObjects {
 			// The files that were not read may name anything.
 			m.templated = true
 			break
 		}
 		for child := range children {
-			queue = append(queue, path.Join(queue[i], child))
+			queue = append(queue, path.Join(name, child))
+		}
+		for _, file := range m.files[known:] {
+			queue = append(queue, m.addReads(file.paths)...)
 		}
 	}
 	return m
+}
+
+// addReads notes that the source reads some paths. It returns those of them that are inside the repository.
+func (m *Mentions) addReads(paths []string) (added []string) {
+	for _, name := range paths {
+		if fs.ValidPath(name) {
+			m.Reads = append(m.Reads, Input{Op: opRead, Path: name})
+			added = append(added, name)
+		}
+	}
+	return added
 }
 
 // ChangedMentions reads the files of a whole repository that differ between two commits, but for some folders.
@@ -110,13 +140,11 @@ func usesTool(tree Tree, src api.SourceRef) bool {
 }
 
 func (m *Mentions) read(tree Tree, name string) error {
-	switch strings.ToLower(path.Ext(name)) {
-	case ".jsonnet", ".libsonnet":
-		m.templated = true
-	case ".yaml", ".yml", ".json":
-	default:
+	isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
+	if !isManifest && !mayReferToPaths(name) {
 		return nil
 	}
+	m.templated = m.templated || isJsonnetSource(name)
 
 	data, err := ReadFile(tree, name)
 	if err != nil {
@@ -130,7 +158,7 @@ func (m *Mentions) read(tree Tree, name string) error {
 	// Zero bytes between the letters must not hide a name, or its object would be pruned.
 	text = bytes.ReplaceAll(text, []byte{0}, nil)
 
-	file := fileMentions{hasFluxObject: fluxAPIVersion.Match(text)}
+	file := fileMentions{hasFluxObject: fluxAPIVersion.Match(text), paths: pathsInFile(name, text)}
 	for _, match := range kindOrName.FindAllSubmatch(text, -1) {
 		key, value := string(match[1]), string(match[2])
 		if key == "kind" {

@@ -26,6 +26,17 @@ var errOffline = explainedf("offline is set in reckon.yaml, and no bundle has br
 
 var errEmptyRepository = errors.New("the repository is empty; push a commit to it")
 
+// ErrNoSuchRevision matches an error which says that a repository has answered, and has no such ref or commit.
+var ErrNoSuchRevision = errors.New("no such revision")
+
+type noSuchRevisionError struct{ error }
+
+func (noSuchRevisionError) Is(target error) bool { return target == ErrNoSuchRevision }
+
+func noSuchRevisionf(format string, values ...any) error {
+	return noSuchRevisionError{error: fmt.Errorf(format, values...)}
+}
+
 // explainedError is an error that already names its remedy.
 type explainedError struct{ error }
 

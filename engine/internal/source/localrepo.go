@@ -180,7 +180,7 @@ func (r *localRepo) objectsWith(_ context.Context, commit plumbing.Hash, _ time.
 	// Unlike has, commit also looks in the repositories that a shared clone borrows from.
 	// Any other error comes up again when the caller reads the commit.
 	if _, err := o.commit(commit); errors.Is(err, plumbing.ErrObjectNotFound) {
-		return nil, fmt.Errorf("the repository has no commit %s; check targetRevision", commit)
+		return nil, noSuchRevisionf("the repository has no commit %s; check targetRevision", commit)
 	}
 	return o, nil
 }

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -65,7 +64,7 @@ func (all refs) pick(revision, tagPrefix string) (string, tip, error) {
 			return head, t, nil
 		}
 		const format = "the repository has no default branch; set targetRevision: %s"
-		return "", tip{}, fmt.Errorf(format, suggest.Hint("", all.shortNames()))
+		return "", tip{}, noSuchRevisionf(format, suggest.Hint("", all.shortNames()))
 	}
 
 	if name, found := all.exact(revision, tagPrefix); found {
@@ -75,12 +74,12 @@ func (all refs) pick(revision, tagPrefix string) (string, tip, error) {
 	constraint, isRange := parseRange(strings.TrimPrefix(revision, tagPrefix))
 	if !isRange {
 		const format = "targetRevision %q is no branch, tag or commit of the repository; %s"
-		return "", tip{}, fmt.Errorf(format, revision, suggest.Hint(revision, all.shortNames()))
+		return "", tip{}, noSuchRevisionf(format, revision, suggest.Hint(revision, all.shortNames()))
 	}
 	name, found := all.highestTag(constraint, tagPrefix)
 	if !found {
 		const format = "no tag is in the range %q of targetRevision; push one, or widen the range"
-		return "", tip{}, fmt.Errorf(format, revision)
+		return "", tip{}, noSuchRevisionf(format, revision)
 	}
 	return name, all[name], nil
 }

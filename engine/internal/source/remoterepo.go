@@ -191,7 +191,7 @@ func (r *remoteRepo) fetchCommit(ctx context.Context, l *listing, commit plumbin
 		return err
 	}
 	if !r.mirror.objects().has(commit) {
-		return fmt.Errorf("no branch or tag has the commit %s; check targetRevision, or push the commit", commit)
+		return noSuchRevisionf("no branch or tag has the commit %s; check targetRevision, or push the commit", commit)
 	}
 	return nil
 }
