@@ -221,3 +221,51 @@ func TestAnApplicationThatHoldsAPruneShowsItsErrorAheadOfItsSchedule(t *testing.
 	s.awaitCondition("east", model.PruneWaiting, "west")
 	s.awaitSync("west", model.SyncUnknown)
 }
+
+func TestAnApplicationThatHeldAPruneTakesTheObjectOverAheadOfItsSchedule(t *testing.T) {
+	s := newSite(t)
+	s.app("east", automated)
+	_, second, url := s.serveSecondRepo(lab.Files{"more/c.yaml": configMap("c", "1")})
+	sources := fmt.Sprintf("sources: [{repoURL: %q, path: west}, {repoURL: %q, path: more}]", s.repoURL(), url)
+	s.configure("conf.d/west.yaml", strings.Replace(s.child("west", pollsHourly), s.source("west"), sources, 1))
+	s.startEast("west/b.yaml", configMap("b", "1"))
+	s.awaitWestSynced()
+	uid := s.uid(till)
+
+	second.Intercept(lab.Down)
+	s.moveTill()
+	s.awaitSync("west", model.SyncUnknown)
+	second.Intercept(nil)
+	s.awaitHandover(uid)
+}
+
+func TestRule12AMistypedBranchIsLookedForOnEachRefOfThePruningApplication(t *testing.T) {
+	s := newSite(t)
+	first := s.commit("east/a.yaml", configMap("a", "1"), "east/moving.yaml", configMap("moving", "1"),
+		"lib/b.yaml", configMap("b", "1"))
+	const format = "sources: [{repoURL: %[1]q, path: lib, targetRevision: %[2]q}, {repoURL: %[1]q, path: east}]"
+	s.define("east", fmt.Sprintf(format, s.repoURL(), first), "syncPolicy: "+automated)
+	s.run("daemon --once")
+
+	s.define("west", fmt.Sprintf("source: {repoURL: %q, path: west, targetRevision: mian}", s.repoURL()))
+	s.commit("east/moving.yaml", lab.Gone, "west/moving.yaml", configMap("moving", "1"))
+	s.exits(1, "daemon --once")
+	check.Contains(t, s.run("status east"), "may have moved to the application west")
+}
+
+func TestRule12ABranchThatABundleLacksMayStillWantAnObject(t *testing.T) {
+	s := newSite(t)
+	s.commit("east/a.yaml", configMap("a", "1"), "east/moving.yaml", configMap("moving", "1"))
+	bundler := s.bundler()
+	bundler.app("east", automated)
+	s.app("east", automated)
+	s.run("daemon --once")
+
+	s.commit("east/moving.yaml", lab.Gone)
+	carried := bundler.bundle("b.bundle")
+	s.git.Intercept(lab.Down)
+	s.define("west", fmt.Sprintf("source: {repoURL: %q, path: west, targetRevision: release}", s.repoURL()))
+	s.run("bundle import", carried)
+	s.exits(1, "daemon --once")
+	check.Contains(t, s.run("status east"), "may have moved to the application west")
+}

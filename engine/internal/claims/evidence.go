@@ -141,7 +141,7 @@ func (g *gathering) tips(entries []entry, change desired.Change) []desired.Tip {
 		}
 	}
 	for _, src := range change.Sources {
-		// A removal with no change of its own stays at the commit that it last applied, however far the branch moves.
+		// An application that is being removed may stay at its last applied commit, so that ref is not checked.
 		if ref := src.Follows(); change.After[ref] != change.Before[ref] {
 			byRef[ref] = desired.Tip{Source: src, Commit: change.After[ref]}
 		}

@@ -28,7 +28,7 @@ type Change struct {
 	Redefines bool
 }
 
-// Tip is the commit that a source's ref has led to.
+// Tip is the commit that a source's ref led to when its application answered.
 type Tip struct {
 	Source api.SourceRef
 	Commit string
@@ -64,22 +64,21 @@ func (l *Loader) Guess(ctx context.Context, config *api.AppConfig, change Change
 	}
 
 	for i, src := range config.App.Sources {
-		trees, err := l.pipeline.openChange(ctx, src, change)
+		branches, err := l.pipeline.openChange(ctx, src, change)
 		if err != nil {
 			return anything
 		}
-		if trees.after == nil {
-			continue
-		}
-		mentions := key.Mentions(trees.after, config.App.Sources, i)
-		touched := trees.differ(mentions.Reads) || redefined && change.Redefines && !mentions.Empty()
-		opaque := mentions.Opaque() || last.Plugins[i] != "" || config.App.Flux.MayMakeAnything()
+		for _, trees := range branches {
+			mentions := key.Mentions(trees.after, config.App.Sources, i)
+			touched := trees.differ(mentions.Reads) || redefined && change.Redefines && !mentions.Empty()
+			opaque := mentions.Opaque() || last.Plugins[i] != "" || config.App.Flux.MayMakeAnything()
 
-		g.Touched = g.Touched || touched
-		g.Anything = g.Anything || touched && opaque
-		g.mentions = append(g.mentions, mentions)
-		if mentions.DefinesChildren() || opaque && change.HadChildren {
-			g.addUnknownChildren(trees)
+			g.Touched = g.Touched || touched
+			g.Anything = g.Anything || touched && opaque
+			g.mentions = append(g.mentions, mentions)
+			if mentions.DefinesChildren() || opaque && change.HadChildren {
+				g.addUnknownChildren(trees)
+			}
 		}
 	}
 	return g
@@ -87,12 +86,18 @@ func (l *Loader) Guess(ctx context.Context, config *api.AppConfig, change Change
 
 // GuessGenerated is Guess for an ApplicationSet that cannot generate, whose generators read some folders.
 func (p *Pipeline) GuessGenerated(ctx context.Context, folders []api.SourceRef, change Change) (g Guess) {
+	g.MayAddChildren = len(folders) > 0
 	for _, src := range folders {
-		trees, err := p.openChange(ctx, src, change)
-		if err != nil || trees.differ(render.CacheKey{}.Reads(0, src.Path)) {
+		branches, err := p.openChange(ctx, src, change)
+		if err != nil {
 			return anything
 		}
-		g.addUnknownChildren(trees)
+		for _, trees := range branches {
+			if trees.differ(render.CacheKey{}.Reads(0, src.Path)) {
+				return anything
+			}
+			g.addUnknownChildren(trees)
+		}
 	}
 	return g
 }
@@ -124,23 +129,38 @@ func (t changedTrees) differ(reads render.Reads) bool {
 	return t.beforeLost || t.before != nil && reads.Differ(t.before, t.after)
 }
 
-// openChange opens a source's repository before and after a change.
-func (p *Pipeline) openChange(ctx context.Context, src api.SourceRef, change Change) (changedTrees, error) {
+// openChange opens what a source may read, before and after a change. That is nothing if the change is in another
+// repository, and otherwise the source's own ref. If that does not exist, it is each ref that the asker follows there.
+func (p *Pipeline) openChange(ctx context.Context, src api.SourceRef, change Change) ([]changedTrees, error) {
 	trees, err := p.openCommits(ctx, src, change)
-	if !errors.Is(err, source.ErrNoSuchRevision) {
-		return trees, err
+	switch {
+	case errors.Is(err, source.ErrNoSuchRevision):
+		// The branch has been deleted or mistyped, or the tag is yet to be pushed. Once that is mended, the source may
+		// well read the commits of the change.
+		return p.openAskersRefs(ctx, src, change)
+	case err != nil || trees.after == nil:
+		return nil, err
 	}
-
-	// The branch has been deleted or mistyped, or the tag is yet to be pushed. Once that is mended, the source may well
-	// read the commits of the change.
-	for _, askerSource := range change.Sources {
-		if sameRepository(askerSource, src) {
-			return p.openCommits(ctx, askerSource, change)
-		}
-	}
-	return trees, err
+	return []changedTrees{trees}, nil
 }
 
+// openAskersRefs opens each ref that the asker follows in a source's repository.
+func (p *Pipeline) openAskersRefs(ctx context.Context, src api.SourceRef, change Change) ([]changedTrees, error) {
+	var branches []changedTrees
+	for _, askerSource := range change.Sources {
+		if !sameRepository(askerSource, src) || askerSource.Chart != "" {
+			continue
+		}
+		trees, err := p.openCommits(ctx, askerSource, change)
+		if err != nil {
+			return nil, err
+		}
+		branches = append(branches, trees)
+	}
+	return branches, nil
+}
+
+// openCommits opens the commits of a source's own ref.
 func (p *Pipeline) openCommits(ctx context.Context, src api.SourceRef, change Change) (trees changedTrees, err error) {
 	from, to, err := p.commitsOf(ctx, src, change)
 	if err != nil || to == "" {
@@ -177,8 +197,8 @@ func (p *Pipeline) commitsOf(ctx context.Context, src api.SourceRef, change Chan
 		return change.Before[src.Follows()], to, nil
 	}
 
-	isChanged := func(askerSource api.SourceRef) bool { return sameRepository(askerSource, src) }
-	if !slices.ContainsFunc(change.Sources, isChanged) {
+	inSameRepository := func(askerSource api.SourceRef) bool { return sameRepository(askerSource, src) }
+	if !slices.ContainsFunc(change.Sources, inSameRepository) {
 		return "", "", nil
 	}
 
@@ -187,7 +207,7 @@ func (p *Pipeline) commitsOf(ctx context.Context, src api.SourceRef, change Chan
 	}
 	for _, askerSource := range change.Sources {
 		// One branch can be named in several ways, such as HEAD and main.
-		if ref := askerSource.Follows(); isChanged(askerSource) && to == change.After[ref] {
+		if ref := askerSource.Follows(); inSameRepository(askerSource) && to == change.After[ref] {
 			return change.Before[ref], to, nil
 		}
 	}
@@ -203,7 +223,7 @@ func (p *Pipeline) commitsOf(ctx context.Context, src api.SourceRef, change Chan
 var errMovedOn = errors.New("a branch has moved on since the change")
 
 // checkTipsUnmoved fails if a ref in a source's repository has moved since its applications answered. If one has, the
-// source may follow that very branch under another name, and its newer files cannot be put beside the older answers.
+// source may follow that very branch under another name, and its files may be newer than the answers of the others.
 func (p *Pipeline) checkTipsUnmoved(ctx context.Context, src api.SourceRef, change Change) error {
 	for _, tip := range change.Tips {
 		if !sameRepository(tip.Source, src) || tip.Source.Chart != "" {
@@ -214,6 +234,7 @@ func (p *Pipeline) checkTipsUnmoved(ctx context.Context, src api.SourceRef, chan
 		case err != nil && !errors.Is(err, source.ErrNoSuchRevision):
 			return err
 		case now != tip.Commit:
+			// A ref that has been deleted counts as moved.
 			return errMovedOn
 		}
 	}
@@ -224,7 +245,12 @@ func (p *Pipeline) checkTipsUnmoved(ctx context.Context, src api.SourceRef, chan
 func (p *Pipeline) commitNow(ctx context.Context, src api.SourceRef, change Change) (string, error) {
 	// A guess applies nothing, so it needs none of the source's own keys, which may be in the cluster.
 	src.Signers = nil
-	return p.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: change.Asked, Imported: true})
+	commit, err := p.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: change.Asked, Imported: true})
+	if errors.Is(err, source.ErrNoSuchRevision) {
+		// A bundle carries only some of the refs, so it cannot show that one does not exist.
+		return p.Git.Resolve(ctx, source.Query{SourceRef: src, Asked: change.Asked})
+	}
+	return commit, err
 }
 
 func sameRepository(a, b api.SourceRef) bool { return a.RepoURL.Identity() == b.RepoURL.Identity() }

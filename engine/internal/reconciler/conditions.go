@@ -209,7 +209,7 @@ func subjectOf(extras []plan.Extra) string {
 	if len(extras) == 1 {
 		return extras[0].Key.String() + " is"
 	}
-	return fmt.Sprintf("%s, like %d more, is", extras[0].Key, len(extras)-1)
+	return fmt.Sprintf("%s (and %d more) is", extras[0].Key, len(extras)-1)
 }
 
 // waitsFor completes a sentence about what is kept for lack of proof. p may be nil.

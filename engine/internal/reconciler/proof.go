@@ -32,8 +32,8 @@ type proof struct {
 	err      error
 	// incomplete is set if someone could not answer, and askAgain once they are to be asked again.
 	incomplete, askAgain bool
-	// polled holds the applications that have been asked to poll ahead of their schedules.
-	polled map[string]bool
+	// polled holds the claims for which an application has been asked to poll ahead of its schedule.
+	polled map[plan.Claim]bool
 }
 
 // proofSubject is what a proof is about. Another subject needs another proof.
@@ -89,7 +89,7 @@ func (r *Reconciler) prove(f plan.Facts, operator *syncRequest) plan.Proof {
 
 	if r.proof == nil {
 		r.proof = &proof{
-			subject: r.proofSubject(), question: r.question(), since: time.Now(), polled: map[string]bool{},
+			subject: r.proofSubject(), question: r.question(), since: time.Now(), polled: map[plan.Claim]bool{},
 		}
 	}
 	p := r.proof
@@ -176,16 +176,16 @@ func (m gathered) deliver(r *Reconciler) {
 	r.announceProgress()
 }
 
-// pollClaimants has the applications that are to take objects over do so now. Until they have, nobody heals those.
-// One that holds a prune by failing to load polls too, so that its own status shows the error.
+// pollClaimants asks each application that will take over an object to poll now, since nobody heals it until then.
+// An application that holds a prune by failing to load polls too, so that its own status shows the error.
 func (r *Reconciler) pollClaimants(f plan.Facts) {
 	if r.proof == nil || f.Target == nil || r.loop.mode != Continuous {
 		return
 	}
 	for _, e := range f.Target.Extras {
 		mustPoll := e.Claim.Kind == plan.HandOver || e.Claim.Kind == plan.Possible
-		if mustPoll && !r.proof.polled[e.Claim.App] {
-			r.proof.polled[e.Claim.App] = true
+		if mustPoll && !r.proof.polled[e.Claim] {
+			r.proof.polled[e.Claim] = true
 			r.deps.Claims.Poll(e.Claim.App)
 		}
 	}

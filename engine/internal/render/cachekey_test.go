@@ -124,6 +124,7 @@ func TestASourceThatDoesNotRenderReadsWhatItHasComeToReferTo(t *testing.T) {
 		"a Jsonnet import":     {files: tree{"app/a.jsonnet": "importstr '../shared/x.yaml'"}, reads: true},
 		"not another folder":   {files: tree{"app/kustomization.yaml": "resources: [../other, ../../shared]"}},
 		"not an object's data": {files: tree{"app/a.yaml": configMap("a") + "data: {dir: ../shared}"}},
+		"not a comment":        {files: tree{"app/kustomization.yaml": "# - ../shared\nresources: [] # run from ../"}},
 		"the base of a base, in a circle": {
 			files: tree{"app/kustomization.yaml": "- ../mid", "mid/kustomization.yaml": "[../app, ../shared]"},
 			reads: true,

@@ -30,7 +30,7 @@ type Mentions struct {
 type fileMentions struct {
 	kinds, names  []string
 	hasFluxObject bool
-	// paths are those outside its folder that it refers to.
+	// paths lists what the file refers to with "../".
 	paths []string
 }
 
@@ -61,7 +61,7 @@ func (k CacheKey) Mentions(tree Tree, sources []api.SourceRef, source int) Menti
 		}
 		visited[name] = true
 
-		known := len(m.files)
+		filesBefore := len(m.files)
 		children, err := m.visit(tree, name, lastSums[name])
 		unreadable := err != nil && !errors.Is(err, fs.ErrNotExist)
 		if unreadable || len(visited) > maxObjects {
@@ -72,7 +72,7 @@ func (k CacheKey) Mentions(tree Tree, sources []api.SourceRef, source int) Menti
 		for child := range children {
 			queue = append(queue, path.Join(name, child))
 		}
-		for _, file := range m.files[known:] {
+		for _, file := range m.files[filesBefore:] {
 			queue = append(queue, m.addReads(file.paths)...)
 		}
 	}

@@ -15,7 +15,11 @@ import (
 // A source that does not render may have come to read more than its last render did, such as a new base.
 // This file finds such paths outside its folder. Its files may be broken, so they are searched and not parsed.
 
-var upwardPath = regexp.MustCompile(`(\.\./)+[\w./@+-]*`)
+var (
+	upwardPath = regexp.MustCompile(`(\.\./)+[\w./@+-]*`)
+	// lineComment matches a comment of YAML or Jsonnet, to the end of its line.
+	lineComment = regexp.MustCompile(`(?m)(^|\s)(#|//).*`)
+)
 
 // mayReferToPaths reports whether a file is of a kind that can tell a tool to read other files.
 func mayReferToPaths(name string) bool {
@@ -34,7 +38,7 @@ func pathsInFile(name string, text []byte) (paths []string) {
 	if !mayReferToPaths(name) {
 		return nil
 	}
-	for _, reference := range upwardPath.FindAll(text, -1) {
+	for _, reference := range upwardPath.FindAll(lineComment.ReplaceAll(text, nil), -1) {
 		paths = append(paths, path.Join(path.Dir(name), string(reference)))
 	}
 	return paths
@@ -57,8 +61,8 @@ func pathsInSpec(sources []api.SourceRef, source int) (paths []string) {
 
 	for _, other := range sources {
 		for _, pattern := range referencesOf(other) {
-			if lent, isLent := strings.CutPrefix(pattern, "$"+src.Ref+"/"); isLent {
-				paths = append(paths, fixedPart(lent))
+			if refPath, usesRef := strings.CutPrefix(pattern, "$"+src.Ref+"/"); usesRef {
+				paths = append(paths, fixedPart(refPath))
 			}
 		}
 	}
