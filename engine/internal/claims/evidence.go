@@ -117,14 +117,7 @@ func isDroppedBy(asker, c *Claimant, entries []entry) bool {
 func (g *gathering) change(entries []entry) desired.Change {
 	q := g.question
 	change := desired.Change{
-		Before: q.Before, After: maps.Clone(q.Revisions), Sources: q.Asker.Sources, Asked: q.AskedAt,
-	}
-	for _, e := range entries {
-		for ref, commit := range e.claim.Revisions {
-			if g.isUpToDate(e) && change.After[ref] != "" {
-				change.After[ref] = commit
-			}
-		}
+		Before: q.Before, After: g.newestRevisions(entries), Sources: q.Asker.Sources, Asked: q.AskedAt,
 	}
 	change.Tips = g.tips(entries, change)
 	return change

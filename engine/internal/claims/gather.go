@@ -36,13 +36,12 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 	ctx, cancel := context.WithCancel(ctx)
 	g := &gathering{
 		registry: r, question: q, answers: make(chan answer), previews: q.Earlier.previews(),
-		deadline: time.Now().Add(Patience),
-		asking:   map[*Claimant]bool{}, notBefore: map[string]time.Time{},
-		earlierRevisions: map[*Claimant]map[string]string{},
+		asking: map[*Claimant]bool{}, notBefore: map[string]time.Time{},
+		earlierRevisions: map[*Claimant]map[string]string{}, outsidersAsOf: q.Revisions,
 	}
+	g.renewDeadline()
 	defer g.asks.Wait()
 	defer cancel()
-	deadline := time.After(Patience)
 
 	for rounds := 1; ; {
 		version := r.Version()
@@ -56,7 +55,7 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 			select {
 			case a := <-g.answers:
 				g.take(a)
-			case <-deadline:
+			case <-g.atDeadline:
 			case <-ctx.Done():
 				return nil, context.Cause(ctx)
 			}
@@ -64,6 +63,9 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 		}
 
 		disagreeing := g.disagreeing(entries)
+		if len(disagreeing) == 0 {
+			disagreeing = g.outdatedOutsiders(entries)
+		}
 		if len(disagreeing) == 0 || rounds == mostRounds {
 			evidence := g.conclude(ctx, entries)
 			evidence.Awaited, evidence.Version = disagreeing, version
@@ -79,9 +81,10 @@ type gathering struct {
 	registry *Registry
 	question Question
 	// deadline ends the wait for those that read none of the asker's repositories.
-	deadline time.Time
-	asks     sync.WaitGroup
-	answers  chan answer
+	deadline   time.Time
+	atDeadline <-chan time.Time
+	asks       sync.WaitGroup
+	answers    chan answer
 	// previews holds the children that do not exist yet, by digest. One with no usable name is nil.
 	previews map[string]*entry
 	// asking has each claimant that has been asked, and is true until it has answered.
@@ -90,6 +93,13 @@ type gathering struct {
 	notBefore map[string]time.Time
 	// earlierRevisions holds what each of those had read before it was last asked again.
 	earlierRevisions map[*Claimant]map[string]string
+	// outsidersAsOf holds the asker's revisions as of which those on other repositories have been asked.
+	outsidersAsOf map[string]string
+}
+
+// renewDeadline gives those on other repositories their whole time to answer, from now.
+func (g *gathering) renewDeadline() {
+	g.deadline, g.atDeadline = time.Now().Add(Patience), time.After(Patience)
 }
 
 type answer struct {

@@ -62,12 +62,12 @@ func Owns(app string, entry model.InventoryEntry, live model.Observed, takingOve
 	switch {
 	case !live.Exists() || live.HasOwner:
 		return false
-	case live.MarkedFor == "" || takingOver && live.MarkedFor != app:
+	case live.MarkedFor == "":
 		return entry.UID == live.UID
 	}
-	// An entry has no UID if reckon was cut off while writing, and the marks then decide.
+	// An entry has no UID if reckon was cut off while writing, or could not read the object. The marks then decide.
 	// An entry from a backup may be for an object that has since been handed over.
-	return live.MarkedFor == app && (entry.UID == live.UID || entry.UID == "")
+	return (live.MarkedFor == app || takingOver) && (entry.UID == live.UID || entry.UID == "")
 }
 
 // Deletion is a live object in the moment before it is deleted.

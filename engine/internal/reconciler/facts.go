@@ -152,10 +152,18 @@ type otherClaims struct {
 	self     *claims.Claimant
 	// evidence may be nil.
 	evidence *claims.Evidence
+	// rollback is set if the comparison is with an earlier revision on purpose.
+	rollback bool
 }
 
 func (c otherClaims) on(key model.ResourceKey) plan.Claim {
 	return c.registry.ClaimOn(c.self, key).Stronger(c.evidence.ClaimOn(key))
+}
+
+// hasDropped reports whether the application has told another that it does not want an object. It may have, though
+// its target revision still has the object, since being asked makes it load a newer commit but not take that up.
+func (c otherClaims) hasDropped(key model.ResourceKey) bool {
+	return !c.rollback && !c.registry.Wants(c.self.ID, c.self, key)
 }
 
 // weightOf is what an extra object counts for in a prune. What a child hands over is not deleted with it, so that a
@@ -173,7 +181,7 @@ func (c otherClaims) weightOf(it *live.Item) int {
 // forRollback leaves the evidence out. That has the application's own claim at its
 // newest commit, which wants the very objects that a rollback is to delete.
 func (c otherClaims) forRollback() otherClaims {
-	c.evidence = nil
+	c.evidence, c.rollback = nil, true
 	return c
 }
 
@@ -216,6 +224,10 @@ func (f factBuilder) build(c *live.Comparison, hooks syncer.Hooks) *syncInput {
 		if it.Owner != "" && f.claims.registry.Wants(it.Owner, f.claims.self, it.Key) {
 			object.Contested = true
 			b.shared = append(b.shared, it)
+		}
+		if it.Owner != "" && f.claims.hasDropped(it.Key) {
+			// To take it back would be to prune it at the next poll, perhaps on its way to a third application.
+			object.Contested = true
 		}
 		facts.Objects = append(facts.Objects, object)
 	}

@@ -38,7 +38,7 @@ func (c *clusterModel) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.availability == down {
+	if c.availability == down || c.isUnreachable(req) {
 		return nil, syscall.ECONNREFUSED
 	}
 
@@ -59,6 +59,10 @@ func (c *clusterModel) RoundTrip(req *http.Request) (*http.Response, error) {
 	body, err := json.Marshal(answer)
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	return response, err
+}
+
+func (c *clusterModel) isUnreachable(req *http.Request) bool {
+	return c.unreachable != "" && strings.HasSuffix(req.URL.Path, "/"+c.unreachable)
 }
 
 func (c *clusterModel) answer(req *http.Request) (any, *apierrors.StatusError) {

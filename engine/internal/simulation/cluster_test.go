@@ -41,14 +41,22 @@ type clusterModel struct {
 
 	mu           sync.Mutex
 	availability availability
-	objects      map[objectID]*manifest.Object
-	log          []change
+	// unreachable is the name of an object for which every request fails, though lists have it.
+	unreachable string
+	objects     map[objectID]*manifest.Object
+	log         []change
 	// changed is closed, and replaced, with each entry in the log and each change of availability.
 	changed chan struct{}
 }
 
 func newClusterModel(onWrite func(id objectID, before, after *manifest.Object)) *clusterModel {
 	return &clusterModel{onWrite: onWrite, objects: map[objectID]*manifest.Object{}, changed: make(chan struct{})}
+}
+
+func (c *clusterModel) setUnreachable(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unreachable = name
 }
 
 // announce wakes the watches. The lock must be held.

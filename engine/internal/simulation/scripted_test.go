@@ -152,6 +152,55 @@ func TestRule12AnObjectThatMovesAwayAndBackIsKept(t *testing.T) {
 	}
 }
 
+func TestRule12AnotherRepositoryIsAskedAgainAboutANewerCommit(t *testing.T) {
+	for seed := range namingSeeds {
+		scripted(t, seed, "west", func(s *site) {
+			// West stays at the commit that has dropped the object, and learns of the others only by being asked.
+			check.Must(s.manager.Suspend(s.t.Context(), control.Suspend{App: "east", For: time.Minute}))(s.t)
+			s.move("till", "east")
+			s.push(mainURL)
+			s.refresh("west")
+
+			s.move("till", "far")
+			clear(s.unprovable)
+			s.push(otherURL)
+			s.refresh("east")
+		})
+	}
+}
+
+func TestAnApplicationThatIsBehindTakesNoObjectBack(t *testing.T) {
+	for seed := range namingSeeds {
+		scripted(t, seed, "far", func(s *site) {
+			s.move("till", "east")
+			s.push(mainURL)
+			s.refresh("east")
+
+			s.layout.broken["west"] = true
+			s.move("till", "west")
+			s.push(mainURL)
+			s.refresh("east")
+			check.Must(s.manager.Refresh(s.t.Context(), control.Refresh{App: "far", Level: model.Recent}))(s.t)
+			s.pause(time.Second)
+			check.Equal(s.t, "the application of till", s.cluster.configMaps()["till"].App, "east")
+		})
+	}
+}
+
+func TestRule5AnObjectThatCouldNotBeReadAtItsHandOverIsNotOrphaned(t *testing.T) {
+	scripted(t, 1, "east", func(s *site) {
+		s.cluster.setUnreachable("till")
+		s.move("till", "west")
+		s.push(mainURL)
+		s.refresh("west")
+
+		delete(s.layout.objects, "till")
+		s.push(mainURL)
+		s.refresh("west")
+		s.cluster.setUnreachable("")
+	})
+}
+
 func TestRule12AnOutageOfGitReleasesNoRemoval(t *testing.T) {
 	scripted(t, 1, "child-9", func(s *site) {
 		delete(s.layout.apps, "child-9")

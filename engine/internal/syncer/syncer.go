@@ -199,7 +199,11 @@ func (s *Sync) Intent() ([]model.Step, []model.InventoryEntry) { return intentOf
 func (s *Sync) TakesOver() (keys []model.ResourceKey) {
 	for _, st := range s.steps {
 		writes := st.Action != model.Prune && st.Action != model.RunHook
-		if it := st.item; writes && it.Exists() && it.Live.MarkedFor != "" && it.Live.MarkedFor != s.app() {
+		it := st.item
+		markedForAnother := it.Exists() && it.Live.MarkedFor != "" && it.Live.MarkedFor != s.app()
+		// The intent moves an object out of its owner's inventory even if it cannot be read.
+		unreadFromAnother := it.Err != nil && it.Owner != ""
+		if writes && (markedForAnother || unreadFromAnother) {
 			keys = append(keys, it.Key)
 		}
 	}
