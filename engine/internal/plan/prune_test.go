@@ -180,7 +180,7 @@ func TestOwns(t *testing.T) {
 	check.Equal(t, "one with an owner", Owns("shop", entry, adoptedByAController, false), false)
 	check.Equal(t, "one whose hand-over has failed", Owns("shop", entry, observed("1", "till"), true), true)
 	unread := model.InventoryEntry{}
-	check.Equal(t, "one that could not be read at its hand-over", Owns("shop", unread, observed("1", "till"), true), true)
+	check.Equal(t, "one that was unreadable then", Owns("shop", unread, observed("1", "till"), true), true)
 }
 
 func observed(uid, markedFor string) (o model.Observed) {

@@ -192,7 +192,7 @@ func TestRule5AnObjectThatCouldNotBeReadAtItsHandOverIsNotOrphaned(t *testing.T)
 		s.cluster.setUnreachable("till")
 		s.move("till", "west")
 		s.push(mainURL)
-		s.refresh("west")
+		s.refresh("east")
 
 		delete(s.layout.objects, "till")
 		s.push(mainURL)
