@@ -99,16 +99,30 @@ func (t *tx) saveAppState(app int64, change model.AppChange) error {
 	if err := t.exec(`UPDATE apps SET state = ?1 WHERE id = ?2 AND state <> ?1`, string(state), app); err != nil {
 		return err
 	}
+	if err := t.saveObservations(app, change.Observed); err != nil {
+		return err
+	}
+	return t.addEdits(app, change.Edits)
+}
 
-	for key, observed := range change.Observed {
+// saveObservations stores what was seen of some objects, and the drift that it shows.
+func (t *tx) saveObservations(app int64, observations map[model.ResourceKey]*model.Observed) error {
+	if len(observations) == 0 {
+		return nil
+	}
+	open, err := t.openDrifts(app)
+	if err != nil {
+		return err
+	}
+	for key, observed := range observations {
 		if err := t.saveObservation(app, key, observed); err != nil {
 			return err
 		}
-		if err := t.recordDrifts(app, key, observed); err != nil {
+		if err := t.recordDrifts(app, key, open[key], observed); err != nil {
 			return err
 		}
 	}
-	return t.addEdits(app, change.Edits)
+	return nil
 }
 
 // saveObservation stores what was seen of an object, or deletes that if observed is nil.

@@ -4,21 +4,25 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"slices"
 
 	"github.com/reckon-cd/reckon/store/model"
 )
 
 func (t *tx) addEdits(app int64, edits []model.Edit) error {
+	// A commit often edits many objects, and its row is looked up only once.
+	revisions := map[model.Commit]int64{}
 	for position, edit := range edits {
 		resource, err := t.editedResourceID(app, edit.Key)
 		if err != nil {
 			return err
 		}
-		revision, err := t.revisionID(edit.Commit)
-		if err != nil {
-			return err
+		revision, known := revisions[edit.Commit]
+		if !known {
+			if revision, err = t.revisionID(edit.Commit); err != nil {
+				return err
+			}
+			revisions[edit.Commit] = revision
 		}
 		err = t.exec(`INSERT OR REPLACE INTO edits VALUES (?, `+lastSeq+`, ?, ?, ?, ?)`,
 			resource, position, nullable(revision), code(model.EditKinds, edit.Kind), t.now)
@@ -27,17 +31,6 @@ func (t *tx) addEdits(app int64, edits []model.Edit) error {
 		}
 	}
 	return nil
-}
-
-// editedResourceID prefers a resource with no namespace. An edit's key may have a namespace although its kind has
-// none: only a comparison knows that, and the comparison has been recorded by now.
-func (t *tx) editedResourceID(app int64, k model.ResourceKey) (id int64, err error) {
-	err = t.scan(`SELECT id FROM resources WHERE (app, api_group, kind, namespace, name) = (?, ?, ?, '', ?)`,
-		args{app, k.Group, k.Kind, k.Name}, &id)
-	if errors.Is(err, ErrNotFound) {
-		return t.resourceID(app, k)
-	}
-	return id, err
 }
 
 // Objects lists the objects that have a history and the given name. An empty name selects all.

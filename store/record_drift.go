@@ -45,15 +45,11 @@ func (r driftRecord) hasValuesOf(d model.Deviation) bool {
 	return slices.EqualFunc(r.detail.Fields, d.Fields, sameField)
 }
 
-// recordDrifts brings an object's records in line with its observation, which is nil once the object is forgotten.
-func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Observed) error {
+// recordDrifts brings an object's open records in line with its observation, which is nil once the object is forgotten.
+func (t *tx) recordDrifts(app int64, key model.ResourceKey, open []driftRecord, observed *model.Observed) error {
 	var state model.DriftState
 	if observed != nil {
 		state = observed.DriftState
-	}
-	open, err := t.openDrifts(app, key)
-	if err != nil {
-		return err
 	}
 	if state.Replaced {
 		if err := t.recordReplacement(app, key); err != nil {
@@ -68,6 +64,7 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Obse
 	counted := false
 	for _, d := range state.Open {
 		i := slices.IndexFunc(ended, func(r driftRecord) bool { return r.standsFor(d) })
+		var err error
 		switch {
 		case i < 0:
 			_, err = t.beginDrift(app, key, d, changes)
@@ -102,13 +99,21 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, observed *model.Obse
 	return nil
 }
 
-func (t *tx) openDrifts(app int64, key model.ResourceKey) ([]driftRecord, error) {
-	return collect(t.session, `
-		SELECT `+driftRecordColumns+`
+// openDrifts returns an application's open records, by object.
+func (t *tx) openDrifts(app int64) (map[model.ResourceKey][]driftRecord, error) {
+	const query = `
+		SELECT r.api_group, r.kind, r.namespace, r.name, ` + driftRecordColumns + `
 		FROM resources r
-		JOIN drifts d INDEXED BY drifts_open ON d.resource = r.id
-		WHERE (r.app, r.api_group, r.kind, r.namespace, r.name) = (?, ?, ?, ?, ?) AND d.resolved_at IS NULL`,
-		keyArgs(app, key), (*driftRecord).columns)
+		CROSS JOIN drifts d INDEXED BY drifts_open ON d.resource = r.id
+		WHERE r.app = ? AND d.resolved_at IS NULL`
+	open := map[model.ResourceKey][]driftRecord{}
+	var key model.ResourceKey
+	var record driftRecord
+	err := t.each(query, args{app}, append(keyColumns(&key), record.columns()...), func() error {
+		open[key] = append(open[key], record)
+		return nil
+	})
+	return open, err
 }
 
 // recordReplacement records the deletion of an object that was made again before reckon saw it gone.

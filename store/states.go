@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"math"
 	"reflect"
 	"slices"
@@ -82,15 +81,6 @@ func (t *tx) recordStates(app, run int64, resources []model.Resource) error {
 	return nil
 }
 
-// gainResource returns the row of an object that an application has for the first time, or has again.
-func (t *tx) gainResource(app int64, key model.ResourceKey) (int64, error) {
-	id, err := t.resourceID(app, key)
-	if err != nil {
-		return 0, err
-	}
-	return id, t.exec(`UPDATE resources SET gone = NULL WHERE id = ? AND gone IS NOT NULL`, id)
-}
-
 func (t *tx) addState(resource, run int64, r model.Resource) error {
 	packed, err := detail{Message: r.Message, Fields: r.Fields}.encode()
 	if err != nil {
@@ -99,15 +89,4 @@ func (t *tx) addState(resource, run int64, r model.Resource) error {
 	return t.exec(`INSERT INTO states (resource, since, sync, health, difference, detail) VALUES (?, ?, ?, ?, ?, ?)`,
 		resource, run, code(model.SyncStatuses, r.Sync), code(model.Healths, r.Health),
 		code(model.Differences, r.Difference), packed)
-}
-
-// resourceID returns the row of an application's object, which it adds if there is none.
-func (t *tx) resourceID(app int64, k model.ResourceKey) (id int64, err error) {
-	const columns = `(app, api_group, kind, namespace, name)`
-	values := keyArgs(app, k)
-	err = t.scan(`SELECT id FROM resources WHERE `+columns+` = (?, ?, ?, ?, ?)`, values, &id)
-	if errors.Is(err, ErrNotFound) {
-		return t.insert(`INSERT INTO resources `+columns+` VALUES (?, ?, ?, ?, ?)`, values...)
-	}
-	return id, err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -96,11 +97,20 @@ func (c *cache) sweep(keep ...string) error {
 	return durable.RemoveExcept(c.dir, isKept)
 }
 
-// compressors are shared, since each is over a megabyte.
-var compressors = sync.Pool{New: func() any {
-	w, _ := flate.NewWriter(nil, flate.BestSpeed) // The level is valid.
-	return w
-}}
+// These are shared, since a compressor is over a megabyte, and even a decompressor is larger than most renders.
+var (
+	compressors = sync.Pool{New: func() any {
+		w, _ := flate.NewWriter(nil, flate.BestSpeed) // The level is valid.
+		return w
+	}}
+	decompressors = sync.Pool{New: func() any { return flate.NewReader(nil) }}
+)
+
+// decompressor is what flate.NewReader is documented to return.
+type decompressor interface {
+	io.Reader
+	flate.Resetter
+}
 
 func write[T cachedRender | lastRender](c *cache, name string, value T) error {
 	if c.dir == "" {
@@ -126,7 +136,7 @@ func pack[T cachedRender | lastRender](value T) ([]byte, error) {
 }
 
 func read[T cachedRender | lastRender](c *cache, name string) (T, error) {
-	var zero, value T
+	var zero T
 	if c.dir == "" {
 		stored, _ := c.memory.Load(name)
 		if value, found := stored.(T); found {
@@ -139,7 +149,18 @@ func read[T cachedRender | lastRender](c *cache, name string) (T, error) {
 	if err != nil {
 		return zero, err
 	}
-	if err := gob.NewDecoder(flate.NewReader(bytes.NewReader(packed))).Decode(&value); err != nil {
+	return unpack[T](packed)
+}
+
+// unpack returns the value that pack was given.
+func unpack[T cachedRender | lastRender](packed []byte) (T, error) {
+	var zero, value T
+	r, _ := decompressors.Get().(decompressor)
+	defer decompressors.Put(r)
+	if err := r.Reset(bytes.NewReader(packed), nil); err != nil {
+		return zero, err
+	}
+	if err := gob.NewDecoder(r).Decode(&value); err != nil {
 		return zero, err
 	}
 	return value, nil

@@ -211,7 +211,8 @@ func (s *Sync) TakesOver() (keys []model.ResourceKey) {
 }
 
 func intentOf(steps []*step) (planned []model.Step, entries []model.InventoryEntry) {
-	planned = []model.Step{}
+	planned = make([]model.Step, 0, len(steps))
+	entries = make([]model.InventoryEntry, 0, len(steps))
 	for _, st := range steps {
 		planned = append(planned, st.Step)
 		if st.Action != model.Prune {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	kyaml "sigs.k8s.io/yaml"
@@ -143,15 +144,15 @@ func (d *Decoder) mapping(node *yaml.Node, v reflect.Value, field string) {
 }
 
 func (d *Decoder) structure(node *yaml.Node, v reflect.Value, field string) {
-	fields, open := fieldsOf(v.Type())
+	accepted := keysOf(v.Type())
 	d.eachEntry(node, field, func(key string, value *yaml.Node, field string) {
-		if index, known := fields[key]; known {
+		if index, known := accepted.fields[key]; known {
 			d.value(value, v.FieldByIndex(index), field)
 			return
 		}
-		keys := slices.Collect(maps.Keys(fields))
+		keys := slices.Collect(maps.Keys(accepted.fields))
 		// Metadata has many keys that reckon does not read, but a mistyped "annotations" must not pass for one.
-		if !open || v.Type() == reflect.TypeFor[Metadata]() && isTypo(key, keys) {
+		if !accepted.open || v.Type() == reflect.TypeFor[Metadata]() && isTypo(key, keys) {
 			d.unknownKey(field, "unknown key; "+suggest.Hint(key, keys))
 		}
 	})
@@ -171,19 +172,35 @@ func isTypo(key string, known []string) bool {
 	return near && len(key) > 3
 }
 
-// fieldsOf returns the index of each of a struct's fields by its key, and whether the struct embeds Open.
-func fieldsOf(t reflect.Type) (fields map[string][]int, open bool) {
-	fields = map[string][]int{}
+// structKeys is what a struct type accepts.
+type structKeys struct {
+	// fields holds the index of each field by its key.
+	fields map[string][]int
+	// open is set if the struct embeds Open.
+	open bool
+}
+
+// keysByType maps a reflect.Type to its structKeys, since a configuration may hold hundreds of objects of one type.
+var keysByType sync.Map
+
+func keysOf(t reflect.Type) structKeys {
+	cached, _ := keysByType.Load(t)
+	if keys, found := cached.(structKeys); found {
+		return keys
+	}
+
+	keys := structKeys{fields: map[string][]int{}}
 	for _, f := range reflect.VisibleFields(t) {
 		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		switch {
 		case key != "" && key != "-":
-			fields[key] = f.Index
+			keys.fields[key] = f.Index
 		case f.Type == reflect.TypeFor[Open]():
-			open = true
+			keys.open = true
 		}
 	}
-	return fields, open
+	keysByType.Store(t, keys)
+	return keys
 }
 
 // eachEntry visits the keys of a mapping: its own first, then those that it merges in with <<.
