@@ -14,7 +14,7 @@ import (
 const linger = 500 * time.Millisecond
 
 // gatherTime is the pause after a commit during which another caller has begun to wait. See Store.ShareCommits.
-const gatherTime = 15 * time.Millisecond
+const gatherTime = 30 * time.Millisecond
 
 // tx is one job's view of the transaction that it runs in.
 type tx struct {
