@@ -110,7 +110,7 @@ func (t *tx) saveObservations(app int64, observations map[model.ResourceKey]*mod
 	if len(observations) == 0 {
 		return nil
 	}
-	open, err := t.openDrifts(app)
+	open, err := t.openDrifts(app, observations)
 	if err != nil {
 		return err
 	}

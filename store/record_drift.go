@@ -99,21 +99,36 @@ func (t *tx) recordDrifts(app int64, key model.ResourceKey, open []driftRecord, 
 	return nil
 }
 
-// openDrifts returns an application's open records, by object.
-func (t *tx) openDrifts(app int64) (map[model.ResourceKey][]driftRecord, error) {
-	const query = `
-		SELECT r.api_group, r.kind, r.namespace, r.name, ` + driftRecordColumns + `
-		FROM resources r
-		CROSS JOIN drifts d INDEXED BY drifts_open ON d.resource = r.id
-		WHERE r.app = ? AND d.resolved_at IS NULL`
+// openDrifts returns the open records of the objects that have been observed.
+func (t *tx) openDrifts(
+	app int64, observations map[model.ResourceKey]*model.Observed,
+) (map[model.ResourceKey][]driftRecord, error) {
+	// Few objects have any, so one query that finds them is cheaper than one for each object.
+	drifted, err := collect(t.session, `
+		SELECT api_group, kind, namespace, name FROM resources r
+		WHERE app = ?
+			AND EXISTS (SELECT 1 FROM drifts INDEXED BY drifts_open WHERE resource = r.id AND resolved_at IS NULL)`,
+		args{app}, keyColumns)
+	if err != nil {
+		return nil, err
+	}
+
 	open := map[model.ResourceKey][]driftRecord{}
-	var key model.ResourceKey
-	var record driftRecord
-	err := t.each(query, args{app}, append(keyColumns(&key), record.columns()...), func() error {
-		open[key] = append(open[key], record)
-		return nil
-	})
-	return open, err
+	for _, key := range drifted {
+		if _, observed := observations[key]; !observed {
+			continue
+		}
+		open[key], err = collect(t.session, `
+			SELECT `+driftRecordColumns+`
+			FROM resources r
+			JOIN drifts d INDEXED BY drifts_open ON d.resource = r.id
+			WHERE (r.app, r.api_group, r.kind, r.namespace, r.name) = (?, ?, ?, ?, ?) AND d.resolved_at IS NULL`,
+			keyArgs(app, key), (*driftRecord).columns)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return open, nil
 }
 
 // recordReplacement records the deletion of an object that was made again before reckon saw it gone.

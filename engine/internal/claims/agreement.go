@@ -33,25 +33,7 @@ func (g *gathering) disagreeing(entries []entry) []string {
 	return slices.Compact(ids)
 }
 
-// outdatedOutsiders names the claimants on other repositories, if the answers from the asker's are of a newer commit
-// than they were asked about. That commit may have moved an object to one of them, so they get a new deadline.
-func (g *gathering) outdatedOutsiders(entries []entry) (ids []string) {
-	newest := g.newestRevisions(entries)
-	if maps.Equal(newest, g.outsidersAsOf) {
-		return nil
-	}
-	g.outsidersAsOf = newest
-	g.renewDeadline()
-
-	for _, e := range entries {
-		if !sharesRepository(e.claimant, g.question.Asker) {
-			ids = append(ids, e.claimant.ID)
-		}
-	}
-	return ids
-}
-
-// newestRevisions returns the newest commit that anyone has answered with, for each ref of the asker's.
+// newestRevisions returns the commit that was answered for each ref of the asker's. The answers must agree by now.
 func (g *gathering) newestRevisions(entries []entry) map[string]string {
 	newest := maps.Clone(g.question.Revisions)
 	for _, e := range entries {

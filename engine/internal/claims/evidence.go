@@ -22,8 +22,11 @@ type Evidence struct {
 	asker   *Claimant
 	entries []entry
 	guesses []guess
-	// timedOut holds the claimants on other repositories that did not answer in time. They are not waited for again.
+	// timedOut holds the claimants on other repositories that did not answer in time.
+	// They are not waited for again until there is a newer commit.
 	timedOut map[*Claimant]bool
+	// askedAsOf lets the next gathering tell which claimants have reached a newer commit.
+	askedAsOf revisionsByID
 }
 
 // guess is what a claimant that cannot be loaded may want.
@@ -55,8 +58,6 @@ func (e *Evidence) WantedBesides(child string, key model.ResourceKey) bool {
 	})
 }
 
-func (e *Evidence) gaveUpOn(c *Claimant) bool { return e != nil && e.timedOut[c] }
-
 // previews returns a copy of the entries of the children that do not exist yet, by digest. e may be nil.
 func (e *Evidence) previews() map[string]*entry {
 	previews := map[string]*entry{}
@@ -72,16 +73,21 @@ func (e *Evidence) previews() map[string]*entry {
 }
 
 // conclude keeps the answers, and looks at the files of those that have given none.
-func (g *gathering) conclude(ctx context.Context, entries []entry) *Evidence {
+func (g *gathering) conclude(ctx context.Context, entries []entry, awaited []string) *Evidence {
 	q := g.question
-	evidence := &Evidence{asker: q.Asker, entries: entries, timedOut: map[*Claimant]bool{}}
+	evidence := &Evidence{
+		Awaited: awaited, asker: q.Asker, entries: entries, timedOut: map[*Claimant]bool{}, askedAsOf: g.askedAsOf,
+	}
+	if len(awaited) == 0 {
+		evidence.askedAsOf = g.answeredRevisions(entries)
+	}
 	change := g.change(entries)
 	for _, e := range entries {
 		c := e.claimant
 		switch {
 		case g.counts(e), isDroppedBy(q.Asker, c, entries):
-		case !sharesRepository(c, q.Asker):
-			evidence.timedOut[c] = !e.failed || q.Earlier.gaveUpOn(c)
+		case g.isElsewhere(e):
+			evidence.timedOut[c] = !e.failed || g.timedOut[c]
 		default:
 			if guessed := g.guess(ctx, e, entries, change); sameCluster(c, q.Asker) || guessed.MayAddChildren {
 				evidence.guesses = append(evidence.guesses, guess{claimant: c, Guess: guessed})

@@ -37,7 +37,10 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 	g := &gathering{
 		registry: r, question: q, answers: make(chan answer), previews: q.Earlier.previews(),
 		asking: map[*Claimant]bool{}, notBefore: map[string]time.Time{},
-		earlierRevisions: map[*Claimant]map[string]string{}, outsidersAsOf: q.Revisions,
+		earlierRevisions: map[*Claimant]map[string]string{},
+	}
+	if q.Earlier != nil {
+		g.askedAsOf, g.timedOut = q.Earlier.askedAsOf, q.Earlier.timedOut
 	}
 	g.renewDeadline()
 	defer g.asks.Wait()
@@ -62,17 +65,21 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 			continue
 		}
 
-		disagreeing := g.disagreeing(entries)
-		if len(disagreeing) == 0 {
-			disagreeing = g.outdatedOutsiders(entries)
+		askAgain := g.disagreeing(entries)
+		allAgree := len(askAgain) == 0
+		if allAgree {
+			askAgain = g.outdated(entries)
 		}
-		if len(disagreeing) == 0 || rounds == mostRounds {
-			evidence := g.conclude(ctx, entries)
-			evidence.Awaited, evidence.Version = disagreeing, version
+		if len(askAgain) == 0 || rounds == mostRounds {
+			evidence := g.conclude(ctx, entries, askAgain)
+			evidence.Version = version
 			return evidence, context.Cause(ctx)
 		}
+		if allAgree {
+			g.startOver(entries)
+		}
 		rounds++
-		g.expireClaims(entries, disagreeing)
+		g.expireClaims(entries, askAgain)
 	}
 }
 
@@ -93,8 +100,10 @@ type gathering struct {
 	notBefore map[string]time.Time
 	// earlierRevisions holds what each of those had read before it was last asked again.
 	earlierRevisions map[*Claimant]map[string]string
-	// outsidersAsOf holds the asker's revisions as of which those on other repositories have been asked.
-	outsidersAsOf map[string]string
+	// askedAsOf holds the revisions that claimants were known to have when the others were last asked.
+	askedAsOf revisionsByID
+	// timedOut is true for those that have missed a deadline since then. It is never changed, only replaced.
+	timedOut map[*Claimant]bool
 }
 
 // renewDeadline gives those on other repositories their whole time to answer, from now.
@@ -204,8 +213,8 @@ func (g *gathering) since(c *Claimant) time.Time {
 
 func (g *gathering) mustAsk(e entry) bool {
 	hasFailed := e.failed && !e.failedAt.Before(g.since(e.claimant))
-	pastDeadline := !time.Now().Before(g.deadline) || g.question.Earlier.gaveUpOn(e.claimant)
-	outOfTime := pastDeadline && !sharesRepository(e.claimant, g.question.Asker)
+	pastDeadline := !time.Now().Before(g.deadline) || g.timedOut[e.claimant]
+	outOfTime := pastDeadline && g.isElsewhere(e)
 	return !g.isUpToDate(e) && !hasFailed && !outOfTime
 }
 

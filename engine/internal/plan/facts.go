@@ -89,8 +89,8 @@ type Object struct {
 	// Owned is set when the object is in the application's inventory, and Adopted
 	// when the live one is the very object that reckon wrote, marks and all.
 	Owned, Adopted bool
-	// Contested is set when the project forbids it, or it must be left to another application that owns it: that one
-	// still wants it, or this one has dropped it at a newer commit.
+	// Contested is set when the project forbids it, or it must be left to another application that owns it. That is
+	// so if the owner still wants it, or if this application has itself dropped it at a newer commit.
 	Contested bool
 	// OfCanary is set for a Canary and its target. Only the comparison for an automatic rollback has it.
 	OfCanary bool

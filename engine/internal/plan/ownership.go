@@ -65,7 +65,8 @@ func Owns(app string, entry model.InventoryEntry, live model.Observed, takingOve
 	case live.MarkedFor == "":
 		return entry.UID == live.UID
 	}
-	// An entry has no UID if reckon was cut off while writing, or could not read the object. The marks then decide.
+	// An entry has no UID if reckon was cut off while writing, or could not read the object. The marks then decide:
+	// they must be the application's own or, while it takes over, those of another application of this installation.
 	// An entry from a backup may be for an object that has since been handed over.
 	return (live.MarkedFor == app || takingOver) && (entry.UID == live.UID || entry.UID == "")
 }

@@ -44,7 +44,7 @@ func NeedsProof(f Facts) bool {
 	return f.Target.contested() || f.Policy.Prune && len(PruneCandidates(f, f.Target, f.approval())) > 0
 }
 
-// contested reports whether another application holds a wanted object, and was last known to want it.
+// contested reports whether a wanted object is being left to another application, as Object.Contested describes.
 func (c *Comparison) contested() bool {
 	return slices.ContainsFunc(c.Objects, func(o Object) bool { return o.Contested && !o.Unknown })
 }

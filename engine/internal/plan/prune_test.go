@@ -181,6 +181,8 @@ func TestOwns(t *testing.T) {
 	check.Equal(t, "one whose hand-over has failed", Owns("shop", entry, observed("1", "till"), true), true)
 	unread := model.InventoryEntry{}
 	check.Equal(t, "one that was unreadable then", Owns("shop", unread, observed("1", "till"), true), true)
+	check.Equal(t, "one made again during a hand-over", Owns("shop", entry, observed("2", "till"), true), false)
+	check.Equal(t, "an unmarked one of that name", Owns("shop", unread, observed("2", ""), true), false)
 }
 
 func observed(uid, markedFor string) (o model.Observed) {

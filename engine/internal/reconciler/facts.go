@@ -152,18 +152,18 @@ type otherClaims struct {
 	self     *claims.Claimant
 	// evidence may be nil.
 	evidence *claims.Evidence
-	// rollback is set if the comparison is with an earlier revision on purpose.
-	rollback bool
+	// isEarlier is set if the comparison is with an earlier revision on purpose: the applied one, or a rollback's.
+	isEarlier bool
 }
 
 func (c otherClaims) on(key model.ResourceKey) plan.Claim {
 	return c.registry.ClaimOn(c.self, key).Stronger(c.evidence.ClaimOn(key))
 }
 
-// hasDropped reports whether the application has told another that it does not want an object. It may have, though
-// its target revision still has the object, since being asked makes it load a newer commit but not take that up.
+// hasDropped reports whether the application's newest load lacks an object that its target revision still has.
+// That happens when another application's question makes it load a commit before its own poll does.
 func (c otherClaims) hasDropped(key model.ResourceKey) bool {
-	return !c.rollback && !c.registry.Wants(c.self.ID, c.self, key)
+	return !c.isEarlier && !c.registry.Wants(c.self.ID, c.self, key)
 }
 
 // weightOf is what an extra object counts for in a prune. What a child hands over is not deleted with it, so that a
@@ -181,7 +181,7 @@ func (c otherClaims) weightOf(it *live.Item) int {
 // forRollback leaves the evidence out. That has the application's own claim at its
 // newest commit, which wants the very objects that a rollback is to delete.
 func (c otherClaims) forRollback() otherClaims {
-	c.evidence, c.rollback = nil, true
+	c.evidence, c.isEarlier = nil, true
 	return c
 }
 

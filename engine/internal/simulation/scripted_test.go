@@ -155,14 +155,17 @@ func TestRule12AnObjectThatMovesAwayAndBackIsKept(t *testing.T) {
 func TestRule12AnotherRepositoryIsAskedAgainAboutANewerCommit(t *testing.T) {
 	for seed := range namingSeeds {
 		scripted(t, seed, "west", func(s *site) {
-			// West stays at the commit that has dropped the object, and learns of the others only by being asked.
+			// West stays at the commit that has dropped the object, and learns of later commits only by being asked.
 			check.Must(s.manager.Suspend(s.t.Context(), control.Suspend{App: "east", For: time.Minute}))(s.t)
 			s.move("till", "east")
 			s.push(mainURL)
 			s.refresh("west")
 
 			s.move("till", "far")
+			// The simulation excuses the deletion of an object that changes repositories, but this one must be kept.
+			s.mu.Lock()
 			clear(s.unprovable)
+			s.mu.Unlock()
 			s.push(otherURL)
 			s.refresh("east")
 		})
