@@ -33,7 +33,8 @@ func (g *gathering) disagreeing(entries []entry) []string {
 	return slices.Compact(ids)
 }
 
-// newestRevisions returns the commit that was answered for each ref of the asker's. The answers must agree by now.
+// newestRevisions returns the commit that was answered for each ref of the asker's.
+// If the answers disagree it takes any of them, since such evidence proves nothing.
 func (g *gathering) newestRevisions(entries []entry) map[string]string {
 	newest := maps.Clone(g.question.Revisions)
 	for _, e := range entries {

@@ -14,7 +14,8 @@ import (
 
 // Evidence is what all who could want an object of the asker's have said, as of one commit. It is never changed.
 type Evidence struct {
-	// Awaited names those that could not be brought to one commit. With any, the evidence proves nothing.
+	// Awaited names the claimants that still disagreed, or were outdated, after the last round.
+	// With any, the evidence proves nothing.
 	Awaited []string
 	// Version is the registry's at the time.
 	Version int64
@@ -25,8 +26,8 @@ type Evidence struct {
 	// timedOut holds the claimants on other repositories that did not answer in time.
 	// They are not waited for again until there is a newer commit.
 	timedOut map[*Claimant]bool
-	// askedAsOf lets the next gathering tell which claimants have reached a newer commit.
-	askedAsOf revisionsByID
+	// knownRevisions lets the next gathering tell which claimants have reached a newer commit.
+	knownRevisions revisionsByID
 }
 
 // guess is what a claimant that cannot be loaded may want.
@@ -76,17 +77,19 @@ func (e *Evidence) previews() map[string]*entry {
 func (g *gathering) conclude(ctx context.Context, entries []entry, awaited []string) *Evidence {
 	q := g.question
 	evidence := &Evidence{
-		Awaited: awaited, asker: q.Asker, entries: entries, timedOut: map[*Claimant]bool{}, askedAsOf: g.askedAsOf,
+		Awaited: awaited, asker: q.Asker, entries: entries,
+		timedOut: map[*Claimant]bool{}, knownRevisions: g.knownRevisions,
 	}
 	if len(awaited) == 0 {
-		evidence.askedAsOf = g.answeredRevisions(entries)
+		evidence.knownRevisions = g.answeredRevisions(entries)
 	}
 	change := g.change(entries)
 	for _, e := range entries {
 		c := e.claimant
 		switch {
 		case g.counts(e), isDroppedBy(q.Asker, c, entries):
-		case g.isElsewhere(e):
+		case g.isOnOtherRepository(e):
+			// A claimant that has answered with an error was in time, so it is asked again at the next poll.
 			evidence.timedOut[c] = !e.failed || g.timedOut[c]
 		default:
 			if guessed := g.guess(ctx, e, entries, change); sameCluster(c, q.Asker) || guessed.MayAddChildren {

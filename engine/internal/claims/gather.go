@@ -40,7 +40,7 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 		earlierRevisions: map[*Claimant]map[string]string{},
 	}
 	if q.Earlier != nil {
-		g.askedAsOf, g.timedOut = q.Earlier.askedAsOf, q.Earlier.timedOut
+		g.knownRevisions, g.timedOut = q.Earlier.knownRevisions, q.Earlier.timedOut
 	}
 	g.renewDeadline()
 	defer g.asks.Wait()
@@ -76,7 +76,7 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 			return evidence, context.Cause(ctx)
 		}
 		if allAgree {
-			g.startOver(entries)
+			g.noteNewerCommits(entries)
 		}
 		rounds++
 		g.expireClaims(entries, askAgain)
@@ -100,9 +100,9 @@ type gathering struct {
 	notBefore map[string]time.Time
 	// earlierRevisions holds what each of those had read before it was last asked again.
 	earlierRevisions map[*Claimant]map[string]string
-	// askedAsOf holds the revisions that claimants were known to have when the others were last asked.
-	askedAsOf revisionsByID
-	// timedOut is true for those that have missed a deadline since then. It is never changed, only replaced.
+	// knownRevisions holds the commits that every claimant has been asked about. See outdated.
+	knownRevisions revisionsByID
+	// timedOut is that of the earlier evidence, until there is a newer commit.
 	timedOut map[*Claimant]bool
 }
 
@@ -214,7 +214,7 @@ func (g *gathering) since(c *Claimant) time.Time {
 func (g *gathering) mustAsk(e entry) bool {
 	hasFailed := e.failed && !e.failedAt.Before(g.since(e.claimant))
 	pastDeadline := !time.Now().Before(g.deadline) || g.timedOut[e.claimant]
-	outOfTime := pastDeadline && g.isElsewhere(e)
+	outOfTime := pastDeadline && g.isOnOtherRepository(e)
 	return !g.isUpToDate(e) && !hasFailed && !outOfTime
 }
 

@@ -1,39 +1,36 @@
 package claims
 
-import (
-	"maps"
-	"slices"
-)
+import "slices"
 
-// An object moves to another repository in two commits: one adds it there, and a later one drops it here. So once
-// any claimant has reached a newer commit, the earlier answers from the other repositories prove nothing.
+// An object moves between two repositories in two commits: the first adds it to one, and the second drops it from the
+// other. A claim from before the first commit and a claim from after the second both lack the object. So once one
+// claimant has answered with a newer commit, the others have to be asked again.
 
 // revisionsByID holds the revisions of some claims, by the id of the claimant.
 type revisionsByID map[string]map[string]string
 
-// outdated names the claimants that answered before a newer commit of another repository became known.
+// outdated names the claimants that must be asked again, because some claimant has answered with a newer commit.
 func (g *gathering) outdated(entries []entry) (ids []string) {
-	moved := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !g.hasMoved(e) })
-	if len(moved) == 0 {
+	newer := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !g.hasNewerCommit(e) })
+	if len(newer) == 0 {
 		return nil
 	}
-	// Those on the asker's repositories agree with each other by now, so only a commit elsewhere outdates them.
-	movedElsewhere := slices.ContainsFunc(moved, g.isElsewhere)
+	// The claimants on the asker's repositories agree by now, so a commit of those repositories does not outdate them.
+	outdatesAll := slices.ContainsFunc(newer, g.isOnOtherRepository)
 	for _, e := range entries {
-		// One that is still being asked has only just had its whole time to answer.
-		if (movedElsewhere || g.isElsewhere(e)) && !g.asking[e.claimant] {
+		if outdatesAll || g.isOnOtherRepository(e) {
 			ids = append(ids, e.claimant.ID)
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
-// hasMoved reports whether a claimant has answered with another commit than it had when the others were asked.
-func (g *gathering) hasMoved(e entry) bool {
+// hasNewerCommit compares a claimant's answer with its known revisions or, if it has none, with the asker's.
+func (g *gathering) hasNewerCommit(e entry) bool {
 	if !g.isUpToDate(e) {
 		return false
 	}
-	before, known := g.askedAsOf[e.claimant.ID]
+	before, known := g.knownRevisions[e.claimant.ID]
 	if !known {
 		before = g.question.Revisions
 	}
@@ -45,14 +42,16 @@ func (g *gathering) hasMoved(e entry) bool {
 	return false
 }
 
-// isElsewhere reports whether a claimant reads none of the asker's repositories.
-func (g *gathering) isElsewhere(e entry) bool { return !sharesRepository(e.claimant, g.question.Asker) }
+// isOnOtherRepository reports whether a claimant reads none of the asker's repositories.
+func (g *gathering) isOnOtherRepository(e entry) bool {
+	return !sharesRepository(e.claimant, g.question.Asker)
+}
 
-// startOver prepares for asking about the newer commits. Those on other repositories get a new deadline,
-// unless they have just missed one.
-func (g *gathering) startOver(entries []entry) {
-	g.askedAsOf = g.answeredRevisions(g.readersOfRepository(entries))
-	g.timedOut = maps.Clone(g.asking)
+// noteNewerCommits prepares for asking the outdated claimants. Each has its whole time to answer, even one that has
+// missed a deadline before.
+func (g *gathering) noteNewerCommits(entries []entry) {
+	g.knownRevisions = g.answeredRevisions(entries)
+	g.timedOut = nil
 	g.renewDeadline()
 }
 

@@ -1,6 +1,7 @@
 package claims
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -71,17 +72,23 @@ func TestAnotherRepositoryIsAskedOnceAboutANewerCommit(t *testing.T) {
 	})
 }
 
-func TestANewerCommitDoesNotDoubleTheWaitForARepositoryThatHangs(t *testing.T) {
+func TestASlowRepositoryGetsANewDeadlineForANewerCommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry, far := NewRegistry(), &fake{repo: "other"}
+		slow := far.claimant("far")
+		// Its first answer is late, and from before the object was added.
+		slow.Ask = func(_ context.Context, asked time.Time) Claim {
+			if far.asked.Add(1) == 1 {
+				time.Sleep(Patience + 2*time.Second)
+				return far.claim(asked)
+			}
+			return (&fake{repo: "other", commit: "4", wants: true}).claim(asked)
+		}
+		registry.Register(slow, Claim{})
 		registry.Register((&fake{commit: "3"}).claimant("west"), Claim{})
-		registry.Register(far.claimant("far"), Claim{})
-		registry.Register((&fake{repo: "third", delay: time.Hour}).claimant("hung"), Claim{})
 
-		began := time.Now()
 		evidence := gather(t, registry, register(registry, &fake{commit: "3"}))
+		check.Equal(t, "claim", evidence.ClaimOn(till), plan.Claim{App: "far", Kind: plan.HandOver})
 		check.Equal(t, "awaited", len(evidence.Awaited), 0)
-		check.Equal(t, "the whole wait", time.Since(began).Round(time.Second), Patience)
-		check.Equal(t, "asks of the one that answers", far.asked.Load(), 2)
 	})
 }

@@ -152,8 +152,8 @@ type otherClaims struct {
 	self     *claims.Claimant
 	// evidence may be nil.
 	evidence *claims.Evidence
-	// isEarlier is set if the comparison is with an earlier revision on purpose: the applied one, or a rollback's.
-	isEarlier bool
+	// asRollback is set by forRollback: the comparison is with the applied revision, or with a rollback's.
+	asRollback bool
 }
 
 func (c otherClaims) on(key model.ResourceKey) plan.Claim {
@@ -163,7 +163,7 @@ func (c otherClaims) on(key model.ResourceKey) plan.Claim {
 // hasDropped reports whether the application's newest load lacks an object that its target revision still has.
 // That happens when another application's question makes it load a commit before its own poll does.
 func (c otherClaims) hasDropped(key model.ResourceKey) bool {
-	return !c.isEarlier && !c.registry.Wants(c.self.ID, c.self, key)
+	return !c.asRollback && !c.registry.Wants(c.self.ID, c.self, key)
 }
 
 // weightOf is what an extra object counts for in a prune. What a child hands over is not deleted with it, so that a
@@ -181,7 +181,7 @@ func (c otherClaims) weightOf(it *live.Item) int {
 // forRollback leaves the evidence out. That has the application's own claim at its
 // newest commit, which wants the very objects that a rollback is to delete.
 func (c otherClaims) forRollback() otherClaims {
-	c.evidence, c.isEarlier = nil, true
+	c.evidence, c.asRollback = nil, true
 	return c
 }
 
