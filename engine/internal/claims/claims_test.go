@@ -37,6 +37,9 @@ type fake struct {
 	removed         bool
 	delay           time.Duration
 	child           *fake
+	// successor, if set, answers in its place from some time on.
+	successor     *fake
+	successorFrom time.Time
 
 	asked atomic.Int32
 }
@@ -66,6 +69,9 @@ func (f *fake) claimant(id string) *Claimant {
 }
 
 func (f *fake) claim(asked time.Time) Claim {
+	if f.successor != nil && time.Now().After(f.successorFrom) {
+		return f.successor.claim(asked)
+	}
 	if f.broken {
 		return Claim{AskedAt: asked, Err: errors.New("it does not render")}
 	}

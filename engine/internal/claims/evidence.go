@@ -81,7 +81,7 @@ func (g *gathering) conclude(ctx context.Context, entries []entry, awaited []str
 		timedOut: map[*Claimant]bool{}, knownRevisions: g.knownRevisions,
 	}
 	if len(awaited) == 0 {
-		evidence.knownRevisions = g.answeredRevisions(entries)
+		evidence.knownRevisions = revisionsOf(entries)
 	}
 	change := g.change(entries)
 	for _, e := range entries {

@@ -39,7 +39,9 @@ func (r *Registry) Gather(ctx context.Context, q Question, waiting func(awaited 
 		asking: map[*Claimant]bool{}, notBefore: map[string]time.Time{},
 		earlierRevisions: map[*Claimant]map[string]string{},
 	}
-	if q.Earlier != nil {
+	if q.Earlier == nil {
+		g.knownRevisions = revisionsBeforeAsking(r.snapshot(), q)
+	} else {
 		g.knownRevisions, g.timedOut = q.Earlier.knownRevisions, q.Earlier.timedOut
 	}
 	g.renewDeadline()

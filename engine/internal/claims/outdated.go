@@ -1,6 +1,9 @@
 package claims
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // An object moves between two repositories in two commits: the first adds it to one, and the second drops it from the
 // other. A claim from before the first commit and a claim from after the second both lack the object. So once one
@@ -25,17 +28,23 @@ func (g *gathering) outdated(entries []entry) (ids []string) {
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
-// hasNewerCommit compares a claimant's answer with its known revisions or, if it has none, with the asker's.
+// hasNewerCommit reports whether a claimant has answered with a commit that the others were not asked about.
 func (g *gathering) hasNewerCommit(e entry) bool {
 	if !g.isUpToDate(e) {
 		return false
 	}
-	before, known := g.knownRevisions[e.claimant.ID]
-	if !known {
-		before = g.question.Revisions
+	// At first, a claimant that names the asker's branch in another way only catches up with the asker.
+	var caughtUp []string
+	if g.question.Earlier == nil {
+		caughtUp = slices.Collect(maps.Values(g.question.Revisions))
 	}
+	known, hasKnown := g.knownRevisions[e.claimant.ID]
 	for ref, commit := range e.claim.Revisions {
-		if before[ref] != "" && before[ref] != commit {
+		if commit == known[ref] || slices.Contains(caughtUp, commit) {
+			continue
+		}
+		// A claimant's first answer has nothing to be newer than, unless the asker follows the same ref.
+		if askers := g.question.Revisions[ref]; hasKnown || askers != "" && askers != commit {
 			return true
 		}
 	}
@@ -50,17 +59,32 @@ func (g *gathering) isOnOtherRepository(e entry) bool {
 // noteNewerCommits prepares for asking the outdated claimants. Each has its whole time to answer, even one that has
 // missed a deadline before.
 func (g *gathering) noteNewerCommits(entries []entry) {
-	g.knownRevisions = g.answeredRevisions(entries)
+	g.knownRevisions = revisionsOf(entries)
 	g.timedOut = nil
 	g.renewDeadline()
 }
 
-func (g *gathering) answeredRevisions(entries []entry) revisionsByID {
-	answered := revisionsByID{}
+// revisionsOf returns those of each entry's last claim. That includes an entry that has failed to answer, since its
+// last claim may be what keeps an object.
+func revisionsOf(entries []entry) revisionsByID {
+	revisions := revisionsByID{}
 	for _, e := range entries {
-		if g.isUpToDate(e) {
-			answered[e.claimant.ID] = e.claim.Revisions
+		revisions[e.claimant.ID] = e.claim.Revisions
+	}
+	return revisions
+}
+
+// revisionsBeforeAsking returns the known revisions for the first gathering about a question.
+func revisionsBeforeAsking(entries []entry, q Question) revisionsByID {
+	revisions := revisionsByID{}
+	for _, e := range entries {
+		if e.current {
+			known := map[string]string{}
+			maps.Copy(known, e.claim.Revisions)
+			// A claimant may be ahead of the asker on a ref that both follow.
+			maps.Copy(known, q.Revisions)
+			revisions[e.claimant.ID] = known
 		}
 	}
-	return answered
+	return revisions
 }

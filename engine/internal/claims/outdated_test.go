@@ -92,3 +92,48 @@ func TestASlowRepositoryGetsANewDeadlineForANewerCommit(t *testing.T) {
 		check.Equal(t, "awaited", len(evidence.Awaited), 0)
 	})
 }
+
+func TestAnObjectMayMoveOnWhileTheApplicationThatWantedItIsAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		west, far := &fake{repo: "third"}, &fake{repo: "other"}
+		m := keepForWest(t, west, far)
+
+		// East loads again, and so has a new question, which west cannot answer.
+		time.Sleep(time.Minute)
+		west.broken = true
+		m.question.Earlier, m.question.LoadedAt = nil, time.Now()
+		check.Equal(t, "claim", m.gather(t).ClaimOn(till), plan.Claim{App: "west", Kind: plan.HandOver})
+
+		far.commit, far.wants, west.broken = "4", true, false
+		m.dropInWest()
+		check.Equal(t, "claim", m.gather(t).ClaimOn(till), plan.Claim{App: "far", Kind: plan.HandOver})
+	})
+}
+
+func TestAnObjectMayMoveOnWhileTheApplicationThatWantedItIsAnswering(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		west, far := &fake{repo: "third"}, &fake{repo: "other"}
+		m := keepForWest(t, west, far)
+
+		time.Sleep(time.Minute)
+		m.question.Earlier, m.question.LoadedAt = nil, time.Now()
+		// Far answers at once, and gains the object before west answers without it.
+		west.commit, west.wants, west.delay = "3", false, 10*time.Second
+		gained := &fake{repo: "other", commit: "4", wants: true}
+		far.successor, far.successorFrom = gained, time.Now().Add(time.Second)
+		check.Equal(t, "claim", m.gather(t).ClaimOn(till), plan.Claim{App: "far", Kind: plan.HandOver})
+	})
+}
+
+func TestABranchThatIsResetToTheAskersCommitIsANewerCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		west, far := &fake{branch: "dev", commit: "1"}, &fake{repo: "other"}
+		m := keepForWest(t, west, far)
+
+		time.Sleep(time.Minute)
+		far.commit, far.wants = "4", true
+		west.commit, west.wants = "2", false
+		m.registry.Publish(m.claimant, west.claim(time.Now()))
+		check.Equal(t, "claim", m.gather(t).ClaimOn(till), plan.Claim{App: "far", Kind: plan.HandOver})
+	})
+}
