@@ -154,6 +154,7 @@ func (g *gathering) tips(entries []entry, change desired.Change) []desired.Tip {
 // guess says what a claimant that reads the asker's repository, and has not answered, may want.
 func (g *gathering) guess(ctx context.Context, e entry, entries []entry, change desired.Change) desired.Guess {
 	change.HadChildren = hasChildren(e.claim.Manifests) || len(e.claim.Children) > 0
+	change.RenderLost = e.claim.Manifests == nil
 	if len(g.question.Revisions) == 0 {
 		// The asker could not read the repository either, so there are no files to go by.
 		return desired.Guess{Anything: true, MayAddChildren: change.HadChildren}

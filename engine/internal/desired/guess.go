@@ -24,6 +24,8 @@ type Change struct {
 	Tips []Tip
 	// HadChildren is set if the guessed application had any when it last rendered.
 	HadChildren bool
+	// RenderLost is set if nothing shows which objects the guessed application last rendered.
+	RenderLost bool
 	// Redefines is set if the change may also be what gave the guessed application its present definition.
 	Redefines bool
 }
@@ -61,6 +63,10 @@ func (l *Loader) Guess(ctx context.Context, config *api.AppConfig, change Change
 	redefined := !key.IsFor(jobOf(config))
 	if redefined {
 		key = render.CacheKey{}
+	}
+	if change.RenderLost {
+		// The files that have not changed are usually left out, since the last render speaks for them.
+		key = key.WithoutSums()
 	}
 
 	for i, src := range config.App.Sources {

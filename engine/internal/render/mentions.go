@@ -79,6 +79,15 @@ func (k CacheKey) Mentions(tree Tree, sources []api.SourceRef, source int) Menti
 	return m
 }
 
+// WithoutSums returns a key that has read the same files, and for which each of them counts as changed.
+func (k CacheKey) WithoutSums() CacheKey {
+	k.Inputs = slices.Clone(k.Inputs)
+	for i := range k.Inputs {
+		k.Inputs[i].Sum = ""
+	}
+	return k
+}
+
 // addReads notes that the source reads some paths. It returns those of them that are inside the repository.
 func (m *Mentions) addReads(paths []string) (added []string) {
 	for _, name := range paths {

@@ -240,6 +240,29 @@ func TestRule12AWaitingSyncPrunesNothingThatGitHasBroughtBack(t *testing.T) {
 	})
 }
 
+func TestRule13ABrokenApplicationThatHasLostItsRenderStillHoldsAPrune(t *testing.T) {
+	scripted(t, 1, "west", func(s *site) {
+		// East renders the object, and the suspension keeps it from taking it over.
+		check.Must(s.manager.Suspend(s.t.Context(), control.Suspend{App: "east", For: time.Minute}))(s.t)
+		s.move("till", "east")
+		s.push(mainURL)
+		s.refresh("west")
+		s.close()
+
+		s.layout.broken["east"] = true
+		s.push(mainURL)
+		dir := filepath.Join(statedir.Dir(s.options.StateDir).ManifestCache(), "east")
+		for _, file := range check.Must(os.ReadDir(dir))(s.t) {
+			if file.Name() != "last" {
+				check.OK(s.t, os.Truncate(filepath.Join(dir, file.Name()), 5))
+			}
+		}
+		s.start()
+		s.pause(5 * time.Minute)
+		check.Contains(s.t, s.conditionOf("west", model.PruneWaiting), "east")
+	})
+}
+
 func TestRule13ThePasswordOutlivesTheDatabaseAndTheCacheTogether(t *testing.T) {
 	scripted(t, 1, "east", func(s *site) {
 		s.close()
